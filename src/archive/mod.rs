@@ -1,0 +1,1 @@
+//! Finds the histories in an archive and opens them.

@@ -1,0 +1,1 @@
+//! Whether one version got worse than another.

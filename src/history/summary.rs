@@ -1,0 +1,162 @@
+//! What a history holds, in figures and words.
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use super::{History, Op, Status};
+use crate::value::Value;
+
+/// The size and shape of a history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    /// Client operations.
+    pub operations: u64,
+    /// Those that happened.
+    pub ok_operations: u64,
+    /// Those that did not.
+    pub failed_operations: u64,
+    /// Those that may have.
+    pub pending_operations: u64,
+    /// Distinct processes.
+    pub processes: u64,
+    /// Distinct keys; a history of one unnamed object has one.
+    pub keys: u64,
+    /// The most operations between call and completion at one time.
+    pub max_concurrency: u64,
+}
+
+/// A stretch of the history during which a fault was in force.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FaultSpan {
+    /// The name of the event that began it.
+    pub name: String,
+    /// The position of that event.
+    pub from: u32,
+    /// The position of the event that ended it, or [`Op::NEVER`].
+    pub to: u32,
+}
+
+/// Counts distinct values, small natural numbers by a bit each since nearly all keys and processes are.
+#[derive(Default)]
+struct Distinct {
+    naturals: Vec<u64>,
+    others: HashSet<Value>,
+}
+
+impl Distinct {
+    #[inline]
+    fn insert(&mut self, value: Value) {
+        let Some(n @ 0..0x10_0000) = value.as_small() else {
+            self.others.insert(value);
+            return;
+        };
+        let word = n as usize / 64;
+        if word >= self.naturals.len() {
+            self.naturals.resize(word + 1, 0);
+        }
+        self.naturals[word] |= 1 << (n % 64);
+    }
+
+    fn count(&self) -> u64 {
+        self.others.len() as u64 + self.naturals.iter().map(|word| u64::from(word.count_ones())).sum::<u64>()
+    }
+}
+
+impl History {
+    /// One more than the last position of any operation's event.
+    pub fn end(&self) -> u32 {
+        self.ops.iter().map(|op| if op.ret == Op::NEVER { op.call + 1 } else { op.ret + 1 }).max().unwrap_or(0)
+    }
+
+    /// Counts what the history holds.
+    pub fn summary(&self) -> Summary {
+        let mut summary = Summary { operations: self.ops.len() as u64, ..Summary::default() };
+        let (mut processes, mut keys) = (Distinct::default(), Distinct::default());
+        let mut returns = vec![false; self.end() as usize];
+        let (mut open, mut passed) = (0, 0);
+        for op in &self.ops {
+            *match op.status {
+                Status::Ok => &mut summary.ok_operations,
+                Status::Failed => &mut summary.failed_operations,
+                Status::Pending => &mut summary.pending_operations,
+            } += 1;
+            processes.insert(op.process);
+            if op.input != Value::ABSENT {
+                keys.insert(op.key);
+            }
+            if let Some(slot) = returns.get_mut(op.ret as usize) {
+                *slot = true;
+            }
+            open = open + 1 - returns[passed..op.call as usize].iter().filter(|&&returned| returned).count() as u64;
+            passed = op.call as usize;
+            summary.max_concurrency = summary.max_concurrency.max(open);
+        }
+        self.steps.iter().for_each(|step| keys.insert(step.key));
+        Summary { processes: processes.count(), keys: keys.count(), ..summary }
+    }
+
+    /// When each fault was in force, going by the names that Jepsen's nemeses use.
+    ///
+    /// `stop-X` and `heal-X` end `start-X` and `X`; `resume` ends `pause`; `start` or `restart` ends `kill`
+    /// and `crash`; a bare `stop` or `heal` ends every fault. Any other name begins one.
+    pub fn fault_spans(&self) -> Vec<FaultSpan> {
+        let mut spans: Vec<FaultSpan> = Vec::new();
+        let mut open: Vec<usize> = Vec::new();
+        let mut previous = (Value::ABSENT, false);
+        for event in &self.faults {
+            let name = self.values.label(event.f);
+            let before = open.len();
+            open.retain(|&span| {
+                let ended = ends(&name, &spans[span].name);
+                if ended {
+                    spans[span].to = event.position;
+                }
+                !ended
+            });
+            // A nemesis logs each action twice: as it begins and as it completes.
+            let healing = open.len() < before || previous == (event.f, true) || only_heals(&name);
+            if !healing && open.iter().all(|&span| spans[span].name != name) {
+                open.push(spans.len());
+                spans.push(FaultSpan { name, from: event.position, to: Op::NEVER });
+            }
+            previous = (event.f, healing);
+        }
+        spans
+    }
+
+    /// An operation in a few words: `write 4`, `read → 2`, `[r 1 nil] [w 1 5]`.
+    pub fn describe(&self, op: &Op) -> String {
+        let brief = |value| self.values.brief(value);
+        if op.input == Value::ABSENT {
+            let step = |step: &super::Step| format!("[{} {} {}]", step.kind, brief(step.key), brief(step.value));
+            return self.steps_of(op).iter().map(step).collect::<Vec<_>>().join(" ");
+        }
+        let mut text = self.values.label(op.f).escape_debug().to_string();
+        let observes = op.is_ok()
+            && op.output != Value::ABSENT
+            && (op.input.is_nil() || op.output != op.input || op.f == Value::READ);
+        if !op.input.is_nil() && op.f != Value::READ {
+            text += &format!(" {}", brief(op.input));
+        }
+        if observes && !(op.output.is_nil() && matches!(op.f, Value::ACQUIRE | Value::RELEASE)) {
+            text += &format!(" → {}", brief(op.output));
+        }
+        text
+    }
+}
+
+const HEALING: [&str; 5] = ["stop", "heal", "resume", "restart", "reset"];
+
+fn only_heals(name: &str) -> bool {
+    name.split('-').any(|word| HEALING.contains(&word))
+}
+
+fn ends(event: &str, fault: &str) -> bool {
+    let has = |name: &str, words: &[&str]| name.split('-').any(|word| words.contains(&word));
+    let subject =
+        |name: &'_ str| name.split('-').filter(|word| *word != "start" && !HEALING.contains(word)).collect::<String>();
+    matches!(event, "stop" | "heal")
+        || (has(event, &["resume"]) && has(fault, &["pause"]))
+        || (has(fault, &["kill", "crash"]) && (event == "start" || has(event, &["restart"])))
+        || (only_heals(event) && !subject(event).is_empty() && subject(fault).contains(&subject(event)))
+}

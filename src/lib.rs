@@ -1,0 +1,33 @@
+//! Checks histories of database tests for consistency and isolation.
+#![warn(missing_docs)]
+
+pub mod budget;
+pub mod graph;
+pub mod names;
+pub mod value;
+
+pub mod history;
+pub mod model;
+
+pub mod format;
+pub mod verdict;
+
+pub mod invariant;
+pub mod object;
+pub mod transaction;
+pub mod verify;
+
+pub mod analysis;
+pub mod generate;
+pub mod reduce;
+
+pub mod archive;
+pub mod evidence;
+pub mod pipeline;
+pub mod tables;
+
+pub mod compare;
+pub mod report;
+pub mod sweep;
+
+pub mod cli;

@@ -1,0 +1,52 @@
+//! Shrinks a violation to a small history that fails by itself.
+
+mod transaction;
+
+use crate::budget::Budget;
+use crate::history::{History, Level, OpId};
+use crate::model::Registry;
+use crate::verdict::{Derivation, Finding, Rejected};
+
+/// A dependency between two operations of a counterexample, for drawing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Arrow {
+    /// The operation that must come first.
+    pub from: OpId,
+    /// The one that must come after.
+    pub to: OpId,
+    /// `ww`, `wr`, `rw`, `process` or `realtime`, with the key if there is one.
+    pub label: String,
+    /// The grounds, in a sentence.
+    pub grounds: String,
+}
+
+/// A counterexample with all that ties it to the history it came from.
+#[derive(Clone, Debug)]
+pub struct Reduction {
+    /// Self-describing. Its operations keep their positions and lines, so `call` finds each in the original.
+    pub counterexample: History,
+    /// What [`crate::verify::derive`] takes to make the counterexample again.
+    pub derivation: Derivation,
+    /// The anomaly, in the counterexample's terms. Its proof, which the proof checker has accepted, is about
+    /// the counterexample; there is none if it would be too large.
+    pub finding: Finding,
+    /// The dependency cycle, if the anomaly is one.
+    pub arrows: Vec<Arrow>,
+    /// The longest legal order that was found, as operations of the original; empty for transactions.
+    pub legal_prefix: Vec<OpId>,
+    /// Whether a full pass found no single step that applies.
+    pub minimal: bool,
+}
+
+/// Shrinks a violation that [`crate::analysis::analyse`] found. When `budget` ends, what was confirmed is kept.
+///
+/// An error is a fault in this program: the proof checker rejected the result.
+pub fn reduce(
+    history: &History,
+    level: Level,
+    finding: &Finding,
+    _registry: &Registry,
+    budget: &Budget,
+) -> Result<Reduction, Rejected> {
+    Ok(transaction::reduce(history, level, finding, budget))
+}
