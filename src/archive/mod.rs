@@ -1,1 +1,5 @@
-//! Finds the histories in an archive and opens them.
+//! Finds histories on disk and opens them.
+
+mod stream;
+
+pub use stream::{DEFAULT_MAX_SIZE, Loaded, Unread, load, uncompressed_name};

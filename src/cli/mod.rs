@@ -16,14 +16,24 @@ mod show;
 mod sweep;
 mod verify;
 
+mod input;
+mod options;
+mod output;
+
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::model::Registry;
+use crate::verdict::Verdict;
 
 #[derive(Parser)]
 #[command(name = "histsweep", version, about)]
+#[command(after_help = "Examples:
+  histsweep sweep store/ --out results     Check every run of an archive
+  histsweep check history.edn              Check one history
+
+Exit codes: 0 consistent, 1 violation, 2 wrong usage, 3 unknown, 4 error")]
 enum Command {
     Sweep(sweep::Args),
     Plan(plan::Args),
@@ -54,15 +64,37 @@ enum Exit {
     Error = 4,
 }
 
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Exit {
+        match verdict {
+            Verdict::Consistent => Exit::Success,
+            Verdict::Violation => Exit::Negative,
+            Verdict::Unknown => Exit::Unknown,
+            Verdict::Error => Exit::Error,
+        }
+    }
+}
+
+impl Exit {
+    /// For several verdicts: a violation settles the matter, and anything else undecided is not a pass.
+    fn of_all(verdicts: impl IntoIterator<Item = Verdict>) -> Exit {
+        let gravest = verdicts.into_iter().max_by_key(|&verdict| (verdict == Verdict::Violation, verdict));
+        gravest.map_or(Exit::Error, Exit::from)
+    }
+}
+
 /// Why a command stopped early. Each message says what to do next.
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error("{0}")]
     Usage(String),
+    /// The budget ran out before the command had its answer.
+    #[error("{0}")]
+    Unknown(String),
     #[error("{0}")]
     Error(String),
     /// Writing to standard output failed.
-    #[error(transparent)]
+    #[error("cannot write to standard output: {0}")]
     Output(#[from] std::io::Error),
 }
 
@@ -86,8 +118,12 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Completions(args) => completions::run(args, registry),
     };
     let exit = result.unwrap_or_else(|failure| {
-        eprintln!("histsweep: {failure}");
-        if matches!(failure, Failure::Usage(_)) { Exit::Usage } else { Exit::Error }
+        output::warn(&failure);
+        match failure {
+            Failure::Usage(_) => Exit::Usage,
+            Failure::Unknown(_) => Exit::Unknown,
+            Failure::Error(_) | Failure::Output(_) => Exit::Error,
+        }
     });
     ExitCode::from(exit as u8)
 }

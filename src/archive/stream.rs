@@ -1,0 +1,173 @@
+//! Reads a history from stored bytes, hashing and decompressing them in the same pass.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use sha2::{Digest, Sha256};
+
+use crate::budget::Budget;
+use crate::format::{self, Format, ReadError};
+use crate::history::History;
+
+/// The most bytes that one compressed history may expand to, unless `--max-decompressed` says otherwise.
+pub const DEFAULT_MAX_SIZE: u64 = 8 << 30;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const MAGIC_LENGTH: usize = 4;
+
+/// Holds a small history whole. Larger reads bypass it.
+const BUFFER: usize = 16 << 10;
+
+/// A history that was read to its end.
+#[derive(Debug)]
+pub struct Loaded {
+    /// The operations.
+    pub history: History,
+    /// The format that they were read as.
+    pub format: Format,
+    /// Of the bytes as stored, so `sha256sum` agrees also for a compressed file.
+    pub sha256: String,
+    /// How long reading took.
+    pub elapsed: Duration,
+}
+
+/// A history that could not be read.
+#[derive(Debug)]
+pub struct Unread {
+    /// Why.
+    pub error: ReadError,
+    /// Of the bytes as stored, if all of them could be had in time.
+    pub sha256: Option<String>,
+    /// How long the attempt took.
+    pub elapsed: Duration,
+}
+
+impl From<io::Error> for Unread {
+    fn from(source: io::Error) -> Unread {
+        Unread { error: ReadError::Io { line: 1, source }, sha256: None, elapsed: Duration::ZERO }
+    }
+}
+
+/// Reads the history in `stored`, which may be gzip or zstd compressed and may then expand to `max_size` bytes.
+pub fn load(
+    stored: impl Read,
+    name: &str,
+    format: Option<Format>,
+    max_size: u64,
+    budget: &Budget,
+) -> Result<Loaded, Unread> {
+    let start = Instant::now();
+    let mut stored = BufReader::with_capacity(BUFFER, Hashing::new(stored));
+    let read = {
+        let mut text = decompress(&mut stored, max_size)?;
+        format::read(&mut text, uncompressed_name(name), format, budget)
+    };
+    // Hashing the rest of a large file that is no history at all would be wasted.
+    let sha256 = match read {
+        Err(ReadError::Unrecognised | ReadError::Exhausted(_)) => Err(io::ErrorKind::Other.into()),
+        _ => stored.into_inner().finish(budget),
+    };
+    let elapsed = start.elapsed();
+    match (read, sha256) {
+        (Ok((history, format)), Ok(sha256)) => Ok(Loaded { history, format, sha256, elapsed }),
+        (Ok(_), Err(source)) => Err(Unread { elapsed, ..source.into() }),
+        (Err(error), sha256) => Err(Unread { error, sha256: sha256.ok(), elapsed }),
+    }
+}
+
+/// A file's name without the suffix of its compression.
+pub fn uncompressed_name(name: &str) -> &str {
+    [".gz", ".zst", ".zstd"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
+}
+
+/// The bytes of `stored`, decompressed if they begin as gzip or zstd do.
+pub(super) fn decompress<'a>(mut stored: impl BufRead + 'a, max_size: u64) -> io::Result<Box<dyn Read + 'a>> {
+    Ok(match *stored.fill_buf()? {
+        [a, b, ..] if [a, b] == GZIP_MAGIC => {
+            Box::new(Expanding::new(flate2::bufread::MultiGzDecoder::new(stored), "gzip", max_size))
+        }
+        // A frame, or one of the skippable frames that parallel compressors begin with.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(Expanding::new(zstd::Decoder::with_buffer(stored)?, "zstd", max_size))
+        }
+        _ => Box::new(stored),
+    })
+}
+
+/// A decompressor that stops at a limit and names itself in its errors.
+pub(super) struct Expanding<R> {
+    decoder: R,
+    compression: &'static str,
+    limit: u64,
+    produced: u64,
+}
+
+impl<R> Expanding<R> {
+    pub(super) fn new(decoder: R, compression: &'static str, limit: u64) -> Self {
+        Expanding { decoder, compression, limit, produced: 0 }
+    }
+}
+
+impl<R: Read> Read for Expanding<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.decoder.read(buffer).map_err(|error| {
+            if error.raw_os_error().is_some() || error.kind() == io::ErrorKind::FileTooLarge {
+                return error;
+            }
+            let state = if error.kind() == io::ErrorKind::UnexpectedEof { "truncated" } else { "damaged" };
+            io::Error::new(io::ErrorKind::InvalidData, format!("the {} data is {state} ({error})", self.compression))
+        })?;
+        self.produced += length as u64;
+        if self.produced > self.limit {
+            let message = format!("it expands to more than {}; raise --max-decompressed", ByteSize(self.limit));
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        }
+        Ok(length)
+    }
+}
+
+/// Hashes what is read through it.
+struct Hashing<R> {
+    source: R,
+    hasher: Sha256,
+    passed: usize,
+    ended: bool,
+}
+
+impl<R: Read> Hashing<R> {
+    fn new(source: R) -> Self {
+        Hashing { source, hasher: Sha256::new(), passed: 0, ended: false }
+    }
+
+    fn finish(mut self, budget: &Budget) -> io::Result<String> {
+        while !self.ended {
+            budget.check_time().map_err(io::Error::other)?;
+            io::copy(&mut self.by_ref().take(1 << 20), &mut io::sink())?;
+        }
+        Ok(hex(&self.hasher.finalize()))
+    }
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        // A pipe may deliver less than a magic number at first.
+        while !self.ended && filled < buffer.len() && (filled == 0 || self.passed + filled < MAGIC_LENGTH) {
+            match self.source.read(&mut buffer[filled..]) {
+                Ok(0) => self.ended = true,
+                Ok(length) => filled += length,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.passed += filled;
+        self.hasher.update(&buffer[..filled]);
+        Ok(filled)
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
+}

@@ -1,0 +1,122 @@
+//! The options that every analysing command takes.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use clap::builder::{PossibleValue, TypedValueParser};
+
+use super::Failure;
+use crate::format::Format;
+use crate::history::{Level, Pending};
+use crate::model::Registry;
+use crate::pipeline::{self, Overrides, Settings};
+
+/// More threads or workers than this is a typing mistake.
+const MAX_JOBS: i64 = 1024;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Analysis")]
+pub(super) struct AnalysisArgs {
+    /// The file format [default: told from the name and first bytes]
+    #[arg(long, value_name = "NAME", value_parser = one_of(Format::ALL, Format::name))]
+    format: Option<Format>,
+    /// The model; `histsweep models` lists them [default: from the file, else inferred]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The level; `check` and `sweep` take a comma list [default: the model's]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(value_parser = one_of(Level::ALL, Level::name))]
+    level: Vec<Level>,
+    /// The initial state, such as 0 or '{"x":1}' [default: from the file, else the model's]
+    #[arg(long, value_name = "JSON", allow_negative_numbers = true, value_parser = pipeline::parse_initial)]
+    initial: Option<String>,
+    /// Whether an operation with no outcome may resolve either way, or leaves the verdict unknown [default: by format]
+    #[arg(long, value_name = "POLICY", value_parser = one_of(Pending::ALL, Pending::name))]
+    pending: Option<Pending>,
+    /// Time for one history, reading included; reduction gets as much again [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = pipeline::parse_duration)]
+    timeout: Option<Duration>,
+    /// Memory for one history [default: 2GiB, or less if the jobs would not fit the machine]
+    #[arg(long, value_name = "SIZE", value_parser = pipeline::parse_size)]
+    max_memory: Option<u64>,
+    /// Search states for one history [default: any number]
+    #[arg(long, value_name = "N")]
+    max_states: Option<u64>,
+    /// The most that one compressed history may expand to [default: 8GiB]
+    #[arg(long, value_name = "SIZE", value_parser = pipeline::parse_size)]
+    max_decompressed: Option<u64>,
+    /// How many cores to use [default: all]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_JOBS))]
+    jobs: Option<u16>,
+}
+
+impl AnalysisArgs {
+    /// The validated settings for a command that checks one history. Also sizes rayon's pool.
+    pub(super) fn settings(&self, registry: &Registry) -> Result<Settings, Failure> {
+        Ok(Settings::default().with(&self.overrides(registry)?))
+    }
+
+    /// As [`Self::settings`], for a command that takes no list of levels.
+    pub(super) fn single_level_settings(&self, registry: &Registry) -> Result<Settings, Failure> {
+        if self.level.len() > 1 {
+            return Err(Failure::Usage("this command takes one --level; run it once for each".into()));
+        }
+        self.settings(registry)
+    }
+
+    /// What the flags say, validated. Also sizes rayon's pool.
+    pub(super) fn overrides(&self, registry: &Registry) -> Result<Overrides, Failure> {
+        registry.validate(self.model.as_deref(), &self.level).map_err(Failure::Usage)?;
+        if let Some(jobs) = self.jobs {
+            // A host program that has made its own global pool keeps it.
+            rayon::ThreadPoolBuilder::new().num_threads(jobs.into()).build_global().ok();
+        }
+        Ok(Overrides {
+            format: self.format,
+            model: self.model.clone(),
+            level: self.level.clone(),
+            initial: self.initial.clone(),
+            pending: self.pending,
+            timeout: self.timeout,
+            max_memory: self.max_memory,
+            max_states: self.max_states,
+            max_decompressed: self.max_decompressed,
+        })
+    }
+
+    /// `--jobs`, or the number of cores.
+    pub(super) fn jobs(&self) -> usize {
+        self.jobs.map_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get), usize::from)
+    }
+}
+
+/// A parser for a named enum that shows its names in help and completions, and also takes its aliases.
+pub(super) fn one_of<T: Copy>(all: &[T], name: fn(T) -> &'static str) -> OneOf<T> {
+    OneOf { names: all.iter().map(|&variant| name(variant)).collect(), parsed: std::marker::PhantomData }
+}
+
+#[derive(Clone)]
+pub(super) struct OneOf<T> {
+    names: Vec<&'static str>,
+    parsed: std::marker::PhantomData<T>,
+}
+
+impl<T> TypedValueParser for OneOf<T>
+where
+    T: std::str::FromStr<Err = crate::names::UnknownName> + Clone + Send + Sync + 'static,
+{
+    type Value = T;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        argument: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<T, clap::Error> {
+        (|text: &str| text.parse::<T>()).parse_ref(command, argument, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(self.names.iter().copied().map(PossibleValue::new)))
+    }
+}

@@ -1,0 +1,94 @@
+//! How one history is read and checked.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::Options;
+use crate::archive::DEFAULT_MAX_SIZE;
+use crate::budget::Limits;
+use crate::format::{self, Format};
+use crate::history::{Level, Pending};
+use crate::value::{Syntax, Values};
+
+/// How to read and check one history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// `None` tells it from the file.
+    pub format: Option<Format>,
+    /// The model, levels and initial state.
+    pub options: Options,
+    /// The budget for reading and checking. Reduction gets as much again.
+    pub limits: Limits,
+    /// The most bytes that a compressed history may expand to.
+    pub max_decompressed: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let limits = Limits::default();
+        Settings { format: None, options: Options::default(), limits, max_decompressed: DEFAULT_MAX_SIZE }
+    }
+}
+
+/// The settings that one source (the flags, a pipeline file, a rule) speaks of.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "each is the flag of that name")]
+pub struct Overrides {
+    pub format: Option<Format>,
+    pub model: Option<String>,
+    pub level: Vec<Level>,
+    pub initial: Option<String>,
+    pub pending: Option<Pending>,
+    pub timeout: Option<Duration>,
+    pub max_memory: Option<u64>,
+    pub max_states: Option<u64>,
+    pub max_decompressed: Option<u64>,
+}
+
+impl Settings {
+    /// These settings, but for what `overrides` speaks of.
+    pub fn with(self, overrides: &Overrides) -> Settings {
+        let mut levels = if overrides.level.is_empty() { self.options.levels } else { overrides.level.clone() };
+        let mut seen = foldhash::HashSet::default();
+        levels.retain(|&level| seen.insert(level));
+        Settings {
+            format: overrides.format.or(self.format),
+            options: Options {
+                model: overrides.model.clone().or(self.options.model),
+                levels,
+                initial: overrides.initial.clone().or(self.options.initial),
+                pending: overrides.pending.or(self.options.pending),
+            },
+            limits: Limits {
+                timeout: overrides.timeout.unwrap_or(self.limits.timeout),
+                max_memory: overrides.max_memory.unwrap_or(self.limits.max_memory),
+                max_states: overrides.max_states.or(self.limits.max_states),
+            },
+            max_decompressed: overrides.max_decompressed.unwrap_or(self.max_decompressed),
+        }
+    }
+}
+
+/// Parses `90s`, `1m 30s`, or a number of seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    duration.filter(|duration| !duration.is_zero()).ok_or("give a time above zero, such as 500ms, 60s or 5m".into())
+}
+
+/// Parses `2GiB`, `500MB`, or a number of bytes.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let bytes = text.parse().ok().map(|size: bytesize::ByteSize| size.as_u64());
+    bytes.filter(|&bytes| bytes > 0).ok_or("give a size above zero, such as 512MiB or 2GiB".into())
+}
+
+/// Accepts an initial state if it is JSON.
+pub fn parse_initial(text: &str) -> Result<String, String> {
+    match format::parse_value(text.as_bytes(), Syntax::Json, &mut Values::default()) {
+        Ok(_) => Ok(text.trim().to_owned()),
+        Err(malformed) => Err(format!("{}; give JSON, such as 0, null or '\"text\"'", malformed.cause)),
+    }
+}

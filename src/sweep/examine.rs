@@ -1,0 +1,205 @@
+//! Takes one history from its operations to its rows, for `check` and `sweep` alike.
+
+use std::time::{Duration, Instant};
+
+use crate::analysis::{self, Analysis};
+use crate::archive::{Loaded, Unread};
+use crate::budget::Budget;
+use crate::evidence::Case;
+use crate::format::{Format, ReadError};
+use crate::history::History;
+use crate::model::Registry;
+use crate::pipeline::Settings;
+use crate::reduce::{self, Reduction};
+use crate::tables::VerdictRow;
+use crate::verdict::{Conclusion, Rejected, Undecided, Verdict};
+
+/// The version that rows are stamped with.
+pub const CHECKER_VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// A history that was read and analysed.
+#[derive(Debug)]
+pub struct Examined {
+    /// How rows and messages name it.
+    pub path: String,
+    /// Its header says how it was checked.
+    pub history: History,
+    /// The format that it was read as.
+    pub format: Format,
+    /// Of the file as stored.
+    pub sha256: String,
+    /// What was found.
+    pub analysis: Analysis,
+    parse_time: Duration,
+    check_time: Duration,
+}
+
+/// An attempt to reduce a violation.
+#[derive(Debug)]
+pub struct Shrunk {
+    /// An error is a fault in this program, and leaves the verdict unverified.
+    pub reduction: Result<Reduction, Rejected>,
+    elapsed: Duration,
+}
+
+impl Examined {
+    /// Analyses a history with what its reading left of `budget`.
+    pub fn new(path: String, loaded: Loaded, settings: &Settings, registry: &Registry, budget: &Budget) -> Examined {
+        let Loaded { mut history, format, sha256, elapsed } = loaded;
+        let start = Instant::now();
+        let analysis = analysis::analyse(&mut history, &settings.options, registry, budget);
+        Examined { path, history, format, sha256, analysis, parse_time: elapsed, check_time: start.elapsed() }
+    }
+
+    /// Reduces the result numbered `index`, under a fresh budget, if it is a violation.
+    pub fn reduce(&self, index: usize, settings: &Settings, registry: &Registry) -> Option<Shrunk> {
+        let result = &self.analysis.results[index];
+        let (level, finding) = result.level.zip(result.outcome.conclusion.findings().first())?;
+        let start = Instant::now();
+        let reduction = reduce::reduce(&self.history, level, finding, registry, &Budget::start(settings.limits));
+        Some(Shrunk { reduction, elapsed: start.elapsed() })
+    }
+
+    /// What a bundle for the result numbered `index` is made from, if it can have one.
+    pub fn case<'a>(&'a self, index: usize, shrunk: Option<&'a Shrunk>) -> Option<Case<'a>> {
+        let result = &self.analysis.results[index];
+        let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
+        let source = self.path.rsplit('/').next().unwrap_or_default();
+        (reduction.is_some() || result.outcome.conclusion.verdict() == Verdict::Consistent).then_some(Case {
+            source,
+            sha256: &self.sha256,
+            history: &self.history,
+            result,
+            reduction,
+        })
+    }
+
+    /// The row of the result numbered `index`, without what comes from the history's place in an archive.
+    pub fn verdict_row(&self, index: usize, shrunk: Option<&Shrunk>) -> VerdictRow {
+        let result = &self.analysis.results[index];
+        let summary = self.analysis.summary;
+        let mut row = VerdictRow {
+            sha256: Some(self.sha256.clone()),
+            format: Some(self.format),
+            model: self.analysis.model.clone(),
+            level: result.level,
+            strongest_level: self.analysis.strongest_level,
+            verified: result.verified,
+            operations: summary.operations,
+            ok_operations: summary.ok_operations,
+            failed_operations: summary.failed_operations,
+            pending_operations: summary.pending_operations,
+            processes: summary.processes,
+            keys: summary.keys,
+            max_concurrency: summary.max_concurrency,
+            states: self.analysis.states,
+            parse_ms: milliseconds(self.parse_time),
+            check_ms: milliseconds(self.check_time),
+            reduce_ms: shrunk.map(|shrunk| milliseconds(shrunk.elapsed)),
+            ..blank_row(&self.path, result.outcome.conclusion.verdict())
+        };
+        match &result.outcome.conclusion {
+            Conclusion::Unknown(undecided) => {
+                (row.reason, row.message) = (Some(undecided.reason), Some(undecided.message.clone()));
+            }
+            Conclusion::Error(malformed) => row.message = Some(format!("{}: {malformed}", self.path)),
+            Conclusion::Consistent(_) | Conclusion::Violation(_) => {}
+        }
+        let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
+        let findings = reduction.map(|reduction| &reduction.finding).into_iter();
+        for finding in findings.chain(result.outcome.conclusion.findings()) {
+            if !row.anomalies.iter().any(|name| name == finding.anomaly) {
+                row.anomalies.push(finding.anomaly.to_owned());
+            }
+        }
+        match shrunk.map(|shrunk| &shrunk.reduction) {
+            Some(Ok(reduction)) => {
+                row.verified |= reduction.finding.proof.is_some();
+                row.counterexample_operations = Some(reduction.counterexample.ops.len() as u64);
+                row.minimal = Some(reduction.minimal);
+            }
+            Some(Err(rejected)) => {
+                row.verified = false;
+                row.message = Some(format!("the counterexample was rejected ({rejected}); please report this fault"));
+            }
+            None => {}
+        }
+        row
+    }
+}
+
+/// The rows of a history that could not be read: `unknown` if its budget ran out, else `error`.
+pub fn unread_rows(path: &str, settings: &Settings, unread: &Unread) -> Vec<VerdictRow> {
+    let mut rows = match &unread.error {
+        ReadError::Exhausted(exhausted) => undecided_rows(path, settings, &(*exhausted).into()),
+        // Without a hash the file itself failed, and no line is at fault.
+        ReadError::Io { source, .. } if source.raw_os_error().is_some() => error_rows(path, settings, source),
+        error => error_rows(path, settings, error),
+    };
+    for row in &mut rows {
+        (row.sha256, row.parse_ms) = (unread.sha256.clone(), milliseconds(unread.elapsed));
+    }
+    rows
+}
+
+/// The rows of a history whose analysis gave no answer.
+pub fn undecided_rows(path: &str, settings: &Settings, undecided: &Undecided) -> Vec<VerdictRow> {
+    let (reason, message) = (Some(undecided.reason), Some(undecided.message.clone()));
+    at_each_level(VerdictRow { reason, message, ..blank_row(path, Verdict::Unknown) }, settings)
+}
+
+pub(super) fn error_rows(path: &str, settings: &Settings, cause: impl std::fmt::Display) -> Vec<VerdictRow> {
+    let message = Some(format!("{path}: {cause}"));
+    at_each_level(VerdictRow { message, ..blank_row(path, Verdict::Error) }, settings)
+}
+
+/// A query for one level must not lose the histories that were never analysed.
+fn at_each_level(row: VerdictRow, settings: &Settings) -> Vec<VerdictRow> {
+    let row = VerdictRow { format: settings.format, model: settings.options.model.clone(), ..row };
+    match &*settings.options.levels {
+        [] => vec![row],
+        levels => levels.iter().map(|&level| VerdictRow { level: Some(level), ..row.clone() }).collect(),
+    }
+}
+
+fn blank_row(path: &str, verdict: Verdict) -> VerdictRow {
+    VerdictRow {
+        path: path.to_owned(),
+        sha256: None,
+        format: None,
+        model: None,
+        level: None,
+        verdict,
+        reason: None,
+        message: None,
+        anomalies: Vec::new(),
+        strongest_level: None,
+        verified: false,
+        database: None,
+        version: None,
+        test: None,
+        labels: Default::default(),
+        started_at: None,
+        recorded_verdict: None,
+        expected: None,
+        operations: 0,
+        ok_operations: 0,
+        failed_operations: 0,
+        pending_operations: 0,
+        processes: 0,
+        keys: 0,
+        max_concurrency: 0,
+        states: 0,
+        parse_ms: 0.0,
+        check_ms: 0.0,
+        reduce_ms: None,
+        counterexample_operations: None,
+        minimal: None,
+        evidence: None,
+        checker_version: CHECKER_VERSION.to_owned(),
+    }
+}
+
+pub(super) fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}
