@@ -4,6 +4,7 @@
 pub mod budget;
 pub mod graph;
 pub mod names;
+pub mod printable;
 pub mod value;
 
 pub mod history;

@@ -1,12 +1,12 @@
 //! Standard output, and the files that commands make.
 
-use std::borrow::Cow;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::Failure;
+pub(super) use crate::printable::{safe, safe_lines};
 
 const BUFFER: usize = 64 << 10;
 
@@ -43,28 +43,6 @@ impl Write for UntilClosed {
     fn flush(&mut self) -> io::Result<()> {
         forgive_closed(self.0.flush(), ())
     }
-}
-
-/// A user's text as part of one terminal line: control and direction characters are shown as escapes.
-pub(super) fn safe(text: &str) -> Cow<'_, str> {
-    escape(text, steers_terminal)
-}
-
-/// As [`safe`], keeping line breaks.
-pub(super) fn safe_lines(text: &str) -> Cow<'_, str> {
-    escape(text, |character| character != '\n' && steers_terminal(character))
-}
-
-fn steers_terminal(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-fn escape(text: &str, unsafe_character: impl Fn(char) -> bool) -> Cow<'_, str> {
-    if !text.contains(&unsafe_character) {
-        return text.into();
-    }
-    let shown = |c: char| if unsafe_character(c) { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(shown).collect()
 }
 
 /// The terminal's columns, or a width that suits a log.

@@ -1,0 +1,25 @@
+//! Users' text, made safe for a terminal.
+
+use std::borrow::Cow;
+
+/// A user's text as part of one terminal line: control and direction characters are shown as escapes.
+pub fn safe(text: &str) -> Cow<'_, str> {
+    escape(text, steers_terminal)
+}
+
+/// As [`safe`], keeping line breaks.
+pub fn safe_lines(text: &str) -> Cow<'_, str> {
+    escape(text, |character| character != '\n' && steers_terminal(character))
+}
+
+fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, unsafe_character: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&unsafe_character) {
+        return text.into();
+    }
+    let shown = |c: char| if unsafe_character(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(shown).collect()
+}
