@@ -132,7 +132,7 @@ impl Examined {
 pub fn unread_rows(path: &str, settings: &Settings, unread: &Unread) -> Vec<VerdictRow> {
     let mut rows = match &unread.error {
         ReadError::Exhausted(exhausted) => undecided_rows(path, settings, &(*exhausted).into()),
-        // Without a hash the file itself failed, and no line is at fault.
+        // The system refused the file, so no line of it is at fault.
         ReadError::Io { source, .. } if source.raw_os_error().is_some() => error_rows(path, settings, source),
         error => error_rows(path, settings, error),
     };
@@ -163,41 +163,7 @@ fn at_each_level(row: VerdictRow, settings: &Settings) -> Vec<VerdictRow> {
 }
 
 fn blank_row(path: &str, verdict: Verdict) -> VerdictRow {
-    VerdictRow {
-        path: path.to_owned(),
-        sha256: None,
-        format: None,
-        model: None,
-        level: None,
-        verdict,
-        reason: None,
-        message: None,
-        anomalies: Vec::new(),
-        strongest_level: None,
-        verified: false,
-        database: None,
-        version: None,
-        test: None,
-        labels: Default::default(),
-        started_at: None,
-        recorded_verdict: None,
-        expected: None,
-        operations: 0,
-        ok_operations: 0,
-        failed_operations: 0,
-        pending_operations: 0,
-        processes: 0,
-        keys: 0,
-        max_concurrency: 0,
-        states: 0,
-        parse_ms: 0.0,
-        check_ms: 0.0,
-        reduce_ms: None,
-        counterexample_operations: None,
-        minimal: None,
-        evidence: None,
-        checker_version: CHECKER_VERSION.to_owned(),
-    }
+    VerdictRow { path: path.into(), verdict, checker_version: CHECKER_VERSION.into(), ..VerdictRow::default() }
 }
 
 pub(super) fn milliseconds(duration: Duration) -> f64 {

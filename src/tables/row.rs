@@ -2,61 +2,102 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
+use super::cell::Cell;
+use super::schema::{Column, Row, table};
 use crate::format::Format;
 use crate::history::Level;
-use crate::verdict::{Reason, Verdict};
+use crate::verdict::{Reason, Verdict, VersionOrderSource};
 
-/// One history at one level.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "docs/tables.md describes each column")]
-pub struct VerdictRow {
-    pub path: String,
-    pub sha256: Option<String>,
-    pub format: Option<Format>,
-    pub model: Option<String>,
-    pub level: Option<Level>,
-    pub verdict: Verdict,
-    pub reason: Option<Reason>,
-    pub message: Option<String>,
-    pub anomalies: Vec<String>,
-    pub strongest_level: Option<Level>,
-    pub verified: bool,
-    pub database: Option<String>,
-    pub version: Option<String>,
-    pub test: Option<String>,
-    pub labels: BTreeMap<String, String>,
-    pub started_at: Option<jiff::Timestamp>,
-    pub recorded_verdict: Option<Verdict>,
-    pub expected: Option<Verdict>,
-    pub operations: u64,
-    pub ok_operations: u64,
-    pub failed_operations: u64,
-    pub pending_operations: u64,
-    pub processes: u64,
-    pub keys: u64,
-    pub max_concurrency: u64,
-    pub states: u64,
-    pub parse_ms: f64,
-    pub check_ms: f64,
-    pub reduce_ms: Option<f64>,
-    pub counterexample_operations: Option<u64>,
-    pub minimal: Option<bool>,
-    pub evidence: Option<String>,
-    pub checker_version: String,
+table! {
+    /// One history at one level.
+    VerdictRow in "verdicts.parquet" {
+        path: String,
+        sha256: Option<String>,
+        format: Option<Format>,
+        model: Option<String>,
+        level: Option<Level>,
+        verdict: Verdict,
+        reason: Option<Reason>,
+        message: Option<String>,
+        anomalies: Vec<String>,
+        strongest_level: Option<Level>,
+        verified: bool,
+        database: Option<String>,
+        version: Option<String>,
+        test: Option<String>,
+        labels: BTreeMap<String, String>,
+        started_at: Option<jiff::Timestamp>,
+        recorded_verdict: Option<Verdict>,
+        expected: Option<Verdict>,
+        operations: u64,
+        ok_operations: u64,
+        failed_operations: u64,
+        pending_operations: u64,
+        processes: u64,
+        keys: u64,
+        max_concurrency: u64,
+        states: u64,
+        parse_ms: f64,
+        check_ms: f64,
+        reduce_ms: Option<f64>,
+        counterexample_operations: Option<u64>,
+        minimal: Option<bool>,
+        evidence: Option<String>,
+        checker_version: String,
+    }
 }
 
-/// One finding.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "docs/tables.md describes each column")]
-pub struct AnomalyRow {
-    pub path: String,
-    pub level: Option<Level>,
-    pub anomaly: String,
-    pub signature: String,
-    pub key: Option<String>,
-    pub lines: Vec<u32>,
-    pub active_faults: Vec<String>,
-    pub explanation: String,
+table! {
+    /// One finding. A history's first at a level is the one that its bundle shows.
+    AnomalyRow in "anomalies.parquet" {
+        path: String,
+        level: Option<Level>,
+        anomaly: String,
+        signature: String,
+        key: Option<String>,
+        lines: Vec<u32>,
+        active_faults: Vec<String>,
+        explanation: String,
+    }
+}
+
+table! {
+    /// One key of a history at one level.
+    KeyRow in "keys.parquet" {
+        path: String,
+        level: Option<Level>,
+        key: Option<String>,
+        verdict: Verdict,
+        reads: u64,
+        writes: u64,
+        unknown_source_reads: u64,
+        version_order_source: Option<VersionOrderSource>,
+        check_ms: Option<f64>,
+    }
+}
+
+table! {
+    /// What the next sweep needs to know about one history to tell whether its rows still hold.
+    SourceRow in "sources.parquet" {
+        path: String,
+        stamp: Option<String>,
+        options: String,
+        evidence: String,
+    }
+}
+
+table! {
+    /// One run of `sweep`.
+    SweepRow in "sweeps.parquet" {
+        started_at: jiff::Timestamp,
+        wall_ms: f64,
+        checked: u64,
+        reused: u64,
+        passed_over: u64,
+        pruned: u64,
+        finished: bool,
+        shard: Option<String>,
+        options: String,
+        checker_version: String,
+    }
 }

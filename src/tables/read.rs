@@ -1,0 +1,143 @@
+//! Reads tables, a batch at a time.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use arrow_array::RecordBatch;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+
+use super::schema::{Decoder, Row};
+use super::{FORMAT_VERSION, TableError, VERSION_KEY};
+
+/// Small enough that a batch is still in the cache when its rows are visited.
+const BATCH_ROWS: usize = 2048;
+
+/// Every row of a table in `dir`.
+pub fn read<R: Row>(dir: &Path) -> Result<Vec<R>, TableError> {
+    Rows::open(dir)?.collect()
+}
+
+/// Shows `visit` each row of a table in `dir`, with only `columns` filled in.
+///
+/// One row is refilled in place while another thread decodes ahead, so millions take little time or memory.
+pub fn scan<R: Row>(dir: &Path, columns: &[&str], mut visit: impl FnMut(&R)) -> Result<(), TableError> {
+    let path = dir.join(R::FILE);
+    let batches = batches::<R>(&path, Some(columns))?;
+    let (sender, receiver) = mpsc::sync_channel(4);
+    std::thread::scope(|scope| {
+        scope.spawn(move || batches.into_iter().try_for_each(|batch| sender.send(batch)).is_ok());
+        let mut row = R::default();
+        for batch in receiver {
+            let batch = Batch::new(&path, batch)?;
+            for index in 0..batch.length {
+                batch.refill(&path, &mut row, index)?;
+                visit(&row);
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Whether the table of `R` in `dir` was written by this program, in a format that it can read.
+pub fn is_ours<R: Row>(dir: &Path) -> Result<bool, TableError> {
+    open(&dir.join(R::FILE)).map(|reader| version(&reader).is_some())
+}
+
+/// The rows of a table, in the order of the file.
+pub struct Rows<R> {
+    path: PathBuf,
+    batches: ParquetRecordBatchReader,
+    batch: Batch<R>,
+    next: usize,
+}
+
+impl<R: Row> Rows<R> {
+    /// Opens the table of `R` in `dir`.
+    pub fn open(dir: &Path) -> Result<Rows<R>, TableError> {
+        let path = dir.join(R::FILE);
+        let batches = batches::<R>(&path, None)?;
+        Ok(Rows { path, batches, batch: Batch { decoders: Vec::new(), length: 0 }, next: 0 })
+    }
+
+    fn try_next(&mut self) -> Result<Option<R>, TableError> {
+        while self.next == self.batch.length {
+            let Some(batch) = self.batches.next() else { return Ok(None) };
+            (self.batch, self.next) = (Batch::new(&self.path, batch)?, 0);
+        }
+        let mut row = R::default();
+        self.next += 1;
+        self.batch.refill(&self.path, &mut row, self.next - 1)?;
+        Ok(Some(row))
+    }
+}
+
+impl<R: Row> Iterator for Rows<R> {
+    type Item = Result<R, TableError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.try_next().transpose()
+    }
+}
+
+struct Batch<R> {
+    decoders: Vec<(&'static str, Decoder<R>)>,
+    length: usize,
+}
+
+impl<R: Row> Batch<R> {
+    fn new(path: &Path, batch: Result<RecordBatch, impl ToString>) -> Result<Self, TableError> {
+        let batch = batch.map_err(|error| TableError::unreadable(path, error))?;
+        let mut decoders = Vec::new();
+        for column in R::COLUMNS {
+            let Some(array) = batch.column_by_name(column.name) else { continue };
+            let mistyped = || format!("the column {} has the type {}", column.name, array.data_type());
+            let decoder = (column.decoder)(array.clone()).ok_or_else(|| TableError::unreadable(path, mistyped()))?;
+            decoders.push((column.name, decoder));
+        }
+        Ok(Batch { decoders, length: batch.num_rows() })
+    }
+
+    fn refill(&self, path: &Path, row: &mut R, index: usize) -> Result<(), TableError> {
+        match self.decoders.iter().find(|(_, refill)| refill(row, index).is_none()) {
+            Some((name, _)) => Err(TableError::unreadable(path, format!("the column {name} has an unknown value"))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn open(path: &Path) -> Result<ParquetRecordBatchReaderBuilder<File>, TableError> {
+    let file = File::open(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => TableError::Missing(path.into()),
+        _ => TableError::unreadable(path, error),
+    })?;
+    // Parquet's own types are enough, and are the same when another tool has rewritten the file.
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options);
+    let reader = reader.map_err(|error| TableError::unreadable(path, error))?;
+    match version(&reader) {
+        Some(version) if !version.parse().is_ok_and(|number: u32| number <= FORMAT_VERSION) => {
+            Err(TableError::Newer { path: path.into(), version: version.into() })
+        }
+        _ => Ok(reader),
+    }
+}
+
+fn version(reader: &ParquetRecordBatchReaderBuilder<File>) -> Option<&str> {
+    let pairs = reader.metadata().file_metadata().key_value_metadata()?;
+    pairs.iter().find(|pair| pair.key == VERSION_KEY)?.value.as_deref()
+}
+
+fn batches<R: Row>(path: &Path, wanted: Option<&[&str]>) -> Result<ParquetRecordBatchReader, TableError> {
+    let reader = open(path)?;
+    let all: Vec<&str> = R::COLUMNS.iter().map(|column| column.name).collect();
+    let position = |name: &&str| {
+        reader.schema().index_of(name).map_err(|_| TableError::unreadable(path, format!("it has no column {name}")))
+    };
+    let positions = wanted.unwrap_or(&all).iter().map(position).collect::<Result<Vec<_>, _>>()?;
+    let projection = ProjectionMask::roots(reader.parquet_schema(), positions);
+    let batches = reader.with_projection(projection).with_batch_size(BATCH_ROWS).build();
+    batches.map_err(|error| TableError::unreadable(path, error))
+}
