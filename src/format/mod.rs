@@ -1,7 +1,11 @@
 //! Readers and writers of histories.
 
+mod detect;
+mod jepsen;
 mod plume;
+mod scan;
 mod txn_v1;
+mod window;
 
 use std::io::{self, Read, Write};
 
@@ -10,6 +14,13 @@ use crate::history::History;
 use crate::names::named_enum;
 use crate::value::{Syntax, Value, Values};
 use crate::verdict::Malformed;
+use scan::Scanner;
+use window::Window;
+
+pub use detect::detect;
+pub use jepsen::write::{Style, write};
+pub use scan::MAX_DEPTH;
+pub use window::MAX_RECORD_BYTES;
 
 named_enum! {
     /// A file format.
@@ -46,27 +57,49 @@ pub enum ReadError {
     Exhausted(#[from] Exhausted),
 }
 
-/// The format of a file that begins with `start`, or `None` if it does not look like a history.
-pub fn detect(_name: &str, _start: &[u8]) -> Option<Format> {
-    None
-}
-
 /// Reads a history from uncompressed bytes. Without `format`, the file's `name` and first bytes tell it.
 pub fn read(
-    _input: &mut dyn Read,
-    _name: &str,
-    _format: Option<Format>,
-    _budget: &Budget,
+    input: &mut dyn Read,
+    name: &str,
+    format: Option<Format>,
+    budget: &Budget,
 ) -> Result<(History, Format), ReadError> {
-    Err(ReadError::Unrecognised)
+    let mut window = Window::open(input, budget)?;
+    let format = match format {
+        Some(format) => format,
+        None => loop {
+            let guess = detect::guess(name, window.bytes());
+            if guess.settled || window.finished() {
+                break guess.format.ok_or(ReadError::Unrecognised)?;
+            }
+            window.extend(0)?;
+        },
+    };
+    let history = match format {
+        Format::JepsenEdn => jepsen::maps::read::<false>(&mut window)?,
+        Format::JepsenJson => jepsen::maps::read::<true>(&mut window)?,
+        Format::JepsenText => jepsen::lines::read(&mut window)?,
+        Format::Lincheck | Format::Historycheck => return Err(ReadError::Unrecognised),
+        Format::TxnV1 => txn_v1::read(window.whole()?, budget)?,
+        Format::Plume => plume::read(window.whole()?, budget)?,
+    };
+    Ok((history, format))
 }
 
 /// Parses one whole EDN or JSON value.
-pub fn parse_value(_text: &[u8], _syntax: Syntax, _values: &mut Values) -> Result<Value, Malformed> {
-    Ok(Value::NIL)
+pub fn parse_value(text: &[u8], syntax: Syntax, values: &mut Values) -> Result<Value, Malformed> {
+    fn parse<const JSON: bool>(text: &[u8], values: &mut Values) -> Result<Value, Malformed> {
+        let mut scanner = Scanner::<JSON>::new(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text), 1, values);
+        scanner.tagged = JSON;
+        scanner.only_value().map_err(|stop| scanner.malformed(stop))
+    }
+    match syntax {
+        Syntax::Edn => parse::<false>(text, values),
+        Syntax::Json => parse::<true>(text, values),
+    }
 }
 
 /// Writes self-describing JSON Lines, from which [`read`] gets the same operations, order and source lines.
-pub fn write_jsonl(_history: &History, _out: &mut dyn Write) -> io::Result<()> {
-    Ok(())
+pub fn write_jsonl(history: &History, out: &mut dyn Write) -> io::Result<()> {
+    write(history, Style { syntax: Syntax::Json, header: true, source_lines: true }, out)
 }

@@ -1,5 +1,6 @@
 //! A history in memory: operations in flat arrays, whatever format they were read from.
 
+mod intervals;
 mod level;
 mod summary;
 

@@ -17,6 +17,13 @@ macro_rules! known_names {
                 #[doc = concat!("The string or keyword `", $name, "`.")]
                 pub const $constant: Value = Value(TABLE + CONSTANTS as u32 + Position::$constant as u32);
             )*
+
+            /// The handle of a known name, found without hashing.
+            #[inline]
+            pub(crate) fn known(name: &[u8]) -> Option<Value> {
+                $(if name == $name.as_bytes() { return Some(Value::$constant); })*
+                None
+            }
         }
     };
 }

@@ -1,0 +1,232 @@
+//! Events as EDN or JSON maps: one after another, or all in one list.
+
+use super::pairing::Pairing;
+use super::{Event, EventType, header};
+use crate::format::ReadError;
+use crate::format::scan::{Scanner, Stop};
+use crate::format::window::Window;
+use crate::history::{History, Step};
+use crate::value::{Value, Values};
+use crate::verdict::Malformed;
+
+/// Where the reader stands in the file's outer structure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Start,
+    /// Among maps that follow one another.
+    Sequence,
+    List {
+        close: u8,
+        first: bool,
+    },
+    AfterList,
+}
+
+enum Item {
+    Event(Event),
+    /// A map with the key `histsweep`.
+    Header,
+    Bracket,
+    End,
+}
+
+pub(in crate::format) fn read<const JSON: bool>(window: &mut Window) -> Result<History, ReadError> {
+    let (mut values, mut pairing, mut steps) = (Values::default(), Pairing::default(), Vec::new());
+    let (mut place, mut own_file) = (Place::Start, false);
+    loop {
+        let finished = window.finished();
+        let mut scanner = Scanner::<JSON>::new(window.bytes(), window.line, &mut values);
+        scanner.tagged = own_file;
+        let (at, line) = loop {
+            let (at, line, mut next) = (scanner.at, scanner.line, place);
+            match item(&mut scanner, &mut next, &mut steps) {
+                Ok(Item::Event(event)) => pairing.add(event, &steps, scanner.values)?,
+                Ok(Item::Header) => {
+                    scanner.rewind(at, line);
+                    pairing.describe(read_header(&mut scanner, place)?, scanner.line)?;
+                    own_file = true;
+                }
+                Ok(Item::Bracket) => {}
+                Ok(Item::End) if finished => return Ok(pairing.finish(values)),
+                Ok(Item::End) => break (at, line),
+                // A token that the window's edge cuts can look like any error.
+                Err(_) if !finished && scanner.at + 16 >= scanner.bytes.len() => break (at, line),
+                Err(stop) => return Err(explain(&mut scanner, stop, (at, line), place).into()),
+            }
+            place = next;
+        };
+        window.consume(at, line);
+        window.extend(pairing.bytes() + values.bytes())?;
+    }
+}
+
+/// Blames the line where the event began if the scanner ran on past it, as it does after a missing bracket.
+#[cold]
+fn explain<const JSON: bool>(
+    scanner: &mut Scanner<JSON>,
+    stop: Stop,
+    (at, line): (usize, u32),
+    place: Place,
+) -> Malformed {
+    let stopped = scanner.line;
+    let cut = scanner.at_end() && !matches!(stop, Stop::TooDeep | Stop::NotAnEvent | Stop::RepeatedKey);
+    let stop = if cut { Stop::Truncated } else { stop };
+    scanner.rewind(at, line);
+    let _ = to_item(scanner, place);
+    match scanner.line {
+        began if began < stopped && !cut => Malformed::new(began, format!("{stop} (noticed on line {stopped})")),
+        began => Malformed::new(began, stop.to_string()),
+    }
+}
+
+/// Moves to the next item, and says whether there is one before the end of the list or window.
+#[inline(always)]
+fn to_item<const JSON: bool>(scanner: &mut Scanner<JSON>, place: Place) -> Result<bool, Stop> {
+    match place {
+        Place::List { close, first } => scanner.more(close, first),
+        _ => scanner.space().map(|_| !scanner.at_end()),
+    }
+}
+
+fn read_header<const JSON: bool>(
+    scanner: &mut Scanner<JSON>,
+    place: Place,
+) -> Result<crate::history::Header, Malformed> {
+    scanner.tagged = true;
+    let map = to_item(scanner, place).and_then(|_| scanner.value()).map_err(|stop| scanner.malformed(stop))?;
+    header::parse(map, scanner.values).map_err(|cause| Malformed::new(scanner.line, cause))
+}
+
+#[inline(always)]
+fn item<const JSON: bool>(scanner: &mut Scanner<JSON>, place: &mut Place, steps: &mut Vec<Step>) -> Result<Item, Stop> {
+    let more = to_item(scanner, *place)?;
+    *place = match *place {
+        Place::List { .. } if !more => {
+            *place = Place::AfterList;
+            return Ok(Item::Bracket);
+        }
+        _ if !more => return Ok(Item::End),
+        Place::AfterList => return Err(Stop::Unexpected),
+        Place::List { close, .. } => Place::List { close, first: false },
+        Place::Start if let Some(close) = scanner.open_list() => {
+            *place = Place::List { close, first: true };
+            return Ok(Item::Bracket);
+        }
+        Place::Start | Place::Sequence => Place::Sequence,
+    };
+    event(scanner, steps)
+}
+
+#[derive(Clone, Copy)]
+enum Field {
+    Type,
+    Process,
+    F,
+    Value,
+    Key,
+    Time,
+    Final,
+    SourceLine,
+    Untimed,
+    Histsweep,
+    Other,
+}
+
+/// Reads a field's name and what separates it from its value.
+#[inline(always)]
+fn field<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Field, Stop> {
+    // Nearly every field is one of these, spelled just so; one comparison then replaces a loop over its bytes.
+    macro_rules! usual {
+        ($($initial:literal $edn:literal $json:literal $field:ident,)*) => {
+            match scanner.byte(1) {
+                $($initial if (if JSON { scanner.eat($json) } else { scanner.eat($edn) }) => return Ok(Field::$field),)*
+                _ => {}
+            }
+        };
+    }
+    usual! {
+        b't' b":type " b"\"type\":" Type,
+        b't' b":time " b"\"time\":" Time,
+        b'p' b":process " b"\"process\":" Process,
+        b'f' b":f " b"\"f\":" F,
+        b'v' b":value " b"\"value\":" Value,
+        b'i' b":index " b"\"index\":" Other,
+    }
+    let field = match scanner.name()? {
+        b"type" => Field::Type,
+        b"process" => Field::Process,
+        b"f" => Field::F,
+        b"value" => Field::Value,
+        b"key" => Field::Key,
+        b"time" => Field::Time,
+        b"final?" | b"final" => Field::Final,
+        b"source_line" => Field::SourceLine,
+        b"untimed" => Field::Untimed,
+        b"histsweep" => Field::Histsweep,
+        _ => Field::Other,
+    };
+    scanner.after_key()?;
+    Ok(field)
+}
+
+#[inline(always)]
+fn event<const JSON: bool>(scanner: &mut Scanner<JSON>, steps: &mut Vec<Step>) -> Result<Item, Stop> {
+    if !JSON && scanner.peek() == b'#' {
+        scanner.token();
+        scanner.space()?;
+    }
+    if scanner.peek() != b'{' {
+        return Err(if scanner.at_end() { Stop::Truncated } else { Stop::NotAnEvent });
+    }
+    let (mut event, mut seen, mut first) = (Event::new(EventType::Info, scanner.line), 0u16, true);
+    scanner.at += 1;
+    while scanner.more(b'}', first)? {
+        first = false;
+        let field = field(scanner)?;
+        let bit = 1 << field as u16;
+        if seen & bit & !(1 << Field::Other as u16) != 0 {
+            return Err(Stop::RepeatedKey);
+        }
+        seen |= bit;
+        match field {
+            Field::Type => event.kind = EventType::named(scanner.name()?).ok_or(Stop::BadType)?,
+            Field::Process => event.process = scanner.value()?,
+            Field::F => event.f = function(scanner)?,
+            Field::Value => event.value = scanner.event_value(steps)?,
+            Field::Key => event.key = scanner.value()?,
+            Field::Time => event.time = integer(scanner)?,
+            Field::Final => event.is_final = scanner.value()? == Value::TRUE,
+            Field::SourceLine if scanner.tagged => {
+                event.line = integer(scanner)?.and_then(|line| line.try_into().ok()).unwrap_or(event.line);
+            }
+            Field::Untimed if scanner.tagged => event.untimed = scanner.value()? == Value::TRUE,
+            _ => scanner.skip()?,
+        }
+    }
+    match (seen >> Field::Type as u16 & 1, seen >> Field::Histsweep as u16 & 1) {
+        (1, _) => Ok(Item::Event(event)),
+        (_, 1) => Ok(Item::Header),
+        _ => Err(Stop::NotAnEvent),
+    }
+}
+
+#[inline(always)]
+fn function<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Value, Stop> {
+    if !JSON && scanner.peek() == b':' {
+        let keyword = scanner.token();
+        return scanner.intern(&keyword[1..]);
+    }
+    scanner.value().map(|f| if f == Value::NIL { Value::ABSENT } else { f })
+}
+
+/// Reads a value that is only of use if it is a 64-bit integer.
+#[inline(always)]
+fn integer<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Option<i64>, Stop> {
+    if let Some(n) = scanner.natural() {
+        return Ok(Some(n));
+    }
+    scanner.space()?;
+    let start = scanner.at;
+    scanner.skip()?;
+    Ok(str::from_utf8(&scanner.bytes[start..scanner.at]).ok().and_then(|text| text.parse().ok()))
+}

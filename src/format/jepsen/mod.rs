@@ -1,0 +1,132 @@
+//! Jepsen's events, as EDN, JSON or lines of text.
+
+pub(super) mod header;
+pub(super) mod lines;
+pub(super) mod maps;
+mod pairing;
+pub(super) mod write;
+
+use super::scan::{Scanner, Stop};
+use crate::history::{Step, StepKind};
+use crate::value::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum EventType {
+    Invoke,
+    Ok,
+    Fail,
+    Info,
+}
+
+impl EventType {
+    #[inline(always)]
+    fn named(name: &[u8]) -> Option<EventType> {
+        match name {
+            b"invoke" => Some(EventType::Invoke),
+            b"ok" => Some(EventType::Ok),
+            b"fail" => Some(EventType::Fail),
+            b"info" => Some(EventType::Info),
+            _ => None,
+        }
+    }
+}
+
+/// One event. Its `value` is absent when it is a transaction, whose steps travel beside it.
+#[derive(Clone, Copy, Debug)]
+struct Event {
+    kind: EventType,
+    process: Value,
+    f: Value,
+    key: Value,
+    value: Value,
+    time: Option<i64>,
+    line: u32,
+    is_final: bool,
+    untimed: bool,
+}
+
+impl Event {
+    fn new(kind: EventType, line: u32) -> Event {
+        let (absent, nil) = (Value::ABSENT, Value::NIL);
+        Event {
+            kind,
+            process: nil,
+            f: absent,
+            key: absent,
+            value: nil,
+            time: None,
+            line,
+            is_final: false,
+            untimed: false,
+        }
+    }
+}
+
+impl<const JSON: bool> Scanner<'_, JSON> {
+    /// Reads an event's value. A transaction goes into `steps`, with no list interned, and gives an absent value.
+    #[inline(always)]
+    fn event_value(&mut self, steps: &mut Vec<Step>) -> Result<Value, Stop> {
+        steps.clear();
+        if matches!(self.space()?, b'[' | b'(') && !self.byte(1).is_ascii_digit() {
+            let (at, line) = (self.at, self.line);
+            if self.steps(steps) == Some(()) {
+                return Ok(Value::ABSENT);
+            }
+            steps.clear();
+            (self.at, self.line) = (at, line);
+        }
+        self.value()
+    }
+
+    /// `None` for anything but a list of steps; reading it again as a plain value reports any error.
+    fn steps(&mut self, steps: &mut Vec<Step>) -> Option<()> {
+        let close = self.open_list()?;
+        while self.more(close, steps.is_empty()).ok()? {
+            let close = self.open_list()?;
+            self.more(close, true).ok().filter(|&more| more)?;
+            let kind = match self.name().ok()? {
+                b"r" | b"read" => StepKind::Read,
+                b"w" | b"write" => StepKind::Write,
+                b"append" => StepKind::Append,
+                _ => return None,
+            };
+            self.more(close, false).ok().filter(|&more| more)?;
+            let key = self.value().ok()?;
+            self.more(close, false).ok().filter(|&more| more)?;
+            let value = self.value().ok()?;
+            self.more(close, false).ok().filter(|&more| !more)?;
+            steps.push(Step { kind, key, value });
+        }
+        (!steps.is_empty()).then_some(())
+    }
+
+    /// Steps into a list and returns the byte that will close it.
+    #[inline(always)]
+    fn open_list(&mut self) -> Option<u8> {
+        let close = match self.peek() {
+            b'[' => b']',
+            b'(' if !JSON => b')',
+            _ => return None,
+        };
+        self.at += 1;
+        Some(close)
+    }
+
+    /// Reads a keyword or string without interning it. Any other value is stepped over and has no name.
+    #[inline(always)]
+    pub(super) fn name(&mut self) -> Result<&[u8], Stop> {
+        match self.space()? {
+            b':' if !JSON => Ok(&self.token()[1..]),
+            b'"' => {
+                let (at, line) = (self.at, self.line);
+                if let (raw, false) = self.raw_string()? {
+                    return Ok(raw);
+                }
+                (self.at, self.line) = (at, line);
+                let name = self.value()?;
+                Ok(self.values.as_text(name).unwrap_or_default().as_bytes())
+            }
+            _ => self.skip().map(|()| &b""[..]),
+        }
+    }
+}

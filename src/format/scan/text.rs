@@ -1,0 +1,105 @@
+//! Strings, names and characters.
+
+use super::{Scanner, Stop};
+use crate::value::Value;
+
+impl<'a, const JSON: bool> Scanner<'a, JSON> {
+    #[inline(always)]
+    pub fn intern(&mut self, name: &[u8]) -> Result<Value, Stop> {
+        match Value::known(name) {
+            Some(known) => Ok(known),
+            None => Ok(self.values.text(str::from_utf8(name).map_err(|_| Stop::NotUtf8)?)),
+        }
+    }
+
+    /// The bytes between the quotes of the string that opens here, and whether any is a backslash.
+    #[inline(always)]
+    pub fn raw_string(&mut self) -> Result<(&'a [u8], bool), Stop> {
+        let start = self.at + 1;
+        // Most strings are shorter than it takes to set up a vectorised search.
+        let mut end = start;
+        while end < start + 16 && self.bytes.get(end).is_some_and(|byte| !matches!(byte, b'"' | b'\\' | b'\n')) {
+            end += 1;
+        }
+        if self.bytes.get(end) != Some(&b'"') {
+            return self.long_string(start, end);
+        }
+        self.at = end + 1;
+        Ok((&self.bytes[start..end], false))
+    }
+
+    fn long_string(&mut self, start: usize, mut end: usize) -> Result<(&'a [u8], bool), Stop> {
+        let (mut escaped, mut lines) = (false, 0);
+        loop {
+            let Some(found) = self.bytes.get(end..).and_then(|rest| memchr::memchr3(b'"', b'\\', b'\n', rest)) else {
+                self.at = self.bytes.len();
+                return Err(Stop::Truncated);
+            };
+            end += found + 1;
+            match self.bytes[end - 1] {
+                b'"' => break,
+                b'\n' => lines += 1,
+                _ => (escaped, end) = (true, end + 1),
+            }
+        }
+        self.line += lines;
+        self.at = end;
+        Ok((&self.bytes[start..end - 1], escaped))
+    }
+
+    pub(super) fn string(&mut self) -> Result<Value, Stop> {
+        let (raw, escaped) = self.raw_string()?;
+        if !escaped {
+            return self.intern(raw);
+        }
+        let text = unescape(str::from_utf8(raw).map_err(|_| Stop::NotUtf8)?).ok_or(Stop::BadEscape)?;
+        Ok(self.values.text(&text))
+    }
+
+    /// Reads an EDN character, such as `\a`, `\]` or `\newline`.
+    pub(super) fn character(&mut self) -> Result<Value, Stop> {
+        let start = self.at + 1;
+        if start >= self.bytes.len() {
+            self.at = start;
+            return Err(Stop::Truncated);
+        }
+        self.at = start + 1;
+        self.token();
+        let name = str::from_utf8(&self.bytes[start..self.at]).map_err(|_| Stop::NotUtf8)?;
+        let text = match name {
+            "newline" => "\n".into(),
+            "return" => "\r".into(),
+            "space" => " ".into(),
+            "tab" => "\t".into(),
+            "formfeed" => "\x0c".into(),
+            "backspace" => "\x08".into(),
+            _ if name.chars().count() == 1 => name.into(),
+            _ if name.len() == 5 && name.starts_with('u') => unescape(&format!("\\{name}")).ok_or(Stop::BadEscape)?,
+            _ => return Err(Stop::BadEscape),
+        };
+        Ok(self.values.text(&text))
+    }
+}
+
+fn unescape(raw: &str) -> Option<String> {
+    // `\u` escapes are UTF-16 units, and two of them can make one character.
+    let mut units = Vec::with_capacity(raw.len());
+    let mut characters = raw.chars();
+    while let Some(character) = characters.next() {
+        if character != '\\' {
+            units.extend_from_slice(character.encode_utf16(&mut [0; 2]));
+            continue;
+        }
+        units.push(match characters.next()? {
+            'n' => 10,
+            'r' => 13,
+            't' => 9,
+            'b' => 8,
+            'f' => 12,
+            'u' => (0..4).try_fold(0, |unit, _| Some(unit * 16 + characters.next()?.to_digit(16)? as u16))?,
+            same @ ('"' | '\\' | '/' | '\'') => same as u16,
+            _ => return None,
+        });
+    }
+    String::from_utf16(&units).ok()
+}
