@@ -15,7 +15,6 @@ from pathlib import Path
 
 import psycopg
 from psycopg.rows import TupleRow
-
 from workload import Step, Workload, run_clients, save, start_time
 
 UPSERT = "INSERT INTO item AS old VALUES (%s, %s) ON CONFLICT (key) DO UPDATE SET value = "
