@@ -1,12 +1,77 @@
 //! `histsweep show`.
 
-use super::{Exit, Failure};
+use std::path::PathBuf;
+
+use super::options::AnalysisArgs;
+use super::{Exit, Failure, input, output};
+use crate::evidence::{Bundle, BundleError, Case, Scene, find_bundles};
 use crate::model::Registry;
 
-/// The `show` command
+/// Draw a history or a bundle as a timeline or a dependency cycle
+///
+/// A file is checked first, and a violation is reduced to its counterexample. A bundle is drawn as it was saved:
+/// `verify` checks its proof. Exits with the verdict: 0 consistent, 1 violation, 3 unknown, 4 error.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  histsweep show store/latest/history.edn
+  histsweep show history.edn --level serializable --html view.html
+  histsweep show my-bundle")]
+pub(super) struct Args {
+    /// A history, where `-` is standard input, or a bundle's directory
+    #[arg(value_name = "FILE|BUNDLE")]
+    path: PathBuf,
+    /// Write the interactive page here; `-` is standard output
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Overwrite the page if it exists
+    #[arg(long, requires = "html")]
+    force: bool,
+    /// How many operations to draw as text where there is no counterexample
+    #[arg(long, value_name = "N", default_value_t = 40)]
+    limit: usize,
+    #[command(flatten)]
+    analysis: AnalysisArgs,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    Err(Failure::Usage("not available".into()))
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
+    let settings = args.analysis.single_level_settings(registry)?;
+    if let Some(page) = &args.html {
+        output::ensure_free(page, args.force)?;
+    }
+    if args.path.is_dir() || args.path.ends_with("manifest.json") {
+        if settings.options != Default::default() {
+            let advice =
+                "a bundle fixes its own model, level and initial state; to change them, show its operations.jsonl";
+            return Err(Failure::Usage(advice.into()));
+        }
+        return show_bundle(&args);
+    }
+    let examined = input::examine(&args.path, &settings, registry)?;
+    let shrunk = examined.reduce(0, &settings, registry);
+    let reduction = shrunk.as_ref().and_then(|shrunk| {
+        let warn = |rejected: &&_| output::warn(format_args!("the counterexample was rejected: {rejected}"));
+        shrunk.reduction.as_ref().inspect_err(warn).ok()
+    });
+    let source = args.path.file_name().unwrap_or_default().to_string_lossy();
+    let result = &examined.analysis.results[0];
+    let case = Case { source: &source, sha256: &examined.sha256, history: &examined.history, result, reduction };
+    draw(&Scene::of(case), &args)
+}
+
+fn show_bundle(args: &Args) -> Result<Exit, Failure> {
+    let found = find_bundles(&args.path);
+    if found.len() > 1 {
+        let (path, count, first) = (args.path.display(), found.len(), found[0].display());
+        return Err(Failure::Usage(format!("{path} holds {count} bundles; name one, such as {first}")));
+    }
+    let failure = |error: BundleError| Failure::Error(format!("{} {error}", found[0].display()));
+    draw(&Bundle::open(&found[0]).map_err(failure)?.scene().map_err(failure)?, args)
+}
+
+fn draw(scene: &Scene, args: &Args) -> Result<Exit, Failure> {
+    match &args.html {
+        Some(page) => output::write_file(page, args.force, |out| out.write_all(scene.page().as_bytes()))?,
+        None => output::print(scene.text(output::width(), args.limit).trim_end())?,
+    }
+    Ok(scene.verdict().into())
 }

@@ -1,12 +1,66 @@
 //! `histsweep verify`.
 
-use super::{Exit, Failure};
+use std::io::Write;
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+
+use super::{Exit, Failure, output};
+use crate::evidence::{self, Bundle, BundleError};
 use crate::model::Registry;
+use crate::printable::safe;
 
-/// The `verify` command
+/// Check the proofs in bundles, without searching
+///
+/// Checks each file's hash, that the counterexample follows from the operations, and that the proof establishes the
+/// verdict. Exits 0 if every bundle holds, 1 if one does not, and otherwise 4 if one cannot be read.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  histsweep verify my-bundle
+  histsweep verify results/evidence        Every bundle of a sweep")]
+pub(super) struct Args {
+    /// Bundles, or directories with bundles anywhere under them
+    #[arg(value_name = "BUNDLE", required = true)]
+    bundles: Vec<PathBuf>,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    Err(Failure::Usage("not available".into()))
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
+    audit(&args.bundles, "verified", |bundle| evidence::verify(bundle, registry))
+}
+
+/// Results are printed in order after each batch of this many bundles.
+const BATCH: usize = 64;
+
+/// Opens each bundle under `paths`, puts it to `test`, and prints a line that says `passed` or why not.
+pub(super) fn audit(
+    paths: &[PathBuf],
+    passed: &str,
+    test: impl Fn(&Bundle) -> Result<(), BundleError> + Sync,
+) -> Result<Exit, Failure> {
+    let claim = |dir: &PathBuf| {
+        let bundle = Bundle::open(dir)?;
+        test(&bundle)?;
+        let manifest = bundle.manifest();
+        let model = manifest.options.model.as_deref().unwrap_or_default();
+        Ok(format!("{passed}: {} as {model}, {}", manifest.verdict, manifest.options.level))
+    };
+    let bundles: Vec<PathBuf> = paths.iter().flat_map(|path| evidence::find_bundles(path)).collect();
+    let (mut out, mut exits) = (output::stdout(), Vec::new());
+    for batch in bundles.chunks(BATCH) {
+        for (dir, result) in batch.iter().zip(batch.par_iter().map(claim).collect::<Vec<_>>()) {
+            exits.extend(result.as_ref().err().map(|error| match error {
+                BundleError::Invalid(_) => Exit::Negative,
+                BundleError::Undecided(_) => Exit::Unknown,
+                BundleError::Unreadable(_) => Exit::Error,
+            }));
+            let line = format!("{} {}", dir.display(), result.unwrap_or_else(|error| error.to_string()));
+            writeln!(out, "{}", safe(&line))?;
+        }
+        out.flush()?;
+    }
+    if bundles.len() > 1 {
+        writeln!(out, "{} of {} bundles {passed}", bundles.len() - exits.len(), bundles.len())?;
+    }
+    out.flush()?;
+    Ok(exits.into_iter().max_by_key(|&exit| (exit == Exit::Negative, exit as u8)).unwrap_or(Exit::Success))
 }

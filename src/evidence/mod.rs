@@ -1,16 +1,35 @@
 //! Bundles: a verdict with all that is needed to check and understand it.
 
-use std::io;
-use std::path::Path;
+mod account;
+mod bundle;
+mod cycle;
+mod manifest;
+mod page;
+mod replay;
+mod scene;
+mod table;
+mod terminal;
+mod timeline;
+mod verify;
+pub(crate) mod words;
+mod write;
+
+pub use account::active_faults;
+pub use bundle::{Bundle, BundleError, find_bundles};
+pub use manifest::{FORMAT_VERSION, Manifest, Options, Part, Subject};
+pub use replay::replay;
+pub use scene::Scene;
+pub use terminal::text;
+pub use verify::verify;
+pub use write::write;
+
+pub(crate) use page::script_json;
 
 use crate::analysis::LevelResult;
 use crate::history::History;
 use crate::reduce::Reduction;
 
-/// The format version of bundles.
-pub const FORMAT_VERSION: u32 = 1;
-
-/// A `consistent` or `violation` verdict at one level, with its grounds.
+/// A verdict at one level, with its grounds. Only `consistent` and `violation` can have a bundle.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     /// The source file's name, without its directories.
@@ -23,14 +42,4 @@ pub struct Case<'a> {
     pub result: &'a LevelResult,
     /// For a violation.
     pub reduction: Option<&'a Reduction>,
-}
-
-/// Writes the bundle's files into the existing, empty directory `dir`. The caller syncs and publishes it.
-pub fn write(_case: Case, _dir: &Path) -> io::Result<()> {
-    Ok(())
-}
-
-/// A counterexample as a timeline or cycle for a terminal `width` columns wide, with its explanation.
-pub fn text(_history: &History, reduction: &Reduction, _width: usize) -> String {
-    reduction.finding.explanation.clone()
 }
