@@ -1,12 +1,39 @@
 //! `histsweep report`.
 
-use super::{Exit, Failure};
-use crate::model::Registry;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-/// The `report` command
+use super::{Exit, Failure, output};
+use crate::printable::safe;
+use crate::report;
+
+/// Rebuild report.html from the tables
+///
+/// Every sweep writes the report too. This also restores any of the DuckDB queries that are missing from DIR/queries.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:
+  histsweep report results")]
+pub(super) struct Args {
+    /// The --out directory of a sweep
+    dir: PathBuf,
+    /// Overwrite a report.html that histsweep did not write
+    #[arg(long)]
+    force: bool,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    Err(Failure::Usage("not available".into()))
+pub(super) fn run(args: Args, _registry: &crate::model::Registry) -> Result<Exit, Failure> {
+    let path = args.dir.join("report.html");
+    let page = report::render(&args.dir).map_err(|error| Failure::Error(error.to_string()))?;
+    output::write_file(&path, args.force || is_ours(&path), |out| out.write_all(page.as_bytes()))?;
+    report::write_queries(&args.dir)
+        .map_err(|error| Failure::Error(format!("cannot write the queries in {}: {error}", args.dir.display())))?;
+    output::print(safe(&path.to_string_lossy()))?;
+    Ok(Exit::Success)
+}
+
+fn is_ours(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
+    read.is_ok() && (start.is_empty() || String::from_utf8_lossy(&start).contains("<title>histsweep report</title>"))
 }

@@ -1,0 +1,51 @@
+-- The views that the other queries use. Run them all from the results directory:
+--     cat queries/views.sql queries/summary.sql | duckdb
+-- A sweep writes these files only where they are missing, so edits are kept.
+
+CREATE OR REPLACE TEMP VIEW verdicts AS FROM 'verdicts.parquet';
+CREATE OR REPLACE TEMP VIEW anomalies AS FROM read_parquet('anomalies.parquet', file_row_number = true);
+CREATE OR REPLACE TEMP VIEW keys AS FROM 'keys.parquet';
+CREATE OR REPLACE TEMP VIEW sweeps AS FROM 'sweeps.parquet';
+
+-- A key that sorts versions as `histsweep compare` does: 3.9, 3.10-rc1, 3.10, 3.10.1.
+-- Each token gets a first character that puts pre-releases before the end, and the end before words and numbers.
+CREATE OR REPLACE TEMP MACRO version_tokens(v) AS regexp_extract_all(
+    regexp_replace(
+        regexp_replace(
+            regexp_replace(lower(v), '^v([0-9])', '\1'),
+            '([0-9][^\pL\pN]*)(?:(dev|devel|snapshot|nightly|alpha|beta|milestone|pre|preview|rc|cr)(\PL|$)|([abm])([0-9]))',
+            '\1~\2\4 \3\5', 'g'),
+        '([0-9])(?:[^\pL\pN~]+0+)+([^\pL\pN~]*(?:~|$))', '\1\2', 'g'),
+    '[0-9]+|~?\pL+');
+
+CREATE OR REPLACE TEMP MACRO version_key(v) AS list_transform(version_tokens(v), lambda token: CASE
+    WHEN token IN ('~dev', '~devel', '~snapshot', '~nightly') THEN '00'
+    WHEN token IN ('~alpha', '~a') THEN '01'
+    WHEN token IN ('~beta', '~b') THEN '02'
+    WHEN token IN ('~milestone', '~m') THEN '03'
+    WHEN token IN ('~pre', '~preview', '~rc', '~cr') THEN '04'
+    WHEN regexp_matches(token, '^[0-9]') THEN '3' || lpad(token, 40, '0')
+    ELSE '2' || token
+END) || ['1', v];
+
+-- Wilson's 95% interval for `hits` of `total`: `side` is -1 for its lower end and 1 for its upper.
+CREATE OR REPLACE TEMP MACRO wilson(hits, total, side) AS CASE WHEN total > 0 THEN least(1, greatest(0,
+    (hits + 1.920729410347062 + side * 1.959963984540054 * sqrt(hits * (1 - hits / total) + 0.960364705173531))
+    / (total + 3.841458820694124))) END;
+
+-- Verdicts, with an outcome that tells expected failures apart. Only 'violation' and 'consistent' count in a rate.
+CREATE OR REPLACE TEMP VIEW runs AS
+SELECT *, CASE
+    WHEN expected = 'violation' AND verdict = 'violation' THEN 'expected-failure'
+    WHEN expected = 'violation' AND verdict = 'consistent' THEN 'unexpected-pass'
+    ELSE verdict
+END AS outcome
+FROM verdicts;
+
+-- Findings with their run's labels. A run's first finding is the one that was reduced, and that its bundle shows.
+CREATE OR REPLACE TEMP VIEW findings AS
+SELECT
+    anomalies.* EXCLUDE (file_row_number), database, version, test, model, started_at, outcome, evidence,
+    CASE WHEN file_row_number = min(file_row_number) OVER (PARTITION BY path, level)
+        THEN counterexample_operations END AS counterexample_operations
+FROM anomalies JOIN runs USING (path, level);

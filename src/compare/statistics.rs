@@ -1,0 +1,76 @@
+//! Tests and intervals for rates of violation.
+
+use serde::Serialize;
+
+/// The standard normal quantile that leaves 2.5% above it.
+const Z_95: f64 = 1.959_963_984_540_054;
+
+/// Violations among the runs that were decided.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Rate {
+    /// Runs with a violation.
+    pub violations: u64,
+    /// Those, and the runs that passed.
+    pub runs: u64,
+}
+
+impl std::ops::AddAssign for Rate {
+    fn add_assign(&mut self, more: Rate) {
+        self.violations += more.violations;
+        self.runs += more.runs;
+    }
+}
+
+impl Rate {
+    /// From 0 to 1; 0 if there are no runs.
+    pub fn share(self) -> f64 {
+        self.violations as f64 / self.runs.max(1) as f64
+    }
+
+    /// Wilson's 95% score interval.
+    pub fn interval(self) -> [f64; 2] {
+        if self.runs == 0 {
+            return [0.0, 1.0];
+        }
+        let (runs, share, z2) = (self.runs as f64, self.share(), Z_95 * Z_95);
+        let centre = (runs * share + z2 / 2.0) / (runs + z2);
+        let reach = Z_95 * (runs * share * (1.0 - share) + z2 / 4.0).sqrt() / (runs + z2);
+        [(centre - reach).clamp(0.0, share), (centre + reach).clamp(share, 1.0)]
+    }
+
+    /// Fisher's exact test, one-sided: the chance that this rate is so far above `other` if the true rates are equal.
+    pub fn chance_of_exceeding(self, other: Rate) -> f64 {
+        let table = [self.violations, self.runs - self.violations, other.violations, other.runs - other.violations];
+        // The crate adds the cells up as 32-bit integers.
+        let table = table.map(|cell| cell.min(i32::MAX as u64 / 4) as u32);
+        fishers_exact::fishers_exact(&table).map_or(1.0, |chances| chances.greater_pvalue.clamp(0.0, 1.0))
+    }
+}
+
+/// How many more clean runs, beyond `clean`, make it at most `alpha` likely that `baseline` failed more by luck.
+///
+/// `baseline` must have a violation.
+pub fn runs_to_settle(baseline: Rate, clean: u64, alpha: f64) -> u64 {
+    // The margin keeps rounding from deciding an exact tie, such as 1 in 20.
+    let settles =
+        |more: u64| baseline.chance_of_exceeding(Rate { violations: 0, runs: clean + more }) <= alpha * (1.0 + 1e-9);
+    // With one violation the chance is the baseline's share of all runs, and with more it is less.
+    let (mut low, mut high) = (0, (baseline.runs as f64 / alpha).min(1e15) as u64);
+    while low < high {
+        let middle = low.midpoint(high);
+        if settles(middle) { high = middle } else { low = middle + 1 }
+    }
+    low
+}
+
+/// Holm's correction: the chance that any test is wrongly below a threshold is then at most that threshold.
+pub fn holm(chances: &[f64]) -> Vec<f64> {
+    let mut order: Vec<usize> = (0..chances.len()).collect();
+    order.sort_by(|&a, &b| chances[a].total_cmp(&chances[b]));
+    let (mut adjusted, mut highest) = (vec![0.0; chances.len()], 0.0_f64);
+    for (rank, test) in order.into_iter().enumerate() {
+        highest = highest.max(chances[test] * (chances.len() - rank) as f64).min(1.0);
+        adjusted[test] = highest;
+    }
+    adjusted
+}

@@ -1,0 +1,106 @@
+//! The report's grid of versions by tests.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::narrative::{NONE, apart};
+use super::page::Shortlist;
+use crate::compare::{Cell, Outcome, Survey, Tally, natural_order};
+use crate::evidence::words::thousands;
+
+const MOST_DATABASES: usize = 12;
+const MOST_VERSIONS: usize = 12;
+/// Over all databases.
+const MOST_ROWS: usize = 360;
+
+/// One database's runs.
+pub(super) struct Grid<'a> {
+    pub database: &'a str,
+    /// The newest ones, oldest first.
+    pub versions: Shortlist<&'a str>,
+    /// Those with violations first.
+    pub rows: Shortlist<Row<'a>>,
+}
+
+pub(super) struct Row<'a> {
+    pub test: &'a str,
+    pub checked_as: String,
+    pub squares: Vec<Square>,
+}
+
+/// The runs of one version and test.
+#[derive(Clone, Default)]
+pub(super) struct Square {
+    pub runs: Tally,
+    /// The survey's cells, by which the table of runs is filtered.
+    pub cells: Vec<usize>,
+}
+
+type Placed<'a> = (usize, &'a Cell, &'a [Option<String>]);
+
+/// A grid for each database, those with violations first.
+pub(super) fn grids(survey: &Survey) -> Shortlist<Grid<'_>> {
+    let mut databases: BTreeMap<&str, Vec<Placed>> = BTreeMap::new();
+    for ((number, cell), group) in survey.cells().iter().enumerate().zip(survey.groups()) {
+        databases.entry(or_none(&cell.database)).or_default().push((number, cell, group));
+    }
+    let mut databases = Vec::from_iter(databases);
+    databases.sort_by_cached_key(|(_, cells)| cells.iter().all(|(_, cell, _)| cell.side.runs.rate().violations == 0));
+    let most_rows = MOST_ROWS / databases.len().clamp(1, MOST_DATABASES);
+    Shortlist::of(databases.into_iter(), MOST_DATABASES, |(database, cells)| Grid::of(database, &cells, most_rows))
+}
+
+pub(super) fn or_none(label: &Option<String>) -> &str {
+    label.as_deref().unwrap_or(NONE)
+}
+
+impl<'a> Grid<'a> {
+    fn of(database: &'a str, cells: &[Placed<'a>], most_rows: usize) -> Grid<'a> {
+        let versions = newest(cells.iter().map(|(_, cell, _)| or_none(&cell.value)), MOST_VERSIONS);
+        let mut rows: BTreeMap<&[Option<String>], Vec<Square>> = BTreeMap::new();
+        for &(number, cell, group) in cells {
+            let Some(column) = versions.shown.iter().position(|&version| version == or_none(&cell.value)) else {
+                continue;
+            };
+            let square =
+                &mut rows.entry(group).or_insert_with(|| vec![Square::default(); versions.shown.len()])[column];
+            square.runs.merge(&cell.side.runs);
+            square.cells.push(number);
+        }
+        let mut rows = Vec::from_iter(rows);
+        let lacks =
+            |squares: &[Square], count: fn(&Tally) -> u64| squares.iter().all(|square| count(&square.runs) == 0);
+        rows.sort_by_cached_key(|(_, row)| (lacks(row, |runs| runs.rate().violations), lacks(row, Tally::undecided)));
+        let row = |(group, squares): (&'a [Option<String>], _)| {
+            let checked_as = group[1..].iter().flatten().cloned().collect::<Vec<_>>().join(", ");
+            Row { test: or_none(&group[0]), checked_as, squares }
+        };
+        Grid { database, rows: Shortlist::of(rows.into_iter(), most_rows, row), versions }
+    }
+}
+
+/// The `most` newest of `versions`, oldest first.
+pub(super) fn newest<'a>(versions: impl Iterator<Item = &'a str>, most: usize) -> Shortlist<&'a str> {
+    let mut versions = Vec::from_iter(versions.collect::<BTreeSet<_>>());
+    versions.sort_by(|a, b| natural_order(b, a));
+    let mut newest = Shortlist::of(versions.into_iter(), most, |version| version);
+    newest.shown.reverse();
+    newest
+}
+
+impl Square {
+    /// The style and the words, which carry a sign so that they need no colour.
+    pub fn summary(&self) -> (&'static str, String) {
+        let rate = self.runs.rate();
+        let doubtful = self.runs.undecided() + self.runs.of(Outcome::UnexpectedPass) > 0;
+        match (rate.violations, rate.runs) {
+            (0, 0) if doubtful => ("unknown", "?".into()),
+            (0, 0) => ("expected", "○".into()),
+            (0, runs) => (if doubtful { "unknown" } else { "consistent" }, format!("✓ {} passed", thousands(runs))),
+            (violations, runs) => ("violation", format!("✗ {} of {}", thousands(violations), thousands(runs))),
+        }
+    }
+
+    pub fn apart(&self) -> Option<String> {
+        apart(&self.runs)
+    }
+}

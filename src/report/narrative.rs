@@ -1,0 +1,239 @@
+//! Puts a comparison into words.
+
+use std::path::Path;
+
+use super::document::{Document, Entry, Note, Section, Status};
+use crate::compare::{Change, Changes, Class, Comparison, Group, Kind, Outcome, Pairing, Standing, Tally};
+use crate::evidence::words::{counted, thousands};
+
+/// Stands for a label that a run does not have.
+pub(super) const NONE: &str = "(none)";
+
+impl Document {
+    /// A comparison of two values of a label. Bundles are named by their path under `dir`.
+    pub fn of_comparison(comparison: &Comparison, dir: &Path) -> Document {
+        let groups = || comparison.comparisons.iter().flat_map(|pairing| &pairing.groups);
+        let share = |&class: &Class| {
+            let count = groups().filter(|group| group.class == class).count() as u64;
+            (count > 0).then(|| format!("{} {}", thousands(count), class.name().replace('-', " ")))
+        };
+        let answer = match comparison.regressed {
+            true => "Regression",
+            false if groups().all(|group| group.class == Class::NotComparable) => "Nothing could be compared",
+            false => "No regression",
+        };
+        let shares = Class::ALL.iter().filter_map(share).collect::<Vec<_>>().join(", ");
+        let mut headline = format!("{answer}: of {}, {shares}.", counted(groups().count() as u64, "group"));
+        match groups().filter(|group| !group.called_out.is_empty()).count() as u64 {
+            0 => {}
+            count => {
+                headline += &format!(" See the unknown, unreadable or expected runs in {}.", counted(count, "group"))
+            }
+        }
+        let unlabelled = comparison.unlabelled_runs;
+        let left_out = format!("Left out: {} with no {}.", counted(unlabelled, "run"), comparison.by);
+        let section = |pairing| Teller { comparison, pairing, dir }.section();
+        Document {
+            headline,
+            sections: comparison.comparisons.iter().map(section).collect(),
+            footnotes: Vec::from_iter((unlabelled > 0).then_some(left_out)),
+        }
+    }
+
+    /// A comparison of two sweeps.
+    pub fn of_changes(changes: &Changes) -> Document {
+        let regressions = changes.changed.iter().filter(|change| change.is_regression()).count() as u64;
+        let headline = format!(
+            "{}: {} of {} changed, {} to a violation.",
+            if changes.regressed { "Regression" } else { "No regression" },
+            thousands(changes.changed.len() as u64),
+            counted(changes.compared, "verdict"),
+            thousands(regressions),
+        );
+        let section = Section {
+            title: "Verdicts that changed".into(),
+            columns: ["result", "before", "after", "level", "path"].map(String::from).into(),
+            entries: changes.changed.iter().map(change).collect(),
+        };
+        let only = |(which, runs): (&str, &Tally)| {
+            let violations = counted(runs.of(Outcome::Violation), "violation");
+            (runs.total() > 0)
+                .then(|| format!("Only in the {which}: {} ({violations}).", counted(runs.total(), "verdict")))
+        };
+        Document {
+            headline,
+            sections: Vec::from_iter((!section.entries.is_empty()).then_some(section)),
+            footnotes: [("first", &changes.removed), ("second", &changes.added)].into_iter().filter_map(only).collect(),
+        }
+    }
+}
+
+fn change(change: &Change) -> Entry {
+    let verdict = |standing: &Standing| match (standing.reason, &*standing.anomalies) {
+        (Some(reason), _) => format!("{} ({reason})", standing.verdict),
+        (None, []) => standing.verdict.to_string(),
+        (None, anomalies) => format!("{} ({})", standing.verdict, anomalies.join(", ")),
+    };
+    let (result, status) = match (change.before.outcome, change.after.outcome) {
+        _ if change.is_regression() => ("regressed", Status::Failed),
+        (Outcome::Violation, Outcome::Consistent) => ("fixed", Status::Passed),
+        (_, Outcome::Unknown | Outcome::Error) => ("undecided", Status::Skipped),
+        (_, Outcome::UnexpectedPass) => ("unexpected pass", Status::Passed),
+        _ => ("changed", Status::Passed),
+    };
+    let level = change.after.level.or(change.before.level).map_or(NONE, |level| level.name());
+    let path = &change.after.path;
+    Entry {
+        name: format!("{path}, {level}"),
+        status,
+        cells: vec![result.into(), verdict(&change.before), verdict(&change.after), level.into(), path.clone()],
+        notes: Vec::new(),
+    }
+}
+
+/// Tells of one pairing.
+struct Teller<'a> {
+    comparison: &'a Comparison,
+    pairing: &'a Pairing,
+    dir: &'a Path,
+}
+
+impl Teller<'_> {
+    fn section(&self) -> Section {
+        let Pairing { database, baseline, candidate, groups } = self.pairing;
+        let subject = database.as_ref().unwrap_or(&self.comparison.by);
+        let sides = [baseline, candidate].map(|value| format!("violations in {value}"));
+        Section {
+            title: format!("{subject} {candidate} against baseline {baseline}"),
+            columns: ["result".to_owned()].into_iter().chain(self.comparison.group_by.clone()).chain(sides).collect(),
+            entries: groups.iter().map(|group| self.entry(group)).collect(),
+        }
+    }
+
+    fn entry(&self, group: &Group) -> Entry {
+        let label = |name: &String| group.labels[name].clone().unwrap_or(NONE.into());
+        let labels: Vec<String> = self.comparison.group_by.iter().map(label).collect();
+        let sides = [&group.baseline, &group.candidate].map(|side| runs(&side.runs));
+        let called_out = group.called_out.iter().map(|&outcome| self.call_out(group, outcome).into());
+        Entry {
+            name: if labels.is_empty() { "all runs".into() } else { labels.join(", ") },
+            status: match group.class {
+                Class::Regressed => Status::Failed,
+                Class::NotComparable => Status::Skipped,
+                Class::StillFailing | Class::Fixed | Class::Unchanged => Status::Passed,
+            },
+            cells: [group.class.name().replace('-', " ")].into_iter().chain(labels).chain(sides).collect(),
+            notes: self.why(group).map(Note::from).into_iter().chain(self.anomalies(group)).chain(called_out).collect(),
+        }
+    }
+
+    fn why(&self, group: &Group) -> Option<String> {
+        let Pairing { baseline, candidate, .. } = self.pairing;
+        let (before, after) = (group.baseline.runs.rate(), group.candidate.runs.rate());
+        let rates = group.p_value.zip(group.adjusted_p_value).map(|(raw, adjusted)| {
+            let higher = if adjusted <= self.comparison.alpha { "significantly" } else { "not significantly" };
+            let (from, to) = (percent(before.share()), percent(after.share()));
+            let (raw, adjusted) = (probability(raw), probability(adjusted));
+            format!("The rate went from {from} to {to}, which is {higher} higher (p {raw}; corrected, {adjusted}).")
+        });
+        Some(match group.class {
+            Class::Unchanged => return None,
+            Class::Regressed | Class::StillFailing if group.new_anomalies.is_empty() => rates?,
+            Class::Regressed | Class::StillFailing => {
+                format!("New in {candidate}, never seen in {baseline}: {}. {}", group.new_anomalies.join(", "), rates?)
+            }
+            Class::Fixed => {
+                let luck = percent(group.chance_of_luck?);
+                let verdict = match group.runs_to_settle? {
+                    0 => "That is settled".to_owned(),
+                    more => format!("{} of {candidate} would settle it", counted(more, "more clean run")),
+                };
+                format!("The chance that {candidate} is clean only by luck is {luck}. {verdict}.")
+            }
+            // The table says all there is to say about a control that fails as it should.
+            Class::NotComparable if [&group.baseline, &group.candidate].iter().all(|side| is_control(&side.runs)) => {
+                return None;
+            }
+            Class::NotComparable => {
+                let lacking = [(baseline, before), (candidate, after)].into_iter().filter(|(_, rate)| rate.runs == 0);
+                let lacking: Vec<&str> = lacking.map(|(value, _)| &**value).collect();
+                format!("No run of {} counts as a pass or a violation.", lacking.join(" or "))
+            }
+        })
+    }
+
+    /// The candidate's anomalies, new ones first, or else those that it no longer shows.
+    fn anomalies(&self, group: &Group) -> Vec<Note> {
+        let (value, side) = match group.class {
+            Class::Fixed => (&self.pairing.baseline, &group.baseline),
+            _ => (&self.pairing.candidate, &group.candidate),
+        };
+        let mut kinds: Vec<(&String, &Kind)> = side.anomalies.iter().collect();
+        kinds.sort_by_key(|(name, _)| !group.new_anomalies.contains(name));
+        let note = |(name, Kind { runs, example }): (&String, &Kind)| {
+            let seen = format!("{name} in {} of {} of {value}", thousands(runs), counted(side.runs.rate().runs, "run"));
+            let text = match example.counterexample_operations.map(|size| counted(size, "operation")) {
+                Some(size) => format!("{seen}. The smallest counterexample has {size}, from {}", example.path),
+                None => format!("{seen}, such as {}", example.path),
+            };
+            let is_news = group.class != Class::StillFailing;
+            let bundle = example.evidence.as_ref().map(|bundle| self.dir.join(bundle).display().to_string());
+            Note { text, explanation: example.explanation.clone().filter(|_| is_news), bundle }
+        };
+        kinds.into_iter().map(note).collect()
+    }
+
+    fn call_out(&self, group: &Group, outcome: Outcome) -> String {
+        let share = |runs: &Tally| format!("{} of {}", thousands(runs.of(outcome)), counted(runs.total(), "run"));
+        let (before, after) = (share(&group.baseline.runs), share(&group.candidate.runs));
+        let what = match outcome {
+            Outcome::UnexpectedPass => {
+                let candidate = &self.pairing.candidate;
+                return format!(
+                    "An expected failure passed in {after} of {candidate}: check that the test still works."
+                );
+            }
+            Outcome::Unknown => "Unknowns",
+            Outcome::Error => "Errors",
+            Outcome::ExpectedFailure => "Expected failures",
+            Outcome::Violation | Outcome::Consistent => "Decided runs",
+        };
+        format!("{what} rose from {before} to {after}.")
+    }
+}
+
+fn is_control(runs: &Tally) -> bool {
+    runs.total() > 0 && runs.of(Outcome::ExpectedFailure) == runs.total()
+}
+
+/// `3 of 20 (+2 unknowns)`.
+fn runs(tally: &Tally) -> String {
+    let rate = tally.rate();
+    let decided = format!("{} of {}", thousands(rate.violations), thousands(rate.runs));
+    match apart(tally) {
+        None => decided,
+        Some(apart) => format!("{decided} (+{apart})"),
+    }
+}
+
+/// `2 unknowns, 1 expected failure`.
+pub(super) fn apart(tally: &Tally) -> Option<String> {
+    let counts = tally.apart().map(|(outcome, count)| counted(count, &outcome.name().replace('-', " ")));
+    counts.reduce(|all, next| format!("{all}, {next}"))
+}
+
+/// A share that is not 0 or 1 never looks as if it were.
+pub(super) fn percent(share: f64) -> String {
+    match share * 100.0 {
+        0.0 => "0%".into(),
+        100.0 => "100%".into(),
+        ..0.001 => "under 0.001%".into(),
+        small @ ..0.1 => format!("{small:.3}%"),
+        99.9.. => "over 99.9%".into(),
+        usual => format!("{usual:.1}%"),
+    }
+}
+
+fn probability(chance: f64) -> String {
+    if chance < 0.0001 { "< 0.0001".into() } else { format!("= {chance:.0$}", if chance < 0.01 { 4 } else { 3 }) }
+}
