@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
+use flate2::bufread::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 
 use crate::budget::Budget;
@@ -13,8 +14,10 @@ use crate::history::History;
 /// The most bytes that one compressed history may expand to, unless `--max-decompressed` says otherwise.
 pub const DEFAULT_MAX_SIZE: u64 = 8 << 30;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MAGIC_LENGTH: usize = 4;
+
+/// How much of a file is looked at to tell whether it is a history.
+pub(super) const HEAD: u64 = 64 << 10;
 
 /// Holds a small history whole. Larger reads bypass it.
 const BUFFER: usize = 16 << 10;
@@ -66,7 +69,7 @@ pub fn load(
     // Hashing the rest of a large file that is no history at all would be wasted.
     let sha256 = match read {
         Err(ReadError::Unrecognised | ReadError::Exhausted(_)) => Err(io::ErrorKind::Other.into()),
-        _ => stored.into_inner().finish(budget),
+        _ => stored.into_inner().finish(Some(budget)),
     };
     let elapsed = start.elapsed();
     match (read, sha256) {
@@ -77,22 +80,41 @@ pub fn load(
 }
 
 /// A file's name without the suffix of its compression.
-pub fn uncompressed_name(name: &str) -> &str {
+pub(super) fn uncompressed_name(name: &str) -> &str {
     [".gz", ".zst", ".zstd"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub(super) fn of(head: &[u8]) -> Option<Compression> {
+        match head {
+            [0x1f, 0x8b, ..] => Some(Compression::Gzip),
+            // A frame, or one of the skippable frames that parallel compressors begin with.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Compression::Zstd),
+            _ => None,
+        }
+    }
 }
 
 /// The bytes of `stored`, decompressed if they begin as gzip or zstd do.
 pub(super) fn decompress<'a>(mut stored: impl BufRead + 'a, max_size: u64) -> io::Result<Box<dyn Read + 'a>> {
-    Ok(match *stored.fill_buf()? {
-        [a, b, ..] if [a, b] == GZIP_MAGIC => {
-            Box::new(Expanding::new(flate2::bufread::MultiGzDecoder::new(stored), "gzip", max_size))
-        }
-        // A frame, or one of the skippable frames that parallel compressors begin with.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            Box::new(Expanding::new(zstd::Decoder::with_buffer(stored)?, "zstd", max_size))
-        }
-        _ => Box::new(stored),
+    Ok(match Compression::of(stored.fill_buf()?) {
+        Some(Compression::Gzip) => Box::new(Expanding::new(MultiGzDecoder::new(stored), "gzip", max_size)),
+        Some(Compression::Zstd) => Box::new(Expanding::new(zstd::Decoder::with_buffer(stored)?, "zstd", max_size)),
+        None => Box::new(stored),
     })
+}
+
+/// Up to `length` of the first bytes of `stored`, decompressed.
+pub(super) fn head(stored: impl Read, length: u64) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    decompress(BufReader::new(stored), u64::MAX)?.take(length).read_to_end(&mut head)?;
+    Ok(head)
 }
 
 /// A decompressor that stops at a limit and names itself in its errors.
@@ -128,7 +150,7 @@ impl<R: Read> Read for Expanding<R> {
 }
 
 /// Hashes what is read through it.
-struct Hashing<R> {
+pub(super) struct Hashing<R> {
     source: R,
     hasher: Sha256,
     passed: usize,
@@ -136,13 +158,14 @@ struct Hashing<R> {
 }
 
 impl<R: Read> Hashing<R> {
-    fn new(source: R) -> Self {
+    pub(super) fn new(source: R) -> Self {
         Hashing { source, hasher: Sha256::new(), passed: 0, ended: false }
     }
 
-    fn finish(mut self, budget: &Budget) -> io::Result<String> {
+    /// Reads what is left, unless `budget` ends first, and gives the SHA-256 of it all.
+    pub(super) fn finish(mut self, budget: Option<&Budget>) -> io::Result<String> {
         while !self.ended {
-            budget.check_time().map_err(io::Error::other)?;
+            budget.map_or(Ok(()), Budget::check_time).map_err(io::Error::other)?;
             io::copy(&mut self.by_ref().take(1 << 20), &mut io::sink())?;
         }
         Ok(hex(&self.hasher.finalize()))

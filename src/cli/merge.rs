@@ -1,12 +1,49 @@
 //! `histsweep merge`.
 
-use super::{Exit, Failure};
+use std::path::PathBuf;
+
+use super::options::one_of;
+use super::summary::{self, counted};
+use super::{Exit, Failure, output};
 use crate::model::Registry;
+use crate::pipeline::FailOn;
+use crate::sweep;
 
-/// The `merge` command
+/// Combine the results of shards or machines
+///
+/// A history that several directories have is counted once, and bundles are copied. Exits 3, after merging what there
+/// is, if a shard is missing or unfinished or the sweeps had different options.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:
+  histsweep sweep store/ --shard 1/2 --out shards/1
+  histsweep sweep store/ --shard 2/2 --out shards/2
+  histsweep merge shards/* --out results")]
+pub(super) struct Args {
+    /// Results directories
+    #[arg(value_name = "DIR", required = true)]
+    inputs: Vec<PathBuf>,
+    /// The results directory to make or update
+    #[arg(long, short, value_name = "DIR")]
+    out: PathBuf,
+    /// Drop the rows and bundles in the output that no input has
+    #[arg(long)]
+    prune: bool,
+    /// Exit 1 if a row has one of these verdicts and no rule expects it
+    #[arg(long, value_name = "VERDICT,...", value_delimiter = ',', value_parser = one_of(FailOn::ALL, FailOn::name))]
+    fail_on: Vec<FailOn>,
+    /// Replace tables or a report in the output that histsweep did not make or cannot read
+    #[arg(long)]
+    force: bool,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    Err(Failure::Usage("not available".into()))
+pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit, Failure> {
+    let merged = sweep::merge(&args.inputs, &args.out, args.prune, args.force)?;
+    let histories = counted(merged.histories, "history", "histories");
+    let headline = format!("Merged {histories}; {} removed", counted(merged.repeats, "repeat", "repeats"));
+    summary::print(&headline, &merged.tally, &args.out)?;
+    merged.gaps.iter().for_each(output::warn);
+    Ok(match super::sweep::exit(&merged.tally, &args.fail_on) {
+        Exit::Success if !merged.gaps.is_empty() => Exit::Unknown,
+        exit => exit,
+    })
 }

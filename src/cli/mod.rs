@@ -19,6 +19,8 @@ mod verify;
 mod input;
 mod options;
 mod output;
+mod selection;
+mod summary;
 
 use std::process::ExitCode;
 
@@ -51,6 +53,8 @@ enum Command {
     Convert(convert::Args),
     Models(models::Args),
     Completions(completions::Args),
+    #[command(name = crate::sweep::worker::COMMAND, hide = true)]
+    Worker(sweep::WorkerArgs),
 }
 
 /// The exit codes.
@@ -116,6 +120,7 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Convert(args) => convert::run(args, registry),
         Command::Models(args) => models::run(args, registry),
         Command::Completions(args) => completions::run(args, registry),
+        Command::Worker(args) => sweep::serve(args, registry),
     };
     let exit = result.unwrap_or_else(|failure| {
         output::warn(&failure);

@@ -1,12 +1,170 @@
 //! `histsweep plan`.
 
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::options::AnalysisArgs;
+use super::output::{self, safe};
+use super::selection::SelectionArgs;
+use super::summary::counted;
 use super::{Exit, Failure};
+use crate::analysis::{self, Choice};
+use crate::archive::{Found, Opener};
+use crate::format::Format;
+use crate::history::Level;
 use crate::model::Registry;
+use crate::pipeline::{Pipeline, Resolved, Settings};
+use crate::sweep::{self, Fetched, SweepError, Task};
+use crate::verdict::{Conclusion, Verdict};
 
-/// The `plan` command
+/// Show what a sweep would check, as which model and level, with which labels, and why
+///
+/// Each history is read, since its operations tell its model, but none is checked and nothing is written.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  histsweep plan store/ --label '(?<version>[^/]+)/[^/]+/[^/]+/history'
+  histsweep plan --pipeline pipelines/nightly.toml --json")]
+pub(super) struct Args {
+    /// Print one JSON object for each history
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    #[command(flatten)]
+    analysis: AnalysisArgs,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    Err(Failure::Usage("not available".into()))
+/// What would become of one history.
+#[derive(Default, Serialize)]
+struct Entry<'a> {
+    path: &'a str,
+    /// `check`, `skip`, or the verdict that it gets without a check.
+    action: &'static str,
+    format: Option<Format>,
+    model: Option<String>,
+    levels: Vec<Level>,
+    why: String,
+    /// The matching rules, counting from 1.
+    rules: Vec<usize>,
+    initial: Option<String>,
+    labels: BTreeMap<String, String>,
+    started_at: Option<jiff::Timestamp>,
+    expected: Option<Verdict>,
+}
+
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
+    let pipeline = args.selection.pipeline(&args.analysis, registry)?;
+    let selection = pipeline.select(pipeline.out.as_deref()).map_err(SweepError::from)?;
+    let base = sweep::default_settings(args.analysis.jobs());
+    let mut taken: Vec<&Found> = selection.taken.iter().collect();
+    taken.sort_by_key(|found| found.location());
+    let plan = |opener: &mut Opener, found| entry(found, &pipeline, &base, registry, opener);
+    let mut entries: Vec<Entry> = taken.into_par_iter().map_init(Opener::default, plan).flatten().collect();
+    let histories = entries.len() as u64;
+    let passed_over = selection.passed_over + selection.taken.len() as u64 - histories;
+    for (found, why) in &selection.skipped {
+        entries.push(Entry { path: &found.path, action: "skip", why: why.clone(), ..Entry::default() });
+    }
+    entries.sort_by_key(|entry| entry.path);
+
+    let mut out = output::stdout();
+    for entry in &entries {
+        match args.json {
+            true => writeln!(out, "{}", serde_json::to_string(entry).map_err(io::Error::from)?)?,
+            false => print(entry, &mut out)?,
+        }
+    }
+    if !args.json {
+        let (histories, files) =
+            (counted(histories, "history", "histories"), counted(passed_over, "other file", "other files"));
+        write!(out, "{histories} to sweep, {} skipped", selection.skipped.len())?;
+        if pipeline.shard.is_some() {
+            write!(out, ", {} in other shards", selection.elsewhere.len())?;
+        }
+        writeln!(out, "; {files} passed over")?;
+    }
+    out.flush()?;
+    selection.warnings.iter().for_each(output::warn);
+    if histories == 0 && selection.elsewhere.is_empty() {
+        return Err(Failure::Error(
+            "no history was found; check the paths and any patterns that leave some out".into(),
+        ));
+    }
+    Ok(Exit::Success)
+}
+
+/// `None` for a file that turns out to be no history.
+fn entry<'a>(
+    found: &'a Found,
+    pipeline: &Pipeline,
+    base: &Settings,
+    registry: &Registry,
+    opener: &mut Opener,
+) -> Option<Entry<'a>> {
+    let Resolved { settings, context, rules } = pipeline.resolve(found, base);
+    let entry = Entry {
+        path: &found.path,
+        rules: rules.iter().map(|rule| rule + 1).collect(),
+        initial: settings.options.initial.clone(),
+        labels: context.labels.into_iter().collect(),
+        started_at: context.started_at,
+        expected: context.expected,
+        ..Entry::default()
+    };
+    let options = settings.options.clone();
+    let fetched = Task::new(found, settings).map(|task| task.fetch(opener, || ()));
+    let (verdict, reason, message) = match fetched {
+        Ok(Fetched::Foreign) => return None,
+        Ok(Fetched::Loaded(mut loaded, _)) => match analysis::choose(&mut loaded.history, &options, registry) {
+            Ok(Choice { model, levels, why }) => {
+                return Some(Entry {
+                    action: "check",
+                    format: Some(loaded.format),
+                    model: Some(model),
+                    levels,
+                    why,
+                    ..entry
+                });
+            }
+            Err(Conclusion::Unknown(undecided)) => (Verdict::Unknown, Some(undecided.reason), undecided.message),
+            Err(Conclusion::Error(malformed)) => (Verdict::Error, None, malformed.to_string()),
+            Err(decided) => (decided.verdict(), None, String::new()),
+        },
+        Ok(Fetched::Failed { mut rows, .. }) | Err(mut rows) => {
+            let row = rows.swap_remove(0);
+            (row.verdict, row.reason, row.message.unwrap_or_default())
+        }
+    };
+    let why = reason.map_or(message.clone(), |reason| format!("{reason}; {message}"));
+    Some(Entry { action: verdict.name(), why, ..entry })
+}
+
+fn print(entry: &Entry, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{}", safe(entry.path))?;
+    write!(out, "  {}", entry.action)?;
+    if let Some((format, model)) = entry.format.zip(entry.model.as_ref()) {
+        write!(out, " {format} as {}, {}", safe(model), joined(&entry.levels))?;
+    }
+    writeln!(out, ": {}", safe(&entry.why))?;
+    let labels = entry.labels.iter().map(|(name, value)| format!("{name}={value:?}"));
+    let details = [
+        ("rules", Some(joined(&entry.rules))),
+        ("initial", entry.initial.clone()),
+        ("expected", entry.expected.map(|verdict| verdict.to_string())),
+        ("labels", Some(joined(labels))),
+        ("started", entry.started_at.map(|time| time.to_string())),
+    ];
+    for (name, text) in details.iter().filter_map(|(name, text)| Some((name, text.as_ref()?))) {
+        if !text.is_empty() {
+            writeln!(out, "  {name}: {}", safe(text))?;
+        }
+    }
+    Ok(())
+}
+
+fn joined(items: impl IntoIterator<Item: ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

@@ -1,12 +1,150 @@
-//! `histsweep sweep`.
+//! `histsweep sweep`, and the hidden command that its workers run.
 
-use super::{Exit, Failure};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use super::options::{AnalysisArgs, one_of};
+use super::selection::{SelectionArgs, either};
+use super::summary::{self, counted};
+use super::{Exit, Failure, output};
 use crate::model::Registry;
+use crate::pipeline::{Evidence, FailOn};
+use crate::sweep::{Outcome, Reuse, Sweep, SweepError, Tally, worker};
 
-/// The `sweep` command
+/// Check every history under the paths; write tables, evidence and a report
+///
+/// Sweeping into the same directory again checks only what is new or has changed, and resumes a sweep that was
+/// stopped. Exits 0 once every history has its row, 1 if --fail-on matches, and 4 if there is no history.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  histsweep sweep store/ --out results
+  histsweep sweep --pipeline pipelines/nightly.toml --out results --fail-on violation,error
+  histsweep sweep store/ --out results --retry-unknown --timeout 10m")]
+pub(super) struct Args {
+    /// The results directory [default: the pipeline file's]
+    #[arg(long, short, value_name = "DIR", required_unless_present = "pipeline")]
+    out: Option<PathBuf>,
+    /// Which verdicts get a bundle [default: violations]
+    #[arg(long, value_name = "WHICH", value_parser = one_of(Evidence::ALL, Evidence::name))]
+    evidence: Option<Evidence>,
+    /// Check the undecided histories again, with the budget now given
+    #[arg(long)]
+    retry_unknown: bool,
+    /// Check every history again
+    #[arg(long, conflicts_with = "retry_unknown")]
+    recheck: bool,
+    /// Drop the rows and bundles of files that have gone
+    #[arg(long)]
+    prune: bool,
+    /// Exit 1 if a row has one of these verdicts and no rule expects it
+    #[arg(long, value_name = "VERDICT,...", value_delimiter = ',', value_parser = one_of(FailOn::ALL, FailOn::name))]
+    fail_on: Vec<FailOn>,
+    /// Replace tables or a report in the results directory that histsweep did not make or cannot read
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    #[command(flatten)]
+    analysis: AnalysisArgs,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    Err(Failure::Usage("not available".into()))
+#[derive(clap::Args)]
+pub(super) struct WorkerArgs {
+    dir: PathBuf,
+}
+
+impl From<SweepError> for Failure {
+    fn from(error: SweepError) -> Failure {
+        match error {
+            SweepError::OutIsInput(_) | SweepError::Foreign(_) => Failure::Usage(error.to_string()),
+            _ => Failure::Error(error.to_string()),
+        }
+    }
+}
+
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
+    let mut pipeline = args.selection.pipeline(&args.analysis, registry)?;
+    pipeline.evidence = args.evidence.unwrap_or(pipeline.evidence);
+    let fail_on = either(args.fail_on, pipeline.fail_on.clone());
+    let out = args.out.or(pipeline.out.clone());
+    let out = out.ok_or(Failure::Usage("say where the results go, with --out DIR".into()))?;
+    let reuse = match (args.recheck, args.retry_unknown) {
+        (true, _) => Reuse::Nothing,
+        (_, true) => Reuse::Decided,
+        _ => Reuse::All,
+    };
+    let interrupt = Interrupt::default();
+    let (jobs, prune, force) = (args.analysis.jobs(), args.prune, args.force);
+    let sweep = Sweep { pipeline: &pipeline, out: &out, jobs, reuse, prune, force, stop: &interrupt.stop };
+    let (bar, catch) = (summary::progress_bar(), std::sync::Once::new());
+    let outcome = sweep.run(|progress| {
+        // Until checking begins there is nothing to save, so a signal may end the process as usual.
+        catch.call_once(|| interrupt.catch());
+        summary::show(&bar, progress);
+    });
+    bar.finish_and_clear();
+    let outcome = outcome?;
+    outcome.warnings.iter().for_each(output::warn);
+    summary::print(&headline(&outcome), &outcome.tally, &out)?;
+    if !outcome.row.finished {
+        output::warn("interrupted; what was done is saved, and the same command resumes");
+        interrupt.pass_on();
+    }
+    Ok(exit(&outcome.tally, &fail_on))
+}
+
+pub(super) fn serve(args: WorkerArgs, registry: &Registry) -> Result<Exit, Failure> {
+    let served = worker::serve(&args.dir, registry);
+    served.map(|()| Exit::Success).map_err(|error| Failure::Error(format!("only `sweep` can start a worker: {error}")))
+}
+
+pub(super) fn exit(tally: &Tally, fail_on: &[FailOn]) -> Exit {
+    match tally.matching(fail_on) {
+        0 => Exit::Success,
+        rows => {
+            output::warn(format_args!("--fail-on matches {}", counted(rows, "row", "rows")));
+            Exit::Negative
+        }
+    }
+}
+
+fn headline(Outcome { row, skipped, .. }: &Outcome) -> String {
+    let histories = counted(row.checked + row.reused, "history", "histories");
+    let mut line =
+        format!("Swept {histories} in {:.2} s: {} checked, {} reused", row.wall_ms / 1e3, row.checked, row.reused);
+    for (count, what) in [(*skipped, "skipped"), (row.pruned, "pruned")].into_iter().filter(|(count, _)| *count > 0) {
+        line += &format!(", {count} {what}");
+    }
+    if row.passed_over > 0 {
+        line += &format!("; {} passed over", counted(row.passed_over, "other file", "other files"));
+    }
+    line
+}
+
+/// Ctrl-C or a scheduler's SIGTERM: the first stops the sweep in good order, and a second ends the process.
+#[derive(Default)]
+struct Interrupt {
+    stop: Arc<AtomicBool>,
+    signal: Arc<AtomicUsize>,
+}
+
+impl Interrupt {
+    /// If a handler cannot be installed the signal kills the sweep, which is safe too.
+    fn catch(&self) {
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_default(signal, self.stop.clone())
+                .and_then(|_| flag::register_usize(signal, self.signal.clone(), signal as usize))
+                .and_then(|_| flag::register(signal, self.stop.clone()))
+                .ok();
+        }
+    }
+
+    /// Exits as a shell expects of a process that the signal ended.
+    fn pass_on(&self) -> ! {
+        std::process::exit(128 + self.signal.load(Relaxed) as i32);
+    }
 }

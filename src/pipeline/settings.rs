@@ -32,18 +32,31 @@ impl Default for Settings {
 }
 
 /// The settings that one source (the flags, a pipeline file, a rule) speaks of.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[expect(missing_docs, reason = "each is the flag of that name")]
 pub struct Overrides {
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub level: Vec<Level>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub initial: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub pending: Option<Pending>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "in_words")]
     pub timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_memory: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_states: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_decompressed: Option<u64>,
+}
+
+fn in_words<S: serde::Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| humantime::format_duration(time).to_string()).serialize(serializer)
 }
 
 impl Settings {

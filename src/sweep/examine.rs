@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 use crate::analysis::{self, Analysis};
 use crate::archive::{Loaded, Unread};
 use crate::budget::Budget;
-use crate::evidence::Case;
+use crate::evidence::{self, Case};
 use crate::format::{Format, ReadError};
-use crate::history::History;
+use crate::history::{History, Op};
 use crate::model::Registry;
 use crate::pipeline::Settings;
 use crate::reduce::{self, Reduction};
-use crate::tables::VerdictRow;
-use crate::verdict::{Conclusion, Rejected, Undecided, Verdict};
+use crate::tables::{AnomalyRow, KeyRow, VerdictRow};
+use crate::value::Value;
+use crate::verdict::{Conclusion, Finding, Rejected, Undecided, Verdict};
 
 /// The version that rows are stamped with.
 pub const CHECKER_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -125,6 +126,47 @@ impl Examined {
             None => {}
         }
         row
+    }
+
+    /// The findings of the result numbered `index`, without their path. The first is as its reduction shows it.
+    pub fn anomaly_rows(&self, index: usize, shrunk: Option<&Shrunk>) -> Vec<AnomalyRow> {
+        let result = &self.analysis.results[index];
+        let row = |history: &History, finding: &Finding| {
+            let ops = finding.ops.iter().map(|&op| history.op(op));
+            let mut lines: Vec<u32> = ops.clone().map(Op::line).collect();
+            lines.sort_unstable();
+            lines.dedup();
+            AnomalyRow {
+                path: String::new(),
+                level: result.level,
+                anomaly: finding.anomaly.into(),
+                signature: finding.signature.clone(),
+                key: finding.key.and_then(Value::present).map(|key| history.values.label(key)),
+                lines,
+                active_faults: evidence::active_faults(&self.history, ops),
+                explanation: finding.explanation.clone(),
+            }
+        };
+        let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
+        let reduced = reduction.map(|reduction| row(&reduction.counterexample, &reduction.finding));
+        let others = result.outcome.conclusion.findings().iter().skip(usize::from(reduced.is_some()));
+        reduced.into_iter().chain(others.map(|finding| row(&self.history, finding))).collect()
+    }
+
+    /// The keys of the result numbered `index`, without their path.
+    pub fn key_rows(&self, index: usize) -> impl Iterator<Item = KeyRow> {
+        let result = &self.analysis.results[index];
+        result.outcome.keys.iter().map(|key| KeyRow {
+            path: String::new(),
+            level: result.level,
+            key: key.key.present().map(|key| self.history.values.label(key)),
+            verdict: key.verdict,
+            reads: key.reads,
+            writes: key.writes,
+            unknown_source_reads: key.unknown_source_reads,
+            version_order_source: key.version_order_source,
+            check_ms: key.check_ms,
+        })
     }
 }
 

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use crate::format::Format;
 use crate::history::Level;
+use crate::pipeline::Evidence;
 use crate::verdict::{Reason, Verdict, VersionOrderSource};
 
 /// Overwrites a cell with the value in a given row, reusing its memory. Fails on a value that it cannot hold.
@@ -84,7 +85,7 @@ fn named<T: std::str::FromStr>(name: &str) -> Option<T> {
     name.parse().ok()
 }
 
-named_cells!(Format, Level, Reason, Verdict, VersionOrderSource);
+named_cells!(Evidence, Format, Level, Reason, Verdict, VersionOrderSource);
 scalar_cell!(bool, false, BooleanArray, AsArray::as_boolean_opt, |truth| truth, Some);
 scalar_cell!(f64, 0.0, Float64Array, AsArray::as_primitive_opt::<Float64Type>, |number| number, Some);
 

@@ -49,7 +49,8 @@ pub fn is_ours<R: Row>(dir: &Path) -> Result<bool, TableError> {
 /// The rows of a table, in the order of the file.
 pub struct Rows<R> {
     path: PathBuf,
-    batches: ParquetRecordBatchReader,
+    /// Dropped with the last batch, since it holds the file and a decompressor for each column.
+    batches: Option<ParquetRecordBatchReader>,
     batch: Batch<R>,
     next: usize,
 }
@@ -58,14 +59,15 @@ impl<R: Row> Rows<R> {
     /// Opens the table of `R` in `dir`.
     pub fn open(dir: &Path) -> Result<Rows<R>, TableError> {
         let path = dir.join(R::FILE);
-        let batches = batches::<R>(&path, None)?;
+        let batches = Some(batches::<R>(&path, None)?);
         Ok(Rows { path, batches, batch: Batch { decoders: Vec::new(), length: 0 }, next: 0 })
     }
 
     fn try_next(&mut self) -> Result<Option<R>, TableError> {
         while self.next == self.batch.length {
-            let Some(batch) = self.batches.next() else { return Ok(None) };
+            let Some(batch) = self.batches.as_mut().and_then(Iterator::next) else { return Ok(None) };
             (self.batch, self.next) = (Batch::new(&self.path, batch)?, 0);
+            self.batches.take_if(|_| self.batch.length < BATCH_ROWS);
         }
         let mut row = R::default();
         self.next += 1;

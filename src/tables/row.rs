@@ -6,6 +6,7 @@ use super::cell::Cell;
 use super::schema::{Column, Row, table};
 use crate::format::Format;
 use crate::history::Level;
+use crate::pipeline::Evidence;
 use crate::verdict::{Reason, Verdict, VersionOrderSource};
 
 table! {
@@ -80,9 +81,9 @@ table! {
     /// What the next sweep needs to know about one history to tell whether its rows still hold.
     SourceRow in "sources.parquet" {
         path: String,
-        stamp: Option<String>,
+        stamp: Option<u64>,
         options: String,
-        evidence: String,
+        evidence: Evidence,
     }
 }
 

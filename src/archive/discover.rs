@@ -1,0 +1,263 @@
+//! Walks the inputs, and finds each history once.
+
+use std::fs::{self, DirEntry, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::found::{Content, Found, Place, Recorded, path_text, stamp};
+use super::layout::{self, Layout};
+use super::location::{self, Location, Opener};
+use super::packed;
+
+/// A file or folder to sweep.
+#[derive(Clone, Debug)]
+pub struct Input(Place);
+
+/// An input that does not exist or cannot be reached.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot open {}: {cause}; give a folder, a history, or a tar or zip file", path.display())]
+pub struct MissingInput {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+impl Input {
+    /// Resolves `path`.
+    pub fn new(path: &Path) -> Result<Input, MissingInput> {
+        let real = path.canonicalize().map_err(|cause| MissingInput { path: path.into(), cause })?;
+        // Only the names after the last `..` say anything about what lies below.
+        let names: Vec<_> =
+            path.components().rev().take_while(|part| *part != std::path::Component::ParentDir).collect();
+        let spelled: PathBuf = names.into_iter().rev().filter(|part| *part != std::path::Component::CurDir).collect();
+        let spelled = spelled.to_string_lossy().into_owned();
+        let below = if spelled.is_empty() || spelled == "/" { spelled.len() } else { spelled.len() + 1 };
+        Ok(Input(Place { real, spelled, below }))
+    }
+
+    /// Its absolute path, free of links.
+    pub fn path(&self) -> &Path {
+        &self.0.real
+    }
+}
+
+/// All that lies under the inputs.
+#[derive(Debug, Default)]
+pub struct Discovery {
+    /// Sorted by path, each path once.
+    pub found: Vec<Found>,
+    /// Files that are not histories, going by their names or, in an archive, their first bytes.
+    pub passed_over: u64,
+    /// Folders and archives that were listed without a fault, and copies of runs: none needs a row unless it was found.
+    pub settled: Vec<String>,
+    /// Links, which wait until all that they might repeat has been seen.
+    links: Vec<Place>,
+}
+
+impl Discovery {
+    fn and(mut self, mut other: Discovery) -> Discovery {
+        self.found.append(&mut other.found);
+        self.settled.append(&mut other.settled);
+        self.links.append(&mut other.links);
+        self.passed_over += other.passed_over;
+        self
+    }
+
+    fn of(found: Found) -> Discovery {
+        Discovery { found: vec![found], ..Discovery::default() }
+    }
+
+    fn nothing() -> Discovery {
+        Discovery { passed_over: 1, ..Discovery::default() }
+    }
+}
+
+struct Walk {
+    max_size: u64,
+    /// Folders and archives, so that none is listed twice.
+    visited: Mutex<HashSet<PathBuf>>,
+}
+
+struct FileEntry {
+    entry: DirEntry,
+    name: String,
+    /// Of the target, for a link.
+    metadata: io::Result<Metadata>,
+    is_link: bool,
+}
+
+/// Finds the histories under `inputs`, but none in `results`. `max_size` limits what one may expand to.
+pub fn discover(inputs: &[Input], results: Option<&Path>, max_size: u64) -> Discovery {
+    let visited = results.and_then(|results| results.canonicalize().ok()).into_iter().collect();
+    let walk = Walk { max_size, visited: Mutex::new(visited) };
+    // One input or link at a time, so that the first spelling of a path wins on every run.
+    let mut all = inputs.iter().fold(Discovery::default(), |all, Input(place)| all.and(walk.input(place)));
+    while !all.links.is_empty() {
+        let mut links = std::mem::take(&mut all.links);
+        links.sort_by_key(|link| {
+            (layout::is_alias(link.spelled.rsplit('/').next().unwrap_or("")), link.spelled.clone())
+        });
+        // A link to a folder above an input is a loop, and following it would sweep the input's neighbours.
+        links.retain(|link| !inputs.iter().any(|input| input.path().starts_with(&link.real)));
+        all = links.iter().fold(all, |all, link| all.and(walk.link(link)));
+    }
+    all.found.par_sort_by(|a, b| a.path.cmp(&b.path));
+    all.found.dedup_by(|later, first| later.path == first.path);
+    let copies = copied_runs(&all.found);
+    all.found.retain(|found| !copies.contains(&found.path));
+    all.settled.extend(copies);
+    all
+}
+
+impl Walk {
+    fn first_visit(&self, place: &Place) -> bool {
+        self.visited.lock().expect("no holder panics").insert(place.real.clone())
+    }
+
+    fn input(&self, place: &Place) -> Discovery {
+        let name = place.spelled.rsplit('/').next().unwrap_or_default();
+        match place.real.metadata() {
+            Ok(metadata) if metadata.is_dir() => self.folder(place),
+            Ok(metadata) if metadata.is_file() && layout::is_packed(name) => self.archive(place, &metadata),
+            metadata => {
+                let found = history(place.clone(), &metadata, Content::History(Location::File));
+                let folder = place.real.parent().filter(|_| layout::is_run_history(name));
+                Discovery::of(match folder {
+                    Some(folder) => {
+                        in_run(found, folder, Some(folder.join("results.edn")).filter(|path| path.is_file()))
+                    }
+                    None => found,
+                })
+            }
+        }
+    }
+
+    fn link(&self, place: &Place) -> Discovery {
+        let name = place.spelled.rsplit('/').next().unwrap_or_default();
+        match place.real.metadata() {
+            Ok(metadata) if metadata.is_dir() => self.folder(place),
+            metadata => self.loose_file(place.clone(), name, &metadata),
+        }
+    }
+
+    fn archive(&self, place: &Place, metadata: &Metadata) -> Discovery {
+        if place.real.to_str().is_none() {
+            return Discovery::of(Found::new(place.clone(), Content::Candidate));
+        }
+        if self.first_visit(place) { packed::list(place, metadata.len(), self.max_size) } else { Discovery::default() }
+    }
+
+    fn loose_file(&self, place: Place, name: &str, metadata: &io::Result<Metadata>) -> Discovery {
+        match metadata {
+            Ok(metadata) if !metadata.is_file() => Discovery::nothing(),
+            Ok(metadata) if layout::is_packed(name) => self.archive(&place, metadata),
+            _ if place.real.to_str().is_none() && !location::is_history_file(&place.real, name) => Discovery::nothing(),
+            _ => Discovery::of(history(place, metadata, Content::Candidate)),
+        }
+    }
+
+    fn folder(&self, place: &Place) -> Discovery {
+        if !self.first_visit(place) {
+            return Discovery::default();
+        }
+        let entries = match fs::read_dir(&place.real).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+            Ok(entries) => entries,
+            Err(_) if place.real.ends_with("lost+found") => return Discovery::default(),
+            Err(error) => return Discovery::of(Found::unlisted(place, error)),
+        };
+        let is_dir = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+        let (folders, files): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_dir);
+        let files = files.into_par_iter().with_min_len(64).map(FileEntry::new);
+        let (linked_folders, files): (Vec<_>, Vec<_>) = files.partition(|file| file.is(Metadata::is_dir));
+        let size = |file: &FileEntry| file.metadata.as_ref().map_or(0, Metadata::len);
+        let names: Vec<_> = files.iter().map(|file| (file.name.as_str(), size(file))).collect();
+        let layout = Layout::of(&place.real, &names, !folders.is_empty() || !linked_folders.is_empty());
+
+        let settled = vec![path_text(&place.real)];
+        let mut here = Discovery { passed_over: layout.passed_over, settled, ..Discovery::default() };
+        if let Some(run) = &layout.run {
+            let found = match run.history.map(|index| &files[index]) {
+                Some(file) => history(file.place(place), &file.metadata, Content::History(Location::File)),
+                None => Found::dead_run(place),
+            };
+            let results = run.results.map(|index| &files[index]).filter(|file| file.is(Metadata::is_file));
+            here.found.push(in_run(found, &place.real, results.map(|file| file.entry.path())));
+        }
+        let loose = layout.loose.iter().map(|&index| &files[index]);
+        let (links, loose): (Vec<_>, Vec<_>) = loose.partition(|file| file.is_link);
+        let links = links.into_iter().chain(linked_folders.iter().filter(|link| layout.descends_into(&link.name)));
+        here.links.extend(links.filter(|link| link.metadata.is_ok()).map(|link| link.place(place)));
+
+        let loose = loose.into_par_iter().map(|file| self.loose_file(file.place(place), &file.name, &file.metadata));
+        let folders = folders.into_par_iter().map(|entry| entry.file_name());
+        let folders = folders.filter(|name| layout.descends_into(&name.to_string_lossy()));
+        here.and(
+            loose.chain(folders.map(|name| self.folder(&place.join(name)))).reduce(Discovery::default, Discovery::and),
+        )
+    }
+}
+
+impl FileEntry {
+    fn new(entry: DirEntry) -> FileEntry {
+        let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+        let metadata = if is_link { entry.path().metadata() } else { entry.metadata() };
+        FileEntry { name: entry.file_name().to_string_lossy().into_owned(), entry, metadata, is_link }
+    }
+
+    fn is(&self, test: fn(&Metadata) -> bool) -> bool {
+        self.metadata.as_ref().is_ok_and(test)
+    }
+
+    fn place(&self, folder: &Place) -> Place {
+        let place = folder.join(self.entry.file_name());
+        match self.is_link.then(|| place.real.canonicalize()) {
+            Some(Ok(real)) => Place { real, ..place },
+            _ => place,
+        }
+    }
+}
+
+fn history(place: Place, metadata: &io::Result<Metadata>, content: Content) -> Found {
+    match metadata {
+        Ok(file) if file.is_file() => Found { size: file.len(), stamp: stamp(file), ..Found::new(place, content) },
+        Ok(_) => Found::unreadable(place, "it is not a regular file; pipe a stream to `histsweep check -`"),
+        Err(error) => Found::unreadable(place, error),
+    }
+}
+
+fn in_run(found: Found, folder: &Path, results: Option<PathBuf>) -> Found {
+    let results_stamp = results.as_ref().map_or(Some(0), |results| stamp(&results.metadata().ok()?));
+    found.in_run(folder, results.map_or(Recorded::Known(None), Recorded::InFile), results_stamp)
+}
+
+/// Each `latest` or `current` that is a copy of another run. One that is the only copy is a run like any other.
+fn copied_runs(found: &[Found]) -> HashSet<String> {
+    let is_alias = |found: &Found| {
+        let folder = found.path.rsplit('/').nth(usize::from(found.content != Content::DeadRun));
+        found.test.is_some() && folder.is_some_and(layout::is_alias)
+    };
+    let sizes: HashSet<u64> = found.iter().filter(|found| is_alias(found)).map(|found| found.size).collect();
+    let mut alike: Vec<&Found> = found.iter().filter(|found| sizes.contains(&found.size)).collect();
+    alike.sort_by_key(|found| found.location());
+    let mut opener = Opener::default();
+    let mut by_content: HashMap<String, Vec<&Found>> = HashMap::default();
+    for found in alike {
+        let content = match found.location() {
+            Some(location) => opener.sha256(&found.path, &location).ok(),
+            None => (found.content == Content::DeadRun).then(String::new),
+        };
+        if let Some(content) = content {
+            by_content.entry(content).or_default().push(found);
+        }
+    }
+    let mut copies = HashSet::default();
+    for mut same in by_content.into_values() {
+        // The deepest alias is the one whose parent names the test.
+        same.sort_by_key(|found| (is_alias(found), std::cmp::Reverse(found.path.matches('/').count())));
+        copies.extend(same[1..].iter().filter(|found| is_alias(found)).map(|found| found.path.clone()));
+    }
+    copies
+}

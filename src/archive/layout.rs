@@ -1,0 +1,166 @@
+//! What the names in a folder say about it, on disk or inside an archive.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::stream::uncompressed_name;
+use crate::format::{self, Format};
+use crate::value::{Syntax, Values};
+
+/// Marks a results directory, and keeps two sweeps out of it.
+pub const LOCK_FILE: &str = ".histsweep.lock";
+
+/// Where a results directory keeps its bundles.
+pub const EVIDENCE_DIR: &str = "evidence";
+
+/// The names of a run's history, the one that holds the most first.
+const HISTORIES: [&str; 4] = ["history.edn", "history.jsonl", "history.json", "history.txt"];
+const RESULTS: &str = "results.edn";
+const TEST_FILES: [&str; 2] = ["test.jepsen", "test.fressian"];
+const LOG: &str = "jepsen.log";
+const PACKED: [&str; 7] = [".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst", ".zip"];
+
+/// The files of one folder, sorted by their parts.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Layout {
+    /// Set if the folder is a run directory.
+    pub(super) run: Option<Run>,
+    /// Files that may be histories, or archives, in their own right.
+    pub(super) loose: Vec<usize>,
+    /// Files that are neither, and not part of a run.
+    pub(super) passed_over: u64,
+    /// Everything here and below belongs to the run.
+    closed: bool,
+    results_directory: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Run {
+    pub(super) history: Option<usize>,
+    pub(super) results: Option<usize>,
+}
+
+impl Layout {
+    /// `files` are names and sizes, and the answer numbers them.
+    pub(super) fn of(folder: &Path, files: &[(&str, u64)], has_folders: bool) -> Layout {
+        let has = |wanted: &[&str]| files.iter().any(|(name, _)| wanted.contains(&uncompressed_name(name)));
+        if has(&["manifest.json"]) && has(&["operations.jsonl"]) {
+            // A bundle's histories are copies.
+            return Layout { closed: true, passed_over: files.len() as u64, ..Layout::default() };
+        }
+        let ranked = files.iter().enumerate().filter_map(|(index, &(name, size))| {
+            // A run that died while saving leaves an empty file beside a whole one.
+            Some((size == 0, history_rank(name)?, name, index))
+        });
+        let history = ranked.min().map(|(.., index)| index);
+        let results = files.iter().position(|(name, _)| uncompressed_name(name) == RESULTS);
+        let foreign: Vec<usize> = (0..files.len()).filter(|&index| !belongs_to_run(files[index].0)).collect();
+        let loose: Vec<usize> = foreign.iter().copied().filter(|&index| may_be_history(files[index].0)).collect();
+
+        let dated = start_time(&name_of(folder)).is_some();
+        let marked = has(&[RESULTS, LOG]);
+        let bare = loose.is_empty() && !has_folders;
+        let closed = has(&TEST_FILES) || (dated && (history.is_some() || marked || bare));
+        let run = (closed || history.is_some() || (marked && bare)).then_some(Run { history, results });
+        let considered = if run.is_some() { foreign.len() } else { files.len() };
+        let loose = if closed { Vec::new() } else { loose };
+        let passed_over = (considered - loose.len()) as u64;
+        Layout { run, loose, passed_over, closed, results_directory: has(&[LOCK_FILE, "verdicts.parquet"]) }
+    }
+
+    /// Whether a folder inside this one is searched.
+    pub(super) fn descends_into(&self, name: &str) -> bool {
+        let part_of_this =
+            (self.run.is_some() && name == "independent") || (self.results_directory && name == EVIDENCE_DIR);
+        !(self.closed || part_of_this || name.starts_with('.') || name == "__MACOSX")
+    }
+}
+
+fn history_rank(name: &str) -> Option<usize> {
+    HISTORIES.iter().position(|&known| known == uncompressed_name(name))
+}
+
+/// Whether this is the name that a run's history has.
+pub(super) fn is_run_history(name: &str) -> bool {
+    history_rank(name).is_some()
+}
+
+pub(super) fn is_results(name: &str) -> bool {
+    uncompressed_name(name) == RESULTS
+}
+
+fn belongs_to_run(name: &str) -> bool {
+    is_run_history(name) || is_results(name) || uncompressed_name(name) == LOG || TEST_FILES.contains(&name)
+}
+
+/// The run directory of the history at `path`, if it has the name of a run's history.
+pub fn run_of(path: &str) -> Option<&str> {
+    path.rsplit_once('/').filter(|(_, name)| is_run_history(name)).map(|(folder, _)| folder)
+}
+
+/// False for names that are never a history's, which spares opening the file.
+pub(super) fn may_be_history(name: &str) -> bool {
+    const NEVER: [&str; 14] =
+        ["html", "png", "svg", "jpg", "pdf", "md", "parquet", "sql", "pcap", "toml", "yaml", "py", "clj", "sh"];
+    !name.starts_with('.') && !NEVER.contains(&extension(name))
+}
+
+/// Whether a file that begins with `head` is a history, whole or broken.
+pub(super) fn is_history(name: &str, head: &[u8]) -> bool {
+    let named_as_one = matches!(extension(name), "edn" | "jsonl" | "ndjson");
+    if head.trim_ascii().is_empty() {
+        return named_as_one;
+    }
+    let mentions = |word: &[u8]| memchr::memmem::find(head, word).is_some();
+    let first_line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let is_document = |text: &[u8]| {
+        let mut values = Values::default();
+        let parsed = [Syntax::Json, Syntax::Edn].map(|syntax| format::parse_value(text, syntax, &mut values));
+        parsed.into_iter().flatten().any(|value| values.as_map(value).is_some() || values.as_items(value).is_some())
+    };
+    // A package.json has a "type" too, but is well formed and holds no event.
+    let other_document =
+        || !mentions(b"invoke") && !mentions(b"process") && (is_document(head) || is_document(first_line));
+    match format::detect(uncompressed_name(name), head) {
+        Some(Format::JepsenEdn | Format::JepsenJson) => named_as_one || !other_document(),
+        Some(_) => true,
+        None => named_as_one && !other_document(),
+    }
+}
+
+fn extension(name: &str) -> &str {
+    uncompressed_name(name).rsplit_once('.').map_or("", |(_, extension)| extension)
+}
+
+/// Whether this is the name of a tar or zip file.
+pub(super) fn is_packed(name: &str) -> bool {
+    PACKED.iter().any(|suffix| name.ends_with(suffix))
+}
+
+/// Whether Jepsen gives this name to a link to a run, which copying may have made a directory.
+pub(super) fn is_alias(name: &str) -> bool {
+    matches!(name, "latest" | "current")
+}
+
+/// A folder's name; an archive counts as a folder of the same name without its suffix.
+fn name_of(folder: &Path) -> String {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    PACKED.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name).to_owned()
+}
+
+/// The test and start time in `<test>/<start time>`. A run with any other name is its own test.
+pub(super) fn test_and_start(run: &Path) -> (Option<String>, Option<Timestamp>) {
+    let name = name_of(run);
+    let started_at = start_time(&name);
+    let test = if started_at.is_some() || is_alias(&name) { run.parent().map(name_of) } else { Some(name) };
+    (test.filter(|test| !test.is_empty()), started_at)
+}
+
+/// Parses `20220411T190128.000+0300` and its like. A time with no zone is taken as UTC.
+fn start_time(name: &str) -> Option<Timestamp> {
+    if !name.starts_with(|first: char| first.is_ascii_digit()) || !name.contains('T') {
+        return None;
+    }
+    name.parse().or_else(|_| format!("{name}Z").parse()).ok()
+}

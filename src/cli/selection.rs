@@ -1,0 +1,62 @@
+//! The options that say what `sweep` and `plan` take, and how they label it.
+
+use std::path::{Path, PathBuf};
+
+use super::Failure;
+use super::options::AnalysisArgs;
+use crate::model::Registry;
+use crate::pipeline::{LabelPattern, PathPattern, Pipeline, Shard};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Selection")]
+pub(super) struct SelectionArgs {
+    /// Folders, history files, and tar or zip files [default: the pipeline file's inputs]
+    #[arg(value_name = "PATH", required_unless_present = "pipeline")]
+    paths: Vec<PathBuf>,
+    /// A TOML file of options and rules by path; flags win over it
+    #[arg(long, value_name = "FILE")]
+    pipeline: Option<PathBuf>,
+    /// Each named group that matches the path becomes a label, as in '(?<version>[^/]+)/[^/]+/[^/]+/history'
+    #[arg(long, value_name = "REGEX", value_parser = LabelPattern::new)]
+    label: Vec<LabelPattern>,
+    /// Take only the histories that match one of these
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
+    include: Vec<PathPattern>,
+    /// Leave out the histories that match one of these
+    #[arg(long, value_name = "GLOB", value_parser = glob)]
+    exclude: Vec<PathPattern>,
+    /// Take only part I of N, counting from 1
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+}
+
+fn glob(text: &str) -> Result<PathPattern, String> {
+    PathPattern::new(text, Path::new("."))
+}
+
+/// `flag` if it was given, else what the file says.
+pub(super) fn either<T>(flag: Vec<T>, file: Vec<T>) -> Vec<T> {
+    if flag.is_empty() { file } else { flag }
+}
+
+impl SelectionArgs {
+    /// The pipeline file, if any, with the flags laid over it.
+    pub(super) fn pipeline(self, analysis: &AnalysisArgs, registry: &Registry) -> Result<Pipeline, Failure> {
+        let flags = analysis.overrides(registry)?;
+        let file = self.pipeline.map(|path| Pipeline::load(&path, registry)).transpose().map_err(Failure::Usage)?;
+        let file = file.unwrap_or_default();
+        let inputs = either(self.paths, file.inputs);
+        if inputs.is_empty() {
+            return Err(Failure::Usage("the pipeline file has no inputs; add them, or give a PATH".into()));
+        }
+        Ok(Pipeline {
+            inputs,
+            label: [file.label, self.label].concat(),
+            include: either(self.include, file.include),
+            exclude: either(self.exclude, file.exclude),
+            flags,
+            shard: self.shard,
+            ..file
+        })
+    }
+}
