@@ -1,0 +1,195 @@
+//! Decides one level: direct anomalies, then cycles of recorded edges, then what must be inferred or searched.
+
+use std::cell::OnceCell;
+
+use super::dependencies::{Dependencies, Layout, Link};
+use super::search::Stop;
+use super::versions::Accesses;
+use super::{cases, cycles, explain, search, visibility};
+use crate::budget::{Budget, Exhausted};
+use crate::graph::{Hop, Node, topological_order};
+use crate::history::OpId;
+use crate::verdict::{
+    Case, Conclusion, DirectAnomaly, Edge, GraphStats, Isolation, Precedence, Reason, Refutation, TransactionProof,
+    Undecided, Visibility, Workload,
+};
+
+/// What shows that a level is broken.
+#[derive(Clone, Debug)]
+pub(super) enum Evidence {
+    /// The first of this many anomalies of one name.
+    Direct(DirectAnomaly, u32),
+    Cycles(Refutation),
+    /// Each order of the versions closes one of these cycles, but the case split is too large to write down.
+    Unsplit(Vec<Vec<Edge>>),
+}
+
+impl Evidence {
+    pub fn breaks(&self, isolation: Isolation) -> bool {
+        let forbids = |cycle: &[Edge]| isolation.forbids_cycle(cycle);
+        match self {
+            Evidence::Direct(anomaly, _) => isolation.forbids(anomaly),
+            // The order of dirty lists rests on other grounds.
+            _ if isolation.visibility == Visibility::Uncommitted => false,
+            Evidence::Cycles(refutation) => refutation.cycles().all(forbids),
+            Evidence::Unsplit(cycles) => cycles.iter().all(|cycle| forbids(cycle)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Decision {
+    Holds(Option<TransactionProof>),
+    /// The evidence is complete only under [`Detail::Full`].
+    Broken(Vec<Evidence>, GraphStats),
+    Unknown(Undecided),
+}
+
+/// How much to find out about a broken level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Detail {
+    Verdict,
+    Full,
+}
+
+/// What the levels of one history share.
+pub(super) struct Decider<'a> {
+    pub dependencies: Dependencies<'a>,
+    /// The same for lists under read-uncommitted.
+    dirty: OnceCell<Dependencies<'a>>,
+}
+
+impl<'a> Decider<'a> {
+    /// An error is the conclusion at every level.
+    pub fn new(workload: &'a Workload<'a>, budget: &Budget) -> Result<Decider<'a>, Conclusion> {
+        let versions = Accesses::of(workload.history).versions(workload, budget);
+        let versions = versions.map_err(Conclusion::Unknown)?.map_err(Conclusion::Error)?;
+        Ok(Decider { dependencies: Dependencies::new(workload, versions), dirty: OnceCell::new() })
+    }
+
+    pub fn decide(&self, isolation: Isolation, detail: Detail, budget: &Budget) -> Decision {
+        let mut evidence = self.direct(isolation);
+        if detail == Detail::Verdict {
+            if !evidence.is_empty() {
+                return Decision::Broken(evidence, GraphStats::default());
+            } else if let Some(gap) = self.gap(isolation) {
+                return Decision::Unknown(gap);
+            }
+        }
+        let mut stats = GraphStats::default();
+        match self.examine(isolation, detail, budget, &mut evidence, &mut stats) {
+            Ok(Some(proof)) => self.gap(isolation).map_or(Decision::Holds(proof), Decision::Unknown),
+            Err(undecided) if evidence.is_empty() => Decision::Unknown(undecided),
+            _ => Decision::Broken(evidence, stats),
+        }
+    }
+
+    /// The first anomaly of each name that the level forbids, the gravest first.
+    fn direct(&self, isolation: Isolation) -> Vec<Evidence> {
+        let sightings = self.dependencies.versions.sightings.iter().filter(|it| isolation.forbids(&it.anomaly));
+        let mut sightings: Vec<_> = sightings.collect();
+        sightings.sort_by_key(|sighting| explain::gravity(&sighting.anomaly));
+        let by_name = sightings.chunk_by(|a, b| a.anomaly.name() == b.anomaly.name());
+        by_name.map(|all| Evidence::Direct(all[0].anomaly, all.iter().map(|sighting| sighting.count).sum())).collect()
+    }
+
+    /// Adds to `evidence` and gives `None` if the level is broken; else gives its witness, if it has one.
+    fn examine(
+        &self,
+        isolation: Isolation,
+        detail: Detail,
+        budget: &Budget,
+        evidence: &mut Vec<Evidence>,
+        stats: &mut GraphStats,
+    ) -> Result<Option<Option<TransactionProof>>, Undecided> {
+        budget.check_time()?;
+        let dependencies = self.dependencies_for(isolation, budget)?;
+        let shape = dependencies.shape(isolation);
+        let graph = dependencies.graph(shape, &[]);
+        let mut meter = budget.meter();
+        meter.hold(dependencies.versions.bytes() + graph.bytes())?;
+        let preferred = dependencies.by_completion().iter().map(|&op| shape.layout.commit(op));
+        let Some(order) = topological_order(&graph, preferred) else {
+            if detail == Detail::Full {
+                let cycles;
+                (cycles, *stats) = cycles::classify(dependencies, isolation, &graph, budget);
+                evidence.extend(cycles.into_iter().map(|cycle| self.refutation(vec![Case::Cycle(cycle)])));
+            }
+            return Ok(None);
+        };
+        if !evidence.is_empty() {
+            return Ok(None);
+        }
+        let witness = match isolation.visibility {
+            Visibility::Uncommitted | Visibility::Committed => Ok(None),
+            Visibility::Atomic | Visibility::Causal => {
+                visibility::check(dependencies, isolation, budget).map(|()| None)
+            }
+            _ => search::schedule(dependencies, shape.layout, &graph, order, budget)
+                .map(|order| Some(self.witness(shape.layout, &order))),
+        };
+        match witness {
+            Ok(witness) => return Ok(Some(witness)),
+            Err(Stop::Exhausted(exhausted)) => return Err(Exhausted::into(exhausted)),
+            Err(Stop::Refuted(cycles)) if detail == Detail::Full => evidence.push(self.split(&cycles, isolation)),
+            Err(Stop::Refuted(_)) => {}
+        }
+        Ok(None)
+    }
+
+    fn dependencies_for(&self, isolation: Isolation, budget: &Budget) -> Result<&Dependencies<'a>, Undecided> {
+        let workload = self.dependencies.workload;
+        if !workload.lists || isolation.visibility != Visibility::Uncommitted {
+            return Ok(&self.dependencies);
+        }
+        if let Some(dirty) = self.dirty.get() {
+            return Ok(dirty);
+        }
+        let versions = Accesses::of(workload.history).dirty_versions(workload, budget)?;
+        Ok(self.dirty.get_or_init(|| Dependencies::new(workload, versions)))
+    }
+
+    fn witness(&self, layout: Layout, order: &[Node]) -> TransactionProof {
+        let committed = &self.dependencies.versions.committed;
+        let ops = order.iter().filter_map(|&node| layout.transaction(node)).filter(|&op| committed[op as usize]);
+        if layout.is_split() {
+            TransactionProof::Snapshots(ops.collect())
+        } else {
+            TransactionProof::Serial(ops.collect())
+        }
+    }
+
+    fn split(&self, cycles: &[Vec<Hop<Link>>], isolation: Isolation) -> Evidence {
+        let cycles: Vec<_> = cycles.iter().map(|cycle| self.dependencies.edges(cycle, isolation.precedence)).collect();
+        cases::split(cycles.clone()).map_or(Evidence::Unsplit(cycles), |cases| self.refutation(cases))
+    }
+
+    fn refutation(&self, cases: Vec<Case>) -> Evidence {
+        let mut refutation = Refutation { cases, observed: Vec::new() };
+        let edges = refutation.cycles().flatten();
+        let mut ops: Vec<OpId> =
+            edges.flat_map(|edge| edge.steps().into_iter().map(|at| at.op).chain(edge.ends())).collect();
+        ops.sort_unstable();
+        ops.dedup();
+        refutation.observed =
+            ops.iter().filter_map(|op| self.dependencies.versions.observed.get(op)).copied().collect();
+        Evidence::Cycles(refutation)
+    }
+
+    /// The missing fact, if any, that keeps a level with no anomaly from being a pass.
+    fn gap(&self, isolation: Isolation) -> Option<Undecided> {
+        let Dependencies { workload, versions, untimed, .. } = &self.dependencies;
+        let ambiguous = match isolation.visibility {
+            Visibility::Uncommitted => versions.ambiguous.filter(|_| workload.lists),
+            _ => versions.ambiguous,
+        };
+        let ambiguous = ambiguous.or_else(|| {
+            self.dirty.get().filter(|_| isolation.visibility == Visibility::Uncommitted)?.versions.ambiguous
+        });
+        let untimed = untimed.filter(|_| isolation.precedence == Precedence::Realtime);
+        let teller = explain::Teller(workload);
+        (versions.unknown_source.map(|read| Undecided::new(Reason::UnknownReadSource, teller.unknown_source(read))))
+            .or_else(|| untimed.map(|op| Undecided::new(Reason::MissingInterval, teller.missing_interval(op))))
+            .or_else(|| ambiguous.map(|read| Undecided::new(Reason::RepeatedValues, teller.ambiguous(read))))
+    }
+}

@@ -1,0 +1,127 @@
+//! What a history's header says about its transactions.
+
+use foldhash::HashMap;
+
+use crate::history::{Dialect, History, Op, Step, StepKind};
+use crate::value::{Value, View};
+use crate::verdict::Malformed;
+
+/// A history of transactions whose steps all make sense under its model.
+#[derive(Debug)]
+pub struct Workload<'a> {
+    /// The history.
+    pub history: &'a History,
+    /// Whether keys hold lists, and not registers.
+    pub lists: bool,
+    initial_by_key: HashMap<Value, Value>,
+    /// A JSON object can name the key 1 only as "1".
+    initial_by_label: HashMap<&'a str, Value>,
+    initial_otherwise: Value,
+    asserted: HashMap<Value, &'a [Value]>,
+}
+
+impl<'a> Workload<'a> {
+    /// The name of the model whose keys hold lists.
+    pub const LISTS: &'static str = "list-append";
+    /// The name of the model whose keys hold registers.
+    pub const REGISTERS: &'static str = "rw-register";
+
+    /// Reads the header and checks each step against the model.
+    pub fn of(history: &'a History) -> Result<Workload<'a>, Malformed> {
+        let (header, values) = (&history.header, &history.values);
+        let by_key = header.initial.and_then(|initial| values.as_map(initial));
+        let pairs = || by_key.unwrap_or_default().iter();
+        let orders = header.version_orders.and_then(|orders| values.as_map(orders)).unwrap_or_default();
+        let workload = Workload {
+            history,
+            lists: header.model.as_deref() == Some(Workload::LISTS),
+            initial_by_key: pairs().map(|&[key, value]| (key, value)).collect(),
+            initial_by_label: pairs().filter_map(|&[key, value]| Some((values.as_text(key)?, value))).collect(),
+            initial_otherwise: header.initial.filter(|_| by_key.is_none()).unwrap_or(Value::NIL),
+            asserted: orders.iter().filter_map(|&[key, order]| Some((key, values.as_items(order)?))).collect(),
+        };
+        let initial_values = pairs().map(|pair| pair[1]).chain([workload.initial_otherwise]);
+        if let Some(value) = initial_values.into_iter().find(|&value| workload.lists && !workload.is_list(value)) {
+            return Err(Malformed::new(1, format!("the initial value {} is not a list", values.brief(value))));
+        }
+        if workload.lists && !workload.asserted.is_empty() {
+            return Err(Malformed::new(1, "version orders can be asserted only for registers"));
+        }
+        history.ops.iter().try_for_each(|op| workload.admit(op))?;
+        Ok(workload)
+    }
+
+    fn admit(&self, op: &Op) -> Result<(), Malformed> {
+        let values = &self.history.values;
+        let model = if self.lists { Workload::LISTS } else { Workload::REGISTERS };
+        let refuse = |cause| Err(Malformed::new(op.line(), cause));
+        if op.step_count == 0 && !op.input.is_nil() && values.as_items(op.input) != Some(&[]) {
+            return refuse(format!(
+                "{model} takes transactions of [f key value] steps, not {}",
+                values.brief(op.input)
+            ));
+        }
+        let foreign = if self.lists { StepKind::Write } else { StepKind::Append };
+        for &Step { kind, key, value } in self.history.steps_of(op) {
+            if kind == foreign {
+                return refuse(format!("{model} has no `{kind}` step; check --model"));
+            }
+            if self.lists && kind == StepKind::Read && op.is_ok() && !self.is_list(value) {
+                return refuse(format!("key {} was read as {}, not a list", values.brief(key), values.brief(value)));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn is_list(&self, value: Value) -> bool {
+        matches!(self.history.values.view(value), View::Nil | View::List(_))
+    }
+
+    /// The elements of a list that was read; nil is the empty list.
+    #[inline]
+    pub fn elements(&self, list: Value) -> &'a [Value] {
+        self.history.values.as_items(list).unwrap_or_default()
+    }
+
+    /// What `key` holds before any transaction.
+    pub fn initial(&self, key: Value) -> Value {
+        let labelled = || {
+            let names = Some(&self.initial_by_label).filter(|names| !names.is_empty())?;
+            names.get(self.history.values.label(key).as_str())
+        };
+        self.initial_by_key.get(&key).or_else(labelled).copied().unwrap_or(self.initial_otherwise)
+    }
+
+    /// The versions of `key` in their asserted order, the initial one first; empty if none is asserted.
+    pub fn asserted(&self, key: Value) -> &'a [Value] {
+        self.asserted.get(&key).copied().unwrap_or_default()
+    }
+
+    /// Whether a read's source may lie outside the history.
+    pub fn is_window(&self) -> bool {
+        self.history.header.dialect == Dialect::TxnV1 && !self.lists
+    }
+
+    /// Whether the transactions of one process are ordered.
+    pub fn has_sessions(&self) -> bool {
+        self.history.header.dialect != Dialect::TxnV1
+    }
+
+    /// Whether the positions of `op` speak of real time.
+    #[inline]
+    pub fn is_timed(&self, op: &Op) -> bool {
+        !op.untimed && self.history.header.dialect != Dialect::Plume
+    }
+
+    /// Whether one process completed `first` and later began `second`.
+    pub fn in_session_order(&self, first: &Op, second: &Op) -> bool {
+        self.has_sessions() && first.is_ok() && first.process == second.process && first.call < second.call
+    }
+
+    /// Whether `first` completed before `second` began.
+    #[inline]
+    pub fn in_realtime_order(&self, first: &Op, second: &Op) -> bool {
+        first.deadline() < second.call && self.is_timed(first) && self.is_timed(second)
+    }
+}

@@ -1,0 +1,162 @@
+//! Small random histories, most of them close to the line between consistent and not.
+
+use fastrand::Rng;
+use histsweep::history::{History, Op, Status, Step, StepKind};
+use histsweep::value::Value;
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Write(usize, i64),
+    /// A register is read as a list of at most one value.
+    Read(usize, Vec<i64>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Transaction {
+    pub process: usize,
+    pub call: u32,
+    pub ret: u32,
+    pub status: Status,
+    pub actions: Vec<Action>,
+}
+
+impl Transaction {
+    pub fn writes(&self, key: usize) -> impl Iterator<Item = i64> {
+        self.actions.iter().filter_map(move |action| match *action {
+            Action::Write(written, value) if written == key => Some(value),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub lists: bool,
+    pub keys: usize,
+    pub initial: Vec<i64>,
+    pub transactions: Vec<Transaction>,
+    /// The order of key 0's versions after the initial one, if it is asserted.
+    pub asserted: Option<Vec<i64>>,
+    pub repeats_values: bool,
+}
+
+impl Sample {
+    pub fn new(seed: u64) -> Sample {
+        let rng = &mut Rng::with_seed(seed);
+        let mut sample = Sample {
+            lists: rng.bool(),
+            keys: rng.usize(1..=3),
+            initial: if rng.u8(..8) == 0 { vec![0] } else { Vec::new() },
+            transactions: Vec::new(),
+            asserted: None,
+            repeats_values: rng.u8(..10) == 0,
+        };
+        sample.schedule(rng);
+        let mut order: Vec<usize> = (0..sample.transactions.len()).collect();
+        if rng.bool() {
+            rng.shuffle(&mut order);
+        }
+        order.retain(|&id| match sample.transactions[id].status {
+            Status::Ok => true,
+            Status::Pending => rng.bool(),
+            Status::Failed => rng.u8(..6) == 0,
+        });
+        sample.fill_reads(&order, rng);
+        if !sample.lists && !sample.repeats_values && rng.u8(..5) == 0 {
+            if rng.u8(..3) == 0 {
+                rng.shuffle(&mut order);
+            }
+            let committed = order.iter().map(|&id| &sample.transactions[id]).filter(|it| it.status == Status::Ok);
+            sample.asserted = Some(committed.filter_map(|it| it.writes(0).last()).collect());
+        }
+        sample
+    }
+
+    fn schedule(&mut self, rng: &mut Rng) {
+        let (count, most_steps) = (rng.usize(2..=6), rng.usize(2..=4));
+        let mut running: Vec<Option<usize>> = vec![None; rng.usize(1..=4)];
+        let (mut position, mut written) = (0, 0);
+        while self.transactions.len() < count || running.iter().any(Option::is_some) {
+            let process = rng.usize(..running.len());
+            position += 1;
+            if let Some(id) = running[process].take() {
+                self.transactions[id].ret = position;
+            } else if self.transactions.len() < count {
+                let mut action = |rng: &mut Rng| {
+                    written = if self.repeats_values { rng.i64(0..4) } else { written + 1 };
+                    let key = rng.usize(..self.keys);
+                    if rng.bool() { Action::Write(key, written) } else { Action::Read(key, Vec::new()) }
+                };
+                let actions = (0..rng.usize(1..=most_steps)).map(|_| action(rng)).collect();
+                let status = [Status::Failed, Status::Pending].get(rng.usize(..9)).copied().unwrap_or(Status::Ok);
+                running[process] = Some(self.transactions.len());
+                self.transactions.push(Transaction { process, call: position, ret: 0, status, actions });
+            }
+        }
+    }
+
+    /// Lets each transaction see some of those before it in `order`, and now and then something else.
+    fn fill_reads(&mut self, order: &[usize], rng: &mut Rng) {
+        let (laxity, noise) = (rng.u8(..5), if rng.u8(..3) == 0 { 5 } else { u32::MAX });
+        for (place, &id) in order.iter().enumerate() {
+            let snapshot = if laxity == 0 { place } else { rng.usize(..=place).max(rng.usize(..=place)) };
+            let subset: Vec<usize> = order[..place].iter().copied().filter(|_| rng.u8(..3) > 0).collect();
+            for index in 0..self.transactions[id].actions.len() {
+                let Action::Read(key, _) = self.transactions[id].actions[index] else { continue };
+                let visible = match laxity {
+                    _ if rng.u32(..noise) == 0 => &order[..rng.usize(..=order.len())],
+                    3 => &subset[..],
+                    4 => &order[..rng.usize(..=place)],
+                    _ => &order[..snapshot],
+                };
+                let own =
+                    Transaction { actions: self.transactions[id].actions[..index].to_vec(), ..self.transactions[id] };
+                let writes = visible.iter().flat_map(|&other| self.transactions[other].writes(key));
+                let mut seen: Vec<i64> = self.initial.iter().copied().chain(writes).chain(own.writes(key)).collect();
+                if rng.u32(..noise) == 0 && !seen.is_empty() {
+                    let (one, other) = (rng.usize(..seen.len()), rng.usize(..seen.len()));
+                    match rng.u8(..8) {
+                        0 => seen.push(rng.i64(1..12)),
+                        1 => seen.push(seen[one]),
+                        2 | 3 => seen.swap(one, other),
+                        4 => _ = seen.remove(one),
+                        _ => _ = seen.pop(),
+                    }
+                }
+                let seen = if self.lists { seen } else { seen.last().copied().into_iter().collect() };
+                self.transactions[id].actions[index] = Action::Read(key, seen);
+            }
+        }
+    }
+
+    pub fn history(&self) -> History {
+        let mut history = History::default();
+        let int = |n: i64| Value::small(n).unwrap();
+        let state = |history: &mut History, state: &[i64]| {
+            let items: Vec<Value> = state.iter().copied().map(int).collect();
+            items.last().map_or(Value::NIL, |&last| if self.lists { history.values.list(&items) } else { last })
+        };
+        let write = if self.lists { StepKind::Append } else { StepKind::Write };
+        for &Transaction { process, call, ret, status, ref actions } in &self.transactions {
+            let step = |action: &Action| match action {
+                &Action::Write(key, value) => Step { kind: write, key: int(key as i64), value: int(value) },
+                Action::Read(key, seen) => {
+                    let value = if status == Status::Ok { state(&mut history, seen) } else { Value::NIL };
+                    Step { kind: StepKind::Read, key: int(*key as i64), value }
+                }
+            };
+            let steps: Vec<Step> = actions.iter().map(step).collect();
+            let op = Op::invoked(int(process as i64), Value::TXN, Value::ABSENT, call, call);
+            history.push(Op { status, ret, ret_line: ret, ..op }, steps);
+        }
+        let initial = state(&mut history, &self.initial);
+        history.header.model = Some(if self.lists { "list-append" } else { "rw-register" }.into());
+        history.header.initial = Some(initial).filter(|initial| !initial.is_nil());
+        history.header.version_orders = self.asserted.as_ref().map(|order| {
+            let order: Vec<Value> = [initial].into_iter().chain(order.iter().copied().map(int)).collect();
+            let order = history.values.list(&order);
+            history.values.map(vec![[int(0), order]])
+        });
+        history
+    }
+}

@@ -1,0 +1,48 @@
+//! Helpers that several modules use.
+
+use histsweep::budget::Budget;
+use histsweep::format;
+use histsweep::history::{History, Level};
+use histsweep::verdict::{Conclusion, Proof, Verdict};
+use histsweep::{transaction, verify};
+
+/// The seeds to try: `quick` of them, unless `HISTSWEEP_CASES` says otherwise.
+pub fn seeds(quick: u64) -> std::ops::Range<u64> {
+    0..std::env::var("HISTSWEEP_CASES").map_or(quick, |cases| cases.parse().expect("HISTSWEEP_CASES is a number"))
+}
+
+pub fn jsonl(history: &History) -> String {
+    let mut text = Vec::new();
+    format::write_jsonl(history, &mut text).unwrap();
+    String::from_utf8(text).unwrap()
+}
+
+pub fn read(text: &str) -> History {
+    format::read(&mut text.as_bytes(), "history", None, &Budget::default()).unwrap().0
+}
+
+/// Panics unless the proof checker accepts every proof in `conclusion`, and there is one wherever one is due.
+pub fn assert_proved(history: &History, level: Level, conclusion: &Conclusion) {
+    let proofs: Vec<_> = match conclusion {
+        Conclusion::Consistent(witness) => witness.iter().collect(),
+        _ => {
+            conclusion.findings().iter().map(|finding| finding.proof.as_ref().expect("a finding has a proof")).collect()
+        }
+    };
+    let is_scheduled = histsweep::verdict::Isolation::of(level).unwrap().is_scheduled();
+    let is_due =
+        conclusion.verdict() == Verdict::Violation || (conclusion.verdict() == Verdict::Consistent && is_scheduled);
+    assert!(!is_due || !proofs.is_empty(), "{level}: no proof\n{}", jsonl(history));
+    for proof in proofs {
+        let Proof::Transaction(proof) = proof else { panic!("not a proof about transactions") };
+        let verdict = verify::transaction::check(history, level, proof);
+        assert!(verdict == Ok(conclusion.verdict()), "{level}: {verdict:?} for {proof:?}\n{}", jsonl(history));
+    }
+}
+
+/// The conclusion at one level, with its proofs checked.
+pub fn conclude(history: &History, level: Level) -> Conclusion {
+    let conclusion = transaction::conclude(history, level, &Budget::default());
+    assert_proved(history, level, &conclusion);
+    conclusion
+}
