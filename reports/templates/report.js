@@ -82,4 +82,6 @@ for (const square of document.querySelectorAll("[data-cells]")) {
     pick("", square.dataset.cells.split(" ").map(Number));
   };
 }
+// The newest versions are on the right.
+for (const grid of document.querySelectorAll(".grid")) grid.parentElement.scrollLeft = grid.scrollWidth;
 show();

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Exit, Failure, output};
 use crate::printable::safe;
 use crate::report;
+use crate::sweep::REPORT_FILE;
 
 /// Rebuild report.html from the tables
 ///
@@ -23,7 +24,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, _registry: &crate::model::Registry) -> Result<Exit, Failure> {
-    let path = args.dir.join("report.html");
+    let path = args.dir.join(REPORT_FILE);
     let page = report::render(&args.dir).map_err(|error| Failure::Error(error.to_string()))?;
     output::write_file(&path, args.force || is_ours(&path), |out| out.write_all(page.as_bytes()))?;
     report::write_queries(&args.dir)

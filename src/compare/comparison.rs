@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::CompareError;
 use super::class::{Class, Findings, classify};
-use super::statistics::{holm, runs_to_settle};
+use super::statistics::{holm, is_significant, runs_to_settle};
 use super::survey::{Cell, Side, Survey};
 use super::tally::Outcome;
 use super::version::natural_order;
@@ -195,7 +195,7 @@ impl Group {
 
     fn conclude(&mut self, adjusted_p_value: f64, alpha: f64) {
         let (baseline, candidate) = (self.baseline.runs.rate(), self.candidate.runs.rate());
-        let (new_kind, higher_rate) = (!self.new_anomalies.is_empty(), adjusted_p_value <= alpha);
+        let (new_kind, higher_rate) = (!self.new_anomalies.is_empty(), is_significant(adjusted_p_value, alpha));
         self.adjusted_p_value = Some(adjusted_p_value);
         self.class = classify(Findings { baseline, candidate, new_kind, higher_rate });
         if self.class == Class::Fixed {

@@ -47,13 +47,17 @@ impl Rate {
     }
 }
 
+/// Whether `chance` is at most `alpha`. A margin keeps rounding from deciding an exact tie, such as 1 in 20.
+pub fn is_significant(chance: f64, alpha: f64) -> bool {
+    chance <= alpha * (1.0 + 1e-9)
+}
+
 /// How many more clean runs, beyond `clean`, make it at most `alpha` likely that `baseline` failed more by luck.
 ///
 /// `baseline` must have a violation.
 pub fn runs_to_settle(baseline: Rate, clean: u64, alpha: f64) -> u64 {
-    // The margin keeps rounding from deciding an exact tie, such as 1 in 20.
     let settles =
-        |more: u64| baseline.chance_of_exceeding(Rate { violations: 0, runs: clean + more }) <= alpha * (1.0 + 1e-9);
+        |more| is_significant(baseline.chance_of_exceeding(Rate { violations: 0, runs: clean + more }), alpha);
     // With one violation the chance is the baseline's share of all runs, and with more it is less.
     let (mut low, mut high) = (0, (baseline.runs as f64 / alpha).min(1e15) as u64);
     while low < high {

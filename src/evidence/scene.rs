@@ -6,7 +6,8 @@ use super::Case;
 use super::account::Account;
 use super::words::counted;
 use crate::history::{History, Level, OpId};
-use crate::verdict::{Conclusion, Proof, Verdict};
+use crate::value::Value;
+use crate::verdict::{Conclusion, ObjectProof, Proof, Verdict};
 
 /// What [`Scene::text`] and [`Scene::page`] draw.
 pub struct Scene<'a> {
@@ -99,12 +100,15 @@ impl Violation<'_> {
 }
 
 /// The key that all of a history's operations have.
-pub(super) fn sole_key(history: &History) -> Option<crate::value::Value> {
+pub(super) fn sole_key(history: &History) -> Option<Value> {
     let key = history.ops.first()?.key.present()?;
     history.ops.iter().all(|op| op.key == key).then_some(key)
 }
 
+/// The order of operations in a proof of consistency. For a schedule, that of the commits.
 pub(super) fn witness(proof: &Proof) -> Option<Vec<OpId>> {
-    use crate::verdict::ObjectProof;
+    if let Proof::Transaction(proof) = proof {
+        return proof.commit_order();
+    }
     if let Proof::Object(ObjectProof::Order(order)) = proof { Some(order.clone()) } else { None }
 }

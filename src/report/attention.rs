@@ -7,7 +7,7 @@ use crate::compare::Outcome;
 use crate::tables::VerdictRow;
 use crate::verdict::{Reason, Verdict};
 
-const MOST_LISTED: usize = 20;
+const MOST_LISTED: usize = 12;
 const MOST_EXAMPLES: usize = 3;
 const MOST_SLOW: usize = 10;
 

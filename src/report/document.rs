@@ -6,6 +6,8 @@ use unicode_width::UnicodeWidthStr;
 use crate::evidence::words::{pad, wrap};
 use crate::printable::safe;
 
+const EVIDENCE: &str = "Evidence: ";
+
 /// A comparison, ready to print. Its strings are raw: each notation escapes them its own way.
 #[derive(Clone, Debug, Default)]
 pub struct Document {
@@ -68,7 +70,7 @@ impl Section {
 impl Note {
     fn lines(&self) -> impl Iterator<Item = String> {
         let explanation = self.explanation.iter().flat_map(|text| text.lines()).map(str::to_owned);
-        let bundle = self.bundle.iter().map(|bundle| format!("Evidence: {bundle}"));
+        let bundle = self.bundle.iter().map(|bundle| format!("{EVIDENCE}{bundle}"));
         std::iter::once(self.text.clone()).chain(explanation).chain(bundle)
     }
 }
@@ -79,7 +81,8 @@ impl Document {
         let prose = |text: &str, first: &str| {
             let text = safe(text);
             let longest_word = text.split(' ').map(str::width).max().unwrap_or(0);
-            let lines = wrap(&text, width.clamp(40, 120).saturating_sub(first.len()).max(longest_word));
+            let lines =
+                wrap(&text, width.clamp(40, 120).saturating_sub(first.len()).max(longest_word + EVIDENCE.len()));
             format!("{first}{}\n", lines.join(&format!("\n{}", " ".repeat(first.len()))))
         };
         let mut out = String::new();
@@ -119,7 +122,7 @@ impl Document {
                 out += &format!("\n**{}**: {}\n\n", markdown(&entry.cells[0]), markdown(&entry.name));
                 for note in &entry.notes {
                     // On one line, no part of it can begin a block of its own.
-                    out += &format!("- {}\n", markdown(&note.lines().collect::<Vec<_>>().join(" ")));
+                    out += &format!("- {}\n", markdown(&note.lines().collect::<Vec<_>>().join(" · ")));
                 }
             }
         }

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::narrative::{NONE, apart};
+use super::narrative::{self, NONE};
 use super::page::Shortlist;
+use crate::compare::statistics::Rate;
 use crate::compare::{Cell, Outcome, Survey, Tally, natural_order};
 use crate::evidence::words::thousands;
 
@@ -88,19 +89,42 @@ pub(super) fn newest<'a>(versions: impl Iterator<Item = &'a str>, most: usize) -
 }
 
 impl Square {
-    /// The style and the words, which carry a sign so that they need no colour.
-    pub fn summary(&self) -> (&'static str, String) {
+    pub fn style(&self) -> &'static str {
         let rate = self.runs.rate();
-        let doubtful = self.runs.undecided() + self.runs.of(Outcome::UnexpectedPass) > 0;
+        // In a large archive nearly every square has a stray timeout.
+        let doubtful = self.runs.undecided() * 10 >= self.runs.total() || self.runs.of(Outcome::UnexpectedPass) > 0;
         match (rate.violations, rate.runs) {
-            (0, 0) if doubtful => ("unknown", "?".into()),
-            (0, 0) => ("expected", "○".into()),
-            (0, runs) => (if doubtful { "unknown" } else { "consistent" }, format!("✓ {} passed", thousands(runs))),
-            (violations, runs) => ("violation", format!("✗ {} of {}", thousands(violations), thousands(runs))),
+            (1.., _) => "violation",
+            _ if doubtful => "unknown",
+            (0, 0) => "expected",
+            (0, _) => "consistent",
         }
     }
 
-    pub fn apart(&self) -> Option<String> {
-        apart(&self.runs)
+    /// The main count and the others, each with a sign so that it needs no colour.
+    pub fn counts(&self) -> (String, String) {
+        let Rate { violations, runs } = self.runs.rate();
+        let decided = (runs > 0).then(|| match violations {
+            0 => format!("✓ {}", thousands(runs)),
+            _ => format!("✗ {}/{}", thousands(violations), thousands(runs)),
+        });
+        let apart = self.runs.apart().map(|(outcome, count)| format!("{}\u{a0}{}", sign(outcome), thousands(count)));
+        let mut counts = decided.into_iter().chain(apart);
+        (counts.next().unwrap_or_default(), counts.collect::<Vec<_>>().join(" · "))
+    }
+
+    pub fn in_words(&self) -> String {
+        format!("violations in {}", narrative::runs(&self.runs))
+    }
+}
+
+pub(super) fn sign(outcome: Outcome) -> char {
+    match outcome {
+        Outcome::Violation => '✗',
+        Outcome::Consistent => '✓',
+        Outcome::Unknown => '?',
+        Outcome::Error => '!',
+        Outcome::ExpectedFailure => '○',
+        Outcome::UnexpectedPass => '△',
     }
 }

@@ -16,15 +16,7 @@ pub use document::Document;
 pub use page::Digest;
 pub use queries::{QUERIES, write_queries};
 
-use crate::tables::{self, AnomalyRow, TableError, VerdictRow};
-
-/// The self-contained `report.html` for a results directory with these rows.
-pub fn page(verdicts: &[VerdictRow], anomalies: &[AnomalyRow]) -> String {
-    let mut digest = Digest::default();
-    verdicts.iter().for_each(|row| digest.add(row));
-    anomalies.iter().for_each(|row| digest.add_anomaly(row));
-    digest.page()
-}
+use crate::tables::{self, TableError};
 
 /// The self-contained `report.html` for the tables in `dir`.
 pub fn render(dir: &Path) -> Result<String, TableError> {

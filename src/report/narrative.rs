@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::document::{Document, Entry, Note, Section, Status};
+use crate::compare::statistics::is_significant;
 use crate::compare::{Change, Changes, Class, Comparison, Group, Kind, Outcome, Pairing, Standing, Tally};
 use crate::evidence::words::{counted, thousands};
 
@@ -24,11 +25,9 @@ impl Document {
         };
         let shares = Class::ALL.iter().filter_map(share).collect::<Vec<_>>().join(", ");
         let mut headline = format!("{answer}: of {}, {shares}.", counted(groups().count() as u64, "group"));
-        match groups().filter(|group| !group.called_out.is_empty()).count() as u64 {
-            0 => {}
-            count => {
-                headline += &format!(" See the unknown, unreadable or expected runs in {}.", counted(count, "group"))
-            }
+        for &outcome in Outcome::ALL {
+            let count = groups().filter(|group| group.called_out.contains(&outcome)).count() as u64;
+            headline.extend((count > 0).then(|| format!(" {} in {}.", alarm(outcome), counted(count, "group"))));
         }
         let unlabelled = comparison.unlabelled_runs;
         let left_out = format!("Left out: {} with no {}.", counted(unlabelled, "run"), comparison.by);
@@ -103,16 +102,25 @@ impl Teller<'_> {
         let Pairing { database, baseline, candidate, groups } = self.pairing;
         let subject = database.as_ref().unwrap_or(&self.comparison.by);
         let sides = [baseline, candidate].map(|value| format!("violations in {value}"));
+        // A model or level that all groups share goes in the title, so that the table fits a terminal.
+        let shared = |name: &str| {
+            let value = groups.first()?.labels[name].as_deref().filter(|_| matches!(name, "model" | "level"))?;
+            groups.iter().all(|group| group.labels[name].as_deref() == Some(value)).then_some(value)
+        };
+        let (common, varying): (Vec<_>, Vec<_>) =
+            self.comparison.group_by.iter().partition(|name| shared(name).is_some());
+        let common: String = common.into_iter().filter_map(|name| Some(format!(", {}", shared(name)?))).collect();
         Section {
-            title: format!("{subject} {candidate} against baseline {baseline}"),
-            columns: ["result".to_owned()].into_iter().chain(self.comparison.group_by.clone()).chain(sides).collect(),
-            entries: groups.iter().map(|group| self.entry(group)).collect(),
+            title: format!("{subject} {candidate} against baseline {baseline}{common}"),
+            columns: ["result".to_owned()].into_iter().chain(varying.iter().copied().cloned()).chain(sides).collect(),
+            entries: groups.iter().map(|group| self.entry(group, &varying)).collect(),
         }
     }
 
-    fn entry(&self, group: &Group) -> Entry {
+    fn entry(&self, group: &Group, columns: &[&String]) -> Entry {
         let label = |name: &String| group.labels[name].clone().unwrap_or(NONE.into());
         let labels: Vec<String> = self.comparison.group_by.iter().map(label).collect();
+        let cells = columns.iter().copied().map(label);
         let sides = [&group.baseline, &group.candidate].map(|side| runs(&side.runs));
         let called_out = group.called_out.iter().map(|&outcome| self.call_out(group, outcome).into());
         Entry {
@@ -122,7 +130,7 @@ impl Teller<'_> {
                 Class::NotComparable => Status::Skipped,
                 Class::StillFailing | Class::Fixed | Class::Unchanged => Status::Passed,
             },
-            cells: [group.class.name().replace('-', " ")].into_iter().chain(labels).chain(sides).collect(),
+            cells: [group.class.name().replace('-', " ")].into_iter().chain(cells).chain(sides).collect(),
             notes: self.why(group).map(Note::from).into_iter().chain(self.anomalies(group)).chain(called_out).collect(),
         }
     }
@@ -131,10 +139,11 @@ impl Teller<'_> {
         let Pairing { baseline, candidate, .. } = self.pairing;
         let (before, after) = (group.baseline.runs.rate(), group.candidate.runs.rate());
         let rates = group.p_value.zip(group.adjusted_p_value).map(|(raw, adjusted)| {
-            let higher = if adjusted <= self.comparison.alpha { "significantly" } else { "not significantly" };
+            let higher =
+                if is_significant(adjusted, self.comparison.alpha) { "significantly" } else { "not significantly" };
             let (from, to) = (percent(before.share()), percent(after.share()));
             let (raw, adjusted) = (probability(raw), probability(adjusted));
-            format!("The rate went from {from} to {to}, which is {higher} higher (p {raw}; corrected, {adjusted}).")
+            format!("The rate went from {from} to {to}, which is {higher} higher (p {raw}, corrected p {adjusted}).")
         });
         Some(match group.class {
             Class::Unchanged => return None,
@@ -150,7 +159,10 @@ impl Teller<'_> {
                 };
                 format!("The chance that {candidate} is clean only by luck is {luck}. {verdict}.")
             }
-            // The table says all there is to say about a control that fails as it should.
+            // The table says all there is to say about a test that one side lacks, or that fails as it should.
+            Class::NotComparable if group.baseline.runs.total() == 0 || group.candidate.runs.total() == 0 => {
+                return None;
+            }
             Class::NotComparable if [&group.baseline, &group.candidate].iter().all(|side| is_control(&side.runs)) => {
                 return None;
             }
@@ -162,43 +174,47 @@ impl Teller<'_> {
         })
     }
 
-    /// The candidate's anomalies, new ones first, or else those that it no longer shows.
+    /// The candidate's anomalies, new ones first, or else those that it no longer shows. The first is explained.
     fn anomalies(&self, group: &Group) -> Vec<Note> {
         let (value, side) = match group.class {
             Class::Fixed => (&self.pairing.baseline, &group.baseline),
             _ => (&self.pairing.candidate, &group.candidate),
         };
         let mut kinds: Vec<(&String, &Kind)> = side.anomalies.iter().collect();
-        kinds.sort_by_key(|(name, _)| !group.new_anomalies.contains(name));
-        let note = |(name, Kind { runs, example }): (&String, &Kind)| {
+        let size = |kind: &Kind| kind.example.counterexample_operations.unwrap_or(u64::MAX);
+        kinds.sort_by_key(|(name, kind)| (!group.new_anomalies.contains(name), size(kind)));
+        let note = |(place, (name, Kind { runs, example })): (usize, (&String, &Kind))| {
             let seen = format!("{name} in {} of {} of {value}", thousands(runs), counted(side.runs.rate().runs, "run"));
             let text = match example.counterexample_operations.map(|size| counted(size, "operation")) {
                 Some(size) => format!("{seen}. The smallest counterexample has {size}, from {}", example.path),
                 None => format!("{seen}, such as {}", example.path),
             };
-            let is_news = group.class != Class::StillFailing;
+            let is_news = place == 0 && group.class != Class::StillFailing;
             let bundle = example.evidence.as_ref().map(|bundle| self.dir.join(bundle).display().to_string());
             Note { text, explanation: example.explanation.clone().filter(|_| is_news), bundle }
         };
-        kinds.into_iter().map(note).collect()
+        kinds.into_iter().enumerate().map(note).collect()
     }
 
     fn call_out(&self, group: &Group, outcome: Outcome) -> String {
         let share = |runs: &Tally| format!("{} of {}", thousands(runs.of(outcome)), counted(runs.total(), "run"));
         let (before, after) = (share(&group.baseline.runs), share(&group.candidate.runs));
-        let what = match outcome {
-            Outcome::UnexpectedPass => {
-                let candidate = &self.pairing.candidate;
-                return format!(
-                    "An expected failure passed in {after} of {candidate}: check that the test still works."
-                );
-            }
-            Outcome::Unknown => "Unknowns",
-            Outcome::Error => "Errors",
-            Outcome::ExpectedFailure => "Expected failures",
-            Outcome::Violation | Outcome::Consistent => "Decided runs",
-        };
-        format!("{what} rose from {before} to {after}.")
+        match outcome {
+            Outcome::UnexpectedPass => format!("{} in {after}: check that the test still works.", alarm(outcome)),
+            _ => format!("{} from {before} to {after}.", alarm(outcome)),
+        }
+    }
+}
+
+/// Why an outcome is called out.
+fn alarm(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::UnexpectedPass => "An expected failure passed",
+        Outcome::Unknown => "Unknowns rose",
+        Outcome::Error => "Errors rose",
+        Outcome::ExpectedFailure => "Expected failures rose",
+        Outcome::Violation => "Violations rose",
+        Outcome::Consistent => "Passes rose",
     }
 }
 
@@ -207,19 +223,15 @@ fn is_control(runs: &Tally) -> bool {
 }
 
 /// `3 of 20 (+2 unknowns)`.
-fn runs(tally: &Tally) -> String {
+pub(super) fn runs(tally: &Tally) -> String {
     let rate = tally.rate();
     let decided = format!("{} of {}", thousands(rate.violations), thousands(rate.runs));
-    match apart(tally) {
-        None => decided,
-        Some(apart) => format!("{decided} (+{apart})"),
+    let apart = tally.apart().map(|(outcome, count)| counted(count, &outcome.name().replace('-', " ")));
+    match apart.collect::<Vec<_>>().join(", ") {
+        _ if tally.total() == 0 => "not run".into(),
+        apart if apart.is_empty() => decided,
+        apart => format!("{decided} (+{apart})"),
     }
-}
-
-/// `2 unknowns, 1 expected failure`.
-pub(super) fn apart(tally: &Tally) -> Option<String> {
-    let counts = tally.apart().map(|(outcome, count)| counted(count, &outcome.name().replace('-', " ")));
-    counts.reduce(|all, next| format!("{all}, {next}"))
 }
 
 /// A share that is not 0 or 1 never looks as if it were.
@@ -230,7 +242,7 @@ pub(super) fn percent(share: f64) -> String {
         ..0.001 => "under 0.001%".into(),
         small @ ..0.1 => format!("{small:.3}%"),
         99.9.. => "over 99.9%".into(),
-        usual => format!("{usual:.1}%"),
+        usual => format!("{usual:.1}%").replace(".0%", "%"),
     }
 }
 

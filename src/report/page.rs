@@ -6,7 +6,7 @@ use askama::Template;
 
 use super::attention::{Attention, FEW_OPERATIONS, SMALL_FRACTION, milliseconds};
 use super::document::{Document, Status};
-use super::grid::{Grid, grids};
+use super::grid::{Grid, grids, sign};
 use super::listing::Listing;
 use super::narrative::NONE;
 use super::rates::{Panel, Starts};
@@ -180,18 +180,9 @@ struct Report<'a> {
 impl Report<'_> {
     /// Outcome, sign and count. The four verdicts always have a tile.
     fn tiles(&self) -> Vec<(Outcome, char, u64)> {
-        let tile = |&outcome: &Outcome| {
-            let (sign, always) = match outcome {
-                Outcome::Violation => ('✗', true),
-                Outcome::Consistent => ('✓', true),
-                Outcome::Unknown => ('?', true),
-                Outcome::Error => ('!', true),
-                Outcome::ExpectedFailure => ('○', false),
-                Outcome::UnexpectedPass => ('△', false),
-            };
-            Some((outcome, sign, self.digest.runs.of(outcome))).filter(|&(.., count)| always || count > 0)
-        };
-        Outcome::ALL.iter().filter_map(tile).collect()
+        let tiles = Outcome::ALL.iter().map(|&outcome| (outcome, sign(outcome), self.digest.runs.of(outcome)));
+        let is_verdict = |outcome| !matches!(outcome, Outcome::ExpectedFailure | Outcome::UnexpectedPass);
+        tiles.filter(|&(outcome, _, count)| count > 0 || is_verdict(outcome)).collect()
     }
 
     /// Text that may hold paths, without the directory that they all share.

@@ -140,7 +140,10 @@ impl Trend {
 /// The least round share that holds every interval, so that rare violations are still told apart.
 fn ceiling(rates: impl Iterator<Item = Rate>) -> f64 {
     let highest = rates.map(|rate| rate.interval()[1]).fold(0.0, f64::max);
-    [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5].into_iter().find(|&round| round >= highest).unwrap_or(1.0)
+    [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5]
+        .into_iter()
+        .find(|&round| round >= highest)
+        .unwrap_or(1.0)
 }
 
 impl Point {
