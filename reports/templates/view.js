@@ -159,7 +159,7 @@ function describe(i) {
   const faults = data.faults.filter(([, start, stop]) => start <= ret[i] && call[i] <= (stop ?? end)).map(fault => fault[0]);
   return [
     strings[data.text[i]].slice(0, 2000),
-    `process ${strings[data.process[i]]}` + (data.key[i] ? `, key ${strings[data.key[i]]}` : ""),
+    `${canvas.dataset.actor} ${strings[data.process[i]]}` + (data.key[i] ? `, key ${strings[data.key[i]]}` : ""),
     `called on line ${callLine[i]}, ` + (retLine[i] ? `${["completed", "failed", "left pending"][status[i]]} on line ${retLine[i]}` : "never returned"),
     status[i] === PENDING && "may take effect at any later time, or never",
     rank[i] && `number ${rank[i]} of ${data.order.length} in the legal ${marked.size ? "prefix" : "order"}`,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::options::AnalysisArgs;
 use super::{Exit, Failure, input, output};
-use crate::evidence::{Bundle, BundleError, Case, Scene, find_bundles};
+use crate::evidence::{Bundle, BundleError, Case, DEFAULT_LIMIT, Scene, find_bundles};
 use crate::model::Registry;
 
 /// Draw a history or a bundle as a timeline or a dependency cycle
@@ -26,8 +26,8 @@ pub(super) struct Args {
     /// Overwrite the page if it exists
     #[arg(long, requires = "html")]
     force: bool,
-    /// How many operations to draw as text where there is no counterexample
-    #[arg(long, value_name = "N", default_value_t = 40)]
+    /// The most operations to draw in a text timeline
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT)]
     limit: usize,
     #[command(flatten)]
     analysis: AnalysisArgs,

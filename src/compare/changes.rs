@@ -75,6 +75,9 @@ pub struct Changes {
     pub added: super::Tally,
 }
 
+/// A path or a hash, and a level.
+type Key<'a> = (&'a str, Option<Level>);
+
 impl Changes {
     /// Pairs rows by path and level; then those left by content and level, since an archive may have moved; then
     /// by path where one has no level, as when a file could not be read.
@@ -95,7 +98,7 @@ impl Changes {
     fn pair<'a>(
         &mut self,
         [before, after]: [&'a mut Vec<Standing>; 2],
-        key: fn(&Standing) -> Option<(&str, Option<Level>)>,
+        key: fn(&Standing) -> Option<Key<'_>>,
         allowed: fn(&Standing, &Standing) -> bool,
     ) -> [&'a mut Vec<Standing>; 2] {
         let mut waiting: HashMap<_, smallvec::SmallVec<[u32; 2]>> = HashMap::default();

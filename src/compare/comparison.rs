@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::CompareError;
 use super::class::{Class, Findings, classify};
 use super::statistics::{holm, is_significant, runs_to_settle};
-use super::survey::{Cell, Side, Survey};
+use super::survey::{Cell, GroupLabels, Placed, Side, Survey};
 use super::tally::Outcome;
 use super::version::natural_order;
 
@@ -77,10 +77,7 @@ impl Survey {
     /// Answers the question from the rows that were added.
     pub fn compare(&self) -> Result<Comparison, CompareError> {
         let question = &self.question;
-        let mut by_database: BTreeMap<Option<&str>, Vec<(&Cell, &[Option<String>])>> = BTreeMap::new();
-        for (cell, group) in self.cells().iter().zip(self.groups()) {
-            by_database.entry(cell.database.as_deref()).or_default().push((cell, group));
-        }
+        let by_database = self.by_database();
         let mut comparisons = Vec::new();
         for (scope, values) in self.choose(&by_database)? {
             comparisons.push(match scope {
@@ -109,9 +106,9 @@ impl Survey {
     }
 
     /// The baseline and candidate for each database that has both, or else for all runs together.
-    fn choose<'a, T>(
+    fn choose<'a>(
         &'a self,
-        by_database: &BTreeMap<Option<&'a str>, Vec<(&'a Cell, T)>>,
+        by_database: &BTreeMap<Option<&'a str>, Vec<Placed<'a>>>,
     ) -> Result<Vec<(Scope<'a>, [&'a str; 2])>, CompareError> {
         let (label, all) = (self.question.by.clone(), values(self.cells()));
         let known = || all.iter().map(|&value| value.to_owned()).collect();
@@ -128,8 +125,8 @@ impl Survey {
             let earlier = baseline.map_or(later.checked_sub(1), find)?;
             (earlier != later || candidate.is_some()).then_some([values[earlier], values[later]])
         };
-        let own_pair = |(&database, cells): (_, &Vec<(&'a Cell, T)>)| {
-            Some((Scope::Database(database), choose_among(&values(cells.iter().map(|(cell, _)| *cell)))?))
+        let own_pair = |(&database, cells): (_, &Vec<Placed<'a>>)| {
+            Some((Scope::Database(database), choose_among(&values(cells.iter().map(|placed| placed.cell)))?))
         };
         let pairs: Vec<_> = by_database.iter().filter_map(own_pair).collect();
         match baseline.zip(candidate) {
@@ -143,15 +140,15 @@ impl Survey {
         &self,
         database: Option<&str>,
         values: [&str; 2],
-        cells: impl IntoIterator<Item = &'a (&'a Cell, &'a [Option<String>])>,
+        cells: impl IntoIterator<Item = &'a Placed<'a>>,
     ) -> Pairing {
-        let mut groups: BTreeMap<&[Option<String>], [Side; 2]> = BTreeMap::new();
-        for &(cell, group) in cells {
+        let mut groups: BTreeMap<&GroupLabels, [Side; 2]> = BTreeMap::new();
+        for &Placed { cell, group, .. } in cells {
             for side in (0..2).filter(|&side| cell.value.as_deref() == Some(values[side])) {
                 groups.entry(group).or_default()[side].merge(&cell.side);
             }
         }
-        let group = |(group, sides): (&[Option<String>], _)| {
+        let group = |(group, sides): (&GroupLabels, _)| {
             Group::new(self.group_labels.iter().cloned().zip(group.iter().cloned()).collect(), sides)
         };
         let [baseline, candidate] = values.map(str::to_owned);

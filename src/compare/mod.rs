@@ -13,7 +13,7 @@ pub use changes::{Change, Changes, Standing};
 pub use class::{Class, Findings, classify};
 pub use comparison::{Comparison, Group, Pairing};
 pub use results::{compare, compare_directories};
-pub use survey::{Cell, Example, Kind, Question, Side, Survey};
+pub use survey::{Cell, Example, GroupLabels, Kind, Placed, Question, Side, Survey, is_from_analysis};
 pub use tally::{Outcome, Tally};
 pub use version::natural_order;
 

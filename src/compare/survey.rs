@@ -1,6 +1,6 @@
 //! Counts rows by group and label value, one row at a time, so that millions need no memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use serde::Serialize;
@@ -146,6 +146,20 @@ pub struct Cell {
     pub side: Side,
 }
 
+/// A value, or none, for each of [`Question::group_labels`].
+pub type GroupLabels = [Option<String>];
+
+/// A cell in the group that it counts under, which need not be its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Placed<'a> {
+    /// Its index in [`Survey::cells`].
+    pub number: usize,
+    /// The cell.
+    pub cell: &'a Cell,
+    /// The group.
+    pub group: &'a GroupLabels,
+}
+
 /// Rows, counted for one [`Question`].
 #[derive(Debug)]
 pub struct Survey {
@@ -193,38 +207,44 @@ impl Survey {
         &self.cells
     }
 
-    /// For each cell, the group that it is counted under.
-    ///
+    /// Each database's cells, with the groups that they count under.
+    pub fn by_database(&self) -> BTreeMap<Option<&str>, Vec<Placed<'_>>> {
+        let mut databases: BTreeMap<_, Vec<Placed>> = BTreeMap::new();
+        for (number, cell) in self.cells.iter().enumerate() {
+            databases.entry(cell.database.as_deref()).or_default().push(Placed { number, cell, group: &cell.group });
+        }
+        databases.values_mut().for_each(|cells| self.adopt_strays(cells));
+        databases
+    }
+
     /// A run that could not be read has no model or level. It joins the runs that agree with it on all else, if they
     /// are one group, so that a rise in errors shows beside the passes that it replaced.
-    pub fn groups(&self) -> Vec<&[Option<String>]> {
-        let analysed = |position: usize| matches!(&*self.group_labels[position], "model" | "level");
-        let decided = |cell: &&Cell| cell.side.runs.is_decided();
-        let rest = |cell: &'_ Cell| {
-            let given = cell.group.iter().enumerate().filter(|&(position, _)| !analysed(position));
-            given.map(|(_, part)| part.clone()).chain([cell.database.clone()]).collect::<Vec<_>>()
+    fn adopt_strays<'a>(&self, cells: &mut [Placed<'a>]) {
+        let is_stray = |placed: &Placed| !placed.cell.side.runs.is_decided() && placed.group.contains(&None);
+        if !cells.iter().any(is_stray) {
+            return;
+        }
+        let from_path = |group: &'a GroupLabels| {
+            let labels = group.iter().zip(&self.group_labels);
+            labels.filter(|(_, name)| !is_from_analysis(name)).map(|(value, _)| value).collect::<Vec<_>>()
         };
-        let mut kin: HashMap<_, Vec<&[Option<String>]>> = HashMap::default();
-        for cell in self.cells.iter().filter(|cell| !decided(cell) && cell.group.contains(&None)) {
-            kin.entry(rest(cell)).or_default();
+        let mut kin: HashMap<_, BTreeSet<&GroupLabels>> = HashMap::default();
+        for placed in cells.iter().filter(|placed| !is_stray(placed)) {
+            kin.entry(from_path(placed.group)).or_default().insert(placed.group);
         }
-        if kin.is_empty() {
-            return self.cells.iter().map(|cell| &*cell.group).collect();
-        }
-        for cell in self.cells.iter().filter(decided) {
-            if let Some(groups) = kin.get_mut(&rest(cell)).filter(|groups| !groups.contains(&&*cell.group)) {
-                groups.push(&cell.group);
+        for stray in cells.iter_mut().filter(|placed| is_stray(placed)) {
+            let own = stray.group;
+            let agrees =
+                |group: &&GroupLabels| own.iter().zip(*group).all(|(own, other)| own.is_none() || own == other);
+            let mut fitting = kin.get(&from_path(own)).into_iter().flatten().copied().filter(agrees);
+            if let (Some(group), None) = (fitting.next(), fitting.next()) {
+                stray.group = group;
             }
         }
-        let adopted = |cell: &Cell| {
-            let agrees =
-                |group: &&&[_]| cell.group.iter().zip(**group).all(|(own, other)| own.is_none() || own == other);
-            let mut fitting = kin.get(&rest(cell))?.iter().filter(agrees);
-            fitting.next().copied().filter(|_| fitting.next().is_none())
-        };
-        self.cells
-            .iter()
-            .map(|cell| Some(cell).filter(|cell| !decided(cell)).and_then(adopted).unwrap_or(&cell.group))
-            .collect()
     }
+}
+
+/// Whether a label says how a history was checked, and not where it came from.
+pub fn is_from_analysis(label: &str) -> bool {
+    matches!(label, "model" | "level")
 }

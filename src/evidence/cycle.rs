@@ -5,7 +5,7 @@ use std::f64::consts::{PI, TAU};
 use unicode_width::UnicodeWidthStr;
 
 use super::account::Dependency;
-use super::table::status_note;
+use super::table::{actor, status_note};
 use super::words::{clip, wrap};
 use crate::history::{History, OpId};
 use crate::printable::safe;
@@ -93,7 +93,7 @@ impl Node {
     fn of(history: &History, id: OpId) -> Node {
         let (op, values) = (history.op(id), &history.values);
         let process = clip(&safe(&values.label(op.process)), BOX_COLUMNS / 2);
-        let title = format!("line {}, process {process}{}", op.line(), status_note(op.status));
+        let title = format!("line {}, {} {process}{}", op.line(), actor(history), status_note(op.status));
         let step = |step: &crate::history::Step| {
             format!("{} {} {}", step.kind, values.brief(step.key), values.brief(step.value))
         };

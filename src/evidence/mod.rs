@@ -19,7 +19,7 @@ pub use bundle::{Bundle, BundleError, find_bundles};
 pub use manifest::{FORMAT_VERSION, Manifest, Options, Part, Subject};
 pub use replay::replay;
 pub use scene::Scene;
-pub use terminal::text;
+pub use terminal::{DEFAULT_LIMIT, text};
 pub use verify::verify;
 pub use write::write;
 

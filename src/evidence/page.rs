@@ -4,7 +4,7 @@ use askama::Template;
 
 use super::cycle::Graph;
 use super::scene::{Scene, Violation};
-use super::table::{Row, Table};
+use super::table::{Row, Table, actor};
 use super::timeline::Timeline;
 use super::words::{counted, thousands};
 use crate::history::{Dialect, Status, Summary};
@@ -17,6 +17,7 @@ const MOST_ROWS: usize = 200;
 struct View<'a> {
     scene: &'a Scene<'a>,
     summary: Summary,
+    actor: &'static str,
     found: Option<Found<'a>>,
     timeline: String,
 }
@@ -43,7 +44,7 @@ impl Scene<'_> {
         });
         let timeline = script_json(&Timeline::of(self));
         let mut page = String::with_capacity(timeline.len() + 2 * View::SIZE_HINT);
-        let view = View { scene: self, summary: self.history.summary(), found, timeline };
+        let view = View { scene: self, summary: self.history.summary(), actor: actor(&self.history), found, timeline };
         view.render_into(&mut page).expect("a string takes any text");
         page
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::scene::sole_key;
-use crate::history::{History, Op, OpId, Status};
+use crate::history::{Dialect, History, Op, OpId, Status};
 
 /// Rows, and the number of columns that their bars span.
 pub(super) struct Table {
@@ -65,5 +65,14 @@ pub(super) fn status_note(status: Status) -> &'static str {
         Status::Ok => "",
         Status::Failed => " (failed)",
         Status::Pending => " (pending)",
+    }
+}
+
+/// What an operation's `process` names.
+pub(super) fn actor(history: &History) -> &'static str {
+    match history.header.dialect {
+        Dialect::TxnV1 => "transaction",
+        Dialect::Plume => "session",
+        Dialect::Jepsen | Dialect::Lincheck | Dialect::Historycheck => "process",
     }
 }

@@ -1,12 +1,13 @@
 //! Timelines and cycles as text that fits a terminal.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
 
 use super::account::{Account, Dependency};
 use super::scene::{Scene, Violation};
-use super::table::{Row, Table};
+use super::table::{Row, Table, actor};
 use super::words::{counted, pad, wrap};
 use crate::history::{History, OpId, Status};
 use crate::printable::safe;
@@ -20,34 +21,39 @@ const PROSE_WIDTH: usize = 100;
 const EVENT_SPACING: usize = 4;
 /// A longer timeline is drawn in blocks, each to its own scale.
 const BLOCK_ROWS: usize = 20;
+/// What the line numbers, process and operation usually take, which leaves the rest for the bars.
+const LABELS_WIDTH: usize = 48;
+
+/// How many operations are drawn unless the user asks for more.
+pub const DEFAULT_LIMIT: usize = 40;
 
 /// A counterexample as a timeline or cycle for a terminal `width` columns wide, with its explanation.
 pub fn text(history: &History, reduction: &Reduction, width: usize) -> String {
     let account = Account::of_reduction(history, reduction);
-    violation(history, &Violation { account, counterexample: Cow::Borrowed(&reduction.counterexample) }, width)
+    violation(
+        history,
+        &Violation { account, counterexample: Cow::Borrowed(&reduction.counterexample) },
+        width,
+        DEFAULT_LIMIT,
+    )
 }
 
 impl Scene<'_> {
-    /// The verdict, and then the counterexample or else the first `limit` operations, in `width` columns.
+    /// The verdict, and then the counterexample or else the history, in `width` columns. A timeline stops at
+    /// `limit` operations.
     pub fn text(&self, width: usize, limit: usize) -> String {
         let width = width.max(NARROWEST);
         let mut out = paragraph(&format!("{}: {}", self.verdict, self.subject()), width);
         out.extend(self.message.as_ref().map(|message| paragraph(message, width)));
         out.push('\n');
         if let Some(found) = &self.violation {
-            return out + &violation(&self.history, found, width);
+            return out + &violation(&self.history, found, width, limit);
         }
-        let total = self.history.ops.len();
-        out += &timeline(&self.history, total.min(limit), None, width);
-        if limit < total {
-            let rest = counted((total - limit) as u64, "more operation");
-            out += &paragraph(&format!("… and {rest}; see them with --limit N or --html FILE"), width);
-        }
-        out
+        out + &timeline(&self.history, None, width, limit)
     }
 }
 
-fn violation(history: &History, violation: &Violation, width: usize) -> String {
+fn violation(history: &History, violation: &Violation, width: usize, limit: usize) -> String {
     let (Violation { account, counterexample }, width) = (violation, width.max(NARROWEST));
     let mut out = String::new();
     if !counterexample.ops.is_empty() {
@@ -55,7 +61,7 @@ fn violation(history: &History, violation: &Violation, width: usize) -> String {
         out.push('\n');
         out += &match is_cycle(&account.dependencies) {
             true => cycle(counterexample, &account.dependencies, width),
-            false => timeline(counterexample, counterexample.ops.len(), account.culprit, width),
+            false => timeline(counterexample, account.culprit, width, limit),
         };
         out.push('\n');
     }
@@ -75,7 +81,7 @@ fn is_cycle(dependencies: &[Dependency]) -> bool {
 fn cycle(history: &History, dependencies: &[Dependency], width: usize) -> String {
     let rows = Table::of(history, 0..history.ops.len()).rows;
     let entry = |row: &Row, first: &str, rest: &str| {
-        let text = format!("line {}, process {}: {}", history.op(row.id).line(), row.process, row.operation);
+        let text = format!("line {}, {} {}: {}", history.op(row.id).line(), actor(history), row.process, row.operation);
         hanging(&text, first, rest, width)
     };
     let mut out = String::new();
@@ -94,20 +100,29 @@ fn cycle(history: &History, dependencies: &[Dependency], width: usize) -> String
     out
 }
 
-/// The first `count` operations.
-fn timeline(history: &History, count: usize, culprit: Option<OpId>, width: usize) -> String {
+/// The first `limit` operations, or those up to the culprit if it comes later.
+fn timeline(history: &History, culprit: Option<OpId>, width: usize, limit: usize) -> String {
+    let total = history.ops.len();
+    let end = limit.max(culprit.map_or(0, |id| id as usize + 1)).min(total);
+    let shown = end.saturating_sub(limit)..end;
     // A long block's events would share columns, and hide which of two came first.
-    let rows = if count <= width / 4 { count.max(1) } else { BLOCK_ROWS.min(width / 5) };
-    let block = |start: usize| block(&Table::of(history, start..count.min(start + rows)), culprit, width);
-    (0..count).step_by(rows).map(block).collect::<Vec<_>>().join("\n")
+    let rows = (width.saturating_sub(LABELS_WIDTH) / 2).clamp(4, BLOCK_ROWS);
+    let block = |start: usize| block(history, start..end.min(start + rows), culprit, width);
+    let mut out = shown.clone().step_by(rows).map(block).collect::<Vec<_>>().join("\n");
+    if shown.len() < total {
+        let rest = counted((total - shown.len()) as u64, "more operation");
+        out += &paragraph(&format!("… and {rest}; `show` draws them with --limit N or --html FILE"), width);
+    }
+    out
 }
 
-fn block(table: &Table, culprit: Option<OpId>, width: usize) -> String {
+fn block(history: &History, ids: Range<usize>, culprit: Option<OpId>, width: usize) -> String {
+    let (table, actor) = (Table::of(history, ids), actor(history));
     let widest = |title: &str, cell: fn(&Row) -> &str| {
         table.rows.iter().map(|row| safe(cell(row)).width()).fold(title.len(), usize::max)
     };
     let lines = widest("lines", |row| &row.lines);
-    let process = widest("process", |row| &row.process).min(width / 6).max(7);
+    let process = widest(actor, |row| &row.process).min(width / 6).max(actor.len());
     let room = width.saturating_sub(lines + process + 8);
     let operation = widest("operation", |row| &row.operation).min(room.saturating_sub(table.columns)).max(9);
     let gaps = table.columns.saturating_sub(1).max(1);
@@ -118,7 +133,7 @@ fn block(table: &Table, culprit: Option<OpId>, width: usize) -> String {
         out += format!("{mark} {a}  {b}  {c}  {}", cells[3]).trim_end();
         out.push('\n');
     };
-    put(" ", ["lines", "process", "operation", ""]);
+    put(" ", ["lines", actor, "operation", ""]);
     for row in &table.rows {
         let parts = wrap(&safe(&row.operation), operation);
         let mark = if culprit == Some(row.id) { "▶" } else { " " };

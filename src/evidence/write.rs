@@ -8,13 +8,11 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::manifest::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part, Subject, hexadecimal};
-use super::{Case, Scene};
+use super::{Case, DEFAULT_LIMIT, Scene};
 use crate::format;
 use crate::verdict::{Conclusion, Proof, Verdict};
 
 const EXPLANATION_WIDTH: usize = 100;
-/// How many operations of a consistent history the explanation draws.
-const EXPLANATION_ROWS: usize = 20;
 
 /// Writes the bundle's files into the existing, empty directory `dir`. The caller syncs and publishes it.
 pub fn write(case: Case, dir: &Path) -> io::Result<()> {
@@ -37,7 +35,7 @@ pub fn write(case: Case, dir: &Path) -> io::Result<()> {
     if let Some(violation) = &scene.violation {
         parts.put_json(Part::Finding, &violation.account)?;
     }
-    parts.put(Part::Explanation, |out| out.write_all(scene.text(EXPLANATION_WIDTH, EXPLANATION_ROWS).as_bytes()))?;
+    parts.put(Part::Explanation, |out| out.write_all(scene.text(EXPLANATION_WIDTH, DEFAULT_LIMIT).as_bytes()))?;
     parts.put(Part::View, |out| out.write_all(scene.page().as_bytes()))?;
 
     let mut anomalies: Vec<String> = Vec::new();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::narrative::{self, NONE};
 use super::page::Shortlist;
 use crate::compare::statistics::Rate;
-use crate::compare::{Cell, Outcome, Survey, Tally, natural_order};
+use crate::compare::{GroupLabels, Outcome, Placed, Survey, Tally, natural_order};
 use crate::evidence::words::thousands;
 
 const MOST_DATABASES: usize = 12;
@@ -15,7 +15,7 @@ const MOST_ROWS: usize = 360;
 
 /// One database's runs.
 pub(super) struct Grid<'a> {
-    pub database: &'a str,
+    pub database: Option<&'a str>,
     /// The newest ones, oldest first.
     pub versions: Shortlist<&'a str>,
     /// Those with violations first.
@@ -36,16 +36,10 @@ pub(super) struct Square {
     pub cells: Vec<usize>,
 }
 
-type Placed<'a> = (usize, &'a Cell, &'a [Option<String>]);
-
 /// A grid for each database, those with violations first.
 pub(super) fn grids(survey: &Survey) -> Shortlist<Grid<'_>> {
-    let mut databases: BTreeMap<&str, Vec<Placed>> = BTreeMap::new();
-    for ((number, cell), group) in survey.cells().iter().enumerate().zip(survey.groups()) {
-        databases.entry(or_none(&cell.database)).or_default().push((number, cell, group));
-    }
-    let mut databases = Vec::from_iter(databases);
-    databases.sort_by_cached_key(|(_, cells)| cells.iter().all(|(_, cell, _)| cell.side.runs.rate().violations == 0));
+    let mut databases = Vec::from_iter(survey.by_database());
+    databases.sort_by_cached_key(|(_, cells)| cells.iter().all(|placed| placed.cell.side.runs.rate().violations == 0));
     let most_rows = MOST_ROWS / databases.len().clamp(1, MOST_DATABASES);
     Shortlist::of(databases.into_iter(), MOST_DATABASES, |(database, cells)| Grid::of(database, &cells, most_rows))
 }
@@ -55,10 +49,10 @@ pub(super) fn or_none(label: &Option<String>) -> &str {
 }
 
 impl<'a> Grid<'a> {
-    fn of(database: &'a str, cells: &[Placed<'a>], most_rows: usize) -> Grid<'a> {
-        let versions = newest(cells.iter().map(|(_, cell, _)| or_none(&cell.value)), MOST_VERSIONS);
-        let mut rows: BTreeMap<&[Option<String>], Vec<Square>> = BTreeMap::new();
-        for &(number, cell, group) in cells {
+    fn of(database: Option<&'a str>, cells: &[Placed<'a>], most_rows: usize) -> Grid<'a> {
+        let versions = newest(cells.iter().map(|placed| or_none(&placed.cell.value)), MOST_VERSIONS);
+        let mut rows: BTreeMap<&GroupLabels, Vec<Square>> = BTreeMap::new();
+        for &Placed { number, cell, group } in cells {
             let Some(column) = versions.shown.iter().position(|&version| version == or_none(&cell.value)) else {
                 continue;
             };
@@ -71,7 +65,7 @@ impl<'a> Grid<'a> {
         let lacks =
             |squares: &[Square], count: fn(&Tally) -> u64| squares.iter().all(|square| count(&square.runs) == 0);
         rows.sort_by_cached_key(|(_, row)| (lacks(row, |runs| runs.rate().violations), lacks(row, Tally::undecided)));
-        let row = |(group, squares): (&'a [Option<String>], _)| {
+        let row = |(group, squares): (&'a GroupLabels, _)| {
             let checked_as = group[1..].iter().flatten().cloned().collect::<Vec<_>>().join(", ");
             Row { test: or_none(&group[0]), checked_as, squares }
         };

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use super::document::{Document, Entry, Note, Section, Status};
 use crate::compare::statistics::is_significant;
-use crate::compare::{Change, Changes, Class, Comparison, Group, Kind, Outcome, Pairing, Standing, Tally};
+use crate::compare::{
+    Change, Changes, Class, Comparison, Group, Kind, Outcome, Pairing, Standing, Tally, is_from_analysis,
+};
 use crate::evidence::words::{counted, thousands};
 
 /// Stands for a label that a run does not have.
@@ -104,7 +106,7 @@ impl Teller<'_> {
         let sides = [baseline, candidate].map(|value| format!("violations in {value}"));
         // A model or level that all groups share goes in the title, so that the table fits a terminal.
         let shared = |name: &str| {
-            let value = groups.first()?.labels[name].as_deref().filter(|_| matches!(name, "model" | "level"))?;
+            let value = groups.first()?.labels[name].as_deref().filter(|_| is_from_analysis(name))?;
             groups.iter().all(|group| group.labels[name].as_deref() == Some(value)).then_some(value)
         };
         let (common, varying): (Vec<_>, Vec<_>) =

@@ -8,7 +8,6 @@ use super::attention::{Attention, FEW_OPERATIONS, SMALL_FRACTION, milliseconds};
 use super::document::{Document, Status};
 use super::grid::{Grid, grids, sign};
 use super::listing::Listing;
-use super::narrative::NONE;
 use super::rates::{Panel, Starts};
 use super::signatures::{Entry, Signatures};
 use crate::compare::{Outcome, Question, Survey, Tally};
@@ -183,6 +182,10 @@ impl Report<'_> {
         let tiles = Outcome::ALL.iter().map(|&outcome| (outcome, sign(outcome), self.digest.runs.of(outcome)));
         let is_verdict = |outcome| !matches!(outcome, Outcome::ExpectedFailure | Outcome::UnexpectedPass);
         tiles.filter(|&(outcome, _, count)| count > 0 || is_verdict(outcome)).collect()
+    }
+
+    fn has_versions(&self) -> bool {
+        self.digest.survey.cells().iter().any(|cell| cell.value.is_some())
     }
 
     /// Text that may hold paths, without the directory that they all share.
