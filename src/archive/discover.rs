@@ -1,9 +1,10 @@
 //! Walks the inputs, and finds each history once.
 
+use std::ffi::OsString;
 use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
@@ -55,6 +56,8 @@ pub struct Discovery {
     pub settled: Vec<String>,
     /// Links, which wait until all that they might repeat has been seen.
     links: Vec<Place>,
+    /// Folders that are yet to be listed.
+    folders: Vec<Place>,
 }
 
 impl Discovery {
@@ -62,6 +65,7 @@ impl Discovery {
         self.found.append(&mut other.found);
         self.settled.append(&mut other.settled);
         self.links.append(&mut other.links);
+        self.folders.append(&mut other.folders);
         self.passed_over += other.passed_over;
         self
     }
@@ -78,20 +82,19 @@ impl Discovery {
 struct Walk {
     max_size: u64,
     /// Folders and archives, so that none is listed twice.
-    visited: Mutex<HashSet<PathBuf>>,
+    visited: Mutex<HashSet<OsString>>,
 }
 
 struct FileEntry {
     entry: DirEntry,
     name: String,
-    /// Of the target, for a link.
-    metadata: io::Result<Metadata>,
+    metadata: OnceLock<io::Result<Metadata>>,
     is_link: bool,
 }
 
 /// Finds the histories under `inputs`, but none in `results`. `max_size` limits what one may expand to.
 pub fn discover(inputs: &[Input], results: Option<&Path>, max_size: u64) -> Discovery {
-    let visited = results.and_then(|results| results.canonicalize().ok()).into_iter().collect();
+    let visited = results.and_then(|results| results.canonicalize().ok()).map(OsString::from).into_iter().collect();
     let walk = Walk { max_size, visited: Mutex::new(visited) };
     // One input or link at a time, so that the first spelling of a path wins on every run.
     let mut all = inputs.iter().fold(Discovery::default(), |all, Input(place)| all.and(walk.input(place)));
@@ -114,23 +117,22 @@ pub fn discover(inputs: &[Input], results: Option<&Path>, max_size: u64) -> Disc
 
 impl Walk {
     fn first_visit(&self, place: &Place) -> bool {
-        self.visited.lock().expect("no holder panics").insert(place.real.clone())
+        self.visited.lock().expect("no holder panics").insert(place.real.clone().into())
     }
 
     fn input(&self, place: &Place) -> Discovery {
         let name = place.spelled.rsplit('/').next().unwrap_or_default();
         match place.real.metadata() {
-            Ok(metadata) if metadata.is_dir() => self.folder(place),
+            Ok(metadata) if metadata.is_dir() => self.tree(place),
             Ok(metadata) if metadata.is_file() && layout::is_packed(name) => self.archive(place, &metadata),
             metadata => {
                 let found = history(place.clone(), &metadata, Content::History(Location::File));
-                let folder = place.real.parent().filter(|_| layout::is_run_history(name));
-                Discovery::of(match folder {
-                    Some(folder) => {
-                        in_run(found, folder, Some(folder.join("results.edn")).filter(|path| path.is_file()))
-                    }
-                    None => found,
-                })
+                let Some(folder) = place.real.parent().filter(|_| layout::is_run_history(name)) else {
+                    return Discovery::of(found);
+                };
+                let results = folder.join(layout::RESULTS);
+                let metadata = results.metadata().ok();
+                Discovery::of(in_run(found, folder, Some(results).zip(metadata.as_ref())))
             }
         }
     }
@@ -138,7 +140,7 @@ impl Walk {
     fn link(&self, place: &Place) -> Discovery {
         let name = place.spelled.rsplit('/').next().unwrap_or_default();
         match place.real.metadata() {
-            Ok(metadata) if metadata.is_dir() => self.folder(place),
+            Ok(metadata) if metadata.is_dir() => self.tree(place),
             metadata => self.loose_file(place.clone(), name, &metadata),
         }
     }
@@ -159,6 +161,16 @@ impl Walk {
         }
     }
 
+    /// A level at a time, so that neither the stack nor the open folders grow with the depth.
+    fn tree(&self, root: &Place) -> Discovery {
+        let mut all = self.folder(root);
+        while !all.folders.is_empty() {
+            let level = std::mem::take(&mut all.folders).into_par_iter().map(|place| self.folder(&place));
+            all = all.and(level.reduce(Discovery::default, Discovery::and));
+        }
+        all
+    }
+
     fn folder(&self, place: &Place) -> Discovery {
         if !self.first_visit(place) {
             return Discovery::default();
@@ -170,45 +182,49 @@ impl Walk {
         };
         let is_dir = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
         let (folders, files): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_dir);
-        let files = files.into_par_iter().with_min_len(64).map(FileEntry::new);
-        let (linked_folders, files): (Vec<_>, Vec<_>) = files.partition(|file| file.is(Metadata::is_dir));
-        let size = |file: &FileEntry| file.metadata.as_ref().map_or(0, Metadata::len);
-        let names: Vec<_> = files.iter().map(|file| (file.name.as_str(), size(file))).collect();
+        let (linked_folders, files): (Vec<_>, Vec<_>) =
+            files.into_iter().map(FileEntry::new).partition(|file| file.is_link && file.is(Metadata::is_dir));
+        let is_empty = |file: &FileEntry| layout::is_run_history(&file.name) && !file.is(|metadata| metadata.len() > 0);
+        let names: Vec<_> = files.iter().map(|file| (file.name.as_str(), is_empty(file))).collect();
         let layout = Layout::of(&place.real, &names, !folders.is_empty() || !linked_folders.is_empty());
 
         let settled = vec![path_text(&place.real)];
         let mut here = Discovery { passed_over: layout.passed_over, settled, ..Discovery::default() };
         if let Some(run) = &layout.run {
             let found = match run.history.map(|index| &files[index]) {
-                Some(file) => history(file.place(place), &file.metadata, Content::History(Location::File)),
+                Some(file) => history(file.place(place), file.metadata(), Content::History(Location::File)),
                 None => Found::dead_run(place),
             };
-            let results = run.results.map(|index| &files[index]).filter(|file| file.is(Metadata::is_file));
-            here.found.push(in_run(found, &place.real, results.map(|file| file.entry.path())));
+            let results = run.results.map(|index| &files[index]);
+            let results = results.and_then(|file| Some((file.entry.path(), file.metadata().as_ref().ok()?)));
+            here.found.push(in_run(found, &place.real, results));
         }
         let loose = layout.loose.iter().map(|&index| &files[index]);
         let (links, loose): (Vec<_>, Vec<_>) = loose.partition(|file| file.is_link);
         let links = links.into_iter().chain(linked_folders.iter().filter(|link| layout.descends_into(&link.name)));
-        here.links.extend(links.filter(|link| link.metadata.is_ok()).map(|link| link.place(place)));
+        here.links.extend(links.filter(|link| link.metadata().is_ok()).map(|link| link.place(place)));
 
-        let loose = loose.into_par_iter().map(|file| self.loose_file(file.place(place), &file.name, &file.metadata));
-        let folders = folders.into_par_iter().map(|entry| entry.file_name());
-        let folders = folders.filter(|name| layout.descends_into(&name.to_string_lossy()));
-        here.and(
-            loose.chain(folders.map(|name| self.folder(&place.join(name)))).reduce(Discovery::default, Discovery::and),
-        )
+        let loose = loose.into_par_iter().map(|file| self.loose_file(file.place(place), &file.name, file.metadata()));
+        let folders =
+            folders.iter().map(DirEntry::file_name).filter(|name| layout.descends_into(&name.to_string_lossy()));
+        here.folders.extend(folders.map(|name| place.join(name)));
+        here.and(loose.reduce(Discovery::default, Discovery::and))
     }
 }
 
 impl FileEntry {
     fn new(entry: DirEntry) -> FileEntry {
         let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-        let metadata = if is_link { entry.path().metadata() } else { entry.metadata() };
-        FileEntry { name: entry.file_name().to_string_lossy().into_owned(), entry, metadata, is_link }
+        FileEntry { name: entry.file_name().to_string_lossy().into_owned(), entry, metadata: OnceLock::new(), is_link }
+    }
+
+    /// Of the target, for a link. Most files of a run are never asked about.
+    fn metadata(&self) -> &io::Result<Metadata> {
+        self.metadata.get_or_init(|| if self.is_link { self.entry.path().metadata() } else { self.entry.metadata() })
     }
 
     fn is(&self, test: fn(&Metadata) -> bool) -> bool {
-        self.metadata.as_ref().is_ok_and(test)
+        self.metadata().as_ref().is_ok_and(test)
     }
 
     fn place(&self, folder: &Place) -> Place {
@@ -228,9 +244,11 @@ fn history(place: Place, metadata: &io::Result<Metadata>, content: Content) -> F
     }
 }
 
-fn in_run(found: Found, folder: &Path, results: Option<PathBuf>) -> Found {
-    let results_stamp = results.as_ref().map_or(Some(0), |results| stamp(&results.metadata().ok()?));
-    found.in_run(folder, results.map_or(Recorded::Known(None), Recorded::InFile), results_stamp)
+fn in_run(found: Found, folder: &Path, results: Option<(PathBuf, &Metadata)>) -> Found {
+    match results.filter(|(_, metadata)| metadata.is_file()) {
+        Some((path, metadata)) => found.in_run(folder, Recorded::InFile(path), stamp(metadata)),
+        None => found.in_run(folder, Recorded::Known(None), Some(0)),
+    }
 }
 
 /// Each `latest` or `current` that is a copy of another run. One that is the only copy is a run like any other.

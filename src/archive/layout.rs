@@ -16,7 +16,7 @@ pub const EVIDENCE_DIR: &str = "evidence";
 
 /// The names of a run's history, the one that holds the most first.
 const HISTORIES: [&str; 4] = ["history.edn", "history.jsonl", "history.json", "history.txt"];
-const RESULTS: &str = "results.edn";
+pub(super) const RESULTS: &str = "results.edn";
 const TEST_FILES: [&str; 2] = ["test.jepsen", "test.fressian"];
 const LOG: &str = "jepsen.log";
 const PACKED: [&str; 7] = [".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst", ".zip"];
@@ -42,16 +42,16 @@ pub(super) struct Run {
 }
 
 impl Layout {
-    /// `files` are names and sizes, and the answer numbers them.
-    pub(super) fn of(folder: &Path, files: &[(&str, u64)], has_folders: bool) -> Layout {
+    /// `files` are names, each with whether the file is empty, and the answer numbers them.
+    pub(super) fn of(folder: &Path, files: &[(&str, bool)], has_folders: bool) -> Layout {
         let has = |wanted: &[&str]| files.iter().any(|(name, _)| wanted.contains(&uncompressed_name(name)));
         if has(&["manifest.json"]) && has(&["operations.jsonl"]) {
             // A bundle's histories are copies.
             return Layout { closed: true, passed_over: files.len() as u64, ..Layout::default() };
         }
-        let ranked = files.iter().enumerate().filter_map(|(index, &(name, size))| {
+        let ranked = files.iter().enumerate().filter_map(|(index, &(name, is_empty))| {
             // A run that died while saving leaves an empty file beside a whole one.
-            Some((size == 0, history_rank(name)?, name, index))
+            Some((is_empty, history_rank(name)?, name, index))
         });
         let history = ranked.min().map(|(.., index)| index);
         let results = files.iter().position(|(name, _)| uncompressed_name(name) == RESULTS);

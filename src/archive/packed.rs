@@ -185,7 +185,7 @@ fn collect(root: &Place, folder: Folder, whole: bool, discovery: &mut Discovery)
     while let Some((place, folder)) = waiting.pop() {
         let files: Vec<_> =
             folder.files.iter().map(|(name, (size, kind))| (name, file_name(name), *size, kind)).collect();
-        let names: Vec<_> = files.iter().map(|(_, name, size, _)| (name.as_str(), *size)).collect();
+        let names: Vec<_> = files.iter().map(|(_, name, size, _)| (name.as_str(), *size == 0)).collect();
         let layout = Layout::of(&place.real, &names, !folder.folders.is_empty());
         let found = |index: usize| {
             let (name, _, size, kind) = files[index];

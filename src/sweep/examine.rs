@@ -1,5 +1,6 @@
 //! Takes one history from its operations to its rows, for `check` and `sweep` alike.
 
+use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use crate::analysis::{self, Analysis};
@@ -175,7 +176,9 @@ pub fn unread_rows(path: &str, settings: &Settings, unread: &Unread) -> Vec<Verd
     let mut rows = match &unread.error {
         ReadError::Exhausted(exhausted) => undecided_rows(path, settings, &(*exhausted).into()),
         // The system refused the file, so no line of it is at fault.
-        ReadError::Io { source, .. } if source.raw_os_error().is_some() => error_rows(path, settings, source),
+        ReadError::Io { source, .. } if source.raw_os_error().is_some() || source.kind() == ErrorKind::IsADirectory => {
+            error_rows(path, settings, source)
+        }
         error => error_rows(path, settings, error),
     };
     for row in &mut rows {

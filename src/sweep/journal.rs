@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::record::{Record, Records};
+use super::record::Record;
 use super::{AtPath, CHECKER_VERSION, SweepError, bundle};
 use crate::tables::{FORMAT_VERSION, TableError};
 
@@ -15,9 +15,6 @@ pub(super) const FILE: &str = ".histsweep.journal";
 
 /// Each record follows its length and its checksum.
 const FRAME_HEADER: usize = 12;
-
-/// Records are decoded in parallel, this many bytes of them at a time.
-const DECODE_BYTES: u64 = 256 << 10;
 
 /// Records on their way to the journal.
 #[derive(Default)]
@@ -116,23 +113,35 @@ impl Journal {
     }
 
     /// Its records, in the order of their paths.
-    pub(super) fn records(&mut self) -> Records<'_> {
+    pub(super) fn records(&mut self) -> impl Iterator<Item = Journaled<'_>> {
         self.entries.par_sort_by(|a, b| a.path.cmp(&b.path));
-        let mut bytes = 0;
-        let chunks = self.entries.chunk_by(move |entry, _| {
-            bytes = if bytes > DECODE_BYTES { 0 } else { bytes + entry.length };
-            bytes > 0
-        });
-        let read = |entry: &Entry| {
-            let mut bytes = vec![0; entry.length as usize];
-            self.file.read_exact_at(&mut bytes, entry.offset).at(&self.path)?;
-            postcard::from_bytes(&bytes).map_err(io::Error::other).at(&self.path)
-        };
-        Box::new(chunks.flat_map(move |chunk| chunk.par_iter().map(read).collect::<Vec<_>>()))
+        self.entries.iter().map(|entry| Journaled { journal: self, entry })
     }
 
     pub(super) fn remove(self) -> Result<(), SweepError> {
         std::fs::remove_file(&self.path).at(&self.path)
+    }
+}
+
+/// A record that is still in the journal's file.
+pub(super) struct Journaled<'a> {
+    journal: &'a Journal,
+    entry: &'a Entry,
+}
+
+impl Journaled<'_> {
+    pub(super) fn path(&self) -> &str {
+        &self.entry.path
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.entry.length as usize
+    }
+
+    pub(super) fn load(&self) -> Result<Record, SweepError> {
+        let mut bytes = vec![0; self.bytes()];
+        let read = self.journal.file.read_exact_at(&mut bytes, self.entry.offset);
+        read.and_then(|()| postcard::from_bytes(&bytes).map_err(io::Error::other)).at(&self.journal.path)
     }
 }
 

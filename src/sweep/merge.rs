@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::journal::Journal;
 use super::record::{self, ByPath, Record, unless_missing};
+use super::staging::Slot;
 use super::store::Store;
 use super::tally::{Brief, Tally};
 use super::{AtPath, SweepError, bundle};
@@ -63,7 +64,7 @@ pub fn merge(inputs: &[PathBuf], out: &Path, prune: bool, force: bool) -> Result
         let current = move |old: &Record| !runs.contains(archive::run_of(&old.source.path).unwrap_or(&old.source.path));
         streams.push(Box::new(record::in_tables(out)?.filter(move |old| old.as_ref().map_or(true, &current))));
     }
-    let records = ByPath::new(streams)?.map(|group| merger.choose(group?));
+    let records = ByPath::new(streams)?.map(|group| merger.choose(group?).map(Slot::from));
     // Whatever is synced after the last record has been chosen is on the disk before the tables name it.
     store.publish(records.chain(std::iter::from_fn(|| store.sync_bundles().err().map(Err))))?;
 

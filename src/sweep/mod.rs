@@ -15,6 +15,7 @@ mod protocol;
 mod queue;
 mod record;
 mod reuse;
+mod staging;
 mod store;
 mod supervisor;
 mod tally;
@@ -28,6 +29,7 @@ pub use examine::{CHECKER_VERSION, Examined, Shrunk, undecided_rows, unread_rows
 pub use fetch::{Fetched, Task};
 pub use machine::default_settings;
 pub use merge::{Merged, merge};
+pub use process::GRACE;
 pub use reuse::Reuse;
 pub use store::REPORT_FILE;
 pub use tally::Tally;

@@ -19,8 +19,8 @@ use crate::verdict::{Reason, Undecided};
 /// How often a silent worker's time and memory are looked at.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
-/// How long past its timeout a worker has to give up by itself, which makes for a fuller row.
-const GRACE: Duration = Duration::from_millis(500);
+/// How long past its timeout a check has to give up by itself, which makes for a fuller row.
+pub const GRACE: Duration = Duration::from_millis(500);
 
 /// How much of a worker's standard error is kept, for the cause of its death.
 const LAST_WORDS: usize = 4096;
@@ -53,7 +53,7 @@ impl Process {
         let program = std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into());
         let (socket, theirs) = UnixStream::pair()?;
         let mut command = Command::new(program);
-        command.args([worker::COMMAND, "--"]).arg(dir).env("RUST_BACKTRACE", "0");
+        command.arg(worker::COMMAND).arg(dir).env("RUST_BACKTRACE", "0");
         // In a group of its own it does not get the terminal's Ctrl-C, which would look like a crash.
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
         let mut child = command.spawn()?;

@@ -5,10 +5,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use foldhash::HashSet;
-
 use super::journal::{self, Journal};
-use super::record::{self, ByPath, Record, unless_missing};
+use super::record::{self, Record, unless_missing};
+use super::staging::{self, Slot};
 use super::{AtPath, SweepError, bundle};
 use crate::archive::LOCK_FILE;
 use crate::report;
@@ -74,13 +73,24 @@ impl Store {
         mut revise: impl FnMut(Record) -> Option<Record>,
     ) -> Result<(), SweepError> {
         let old = record::in_tables(&self.dir)?.filter_map(|record| record.map(&mut revise).transpose());
-        let groups = ByPath::new(vec![Box::new(old), journal.records()])?;
-        self.publish(groups.filter_map(|group| group.map(|mut group| group.pop().map(|(_, last)| last)).transpose()))
+        let (mut old, mut new) = (old.peekable(), journal.records().peekable());
+        self.publish(std::iter::from_fn(|| {
+            let comes_first = |old: &Record| new.peek().is_none_or(|new| *old.source.path < *new.path());
+            if let Some(old) = old.next_if(|old| old.as_ref().map_or(true, comes_first)) {
+                return Some(old.map(Slot::from));
+            }
+            let new = new.next()?;
+            old.next_if(|old| old.as_ref().is_ok_and(|old| old.source.path == new.path()));
+            Some(Ok(Slot::Journaled(new)))
+        }))
     }
 
     /// Replaces the tables with `records`, which are sorted by path, and then the report. A journal must exist.
-    pub(super) fn publish(&self, records: impl Iterator<Item = Result<Record, SweepError>>) -> Result<(), SweepError> {
-        let bundles = self.stage(records).inspect_err(|_| self.discard_staged())?;
+    pub(super) fn publish<'a>(
+        &self,
+        records: impl Iterator<Item = Result<Slot<'a>, SweepError>>,
+    ) -> Result<(), SweepError> {
+        let bundles = staging::write(|file| self.staged(file), records).inspect_err(|_| self.discard_staged())?;
         self.rename_staged()?;
         bundle::remove_unnamed(&self.dir, &bundles).at(&self.dir)?;
         report::write_queries(&self.dir).at(&self.dir)?;
@@ -116,27 +126,6 @@ impl Store {
         let (staged, target) = (self.staged(file), self.dir.join(file));
         let replaced = write(&staged).and_then(|()| fs::rename(&staged, &target).at(&target));
         replaced.inspect_err(|_| drop(fs::remove_file(&staged)))
-    }
-
-    /// Returns the names of the bundles that the rows name.
-    fn stage(&self, records: impl Iterator<Item = Result<Record, SweepError>>) -> Result<HashSet<String>, SweepError> {
-        let mut sources = Writer::create(&self.staged(SourceRow::FILE))?;
-        let mut keys = Writer::create(&self.staged(KeyRow::FILE))?;
-        let mut anomalies = Writer::create(&self.staged(AnomalyRow::FILE))?;
-        let mut verdicts = Writer::create(&self.staged(VerdictRow::FILE))?;
-        let mut bundles = HashSet::default();
-        for record in records {
-            let Record { source, rows } = record?;
-            let named = rows.verdicts.iter().filter_map(|row| bundle::name_in(row.evidence.as_deref()?));
-            bundles.extend(named.map(str::to_owned));
-            keys.extend(rows.keys.into_iter().map(|row| KeyRow { path: source.path.clone(), ..row }))?;
-            anomalies.extend(rows.anomalies.into_iter().map(|row| AnomalyRow { path: source.path.clone(), ..row }))?;
-            verdicts.extend(rows.verdicts)?;
-            sources.extend([source])?;
-        }
-        let finish_others = || sources.finish().and(keys.finish()).and(anomalies.finish());
-        let (first, others) = rayon::join(|| verdicts.finish(), finish_others);
-        Ok(first.and(others).map(|()| bundles)?)
     }
 
     fn discard_staged(&self) {

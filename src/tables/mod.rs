@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 pub use read::{Rows, is_ours, read, scan};
 pub use row::*;
 pub use schema::Row;
-pub use write::Writer;
+pub use write::{Batch, Writer};
 
 /// The format version of the tables, kept in each file's metadata.
 pub const FORMAT_VERSION: u32 = 1;

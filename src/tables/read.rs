@@ -31,7 +31,7 @@ pub fn scan<R: Row>(dir: &Path, columns: &[&str], mut visit: impl FnMut(&R)) -> 
         scope.spawn(move || batches.into_iter().try_for_each(|batch| sender.send(batch)).is_ok());
         let mut row = R::default();
         for batch in receiver {
-            let batch = Batch::new(&path, batch)?;
+            let batch = Columns::new(&path, batch)?;
             for index in 0..batch.length {
                 batch.refill(&path, &mut row, index)?;
                 visit(&row);
@@ -51,7 +51,7 @@ pub struct Rows<R> {
     path: PathBuf,
     /// Dropped with the last batch, since it holds the file and a decompressor for each column.
     batches: Option<ParquetRecordBatchReader>,
-    batch: Batch<R>,
+    batch: Columns<R>,
     next: usize,
 }
 
@@ -60,13 +60,13 @@ impl<R: Row> Rows<R> {
     pub fn open(dir: &Path) -> Result<Rows<R>, TableError> {
         let path = dir.join(R::FILE);
         let batches = Some(batches::<R>(&path, None)?);
-        Ok(Rows { path, batches, batch: Batch { decoders: Vec::new(), length: 0 }, next: 0 })
+        Ok(Rows { path, batches, batch: Columns { decoders: Vec::new(), length: 0 }, next: 0 })
     }
 
     fn try_next(&mut self) -> Result<Option<R>, TableError> {
         while self.next == self.batch.length {
             let Some(batch) = self.batches.as_mut().and_then(Iterator::next) else { return Ok(None) };
-            (self.batch, self.next) = (Batch::new(&self.path, batch)?, 0);
+            (self.batch, self.next) = (Columns::new(&self.path, batch)?, 0);
             self.batches.take_if(|_| self.batch.length < BATCH_ROWS);
         }
         let mut row = R::default();
@@ -84,12 +84,12 @@ impl<R: Row> Iterator for Rows<R> {
     }
 }
 
-struct Batch<R> {
+struct Columns<R> {
     decoders: Vec<(&'static str, Decoder<R>)>,
     length: usize,
 }
 
-impl<R: Row> Batch<R> {
+impl<R: Row> Columns<R> {
     fn new(path: &Path, batch: Result<RecordBatch, impl ToString>) -> Result<Self, TableError> {
         let batch = batch.map_err(|error| TableError::unreadable(path, error))?;
         let mut decoders = Vec::new();
@@ -99,7 +99,7 @@ impl<R: Row> Batch<R> {
             let decoder = (column.decoder)(array.clone()).ok_or_else(|| TableError::unreadable(path, mistyped()))?;
             decoders.push((column.name, decoder));
         }
-        Ok(Batch { decoders, length: batch.num_rows() })
+        Ok(Columns { decoders, length: batch.num_rows() })
     }
 
     fn refill(&self, path: &Path, row: &mut R, index: usize) -> Result<(), TableError> {

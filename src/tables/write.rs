@@ -1,9 +1,11 @@
 //! Writes a table, encoding its columns in parallel.
 
 use std::fs::File;
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use arrow_schema::{Field, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
@@ -25,6 +27,19 @@ const GROUP_ROWS: usize = 60 * BATCH_ROWS;
 /// Columns whose values hardly repeat, so that a dictionary would only cost time.
 const UNIQUE_COLUMNS: [&str; 6] = ["path", "sha256", "stamp", "evidence", "explanation", "started_at"];
 
+/// Rows in columns. Making these is most of the work of writing, and any thread can do it.
+pub struct Batch<R> {
+    columns: Vec<ArrayRef>,
+    rows: PhantomData<fn() -> R>,
+}
+
+impl<R: Row> Batch<R> {
+    /// Copies `rows`.
+    pub fn of(rows: &[R]) -> Batch<R> {
+        Batch { columns: R::COLUMNS.iter().map(|column| (column.encode)(rows)).collect(), rows: PhantomData }
+    }
+}
+
 /// Streams rows into a new Parquet file.
 pub struct Writer<R> {
     path: PathBuf,
@@ -34,7 +49,7 @@ pub struct Writer<R> {
     /// For each column of the open row group, a writer for each of its leaves.
     group: Vec<Vec<ArrowColumnWriter>>,
     rows_in_group: usize,
-    batch: Vec<R>,
+    rows: PhantomData<fn() -> R>,
 }
 
 impl<R: Row> Writer<R> {
@@ -49,24 +64,26 @@ impl<R: Row> Writer<R> {
             ArrowWriter::try_new_with_options(File::create(path)?, schema.clone(), options)?.into_serialized_writer()
         };
         let (file, factory) = open().map_err(|error| unwritable(path, error))?;
-        Ok(Writer { path: path.into(), schema, file, factory, group: Vec::new(), rows_in_group: 0, batch: Vec::new() })
+        Ok(Writer { path: path.into(), schema, file, factory, group: Vec::new(), rows_in_group: 0, rows: PhantomData })
     }
 
     /// Adds rows to the end.
     pub fn extend(&mut self, rows: impl IntoIterator<Item = R>) -> Result<(), TableError> {
-        for row in rows {
-            self.batch.push(row);
-            if self.batch.len() == BATCH_ROWS {
-                self.encode_batch().map_err(|error| unwritable(&self.path, error))?;
-            }
+        let mut rows = rows.into_iter().peekable();
+        while rows.peek().is_some() {
+            self.append([&Batch::of(&rows.by_ref().take(BATCH_ROWS).collect::<Vec<_>>())])?;
         }
         Ok(())
+    }
+
+    /// Adds batches to the end.
+    pub fn append<'a>(&mut self, batches: impl IntoIterator<Item = &'a Batch<R>>) -> Result<(), TableError> {
+        self.encode(&Vec::from_iter(batches)).map_err(|error| unwritable(&self.path, error))
     }
 
     /// Completes the file and syncs it to the disk.
     pub fn finish(mut self) -> Result<(), TableError> {
         let mut complete = || {
-            self.encode_batch()?;
             self.close_group()?;
             self.file.finish()?;
             Ok(self.file.inner().sync_all()?)
@@ -74,20 +91,22 @@ impl<R: Row> Writer<R> {
         complete().map_err(|error| unwritable(&self.path, error))
     }
 
-    fn encode_batch(&mut self) -> Result<(), ParquetError> {
-        if self.batch.is_empty() {
+    fn encode(&mut self, batches: &[&Batch<R>]) -> Result<(), ParquetError> {
+        let rows: usize = batches.iter().map(|batch| batch.columns[0].len()).sum();
+        if rows == 0 {
             return Ok(());
         }
         if self.group.is_empty() {
             self.open_group()?;
         }
-        let (batch, schema) = (&self.batch, &self.schema);
+        let schema = &self.schema;
         self.group.par_iter_mut().enumerate().with_max_len(1).try_for_each(|(index, writers)| {
-            let leaves = compute_leaves(schema.field(index), &(R::COLUMNS[index].encode)(batch))?;
-            writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))
+            batches.iter().try_for_each(|batch| {
+                let leaves = compute_leaves(schema.field(index), &batch.columns[index])?;
+                writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))
+            })
         })?;
-        self.rows_in_group += self.batch.len();
-        self.batch.clear();
+        self.rows_in_group += rows;
         if self.rows_in_group >= GROUP_ROWS { self.close_group() } else { Ok(()) }
     }
 
