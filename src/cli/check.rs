@@ -53,12 +53,10 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     if let Some(dir) = &args.bundle {
         output::ensure_free_dir(dir, args.force)?;
     }
-    let examined = match input::try_examine(&args.file, &settings, registry) {
+    let unanalysed = |rows: Vec<VerdictRow>| print_unanalysed(&rows, args.json);
+    let examined = match input::try_examine(&args.file, &settings, registry, unanalysed) {
         Ok(examined) => examined,
-        Err(unread) => {
-            let rows = sweep::unread_rows(&args.file.display().to_string(), &settings, &unread);
-            return print_unanalysed(&rows, args.json);
-        }
+        Err(rows) => return unanalysed(rows),
     };
     let results = &examined.analysis.results;
     for index in 0..results.len() {

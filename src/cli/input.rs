@@ -2,42 +2,74 @@
 
 use std::fs::File;
 use std::io;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
 
-use super::Failure;
+use super::{Exit, Failure};
 use crate::archive::{self, Loaded, Unread};
-use crate::budget::Budget;
+use crate::budget::{Budget, Exhausted};
 use crate::model::Registry;
 use crate::pipeline::Settings;
 use crate::sweep::{self, Examined};
-use crate::verdict::Verdict;
+use crate::tables::VerdictRow;
+use crate::verdict::{Reason, Undecided, Verdict};
 
 /// Reads the history at `path`, where `-` is standard input.
 pub(super) fn read(path: &Path, settings: &Settings) -> Result<Loaded, Failure> {
-    load(path, settings, &Budget::start(settings.limits)).map_err(|unread| failure(path, settings, &unread))
+    let rows = |unread| sweep::unread_rows(&path.display().to_string(), settings, &unread);
+    load(path, settings, &Budget::start(settings.limits)).map_err(rows).map_err(failure)
 }
 
 /// Reads and analyses the history at `path`, where `-` is standard input.
 pub(super) fn examine(path: &Path, settings: &Settings, registry: &Registry) -> Result<Examined, Failure> {
-    try_examine(path, settings, registry).map_err(|unread| failure(path, settings, &unread))
+    try_examine(path, settings, registry, |rows| Err(failure(rows))).map_err(failure)
 }
 
-/// As [`examine`], for a command that reports an unreadable history as a row.
-pub(super) fn try_examine(path: &Path, settings: &Settings, registry: &Registry) -> Result<Examined, Unread> {
-    let budget = Budget::start(settings.limits);
-    let loaded = load(path, settings, &budget)?;
-    Ok(Examined::new(path.display().to_string(), loaded, settings, registry, &budget))
+/// As [`examine`], but a history that could not be analysed gives its rows.
+///
+/// If a stalled pipe or a model that loops outlasts the timeout, `give_up` gets such rows and the process exits.
+pub(super) fn try_examine(
+    path: &Path,
+    settings: &Settings,
+    registry: &Registry,
+    give_up: impl FnOnce(Vec<VerdictRow>) -> Result<Exit, Failure> + Send,
+) -> Result<Examined, Vec<VerdictRow>> {
+    let name = path.display().to_string();
+    let undecided = |why: Undecided| sweep::undecided_rows(&name, settings, &why);
+    let examine = || {
+        let budget = Budget::start(settings.limits);
+        let loaded = load(path, settings, &budget).map_err(|unread| sweep::unread_rows(&name, settings, &unread))?;
+        Ok(Examined::new(name.clone(), loaded, settings, registry, &budget))
+    };
+    let (finished, watch) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            if watch.recv_timeout(settings.limits.timeout.saturating_add(sweep::GRACE))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                std::process::exit(super::conclude(give_up(undecided(Exhausted::Time.into()))) as i32);
+            }
+        });
+        let examined = panic::catch_unwind(AssertUnwindSafe(examine));
+        drop(finished);
+        let advice = "the checker panicked; report this if the model is a built-in one";
+        examined.unwrap_or_else(|_| Err(undecided(Undecided::new(Reason::Crashed, advice))))
+    })
 }
 
 fn load(path: &Path, settings: &Settings, budget: &Budget) -> Result<Loaded, Unread> {
+    if path != "-" && path.is_dir() {
+        return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a folder; `histsweep sweep` takes those").into());
+    }
     let stored: Box<dyn io::Read> =
         if path == "-" { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     archive::load(stored, &name, settings.format, settings.max_decompressed, budget)
 }
 
-fn failure(path: &Path, settings: &Settings, unread: &Unread) -> Failure {
-    let row = sweep::unread_rows(&path.display().to_string(), settings, unread).swap_remove(0);
+fn failure(mut rows: Vec<VerdictRow>) -> Failure {
+    let row = rows.swap_remove(0);
     let message = row.message.unwrap_or_default();
     if row.verdict == Verdict::Unknown { Failure::Unknown(message) } else { Failure::Error(message) }
 }

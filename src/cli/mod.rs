@@ -53,8 +53,6 @@ enum Command {
     Convert(convert::Args),
     Models(models::Args),
     Completions(completions::Args),
-    #[command(name = crate::sweep::worker::COMMAND, hide = true)]
-    Worker(sweep::WorkerArgs),
 }
 
 /// The exit codes.
@@ -103,8 +101,19 @@ enum Failure {
 }
 
 /// Runs the command line with the models of `registry`.
+///
+/// A sweep starts the current binary again as its workers, so call this before `main` looks at its arguments.
 pub fn main(registry: &Registry) -> ExitCode {
-    let result = match Command::parse() {
+    // The workers' command is kept from clap, which would offer it in completions.
+    let result = match &std::env::args_os().collect::<Vec<_>>()[..] {
+        [_, command, dir] if command == crate::sweep::worker::COMMAND => sweep::serve(dir.as_ref(), registry),
+        arguments => run(Command::parse_from(arguments), registry),
+    };
+    ExitCode::from(conclude(result) as u8)
+}
+
+fn run(command: Command, registry: &Registry) -> Result<Exit, Failure> {
+    match command {
         Command::Sweep(args) => sweep::run(args, registry),
         Command::Plan(args) => plan::run(args, registry),
         Command::Check(args) => check::run(args, registry),
@@ -120,15 +129,16 @@ pub fn main(registry: &Registry) -> ExitCode {
         Command::Convert(args) => convert::run(args, registry),
         Command::Models(args) => models::run(args, registry),
         Command::Completions(args) => completions::run(args, registry),
-        Command::Worker(args) => sweep::serve(args, registry),
-    };
-    let exit = result.unwrap_or_else(|failure| {
+    }
+}
+
+fn conclude(result: Result<Exit, Failure>) -> Exit {
+    result.unwrap_or_else(|failure| {
         output::warn(&failure);
         match failure {
             Failure::Usage(_) => Exit::Usage,
             Failure::Unknown(_) => Exit::Unknown,
             Failure::Error(_) | Failure::Output(_) => Exit::Error,
         }
-    });
-    ExitCode::from(exit as u8)
+    })
 }

@@ -1,6 +1,6 @@
 //! `histsweep sweep`, and the hidden command that its workers run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -52,11 +52,6 @@ pub(super) struct Args {
     analysis: AnalysisArgs,
 }
 
-#[derive(clap::Args)]
-pub(super) struct WorkerArgs {
-    dir: PathBuf,
-}
-
 impl From<SweepError> for Failure {
     fn from(error: SweepError) -> Failure {
         match error {
@@ -97,8 +92,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     Ok(exit(&outcome.tally, &fail_on))
 }
 
-pub(super) fn serve(args: WorkerArgs, registry: &Registry) -> Result<Exit, Failure> {
-    let served = worker::serve(&args.dir, registry);
+pub(super) fn serve(dir: &Path, registry: &Registry) -> Result<Exit, Failure> {
+    let served = worker::serve(dir, registry);
     served.map(|()| Exit::Success).map_err(|error| Failure::Error(format!("only `sweep` can start a worker: {error}")))
 }
 
