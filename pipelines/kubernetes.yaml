@@ -1,0 +1,32 @@
+# Sweeps an archive as an indexed Job. Not tested on a real Kubernetes cluster.
+# Build an image that holds the binary, and name your own ReadWriteMany claim. When the Job is complete, run
+#   histsweep merge /data/results/.shards/*-of-8 --out /data/results
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: histsweep
+spec:
+  completionMode: Indexed
+  completions: 8
+  parallelism: 8
+  backoffLimit: 8
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: sweep
+          image: registry.example.com/histsweep
+          command: [sh, -c]
+          # Kubernetes counts from 0, and shards from 1.
+          args:
+            - >-
+              shard=`expr $JOB_COMPLETION_INDEX + 1`;
+              exec histsweep sweep /data/store --shard $shard/8 --out /data/results/.shards/$shard-of-8
+          # The default jobs and memory budgets follow these limits.
+          resources:
+            limits: { cpu: "4", memory: 12Gi }
+          volumeMounts:
+            - { name: data, mountPath: /data }
+      volumes:
+        - name: data
+          persistentVolumeClaim: { claimName: histories }
