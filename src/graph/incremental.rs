@@ -76,6 +76,18 @@ impl<'a, L: Copy> IncrementalOrder<'a, L> {
         self.positions[node as usize]
     }
 
+    /// The edges into `node`, given and added.
+    pub fn incoming(&self, node: Node) -> impl Iterator<Item = Hop<(L, Tag)>> {
+        let given = self.given[node].iter().map(|edge| (edge.from, (edge.label, Tag::Given)));
+        let first = self.added.get(self.first_added[node as usize] as usize);
+        let added = std::iter::successors(first, |edge| self.added.get(edge.next as usize));
+        given.chain(added.map(|edge| (edge.from, (edge.label, edge.tag)))).map(move |(from, label)| Hop {
+            from,
+            to: node,
+            label,
+        })
+    }
+
     /// The lowest position that changed since the last call, or [`NONE`].
     pub fn take_first_moved(&mut self) -> u32 {
         std::mem::replace(&mut self.first_moved, NONE)

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use super::dependencies::{Dependencies, Layout, Link};
-use super::search::Stop;
+use super::search::{Problem, Stop};
 use super::versions::Accesses;
 use super::{cases, cycles, explain, search, visibility};
 use crate::budget::{Budget, Exhausted};
@@ -108,7 +108,7 @@ impl<'a> Decider<'a> {
         let graph = dependencies.graph(shape, &[]);
         let mut meter = budget.meter();
         meter.hold(dependencies.versions.bytes() + graph.bytes())?;
-        let preferred = dependencies.by_completion().iter().map(|&op| shape.layout.commit(op));
+        let preferred = dependencies.likely_order().iter().map(|&op| shape.layout.commit(op));
         let Some(order) = topological_order(&graph, preferred) else {
             if detail == Detail::Full {
                 let cycles;
@@ -125,7 +125,7 @@ impl<'a> Decider<'a> {
             Visibility::Atomic | Visibility::Causal => {
                 visibility::check(dependencies, isolation, budget).map(|()| None)
             }
-            _ => search::schedule(dependencies, shape.layout, &graph, order, budget)
+            _ => search::schedule(Problem { dependencies, layout: shape.layout, graph: &graph }, order, budget)
                 .map(|order| Some(self.witness(shape.layout, &order))),
         };
         match witness {

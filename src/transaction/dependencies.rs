@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::versions::{VersionId, Versions};
 use crate::graph::{Graph, Groups, Hop, Incoming, NONE, Node, Sorter};
-use crate::history::{Op, OpId};
+use crate::history::{Dialect, Op, OpId};
 use crate::verdict::{Edge, EdgeKind, Grounds, Isolation, Precedence, Visibility, Workload};
 
 /// An edge's kind and the version that its tail wrote or read, in one word.
@@ -102,7 +102,7 @@ pub(super) struct Dependencies<'a> {
     pub versions: Versions,
     /// The first committed transaction with no interval.
     pub untimed: Option<OpId>,
-    by_completion: OnceCell<Vec<OpId>>,
+    likely_order: OnceCell<Vec<OpId>>,
     session_predecessors: OnceCell<Vec<OpId>>,
 }
 
@@ -114,7 +114,7 @@ impl<'a> Dependencies<'a> {
             workload,
             versions,
             untimed,
-            by_completion: OnceCell::new(),
+            likely_order: OnceCell::new(),
             session_predecessors: OnceCell::new(),
         }
     }
@@ -137,11 +137,21 @@ impl<'a> Dependencies<'a> {
         }
     }
 
-    /// The ok transactions, in the order in which they completed.
-    pub fn by_completion(&self) -> &[OpId] {
-        self.by_completion.get_or_init(|| {
-            let completed = self.workload.history.numbered().filter(|(_, op)| op.is_ok());
-            let mut keyed: Vec<u64> = completed.map(|(id, op)| u64::from(op.ret) << 32 | u64::from(id)).collect();
+    /// The ok transactions in the order in which they completed. Where the history has only sessions, they are
+    /// taken to have run side by side, each at an even pace.
+    pub fn likely_order(&self) -> &[OpId] {
+        self.likely_order.get_or_init(|| {
+            let history = self.workload.history;
+            let completed = || history.numbered().filter(|(_, op)| op.is_ok());
+            let mut sessions: HashMap<_, [u64; 2]> = HashMap::default();
+            if history.header.dialect == Dialect::Plume {
+                completed().for_each(|(_, op)| sessions.entry(op.process).or_default()[1] += 1);
+            }
+            let mut time = |op: &Op| match sessions.get_mut(&op.process) {
+                Some([done, length]) => (std::mem::replace(done, *done + 1) << 32) / *length,
+                None => op.ret.into(),
+            };
+            let mut keyed: Vec<u64> = completed().map(|(id, op)| time(op) << 32 | u64::from(id)).collect();
             keyed.sort_unstable();
             keyed.iter().map(|&key| key as OpId).collect()
         })
@@ -204,7 +214,7 @@ impl<'a> Dependencies<'a> {
     /// A tick stands wherever a call follows some returns. Gives the number of ticks.
     #[inline]
     fn realtime_edges(&self, layout: Layout, first_tick: Node, add: &mut impl FnMut(Node, Node, Link)) -> u32 {
-        let mut returns = self.by_completion().iter().filter(|&&id| self.workload.is_timed(self.op(id))).peekable();
+        let mut returns = self.likely_order().iter().filter(|&&id| self.workload.is_timed(self.op(id))).peekable();
         let mut next_tick = first_tick;
         for (id, op) in self.workload.history.numbered() {
             if !self.versions.committed[id as usize] || !self.workload.is_timed(op) {
@@ -233,7 +243,7 @@ impl<'a> Dependencies<'a> {
             for id in key.initial..key.loose.end {
                 let version = versions.get(id);
                 let (writer, next) = (version.write.op, versions.all.get(version.next as usize).map(|next| next.write));
-                if let Some(next) = next.filter(|_| writer != NONE && version.next < key.recorded_end) {
+                if let Some(next) = next.filter(|_| writer != NONE && id + 1 < key.recorded_end) {
                     add(layout.commit(writer), next.op, Link::new(EdgeKind::Ww, id));
                 }
                 for read in versions.readers[id].iter().map(|reader| reader.read) {

@@ -41,7 +41,7 @@ pub const LEVELS: &[Level] = &[
 
 /// The states that a level which nobody asked for may take: this many, and some for each step.
 const LEAST_SIDE_STATES: u64 = 200_000;
-const SIDE_STATES_PER_STEP: u64 = 100;
+const SIDE_STATES_PER_STEP: u64 = 20;
 
 /// Decides each of `levels` for a history whose header names its model, and finds the strongest level that holds:
 /// the first of [`LEVELS`] that could be shown to.
@@ -50,9 +50,11 @@ pub fn check(history: &History, levels: &[Level], budget: &Budget) -> (Vec<Outco
         let mut ladder = Ladder { decider, decided: Vec::new() };
         let side = || budget.side(LEAST_SIDE_STATES + SIDE_STATES_PER_STEP * history.steps.len() as u64);
         let asked = || ladder_rungs().filter(|(level, _)| levels.contains(level));
-        // Real time leaves the fewest orders to search, and a strict schedule serves for every level.
-        if asked().next().is_some_and(|(level, isolation)| level != LEVELS[0] && isolation.is_scheduled()) {
-            ladder_rungs().take(1).for_each(|(_, strict)| _ = ladder.holds(strict, &side()));
+        // Each order that a level keeps leaves less to search, and a stronger level's schedule serves for a weaker.
+        if let Some((first, wanted)) = asked().next().filter(|(_, isolation)| isolation.is_scheduled()) {
+            let stronger = ladder_rungs().take_while(|&(level, _)| level != first);
+            let mut stronger = stronger.filter(|(_, it)| it.implies(wanted) && it.precedence > wanted.precedence);
+            stronger.any(|(_, isolation)| ladder.holds(isolation, &side()));
         }
         asked().for_each(|(_, isolation)| ladder.answer(isolation, budget));
         // With no sessions recorded, a session level would claim more than was seen.

@@ -140,7 +140,7 @@ impl Collector<'_> {
     }
 
     fn causal(&mut self, past: &Graph<Link>) -> Result<(), Stop> {
-        let preferred = self.dependencies.by_completion().iter().copied();
+        let preferred = self.dependencies.likely_order().iter().copied();
         let order = topological_order(past, preferred).expect("the recorded edges were found acyclic");
         let mut positions = vec![0; order.len()];
         order.iter().enumerate().for_each(|(position, &node)| positions[node as usize] = position);

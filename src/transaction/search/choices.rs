@@ -1,10 +1,10 @@
 //! The pairs of versions that have been put in order, and the edges that keep them so.
 
-use super::{Stop, sat};
+use super::{Problem, Stop, sat};
 use crate::budget::{Budget, Exhausted, Meter};
-use crate::graph::{Graph, Hop, IncrementalOrder, Node, Tag};
-use crate::transaction::dependencies::{Layout, Link};
-use crate::transaction::versions::{VersionId, Versions};
+use crate::graph::{Hop, IncrementalOrder, Node, Tag};
+use crate::transaction::dependencies::{Dependencies, Link};
+use crate::transaction::versions::VersionId;
 use crate::verdict::EdgeKind;
 
 /// Two versions of one key, the earlier first.
@@ -23,77 +23,94 @@ pub(super) fn tentative(cycle: &Cycle) -> impl Iterator<Item = u32> {
 }
 
 pub(super) struct Choices<'a> {
-    versions: &'a Versions,
-    layout: Layout,
+    pub problem: Problem<'a>,
     pub order: IncrementalOrder<'a, Link>,
     /// By number of [`Tag::Tentative`]: a pair that could have gone either way.
     pub pairs: Vec<Pair>,
     /// By number of [`Tag::Firm`]: the cycle that the opposite order closes, with no tentative edge but its own.
     reasons: Vec<Cycle>,
     reason_bytes: usize,
-    graph_bytes: usize,
+    /// The states spent so far, and how many make this attempt give up.
+    pub spent: u64,
+    pub allowed: u64,
     meter: Meter<'a>,
 }
 
 impl<'a> Choices<'a> {
-    pub fn new(
-        versions: &'a Versions,
-        layout: Layout,
-        graph: &'a Graph<Link>,
-        order: Vec<Node>,
-        budget: &'a Budget,
-    ) -> Result<Self, Exhausted> {
-        let mut choices = Choices {
-            versions,
-            layout,
-            order: IncrementalOrder::new(graph, order),
+    pub fn new(problem: Problem<'a>, order: Vec<Node>, budget: &'a Budget) -> Self {
+        Choices {
+            problem,
+            order: IncrementalOrder::new(problem.graph, order),
             pairs: Vec::new(),
             reasons: Vec::new(),
             reason_bytes: 0,
-            graph_bytes: graph.bytes(),
+            spent: 0,
+            allowed: u64::MAX,
             meter: budget.meter(),
-        };
-        choices.charge(0)?;
-        Ok(choices)
-    }
-
-    /// Charges the work done since the last call, and the memory held with `extra` bytes more.
-    pub fn charge(&mut self, extra: usize) -> Result<(), Exhausted> {
-        self.meter.hold(self.graph_bytes + self.order.bytes() + self.reason_bytes + extra)?;
-        self.meter.spend(1 + self.order.take_work())
-    }
-
-    /// Puts one of two versions wholly before the other, revising earlier choices if it must.
-    pub fn separate(&mut self, pair: Pair) -> Result<(), Stop> {
-        self.charge(0)?;
-        let is_nearer = self.displacement(pair) <= self.displacement(reversed(pair));
-        let preferred = if is_nearer { pair } else { reversed(pair) };
-        let number = self.pairs.len() as u32;
-        self.pairs.push(preferred);
-        let Err(cycle) = self.apply(preferred, Tag::Tentative(number)) else { return Ok(()) };
-        self.pairs[number as usize] = reversed(preferred);
-        // An order that closes a cycle of firm edges is impossible, so the opposite one is firm too.
-        let is_forced = tentative(&cycle).all(|other| other == number);
-        let tag = if is_forced { Tag::Firm(self.reasons.len() as u32) } else { Tag::Tentative(number) };
-        if is_forced {
-            self.reason_bytes += size_of_val(&*cycle) + size_of::<Cycle>();
-            self.reasons.push(cycle);
         }
-        match self.apply(reversed(preferred), tag) {
-            Ok(()) if is_forced => _ = self.pairs.pop(),
-            Ok(()) => {}
-            Err(cycle) if is_forced && tentative(&cycle).next().is_none() => return Err(self.refuted(vec![cycle])),
-            Err(_) => sat::revise(self, number)?,
+    }
+
+    /// Charges the work done since the last call and `states` more, and the memory held with `bytes` more.
+    pub fn charge(&mut self, states: u64, bytes: usize) -> Result<(), Exhausted> {
+        let states = states + self.order.take_work();
+        self.spent += states;
+        self.meter.hold(self.order.bytes() + self.reason_bytes + bytes)?;
+        self.meter.spend(states)?;
+        if self.spent > self.allowed { Err(Exhausted::States) } else { Ok(()) }
+    }
+
+    /// Puts one of two versions wholly before the other, revising earlier choices if it must, in at most
+    /// `patience` states.
+    pub fn separate(&mut self, pair: Pair, patience: u64) -> Result<(), Stop> {
+        self.charge(1, 0)?;
+        let preferred = if self.is_likelier(pair) { pair } else { reversed(pair) };
+        let number = self.pairs.len() as u32;
+        let Err(cycle) = self.apply(preferred, Tag::Tentative(number)) else {
+            self.pairs.push(preferred);
+            return Ok(());
+        };
+        let is_forced = tentative(&cycle).all(|other| other == number);
+        let is_done = match is_forced {
+            true => self.force(reversed(preferred), cycle)?,
+            false => self.apply(reversed(preferred), Tag::Tentative(number)).is_ok(),
+        };
+        self.pairs.push(reversed(preferred));
+        if !is_done {
+            let allowed = self.allowed;
+            self.allowed = allowed.min(self.spent.saturating_add(patience));
+            sat::revise(self, number)?;
+            self.allowed = allowed;
         }
         Ok(())
+    }
+
+    /// Orders a pair for good, since the opposite order closes `reason`. Tells if no tentative pair is in the way.
+    pub fn force(&mut self, pair: Pair, reason: Cycle) -> Result<bool, Stop> {
+        self.reason_bytes += size_of_val(&*reason) + 2 * size_of::<Cycle>();
+        self.reasons.push(reason);
+        match self.apply(pair, Tag::Firm(self.reasons.len() as u32 - 1)) {
+            Err(cycle) if tentative(&cycle).next().is_none() => Err(self.refuted(vec![cycle])),
+            result => Ok(result.is_ok()),
+        }
+    }
+
+    /// A database nearly always installs versions in real-time and session order, whatever its level allows.
+    /// Guessing otherwise drags transactions ever further from their time, and leads to conflicts.
+    fn is_likelier(&self, pair: Pair) -> bool {
+        let Dependencies { workload, versions, .. } = self.problem.dependencies;
+        let [one, other] = pair.map(|version| workload.history.op(versions.writer(version)));
+        let precedes =
+            |first, second| workload.in_realtime_order(first, second) || workload.in_session_order(first, second);
+        precedes(one, other) || (!precedes(other, one) && self.displacement(pair) <= self.displacement(reversed(pair)))
     }
 
     /// What putting `earlier` before `later` takes: it commits before the other's writer begins, and is read
     /// before the other commits.
     fn edges(&self, [earlier, later]: Pair) -> impl Iterator<Item = Hop<Link>> + use<'a> {
-        let (writer, layout) = (self.versions.writer(later), self.layout);
-        let from = layout.commit(self.versions.writer(earlier));
-        let readers = self.versions.readers[earlier].iter().rev().map(|reader| reader.read.op);
+        let (versions, layout) = (&self.problem.dependencies.versions, self.problem.layout);
+        let writer = versions.writer(later);
+        let from = layout.commit(versions.writer(earlier));
+        let readers = versions.readers[earlier].iter().rev().map(|reader| reader.read.op);
         let misses = readers.filter(move |&reader| reader != writer);
         let misses =
             misses.map(move |from| Hop { from, to: layout.commit(writer), label: Link::new(EdgeKind::Rw, earlier) });
@@ -113,9 +130,9 @@ impl<'a> Choices<'a> {
     }
 
     pub fn retract(&mut self, [_, later]: Pair, tag: Tag) {
-        let writer = self.versions.writer(later);
+        let writer = self.problem.dependencies.versions.writer(later);
         self.order.remove(writer, tag);
-        self.order.remove(self.layout.commit(writer), tag);
+        self.order.remove(self.problem.layout.commit(writer), tag);
     }
 
     /// `cycles`, which no orientation of their tentative pairs avoids, with the reasons for their firm edges.
@@ -129,7 +146,7 @@ impl<'a> Choices<'a> {
             next += 1;
         }
         let untagged = |hop: &Hop<(Link, Tag)>| Hop { from: hop.from, to: hop.to, label: hop.label.0 };
-        let condensed = |cycle: &Cycle| self.layout.condense(&cycle.iter().map(untagged).collect::<Vec<_>>());
+        let condensed = |cycle: &Cycle| self.problem.layout.condense(&cycle.iter().map(untagged).collect::<Vec<_>>());
         Stop::Refuted(cycles.iter().map(condensed).collect())
     }
 }

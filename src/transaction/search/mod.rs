@@ -1,18 +1,28 @@
 //! Finds an order of the loose versions under which a schedule exists, or shows that there is none.
 //!
-//! It replays a topological order of the dependency graph. Where two versions of a key clash, it puts one wholly
-//! before the other, which repairs the order nearby, and resumes from the first place that moved. The clashing
-//! pair stays ordered from then on, so the replay ends; and since [`Choices`] gives up only when no orientation of
-//! the pairs so far is acyclic, it is complete.
+//! `replay` builds a schedule greedily and repairs it where versions clash, `choices` keeps the pairs that it has
+//! ordered, and `sat` revises them when a pair fits neither way. That alone is complete, and settles most
+//! histories in one pass. Where it bogs down, `infer` first finds the orders that are forced.
 
 mod choices;
+mod infer;
+mod replay;
 mod sat;
 
 use super::dependencies::{Dependencies, Layout, Link};
-use super::versions::VersionId;
 use crate::budget::{Budget, Exhausted};
-use crate::graph::{Graph, Hop, NONE, Node};
+use crate::graph::{Graph, Hop, Node};
 use choices::Choices;
+
+/// The states that the first attempt may spend on one conflict, and in all for each edge of the graph.
+const FIRST_PATIENCE: u64 = 300_000;
+const FIRST_STATES_PER_EDGE: u64 = 50;
+/// How many ancestors of each node the first inference looks at.
+const FIRST_REACH: usize = 32;
+/// How much more each attempt may do than the one before.
+const GROWTH: u32 = 4;
+/// A refutation with more edges than this is worth trying to better.
+const MOST_PLAIN_EDGES: usize = 24;
 
 /// Why there is no schedule.
 #[derive(Debug)]
@@ -28,63 +38,52 @@ impl From<Exhausted> for Stop {
     }
 }
 
-/// Turns `order`, a topological order of `graph`, into one in which every read sees its version and no two
+/// The acyclic graph of one level's recorded edges.
+#[derive(Clone, Copy)]
+pub(super) struct Problem<'a> {
+    pub dependencies: &'a Dependencies<'a>,
+    pub layout: Layout,
+    pub graph: &'a Graph<Link>,
+}
+
+/// Turns `order`, a topological order of the graph, into one in which every read sees its version and no two
 /// writers of a key overlap.
-pub(super) fn schedule(
-    dependencies: &Dependencies,
-    layout: Layout,
-    graph: &Graph<Link>,
-    order: Vec<Node>,
-    budget: &Budget,
-) -> Result<Vec<Node>, Stop> {
-    let versions = &dependencies.versions;
+pub(super) fn schedule(problem: Problem, order: Vec<Node>, budget: &Budget) -> Result<Vec<Node>, Stop> {
+    let versions = &problem.dependencies.versions;
     // Loose versions that nobody read can clash only by overlapping, which takes snapshots apart from commits.
-    let can_clash = |version| layout.is_split() || !versions.readers[version].is_empty();
+    let can_clash = |version| problem.layout.is_split() || !versions.readers[version].is_empty();
     if !versions.keys.iter().any(|key| key.loose.len() > 1 && key.loose.clone().any(can_clash)) {
         return Ok(order);
     }
-    let accesses = versions.by_transaction();
-    let is_loose: Vec<bool> =
-        versions.keys.iter().flat_map(|key| (key.initial..key.loose.end).map(|it| it >= key.loose.start)).collect();
-    let mut choices = Choices::new(versions, layout, graph, order, budget)?;
-    // By key: the loose version whose writer began last, and the one before it.
-    let mut latest = vec![[NONE; 2]; versions.keys.len()];
-    let mut undo: Vec<(u32, u32, [VersionId; 2])> = Vec::new();
-    let mut cursor = 0;
-    while let Some(&node) = choices.order.nodes().get(cursor as usize) {
-        if node as usize >= versions.committed.len() {
-            cursor += 1;
-            continue;
+    let mut scale: u32 = 1;
+    loop {
+        let mut choices = Choices::new(problem, order.clone(), budget);
+        if scale > 1 {
+            infer::saturate(&mut choices, FIRST_REACH * (scale / GROWTH) as usize)?;
         }
-        let is_open = |version| {
-            layout.is_split()
-                && version != NONE
-                && choices.order.position(layout.commit(versions.writer(version))) > cursor
-        };
-        let loose = |of: &'_ [VersionId]| {
-            of.iter().copied().filter(|&it| is_loose[it as usize]).collect::<smallvec::SmallVec<[VersionId; 8]>>()
-        };
-        let stale = loose(&accesses.reads[node]).into_iter().find_map(|read| {
-            let [last, previous] = latest[versions.get(read).key as usize];
-            Some([read, if is_open(last) { previous } else { last }]).filter(|&[read, visible]| read != visible)
-        });
-        let writes = loose(&accesses.writes[node]);
-        let overlap =
-            || writes.iter().map(|&it| [latest[versions.get(it).key as usize][0], it]).find(|pair| is_open(pair[0]));
-        if let Some(clash) = stale.or_else(overlap) {
-            choices.separate(clash)?;
-            cursor = cursor.min(choices.order.take_first_moved());
-            while let Some((_, key, before)) = undo.pop_if(|&mut (position, ..)| position >= cursor) {
-                latest[key as usize] = before;
+        let states = FIRST_PATIENCE + FIRST_STATES_PER_EDGE * problem.graph.items().len() as u64;
+        choices.allowed = states.saturating_mul(scale.into()).saturating_add(choices.spent);
+        match replay::repair(&mut choices, FIRST_PATIENCE * u64::from(scale)) {
+            Ok(()) => return Ok(choices.order.nodes().to_vec()),
+            Err(Stop::Exhausted(Exhausted::States)) if choices.spent > choices.allowed => {
+                scale = scale.saturating_mul(GROWTH)
             }
-            continue;
+            Err(Stop::Refuted(cycles)) if scale == 1 => {
+                return Err(Stop::Refuted(plainer(cycles, problem, order, budget)));
+            }
+            Err(stop) => return Err(stop),
         }
-        for version in writes {
-            let key = versions.get(version).key;
-            undo.push((cursor, key, latest[key as usize]));
-            latest[key as usize] = [version, latest[key as usize][0]];
-        }
-        cursor += 1;
     }
-    Ok(choices.order.nodes().to_vec())
+}
+
+/// The first conflict that a replay meets may be a tangled one, while a plain one lies further on.
+fn plainer(cycles: Vec<Vec<Hop<Link>>>, problem: Problem, order: Vec<Node>, budget: &Budget) -> Vec<Vec<Hop<Link>>> {
+    let size = |cycles: &[Vec<Hop<Link>>]| cycles.iter().map(Vec::len).sum::<usize>();
+    if size(&cycles) <= MOST_PLAIN_EDGES {
+        return cycles;
+    }
+    match infer::saturate(&mut Choices::new(problem, order, budget), FIRST_REACH) {
+        Err(Stop::Refuted(inferred)) if size(&inferred) < size(&cycles) => inferred,
+        _ => cycles,
+    }
 }

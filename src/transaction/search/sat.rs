@@ -90,7 +90,7 @@ impl Acyclicity<'_, '_> {
 impl Theory for Acyclicity<'_, '_> {
     fn partial_check(&mut self, solver: &mut TheoryArg) {
         while let Some(&literal) = solver.model().get(self.applied.len()) {
-            if let Err(exhausted) = self.choices.charge(self.bytes) {
+            if let Err(exhausted) = self.choices.charge(1, self.bytes) {
                 self.exhausted.set(Some(exhausted));
             }
             let (number, unturned) = self.variables[literal.var().idx() as usize];
