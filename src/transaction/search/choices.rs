@@ -63,18 +63,21 @@ impl<'a> Choices<'a> {
     /// `patience` states.
     pub fn separate(&mut self, pair: Pair, patience: u64) -> Result<(), Stop> {
         self.charge(1, 0)?;
-        let preferred = if self.is_likelier(pair) { pair } else { reversed(pair) };
+        let as_run = self.as_run(pair);
+        let nearer = || [pair, reversed(pair)].into_iter().min_by_key(|&pair| self.displacement(pair));
+        let mut chosen = as_run.or_else(nearer).unwrap_or(pair);
         let number = self.pairs.len() as u32;
-        let Err(cycle) = self.apply(preferred, Tag::Tentative(number)) else {
-            self.pairs.push(preferred);
-            return Ok(());
+        let is_done = match self.apply(chosen, Tag::Tentative(number)) {
+            Ok(()) => true,
+            Err(cycle) if tentative(&cycle).all(|other| other == number) => {
+                chosen = reversed(chosen);
+                self.force(chosen, cycle)?
+            }
+            // Some earlier guess is likelier to be wrong than the order in which the writers ran.
+            Err(_) if as_run.is_some() => false,
+            Err(_) => self.apply(reversed(chosen), Tag::Tentative(number)).map(|()| chosen = reversed(chosen)).is_ok(),
         };
-        let is_forced = tentative(&cycle).all(|other| other == number);
-        let is_done = match is_forced {
-            true => self.force(reversed(preferred), cycle)?,
-            false => self.apply(reversed(preferred), Tag::Tentative(number)).is_ok(),
-        };
-        self.pairs.push(reversed(preferred));
+        self.pairs.push(chosen);
         if !is_done {
             let allowed = self.allowed;
             self.allowed = allowed.min(self.spent.saturating_add(patience));
@@ -94,14 +97,16 @@ impl<'a> Choices<'a> {
         }
     }
 
-    /// A database nearly always installs versions in real-time and session order, whatever its level allows.
-    /// Guessing otherwise drags transactions ever further from their time, and leads to conflicts.
-    fn is_likelier(&self, pair: Pair) -> bool {
+    /// The pair in the order in which its writers ran, unless they were concurrent.
+    ///
+    /// A database nearly always installs versions so, whatever its level allows. Guessing otherwise drags
+    /// transactions ever further from their time, and leads to conflicts.
+    pub fn as_run(&self, pair: Pair) -> Option<Pair> {
         let Dependencies { workload, versions, .. } = self.problem.dependencies;
-        let [one, other] = pair.map(|version| workload.history.op(versions.writer(version)));
-        let precedes =
-            |first, second| workload.in_realtime_order(first, second) || workload.in_session_order(first, second);
-        precedes(one, other) || (!precedes(other, one) && self.displacement(pair) <= self.displacement(reversed(pair)))
+        [pair, reversed(pair)].into_iter().find(|pair| {
+            let [first, second] = pair.map(|version| workload.history.op(versions.writer(version)));
+            workload.in_realtime_order(first, second) || workload.in_session_order(first, second)
+        })
     }
 
     /// What putting `earlier` before `later` takes: it commits before the other's writer begins, and is read

@@ -68,7 +68,7 @@ impl Acyclicity<'_, '_> {
             self.turned.entry(number).or_insert_with(|| {
                 let pair = self.choices.pairs[number as usize];
                 self.choices.retract(pair, Tag::Tentative(number));
-                self.variables.push((number, pair));
+                self.variables.push((number, self.choices.as_run(pair).unwrap_or(pair)));
                 solver.mk_new_lit()
             });
         }
