@@ -76,6 +76,11 @@ impl Budget {
         self.states.load(Relaxed)
     }
 
+    /// Counts states that a [`Budget::side`] has used.
+    pub fn count(&self, states: u64) {
+        self.states.fetch_add(states, Relaxed);
+    }
+
     /// Fails once the deadline has passed.
     pub fn check_time(&self) -> Result<(), Exhausted> {
         if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) { Err(Exhausted::Time) } else { Ok(()) }

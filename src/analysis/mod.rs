@@ -1,11 +1,20 @@
 //! Chooses the model and the engine for a history, and has each proof checked.
 
+mod doubts;
+mod engines;
+mod infer;
+mod keys;
+
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Budget;
-use crate::history::{History, Level, Pending, Summary};
-use crate::model::Registry;
-use crate::verdict::Outcome;
+use crate::format::parse_value;
+use crate::history::{Dialect, History, Level, Pending, Summary};
+use crate::model::{Entry, Registry};
+use crate::value::Syntax;
+use crate::verdict::{Conclusion, Malformed, Outcome, Reason, Undecided, Verdict};
+
+pub(crate) use engines::object_outcome;
 
 /// How to check a history. What is left out comes from the file, else from its operations.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -42,6 +51,36 @@ pub struct LevelResult {
     pub verified: bool,
 }
 
+impl LevelResult {
+    fn plain(level: Option<Level>, conclusion: Conclusion) -> LevelResult {
+        LevelResult { level, outcome: conclusion.into(), verified: false }
+    }
+
+    /// The verdict.
+    pub fn verdict(&self) -> Verdict {
+        self.outcome.conclusion.verdict()
+    }
+
+    fn holds(&self) -> bool {
+        self.verdict() == Verdict::Consistent
+    }
+
+    fn is_violation(&self) -> bool {
+        self.verdict() == Verdict::Violation
+    }
+
+    /// Replaces the verdict, and that of each key that shared it, with `unknown`.
+    fn withdraw(&mut self, undecided: Undecided) {
+        let verdict = self.verdict();
+        self.outcome
+            .keys
+            .iter_mut()
+            .filter(|key| key.verdict == verdict)
+            .for_each(|key| key.verdict = Verdict::Unknown);
+        (self.outcome.conclusion, self.verified) = (Conclusion::Unknown(undecided), false);
+    }
+}
+
 /// All that was found out about one history.
 #[derive(Clone, Debug)]
 pub struct Analysis {
@@ -60,29 +99,133 @@ pub struct Analysis {
 /// Chooses the model and levels without checking, and records the choice in the history's header.
 ///
 /// Where there is no choice to make, the error is the conclusion: `unknown` or `error`.
-pub fn choose(
-    history: &mut History,
-    options: &Options,
-    _registry: &Registry,
-) -> Result<Choice, crate::verdict::Conclusion> {
-    let appends = history.steps.iter().any(|step| step.kind == crate::history::StepKind::Append);
-    let model = options.model.clone().unwrap_or(if appends { "list-append" } else { "rw-register" }.into());
+pub fn choose(history: &mut History, options: &Options, registry: &Registry) -> Result<Choice, Conclusion> {
+    let unsupported = |message: String| Conclusion::Unknown(Undecided::new(Reason::UnsupportedWorkload, message));
+    let dialect = history.header.dialect;
+    if let Some(json) = &options.initial {
+        let initial = parse_value(json.as_bytes(), Syntax::Json, &mut history.values);
+        history.header.initial =
+            Some(initial.map_err(|bad| {
+                Conclusion::Error(Malformed::new(1, format!("--initial is not JSON: {}", bad.cause)))
+            })?);
+    }
+    let given = options.model.clone().map(|name| (name, "it was asked for")).or(history
+        .header
+        .model
+        .clone()
+        .map(|name| (name, "the file names it")));
+    let is_map = given.as_ref().and_then(|(name, _)| registry.get(name, dialect)).is_some_and(Entry::is_map);
+    if dialect == Dialect::Jepsen && keys::are_tuples(history, is_map) {
+        keys::split(history).map_err(Conclusion::Error)?;
+    }
+    history.header.keys_split = true;
+    let (model, why) = match given {
+        Some((name, why)) => (name, why.to_owned()),
+        None if history.ops.is_empty() => return Err(nothing_observed()),
+        None => infer::model(history, &options.levels)
+            .map(|(name, why)| (name.to_owned(), why))
+            .map_err(Conclusion::Unknown)?,
+    };
+    let entry = registry
+        .get(&model, dialect)
+        .ok_or_else(|| unsupported(format!("there is no model {model:?}; `histsweep models` lists them")))?;
     history.header.model = Some(model.clone());
-    let levels = if options.levels.is_empty() { vec![Level::StrictSerializable] } else { options.levels.clone() };
-    Ok(Choice { model, levels, why: "from its steps".into() })
+    history.header.pending = options.pending.or(history.header.pending);
+    keys::settle(history, entry);
+    let mut levels = Vec::new();
+    options.levels.iter().for_each(|level| levels.extend((!levels.contains(level)).then_some(*level)));
+    if levels.is_empty() {
+        levels.push(
+            history
+                .header
+                .level
+                .filter(|level| options.model.is_none() || entry.levels.contains(level))
+                .unwrap_or_else(|| infer::level(history, entry)),
+        );
+    }
+    Ok(Choice { model, levels, why })
+}
+
+fn nothing_observed() -> Conclusion {
+    Conclusion::Unknown(Undecided::new(
+        Reason::NothingObserved,
+        "no operation completed ok, so nothing was checked; look at why the run failed",
+    ))
 }
 
 /// Decides a history. Afterwards its header says how it was checked, so it is self-describing.
 pub fn analyse(history: &mut History, options: &Options, registry: &Registry, budget: &Budget) -> Analysis {
-    let choice = choose(history, options, registry).expect("a model is always chosen");
-    let (outcomes, strongest_level) = crate::transaction::check(history, &choice.levels, budget);
-    let result = |(outcome, &level)| LevelResult { level: Some(level), outcome, verified: false };
-    let results = outcomes.into_iter().zip(&choice.levels).map(result).collect();
+    let inferred = options.model.is_none() && history.header.model.is_none();
+    let choice = choose(history, options, registry);
+    let summary = history.summary();
+    let is_void = history.header.dialect == Dialect::Jepsen && summary.ok_operations == 0;
+    let (results, strongest_level) = match (&choice, registry.of(history)) {
+        (Ok(choice), _) if is_void => engines::all(&choice.levels, nothing_observed()),
+        (Ok(choice), Some(entry)) => decide(history, entry, inferred, &choice.levels, summary, budget),
+        (choice, _) => {
+            let conclusion = choice.as_ref().err().filter(|_| !is_void).cloned().unwrap_or_else(nothing_observed);
+            if options.levels.is_empty() {
+                (vec![LevelResult::plain(None, conclusion)], None)
+            } else {
+                engines::all(&options.levels, conclusion)
+            }
+        }
+    };
     Analysis {
-        summary: history.summary(),
-        model: Some(choice.model),
+        summary,
+        model: choice.ok().map(|choice| choice.model),
         results,
         strongest_level,
         states: budget.states(),
     }
+}
+
+fn decide(
+    history: &mut History,
+    entry: &Entry,
+    inferred: bool,
+    levels: &[Level],
+    summary: Summary,
+    budget: &Budget,
+) -> engines::Decided {
+    let supported: Vec<_> = levels.iter().copied().filter(|level| entry.levels.contains(level)).collect();
+    let mut decided =
+        if supported.is_empty() { (Vec::new(), None) } else { engines::decide(history, entry, &supported, budget) };
+    doubts::review(history, entry, inferred, &supported, budget, &mut decided);
+    let (mut results, mut strongest) = decided;
+    let default = if matches!(history.header.dialect, Dialect::Jepsen | Dialect::Plume) {
+        Pending::Resolve
+    } else {
+        Pending::Unknown
+    };
+    if history.header.pending.unwrap_or(default) == Pending::Unknown && summary.pending_operations > 0 {
+        let advice = format!(
+            "{} operations have no recorded outcome; --pending resolve accepts any outcome that fits",
+            summary.pending_operations
+        );
+        results
+            .iter_mut()
+            .filter(|result| result.holds())
+            .for_each(|result| result.withdraw(Undecided::new(Reason::PendingOperations, &advice)));
+        strongest = None;
+    }
+    for result in results.iter_mut().filter(|_| inferred) {
+        // The function's name was all that suggested the model, and its arguments say otherwise.
+        if let (
+            Conclusion::Error(malformed),
+            Some(Err(crate::model::BindError::Op(_, crate::model::Unfit::Argument(_)))),
+        ) = (&result.outcome.conclusion, (result.verdict() == Verdict::Error).then(|| entry.bind(history)))
+        {
+            result.withdraw(infer::unsupported(&malformed.to_string()));
+        }
+    }
+    for (at, &level) in levels.iter().enumerate().filter(|(_, level)| !supported.contains(level)) {
+        let known: Vec<_> = entry.levels.iter().map(|level| level.name()).collect();
+        let advice = format!("{} has no level {level}; it has {}", entry.name, known.join(", "));
+        results.insert(
+            at,
+            LevelResult::plain(Some(level), Conclusion::Unknown(Undecided::new(Reason::UnsupportedLevel, advice))),
+        );
+    }
+    (results, strongest)
 }

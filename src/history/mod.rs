@@ -1,5 +1,6 @@
 //! A history in memory: operations in flat arrays, whatever format they were read from.
 
+mod groups;
 mod intervals;
 mod level;
 mod summary;
@@ -7,6 +8,7 @@ mod summary;
 use crate::names::named_enum;
 use crate::value::{Value, Values};
 
+pub(crate) use groups::Groups;
 pub use level::{Level, Pending};
 pub use summary::{FaultSpan, Summary};
 

@@ -124,6 +124,19 @@ impl History {
         spans
     }
 
+    /// An operation for a sentence: "process 3's read → 2 (line 812)".
+    pub fn cite(&self, id: super::OpId) -> String {
+        let op = self.op(id);
+        let who =
+            if op.process.is_nil() { "the".into() } else { format!("process {}'s", self.values.brief(op.process)) };
+        let state = match op.status {
+            Status::Ok => "",
+            Status::Failed => "failed ",
+            Status::Pending => "pending ",
+        };
+        format!("{who} {state}{} (line {})", self.describe(op), op.line())
+    }
+
     /// An operation in a few words: `write 4`, `read → 2`, `[r 1 nil] [w 1 5]`.
     pub fn describe(&self, op: &Op) -> String {
         let brief = |value| self.values.brief(value);

@@ -1,1 +1,126 @@
-//! Consistency of concurrent objects.
+//! Consistency of concurrent objects, decided from their models.
+
+mod causal;
+mod counter;
+mod distinct;
+mod explain;
+mod frontier;
+mod general;
+mod guide;
+mod parts;
+mod sequential;
+
+use crate::budget::{Budget, Exhausted};
+use crate::history::{Groups, Level, OpId};
+use crate::model::Bound;
+use crate::value::Value;
+use crate::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Verdict};
+
+pub(crate) use explain::NO_VALID_ORDER;
+
+/// What a search found.
+enum Decision {
+    /// A legal order.
+    Order(Vec<OpId>),
+    Refuted(Refutation),
+}
+
+/// Where a history that has no legal order goes wrong. These are hints; the verdict does not rest on them.
+struct Refutation {
+    /// The operation that could not be placed.
+    culprit: OpId,
+    /// Operations that stood in its way, if the algorithm knows.
+    related: Vec<OpId>,
+}
+
+/// Decides `level`: one of the three that order operations, or for a counter `bounded` or `eventual`.
+///
+/// `may_be_linearizable` is false when that has been tried already.
+pub(crate) fn check(bound: &Bound, level: Level, may_be_linearizable: bool, budget: &Budget) -> Outcome {
+    match level {
+        Level::Linearizable => linearizable(bound, budget),
+        // A linearization is a witness for both levels, and usually far easier to find.
+        Level::Sequential | Level::Causal if may_be_linearizable => {
+            let side = budget.side(300 * (bound.history.ops.len() as u64 + 1000));
+            let strongest = linearizable(bound, &side);
+            budget.count(side.states());
+            if strongest.conclusion.verdict() == Verdict::Consistent { strongest } else { whole(bound, level, budget) }
+        }
+        Level::Sequential | Level::Causal => whole(bound, level, budget),
+        _ => {
+            let keys = Groups::new(bound.history, |op| (bound.history.op(op).key, true));
+            let judged = keys.iter().map(|(key, ops)| (key, counter::judge(bound, level, key, ops), None));
+            conclude(bound, judged, None)
+        }
+    }
+}
+
+fn linearize(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
+    if let Some(&culprit) = ops.iter().find(|&&op| bound.is_impossible(op)) {
+        return Ok(Decision::Refuted(Refutation { culprit, related: Vec::new() }));
+    }
+    let special = distinct::decide(bound, key, ops, &mut budget.meter())?;
+    special.map_or_else(|| general::decide(bound, key, ops, budget), Ok)
+}
+
+/// The longest legal order that the general search finds among the operations on `key`.
+pub(crate) fn legal_prefix(bound: &Bound, key: Value, budget: &Budget) -> Vec<OpId> {
+    let on_key = bound.history.numbered().filter(|(id, op)| op.key == key && bound.class(*id).is_some());
+    general::prefix(bound, key, &on_key.map(|(id, _)| id).collect::<Vec<_>>(), budget)
+}
+
+fn linearizable(bound: &Bound, budget: &Budget) -> Outcome {
+    let parts = parts::by_object(bound);
+    let results = parts::decide_each(&parts, budget, |key, ops, budget| linearize(bound, key, ops, budget));
+    let (mut orders, mut judged) = (Vec::new(), Vec::new());
+    for (((key, _), ops), (result, ms)) in parts.iter().zip(results) {
+        let judgement = match result {
+            Ok(Decision::Order(order)) => {
+                orders.push(order);
+                Judgement::Holds
+            }
+            Ok(Decision::Refuted(refutation)) => Judgement::Broken(match counter::refute(bound, key, ops) {
+                Some(claim) => counter::describe(bound, key, ops, claim),
+                None => explain::refutation(bound, Level::Linearizable, ops, &refutation),
+            }),
+            Err(exhausted) => Judgement::Open(exhausted.into()),
+        };
+        judged.push((key, judgement, Some(ms)));
+    }
+    let witness = (orders.len() == judged.len()).then(|| parts::merge(bound.history, orders));
+    conclude(bound, judged.into_iter(), witness)
+}
+
+/// A level at which keys cannot be checked apart.
+fn whole(bound: &Bound, level: Level, budget: &Budget) -> Outcome {
+    let causal = causal::check(bound, budget);
+    let result = match causal {
+        Ok(Conclusion::Violation(_)) => causal,
+        Ok(_) if level == Level::Causal => causal,
+        // Where its values repeat, a history is still causal if it is sequential.
+        Err(_) if level == Level::Causal => {
+            sequential::check(bound, budget).ok().filter(|found| found.findings().is_empty()).map_or(causal, Ok)
+        }
+        _ => sequential::check(bound, budget),
+    };
+    let conclusion = result.unwrap_or_else(Conclusion::Unknown);
+    let keys = parts::by_key(bound);
+    let mut outcome = conclude(bound, keys.labels.iter().map(|&key| (key, Judgement::Holds, None)), None);
+    for key in &mut outcome.keys {
+        let blamed = |finding: &Finding| finding.ops.iter().any(|&op| bound.history.op(op).key == key.key);
+        key.verdict = match &conclusion {
+            Conclusion::Violation(findings) if !findings.iter().any(blamed) => Verdict::Unknown,
+            _ => conclusion.verdict(),
+        };
+    }
+    Outcome { conclusion, ..outcome }
+}
+
+fn conclude(
+    bound: &Bound,
+    judged: impl Iterator<Item = (Value, Judgement, Option<f64>)>,
+    witness: Option<Vec<OpId>>,
+) -> Outcome {
+    let witness = witness.map(|order| Proof::Object(ObjectProof::Order(order)));
+    Outcome::of_keys(bound.history, judged, witness, |op| bound.is_read_only(op))
+}

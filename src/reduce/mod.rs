@@ -1,10 +1,11 @@
 //! Shrinks a violation to a small history that fails by itself.
 
+mod object;
 mod transaction;
 
 use crate::budget::Budget;
 use crate::history::{History, Level, OpId};
-use crate::model::Registry;
+use crate::model::{Family, Registry};
 use crate::verdict::{Derivation, Finding, Rejected};
 
 /// A dependency between two operations of a counterexample, for drawing.
@@ -45,8 +46,12 @@ pub fn reduce(
     history: &History,
     level: Level,
     finding: &Finding,
-    _registry: &Registry,
+    registry: &Registry,
     budget: &Budget,
 ) -> Result<Reduction, Rejected> {
-    Ok(transaction::reduce(history, level, finding, budget))
+    match registry.of(history) {
+        Some(entry) if entry.family == Family::Transaction => Ok(transaction::reduce(history, level, finding, budget)),
+        Some(entry) => object::reduce(history, entry, level, finding, budget),
+        None => Err(Rejected("the history names no known model".into())),
+    }
 }

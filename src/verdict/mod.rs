@@ -1,5 +1,6 @@
 //! What an engine concludes, and the proofs that back it.
 
+mod keys;
 mod object;
 mod transaction;
 
@@ -10,6 +11,7 @@ use crate::history::OpId;
 use crate::names::named_enum;
 use crate::value::Value;
 
+pub(crate) use keys::Judgement;
 pub use object::*;
 pub use transaction::*;
 
@@ -60,6 +62,16 @@ pub struct Undecided {
 }
 
 impl Undecided {
+    /// The history's model has no such function as `op` calls.
+    pub(crate) fn foreign_function(history: &crate::history::History, op: &crate::history::Op) -> Undecided {
+        let (model, function) = (history.header.model.as_deref().unwrap_or_default(), history.values.brief(op.f));
+        let advice = format!(
+            "line {} calls {function}, which is not an operation of {model}; `histsweep models` lists those of each model",
+            op.call_line
+        );
+        Undecided::new(Reason::UnsupportedWorkload, advice)
+    }
+
     /// Pairs a reason with its advice.
     pub fn new(reason: Reason, message: impl Into<String>) -> Undecided {
         Undecided { reason, message: message.into() }
@@ -104,6 +116,17 @@ pub enum Proof {
     Transaction(TransactionProof),
 }
 
+impl Proof {
+    /// A witness as an order of operations: for a schedule, that of the commits.
+    pub fn order(&self) -> Option<Vec<OpId>> {
+        match self {
+            Proof::Object(ObjectProof::Order(order)) => Some(order.clone()),
+            Proof::Object(_) => None,
+            Proof::Transaction(proof) => proof.commit_order(),
+        }
+    }
+}
+
 /// One anomaly in a history.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
@@ -120,6 +143,46 @@ pub struct Finding {
     /// A proof about the whole history, where the engine has one before reduction.
     pub proof: Option<Proof>,
 }
+
+impl Finding {
+    /// A finding about objects, whose signature is its kind and the function of the operation to blame.
+    pub(crate) fn about(
+        history: &crate::history::History,
+        anomaly: &'static str,
+        ops: Vec<OpId>,
+        account: &str,
+    ) -> Finding {
+        let culprit = history.op(*ops.last().expect("a finding has an operation to blame"));
+        let key = culprit.key.present();
+        let explanation = match key {
+            Some(key) => format!("On key {}, {account}", history.values.brief(key)),
+            None => account.chars().take(1).flat_map(char::to_uppercase).chain(account.chars().skip(1)).collect(),
+        };
+        let function = culprit.f.present().map_or("txn".into(), |f| history.values.label(f));
+        let signature = format!("{anomaly}: {} {function}", history.header.model.as_deref().unwrap_or("object"));
+        Finding { anomaly, key, ops, explanation, signature, proof: None }
+    }
+
+    /// A finding that `claim` proves.
+    pub(crate) fn claimed(
+        history: &crate::history::History,
+        anomaly: &'static str,
+        claim: Claim,
+        account: &str,
+    ) -> Finding {
+        let finding = Finding::about(history, anomaly, claim.ops(), account);
+        Finding { proof: Some(Proof::Object(ObjectProof::Claim(claim))), ..finding }
+    }
+
+    /// The finding that no state gives the result of `op`.
+    pub(crate) fn malformed(history: &crate::history::History, op: OpId) -> Finding {
+        let account = format!("{} has a result that this function never gives. {DATA_INCONSISTENCY}", history.cite(op));
+        Finding::claimed(history, "impossible-result", Claim::Malformed(op), &account)
+    }
+}
+
+/// The end of the explanation of a violation that one operation causes by itself.
+pub(crate) const DATA_INCONSISTENCY: &str = "This is a data inconsistency, not a race: look at the recording.";
 
 /// What an engine concludes.
 #[derive(Clone, Debug, PartialEq)]

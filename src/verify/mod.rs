@@ -1,15 +1,25 @@
 //! The proof checker. It shares the models and the history type with the engines, and never searches.
 
+pub(crate) mod object;
 pub mod transaction;
 
 use crate::history::{History, Level};
-use crate::model::Registry;
+use crate::model::{Entry, Family, Registry};
 use crate::verdict::{Derivation, Proof, Rejected, Verdict};
+use object::Subject;
+
+fn model<'a>(history: &History, of_transactions: bool, registry: &'a Registry) -> Result<&'a Entry, Rejected> {
+    let name = history.header.model.as_deref().unwrap_or_default();
+    let entry = registry.of(history).ok_or_else(|| Rejected(format!("this program has no model {name:?}")))?;
+    let fits = of_transactions == (entry.family == Family::Transaction);
+    if fits { Ok(entry) } else { Err(Rejected(format!("the proof is not of a kind that {name} has"))) }
+}
 
 /// The verdict that `proof` establishes at `level` for a history whose header names its model.
-pub fn check(history: &History, level: Level, proof: &Proof, _registry: &Registry) -> Result<Verdict, Rejected> {
+pub fn check(history: &History, level: Level, proof: &Proof, registry: &Registry) -> Result<Verdict, Rejected> {
+    let entry = model(history, matches!(proof, Proof::Transaction(_)), registry)?;
     match proof {
-        Proof::Object(_) => Err(Rejected("objects are not supported".into())),
+        Proof::Object(proof) => Subject::with(history, entry, level, |subject| object::check(subject, proof)),
         Proof::Transaction(proof) => transaction::check(history, level, proof),
     }
 }
@@ -21,10 +31,18 @@ pub fn derive(
     history: &History,
     level: Level,
     derivation: &Derivation,
-    _registry: &Registry,
+    registry: &Registry,
 ) -> Result<History, Rejected> {
+    let entry = model(history, matches!(derivation, Derivation::Transaction(_)), registry)?;
     let mut derived = match derivation {
-        Derivation::Object(_) => return Err(Rejected("objects are not supported".into())),
+        Derivation::Object(steps) => {
+            let apply = |last: Option<History>, step| {
+                Subject::with(last.as_ref().unwrap_or(history), entry, level, |subject| {
+                    object::apply(subject, step).map(Some)
+                })
+            };
+            steps.iter().try_fold(None, apply)?.unwrap_or_else(|| history.select(history.ops.iter().copied()))
+        }
         Derivation::Transaction(derivation) => transaction::derive(history, level, derivation)?,
     };
     derived.header.level = Some(level);

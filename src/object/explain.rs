@@ -1,0 +1,234 @@
+//! Names the kind of a violation and says what happened.
+
+use super::Refutation;
+
+use crate::history::{History, Level, OpId, Status};
+use crate::model::{Bound, Effect, Role, Shape, StateId, assigned};
+use crate::value::Value;
+use crate::verdict::{DATA_INCONSISTENCY, Finding};
+
+/// The kind that says least, for when no few operations tell the story.
+pub(crate) const NO_VALID_ORDER: &str = "no-valid-order";
+
+/// A kind, the other operations that show it, and the rest of a sentence that begins with the culprit.
+type Story = (&'static str, Vec<OpId>, String);
+
+struct Scene<'a> {
+    bound: &'a Bound<'a>,
+    history: &'a History,
+    level: Level,
+    /// The operations on the culprit's key.
+    ops: Vec<OpId>,
+    culprit: OpId,
+}
+
+pub(super) fn refutation(bound: &Bound, level: Level, ops: &[OpId], refutation: &Refutation) -> Finding {
+    let (history, culprit) = (bound.history, refutation.culprit);
+    if bound.is_impossible(culprit) {
+        return Finding::malformed(history, culprit);
+    }
+    let ops =
+        ops.iter().copied().filter(|&op| op != culprit && history.op(op).key == history.op(culprit).key).collect();
+    let scene = Scene { bound, history, level, ops, culprit };
+    let story = match (bound.effect(culprit), bound.role(culprit)) {
+        (_, Role::Take(element, _)) => scene.removal(element, &refutation.related),
+        (_, Role::TakeNothing) => scene.empty_removal(&refutation.related),
+        (_, Role::Lists) => scene.whole_read(),
+        (Effect::Sees(_), _) if bound.shape == Shape::Text => scene.text_read(),
+        (Effect::Sees(state) | Effect::Swaps(state, _), _) => scene.observation(state),
+        _ => None,
+    };
+    let order = if level == Level::Linearizable { "real time" } else { "each process's own order" };
+    let (anomaly, mut ops, rest) = story.unwrap_or_else(|| {
+        (NO_VALID_ORDER, Vec::new(), format!("fits no legal order of the operations that keeps {order}."))
+    });
+    ops.extend(refutation.related.iter().filter(|&&op| op != culprit));
+    ops.sort_unstable();
+    ops.dedup();
+    ops.push(culprit);
+    Finding::about(history, anomaly, ops, &format!("{} {rest}", history.cite(culprit)))
+}
+
+impl Scene<'_> {
+    fn precedes(&self, first: OpId, second: OpId) -> bool {
+        let (first, second) = (self.history.op(first), self.history.op(second));
+        first.deadline() < second.call && (self.level == Level::Linearizable || first.process == second.process)
+    }
+
+    fn those(&self, wanted: impl Fn(OpId) -> bool) -> Vec<OpId> {
+        self.ops.iter().copied().filter(|&op| wanted(op)).collect()
+    }
+
+    /// The story of a value that no operation before the culprit's end wrote; `sources` are those that wrote it.
+    fn unwritten(&self, value: Value, sources: &[OpId]) -> Story {
+        let (history, culprit) = (self.history, self.history.op(self.culprit));
+        let shown = history.values.brief(value);
+        if let Some(&source) = sources.first() {
+            return (
+                "future-read",
+                vec![source],
+                format!("saw {shown}, but it had completed before {} began.", history.cite(source)),
+            );
+        }
+        let wrote =
+            |input: Value| if let Some([_, new]) = history.values.as_pair(input) { [input, new] } else { [input; 2] };
+        let on_key =
+            history.numbered().filter(|(_, op)| op.key == culprit.key && op.call < culprit.ret && !op.input.is_nil());
+        if let Some((failed, _)) =
+            on_key.clone().rfind(|(_, op)| op.status == Status::Failed && wrote(op.input).contains(&value))
+        {
+            return (
+                "aborted-read",
+                vec![failed],
+                format!("saw {shown}, which only {} could have written.", history.cite(failed)),
+            );
+        }
+        let spelled_alike =
+            |written: Value| written != value && history.values.label(written) == history.values.label(value);
+        let alike =
+            on_key.clone().find_map(|(_, op)| wrote(op.input).into_iter().find(|&written| spelled_alike(written)));
+        let hint = alike.map_or(String::new(), |written| {
+            format!(" ({} was written, which is another type)", history.values.brief(written))
+        });
+        ("garbage-read", Vec::new(), format!("saw {shown}, which nobody had written{hint}. {DATA_INCONSISTENCY}"))
+    }
+
+    /// The culprit is legal in just one state, in a model whose updates each leave a known state.
+    fn observation(&self, state: StateId) -> Option<Story> {
+        let (bound, history, culprit) = (self.bound, self.history, self.history.op(self.culprit));
+        if self.ops.iter().any(|&op| !bound.is_read_only(op) && assigned(bound.effect(op)).is_none()) {
+            return None;
+        }
+        let (is_lock, is_read) = (
+            culprit.input.is_nil() && culprit.output != Value::FALSE && !bound.is_read_only(self.culprit),
+            bound.is_read_only(self.culprit),
+        );
+        let value = history
+            .values
+            .as_pair(culprit.input)
+            .filter(|_| culprit.f == Value::CAS)
+            .map_or(culprit.output, |pair| pair[0]);
+        let sources = self.those(|op| assigned(bound.effect(op)) == Some(state));
+        let timely: Vec<_> = sources.iter().copied().filter(|&source| !self.precedes(self.culprit, source)).collect();
+        if timely.is_empty() && bound.machine(culprit.key).initial() != state {
+            return Some(if is_lock {
+                ("unheld-release", sources, "succeeded, but nobody held the lock.".into())
+            } else {
+                self.unwritten(value, &sources)
+            });
+        }
+        let shows_other = |op| match bound.effect(op) {
+            Effect::Sees(other) | Effect::Overwrites(other) | Effect::Swaps(_, other) => other != state,
+            _ => false,
+        };
+        // An update makes the plainest story; failing that, a read shows as well that the state had moved on.
+        let earlier = self.those(|op| shows_other(op) && self.precedes(op, self.culprit));
+        let latest = [earlier.iter().rfind(|&&op| !bound.is_read_only(op)), earlier.last()];
+        let proof =
+            *latest.into_iter().flatten().find(|&&proof| timely.iter().all(|&source| self.precedes(source, proof)))?;
+        let (cited, shown) = (history.cite(proof), history.values.brief(value));
+        let (anomaly, rest) = match (is_lock, is_read) {
+            (true, _) if culprit.f == Value::RELEASE => {
+                ("unheld-release", format!("succeeded, but {cited} had completed, and no acquire was in flight."))
+            }
+            (true, _) => {
+                ("double-acquire", format!("succeeded, but {cited} had completed, and no release was in flight."))
+            }
+            (_, true) => (
+                "stale-read",
+                format!("saw {shown}, but {cited} had completed, and no write of {shown} was in flight."),
+            ),
+            _ => (
+                "lost-write",
+                format!(
+                    "found {shown} and replaced it, but {cited} had completed, and no write of {shown} was in flight."
+                ),
+            ),
+        };
+        Some((anomaly, timely.last().copied().into_iter().chain([proof]).collect(), rest))
+    }
+
+    fn text_read(&self) -> Option<Story> {
+        let history = self.history;
+        let text = |value| history.values.as_text(value).unwrap_or_default();
+        let seen = text(history.op(self.culprit).output);
+        let puts =
+            self.those(|op| matches!(self.bound.effect(op), Effect::Overwrites(_)) && !self.precedes(self.culprit, op));
+        let bases: Vec<_> = puts.into_iter().filter(|&put| seen.starts_with(text(history.op(put).input))).collect();
+        let missed = |&&op: &&OpId| {
+            !self.bound.is_read_only(op)
+                && self.precedes(op, self.culprit)
+                && !seen.contains(text(history.op(op).input))
+                && bases.iter().all(|&base| self.precedes(base, op))
+        };
+        let missed = *self.ops.iter().rfind(missed)?;
+        Some((
+            "stale-read",
+            vec![missed],
+            format!(
+                "misses {}, which had completed and which no put can have replaced with what it saw.",
+                history.cite(missed)
+            ),
+        ))
+    }
+
+    fn removal(&self, element: Value, related: &[OpId]) -> Option<Story> {
+        let (bound, history) = (self.bound, self.history);
+        if !bound.starts_empty {
+            return None;
+        }
+        let puts = self.those(|op| matches!(bound.role(op), Role::Put(put, _) if put == element));
+        let takes = self.those(|op| matches!(bound.role(op), Role::Take(taken, _) if taken == element));
+        if puts.iter().all(|&put| self.precedes(self.culprit, put)) {
+            return Some(self.unwritten(element, &puts));
+        }
+        if takes.len() >= puts.len() {
+            let other = takes[takes.len() - 1];
+            return Some((
+                "duplicate",
+                vec![puts[0], other],
+                format!("took an element that {} took too, once more than it was put in.", history.cite(other)),
+            ));
+        }
+        let ahead = related.iter().find(|&&op| matches!(bound.role(op), Role::Put(other, _) if other != element));
+        let blocker = ahead.map_or("another element".into(), |&op| format!("the element of {}", history.cite(op)));
+        Some((
+            "out-of-order",
+            puts[..1].to_vec(),
+            format!("took the element of {} while {blocker} was due to leave first.", history.cite(puts[0])),
+        ))
+    }
+
+    fn empty_removal(&self, related: &[OpId]) -> Option<Story> {
+        let put = related.first().copied().or(self
+            .those(|op| matches!(self.bound.role(op), Role::Put(..)) && self.precedes(op, self.culprit))
+            .pop())?;
+        let rest = format!(
+            "found nothing, but {} had completed, and some element was there from then until it returned.",
+            self.history.cite(put)
+        );
+        Some(("lost-element", vec![put], rest))
+    }
+
+    fn whole_read(&self) -> Option<Story> {
+        let (bound, history) = (self.bound, self.history);
+        let seen: foldhash::HashSet<_> =
+            history.values.as_items(history.op(self.culprit).output).unwrap_or_default().iter().collect();
+        let touched: foldhash::HashSet<_> = self
+            .ops
+            .iter()
+            .filter(|&&op| !bound.is_read_only(op))
+            .filter_map(|&op| if let Role::About(element) = bound.role(op) { Some(element) } else { None })
+            .collect();
+        let missed = |&&op: &&OpId| {
+            matches!(bound.role(op), Role::Put(element, _) if !seen.contains(&element) && !touched.contains(&element))
+                && self.precedes(op, self.culprit)
+        };
+        let missed = *self.ops.iter().rfind(missed)?;
+        Some((
+            "stale-read",
+            vec![missed],
+            format!("lacks the element of {}, which had completed.", history.cite(missed)),
+        ))
+    }
+}

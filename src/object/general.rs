@@ -1,0 +1,117 @@
+//! Linearizability of any model: a beam looks for a witness, and where it is stuck, relaxations look for a refutation.
+//!
+//! Each round allows both a wider frontier, so the last resort is the exact search.
+
+use super::frontier::{self, Ended, Item, Task};
+use super::guide::Guide;
+use super::{Decision, Refutation, counter};
+use crate::budget::{Budget, Exhausted, Meter};
+use crate::history::{Op, OpId};
+use crate::model::{Bound, Effect, assigned};
+use crate::value::Value;
+
+const FIRST_WIDTH: usize = 16;
+
+fn items(bound: &Bound, ops: &[OpId]) -> Vec<Item> {
+    let item = |&id: &OpId| {
+        let op = bound.history.op(id);
+        Item { op: id, call: op.call, deadline: op.deadline(), optional: false }
+    };
+    ops.iter().map(item).collect()
+}
+
+/// The longest legal order that a modest beam finds.
+pub(super) fn prefix(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Vec<OpId> {
+    let mut items = items(bound, ops);
+    let guide = Guide::prepare(bound, &mut items);
+    let mut task = Task::new(bound, items.into_iter());
+    task.guide = guide.as_ref();
+    frontier::with_search(&task, &mut *bound.machine(key), |search| {
+        // Whatever stops the search, the order so far is legal.
+        let _ = search.run(FIRST_WIDTH, &mut budget.meter());
+        search.prefix()
+    })
+}
+
+pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
+    let mut items = items(bound, ops);
+    let guide = Guide::prepare(bound, &mut items);
+    let mut task = Task::new(bound, items.iter().copied());
+    task.guide = guide.as_ref();
+    let mut meter = budget.meter();
+    frontier::with_search(&task, &mut *bound.machine(key), |search| {
+        let (mut width, mut last_stuck) = (FIRST_WIDTH, None);
+        let culprit = loop {
+            let stuck = match search.run(width, &mut meter)? {
+                Ended::Found(order) => return Ok(Decision::Order(order)),
+                Ended::Refuted(culprit) => break culprit,
+                Ended::Stuck(stuck) => stuck,
+            };
+            if last_stuck.is_none()
+                && let Some(read) = counter::refute(bound, key, ops).map(|claim| claim.culprit())
+            {
+                break read;
+            }
+            let deadline = items[items.partition_point(|item| item.op < stuck)].deadline;
+            if let Some(culprit) = refute(bound, key, &items, deadline, width, &mut budget.meter())? {
+                break culprit;
+            }
+            width =
+                if last_stuck.is_none_or(|last| deadline <= last) { width.saturating_mul(4) } else { FIRST_WIDTH * 4 };
+            last_stuck = last_stuck.max(Some(deadline));
+        };
+        Ok(Decision::Refuted(Refutation { culprit, related: Vec::new() }))
+    })
+}
+
+/// Looks for a relaxation of the history up to `deadline` that has no legal order, nearby first.
+fn refute(
+    bound: &Bound,
+    key: Value,
+    items: &[Item],
+    deadline: u32,
+    width: usize,
+    meter: &mut Meter,
+) -> Result<Option<OpId>, Exhausted> {
+    let items = &items[..items.partition_point(|item| item.call < deadline)];
+    let mut machine = bound.machine(key);
+    let (mut reach, mut last_anchor) = (2, Some(items.len()));
+    while last_anchor.is_some() && reach <= width.saturating_mul(64) {
+        let is_anchor = |item: &Item| item.deadline < deadline && assigned(bound.effect(item.op)).is_some();
+        let anchor = items[..items.len().saturating_sub(reach)].iter().rposition(is_anchor);
+        reach *= 4;
+        if anchor == last_anchor || (anchor.is_none() && items.len() > width.saturating_mul(64)) {
+            continue;
+        }
+        last_anchor = anchor;
+        let mut task = window(bound, items, anchor);
+        task.stop_after(deadline);
+        task.uncount();
+        task.repeats = true;
+        // Each legal order of a relaxation shows what to take more seriously in the next.
+        loop {
+            match frontier::with_search(&task, &mut *machine, |search| search.run_exact(4 * width, meter))? {
+                Ended::Refuted(culprit) => return Ok(Some(culprit)),
+                Ended::Found(_) if task.repeats => task.repeats = false,
+                Ended::Found(order) if task.count_overspent(&order) => {}
+                Ended::Found(_) | Ended::Stuck(_) => break,
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// What follows the assignment `items[anchor]` in any legal order, as a task that starts in the state it leaves.
+///
+/// An operation that overlaps the anchor may have come before it, so it is optional.
+fn window<'a>(bound: &'a Bound<'a>, items: &[Item], anchor: Option<usize>) -> Task<'a> {
+    let Some(anchor) = anchor.map(|at| items[at]) else { return Task::new(bound, items.iter().copied()) };
+    let rest = items.iter().filter(|item| item.deadline > anchor.call && item.op != anchor.op);
+    let marked = rest.map(|item| Item { optional: item.call < anchor.deadline && item.deadline != Op::NEVER, ..*item });
+    let mut task = Task::new(
+        bound,
+        marked.filter(|item| !(item.optional && matches!(bound.effect(item.op), Effect::Reads | Effect::Sees(_)))),
+    );
+    task.start = assigned(bound.effect(anchor.op));
+    task
+}

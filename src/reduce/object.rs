@@ -1,0 +1,278 @@
+//! Shrinks a violation among objects. The proof checker applies each step, so none can manufacture a violation.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::Reduction;
+use crate::analysis::object_outcome;
+use crate::budget::Budget;
+use crate::history::{History, Level, OpId};
+use crate::model::{Effect, Entry, Shape};
+use crate::object::{self, NO_VALID_ORDER};
+use crate::verdict::{
+    Closure, ClosureNode, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict,
+};
+use crate::verify::object::{Space, Subject, add_visible, apply, check, element};
+
+/// Kinds that dropping a source would make of any violation.
+const UNSOURCED: [&str; 4] = ["garbage-read", "future-read", "aborted-read", "unheld-release"];
+/// The most nodes of a closure; more would make a proof that nobody wants to open.
+const MOST_NODES: usize = 50_000;
+
+struct Reducer<'a> {
+    original: &'a History,
+    entry: &'a Entry,
+    level: Level,
+    budget: &'a Budget,
+    /// What the steps so far leave, and what is wrong with it.
+    current: Option<History>,
+    finding: Finding,
+    steps: Vec<ObjectStep>,
+    /// Operations and states that attempts may still spend. Counting them, and not time, makes the result repeatable.
+    allowance: u64,
+    /// Whether an attempt of this pass was left undecided.
+    in_doubt: bool,
+}
+
+pub(super) fn reduce(
+    history: &History,
+    entry: &Entry,
+    level: Level,
+    finding: &Finding,
+    budget: &Budget,
+) -> Result<Reduction, Rejected> {
+    let allowance = 60 * history.ops.len() as u64 + 2_000_000;
+    let mut reducer = Reducer {
+        original: history,
+        entry,
+        level,
+        budget,
+        current: None,
+        finding: finding.clone(),
+        steps: Vec::new(),
+        allowance,
+        in_doubt: false,
+    };
+    let minimal = match &finding.proof {
+        Some(Proof::Object(ObjectProof::Claim(claim))) => {
+            reducer.attempt(|_, _| Some(ObjectStep::Isolate(claim.clone())))
+        }
+        _ => reducer.shrink(),
+    };
+    let Reducer { current, mut finding, steps, .. } = reducer;
+    let mut counterexample = current.unwrap_or_else(|| history.select(history.ops.iter().copied()));
+    counterexample.header.level = Some(level);
+    finding.key = finding.ops.last().and_then(|&culprit| counterexample.op(culprit).key.present());
+    finding.proof = Subject::with(&counterexample, entry, level, |subject| {
+        let proof = match &finding.proof {
+            Some(Proof::Object(proof)) => Some(proof.clone()),
+            _ => closure(subject, finding.ops.last().copied().filter(|_| level == Level::Causal), budget)?
+                .map(ObjectProof::Closure),
+        };
+        match proof.as_ref().map(|proof| check(subject, proof)).transpose()? {
+            Some(Verdict::Violation) | None => Ok(proof.map(Proof::Object)),
+            Some(_) => Err(Rejected("the counterexample is consistent".into())),
+        }
+    })?;
+    let legal_prefix = legal_prefix(history, entry, level, &counterexample, budget)?;
+    Ok(Reduction {
+        counterexample,
+        derivation: Derivation::Object(steps),
+        finding,
+        arrows: Vec::new(),
+        legal_prefix,
+        minimal,
+    })
+}
+
+fn legal_prefix(
+    history: &History,
+    entry: &Entry,
+    level: Level,
+    counterexample: &History,
+    budget: &Budget,
+) -> Result<Vec<OpId>, Rejected> {
+    let Some(first) = counterexample.ops.first().filter(|_| level == Level::Linearizable) else {
+        return Ok(Vec::new());
+    };
+    let key = history.ops[history.ops.partition_point(|op| op.call < first.call)].key;
+    let side = budget.side(20 * history.ops.len() as u64 + 20_000);
+    Subject::with(history, entry, level, |subject| {
+        Ok(subject.bound.map_or(Vec::new(), |bound| object::legal_prefix(bound, key, &side)))
+    })
+}
+
+/// Every legal beginning of an order, breadth first; `None` if there are too many.
+fn closure(subject: Subject, viewer: Option<OpId>, budget: &Budget) -> Result<Option<Closure>, Rejected> {
+    let mut space = Space::new(subject, viewer)?;
+    let (mut numbers, mut states) = (HashMap::from_iter([(space.root(), 0)]), HashMap::default());
+    let (mut queue, mut nodes) = (VecDeque::from([space.root()]), Vec::new());
+    while let Some(point) = queue.pop_front() {
+        if numbers.len() > MOST_NODES.min((1 << 26) / (subject.history.ops.len() + 1)) || budget.check_time().is_err() {
+            return Ok(None);
+        }
+        let number = |(op, next): (OpId, crate::verify::object::Point)| {
+            let fresh = numbers.len() as u32;
+            (
+                op,
+                *numbers.entry(next).or_insert_with_key(|next| {
+                    queue.push_back(next.clone());
+                    fresh
+                }),
+            )
+        };
+        let next = space.successors(&point).into_iter().map(number).collect();
+        let fresh = states.len() as u32;
+        nodes.push(ClosureNode { state: *states.entry(point.states).or_insert(fresh), next });
+    }
+    Ok(Some(Closure { viewer, nodes }))
+}
+
+impl Reducer<'_> {
+    fn history(&self) -> &History {
+        self.current.as_ref().unwrap_or(self.original)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.allowance == 0 || self.budget.check_time().is_err()
+    }
+
+    /// Takes the step that `propose` gives if it is allowed and leaves less, with the same kind of violation.
+    fn attempt(&mut self, propose: impl FnOnce(Subject, &Finding) -> Option<ObjectStep>) -> bool {
+        if self.is_spent() {
+            self.in_doubt = true;
+            return false;
+        }
+        let applied = Subject::with(self.history(), self.entry, self.level, |subject| {
+            propose(subject, &self.finding).map(|step| Ok((apply(subject, &step)?, step))).transpose()
+        });
+        let before = self.history().ops.len();
+        self.allowance = self.allowance.saturating_sub(before as u64 + 20);
+        let Ok(Some((smaller, step))) = applied else { return false };
+        if smaller.ops.len() == before && !matches!(step, ObjectStep::Isolate(_)) {
+            return false;
+        }
+        let side = self.budget.side(self.allowance.min(self.budget.limits().max_states.unwrap_or(u64::MAX)) / 2 + 1000);
+        let outcome =
+            Subject::with(&smaller, self.entry, self.level, |subject| Ok(object_outcome(subject, false, &side)));
+        self.allowance = self.allowance.saturating_sub(side.states());
+        let kind = self.finding.anomaly;
+        let is_same = |finding: &Finding| {
+            finding.anomaly == kind || (kind == NO_VALID_ORDER && !UNSOURCED.contains(&finding.anomaly))
+        };
+        match outcome.as_ref().map(|outcome| &outcome.conclusion) {
+            Ok(Conclusion::Violation(findings))
+                if let Some(finding) = findings.iter().find(|finding| is_same(finding)) =>
+            {
+                (self.current, self.finding) = (Some(smaller), finding.clone());
+                self.steps.push(step);
+                return true;
+            }
+            Ok(Conclusion::Unknown(_)) => self.in_doubt = true,
+            _ => {}
+        }
+        false
+    }
+
+    /// Goes on until a whole pass changes nothing, and says whether that pass was conclusive.
+    fn shrink(&mut self) -> bool {
+        self.attempt(|_, finding| finding.ops.last().map(|&culprit| ObjectStep::KeepKey(culprit)));
+        loop {
+            self.in_doubt = false;
+            let steps = self.steps.len();
+            // The operations that the engine named are usually the whole story.
+            self.attempt(|subject, finding| keep_elements(subject, finding.ops.clone()));
+            self.attempt(|subject, finding| keep(subject, |op| finding.ops.contains(&op)));
+            if self.level == Level::Linearizable {
+                self.trim_ends();
+            }
+            self.delete_blocks(|subject, doomed| {
+                let elements: foldhash::HashSet<_> = doomed.filter_map(|op| element(subject.bound?, op)).collect();
+                let others = subject.history.numbered().map(|(op, _)| op).filter(|&op| {
+                    subject
+                        .bound
+                        .and_then(|bound| element(bound, op))
+                        .is_some_and(|element| !elements.contains(&element))
+                });
+                keep_elements(subject, others.collect()).filter(|_| !elements.is_empty())
+            });
+            self.delete_blocks(|subject, doomed| keep(subject, |op| !doomed.contains(&op)));
+            if self.steps.len() == steps {
+                return !self.in_doubt;
+            }
+        }
+    }
+
+    /// Cuts the tail and the start, each as close to the finding as works.
+    fn trim_ends(&mut self) {
+        let mut distance = 0;
+        while distance < self.history().ops.len() {
+            let cut = self.attempt(|subject, finding| {
+                let end = finding
+                    .ops
+                    .iter()
+                    .map(|&op| subject.history.op(op))
+                    .filter(|op| op.is_ok())
+                    .map(|op| op.ret)
+                    .max()?;
+                let mut later: Vec<_> = subject
+                    .history
+                    .numbered()
+                    .filter(|(_, op)| op.is_ok() && op.ret >= end)
+                    .map(|(id, op)| (op.ret, id))
+                    .collect();
+                (distance < later.len()).then(|| ObjectStep::CutAfter(later.select_nth_unstable(distance).1.1))
+            });
+            distance = if cut { usize::MAX } else { 2 * distance + 1 };
+        }
+        for fold in [false, true] {
+            let mut distance = 0;
+            while distance < self.history().ops.len() {
+                let trimmed = self.attempt(|subject, finding| {
+                    let (bound, culprit) = (subject.bound?, *finding.ops.last()?);
+                    let settles = |&op: &OpId| {
+                        subject.history.op(op).is_ok()
+                            && (matches!(bound.effect(op), Effect::Overwrites(_)) || bound.start_for(op).is_some())
+                    };
+                    let start = (0..culprit).rev().filter(|op| fold || settles(op)).nth(distance)?;
+                    Some(if fold { ObjectStep::FoldBefore(start) } else { ObjectStep::StartAt(start) })
+                });
+                distance = if trimmed { usize::MAX } else { distance + 1 + distance / 2 };
+            }
+        }
+    }
+
+    /// Tries to do without blocks of operations, halving their size down to one.
+    fn delete_blocks(&mut self, without: impl Fn(Subject, std::ops::Range<OpId>) -> Option<ObjectStep>) {
+        let mut size = self.history().ops.len().div_ceil(2) as OpId;
+        loop {
+            let mut start = 0;
+            while (start as usize) < self.history().ops.len() && !self.is_spent() {
+                let end = (start + size).min(self.history().ops.len() as OpId);
+                if !self.attempt(|subject, _| without(subject, start..end)) {
+                    start = end;
+                }
+            }
+            self.in_doubt |= self.is_spent();
+            if size <= 1 {
+                return;
+            }
+            size = size.div_ceil(2);
+        }
+    }
+}
+
+/// Keeps the `wanted` operations and all that they could have seen.
+fn keep(subject: Subject, wanted: impl Fn(OpId) -> bool) -> Option<ObjectStep> {
+    let mut kept: Vec<_> = subject.history.numbered().map(|(op, _)| wanted(op)).collect();
+    add_visible(subject.bound?, subject.level, &mut kept);
+    kept.contains(&false)
+        .then(|| ObjectStep::Keep((0..).zip(kept).filter_map(|(op, kept)| kept.then_some(op)).collect()))
+}
+
+fn keep_elements(subject: Subject, mut ops: Vec<OpId>) -> Option<ObjectStep> {
+    let (bound, mut named) = (subject.bound?, foldhash::HashSet::default());
+    ops.retain(|&op| element(bound, op).is_some_and(|element| named.insert(element)));
+    (!matches!(bound.shape, Shape::Opaque | Shape::Text)).then_some(ObjectStep::KeepElements(ops))
+}

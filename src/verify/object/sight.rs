@@ -1,0 +1,78 @@
+//! Which updates an operation could have seen.
+//!
+//! Take some updates out of a legal order. If no kept operation that depends on the state came directly after one of
+//! them, each still finds the state that it found, and the order stays legal.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use crate::history::{Level, OpId};
+use crate::model::{Bound, Effect, StateId, assigned, needed};
+use crate::value::Value;
+
+/// Updates by what they leave.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Leaves {
+    State(StateId),
+    AnyState,
+    /// Every update is in this group too.
+    Whatever,
+}
+
+/// Adds to `kept` each update that could come directly before a kept operation that depends on the state.
+pub(crate) fn add_visible(bound: &Bound, level: Level, kept: &mut [bool]) {
+    let (history, timed) = (bound.history, level == Level::Linearizable);
+    let mut dropped = HashMap::<(Value, Leaves, bool), BTreeSet<OpId>>::default();
+    // For each key, its ok updates' returns, each with the latest call among those that have returned by then.
+    let mut returns = HashMap::<Value, Vec<(u32, u32)>>::default();
+    let (mut latest_return, mut latest) = (vec![0; kept.len()], 0);
+    for (id, op) in history.numbered().filter(|(id, _)| !bound.is_read_only(*id)) {
+        if op.is_ok() {
+            returns.entry(op.key).or_default().push((op.ret, op.call));
+            latest = latest.max(op.ret);
+        }
+        latest_return[id as usize] = latest;
+        for leaves in [assigned(bound.effect(id)).map_or(Leaves::AnyState, Leaves::State), Leaves::Whatever] {
+            dropped.entry((op.key, leaves, op.is_ok())).or_default().extend((!kept[id as usize]).then_some(id));
+        }
+    }
+    for returns in returns.values_mut() {
+        returns.sort_unstable();
+        (1..returns.len()).for_each(|at| returns[at].1 = returns[at].1.max(returns[at - 1].1));
+    }
+    let mut work: Vec<OpId> = (0..kept.len() as OpId).filter(|&id| kept[id as usize]).collect();
+    // A pending operation that comes after all the ok ones can be left out of the order.
+    let horizon = |kept: &[bool]| {
+        history.ops.iter().zip(kept).filter(|(op, kept)| **kept && op.is_ok()).map(|(op, _)| op.ret).max().unwrap_or(0)
+    };
+    let mut end = horizon(kept);
+    while let Some(id) = work.pop() {
+        let (op, effect) = (history.op(id), bound.effect(id));
+        let groups = match needed(effect) {
+            _ if bound.class(id).is_none() || matches!(effect, Effect::Overwrites(_)) => &[][..],
+            Some(state) => &[Leaves::State(state), Leaves::AnyState],
+            None => &[Leaves::Whatever],
+        };
+        // An update that had returned before another was called, which had returned before this one, is too far back.
+        let earlier = returns
+            .get(&op.key)
+            .filter(|_| timed)
+            .map_or(&[][..], |returns| &returns[..returns.partition_point(|update| update.0 < op.call)]);
+        let barrier = earlier.last().map_or(0, |update| update.1);
+        let called = history.ops.partition_point(|other| !timed || other.call < op.deadline().min(end)) as OpId;
+        for (&leaves, is_ok) in groups.iter().flat_map(|leaves| [(leaves, true), (leaves, false)]) {
+            let Some(group) = dropped.get_mut(&(op.key, leaves, is_ok)) else { continue };
+            let near =
+                group.range(..called).rev().take_while(|&&update| !is_ok || latest_return[update as usize] > barrier);
+            for update in near.copied().filter(|&update| history.op(update).deadline() > barrier).collect::<Vec<_>>() {
+                group.remove(&update);
+                work.extend((!std::mem::replace(&mut kept[update as usize], true)).then_some(update));
+            }
+        }
+        if work.is_empty() && horizon(kept) > end {
+            end = horizon(kept);
+            work.extend(history.numbered().filter(|(id, op)| kept[*id as usize] && !op.is_ok()).map(|(id, _)| id));
+        }
+    }
+}
