@@ -11,8 +11,8 @@ use rayon::prelude::*;
 
 use super::found::{Content, Found, Place, Recorded, path_text, stamp};
 use super::layout::{self, Layout};
-use super::location::{self, Location, Opener};
-use super::packed;
+use super::location::{Location, Opener};
+use super::{packed, sniff};
 
 /// A file or folder to sweep.
 #[derive(Clone, Debug)]
@@ -156,7 +156,7 @@ impl Walk {
         match metadata {
             Ok(metadata) if !metadata.is_file() => Discovery::nothing(),
             Ok(metadata) if layout::is_packed(name) => self.archive(&place, metadata),
-            _ if place.real.to_str().is_none() && !location::is_history_file(&place.real, name) => Discovery::nothing(),
+            _ if place.real.to_str().is_none() && !sniff::is_history_file(&place.real, name) => Discovery::nothing(),
             _ => Discovery::of(history(place, metadata, Content::Candidate)),
         }
     }

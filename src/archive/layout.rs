@@ -4,9 +4,8 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
+use super::sniff::may_be_history;
 use super::stream::uncompressed_name;
-use crate::format::{self, Format};
-use crate::value::{Syntax, Values};
 
 /// Marks a results directory, and keeps two sweeps out of it.
 pub const LOCK_FILE: &str = ".histsweep.lock";
@@ -97,40 +96,6 @@ fn belongs_to_run(name: &str) -> bool {
 /// The run directory of the history at `path`, if it has the name of a run's history.
 pub fn run_of(path: &str) -> Option<&str> {
     path.rsplit_once('/').filter(|(_, name)| is_run_history(name)).map(|(folder, _)| folder)
-}
-
-/// False for names that are never a history's, which spares opening the file.
-pub(super) fn may_be_history(name: &str) -> bool {
-    const NEVER: [&str; 14] =
-        ["html", "png", "svg", "jpg", "pdf", "md", "parquet", "sql", "pcap", "toml", "yaml", "py", "clj", "sh"];
-    !name.starts_with('.') && !NEVER.contains(&extension(name))
-}
-
-/// Whether a file that begins with `head` is a history, whole or broken.
-pub(super) fn is_history(name: &str, head: &[u8]) -> bool {
-    let named_as_one = matches!(extension(name), "edn" | "jsonl" | "ndjson");
-    if head.trim_ascii().is_empty() {
-        return named_as_one;
-    }
-    let mentions = |word: &[u8]| memchr::memmem::find(head, word).is_some();
-    let first_line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let is_document = |text: &[u8]| {
-        let mut values = Values::default();
-        let parsed = [Syntax::Json, Syntax::Edn].map(|syntax| format::parse_value(text, syntax, &mut values));
-        parsed.into_iter().flatten().any(|value| values.as_map(value).is_some() || values.as_items(value).is_some())
-    };
-    // A package.json has a "type" too, but is well formed and holds no event.
-    let other_document =
-        || !mentions(b"invoke") && !mentions(b"process") && (is_document(head) || is_document(first_line));
-    match format::detect(uncompressed_name(name), head) {
-        Some(Format::JepsenEdn | Format::JepsenJson) => named_as_one || !other_document(),
-        Some(_) => true,
-        None => named_as_one && !other_document(),
-    }
-}
-
-fn extension(name: &str) -> &str {
-    uncompressed_name(name).rsplit_once('.').map_or("", |(_, extension)| extension)
 }
 
 /// Whether this is the name of a tar or zip file.

@@ -7,7 +7,6 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use zip::ZipArchive;
 
-use super::layout;
 use super::stream::{self, Compression, Hashing};
 
 /// How much of a compressed tar file is skipped between two signs of life.
@@ -90,10 +89,9 @@ impl Opener {
     }
 }
 
-/// Whether a file is a history, whole or broken. One that cannot be read counts, so that it is reported.
-pub fn is_history_file(path: &Path, name: &str) -> bool {
-    let head = File::open(path).and_then(|file| stream::head(file, stream::HEAD));
-    head.map_or(true, |head| layout::is_history(name, &head))
+/// The SHA-256 of the file at `path`, if that takes only a moment.
+pub fn quick_sha256(path: &str) -> Option<String> {
+    Hashing::new(File::open(path).ok()?).finish(Some(&stream::brief())).ok()
 }
 
 /// The uncompressed bytes of a tar file, and whether it is compressed.

@@ -14,8 +14,8 @@ use super::discover::Discovery;
 use super::found::{Content, Found, Place, Recorded, digest, path_text};
 use super::layout::{self, Layout};
 use super::location::{Location, open_tar};
-use super::recorded;
-use super::stream::{self, Expanding, Hashing};
+use super::stream::{Expanding, Hashing};
+use super::{recorded, sniff};
 use crate::verdict::Verdict;
 
 /// Histories compress by well under this, so an archive of many may expand this far beyond the limit for one.
@@ -26,6 +26,7 @@ const MAX_HEADERS: u64 = 1 << 20;
 const MAX_PATH: usize = 4096;
 
 /// What was learned about a member while its bytes went by.
+#[derive(Clone)]
 enum Kind {
     History { location: Location, stamp: u64 },
     Results(Option<Verdict>),
@@ -71,7 +72,9 @@ impl Lister {
         for member in tar.entries()? {
             let mut member = member?;
             let (offset, size, kind) = (member.raw_file_position(), member.size(), member.header().entry_type());
-            allowance.set(size.saturating_add(MAX_HEADERS));
+            // What is left unread of this member is skipped on the way to the next one's headers.
+            let stored = if kind.is_gnu_sparse() { member.header().entry_size()? } else { size };
+            allowance.set(stored.saturating_add(MAX_HEADERS));
             let name = inner_path(&member.path_bytes())?;
             if kind.is_dir() {
                 self.folder(&name);
@@ -84,13 +87,15 @@ impl Lister {
                     return Err(io::Error::other(format!("it is truncated in {}", path_text(&name))));
                 }
                 self.add(&name, size, kind);
-            } else if kind.is_hard_link() || kind.is_gnu_sparse() {
-                let cause = "it is a hard link or sparse; pack it with --hard-dereference and without --sparse";
-                let wanted = layout::is_run_history(&file_name(&name)) && !in_alias(&name);
-                self.add(&name, size, if wanted { Kind::Unreadable(cause.into()) } else { Kind::Other });
+            } else if let Some(target) = member.link_name_bytes().filter(|_| kind.is_hard_link()) {
+                let target = inner_path(&target)?;
+                let files = &self.folder(target.parent().unwrap_or(&target)).files;
+                let (size, kind) =
+                    target.file_name().and_then(|name| files.get(Path::new(name))).cloned().unwrap_or((0, Kind::Other));
+                self.add(&name, size, kind);
+            } else if kind.is_gnu_sparse() && layout::is_run_history(&file_name(&name)) {
+                self.add(&name, size, Kind::Unreadable("it is a sparse file; pack it without --sparse".into()));
             }
-            io::copy(&mut member, &mut io::sink())?;
-            allowance.set(MAX_HEADERS);
         }
         // The checksum of compressed data comes after the end of the tar.
         io::copy(&mut tar.into_inner().stream, &mut io::sink()).map(drop)
@@ -126,12 +131,11 @@ impl Lister {
             return Ok(Kind::Results(recorded::verdict(bytes)));
         } else if layout::is_packed(&name) {
             return Ok(Kind::Unreadable("an archive inside an archive is not searched; unpack the outer one".into()));
-        } else if !layout::may_be_history(&name) {
+        } else if !sniff::may_be_history(&name) {
             return Ok(Kind::Other);
         }
         let mut bytes = Hashing::new(bytes);
-        let head = stream::head(&mut bytes, stream::HEAD);
-        Ok(if !layout::is_run_history(&name) && head.is_ok_and(|head| !layout::is_history(&name, &head)) {
+        Ok(if !layout::is_run_history(&name) && !sniff::is_history(&name, &mut bytes) {
             Kind::Other
         } else if size > self.max_size {
             Kind::Unreadable(too_large(self.max_size))
@@ -157,10 +161,6 @@ fn too_large(limit: u64) -> String {
 
 fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-fn in_alias(path: &Path) -> bool {
-    path.parent().is_some_and(|folder| layout::is_alias(&file_name(folder)))
 }
 
 /// A member's name with its root and dots left out, so that it cannot pose as a file outside the archive.

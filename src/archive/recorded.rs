@@ -1,6 +1,6 @@
 //! The verdict that a run's own checker left in `results.edn`.
 
-use std::io::Read;
+use std::io::{BufReader, Read};
 
 use super::stream;
 use crate::format;
@@ -39,7 +39,8 @@ const CONSISTENCY: [&str; 5] = ["workload", "linear", "indep", "elle", "serializ
 
 /// The consistency verdict in the possibly compressed `results`, if it has one.
 pub(super) fn verdict(results: impl Read) -> Option<Verdict> {
-    let text = stream::head(results, MAX_SIZE).ok()?;
+    let mut text = Vec::with_capacity(4 << 10);
+    stream::decompress(BufReader::new(results), u64::MAX).ok()?.take(MAX_SIZE).read_to_end(&mut text).ok()?;
     let mut values = Values::default();
     let root = format::parse_value(&text, Syntax::Edn, &mut values).ok()?;
     judge(&values, root)

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use flate2::bufread::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 
-use crate::budget::Budget;
+use crate::budget::{Budget, Limits};
 use crate::format::{self, Format, ReadError};
 use crate::history::History;
 
@@ -15,9 +15,6 @@ use crate::history::History;
 pub const DEFAULT_MAX_SIZE: u64 = 8 << 30;
 
 const MAGIC_LENGTH: usize = 4;
-
-/// How much of a file is looked at to tell whether it is a history.
-pub(super) const HEAD: u64 = 64 << 10;
 
 /// Holds a small history whole. Larger reads bypass it.
 const BUFFER: usize = 16 << 10;
@@ -66,9 +63,8 @@ pub fn load(
         let mut text = decompress(&mut stored, max_size)?;
         format::read(&mut text, uncompressed_name(name), format, budget)
     };
-    // Hashing the rest of a large file that is no history at all would be wasted.
     let sha256 = match read {
-        Err(ReadError::Unrecognised | ReadError::Exhausted(_)) => Err(io::ErrorKind::Other.into()),
+        Err(ReadError::Unrecognised | ReadError::Exhausted(_)) => stored.into_inner().finish(Some(&brief())),
         _ => stored.into_inner().finish(Some(budget)),
     };
     let elapsed = start.elapsed();
@@ -77,6 +73,11 @@ pub fn load(
         (Ok(_), Err(source)) => Err(Unread { elapsed, ..source.into() }),
         (Err(error), sha256) => Err(Unread { error, sha256: sha256.ok(), elapsed }),
     }
+}
+
+/// Time for the hash of a file that will get no verdict, which is worth having only if it is cheap.
+pub(super) fn brief() -> Budget {
+    Budget::start(Limits { timeout: Duration::from_millis(100), ..Limits::default() })
 }
 
 /// A file's name without the suffix of its compression.
@@ -108,13 +109,6 @@ pub(super) fn decompress<'a>(mut stored: impl BufRead + 'a, max_size: u64) -> io
         Some(Compression::Zstd) => Box::new(Expanding::new(zstd::Decoder::with_buffer(stored)?, "zstd", max_size)),
         None => Box::new(stored),
     })
-}
-
-/// Up to `length` of the first bytes of `stored`, decompressed.
-pub(super) fn head(stored: impl Read, length: u64) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    decompress(BufReader::new(stored), u64::MAX)?.take(length).read_to_end(&mut head)?;
-    Ok(head)
 }
 
 /// A decompressor that stops at a limit and names itself in its errors.

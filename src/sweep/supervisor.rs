@@ -11,7 +11,7 @@ use super::protocol::{Batch, Reply};
 use super::queue::{Queue, Ticket};
 use super::record::{Checked, Record};
 use super::{AtPath, SweepError, undecided_rows};
-use crate::archive::EVIDENCE_DIR;
+use crate::archive::{self, EVIDENCE_DIR, Location};
 use crate::budget::Limits;
 use crate::pipeline::Evidence;
 use crate::verdict::{Undecided, Verdict};
@@ -103,8 +103,10 @@ impl<'a> Supervisor<'a> {
         let rows = match so_far {
             Some(rows) => without_evidence(rows, self.evidence, &undecided),
             None => {
-                let mut rows = undecided_rows(&ticket.check.found.path, &ticket.check.task.settings, &undecided);
-                rows.iter_mut().for_each(|row| row.check_ms = milliseconds(began.elapsed()));
+                let (task, check_ms) = (&ticket.check.task, milliseconds(began.elapsed()));
+                let sha256 = (task.location == Location::File).then(|| archive::quick_sha256(&task.path)).flatten();
+                let mut rows = undecided_rows(&task.path, &task.settings, &undecided);
+                rows.iter_mut().for_each(|row| (row.sha256, row.check_ms) = (sha256.clone(), check_ms));
                 rows.into()
             }
         };
