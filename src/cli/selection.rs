@@ -11,7 +11,7 @@ use crate::pipeline::{LabelPattern, PathPattern, Pipeline, Shard};
 #[command(next_help_heading = "Selection")]
 pub(super) struct SelectionArgs {
     /// Folders, history files, and tar or zip files [default: the pipeline file's inputs]
-    #[arg(value_name = "PATH", required_unless_present = "pipeline")]
+    #[arg(value_name = "PATH", help_heading = "Arguments", required_unless_present = "pipeline")]
     paths: Vec<PathBuf>,
     /// A TOML file of options and rules by path; flags win over it
     #[arg(long, value_name = "FILE")]

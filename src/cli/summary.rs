@@ -17,7 +17,7 @@ const CAUSES: usize = 4;
 /// A bar on standard error, which draws nothing unless that is a terminal.
 pub(super) fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:20} {human_pos}/{human_len} {elapsed}  {wide_msg}");
-    let bar = ProgressBar::new(0).with_style(style.expect("the template is valid"));
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
     bar.set_message("searching");
     bar
 }
