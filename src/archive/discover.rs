@@ -255,7 +255,7 @@ fn in_run(found: Found, folder: &Path, results: Option<(PathBuf, &Metadata)>) ->
 fn copied_runs(found: &[Found]) -> HashSet<String> {
     let is_alias = |found: &Found| {
         let folder = found.path.rsplit('/').nth(usize::from(found.content != Content::DeadRun));
-        found.test.is_some() && folder.is_some_and(layout::is_alias)
+        !found.labels.is_empty() && folder.is_some_and(layout::is_alias)
     };
     let sizes: HashSet<u64> = found.iter().filter(|found| is_alias(found)).map(|found| found.size).collect();
     let mut alike: Vec<&Found> = found.iter().filter(|found| sizes.contains(&found.size)).collect();

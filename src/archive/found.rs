@@ -29,8 +29,8 @@ pub struct Found {
     pub size: u64,
     /// Changes whenever it or its run's `results.edn` does. `None` if a change could go unnoticed.
     pub stamp: Option<u64>,
-    /// The test's name, for a run.
-    pub test: Option<String>,
+    /// What a run's path says of its test, version and database; none for any other history.
+    pub labels: Vec<(String, String)>,
     /// The start time in the run's name.
     pub started_at: Option<Timestamp>,
     pub(super) recorded: Recorded,
@@ -87,7 +87,7 @@ impl Found {
         };
         let Place { spelled, below, .. } = place;
         let recorded = Recorded::Known(None);
-        Found { path, spelled, below, content, size: 0, stamp, test: None, started_at: None, recorded }
+        Found { path, spelled, below, content, size: 0, stamp, labels: Vec::new(), started_at: None, recorded }
     }
 
     pub(super) fn unreadable(place: Place, cause: impl ToString) -> Found {
@@ -105,9 +105,9 @@ impl Found {
 
     /// Adds what the run directory at `folder` tells.
     pub(super) fn in_run(self, folder: &Path, recorded: Recorded, results_stamp: Option<u64>) -> Found {
-        let (test, started_at) = layout::test_and_start(folder);
+        let (labels, started_at) = layout::labels_and_start(folder);
         let stamp = self.stamp.zip(results_stamp).map(|(history, results)| history ^ (results >> 1));
-        Found { stamp, test, started_at, recorded, ..self }
+        Found { stamp, labels, started_at, recorded, ..self }
     }
 
     /// The part of its path below the input.

@@ -114,12 +114,22 @@ fn name_of(folder: &Path) -> String {
     PACKED.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name).to_owned()
 }
 
-/// The test and start time in `<test>/<start time>`. A run with any other name is its own test.
-pub(super) fn test_and_start(run: &Path) -> (Option<String>, Option<Timestamp>) {
+/// The labels and start time in `[<database>/<version>/]<test>/<start time>`. A run with any other name is its own
+/// test, and the version is taken only if it looks like one.
+pub(super) fn labels_and_start(run: &Path) -> (Vec<(String, String)>, Option<Timestamp>) {
     let name = name_of(run);
     let started_at = start_time(&name);
-    let test = if started_at.is_some() || is_alias(&name) { run.parent().map(name_of) } else { Some(name) };
-    (test.filter(|test| !test.is_empty()), started_at)
+    let names = run.ancestors().skip(usize::from(started_at.is_some() || is_alias(&name))).map(name_of);
+    let labels = ["test", "version", "database"].into_iter().zip(names);
+    let labels = labels.take_while(|(label, name)| !name.is_empty() && (*label != "version" || is_version(name)));
+    (labels.map(|(label, name)| (label.into(), name)).collect(), started_at)
+}
+
+/// Whether `name` begins as `3.5` or `v12.3` do.
+fn is_version(name: &str) -> bool {
+    let is_digit = |character: char| character.is_ascii_digit();
+    let parts = name.strip_prefix('v').unwrap_or(name).split_once('.');
+    parts.is_some_and(|(major, rest)| !major.is_empty() && major.chars().all(is_digit) && rest.starts_with(is_digit))
 }
 
 /// Parses `20220411T190128.000+0300` and its like. A time with no zone is taken as UTC.

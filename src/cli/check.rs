@@ -11,7 +11,7 @@ use super::{Exit, Failure, input};
 use crate::evidence;
 use crate::model::Registry;
 use crate::pipeline::Settings;
-use crate::sweep::{self, Examined, Shrunk};
+use crate::sweep::{Examined, Shrunk};
 use crate::tables::VerdictRow;
 use crate::verdict::{GraphStats, Verdict};
 
@@ -115,7 +115,7 @@ fn save_bundle(
         Some(level) if examined.analysis.results.len() > 1 => dir.join(level.name()),
         _ => dir.clone(),
     };
-    output::write_dir(&dir, args.force, |staged| evidence::write(case, staged))?;
+    output::write_bundle(&dir, args.force, |staged| evidence::write(case, staged))?;
     Ok(Some(dir.display().to_string()))
 }
 

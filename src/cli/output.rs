@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::Failure;
+use crate::evidence::Part;
 pub(super) use crate::printable::{safe, safe_lines};
 
 const BUFFER: usize = 64 << 10;
@@ -77,7 +78,7 @@ pub(super) fn write_file(
     attempt().map_err(|error| unwritable(path, &error))
 }
 
-/// Fails if [`write_dir`] would refuse `path`.
+/// Fails if [`write_bundle`] would refuse `path`.
 pub(super) fn ensure_free_dir(path: &Path, force: bool) -> Result<(), Failure> {
     match fs::read_dir(path) {
         Ok(mut entries) if !force => entries.next().map_or(Ok(()), |_| Err(taken(path))),
@@ -86,14 +87,21 @@ pub(super) fn ensure_free_dir(path: &Path, force: bool) -> Result<(), Failure> {
     }
 }
 
-/// Puts at `path` the files that `write` makes in an empty directory. Those of the same name are replaced only
+/// Puts a bundle at `path`: the files that `write` makes in an empty directory. Those of an earlier bundle go only
 /// with `force`, and no other file is touched.
-pub(super) fn write_dir(path: &Path, force: bool, write: impl FnOnce(&Path) -> io::Result<()>) -> Result<(), Failure> {
+pub(super) fn write_bundle(
+    path: &Path,
+    force: bool,
+    write: impl FnOnce(&Path) -> io::Result<()>,
+) -> Result<(), Failure> {
     ensure_free_dir(path, force)?;
     let attempt = || {
         fs::create_dir_all(path)?;
         let staged = temporary(0o777).tempdir_in(path)?;
         write(staged.path())?;
+        if path.join("manifest.json").exists() {
+            Part::ALL.iter().for_each(|part| drop(fs::remove_file(path.join(part.name()))));
+        }
         let files = fs::read_dir(staged.path())?.collect::<io::Result<Vec<_>>>()?;
         files.iter().try_for_each(|file| fs::rename(file.path(), path.join(file.file_name())))
     };

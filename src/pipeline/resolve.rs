@@ -76,7 +76,7 @@ impl Pipeline {
     pub fn resolve(&self, found: &Found, base: &Settings) -> Resolved {
         let rules: Vec<usize> = (0..self.rules.len()).filter(|&rule| any(&self.rules[rule].patterns, found)).collect();
         let mut settings = base.clone().with(&self.defaults);
-        let mut labels: Vec<_> = found.test.iter().map(|test| ("test".to_owned(), test.clone())).collect();
+        let mut labels = found.labels.clone();
         labels.extend(self.label.iter().filter_map(|pattern| pattern.labels(found)).flatten());
         let mut expected = None;
         for rule in rules.iter().map(|&rule| &self.rules[rule]) {

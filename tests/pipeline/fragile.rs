@@ -1,0 +1,71 @@
+//! A library user's binary, whose register model breaks when certain values are written. The tests sweep with it.
+
+use std::backtrace::Backtrace;
+use std::hint::black_box;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use histsweep::model::{Call, Model, Registry, Unfit};
+use histsweep::value::{Value, Values};
+
+struct Fragile;
+
+#[derive(PartialEq, Eq, Hash)]
+enum Op {
+    Write(Value),
+    Read(Option<Value>),
+}
+
+impl Model for Fragile {
+    type State = Value;
+    type Op = Op;
+
+    fn initial(&self, given: Option<Value>, _values: &Values) -> Result<Value, String> {
+        Ok(given.unwrap_or(Value::NIL))
+    }
+
+    fn parse(&self, call: &Call) -> Result<Op, Unfit> {
+        call.input.as_small().into_iter().for_each(misbehave);
+        Ok(if call.f == Value::WRITE { Op::Write(call.input) } else { Op::Read(call.output) })
+    }
+
+    fn step(&self, state: Value, op: &Op) -> impl IntoIterator<Item = Value> {
+        match *op {
+            Op::Write(value) => Some(value),
+            Op::Read(seen) => seen.is_none_or(|seen| seen == state).then_some(state),
+        }
+    }
+}
+
+fn misbehave(value: i64) {
+    match value {
+        101 => panic!("the model broke"),
+        102 => _ = recurse(0),
+        103 => {
+            // Bounded, so that a missing guard fails the test and not the machine.
+            let _held = black_box((0..512).map(|_| vec![1u8; 1 << 20]).collect::<Vec<_>>());
+            hang();
+        }
+        104 => _ = black_box(Vec::<u8>::with_capacity(1 << 60)),
+        105 => hang(),
+        106 => (0..10_000).for_each(|line| {
+            println!("line {line} of a model that is being debugged");
+            eprintln!("line {line} of a model that is being debugged");
+        }),
+        107 => assert!(!Backtrace::force_capture().to_string().contains("histsweep::reduce"), "broke while reducing"),
+        _ => {}
+    }
+}
+
+fn recurse(depth: u64) -> u64 {
+    if black_box(true) { black_box(recurse(depth + 1)) + depth } else { 0 }
+}
+
+fn hang() {
+    std::fs::write(format!("hanging-{}", std::process::id()), "").unwrap();
+    std::thread::sleep(Duration::from_secs(600));
+}
+
+fn main() -> ExitCode {
+    histsweep::cli::main(Registry::default().register("fragile", "a register that breaks", Fragile))
+}

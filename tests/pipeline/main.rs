@@ -1,0 +1,12 @@
+//! Runs the binary on archives made for each test.
+
+mod archives;
+mod check;
+mod crash_safety;
+mod discovery;
+mod incremental;
+mod isolation;
+mod pipelines;
+mod sandbox;
+mod shards;
+mod tables;

@@ -1,0 +1,83 @@
+//! `--shard` and `merge`.
+
+use histsweep::tables::{SweepRow, VerdictRow};
+
+use crate::sandbox::{Sandbox, good};
+
+fn sweep_shards(sandbox: &Sandbox, count: usize) {
+    for index in 1..=count {
+        sandbox.run(&format!("sweep store --shard {index}/{count} --out {index}")).exits(0);
+    }
+}
+
+#[test]
+fn merged_shards_equal_one_sweep() {
+    let sandbox = Sandbox::with_store(120);
+    sweep_shards(&sandbox, 3);
+    for shard in ["1", "2", "3"] {
+        assert!((25..=55).contains(&sandbox.table::<VerdictRow>(shard).len()));
+    }
+    sandbox.sweep("");
+    for _ in 0..2 {
+        sandbox.run("merge 1 2 3 ./3 --out merged").exits(0).says("120 histories");
+        assert_eq!(sandbox.contents("merged"), sandbox.contents("out"));
+        assert_eq!(sandbox.table::<SweepRow>("merged").len(), 3);
+    }
+    sandbox.run("verify merged/evidence").exits(0);
+    sandbox.run("sweep store --out merged").exits(0).says("0 checked, 120 reused");
+    sandbox.run("merge 1 2 3 --out merged --fail-on violation").exits(1);
+}
+
+#[test]
+fn a_history_keeps_its_shard_when_others_come_or_the_archive_moves() {
+    let names = |sandbox: &Sandbox| {
+        sandbox.sweep("--shard 2/3");
+        sandbox.verdicts()
+    };
+    let (few, many) = (names(&Sandbox::with_store(20)), names(&Sandbox::with_store(40)));
+    assert!(!few.is_empty() && many.starts_with(&few));
+}
+
+#[test]
+fn an_empty_shard_is_no_error() {
+    let sandbox = Sandbox::with_store(1);
+    sweep_shards(&sandbox, 3);
+    sandbox.run("merge 1 2 3 --out out").exits(0).says("1 history");
+    sandbox.run("sweep store --shard 0/3 --out out").exits(2);
+}
+
+#[test]
+fn gaps_are_reported() {
+    let sandbox = Sandbox::with_store(20);
+    sweep_shards(&sandbox, 3);
+    sandbox.run("merge 1 3 --out part").exits(3).says("missing shards: 2/3");
+    sandbox.run("merge part 2 --out whole").exits(0);
+    sandbox.run("sweep store --shard 2/3 --out 2 --initial 0").exits(0);
+    sandbox.run("merge 1 2 3 --out out").exits(3).says("mismatched options").says("initial");
+    sandbox.run("merge 1 store --out out").exits(4).says("verdicts.parquet does not exist");
+}
+
+#[test]
+fn of_repeats_the_latest_stands_unless_it_is_undecided() {
+    let sandbox = Sandbox::with_store(2);
+    sandbox.run("sweep store --out old").exits(0);
+    sandbox.write("store/0000.edn", good());
+    sandbox.run("sweep store --out new").exits(0);
+    sandbox.run("merge new old --out out").exits(0).says("2 repeats removed");
+    assert_eq!(sandbox.contents("out"), sandbox.contents("new"));
+    sandbox.run("sweep store --out hurried --timeout 1ns").exits(0).says("2 timeout");
+    sandbox.run("merge new hurried --out out");
+    assert_eq!(sandbox.contents("out"), sandbox.contents("new"));
+}
+
+#[test]
+fn the_outputs_own_rows_stay_unless_pruned() {
+    let sandbox = Sandbox::with_store(3);
+    sandbox.sweep("");
+    sandbox.run("sweep store/0001.edn --out one").exits(0);
+    sandbox.run("merge one --out out").exits(0);
+    sandbox.run("merge one out --out out --prune").exits(0);
+    assert_eq!((sandbox.verdicts().len(), sandbox.bundles("out").len()), (3, 1));
+    sandbox.run("merge one --out out --prune").exits(0);
+    assert_eq!((sandbox.verdicts().len(), sandbox.bundles("out").len()), (1, 0));
+}
