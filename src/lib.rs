@@ -20,6 +20,7 @@ pub mod verify;
 
 pub mod analysis;
 pub mod generate;
+pub mod record;
 pub mod reduce;
 
 pub mod archive;
@@ -27,8 +28,16 @@ pub mod evidence;
 pub mod pipeline;
 pub mod tables;
 
+mod checker;
 pub mod compare;
 pub mod report;
 pub mod sweep;
 
 pub mod cli;
+
+pub use checker::{Checked, Checker};
+pub use history::{History, Level};
+pub use model::{Call, Effect, Model, Registry, Unfit};
+pub use record::Recorder;
+pub use value::{Value, Values};
+pub use verdict::Verdict;

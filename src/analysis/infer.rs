@@ -35,7 +35,9 @@ const BY_FUNCTIONS: &[(&str, &[&str])] = &[
 /// The model's name, and why.
 pub(super) fn model(history: &History, levels: &[Level]) -> Result<(&'static str, String), Undecided> {
     let values = &history.values;
-    if history.ops.iter().any(|op| op.input == Value::ABSENT) {
+    if history.header.dialect == Dialect::Lincheck {
+        return of_lincheck(history);
+    } else if history.ops.iter().any(|op| op.input == Value::ABSENT) {
         return Ok(of_transactions(history, levels));
     }
     let mut functions = Vec::new();
@@ -84,6 +86,39 @@ pub(super) fn model(history: &History, levels: &[Level]) -> Result<(&'static str
     Ok((model, why))
 }
 
+/// The format's tool takes `register` unless told otherwise, and its sets and queues differ only in what `Pop` returns.
+fn of_lincheck(history: &History) -> Result<(&'static str, String), Undecided> {
+    let pop = history.ops.iter().find(|op| op.f == Value::POP && op.is_ok());
+    match pop.map(|pop| matches!(pop.output, Value::TRUE | Value::FALSE)) {
+        Some(true) => Ok(("set", "its Pop returns a boolean".into())),
+        Some(false) => Ok(("queue", "its Pop returns an element".into())),
+        None if history.ops.iter().all(|op| !matches!(op.f, Value::APPEND | Value::POP)) => {
+            Ok(("register", "that is the format's default".into()))
+        }
+        None => Err(Undecided::new(
+            Reason::AmbiguousModel,
+            "no Pop shows whether Append is a set's or a queue's; pass --model set or --model queue",
+        )),
+    }
+}
+
+/// Gives a `lincheck` history the start at 0 and the function names that its model expects.
+pub(super) fn adapt_lincheck(history: &mut History) {
+    match history.header.model.as_deref() {
+        Some("queue") => history.ops.iter_mut().for_each(|op| {
+            op.f = match op.f {
+                Value::APPEND => Value::ENQUEUE,
+                Value::POP => Value::DEQUEUE,
+                other => other,
+            }
+        }),
+        Some("register" | "cas-register" | "counter") => {
+            history.header.initial = history.header.initial.or(Value::small(0))
+        }
+        _ => {}
+    }
+}
+
 pub(super) fn unsupported(why: &str) -> Undecided {
     Undecided::new(
         Reason::UnsupportedWorkload,
@@ -119,15 +154,14 @@ fn of_transactions(history: &History, levels: &[Level]) -> (&'static str, String
 /// What the workload's own tests claim.
 pub(super) fn level(history: &History, entry: &Entry) -> Level {
     let (dialect, ops) = (history.header.dialect, &history.ops);
-    let level = match (entry.family, &*entry.name) {
-        (Family::Transaction, _) if dialect == Dialect::Jepsen => Level::StrictSerializable,
-        (Family::Transaction, _) => Level::Serializable,
-        _ if dialect != Dialect::Jepsen => Level::Linearizable,
-        (_, "g-set") => Level::Eventual,
-        (_, "counter") if ops.iter().any(|op| op.is_final) => Level::Eventual,
-        (_, "counter") => Level::Bounded,
-        (_, "queue" | "unordered-queue") if ops.iter().any(|op| op.f == Value::DRAIN) => Level::Eventual,
-        _ => Level::Linearizable,
+    let ends_with_reads = match &*entry.name {
+        "counter" => ops.iter().any(|op| op.is_final),
+        _ => ops.iter().any(|op| op.f == Value::DRAIN),
     };
-    if entry.levels.contains(&level) { level } else { entry.levels[0] }
+    match entry.family {
+        Family::Transaction if dialect != Dialect::Jepsen => Level::Serializable,
+        _ if dialect != Dialect::Jepsen => entry.levels[0],
+        _ if entry.levels.contains(&Level::Eventual) && ends_with_reads => Level::Eventual,
+        _ => entry.default_level(),
+    }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::budget::Budget;
 use crate::format::parse_value;
-use crate::history::{Dialect, History, Level, Pending, Summary};
+use crate::history::{Dialect, Header, History, Level, Pending, Summary};
 use crate::model::{Entry, Registry};
 use crate::value::Syntax;
 use crate::verdict::{Conclusion, Malformed, Outcome, Reason, Undecided, Verdict};
@@ -96,24 +96,49 @@ pub struct Analysis {
     pub states: u64,
 }
 
+/// Writes what `options` say into the history's header, where they win over what the file said.
+pub fn describe(history: &mut History, options: &Options) -> Result<(), Conclusion> {
+    let header = &mut history.header;
+    if let Some(json) = &options.initial {
+        let not_json =
+            |bad: Malformed| Conclusion::Error(Malformed::new(1, format!("--initial is not JSON: {}", bad.cause)));
+        header.initial = Some(parse_value(json.as_bytes(), Syntax::Json, &mut history.values).map_err(not_json)?);
+    }
+    header.model = options.model.clone().or(header.model.take());
+    header.level = options.levels.first().copied().or(header.level);
+    header.pending = options.pending.or(header.pending);
+    Ok(())
+}
+
+/// Whether the header says anything that would not be inferred from the operations.
+pub fn needs_header(history: &mut History, registry: &Registry) -> bool {
+    let header = std::mem::take(&mut history.header);
+    let inferred = if header.model.is_some() || header.level.is_some() {
+        choose(&mut history.clone(), &Options::default(), registry).ok()
+    } else {
+        None
+    };
+    let model = header.model.clone().filter(|model| inferred.as_ref().is_none_or(|choice| choice.model != *model));
+    let level = header.level.filter(|level| inferred.as_ref().is_none_or(|choice| choice.levels != [*level]));
+    let keys_split = header.keys_split && keys::are_tuples(history, false);
+    let needed = Header { model, level, keys_split, ..header.clone() } != Header::default();
+    history.header = header;
+    needed
+}
+
 /// Chooses the model and levels without checking, and records the choice in the history's header.
 ///
 /// Where there is no choice to make, the error is the conclusion: `unknown` or `error`.
 pub fn choose(history: &mut History, options: &Options, registry: &Registry) -> Result<Choice, Conclusion> {
     let unsupported = |message: String| Conclusion::Unknown(Undecided::new(Reason::UnsupportedWorkload, message));
     let dialect = history.header.dialect;
-    if let Some(json) = &options.initial {
-        let initial = parse_value(json.as_bytes(), Syntax::Json, &mut history.values);
-        history.header.initial =
-            Some(initial.map_err(|bad| {
-                Conclusion::Error(Malformed::new(1, format!("--initial is not JSON: {}", bad.cause)))
-            })?);
-    }
-    let given = options.model.clone().map(|name| (name, "it was asked for")).or(history
+    let (named_by_file, own_level) = (options.model.is_none(), history.header.level);
+    describe(history, &Options { levels: Vec::new(), ..options.clone() })?;
+    let given = history
         .header
         .model
         .clone()
-        .map(|name| (name, "the file names it")));
+        .map(|name| (name, if named_by_file { "the file names it" } else { "it was asked for" }));
     let is_map = given.as_ref().and_then(|(name, _)| registry.get(name, dialect)).is_some_and(Entry::is_map);
     if dialect == Dialect::Jepsen && keys::are_tuples(history, is_map) {
         keys::split(history).map_err(Conclusion::Error)?;
@@ -121,7 +146,7 @@ pub fn choose(history: &mut History, options: &Options, registry: &Registry) -> 
     history.header.keys_split = true;
     let (model, why) = match given {
         Some((name, why)) => (name, why.to_owned()),
-        None if history.ops.is_empty() => return Err(nothing_observed()),
+        None if history.ops.is_empty() && dialect == Dialect::Jepsen => return Err(nothing_observed()),
         None => infer::model(history, &options.levels)
             .map(|(name, why)| (name.to_owned(), why))
             .map_err(Conclusion::Unknown)?,
@@ -130,16 +155,17 @@ pub fn choose(history: &mut History, options: &Options, registry: &Registry) -> 
         .get(&model, dialect)
         .ok_or_else(|| unsupported(format!("there is no model {model:?}; `histsweep models` lists them")))?;
     history.header.model = Some(model.clone());
-    history.header.pending = options.pending.or(history.header.pending);
+    if dialect == Dialect::Lincheck {
+        infer::adapt_lincheck(history);
+    }
+
     keys::settle(history, entry);
     let mut levels = Vec::new();
     options.levels.iter().for_each(|level| levels.extend((!levels.contains(level)).then_some(*level)));
     if levels.is_empty() {
         levels.push(
-            history
-                .header
-                .level
-                .filter(|level| options.model.is_none() || entry.levels.contains(level))
+            own_level
+                .filter(|level| named_by_file || entry.levels.contains(level))
                 .unwrap_or_else(|| infer::level(history, entry)),
         );
     }

@@ -1,12 +1,97 @@
-//! `histsweep generate`.
+//! `histsweep gen`.
 
-use super::{Exit, Failure};
+use std::path::PathBuf;
+
+use super::options::one_of;
+use super::{Exit, Failure, convert, output};
+use crate::format::Format;
+use crate::generate::{self, Settings};
+use crate::history::Level;
 use crate::model::Registry;
 
-/// The `generate` command
+/// Write a seeded history, consistent or with a named fault
+///
+/// Clients step in random order against a simulated system. The same options always give the same file.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  histsweep gen --clients 10 --operations 100000 --keys 50 --out history.edn
+  histsweep gen --model queue --pending 0.01 --fault lost-element | histsweep check -
+  histsweep gen --model list-append --level snapshot-isolation --format jepsen-json")]
+pub(super) struct Args {
+    /// The model; `histsweep models` lists them, with their faults
+    #[arg(long, value_name = "NAME", default_value = "cas-register")]
+    model: String,
+    /// The level that the simulated system keeps [default: the model's]
+    #[arg(long, value_name = "NAME", value_parser = one_of(Level::ALL, Level::name), hide_possible_values = true)]
+    level: Option<Level>,
+    /// Operations or transactions, not counting those of a fault and final reads
+    #[arg(long, visible_alias = "ops", value_name = "N", default_value_t = Settings::default().operations)]
+    operations: u32,
+    #[command(flatten)]
+    shape: Shape,
+    /// A fault to plant, which makes the history a violation
+    #[arg(long, value_name = "NAME")]
+    fault: Option<String>,
+    /// Where to plant it, from 0 (the start) to 1 (the very end)
+    #[arg(long, value_name = "SHARE", default_value_t = 1.0, requires = "fault")]
+    fault_at: f64,
+    /// The file to write [default: standard output]
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// The format to write [default: jepsen-json for a name that ends in .json or .jsonl, else jepsen-edn]
+    #[arg(long, value_name = "NAME", value_parser = convert::writable())]
+    format: Option<Format>,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    Err(Failure::Usage("not available".into()))
+/// The options that `gen` and `selfcheck` share.
+#[derive(clap::Args)]
+pub(super) struct Shape {
+    /// Client processes
+    #[arg(long, value_name = "N", default_value_t = Settings::default().clients)]
+    clients: u32,
+    /// The most operations in flight at once [default: one for each client]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<u32>,
+    /// How many values are written; 0 makes them all distinct [default: 5, or distinct for containers]
+    #[arg(long, value_name = "N")]
+    values: Option<u32>,
+    /// Keys; for transactions, how many are live at once [default: one object, or 10 live keys]
+    #[arg(long, value_name = "N")]
+    keys: Option<u32>,
+    /// For transactions, the writes after which a key is retired
+    #[arg(long, value_name = "N", default_value_t = Settings::default().writes_per_key)]
+    writes_per_key: u32,
+    /// The share of operations that time out, from 0 to 1
+    #[arg(long, visible_alias = "pending-rate", value_name = "SHARE", default_value_t = 0.0)]
+    pending: f64,
+    /// The seed
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+}
+
+impl Shape {
+    pub(super) fn settings(&self) -> Settings {
+        let Shape { clients, concurrency, values, keys, writes_per_key, pending, seed } = *self;
+        Settings { clients, concurrency, values, keys, writes_per_key, pending, seed, ..Settings::default() }
+    }
+}
+
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
+    let Args { model, level, operations, fault, fault_at, .. } = args;
+    let out = args.out.unwrap_or("-".into());
+    output::ensure_free(&out, args.force)?;
+    let history = generate::generate(&Settings { model, level, operations, fault, fault_at, ..args.shape.settings() })
+        .map_err(Failure::Usage)?;
+    let named_json = out.extension().is_some_and(|extension| extension == "json" || extension == "jsonl");
+    convert::write(
+        history,
+        args.format.map_or(!named_json, |format| format == Format::JepsenEdn),
+        &out,
+        args.force,
+        registry,
+    )?;
+    Ok(Exit::Success)
 }

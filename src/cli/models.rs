@@ -1,12 +1,48 @@
 //! `histsweep models`.
 
-use super::{Exit, Failure};
+use std::io::Write;
+
+use super::{Exit, Failure, output};
+use crate::generate;
 use crate::model::Registry;
 
-/// The `models` command
+/// List the models with their operations, levels and faults
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  histsweep models
+  histsweep models --json")]
+pub(super) struct Args {
+    /// Print one JSON object for each model
+    #[arg(long)]
+    json: bool,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    Err(Failure::Usage("not available".into()))
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
+    let mut out = output::stdout();
+    for entry in registry.entries() {
+        let (default, faults) = (entry.default_level(), generate::faults(&entry.name, None));
+        if args.json {
+            let model = serde_json::json!({"name": entry.name, "operations": entry.summary, "levels": entry.levels, "default_level": default, "faults": faults});
+            writeln!(out, "{model}")?;
+            continue;
+        }
+        let levels: Vec<_> = entry
+            .levels
+            .iter()
+            .map(|&level| if level == default { format!("{level} (default)") } else { level.to_string() })
+            .collect();
+        writeln!(
+            out,
+            "{:16} {}\n{:16} levels: {}",
+            output::safe(&entry.name),
+            output::safe(&entry.summary),
+            "",
+            levels.join(", ")
+        )?;
+        if !faults.is_empty() {
+            writeln!(out, "{:16} faults: {}", "", faults.join(", "))?;
+        }
+    }
+    out.flush()?;
+    Ok(Exit::Success)
 }

@@ -1,12 +1,57 @@
 //! `histsweep reduce`.
 
-use super::{Exit, Failure};
+use std::path::PathBuf;
+
+use super::options::AnalysisArgs;
+use super::{Exit, Failure, input, output};
+use crate::format::write_jsonl;
 use crate::model::Registry;
+use crate::verdict::Verdict;
 
-/// The `reduce` command
+/// Shrink a violation to a small history that fails by itself
+///
+/// The result is JSON Lines that name their model, level and initial state, so `check` needs no options for it.
+/// Exits with the verdict, and writes nothing unless that is a violation.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:
+  histsweep reduce store/latest/history.edn --out counterexample.jsonl")]
+pub(super) struct Args {
+    /// The history, which may be gzip or zstd compressed; `-` is standard input
+    file: PathBuf,
+    /// The file to write; `-` is standard output
+    #[arg(long, short, value_name = "FILE")]
+    out: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    analysis: AnalysisArgs,
+}
 
-pub(super) fn run(_args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    Err(Failure::Usage("not available".into()))
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
+    let settings = args.analysis.single_level_settings(registry)?;
+    output::ensure_free(&args.out, args.force)?;
+    let examined = input::examine(&args.file, &settings, registry)?;
+    let shrunk = examined.reduce(0, &settings, registry);
+    let row = examined.verdict_row(0, shrunk.as_ref());
+    let message = row.message.unwrap_or_default();
+    let reduction = match (shrunk.map(|shrunk| shrunk.reduction), row.verdict) {
+        (Some(Ok(reduction)), _) => reduction,
+        (_, Verdict::Consistent) => {
+            output::warn(format_args!("{} is consistent, so there is nothing to reduce", row.path));
+            return Ok(Exit::Success);
+        }
+        (_, Verdict::Unknown) => return Err(Failure::Unknown(message)),
+        _ => return Err(Failure::Error(message)),
+    };
+    output::write_file(&args.out, args.force, |out| write_jsonl(&reduction.counterexample, out))?;
+    let (kept, minimal) =
+        (reduction.counterexample.ops.len(), if reduction.minimal { "minimal" } else { "not shown to be minimal" });
+    let summary = format!("{}: {kept} of {} operations, {minimal}", reduction.finding.anomaly, row.operations);
+    if args.out == PathBuf::from("-") {
+        output::warn(summary);
+    } else {
+        output::print(format_args!("{summary}\n{}", output::safe_lines(&reduction.finding.explanation)))?;
+    }
+    Ok(Exit::Negative)
 }

@@ -1,8 +1,11 @@
 //! Readers and writers of histories.
 
 mod detect;
+mod historycheck;
 mod jepsen;
+mod lincheck;
 mod plume;
+mod record;
 mod scan;
 mod txn_v1;
 mod window;
@@ -79,7 +82,8 @@ pub fn read(
         Format::JepsenEdn => jepsen::maps::read::<false>(&mut window)?,
         Format::JepsenJson => jepsen::maps::read::<true>(&mut window)?,
         Format::JepsenText => jepsen::lines::read(&mut window)?,
-        Format::Lincheck | Format::Historycheck => return Err(ReadError::Unrecognised),
+        Format::Lincheck => lincheck::read(&mut window)?,
+        Format::Historycheck => historycheck::read(window.whole()?, budget)?,
         Format::TxnV1 => txn_v1::read(window.whole()?, budget)?,
         Format::Plume => plume::read(window.whole()?, budget)?,
     };

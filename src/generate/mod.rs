@@ -1,8 +1,15 @@
 //! Seeded histories, consistent or with a named fault.
 
+mod object;
 mod transaction;
 
-use crate::history::{History, Level};
+use crate::history::{Dialect, History, Level};
+use crate::model::{Family, Registry};
+
+/// The most operations that can be generated; they take about 5 GB of memory.
+pub const MAX_OPERATIONS: u32 = 50_000_000;
+/// The most clients, keys or values.
+pub const MAX_COUNT: u32 = 1_000_000;
 
 /// What to generate. The same settings always give the same history.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,12 +59,52 @@ impl Default for Settings {
     }
 }
 
+/// The model's family, and the level that a history of it is checked at unless another is given.
+fn resolve(model: &str, level: Option<Level>) -> Result<(Family, Level), String> {
+    let registry = Registry::default();
+    registry.validate(Some(model), level.as_slice())?;
+    let entry = registry.get(model, Dialect::Jepsen).ok_or("there is no such model")?;
+    Ok((entry.family, level.unwrap_or(entry.default_level())))
+}
+
 /// The names of the faults that can be planted in a history of `model` at `level`.
 pub fn faults(model: &str, level: Option<Level>) -> Vec<&'static str> {
-    transaction::faults(model, level)
+    match resolve(model, level) {
+        Ok((Family::Transaction, level)) => transaction::faults(model, Some(level)),
+        Ok((_, level)) => object::faults(model, level),
+        Err(_) => Vec::new(),
+    }
 }
 
 /// Generates a history whose header names its model and level. An error is a message for the user.
 pub fn generate(settings: &Settings) -> Result<History, String> {
-    transaction::generate(settings)
+    let (family, level) = resolve(&settings.model, settings.level)?;
+    let counts = [("clients", Some(settings.clients)), ("concurrency", settings.concurrency), ("keys", settings.keys)];
+    if let Some((name, _)) =
+        counts.iter().find(|(_, count)| count.is_some_and(|count| !(1..=MAX_COUNT).contains(&count)))
+    {
+        return Err(format!("--{name} must be from 1 to {MAX_COUNT}"));
+    } else if settings.operations > MAX_OPERATIONS || settings.values > Some(MAX_COUNT) {
+        return Err(format!("--operations can be at most {MAX_OPERATIONS}, and --values at most {MAX_COUNT}"));
+    } else if ![settings.pending, settings.fault_at].iter().all(|share| (0.0..=1.0).contains(share)) {
+        return Err("--pending and --fault-at must be from 0 to 1".into());
+    }
+    let known = faults(&settings.model, Some(level));
+    if let Some(fault) = settings.fault.as_deref().filter(|fault| !known.contains(fault)) {
+        let choices = if known.is_empty() { "it has none".into() } else { format!("use one of: {}", known.join(", ")) };
+        return Err(format!("{fault:?} is not a fault of {} at {level}; {choices}", settings.model));
+    }
+    // Clients that can never get a turn would only slow the simulation.
+    let clients = settings
+        .clients
+        .min(settings.operations.max(1))
+        .min(settings.concurrency.map_or(u32::MAX, |most| most.saturating_mul(64)));
+    let settings = Settings { level: Some(level), clients, ..settings.clone() };
+    let mut history = if family == Family::Transaction {
+        transaction::generate(&settings)?
+    } else {
+        object::generate(&settings, level)?
+    };
+    (history.header.model, history.header.level) = (Some(settings.model), Some(level));
+    Ok(history)
 }

@@ -136,7 +136,9 @@ impl<'a> Call<'a> {
     #[inline]
     pub(crate) fn taken(&self) -> Result<Option<Option<Value>>, Unfit> {
         let Some(output) = self.output else { return Ok(None) };
-        if self.dialect == Dialect::Jepsen {
+        if self.dialect == Dialect::Jepsen
+            || (self.dialect == Dialect::Lincheck && !matches!(output, Value::OK | Value::TRUE | Value::FALSE))
+        {
             return Ok(Some((output != Value::NIL).then_some(output)));
         }
         match self.values.as_map(output) {

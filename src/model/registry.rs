@@ -45,6 +45,16 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The level that Jepsen's tests of this model claim.
+    pub fn default_level(&self) -> Level {
+        let claimed = match &*self.name {
+            "g-set" => Eventual,
+            "counter" => Bounded,
+            _ => self.levels[0],
+        };
+        if self.levels.contains(&claimed) { claimed } else { self.levels[0] }
+    }
+
     pub(crate) fn bind<'a>(&'a self, history: &'a History) -> Result<Bound<'a>, BindError> {
         let model = self.model.as_ref().ok_or_else(|| BindError::Initial(format!("{} is not an object", self.name)))?;
         model.bind(history, self.is_map)

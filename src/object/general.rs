@@ -115,3 +115,39 @@ fn window<'a>(bound: &'a Bound<'a>, items: &[Item], anchor: Option<usize>) -> Ta
     task.start = assigned(bound.effect(anchor.op));
     task
 }
+
+#[cfg(test)]
+#[path = "../../tests/objects/oracle.rs"]
+#[allow(dead_code, reason = "the integration tests use the rest")]
+mod oracle;
+
+/// A beam is seldom stuck on a history that brute force can decide, so the relaxations are tried here directly.
+#[cfg(test)]
+mod tests {
+    use super::oracle::{Case, Size};
+    use super::*;
+
+    #[test]
+    fn no_relaxation_refutes_a_linearizable_history_and_the_last_is_exact() {
+        let count = std::env::var("HISTSWEEP_CASES").map_or(1500, |count| count.parse::<u64>().unwrap() / 10);
+        for (model, seed) in ["cas-register", "mutex", "map", "kv", "rw-lock"]
+            .into_iter()
+            .flat_map(|model| (0..count).map(move |seed| (model, seed)))
+        {
+            let mut case = Case::random(model, Size { operations: 14, processes: 5 }, seed);
+            case.ops.retain(|op| op.key == 0);
+            let (budget, registry) = (Budget::default(), crate::model::Registry::default());
+            let history = crate::format::read(&mut case.text().as_bytes(), "", None, &budget).unwrap().0;
+            let bound = registry.of(&history).unwrap().bind(&history).unwrap();
+            let items = items(
+                &bound,
+                &history.numbered().map(|(id, _)| id).filter(|&id| bound.class(id).is_some()).collect::<Vec<_>>(),
+            );
+            let mut deadlines = items.iter().map(|item| item.deadline).filter(|&deadline| deadline != Op::NEVER);
+            let refuted = deadlines.any(|deadline| {
+                refute(&bound, history.ops[0].key, &items, deadline, 1 << 16, &mut budget.meter()).unwrap().is_some()
+            });
+            assert_eq!(refuted, !case.is_linearizable(), "{model}, seed {seed}\n{}", case.text());
+        }
+    }
+}

@@ -111,22 +111,4 @@ impl<const JSON: bool> Scanner<'_, JSON> {
         self.at += 1;
         Some(close)
     }
-
-    /// Reads a keyword or string without interning it. Any other value is stepped over and has no name.
-    #[inline(always)]
-    pub(super) fn name(&mut self) -> Result<&[u8], Stop> {
-        match self.space()? {
-            b':' if !JSON => Ok(&self.token()[1..]),
-            b'"' => {
-                let (at, line) = (self.at, self.line);
-                if let (raw, false) = self.raw_string()? {
-                    return Ok(raw);
-                }
-                (self.at, self.line) = (at, line);
-                let name = self.value()?;
-                Ok(self.values.as_text(name).unwrap_or_default().as_bytes())
-            }
-            _ => self.skip().map(|()| &b""[..]),
-        }
-    }
 }

@@ -32,6 +32,8 @@ pub(super) enum Stop {
     BareWord,
     #[error("an event must be a map with a type, such as {{:type :invoke ...}}")]
     NotAnEvent,
+    #[error("expected an object")]
+    NotAMap,
     #[error("an event's type must be invoke, ok, fail or info")]
     BadType,
 }
@@ -63,6 +65,10 @@ pub(super) struct Scanner<'a, const JSON: bool> {
     pub values: &'a mut Values,
     /// Decode `{"#set":…}` and its like, which only files of our own writing hold.
     pub tagged: bool,
+    /// Read `1.0` as `1`, for a format whose numbers are all doubles.
+    pub whole_floats: bool,
+    /// The line on which the last object that [`Scanner::fields`] read began.
+    pub object_line: u32,
     /// The items of the collections that are open.
     stack: Vec<Value>,
     depth: u32,
@@ -72,7 +78,17 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
     const CLASSES: &'static [u8; 256] = &classes(JSON);
 
     pub fn new(bytes: &'a [u8], line: u32, values: &'a mut Values) -> Self {
-        Scanner { bytes, at: 0, line, values, tagged: false, stack: Vec::new(), depth: 0 }
+        Scanner {
+            bytes,
+            at: 0,
+            line,
+            values,
+            tagged: false,
+            whole_floats: false,
+            object_line: line,
+            stack: Vec::new(),
+            depth: 0,
+        }
     }
 
     /// Goes back to an earlier position outside any collection.
@@ -373,7 +389,30 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
     /// Reads a value that must be all that is left.
     pub fn only_value(&mut self) -> Result<Value, Stop> {
         let value = self.value()?;
+        self.end().map(|()| value)
+    }
+
+    /// Fails unless only white space is left.
+    pub fn end(&mut self) -> Result<(), Stop> {
         self.space()?;
-        if self.at_end() { Ok(value) } else { Err(Stop::Unexpected) }
+        if self.at_end() { Ok(()) } else { Err(Stop::Unexpected) }
+    }
+
+    /// Calls `field` with the name of each field of the map that comes next, to read or skip its value.
+    pub fn fields(&mut self, mut field: impl FnMut(&mut Self, &[u8]) -> Result<(), Stop>) -> Result<(), Stop> {
+        if self.space()? != b'{' {
+            return Err(if self.at_end() { Stop::Truncated } else { Stop::NotAMap });
+        }
+        let (line, mut names) = (self.line, smallvec::SmallVec::<[smallvec::SmallVec<[u8; 16]>; 8]>::new());
+        self.each(b'}', |scanner| {
+            let name = smallvec::SmallVec::from_slice(scanner.name()?);
+            scanner.after_key()?;
+            field(scanner, &name)?;
+            names.push(name);
+            Ok(())
+        })?;
+        self.object_line = line;
+        names.sort_unstable();
+        if names.windows(2).any(|pair| pair[0] == pair[1]) { Err(Stop::RepeatedKey) } else { Ok(()) }
     }
 }

@@ -29,7 +29,8 @@ impl<const JSON: bool> Scanner<'_, JSON> {
         if let Ok(n) = token.parse() {
             return Ok(self.values.int(n));
         }
-        Ok(self.values.number(&canonical(token).ok_or(Stop::BadNumber)?))
+        let spelling = canonical(token).ok_or(Stop::BadNumber)?;
+        Ok(self.values.number(spelling.strip_suffix(".0").filter(|_| self.whole_floats).unwrap_or(&spelling)))
     }
 }
 

@@ -47,6 +47,24 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         Ok((&self.bytes[start..end - 1], escaped))
     }
 
+    /// Reads a keyword or string without interning it. Any other value is stepped over and has no name.
+    #[inline(always)]
+    pub fn name(&mut self) -> Result<&[u8], Stop> {
+        match self.space()? {
+            b':' if !JSON => Ok(&self.token()[1..]),
+            b'"' => {
+                let (at, line) = (self.at, self.line);
+                if let (raw, false) = self.raw_string()? {
+                    return Ok(raw);
+                }
+                (self.at, self.line) = (at, line);
+                let name = self.value()?;
+                Ok(self.values.as_text(name).unwrap_or_default().as_bytes())
+            }
+            _ => self.skip().map(|()| &b""[..]),
+        }
+    }
+
     pub(super) fn string(&mut self) -> Result<Value, Stop> {
         let (raw, escaped) = self.raw_string()?;
         if !escaped {

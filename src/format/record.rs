@@ -1,0 +1,49 @@
+//! A JSON object whose fields are looked up by name, with messages that name the field.
+
+use super::scan::{Scanner, Stop};
+use crate::value::{Value, Values};
+use crate::verdict::Malformed;
+
+/// Each field's name and value. The object itself is not interned, since no two are alike.
+pub(super) struct Record(smallvec::SmallVec<[(smallvec::SmallVec<[u8; 16]>, Value); 6]>);
+
+impl Record {
+    /// Reads the object that comes next.
+    pub fn next(scanner: &mut Scanner<true>) -> Result<Record, Stop> {
+        let mut record = Record(Default::default());
+        scanner.fields(|scanner, name| {
+            record.0.push((name.into(), scanner.value()?));
+            Ok(())
+        })?;
+        Ok(record)
+    }
+
+    /// Reads an object that must be all that is left.
+    pub fn whole(scanner: &mut Scanner<true>) -> Result<Record, Malformed> {
+        Record::next(scanner).and_then(|record| scanner.end().map(|()| record)).map_err(|stop| scanner.malformed(stop))
+    }
+
+    /// The fields of `map`, which stands under `name`.
+    pub fn of(map: Value, name: &str, values: &Values) -> Result<Record, String> {
+        let pairs = values.as_map(map).ok_or_else(|| format!("{name:?} must be an object"))?;
+        Ok(Record(
+            pairs
+                .iter()
+                .map(|&[key, value]| (values.as_text(key).unwrap_or_default().as_bytes().into(), value))
+                .collect(),
+        ))
+    }
+
+    pub fn optional(&self, name: &str) -> Option<Value> {
+        self.0.iter().find(|field| *field.0 == *name.as_bytes()).map(|field| field.1)
+    }
+
+    pub fn get(&self, name: &str) -> Result<Value, String> {
+        self.optional(name).ok_or_else(|| format!("the field {name:?} is missing"))
+    }
+
+    pub fn integer(&self, name: &str, values: &Values) -> Result<i64, String> {
+        let value = self.get(name)?;
+        values.as_int(value).ok_or_else(|| format!("{name:?} must be an integer, not {}", values.brief(value)))
+    }
+}

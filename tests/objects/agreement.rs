@@ -1,0 +1,129 @@
+//! Every engine against brute force.
+
+use histsweep::budget::Budget;
+use histsweep::{Level, Verdict, reduce, verify};
+use rayon::prelude::*;
+
+use crate::oracle::{Case, MODELS, Size};
+use crate::{analyse, cases, read, registry, reread, text};
+
+const SMALL: Size = Size { operations: 8, processes: 4 };
+
+/// Compares `count` random histories, and says what share were consistent.
+fn compare(model: &'static str, level: Level, size: Size, count: u64) -> f64 {
+    let agree = |seed| {
+        let case = Case::random(model, size, seed);
+        let mut written = std::collections::HashSet::new();
+        if !case.is_observed()
+            || (level == Level::Causal
+                && !case.ops.iter().all(|op| op.f != "write" || written.insert((op.key, op.args[0]))))
+        {
+            return None;
+        }
+        let holds = match level {
+            Level::Linearizable => case.is_linearizable(),
+            Level::Sequential => case.is_sequential(),
+            _ => case.is_causal(),
+        };
+        let result = analyse(&mut read(&case.text()), Some(level)).results.remove(0);
+        let expected = if holds { Verdict::Consistent } else { Verdict::Violation };
+        assert_eq!(
+            result.verdict(),
+            expected,
+            "{model} at {level}, seed {seed}: {:?}\n{}",
+            result.outcome.conclusion,
+            case.text()
+        );
+        assert!(result.verified || !holds || level == Level::Causal);
+        Some(holds)
+    };
+    let verdicts: Vec<_> = (0..count).into_par_iter().filter_map(agree).collect();
+    let share = verdicts.iter().filter(|&&holds| holds).count() as f64 / verdicts.len() as f64;
+    println!("{model} at {level}: {} histories, {:.0}% consistent", verdicts.len(), 100.0 * share);
+    share
+}
+
+#[test]
+fn the_oracle_has_every_object_model() {
+    let objects = registry().entries().filter(|entry| entry.levels.contains(&Level::Linearizable));
+    assert_eq!(
+        objects.map(|entry| &*entry.name).collect::<Vec<_>>(),
+        MODELS.iter().map(|model| model.0).collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn every_model_is_linearizable_just_when_brute_force_says() {
+    for (model, _) in MODELS {
+        assert!((0.3..0.99).contains(&compare(model, Level::Linearizable, SMALL, cases(2000))));
+    }
+}
+
+#[test]
+fn every_model_is_sequential_just_when_brute_force_says() {
+    for (model, _) in MODELS {
+        assert!((0.3..0.999).contains(&compare(model, Level::Sequential, SMALL, cases(1000))));
+    }
+}
+
+#[test]
+fn longer_and_wider_histories_agree_too() {
+    for model in [
+        "register",
+        "cas-register",
+        "mutex",
+        "counter",
+        "kv",
+        "g-set",
+        "queue",
+        "stack",
+        "priority-queue",
+        "unordered-queue",
+        "deque",
+    ] {
+        assert!((0.2..0.95).contains(&compare(
+            model,
+            Level::Linearizable,
+            Size { operations: 16, processes: 6 },
+            cases(8000) / 10
+        )));
+    }
+}
+
+#[test]
+fn causal_memory_agrees_with_its_definition() {
+    assert!((0.3..0.99).contains(&compare(
+        "register",
+        Level::Causal,
+        Size { operations: 11, processes: 4 },
+        cases(10_000)
+    )));
+}
+
+#[test]
+fn every_violation_shrinks_to_one_of_its_kind_that_is_proved_and_fails_alone() {
+    for (&(model, _), level) in MODELS
+        .iter()
+        .flat_map(|model| [Level::Linearizable, Level::Sequential, Level::Causal].map(|level| (model, level)))
+    {
+        (0..cases(3000) / 10).into_par_iter().for_each(|seed| {
+            let case = Case::random(model, Size { operations: 12, processes: 4 }, seed);
+            let mut history = read(&case.text());
+            let result = analyse(&mut history, Some(level)).results.remove(0);
+            let Some(finding) = result.outcome.conclusion.findings().first() else { return };
+            let context = format!("{model} at {level}, seed {seed}\n{}", case.text());
+            let reduction = reduce::reduce(&history, level, finding, registry(), &Budget::default()).expect(&context);
+            assert!(reduction.minimal, "{context}");
+            assert!([reduction.finding.anomaly, "no-valid-order"].contains(&finding.anomaly), "{context}");
+            let derived = verify::derive(&reread(&history), level, &reduction.derivation, registry()).expect(&context);
+            assert_eq!(text(&derived), text(&reduction.counterexample), "{context}");
+            let proof = reduction.finding.proof.expect(&context);
+            assert_eq!(
+                verify::check(&reread(&derived), level, &proof, registry()),
+                Ok(Verdict::Violation),
+                "{context}"
+            );
+            assert_eq!(analyse(&mut reread(&derived), None).results[0].verdict(), Verdict::Violation, "{context}");
+        });
+    }
+}

@@ -1,0 +1,188 @@
+//! The proof checker accepts nothing false.
+
+use fastrand::Rng;
+use histsweep::budget::Budget;
+use histsweep::generate::{self, Settings};
+use histsweep::verdict::{Claim, Closure, Conclusion, Derivation, ObjectProof, ObjectStep, Proof};
+use histsweep::{History, Level, Verdict, reduce, verify};
+use rayon::prelude::*;
+
+use crate::oracle::{Case, MODELS, Size};
+use crate::{analyse, cases, edn, read, registry, text};
+
+fn random_claim(rng: &mut Rng, count: u32) -> Claim {
+    let (a, b) = (rng.u32(..=count), rng.u32(..count));
+    let claims = [
+        Claim::Malformed(a),
+        Claim::OutOfBounds(a),
+        Claim::CountFell(a, b),
+        Claim::Unreachable(a),
+        Claim::Lost(a, b),
+        Claim::Invented(a),
+        Claim::Undelivered(vec![a, a], b),
+        Claim::Diverged(a, b),
+        Claim::WrongTotal(Some(a).filter(|_| rng.bool()), b),
+        Claim::Overdrawn(a),
+        Claim::Duplicate(a, b),
+        Claim::Fork(a, b),
+    ];
+    rng.choice(claims).unwrap()
+}
+
+#[test]
+fn no_step_that_is_accepted_makes_a_consistent_history_fail() {
+    for (&(model, _), level) in MODELS
+        .iter()
+        .flat_map(|model| [Level::Linearizable, Level::Sequential, Level::Causal].map(|level| (model, level)))
+    {
+        let steps_taken = |seed| {
+            let (mut rng, mut history) =
+                (Rng::with_seed(seed), read(&Case::random(model, Size { operations: 10, processes: 4 }, seed).text()));
+            let mut taken = 0;
+            if analyse(&mut history, Some(level)).results[0].verdict() != Verdict::Consistent {
+                return taken;
+            }
+            for _ in 0..12 {
+                let count = history.ops.len() as u32;
+                let (op, some): (_, Vec<_>) = (rng.u32(..=count), (0..count).filter(|_| rng.u8(..5) > 0).collect());
+                let steps = [
+                    ObjectStep::KeepKey(op),
+                    ObjectStep::Keep(some.clone()),
+                    ObjectStep::KeepElements(some),
+                    ObjectStep::CutAfter(op),
+                    ObjectStep::StartAt(op),
+                    ObjectStep::FoldBefore(op),
+                ];
+                let step = rng.choice(steps).unwrap();
+                if let Ok(mut derived) =
+                    verify::derive(&history, level, &Derivation::Object(vec![step.clone()]), registry())
+                {
+                    let verdict = analyse(&mut derived, None).results[0].verdict();
+                    assert!(
+                        matches!(verdict, Verdict::Consistent | Verdict::Unknown),
+                        "{step:?} at {level} of\n{}",
+                        text(&history)
+                    );
+                    taken += 1;
+                    history = if rng.u8(..3) == 0 { derived } else { history };
+                }
+            }
+            taken
+        };
+        let taken: u64 = (0..cases(1500) / 10).into_par_iter().map(steps_taken).sum();
+        assert!(taken > 0 || level == Level::Causal, "{model} at {level}");
+    }
+}
+
+#[test]
+fn no_claim_holds_of_a_consistent_history() {
+    for entry in registry().entries().filter(|entry| !entry.levels.contains(&Level::Serializable)) {
+        for (&level, seed) in entry.levels.iter().flat_map(|level| (0..10).map(move |seed| (level, seed))) {
+            let settings = Settings {
+                model: entry.name.to_string(),
+                level: Some(level),
+                operations: 12,
+                pending: 0.2,
+                seed,
+                ..Settings::default()
+            };
+            let (mut history, mut rng) = (generate::generate(&settings).unwrap(), Rng::with_seed(seed));
+            analyse(&mut history, None);
+            for claim in (0..200).map(|_| random_claim(&mut rng, history.ops.len() as u32)) {
+                let proof = Proof::Object(ObjectProof::Claim(claim));
+                assert!(
+                    verify::check(&history, level, &proof, registry()).is_err(),
+                    "{proof:?} at {level} of\n{}",
+                    text(&history)
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_planted_stale_read_stays_a_stale_read_of_three_operations() {
+    for seed in 0..cases(600) / 10 {
+        let settings = Settings {
+            operations: 400,
+            clients: 8,
+            pending: 0.03,
+            fault: Some("stale-read".into()),
+            fault_at: seed as f64 % 5.0 / 4.0,
+            seed,
+            ..Settings::default()
+        };
+        let mut history = generate::generate(&settings).unwrap();
+        let result = analyse(&mut history, None).results.remove(0);
+        let reduction = reduce::reduce(
+            &history,
+            Level::Linearizable,
+            &result.outcome.conclusion.findings()[0],
+            registry(),
+            &Budget::default(),
+        )
+        .unwrap();
+        assert_eq!(
+            (reduction.finding.anomaly, reduction.counterexample.ops.len(), reduction.minimal),
+            ("stale-read", 3, true),
+            "seed {seed}"
+        );
+    }
+}
+
+fn verdict_of(history: &History, proof: ObjectProof) -> Option<Verdict> {
+    verify::check(history, Level::Linearizable, &Proof::Object(proof), registry()).ok()
+}
+
+#[test]
+fn a_damaged_order_is_rejected() {
+    let mut history = read(&edn(
+        "0 invoke write 1; 0 ok write 1; 0 invoke write 1; 1 invoke write 2; 1 fail write 2; 0 ok write 1; 1 invoke read; 1 ok read 1",
+    ));
+    let Conclusion::Consistent(Some(proof)) = analyse(&mut history, None).results.remove(0).outcome.conclusion else {
+        panic!()
+    };
+    assert_eq!(proof.order(), Some(vec![0, 1, 3]));
+    for damaged in [vec![0, 1], vec![0, 1, 1, 3], vec![1, 0, 3], vec![0, 2, 1, 3], vec![0, 1, 3, 9], vec![]] {
+        assert_eq!(verdict_of(&history, ObjectProof::Order(damaged.clone())), None, "{damaged:?}");
+    }
+    let mut other = read(&edn(
+        "0 invoke write 1; 0 ok write 1; 0 invoke write 5; 1 invoke write 2; 1 fail write 2; 0 ok write 5; 1 invoke read; 1 ok read 1",
+    ));
+    analyse(&mut other, None);
+    assert_eq!(verdict_of(&other, ObjectProof::Order(vec![0, 1, 3])), None);
+}
+
+#[test]
+fn a_damaged_closure_is_rejected() {
+    let events = "0 invoke write 1; 1 invoke write 2; 0 ok write 1; 1 ok write 2; 0 invoke read; 0 ok read 1; 0 invoke read; 0 ok read 2";
+    let mut history = read(&edn(events));
+    let result = analyse(&mut history, None).results.remove(0);
+    let reduction = reduce::reduce(
+        &history,
+        Level::Linearizable,
+        &result.outcome.conclusion.findings()[0],
+        registry(),
+        &Budget::default(),
+    )
+    .unwrap();
+    let Some(Proof::Object(ObjectProof::Closure(closure))) = reduction.finding.proof else { panic!() };
+    let verdict = |closure: &Closure| verdict_of(&reduction.counterexample, ObjectProof::Closure(closure.clone()));
+    assert_eq!(verdict(&closure), Some(Verdict::Violation));
+    let damages: [fn(&mut Closure, usize); 6] = [
+        |closure, at| _ = closure.nodes[at].next.pop(),
+        |closure, at| closure.nodes[at].state += 1,
+        |closure, at| closure.nodes[at].next.iter_mut().for_each(|next| next.1 += 1),
+        |closure, at| closure.nodes[at].next.push((3, 0)),
+        |closure, at| closure.nodes.truncate(at),
+        |closure, at| closure.nodes.push(closure.nodes[at].clone()),
+    ];
+    for (damage, at) in damages.iter().flat_map(|damage| (0..closure.nodes.len()).map(move |at| (damage, at))) {
+        let mut damaged = closure.clone();
+        damage(&mut damaged, at);
+        assert!(damaged == closure || verdict(&damaged).is_none(), "{damaged:?}");
+    }
+    let mut consistent = read(&edn(&events.replace("read 2", "read 1")));
+    analyse(&mut consistent, None);
+    assert_eq!(verdict_of(&consistent, ObjectProof::Closure(closure)), None);
+}
