@@ -23,7 +23,10 @@ struct Scene<'a> {
 }
 
 pub(super) fn refutation(bound: &Bound, level: Level, ops: &[OpId], refutation: &Refutation) -> Finding {
-    let (history, culprit) = (bound.history, refutation.culprit);
+    // An update that cannot be illegal is not to blame for the read that came too early for it.
+    let is_blind = |op| matches!(bound.effect(op), Effect::Overwrites(_) | Effect::Commutes);
+    let (history, related) = (bound.history, &refutation.related);
+    let culprit = related.iter().copied().find(|&op| is_blind(refutation.culprit) && !is_blind(op)).unwrap_or(refutation.culprit);
     if bound.is_impossible(culprit) {
         return Finding::malformed(history, culprit);
     }
@@ -42,7 +45,7 @@ pub(super) fn refutation(bound: &Bound, level: Level, ops: &[OpId], refutation: 
     let (anomaly, mut ops, rest) = story.unwrap_or_else(|| {
         (NO_VALID_ORDER, Vec::new(), format!("fits no legal order of the operations that keeps {order}."))
     });
-    ops.extend(refutation.related.iter().filter(|&&op| op != culprit));
+    ops.extend(related.iter().chain([&refutation.culprit]).filter(|&&op| op != culprit));
     ops.sort_unstable();
     ops.dedup();
     ops.push(culprit);

@@ -218,19 +218,19 @@ impl Case {
         };
         let mut order: Vec<_> = ops.iter().enumerate().map(|(at, op)| (moment(op, &mut rng), at)).collect();
         order.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (mut states, spoilt) = ([vec![State::new()], vec![State::new()]], rng.usize(..count * 3 / 2));
+        let (mut states, spoiling) = ([vec![State::new()], vec![State::new()]], [0.0, 0.3, 0.8][rng.usize(..3)]);
         for (_, at) in order {
-            let op = &mut ops[at];
-            let past = &mut states[op.key];
-            let state = &past[if at == spoilt { rng.usize(..past.len()) } else { past.len() - 1 }];
+            let (op, spoilt) = (&mut ops[at], rng.f64() < spoiling);
+ let past = &mut states[op.key];
+            let state = &past[if spoilt { rng.usize(..past.len()) } else { past.len() - 1 }];
             match rng.choice(outcomes(model, state, op)) {
                 _ if op.end == End::Info && rng.bool() => {}
                 Some((result, next)) => {
                     op.result = result;
-                    op.end = if at == spoilt && rng.u8(..6) == 0 { End::Fail } else { op.end };
+                    op.end = if spoilt && rng.u8(..6) == 0 { End::Fail } else { op.end };
                     past.push(next);
                 }
-                None if op.end == End::Ok && at != spoilt => op.end = End::Fail,
+                None if op.end == End::Ok && !spoilt => op.end = End::Fail,
                 None => op.result = input(model, op),
             }
         }

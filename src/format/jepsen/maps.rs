@@ -128,7 +128,8 @@ enum Field {
     Final,
     SourceLine,
     Untimed,
-    Histsweep,
+ Overlap,
+ Histsweep,
     Other,
 }
 
@@ -162,6 +163,7 @@ fn field<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Field, Stop> {
         b"final?" | b"final" => Field::Final,
         b"source_line" => Field::SourceLine,
         b"untimed" => Field::Untimed,
+b"overlap" => Field::Overlap,
         b"histsweep" => Field::Histsweep,
         _ => Field::Other,
     };
@@ -200,7 +202,8 @@ fn event<const JSON: bool>(scanner: &mut Scanner<JSON>, steps: &mut Vec<Step>) -
                 event.line = integer(scanner)?.and_then(|line| line.try_into().ok()).unwrap_or(event.line);
             }
             Field::Untimed if scanner.tagged => event.untimed = scanner.value()? == Value::TRUE,
-            _ => scanner.skip()?,
+            Field::Overlap if scanner.tagged => event.overlap = Some(scanner.value()?),
+_ => scanner.skip()?,
         }
     }
     match (seen >> Field::Type as u16 & 1, seen >> Field::Histsweep as u16 & 1) {

@@ -43,6 +43,8 @@ struct Event {
     line: u32,
     is_final: bool,
     untimed: bool,
+    /// Tells apart the operations of one process that overlap, as other formats allow.
+    overlap: Option<Value>,
 }
 
 impl Event {
@@ -57,7 +59,7 @@ impl Event {
             time: None,
             line,
             is_final: false,
-            untimed: false,
+            untimed: false, overlap: None,
         }
     }
 }

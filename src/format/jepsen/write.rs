@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use foldhash::HashMap;
+
 use super::header;
 use crate::history::{History, Op, Status, StepKind};
 use crate::value::{Syntax, Value};
@@ -27,7 +29,7 @@ enum Entry {
 
 /// Writes `history` in `style`. Events keep their order; extra fields and faults' values are left out.
 pub fn write(history: &History, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = Writer { history, style, text: Vec::new(), fields: 0 };
+    let mut writer = Writer { history, style, text: Vec::new(), fields: 0, open: HashMap::default() };
     if style.header {
         for (name, value) in header::fields(&history.header, &history.values, style.syntax) {
             writer.field(name, value)?;
@@ -63,6 +65,8 @@ struct Writer<'a> {
     text: Vec<u8>,
     /// Fields written of the open map.
     fields: usize,
+    /// For each busy process, the operation that made it so.
+    open: HashMap<Value, u32>,
 }
 
 impl Writer<'_> {
@@ -125,8 +129,8 @@ impl Writer<'_> {
     fn entry(&mut self, entry: Entry) -> io::Result<()> {
         self.key("type");
         let line = match entry {
-            Entry::Call(id) => self.event(self.history.op(id), true)?,
-            Entry::Return(id) => self.event(self.history.op(id), false)?,
+            Entry::Call(id) => self.event(id, true)?,
+ Entry::Return(id) => self.event(id, false)?,
             Entry::Fault(id) => {
                 let fault = self.history.faults[id as usize];
                 self.name("info");
@@ -144,7 +148,8 @@ impl Writer<'_> {
     }
 
     /// Writes a call or return from its type on, and gives its line in the source.
-    fn event(&mut self, op: &Op, call: bool) -> io::Result<u32> {
+    fn event(&mut self, id: u32, call: bool) -> io::Result<u32> {
+ let op = self.history.op(id);
         self.name(match op.status {
             _ if call => "invoke",
             Status::Ok => "ok",
@@ -152,6 +157,12 @@ impl Writer<'_> {
             Status::Pending => "info",
         });
         self.value_field("process", op.process)?;
+        let first = if call { Some(*self.open.entry(op.process).or_insert(id)) } else { self.open.get(&op.process).copied() };
+        if first != Some(id) {
+            self.field("overlap", id)?;
+        } else if !call {
+            self.open.remove(&op.process);
+        }
         let is_empty_transaction = op.input == Value::ABSENT && op.step_count == 0;
         self.function(if is_empty_transaction { Value::TXN } else { op.f })?;
         if op.key != Value::ABSENT {
