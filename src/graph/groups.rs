@@ -35,13 +35,25 @@ impl<T: Clone + Default> Groups<T> {
     pub fn build(count: usize, give: impl Fn(&mut Sorter<T>)) -> Groups<T> {
         let mut sorter = Sorter { cursors: vec![0; count + 1], items: Vec::new() };
         give(&mut sorter);
+        sorter.fill(give)
+    }
+
+    /// The same where the size of each group is known, so that `give` runs only once.
+    pub fn with_sizes(sizes: &[u32], give: impl FnOnce(&mut Sorter<T>)) -> Groups<T> {
+        Sorter { cursors: [&[0], sizes].concat(), items: Vec::new() }.fill(give)
+    }
+}
+
+impl<T: Clone + Default> Sorter<T> {
+    /// Turns the counts into places, and has `give` fill them.
+    fn fill(mut self, give: impl FnOnce(&mut Sorter<T>)) -> Groups<T> {
         let mut total = 0;
-        for cursor in &mut sorter.cursors {
+        for cursor in &mut self.cursors {
             total += std::mem::replace(cursor, total);
         }
-        sorter.items = vec![T::default(); total as usize];
-        give(&mut sorter);
-        Groups { starts: sorter.cursors, items: sorter.items }
+        self.items = vec![T::default(); total as usize];
+        give(&mut self);
+        Groups { starts: self.cursors, items: self.items }
     }
 }
 

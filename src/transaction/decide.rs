@@ -2,12 +2,12 @@
 
 use std::cell::OnceCell;
 
-use super::dependencies::{Dependencies, Layout, Link};
+use super::dependencies::{Dependencies, Layout, Link, Shape};
 use super::search::{Problem, Stop};
 use super::versions::Accesses;
 use super::{cases, cycles, explain, search, visibility};
-use crate::budget::{Budget, Exhausted};
-use crate::graph::{Hop, Node, topological_order};
+use crate::budget::Budget;
+use crate::graph::{Hop, Node};
 use crate::history::OpId;
 use crate::verdict::{
     Case, Conclusion, DirectAnomaly, Edge, GraphStats, Isolation, Precedence, Reason, Refutation, TransactionProof,
@@ -105,11 +105,18 @@ impl<'a> Decider<'a> {
         budget.check_time()?;
         let dependencies = self.dependencies_for(isolation, budget)?;
         let shape = dependencies.shape(isolation);
+        let needs_search = isolation.is_scheduled() && search::is_needed(&dependencies.versions, shape.layout);
+        if shape.realtime && !shape.sessions && !needs_search && evidence.is_empty() {
+            // Real time would be half of the edges, and an order by completion keeps it without them if any does.
+            let order = dependencies.order(&dependencies.graph(Shape { realtime: false, ..shape }, &[]), shape.layout);
+            if let Some(order) = order.filter(|order| dependencies.keeps_realtime(order, shape.layout)) {
+                return Ok(Some(Some(self.witness(shape.layout, &order))));
+            }
+        }
         let graph = dependencies.graph(shape, &[]);
         let mut meter = budget.meter();
         meter.hold(dependencies.versions.bytes() + graph.bytes())?;
-        let preferred = dependencies.likely_order().iter().map(|&op| shape.layout.commit(op));
-        let Some(order) = topological_order(&graph, preferred) else {
+        let Some(order) = dependencies.order(&graph, shape.layout) else {
             if detail == Detail::Full {
                 let cycles;
                 (cycles, *stats) = cycles::classify(dependencies, isolation, &graph, budget);
@@ -125,12 +132,13 @@ impl<'a> Decider<'a> {
             Visibility::Atomic | Visibility::Causal => {
                 visibility::check(dependencies, isolation, budget).map(|()| None)
             }
+            _ if !needs_search => Ok(Some(self.witness(shape.layout, &order))),
             _ => search::schedule(Problem { dependencies, layout: shape.layout, graph: &graph }, order, budget)
                 .map(|order| Some(self.witness(shape.layout, &order))),
         };
         match witness {
             Ok(witness) => return Ok(Some(witness)),
-            Err(Stop::Exhausted(exhausted)) => return Err(Exhausted::into(exhausted)),
+            Err(Stop::Exhausted(exhausted)) => return Err(exhausted.into()),
             Err(Stop::Refuted(cycles)) if detail == Detail::Full => evidence.push(self.split(&cycles, isolation)),
             Err(Stop::Refuted(_)) => {}
         }

@@ -3,12 +3,12 @@
 //! Besides transactions it has relay nodes that keep it linear in size: one for each key, between the readers of
 //! its last settled version and the writers of its loose ones, and a chain of clock ticks for real time.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use foldhash::HashMap;
 
 use super::versions::{VersionId, Versions};
-use crate::graph::{Graph, Groups, Hop, Incoming, NONE, Node, Sorter};
+use crate::graph::{Graph, Groups, Hop, Incoming, NONE, Node, Sorter, topological_order};
 use crate::history::{Dialect, Op, OpId};
 use crate::verdict::{Edge, EdgeKind, Grounds, Isolation, Precedence, Visibility, Workload};
 
@@ -102,6 +102,7 @@ pub(super) struct Dependencies<'a> {
     pub versions: Versions,
     /// The first committed transaction with no interval.
     pub untimed: Option<OpId>,
+    count: Cell<Option<u64>>,
     likely_order: OnceCell<Vec<OpId>>,
     session_predecessors: OnceCell<Vec<OpId>>,
 }
@@ -114,6 +115,7 @@ impl<'a> Dependencies<'a> {
             workload,
             versions,
             untimed,
+            count: Cell::new(None),
             likely_order: OnceCell::new(),
             session_predecessors: OnceCell::new(),
         }
@@ -190,19 +192,40 @@ impl<'a> Dependencies<'a> {
             if shape.sessions {
                 self.session_edges(shape.layout, &mut add);
             }
-            self.data_edges(shape, &mut add);
+            let mut count = 0;
+            self.data_edges(shape, &mut |from, to, label| {
+                count += 1;
+                add(from, to, label);
+            });
+            if shape.rw {
+                self.count.set(Some(count));
+            }
             extra.iter().for_each(|hop| add(hop.from, hop.to, hop.label));
         })
     }
 
     /// How many `ww`, `wr` and `rw` edges the history shows, with those through a key's relay counted on each side.
     pub fn count(&self) -> u64 {
-        let layout = Layout::new(self.versions.committed.len(), false);
-        let mut count = 0;
-        self.data_edges(Shape { layout, wr: true, rw: true, sessions: false, realtime: false }, &mut |_, _, _| {
-            count += 1
-        });
-        count
+        self.count.get().unwrap_or_else(|| {
+            let (layout, mut count) = (Layout::new(self.versions.committed.len(), false), 0);
+            let shape = Shape { layout, wr: true, rw: true, sessions: false, realtime: false };
+            self.data_edges(shape, &mut |_, _, _| count += 1);
+            count
+        })
+    }
+
+    /// A topological order of `graph` that stays close to the order in which the transactions ran.
+    pub fn order(&self, graph: &Graph<Link>, layout: Layout) -> Option<Vec<Node>> {
+        topological_order(graph, self.likely_order().iter().map(|&op| layout.commit(op)))
+    }
+
+    /// Whether no transaction in `order` begins before the commit of one that completed before it was called.
+    pub fn keeps_realtime(&self, order: &[Node], layout: Layout) -> bool {
+        let mut latest_call = 0;
+        order.iter().filter_map(|&node| Some((node, layout.transaction(node)?))).all(|(node, id)| {
+            latest_call = latest_call.max(self.op(id).call);
+            node != layout.commit(id) || latest_call < self.op(id).deadline()
+        })
     }
 
     pub fn session_edges(&self, layout: Layout, add: &mut impl FnMut(Node, Node, Link)) {

@@ -9,7 +9,7 @@ use super::dependencies::{Dependencies, Layout, Link};
 use super::search::Stop;
 use super::versions::VersionId;
 use crate::budget::{Budget, Meter};
-use crate::graph::{Graph, Groups, Hop, Incoming, NONE, Node, components, shortest_path, topological_order};
+use crate::graph::{Graph, Groups, Hop, Incoming, NONE, Node, components, shortest_path};
 use crate::history::OpId;
 use crate::verdict::{EdgeKind, Isolation, Visibility};
 
@@ -140,8 +140,7 @@ impl Collector<'_> {
     }
 
     fn causal(&mut self, past: &Graph<Link>) -> Result<(), Stop> {
-        let preferred = self.dependencies.likely_order().iter().copied();
-        let order = topological_order(past, preferred).expect("the recorded edges were found acyclic");
+        let order = self.dependencies.order(past, self.layout).expect("the recorded edges were found acyclic");
         let mut positions = vec![0; order.len()];
         order.iter().enumerate().for_each(|(position, &node)| positions[node as usize] = position);
         let chains = self.chains(past, &order);

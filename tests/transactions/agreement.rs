@@ -1,7 +1,6 @@
 //! The engines against the oracle.
 
 use histsweep::budget::Budget;
-use histsweep::history::Level;
 use histsweep::transaction::{self, LEVELS};
 use histsweep::verdict::{Conclusion, Reason, Verdict};
 
@@ -19,8 +18,7 @@ fn every_level_agrees_with_brute_force() {
         let mut first_to_hold = None;
         for ((&level, outcome), passes) in LEVELS.iter().zip(&together).zip(&mut passes) {
             assert_proved(&history, level, &outcome.conclusion);
-            // The order of dirty appends is defined only where each can be told from the others.
-            let is_defined = !(sample.repeats_values && sample.lists && level == Level::ReadUncommitted);
+            let is_defined = sample.is_defined_at(level);
             let holds = oracle::holds(&sample, level);
             for conclusion in [&outcome.conclusion, &conclude(&history, level)].into_iter().filter(|_| is_defined) {
                 let is_right = match conclusion {

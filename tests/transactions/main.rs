@@ -1,6 +1,13 @@
 //! Transactions, from reading to reduction. `HISTSWEEP_CASES` sets how many random histories each test tries.
 
 mod agreement;
+mod anomalies;
+mod forgery;
+mod generated;
 mod oracle;
+mod plume;
 mod random;
+mod reduction;
+mod search;
 mod support;
+mod txn_v1;

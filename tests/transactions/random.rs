@@ -1,7 +1,7 @@
 //! Small random histories, most of them close to the line between consistent and not.
 
 use fastrand::Rng;
-use histsweep::history::{History, Op, Status, Step, StepKind};
+use histsweep::history::{History, Level, Op, Status, Step, StepKind};
 use histsweep::value::Value;
 
 #[derive(Clone, Debug)]
@@ -70,6 +70,22 @@ impl Sample {
             sample.asserted = Some(committed.filter_map(|it| it.writes(0).last()).collect());
         }
         sample
+    }
+
+    /// The same steps with other reads, and perhaps one other outcome.
+    pub fn neighbour(&self, seed: u64) -> Sample {
+        let (mut other, rng) = (self.clone(), &mut Rng::with_seed(!seed));
+        other.transactions[rng.usize(..self.transactions.len())].status = [Status::Ok, Status::Failed][rng.usize(..2)];
+        other.transactions.iter_mut().filter(|it| it.status == Status::Pending).for_each(|it| it.status = Status::Ok);
+        let mut order: Vec<usize> = (0..self.transactions.len()).collect();
+        rng.shuffle(&mut order);
+        other.fill_reads(&order, rng);
+        other
+    }
+
+    /// The order of dirty appends is defined only where each can be told from the others.
+    pub fn is_defined_at(&self, level: Level) -> bool {
+        !(self.repeats_values && self.lists && level == Level::ReadUncommitted)
     }
 
     fn schedule(&mut self, rng: &mut Rng) {

@@ -3,7 +3,7 @@
 use histsweep::budget::Budget;
 use histsweep::format;
 use histsweep::history::{History, Level};
-use histsweep::verdict::{Conclusion, Proof, Verdict};
+use histsweep::verdict::{Conclusion, Isolation, Proof, Reason, Verdict};
 use histsweep::{transaction, verify};
 
 /// The seeds to try: `quick` of them, unless `HISTSWEEP_CASES` says otherwise.
@@ -29,7 +29,7 @@ pub fn assert_proved(history: &History, level: Level, conclusion: &Conclusion) {
             conclusion.findings().iter().map(|finding| finding.proof.as_ref().expect("a finding has a proof")).collect()
         }
     };
-    let is_scheduled = histsweep::verdict::Isolation::of(level).unwrap().is_scheduled();
+    let is_scheduled = Isolation::of(level).unwrap().is_scheduled();
     let is_due =
         conclusion.verdict() == Verdict::Violation || (conclusion.verdict() == Verdict::Consistent && is_scheduled);
     assert!(!is_due || !proofs.is_empty(), "{level}: no proof\n{}", jsonl(history));
@@ -45,4 +45,38 @@ pub fn conclude(history: &History, level: Level) -> Conclusion {
     let conclusion = transaction::conclude(history, level, &Budget::default());
     assert_proved(history, level, &conclusion);
     conclusion
+}
+
+/// A history of transactions that run one after another, each written as `process type steps`.
+pub fn sequential(model: &str, transactions: &[&str]) -> History {
+    script(model, transactions, false)
+}
+
+/// The same with every transaction called before any completes.
+pub fn concurrent(model: &str, transactions: &[&str]) -> History {
+    script(model, transactions, true)
+}
+
+fn script(model: &str, transactions: &[&str], is_concurrent: bool) -> History {
+    let mut events = Vec::new();
+    for transaction in transactions {
+        let [process, outcome, steps] = transaction.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+            panic!("{transaction}")
+        };
+        let event = |kind| format!("{{:type :{kind} :process {process} :f :txn :value [{steps}]}}\n");
+        events.extend([(false, event("invoke")), (is_concurrent, event(outcome))]);
+    }
+    events.sort_by_key(|&(is_deferred, _)| is_deferred);
+    let mut history = read(&events.into_iter().map(|(_, event)| event).collect::<String>());
+    history.header.model = Some(model.into());
+    history
+}
+
+/// The names of the anomalies at one level, with their proofs checked.
+pub fn anomalies(history: &History, level: Level) -> Vec<&'static str> {
+    conclude(history, level).findings().iter().map(|finding| finding.anomaly).collect()
+}
+
+pub fn reason(conclusion: &Conclusion) -> Option<Reason> {
+    if let Conclusion::Unknown(undecided) = conclusion { Some(undecided.reason) } else { None }
 }

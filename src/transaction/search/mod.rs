@@ -10,6 +10,7 @@ mod replay;
 mod sat;
 
 use super::dependencies::{Dependencies, Layout, Link};
+use super::versions::Versions;
 use crate::budget::{Budget, Exhausted};
 use crate::graph::{Graph, Hop, Node};
 use choices::Choices;
@@ -46,15 +47,16 @@ pub(super) struct Problem<'a> {
     pub graph: &'a Graph<Link>,
 }
 
+/// Whether two versions could clash. Loose ones that nobody read can only by overlapping, which takes snapshots
+/// apart from commits.
+pub(super) fn is_needed(versions: &Versions, layout: Layout) -> bool {
+    let can_clash = |version| layout.is_split() || !versions.readers[version].is_empty();
+    versions.keys.iter().any(|key| key.loose.len() > 1 && key.loose.clone().any(can_clash))
+}
+
 /// Turns `order`, a topological order of the graph, into one in which every read sees its version and no two
 /// writers of a key overlap.
 pub(super) fn schedule(problem: Problem, order: Vec<Node>, budget: &Budget) -> Result<Vec<Node>, Stop> {
-    let versions = &problem.dependencies.versions;
-    // Loose versions that nobody read can clash only by overlapping, which takes snapshots apart from commits.
-    let can_clash = |version| problem.layout.is_split() || !versions.readers[version].is_empty();
-    if !versions.keys.iter().any(|key| key.loose.len() > 1 && key.loose.clone().any(can_clash)) {
-        return Ok(order);
-    }
     let mut scale: u32 = 1;
     loop {
         let mut choices = Choices::new(problem, order.clone(), budget);

@@ -7,7 +7,7 @@ use super::scan::{Access, Scan, transactions};
 use crate::graph::NONE;
 use crate::history::Status;
 use crate::value::Value;
-use crate::verdict::{DirectAnomaly, StepId};
+use crate::verdict::{DirectAnomaly, Malformed, StepId};
 
 /// Buffers that every key reuses.
 #[derive(Debug, Default)]
@@ -27,7 +27,7 @@ impl Scan<'_> {
         let mut reads: Vec<(StepId, &[Value])> = Vec::with_capacity(accesses.len() - self.writes.len());
         let mut strays = Vec::new();
         for read in accesses.iter().filter(|access| access.is_read) {
-            let list = workload.elements(read.value);
+            let list = workload.list(read.value).unwrap_or_else(|| self.refuse(key, read));
             let is_stray = !starts_with(list, initial);
             if is_stray {
                 self.sight(DirectAnomaly::Diverging { read: read.at, other: None });
@@ -55,7 +55,9 @@ impl Scan<'_> {
         self.add_list_versions(Some(longest_at).filter(|_| is_ordered && !reads.is_empty()));
         let mut reads = reads.iter();
         for (steps, writes) in transactions(if self.dirty { &[] } else { accesses }) {
-            self.check_internal(steps);
+            if steps.len() > 1 {
+                self.check_internal(steps);
+            }
             let mut later_writes = writes.clone();
             for access in steps {
                 if !access.is_read {
@@ -68,6 +70,17 @@ impl Scan<'_> {
                 }
             }
         }
+    }
+
+    #[cold]
+    fn refuse(&mut self, key: Value, read: &Access) -> &'static [Value] {
+        let (history, values) = (self.workload.history, &self.workload.history.values);
+        let line = history.op(read.at.op).line();
+        if self.malformed.as_ref().is_none_or(|first| line < first.line) {
+            let cause = format!("key {} was read as {}, not a list", values.brief(key), values.brief(read.value));
+            self.malformed = Some(Malformed::new(line, cause));
+        }
+        &[]
     }
 
     fn appended_by_ok(&self, list: &[Value]) -> Vec<Value> {
@@ -163,7 +176,7 @@ impl Scan<'_> {
     /// Each read must end with the transaction's appends, and hold nothing else new since its previous read.
     fn check_internal(&mut self, steps: &[Access]) {
         let (mut known, mut since) = (None, 0);
-        for (index, read) in steps.iter().enumerate().filter(|(_, access)| access.is_read && steps.len() > 1) {
+        for (index, read) in steps.iter().enumerate().filter(|(_, access)| access.is_read) {
             let (list, appends) = (self.workload.elements(read.value), &steps[since..index]);
             let (before, own) = list.split_at(list.len().saturating_sub(appends.len()));
             if own.iter().ne(appends.iter().map(|append| &append.value)) || known.is_some_and(|known| known != before) {
@@ -189,8 +202,8 @@ impl Scan<'_> {
         // Under its own appends a transaction sees the version before them.
         let version = self.lists.versions[length];
         let version = version - u32::from(self.found.writer(version) == read.at.op);
-        let hidden = writes.clone().filter(|&index| !is_shown(self, index)).map(|index| self.writes[index]);
-        let update = hidden.max_by_key(|write| write.version);
+        let hidden = writes.filter(|&index| !is_shown(self, index));
+        let update = hidden.max_by_key(|&index| self.writes[index].version).map(|index| self.writes[index]);
         self.add_read(version, read, update);
     }
 }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{Key, Reader, Sighting, Version, VersionId, Versions};
 use crate::budget::Budget;
 use crate::graph::{Groups, NONE};
-use crate::history::{History, Status, StepKind};
+use crate::history::{History, Op, Status, Step, StepKind};
 use crate::value::Value;
 use crate::verdict::{DirectAnomaly, Malformed, StepId, Undecided, VersionOrderSource, Workload};
 
@@ -33,23 +33,31 @@ pub(in crate::transaction) struct Accesses {
 
 impl Accesses {
     pub fn of(history: &History) -> Accesses {
-        let (mut keys, mut numbers) = (Vec::new(), HashMap::default());
+        let (mut keys, mut sizes, mut numbers) = (Vec::new(), Vec::new(), HashMap::default());
         let mut key_of_step = Vec::with_capacity(history.steps.len());
-        for step in history.ops.iter().flat_map(|op| history.steps_of(op)) {
-            key_of_step.push(*numbers.entry(step.key).or_insert_with(|| {
-                keys.push(step.key);
-                keys.len() as u32 - 1
-            }));
+        // Reads and writes alternate at random, so telling them apart must not take a branch.
+        let counts = |op: &Op, step: &Step| op.is_ok() | (step.kind != StepKind::Read);
+        for op in &history.ops {
+            for step in history.steps_of(op) {
+                let key = numbers.get(&step.key).copied().unwrap_or_else(|| {
+                    numbers.insert(step.key, keys.len() as u32);
+                    keys.push(step.key);
+                    sizes.push(0);
+                    keys.len() as u32 - 1
+                });
+                sizes[key as usize] += u32::from(counts(op, step));
+                key_of_step.push(key);
+            }
         }
-        let by_key = Groups::build(keys.len(), |accesses| {
-            let mut key_of_step = key_of_step.iter();
+        let by_key = Groups::with_sizes(&sizes, |accesses| {
+            let mut passed = 0;
             for (id, op) in history.numbered() {
-                for ((step, index), &key) in history.steps_of(op).iter().zip(0..).zip(&mut key_of_step) {
-                    let (at, is_read) = (StepId { op: id, step: index }, step.kind == StepKind::Read);
-                    if op.is_ok() || !is_read {
-                        accesses.add(key, Access { at, value: step.value, status: op.status, is_read });
-                    }
+                for (index, step) in history.steps_of(op).iter().enumerate().filter(|(_, step)| counts(op, step)) {
+                    let (at, is_read) = (StepId { op: id, step: index as u32 }, step.kind == StepKind::Read);
+                    accesses
+                        .add(key_of_step[passed + index], Access { at, value: step.value, status: op.status, is_read });
                 }
+                passed += op.step_count as usize;
             }
         });
         Accesses { keys, by_key }

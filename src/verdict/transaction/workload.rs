@@ -6,7 +6,7 @@ use crate::history::{Dialect, History, Op, Step, StepKind};
 use crate::value::{Value, View};
 use crate::verdict::Malformed;
 
-/// A history of transactions whose steps all make sense under its model.
+/// A history of transactions whose steps are all of the kinds that its model has.
 #[derive(Debug)]
 pub struct Workload<'a> {
     /// The history.
@@ -41,47 +41,46 @@ impl<'a> Workload<'a> {
             asserted: orders.iter().filter_map(|&[key, order]| Some((key, values.as_items(order)?))).collect(),
         };
         let initial_values = pairs().map(|pair| pair[1]).chain([workload.initial_otherwise]);
-        if let Some(value) = initial_values.into_iter().find(|&value| workload.lists && !workload.is_list(value)) {
+        if let Some(value) = initial_values.into_iter().find(|&value| workload.lists && workload.list(value).is_none())
+        {
             return Err(Malformed::new(1, format!("the initial value {} is not a list", values.brief(value))));
         }
         if workload.lists && !workload.asserted.is_empty() {
             return Err(Malformed::new(1, "version orders can be asserted only for registers"));
         }
-        history.ops.iter().try_for_each(|op| workload.admit(op))?;
+        workload.admit_steps()?;
         Ok(workload)
     }
 
-    fn admit(&self, op: &Op) -> Result<(), Malformed> {
-        let values = &self.history.values;
-        let model = if self.lists { Workload::LISTS } else { Workload::REGISTERS };
-        let refuse = |cause| Err(Malformed::new(op.line(), cause));
-        if op.step_count == 0 && !op.input.is_nil() && values.as_items(op.input) != Some(&[]) {
-            return refuse(format!(
-                "{model} takes transactions of [f key value] steps, not {}",
-                values.brief(op.input)
-            ));
+    fn admit_steps(&self) -> Result<(), Malformed> {
+        let History { ops, steps, values, .. } = self.history;
+        let (model, foreign) =
+            if self.lists { (Workload::LISTS, StepKind::Write) } else { (Workload::REGISTERS, StepKind::Append) };
+        if let Some(op) = ops.iter().find(|op| !op.input.is_nil() && values.as_items(op.input) != Some(&[])) {
+            let cause = format!("{model} takes transactions of [f key value] steps, not {}", values.brief(op.input));
+            return Err(Malformed::new(op.call_line, cause));
         }
-        let foreign = if self.lists { StepKind::Write } else { StepKind::Append };
-        for &Step { kind, key, value } in self.history.steps_of(op) {
-            if kind == foreign {
-                return refuse(format!("{model} has no `{kind}` step; check --model"));
-            }
-            if self.lists && kind == StepKind::Read && op.is_ok() && !self.is_list(value) {
-                return refuse(format!("key {} was read as {}, not a list", values.brief(key), values.brief(value)));
-            }
+        let has_foreign = |steps: &[Step]| steps.iter().any(|step| step.kind == foreign);
+        match has_foreign(steps).then(|| ops.iter().find(|op| has_foreign(self.history.steps_of(op)))).flatten() {
+            Some(op) => Err(Malformed::new(op.call_line, format!("{model} has no `{foreign}` step; check --model"))),
+            None => Ok(()),
         }
-        Ok(())
     }
 
+    /// The elements of a list, where nil is the empty one, or `None` for any other value.
     #[inline]
-    fn is_list(&self, value: Value) -> bool {
-        matches!(self.history.values.view(value), View::Nil | View::List(_))
+    pub fn list(&self, value: Value) -> Option<&'a [Value]> {
+        match self.history.values.view(value) {
+            View::List(elements) => Some(elements),
+            View::Nil => Some(&[]),
+            _ => None,
+        }
     }
 
-    /// The elements of a list that was read; nil is the empty list.
+    /// The same with no elements for any other value.
     #[inline]
     pub fn elements(&self, list: Value) -> &'a [Value] {
-        self.history.values.as_items(list).unwrap_or_default()
+        self.list(list).unwrap_or_default()
     }
 
     /// What `key` holds before any transaction.

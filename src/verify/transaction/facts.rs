@@ -11,7 +11,7 @@ use crate::verdict::{Rejected, StepId, Workload};
 pub(super) struct Facts<'a> {
     pub workload: &'a Workload<'a>,
     /// By key and value.
-    writes: HashMap<[Value; 2], Vec<StepId>>,
+    writes: HashMap<(Value, Value), Vec<StepId>>,
 }
 
 impl<'a> Facts<'a> {
@@ -24,16 +24,18 @@ impl<'a> Facts<'a> {
             let op = op.ok_or_else(|| Rejected(format!("there is no step {} of transaction {}", at.step, at.op)))?;
             let Step { kind, key, value } = at.of(history);
             ensure(kind != StepKind::Read || op.is_ok(), || format!("the read on line {} has no result", op.line()))?;
-            writes.insert([key, value], Vec::new());
+            writes.insert((key, value), Vec::new());
         }
         for read in cited.iter().collect::<HashSet<_>>().into_iter().map(|at| at.of(history)) {
             let elements =
                 if workload.lists && read.kind == StepKind::Read { workload.elements(read.value) } else { &[] };
-            writes.extend(elements.iter().map(|&element| ([read.key, element], Vec::new())));
+            writes.extend(elements.iter().map(|&element| ((read.key, element), Vec::new())));
         }
-        for (at, step) in StepId::all(history).filter(|(_, step)| step.kind != StepKind::Read) {
-            writes.get_mut(&[step.key, step.value]).into_iter().for_each(|writes| writes.push(at));
-        }
+        StepId::all(history).for_each(|(at, step)| {
+            if let Some(writes) = writes.get_mut(&(step.key, step.value)) {
+                writes.extend((step.kind != StepKind::Read).then_some(at));
+            }
+        });
         Ok(Facts { workload, writes })
     }
 
@@ -59,7 +61,7 @@ impl<'a> Facts<'a> {
 
     /// Every write of `value` to the key of `at`.
     pub fn writes(&self, at: StepId, value: Value) -> &[StepId] {
-        &self.writes[&[self.step(at).key, value]]
+        &self.writes[&(self.step(at).key, value)]
     }
 
     /// Whether no later step of the transaction writes the same key.

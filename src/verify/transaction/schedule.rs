@@ -92,7 +92,7 @@ impl Store<'_> {
             } else if op.is_ok() {
                 let most = if slot.writer == Some(id) { slot.log.len() } else { slot.committed };
                 let shows = |length: usize| match workload.lists {
-                    true => slot.log[..length] == *workload.elements(step.value),
+                    true => workload.list(step.value) == Some(&slot.log[..length]),
                     false => slot.log[length - 1] == step.value,
                 };
                 if !shows(most) && (sees_own_writes || !(slot.committed..most).any(shows)) {

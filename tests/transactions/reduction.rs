@@ -1,0 +1,110 @@
+//! Counterexamples follow from their histories, fail alone, and keep their anomaly.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use histsweep::budget::{Budget, Limits};
+use histsweep::generate::{Settings, faults, generate};
+use histsweep::history::{History, Level};
+use histsweep::model::Registry;
+use histsweep::reduce::{Reduction, reduce};
+use histsweep::transaction::LEVELS;
+use histsweep::verdict::{Conclusion, Finding, StepId, TransactionDerivation, Verdict};
+use histsweep::verify;
+
+use crate::oracle;
+use crate::random::Sample;
+use crate::support::{anomalies, assert_proved, conclude, concurrent, jsonl, read, seeds};
+
+fn reduced(history: &History, level: Level, finding: &Finding, budget: &Budget) -> Reduction {
+    let registry = Registry::default();
+    let reduction = reduce(history, level, finding, &registry, budget).unwrap();
+    let text = jsonl(&reduction.counterexample);
+    let derived = verify::derive(history, level, &reduction.derivation, &registry);
+    assert_eq!(derived.map(|derived| jsonl(&derived)).as_ref(), Ok(&text), "{level}\n{}", jsonl(history));
+    let alone = read(&text);
+    assert!(anomalies(&alone, level).contains(&reduction.finding.anomaly), "{level}\n{text}");
+    assert_proved(&alone, level, &Conclusion::Violation(vec![reduction.finding.clone()]));
+    reduction
+}
+
+#[test]
+fn every_finding_reduces_to_one_of_its_kind() {
+    for seed in seeds(3000) {
+        let history = Sample::new(seed).history();
+        let level = LEVELS[seed as usize % LEVELS.len()];
+        for finding in conclude(&history, level).findings() {
+            let reduction = reduced(&history, level, finding, &Budget::default());
+            assert_eq!(reduction.finding.anomaly, finding.anomaly, "seed {seed} at {level}\n{}", jsonl(&history));
+            assert!(reduction.minimal);
+        }
+    }
+}
+
+#[test]
+fn no_derivation_makes_a_consistent_history_fail() {
+    for seed in seeds(3000) {
+        let sample = Sample::new(seed);
+        let (history, rng) = (sample.history(), &mut Rng::with_seed(seed));
+        for &level in LEVELS.iter().filter(|&&level| conclude(&history, level).verdict() != Verdict::Violation) {
+            let is_known = conclude(&history, level).verdict() == Verdict::Consistent;
+            let kept = StepId::all(&history).map(|(at, _)| at).filter(|_| rng.u8(..4) > 0).collect();
+            let Ok(part) = verify::transaction::derive(&history, level, &TransactionDerivation { kept }) else {
+                continue;
+            };
+            if is_known || (sample.is_defined_at(level) && oracle::holds(&sample, level)) {
+                assert_ne!(
+                    conclude(&part, level).verdict(),
+                    Verdict::Violation,
+                    "seed {seed} at {level}\n{}",
+                    jsonl(&part)
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_planted_fault_comes_out_alone() {
+    for model in ["list-append", "rw-register"] {
+        for fault in faults(model, None) {
+            let history =
+                generate(&Settings { model: model.into(), fault: Some(fault.into()), ..Settings::default() }).unwrap();
+            let conclusion = conclude(&history, Level::StrictSerializable);
+            let finding = &conclusion.findings()[0];
+            let reduction = reduced(&history, Level::StrictSerializable, finding, &Budget::default());
+            assert!(reduction.minimal && reduction.counterexample.ops.len() <= 4, "{fault}");
+            assert_eq!(reduction.finding.signature, finding.signature, "{fault}");
+            assert_eq!(reduction.arrows.is_empty(), !finding.signature.contains(':'), "{fault}");
+        }
+    }
+}
+
+#[test]
+fn a_spent_budget_leaves_a_counterexample_that_is_not_called_minimal() {
+    let level = Some(Level::ReadCommitted);
+    let history = generate(&Settings { model: "list-append".into(), level, ..Settings::default() }).unwrap();
+    let spent = Budget::start(Limits { timeout: Duration::ZERO, ..Limits::default() });
+    for finding in conclude(&history, Level::StrictSerializable).findings() {
+        assert!(!reduced(&history, Level::StrictSerializable, finding, &spent).minimal);
+    }
+}
+
+#[test]
+fn steps_that_could_manufacture_a_violation_are_refused() {
+    let derive = |history: &History, level, kept: &[(u32, u32)]| {
+        let kept = kept.iter().map(|&(op, step)| StepId { op, step }).collect();
+        verify::transaction::derive(history, level, &TransactionDerivation { kept }).is_ok()
+    };
+    let registers = concurrent("rw-register", &["0 ok [:w 1 1]", "1 ok [:r 1 1]"]);
+    assert!(derive(&registers, Level::Serializable, &[(0, 0), (1, 0)]));
+    for kept in [&[(1, 0)][..], &[(1, 0), (0, 0)], &[(0, 0), (0, 0)], &[(0, 1)], &[(2, 0)]] {
+        assert!(!derive(&registers, Level::Serializable, kept), "{kept:?}");
+    }
+    let twins = concurrent("list-append", &["0 ok [:append 1 1]", "1 ok [:append 1 1]", "2 ok [:r 1 [1 1]]"]);
+    assert!(!derive(&twins, Level::Serializable, &[(0, 0), (2, 0)]));
+    let disagreeing =
+        concurrent("list-append", &["0 ok [:append 1 1]", "1 ok [:append 1 2]", "2 ok [:r 1 [1]]", "3 ok [:r 1 [2]]"]);
+    assert!(derive(&disagreeing, Level::ReadCommitted, &[(0, 0), (1, 0), (2, 0)]));
+    assert!(!derive(&disagreeing, Level::ReadUncommitted, &[(0, 0), (1, 0), (2, 0)]));
+}
