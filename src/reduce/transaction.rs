@@ -57,40 +57,49 @@ fn arrows(history: &History, finding: &Finding) -> Vec<Arrow> {
 
 /// Cuts the history down to what the finding cites.
 fn first_cut(history: &History, level: Level, finding: &Finding) -> Option<Candidate> {
-    let derivation = TransactionDerivation { kept: cited(&Workload::of(history).ok()?, finding) };
-    let part = derive(history, level, &derivation).ok()?;
+    let workload = Workload::of(history).ok()?;
     let budget = Budget::start(Limits { max_states: Some(FIRST_CUT_STATES), ..Limits::default() });
-    let conclusion = conclude(&part, level, &budget);
-    let findings = conclusion.findings();
-    let finding = findings.iter().find(|found| found.anomaly == finding.anomaly).or(findings.first())?.clone();
-    Some(Candidate { origins: derivation.kept, part, finding })
-}
-
-/// The steps of the finding's transactions on the keys of its proof, and the writes that these cannot do without.
-fn cited(workload: &Workload, finding: &Finding) -> Vec<StepId> {
-    let history = workload.history;
-    let proof = proof_of(finding);
-    let (named, lone_element) = match proof {
-        Some(&TransactionProof::Direct(DirectAnomaly::Garbage { read, element: Some(element) }))
-        | Some(&TransactionProof::Direct(DirectAnomaly::Duplicate { read, element })) => {
-            (vec![read], Some(element as usize))
-        }
-        Some(TransactionProof::Direct(anomaly)) => (anomaly.steps(), None),
-        Some(TransactionProof::Cycles(cases)) => {
-            (cases.cycles().flatten().flat_map(Edge::steps).chain(cases.observed.concat()).collect(), None)
-        }
-        _ => (Vec::new(), None),
+    let cut = |kept: Vec<StepId>| {
+        let derivation = TransactionDerivation { kept: with_sources(&workload, finding, kept) };
+        let part = derive(history, level, &derivation).ok()?;
+        let conclusion = conclude(&part, level, &budget);
+        let findings = conclusion.findings();
+        let finding = findings.iter().find(|found| found.anomaly == finding.anomaly).or(findings.first())?.clone();
+        Some(Candidate { origins: derivation.kept, part, finding })
     };
+    let named: Vec<StepId> = match proof_of(finding) {
+        Some(TransactionProof::Direct(anomaly)) => anomaly.steps(),
+        Some(TransactionProof::Cycles(cases)) => {
+            cases.cycles().flatten().flat_map(Edge::steps).chain(cases.observed.concat()).collect()
+        }
+        _ => Vec::new(),
+    };
+    // Some anomalies rest on steps that their proofs leave unnamed, such as a transaction's own earlier ones.
     let keys: HashSet<Value> = named.iter().map(|at| at.of(history).key).collect();
     let steps = finding.ops.iter().flat_map(|&op| (0..history.op(op).step_count).map(move |step| StepId { op, step }));
-    let is_relevant = |at: &StepId| proof.is_none() || keys.contains(&at.of(history).key);
-    let mut kept: Vec<StepId> = if lone_element.is_some() { named } else { steps.filter(is_relevant).collect() };
+    let around = steps.filter(|at| keys.is_empty() || keys.contains(&at.of(history).key)).collect();
+    let narrow = cut(named);
+    if narrow.as_ref().is_some_and(|it| it.finding.anomaly == finding.anomaly) {
+        narrow
+    } else {
+        cut(around).or(narrow)
+    }
+}
 
+/// `kept`, and the writes without which its values would come from nowhere, or from elsewhere.
+fn with_sources(workload: &Workload, finding: &Finding, mut kept: Vec<StepId>) -> Vec<StepId> {
+    let (history, proof) = (workload.history, proof_of(finding));
+    let lone_element = match proof {
+        Some(&TransactionProof::Direct(
+            DirectAnomaly::Garbage { element: Some(element), .. } | DirectAnomaly::Duplicate { element, .. },
+        )) => Some(element as usize),
+        _ => None,
+    };
     let mut needed: HashSet<[Value; 2]> = HashSet::default();
     for Step { kind, key, value } in kept.iter().map(|at| at.of(history)) {
         let values = match (workload.lists && kind == StepKind::Read, lone_element) {
             (false, _) => std::slice::from_ref(&value),
-            (true, Some(element)) => &workload.elements(value)[element..=element],
+            (true, Some(element)) => workload.elements(value).get(element..=element).unwrap_or_default(),
             (true, None) if matches!(proof, Some(TransactionProof::Direct(_))) => workload.elements(value),
             (true, None) => &[],
         };

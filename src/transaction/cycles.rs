@@ -176,11 +176,11 @@ struct Visit {
     onward: u32,
 }
 
-/// The visits that one search may make in the first round; each later round allows eight times as many.
-const FIRST_ALLOWANCE: usize = 32;
-/// The visits that one kind may take: this many, and some for each transaction on a cycle.
-const LEAST_EFFORT: usize = 20_000;
-const EFFORT_PER_SUSPECT: usize = 8;
+/// The edges that one search may look at in the first round; each later round allows eight times as many.
+const FIRST_ALLOWANCE: usize = 64;
+/// The edges that one kind may look at: this many, and some for each transaction on a cycle.
+const LEAST_EFFORT: usize = 200_000;
+const EFFORT_PER_SUSPECT: usize = 32;
 
 struct Finder<'a> {
     dependencies: &'a Dependencies<'a>,
@@ -191,7 +191,9 @@ struct Finder<'a> {
     visits: Vec<Visit>,
     /// By node: one bit for each progress that the search in hand has reached it with.
     reached: Vec<u16>,
-    relays: Vec<(Node, u16)>,
+    relays: Vec<Node>,
+    /// The edges that the search in hand has looked at.
+    scanned: usize,
 }
 
 impl<'a> Finder<'a> {
@@ -199,7 +201,17 @@ impl<'a> Finder<'a> {
         let mut is_suspect = vec![false; graph.count()];
         suspects.iter().for_each(|&op| is_suspect[op as usize] = true);
         let reached = vec![0; graph.count()];
-        Finder { dependencies, graph, budget, suspects, is_suspect, visits: Vec::new(), reached, relays: Vec::new() }
+        Finder {
+            dependencies,
+            graph,
+            budget,
+            suspects,
+            is_suspect,
+            visits: Vec::new(),
+            reached,
+            relays: Vec::new(),
+            scanned: 0,
+        }
     }
 
     fn components(&self, kind: Kind) -> Components {
@@ -278,10 +290,11 @@ impl<'a> Finder<'a> {
                 };
                 match self.search(kind, end, is_useful, shorter_than, allowance) {
                     Some(cycle) => best = Some(cycle),
-                    None if self.visits.len() >= allowance => ends.push(end),
+                    None if self.scanned >= allowance => ends.push(end),
                     None => {}
                 }
-                effort = effort.saturating_sub(self.visits.len());
+                effort = effort.saturating_sub(1 + std::mem::take(&mut self.scanned));
+                self.relays.drain(..).for_each(|relay| self.reached[relay as usize] = 0);
                 self.visits.drain(..).for_each(|visit| self.reached[visit.hop.from as usize] = 0);
             }
             allowance *= 8;
@@ -302,23 +315,25 @@ impl<'a> Finder<'a> {
         let first_relay = dependencies.versions.committed.len() as Node;
         let first_tick = first_relay + dependencies.versions.keys.len() as Node;
         let closing = u32::from(kind.anchor().is_none());
-        self.relays.clear();
         let start = Hop { from: end, to: NONE, label: Link::RELAY };
         self.visits.push(Visit { hop: start, progress: Progress(0), length: 0, onward: NONE });
         for index in 0.. {
             let visit = *self.visits.get(index).filter(|visit| visit.length + 1 + closing < shorter_than)?;
-            if self.visits.len() >= allowance {
+            if self.scanned >= allowance {
                 break;
             }
+            self.scanned += graph[visit.hop.from].len();
             for edge in graph[visit.hop.from].iter().filter(|edge| edge.from < first_tick && is_useful(edge.from)) {
                 let mut edges = std::slice::from_ref(edge);
                 if edge.from >= first_relay {
-                    let crossing = (edge.from, u16::from(visit.progress.0));
-                    if self.relays.contains(&crossing) {
+                    let bit = 1 << visit.progress.0;
+                    if self.reached[edge.from as usize] & bit != 0 {
                         continue;
                     }
-                    self.relays.push(crossing);
+                    self.reached[edge.from as usize] |= bit;
+                    self.relays.push(edge.from);
                     edges = &graph[edge.from];
+                    self.scanned += edges.len();
                 }
                 for edge in edges.iter().filter(|edge| kind.admits(edge.label) && is_useful(edge.from)) {
                     let edge_kind = edge.label.kind().filter(|&it| index > 0 || kind.anchor().is_none_or(|a| a == it));

@@ -48,13 +48,18 @@ const SIDE_STATES_PER_STEP: u64 = 20;
 pub fn check(history: &History, levels: &[Level], budget: &Budget) -> (Vec<Outcome>, Option<Level>) {
     let checked = with_decider(history, budget, |decider| {
         let mut ladder = Ladder { decider, decided: Vec::new() };
-        let side = || budget.side(LEAST_SIDE_STATES + SIDE_STATES_PER_STEP * history.steps.len() as u64);
+        let side_states = LEAST_SIDE_STATES + SIDE_STATES_PER_STEP * history.steps.len() as u64;
+        let side = || budget.side(side_states.min(budget.limits().max_states.unwrap_or(u64::MAX)));
         let asked = || ladder_rungs().filter(|(level, _)| levels.contains(level));
         // Each order that a level keeps leaves less to search, and a stronger level's schedule serves for a weaker.
         if let Some((first, wanted)) = asked().next().filter(|(_, isolation)| isolation.is_scheduled()) {
             let stronger = ladder_rungs().take_while(|&(level, _)| level != first);
             let mut stronger = stronger.filter(|(_, it)| it.implies(wanted) && it.precedence > wanted.precedence);
-            stronger.any(|(_, isolation)| ladder.holds(isolation, &side()));
+            stronger.any(|(_, isolation)| {
+                let side = side();
+                // The search that gave the answer is the one to count.
+                ladder.holds(isolation, &side) && budget.meter().spend(side.states()).is_ok()
+            });
         }
         asked().for_each(|(_, isolation)| ladder.answer(isolation, budget));
         // With no sessions recorded, a session level would claim more than was seen.

@@ -4,6 +4,9 @@ use histsweep::history::{Level, Status};
 
 use crate::random::{Action, Sample, Transaction};
 
+/// Whether a read of a key, after these writes of its own to it, may return this state.
+type ReadRule<'a> = dyn Fn(usize, &[i64], &[i64]) -> bool + 'a;
+
 pub fn holds(sample: &Sample, level: Level) -> bool {
     if level == Level::ReadUncommitted && !reads_were_written(sample) {
         return false;
@@ -77,7 +80,7 @@ fn may_see(
         let state: Vec<i64> = sample.initial.iter().copied().chain(seen).chain(own.iter().copied()).collect();
         if sample.lists { state } else { state.last().copied().into_iter().collect() }
     };
-    let reads = |is_legal: &dyn Fn(usize, &[i64], &[i64]) -> bool| {
+    let reads = |is_legal: &ReadRule<'_>| {
         let mut own = vec![Vec::new(); sample.keys];
         next.actions.iter().all(|action| match action {
             Action::Read(key, seen) => next.status != Status::Ok || is_legal(*key, &own[*key], seen),

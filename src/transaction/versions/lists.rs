@@ -16,6 +16,8 @@ pub(super) struct Scratch {
     appends: Vec<u32>,
     /// By append: its place in that list, or [`NONE`].
     places: Vec<u32>,
+    /// The appends that have a place, so that clearing costs no more than tracing did.
+    placed: Vec<usize>,
     /// By length of a prefix of the longest read: the version that it shows.
     versions: Vec<VersionId>,
 }
@@ -94,8 +96,9 @@ impl Scan<'_> {
     /// Finds the append of each element of `list`, which follows `skipped` initial ones, unless it is `ignored`.
     /// Tells if some element has several.
     fn trace(&mut self, read: StepId, list: &[Value], skipped: usize, ignored: &[Value]) -> bool {
-        self.lists.places.clear();
-        self.lists.places.resize(self.writes.len(), NONE);
+        let Scratch { places, placed, .. } = &mut self.lists;
+        placed.drain(..).for_each(|index| places[index] = NONE);
+        places.resize(self.writes.len(), NONE);
         self.lists.appends.clear();
         let (mut is_ambiguous, mut aborted) = (false, None);
         self.lists.appends.resize(list.len(), NONE);
@@ -120,6 +123,7 @@ impl Scan<'_> {
                 continue;
             }
             self.lists.places[index] = place;
+            self.lists.placed.push(index);
             if write.status == Status::Failed {
                 self.sight(DirectAnomaly::Aborted { read, write: write.at });
                 aborted = Some(write.at);
