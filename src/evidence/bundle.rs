@@ -14,11 +14,11 @@ use sha2::{Digest, Sha256};
 
 use super::account::Account;
 use super::manifest::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part, hexadecimal};
-use super::scene::{Scene, Violation, witness};
+use super::scene::{Scene, Violation};
 use crate::budget::{Budget, Limits};
 use crate::format::{self, Format};
 use crate::history::History;
-use crate::verdict::Verdict;
+use crate::verdict::{Proof, Verdict};
 
 /// Why a bundle was not accepted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -106,7 +106,7 @@ impl Bundle {
     /// The bundle's claim, ready to be drawn. Its proof is not checked.
     pub fn scene(&self) -> Result<Scene<'_>, BundleError> {
         let history = self.operations()?;
-        let (mut violation, mut order) = (None, Vec::new());
+        let (mut violation, mut witness) = (None, Vec::new());
         if self.manifest.verdict == Verdict::Violation {
             let account: Account = self.json(Part::Finding)?;
             let reduced = self.has(Part::Counterexample).then(|| self.history(Part::Counterexample));
@@ -116,7 +116,7 @@ impl Bundle {
             }
             violation = Some(Violation { account, counterexample: Cow::Owned(counterexample) });
         } else if self.has(Part::Proof) {
-            order = witness(&self.json(Part::Proof)?).unwrap_or_default();
+            witness = self.json::<Proof>(Part::Proof)?.order().unwrap_or_default();
         }
         Ok(Scene {
             source: &self.manifest.source,
@@ -125,7 +125,7 @@ impl Bundle {
             verdict: self.manifest.verdict,
             message: None,
             violation,
-            witness: order,
+            witness,
         })
     }
 }

@@ -7,7 +7,7 @@ use super::account::Account;
 use super::words::counted;
 use crate::history::{History, Level, OpId};
 use crate::value::Value;
-use crate::verdict::{Conclusion, ObjectProof, Proof, Verdict};
+use crate::verdict::{Conclusion, Proof, Verdict};
 
 /// What [`Scene::text`] and [`Scene::page`] draw.
 pub struct Scene<'a> {
@@ -43,7 +43,7 @@ impl<'a> Scene<'a> {
         };
         match (conclusion, case.reduction) {
             (Conclusion::Consistent(proof), _) => {
-                scene.witness = proof.as_ref().and_then(witness).unwrap_or_default();
+                scene.witness = proof.as_ref().and_then(Proof::order).unwrap_or_default();
             }
             (Conclusion::Violation(_), Some(reduction)) => {
                 let account = Account::of_reduction(case.history, reduction);
@@ -103,12 +103,4 @@ impl Violation<'_> {
 pub(super) fn sole_key(history: &History) -> Option<Value> {
     let key = history.ops.first()?.key.present()?;
     history.ops.iter().all(|op| op.key == key).then_some(key)
-}
-
-/// The order of operations in a proof of consistency. For a schedule, that of the commits.
-pub(super) fn witness(proof: &Proof) -> Option<Vec<OpId>> {
-    if let Proof::Transaction(proof) = proof {
-        return proof.commit_order();
-    }
-    if let Proof::Object(ObjectProof::Order(order)) = proof { Some(order.clone()) } else { None }
 }
