@@ -1,0 +1,84 @@
+//! Bundles as they are written, and `verify` and `replay` on sound ones.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Desk, families, register};
+
+#[test]
+fn a_bundle_verifies_and_replays_after_it_is_moved_and_its_source_is_gone() {
+    for histories in families() {
+        for (history, verdict) in histories.iter().zip(["violation", "consistent"]) {
+            let desk = Desk::new();
+            desk.bundle("bundle", history, "");
+            fs::remove_file(desk.path("history.edn")).unwrap();
+            fs::rename(desk.path("bundle"), desk.path("moved")).unwrap();
+            desk.run("verify moved").says(0, &format!("moved verified: {verdict}"));
+            desk.run("verify moved/manifest.json").says(0, "moved verified");
+            desk.run("replay moved").says(0, &format!("moved replayed: {verdict}"));
+        }
+    }
+}
+
+#[test]
+fn a_counterexample_fails_alone() {
+    for [violation, _] in families() {
+        let desk = Desk::new();
+        desk.bundle("bundle", &violation, "");
+        desk.run("check bundle/counterexample.jsonl").says(1, "violation");
+    }
+}
+
+#[test]
+fn the_manifest_records_the_options() {
+    let desk = Desk::new();
+    desk.bundle("bundle", &register(1), "--model cas-register --level sequential --initial 7 --pending resolve");
+    let manifest: Value = serde_json::from_str(&desk.read("bundle/manifest.json")).unwrap();
+    let options = json!({"model": "cas-register", "level": "sequential", "initial": "7", "pending": "resolve"});
+    assert_eq!(manifest["options"], options);
+    assert_eq!(manifest["source_sha256"], crate::damage::sha256(&register(1)));
+    // The same history is a violation at the default level.
+    desk.run("verify bundle").says(0, "consistent as cas-register, sequential");
+    desk.run("replay bundle").says(0, "consistent as cas-register, sequential");
+    desk.run("replay bundle --level linearizable").says(2, "a bundle fixes its own");
+}
+
+#[test]
+fn a_bundle_names_the_faults_but_no_host_error_or_directory_and_is_always_the_same() {
+    let desk = Desk::new();
+    desk.write("history.edn", &register(1));
+    desk.run(&format!("check {} --bundle first", desk.path("history.edn").display())).says(1, "");
+    desk.run("check history.edn --bundle second --jobs 1").says(1, "");
+    assert!(desk.read("first/explanation.txt").contains("Faults active at the time: start-partition."));
+    for file in fs::read_dir(desk.path("first")).unwrap() {
+        let name = file.unwrap().file_name().into_string().unwrap();
+        let text = desk.read(&format!("first/{name}"));
+        assert!(!text.contains("secret-host") && !text.contains(desk.path("").to_str().unwrap()), "{name}");
+        assert_eq!(text, desk.read(&format!("second/{name}")), "{name}");
+    }
+}
+
+#[test]
+fn a_directory_stands_for_every_bundle_under_it() {
+    let desk = Desk::new();
+    for name in ["all/a", "all/b/deeper", "all/c"] {
+        desk.bundle(name, &register(1), "");
+    }
+    desk.run("verify all").says(0, "3 of 3 bundles verified");
+    desk.run("show all").says(2, "holds 3 bundles");
+    fs::remove_file(desk.path("all/a/manifest.json")).unwrap();
+    desk.run("verify all").says(4, "2 of 3 bundles verified");
+    desk.write("all/c/proof.json", "{}");
+    desk.run("replay all").says(1, "1 of 3 bundles replayed");
+    desk.run("verify nowhere").says(4, "name a bundle made by");
+    desk.run("verify history.edn").says(4, "name a bundle made by");
+}
+
+#[test]
+fn a_bundle_written_over_another_leaves_nothing_of_it() {
+    let desk = Desk::new();
+    desk.bundle("bundle", &register(1), "");
+    desk.bundle("bundle", &register(2), "--force");
+    desk.run("verify bundle").says(0, "verified: consistent");
+}

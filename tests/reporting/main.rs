@@ -1,0 +1,11 @@
+//! Bundles, pictures, comparison and the report, as users meet them.
+
+mod bundles;
+mod changes;
+mod comparing;
+mod damage;
+mod notations;
+mod page;
+mod show;
+mod statistics;
+mod support;
