@@ -2,7 +2,7 @@
 const $ = id => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
 const { strings, status, call, ret, call_line: callLine, ret_line: retLine, counterexample } = data;
-const OK = 0, FAILED = 1, PENDING = 2, GUTTER = 64, FAULT_ROW = 18, count = call.length;
+const OK = 0, FAILED = 1, PENDING = 2, GUTTER = 64, FAULT_ROW = 18, CHARACTER = 7.3, count = call.length;
 const canvas = $("timeline"), overview = $("overview"), tip = $("tip");
 
 // The columns arrive as differences. An operation that never returned is drawn half an event wide.
@@ -37,7 +37,7 @@ function assignLanes() {
   }
   const lanes = [];
   for (const track of tracks) {
-    const free = tracks.length > 24 && lanes.find(lane => ret[lane.at(-1)] < call[track[0]]);
+    const free = tracks.length > 12 && lanes.find(lane => ret[lane.at(-1)] < call[track[0]]);
     if (free) track.forEach(i => free.push(i)); else lanes.push(track);
   }
   const collator = new Intl.Collator("en", { numeric: true });
@@ -50,6 +50,7 @@ let from = 0, span = end, key = data.focus_key, selected = -1, width = 1, queued
 const x = position => GUTTER + (position - from) / span * (width - GUTTER);
 const positionAt = pixel => from + (pixel - GUTTER) / (width - GUTTER) * span;
 const inKey = i => !key || data.key[i] === key;
+const layers = [i => !marked.has(i) && !inKey(i), i => !marked.has(i) && inKey(i), i => marked.has(i)];
 
 // The first index in 0..length that passes `test`, where all that fail come first.
 function search(length, test) {
@@ -72,28 +73,52 @@ function begin(target, height) {
 function box(pen, fill, left, top, across, down) { pen.fillStyle = fill; pen.fillRect(left, top, across, down); }
 
 function label(pen, fill, text, left, middle, room) {
-  const fits = Math.floor(room / 7.3);
-  if (fits < Math.min(3, text.length)) return;
+  const fits = Math.floor(room / CHARACTER);
+  if (fits < Math.min(5, text.length)) return;
   pen.fillStyle = fill;
   pen.fillText(text.length > fits ? text.slice(0, fits - 1) + "…" : text, left, middle);
 }
 
-function drawOperation(pen, i, top) {
+function drawBar(pen, i, top) {
   const left = Math.max(x(call[i]), GUTTER - 4), isMarked = marked.has(i), pad = row > 12 ? 3 : 0.5;
   const across = Math.max(Math.min(x(ret[i]), width + 4) - left, isMarked ? 4 : 1), down = row - 2 * pad;
-  pen.globalAlpha = inKey(i) || isMarked ? 1 : 0.18;
   const fill = isMarked ? colour["bad-bg"] : rank[i] ? colour.legal : status[i] === OK ? colour.op : null;
   if (fill || across < 4) box(pen, fill ?? colour.rule, left, top + pad, across, down);
-  if (across >= 4) {
-    pen.strokeStyle = i === selected ? colour.link : isMarked ? colour.bad : status[i] === FAILED ? colour.op : colour.dim;
-    pen.lineWidth = i === selected || i === data.culprit ? 3 : isMarked ? 2 : 0.7;
-    pen.setLineDash(status[i] === PENDING ? [4, 3] : []);
-    pen.strokeRect(left, top + pad, across, down);
-    if (rank[i] && point[i] < ret[i]) box(pen, colour.link, x(point[i]) - 1, top + row - pad - 4, 2, 4 + pad);
-    const text = (i === data.culprit ? "▶ " : ["", "✗ ", "? "][status[i]]) + strings[data.text[i]];
-    if (row > 16) label(pen, status[i] === FAILED ? colour.dim : colour.ink, text, Math.max(left, GUTTER) + 4, top + row / 2, across - 6);
+  if (across < 4) return;
+  pen.strokeStyle = i === selected ? colour.link : isMarked ? colour.bad : colour.dim;
+  pen.lineWidth = i === selected || i === data.culprit ? 3 : isMarked ? 2 : status[i] === FAILED ? 0.3 : 0.7;
+  pen.setLineDash(status[i] === PENDING ? [4, 3] : []);
+  pen.strokeRect(left, top + pad, across, down);
+  if (rank[i] && point[i] < ret[i]) box(pen, colour.link, x(point[i]) - 1, top + row - pad - 4, 2, 4 + pad);
+}
+
+// Inside the bar, or after it if only the gap before the lane's next operation has room.
+function drawText(pen, i, next, named, middle) {
+  const process = data.process[i] === data.process[named] ? "" : strings[data.process[i]] + ": ";
+  const text = (i === data.culprit ? "▶ " : ["", "✗ ", "? "][status[i]]) + process + strings[data.text[i]];
+  const left = Math.max(x(call[i]), GUTTER), right = Math.min(x(ret[i]), width);
+  const gap = Math.min(x(call[next] ?? Infinity), width) - right;
+  const [start, room] = right - left - 6 < text.length * CHARACTER && gap > right - left ? [right, gap] : [left, right - left];
+  label(pen, marked.has(i) ? colour.bad : status[i] === FAILED ? colour.dim : colour.ink, text, start + 4, middle, room - 6);
+}
+
+// Returns the operation whose process names the lane.
+function drawLane(pen, lane, top) {
+  const first = search(lane.length, n => ret[lane[n]] >= from), last = search(lane.length, n => call[lane[n]] > from + span);
+  const visible = lane.slice(first, last), named = visible.findLast(i => marked.has(i)) ?? lane[Math.min(first, lane.length - 1)];
+  // One bar a pixel is all that can be seen, which keeps any history as quick to draw as a short one.
+  for (const wanted of layers) {
+    let covered = -1;
+    visible.forEach((i, n) => {
+      if (!wanted(i) || x(ret[i]) < covered + 1) return;
+      covered = x(ret[i]);
+      pen.globalAlpha = inKey(i) || marked.has(i) ? 1 : 0.2;
+      drawBar(pen, i, top);
+      if (row > 16 && visible.length < width / 4) drawText(pen, i, visible[n + 1], named, top + row / 2);
+    });
   }
   pen.globalAlpha = 1;
+  return named;
 }
 
 function draw() {
@@ -113,21 +138,9 @@ function draw() {
     box(pen, colour.warn, left, top, across, 2);
     label(pen, colour.warn, name, left + 4, top + 11, across - 6);
   }
-  const laneOf = lanes.map((lane, number) => {
-    const top = lanesTop + number * row, first = search(lane.length, n => ret[lane[n]] >= from);
-    // One bar a pixel is all that can be seen, which keeps any history as quick to draw as a short one.
-    let covered = -1;
-    for (let n = first; n < lane.length && call[lane[n]] <= from + span; n++) {
-      const i = lane[n], right = x(ret[i]);
-      if (right < covered + (inKey(i) && key ? 0 : 1) || marked.has(i)) continue;
-      drawOperation(pen, i, top);
-      covered = right;
-    }
-    for (const i of counterexample) if (lane[search(lane.length, n => lane[n] >= i)] === i) drawOperation(pen, i, top);
-    return [lane[Math.min(first, lane.length - 1)], top];
-  });
+  const named = lanes.map((lane, number) => drawLane(pen, lane, lanesTop + number * row));
   box(pen, colour.card, 0, 0, GUTTER, height);
-  for (const [i, top] of laneOf) if (row > 11) label(pen, colour.dim, strings[data.process[i]], 4, top + row / 2, GUTTER - 6);
+  if (row > 11) named.forEach((i, n) => label(pen, colour.dim, strings[data.process[i]], 4, lanesTop + (n + 0.5) * row, GUTTER - 6));
   for (const i of counterexample) box(small, colour.bad, overviewX(call[i]) - 1, 0, 3, 22);
   small.strokeStyle = colour.link;
   small.lineWidth = 2;
@@ -147,10 +160,18 @@ function zoom(factor, around = from + span / 2) {
   view(around - (around - from) * length / span, length);
 }
 
+const extent = ops => ops.reduce(([start, stop], i) => [Math.min(start, call[i]), Math.max(stop, ret[i])], [end, 0]);
+
 function frame(ops) {
-  const start = ops.reduce((least, i) => Math.min(least, call[i]), end), stop = ops.reduce((most, i) => Math.max(most, ret[i]), 0);
-  const margin = Math.max((stop - start) / 6, 8);
+  const [start, stop] = extent(ops), margin = Math.max((stop - start) / 6, 8);
   view(start - margin, stop - start + 2 * margin);
+}
+
+// As much of the counterexample as stays legible. A pending operation can have begun long before the rest.
+function frameCounterexample() {
+  const isLegible = ops => ops.length && extent(ops)[1] - extent(ops)[0] < 150;
+  const parts = [counterexample, counterexample.filter(i => status[i] === OK)];
+  frame(parts.find(isLegible) ?? [data.culprit ?? counterexample.at(-1)]);
 }
 
 function select(i) { selected = i; frame([i]); canvas.scrollIntoView({ block: "nearest" }); }
@@ -200,13 +221,13 @@ overview.onpointerdown = overview.onpointermove = event => {
 $("zoom-in").onclick = () => zoom(0.5);
 $("zoom-out").onclick = () => zoom(2);
 $("to-all").onclick = () => view(-1, Infinity);
-$("to-counterexample").onclick = () => frame(counterexample);
+$("to-counterexample").onclick = frameCounterexample;
 $("to-counterexample").hidden = !marked.size;
 $("line").onchange = event => {
   const line = event.target.valueAsNumber, distance = i => Math.min(Math.abs(callLine[i] - line), Math.abs((retLine[i] || Infinity) - line));
   if (count && line) select(call.reduce((best, _, i) => distance(i) < distance(best) ? i : best, 0));
 };
-$("key").hidden = !data.key.some(Boolean);
+$("key").parentElement.hidden = !data.key.some(Boolean);
 $("key").value = strings[key];
 $("key").oninput = event => {
   key = event.target.value ? data.key.find(other => strings[other] === event.target.value) ?? -1 : 0;
@@ -217,4 +238,4 @@ for (const element of document.querySelectorAll("[data-op]")) {
   element.onkeydown = event => { if (event.key === "Enter") element.onclick(); };
 }
 onresize = matchMedia("(prefers-color-scheme: dark)").onchange = () => view(from, span);
-if (marked.size) frame(counterexample); else view(-1, 60);
+if (marked.size) frameCounterexample(); else view(-1, 60);

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Case;
 use super::account::Account;
 use super::words::counted;
-use crate::history::{History, Level, OpId};
+use crate::history::{History, Level, Op, OpId, Status};
 use crate::value::Value;
 use crate::verdict::{Conclusion, Proof, Verdict};
 
@@ -95,7 +95,12 @@ impl Violation<'_> {
         if let Some(initial) = part.header.initial.filter(|_| part.steps.is_empty()) {
             caption += &format!(", starting from {}", part.values.brief(initial));
         }
-        caption
+        // Otherwise a reader who looks the operation up would take its result for a mistake.
+        let was_reopened = |&(op, &original): &(&Op, &OpId)| op.status == Status::Pending && whole.op(original).is_ok();
+        match part.ops.iter().zip(&self.account.originals).filter(was_reopened).count() {
+            0 => caption,
+            count => format!("{caption}, with {count} that completed left pending"),
+        }
     }
 }
 

@@ -124,7 +124,8 @@ fn block(history: &History, ids: Range<usize>, culprit: Option<OpId>, width: usi
     let lines = widest("lines", |row| &row.lines);
     let process = widest(actor, |row| &row.process).min(width / 6).max(actor.len());
     let room = width.saturating_sub(lines + process + 8);
-    let operation = widest("operation", |row| &row.operation).min(room.saturating_sub(table.columns)).max(9);
+    let bars = (2 * table.columns).min(room / 2).max(table.columns);
+    let operation = widest("operation", |row| &row.operation).min(room.saturating_sub(bars)).max(9);
     let gaps = table.columns.saturating_sub(1).max(1);
     let spacing = (room.saturating_sub(operation + 1) / gaps).clamp(1, EVENT_SPACING);
     let mut out = String::new();

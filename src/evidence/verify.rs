@@ -48,7 +48,8 @@ fn derive_counterexample(
     if format::write_jsonl(&derived, &mut text).is_err() || text != bundle.bytes(Part::Counterexample)? {
         return invalid(format!("{} is not what its derivation makes of the operations", Part::Counterexample));
     }
-    Ok(Some(derived))
+    // The proof is checked against the file as `check` would read it.
+    bundle.history(Part::Counterexample).map(Some)
 }
 
 fn invalid<T>(cause: impl Into<String>) -> Result<T, BundleError> {

@@ -26,7 +26,8 @@ pub(super) fn refutation(bound: &Bound, level: Level, ops: &[OpId], refutation: 
     // An update that cannot be illegal is not to blame for the read that came too early for it.
     let is_blind = |op| matches!(bound.effect(op), Effect::Overwrites(_) | Effect::Commutes);
     let (history, related) = (bound.history, &refutation.related);
-    let culprit = related.iter().copied().find(|&op| is_blind(refutation.culprit) && !is_blind(op)).unwrap_or(refutation.culprit);
+    let culprit =
+        related.iter().copied().find(|&op| is_blind(refutation.culprit) && !is_blind(op)).unwrap_or(refutation.culprit);
     if bound.is_impossible(culprit) {
         return Finding::malformed(history, culprit);
     }

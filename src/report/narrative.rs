@@ -27,6 +27,13 @@ impl Document {
         };
         let shares = Class::ALL.iter().filter_map(share).collect::<Vec<_>>().join(", ");
         let mut headline = format!("{answer}: of {}, {shares}.", counted(groups().count() as u64, "group"));
+        let unmatched = groups().filter(|group| group.class == Class::NotComparable);
+        match unmatched.filter(|group| group.candidate.runs.of(Outcome::Violation) > 0).count() as u64 {
+            0 => {}
+            count => {
+                headline += &format!(" The candidate has violations in {} with no baseline.", counted(count, "group"))
+            }
+        }
         for &outcome in Outcome::ALL {
             let count = groups().filter(|group| group.called_out.contains(&outcome)).count() as u64;
             headline.extend((count > 0).then(|| format!(" {} in {}.", alarm(outcome), counted(count, "group"))));

@@ -208,6 +208,11 @@ fn bounded(text: &str, width: usize) -> String {
     clip(&text[..text.floor_char_boundary(4 * width)], width)
 }
 
+/// An error's message begins with its path, which the page has just given.
+fn advice<'a>(path: &str, message: &'a str) -> &'a str {
+    message.strip_prefix(path).and_then(|rest| rest.strip_prefix(": ")).unwrap_or(message)
+}
+
 fn duration(milliseconds: impl std::borrow::Borrow<f64>) -> String {
     match *milliseconds.borrow() {
         short @ ..1000.0 => format!("{short:.1} ms"),

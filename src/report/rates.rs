@@ -132,8 +132,14 @@ impl Trend {
             let place = (200 * index + 100) / (2 * rates.len());
             (place as u32, date(origin + index as i64 * length), Point::of(rate, ceiling))
         };
-        let points = used().map(point).collect();
-        Some(Trend { period, first: date(first), last: date(last), ceiling: percent(ceiling), points })
+        let points: Vec<_> = used().map(point).collect();
+        (points.len() > 1).then(|| Trend {
+            period,
+            first: date(first),
+            last: date(last),
+            ceiling: percent(ceiling),
+            points,
+        })
     }
 }
 

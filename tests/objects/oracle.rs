@@ -221,7 +221,7 @@ impl Case {
         let (mut states, spoiling) = ([vec![State::new()], vec![State::new()]], [0.0, 0.3, 0.8][rng.usize(..3)]);
         for (_, at) in order {
             let (op, spoilt) = (&mut ops[at], rng.f64() < spoiling);
- let past = &mut states[op.key];
+            let past = &mut states[op.key];
             let state = &past[if spoilt { rng.usize(..past.len()) } else { past.len() - 1 }];
             match rng.choice(outcomes(model, state, op)) {
                 _ if op.end == End::Info && rng.bool() => {}

@@ -82,3 +82,25 @@ fn a_bundle_written_over_another_leaves_nothing_of_it() {
     desk.bundle("bundle", &register(2), "--force");
     desk.run("verify bundle").says(0, "verified: consistent");
 }
+
+/// The write of 3 overlaps the one that the counterexample starts from, and its process goes on to read.
+#[test]
+fn a_counterexample_can_be_read_back_when_a_process_has_a_reopened_operation() {
+    let events = [
+        ("invoke", 0, "write", "1"),
+        ("ok", 0, "write", "1"),
+        ("invoke", 2, "write", "3"),
+        ("invoke", 3, "write", "1"),
+        ("ok", 2, "write", "3"),
+        ("ok", 3, "write", "1"),
+        ("invoke", 2, "read", "nil"),
+        ("ok", 2, "read", "3"),
+        ("invoke", 3, "read", "nil"),
+        ("ok", 3, "read", "1"),
+    ];
+    let line = |(kind, process, f, value)| format!("{{:type :{kind}, :process {process}, :f :{f}, :value {value}}}\n");
+    let desk = Desk::new();
+    desk.bundle("bundle", &events.map(line).concat(), "");
+    desk.run("check bundle/counterexample.jsonl").says(1, "violation");
+    desk.run("verify bundle").says(0, "verified");
+}

@@ -64,7 +64,10 @@ fn only_like_runs_are_compared() {
     let weaker = with(runs(3, "2", "t", "G0"), |row| row.level = Some(Level::ReadCommitted));
     let rows = || [runs(3, "1", "t", "pass"), runs(3, "2", "new", "G0"), weaker.clone()];
     assert_eq!(classes(&groups(rows(), "")), ["not-comparable"; 3]);
-    compare(rows(), "").says(0, "Nothing could be compared").says(0, "G0 in 3 of 3 runs of 2");
+    compare(rows(), "")
+        .says(0, "Nothing could be compared")
+        .says(0, "has violations in 2 groups with no baseline")
+        .says(0, "G0 in 3 of 3 runs of 2");
     assert_eq!(classes(&groups(rows(), "--group-by test")), ["regressed", "not-comparable"]);
     assert_eq!(classes(&groups(rows(), "--group-by=")), ["regressed"]);
 }

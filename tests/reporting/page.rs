@@ -33,7 +33,7 @@ fn table_rows(page: &str) -> Vec<serde_json::Value> {
 
 fn varied() -> Vec<Vec<VerdictRow>> {
     vec![
-        runs(4, "3.9", "t", "G0"),
+        with(runs(4, "3.9", "t", "G0"), |row| row.started_at = Some("2026-02-04T05:06:07Z".parse().unwrap())),
         with(runs(1, "3.10", "t", "G0"), |row| row.counterexample_operations = Some(2)),
         with(runs(1, "3.10", "t", "G1c+G0"), |row| row.counterexample_operations = Some(1)),
         with(runs(3, "3.11", "t", "pass"), |row| row.started_at = Some("2026-03-04T05:06:07Z".parse().unwrap())),
@@ -50,8 +50,8 @@ fn each_section_answers_its_question() {
     assert_says(&page, "summary", "6 ✗ violation 5 ✓ consistent 2 ? unknown 0 ! error 1 △ unexpected pass");
     assert_says(&page, "comparison", "db 3.11 against baseline 3.10");
     assert_says(&page, "grid", "✗ 4/4✗ 2/2✓ 3 ? 2");
-    assert_says(&page, "rates", "3.110 of 50% 0% to 43.4%");
-    assert_says(&page, "rates", "2026-03-04 05:06:05: 0 of 3");
+    assert_says(&page, "rates", "3.110 of 50%0% to 43.4%");
+    assert_says(&page, "rates", "2026-02-04: 4 of 4, 100% (51% to 100%) 2026-03-04: 0 of 3");
     assert_says(
         &page,
         "anomalies",

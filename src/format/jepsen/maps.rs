@@ -128,8 +128,8 @@ enum Field {
     Final,
     SourceLine,
     Untimed,
- Overlap,
- Histsweep,
+    Overlap,
+    Histsweep,
     Other,
 }
 
@@ -163,7 +163,7 @@ fn field<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Field, Stop> {
         b"final?" | b"final" => Field::Final,
         b"source_line" => Field::SourceLine,
         b"untimed" => Field::Untimed,
-b"overlap" => Field::Overlap,
+        b"overlap" => Field::Overlap,
         b"histsweep" => Field::Histsweep,
         _ => Field::Other,
     };
@@ -203,7 +203,7 @@ fn event<const JSON: bool>(scanner: &mut Scanner<JSON>, steps: &mut Vec<Step>) -
             }
             Field::Untimed if scanner.tagged => event.untimed = scanner.value()? == Value::TRUE,
             Field::Overlap if scanner.tagged => event.overlap = Some(scanner.value()?),
-_ => scanner.skip()?,
+            _ => scanner.skip()?,
         }
     }
     match (seen >> Field::Type as u16 & 1, seen >> Field::Histsweep as u16 & 1) {

@@ -59,7 +59,8 @@ impl Event {
             time: None,
             line,
             is_final: false,
-            untimed: false, overlap: None,
+            untimed: false,
+            overlap: None,
         }
     }
 }

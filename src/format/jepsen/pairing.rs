@@ -55,7 +55,9 @@ impl Pairing {
             self.history.times.push(time);
         }
         let open = match event.process.as_small() {
- _ if let Some(overlap) = event.overlap => self.open_by_name.entry(values.list(&[event.process, overlap])).or_insert(IDLE),
+            _ if let Some(overlap) = event.overlap => {
+                self.open_by_name.entry(values.list(&[event.process, overlap])).or_insert(IDLE)
+            }
             Some(number @ 0..DENSE_PROCESSES) => {
                 if number as usize >= self.open_by_number.len() {
                     self.open_by_number.resize(number as usize + 1, IDLE);

@@ -130,7 +130,7 @@ impl Writer<'_> {
         self.key("type");
         let line = match entry {
             Entry::Call(id) => self.event(id, true)?,
- Entry::Return(id) => self.event(id, false)?,
+            Entry::Return(id) => self.event(id, false)?,
             Entry::Fault(id) => {
                 let fault = self.history.faults[id as usize];
                 self.name("info");
@@ -149,7 +149,7 @@ impl Writer<'_> {
 
     /// Writes a call or return from its type on, and gives its line in the source.
     fn event(&mut self, id: u32, call: bool) -> io::Result<u32> {
- let op = self.history.op(id);
+        let op = self.history.op(id);
         self.name(match op.status {
             _ if call => "invoke",
             Status::Ok => "ok",
@@ -157,7 +157,8 @@ impl Writer<'_> {
             Status::Pending => "info",
         });
         self.value_field("process", op.process)?;
-        let first = if call { Some(*self.open.entry(op.process).or_insert(id)) } else { self.open.get(&op.process).copied() };
+        let first =
+            if call { Some(*self.open.entry(op.process).or_insert(id)) } else { self.open.get(&op.process).copied() };
         if first != Some(id) {
             self.field("overlap", id)?;
         } else if !call {

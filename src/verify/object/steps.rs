@@ -57,7 +57,13 @@ pub(crate) fn apply(subject: Subject, step: &ObjectStep) -> Result<History, Reje
             });
             Ok(select(
                 subject,
-                later.map(|(other, op)| if other != id && op.call < first.ret { Op { ret: op.ret, ret_line: op.ret_line, ..op.reopened() } } else { *op }),
+                later.map(|(other, op)| {
+                    if other != id && op.call < first.ret {
+                        Op { ret: op.ret, ret_line: op.ret_line, ..op.reopened() }
+                    } else {
+                        *op
+                    }
+                }),
                 start,
             ))
         }
