@@ -166,7 +166,7 @@ impl Teller<'_> {
                     0 => "That is settled".to_owned(),
                     more => format!("{} of {candidate} would settle it", counted(more, "more clean run")),
                 };
-                format!("The chance that {candidate} is clean only by luck is {luck}. {verdict}.")
+                format!("If nothing had changed, the chance of a clean {candidate} by luck would be {luck}. {verdict}.")
             }
             // The table says all there is to say about a test that one side lacks, or that fails as it should.
             Class::NotComparable if group.baseline.runs.total() == 0 || group.candidate.runs.total() == 0 => {

@@ -31,9 +31,8 @@ def run():
 def recorded(run, tmp_path_factory):
     """The results of sweeping the PostgreSQL and SQLite recordings."""
     out = tmp_path_factory.mktemp("recorded")
-    layout = "(?<database>[^/]+)/(?<version>[^/]+)/(?<test>[^/]+)/[^/]+/history"
     inputs = [ROOT / "datasets/postgres", ROOT / "datasets/sqlite"]
-    run("sweep", *inputs, "--level", "serializable", "--label", layout, "--out", out)
+    run("sweep", *inputs, "--level", "serializable", "--out", out)
     return out
 
 

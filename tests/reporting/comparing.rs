@@ -35,8 +35,8 @@ fn a_first_violation_is_a_regression_with_its_smallest_counterexample() {
 fn a_fix_says_whether_it_may_be_luck() {
     let rows =
         |failures| [runs(failures, "1", "t", "G0"), runs(20 - failures, "1", "t", "pass"), runs(20, "2", "t", "pass")];
-    compare(rows(2), "").says(0, "by luck is 24.4%. 48 more clean runs of 2 would settle it.");
-    compare(rows(6), "").says(0, "by luck is 1%. That is settled.");
+    compare(rows(2), "").says(0, "by luck would be 24.4%. 48 more clean runs of 2 would settle it.");
+    compare(rows(6), "").says(0, "by luck would be 1%. That is settled.");
 }
 
 #[test]
