@@ -24,6 +24,8 @@ pub struct Comparison {
     pub regressed: bool,
     /// Runs that were left out because they lack the compared label.
     pub unlabelled_runs: u64,
+    /// Databases that were left out because they lack one of the two versions.
+    pub unpaired_databases: Vec<String>,
     /// One for each database if versions are compared, and otherwise just one.
     pub comparisons: Vec<Pairing>,
 }
@@ -67,7 +69,7 @@ pub struct Group {
 }
 
 /// Whose runs a pairing counts.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Scope<'a> {
     Database(Option<&'a str>),
     All,
@@ -78,8 +80,13 @@ impl Survey {
     pub fn compare(&self) -> Result<Comparison, CompareError> {
         let question = &self.question;
         let by_database = self.by_database();
+        let chosen = self.choose(&by_database)?;
+        let scopes: BTreeSet<Scope> = chosen.iter().map(|&(scope, _)| scope).collect();
+        let is_unpaired =
+            |&name: &&str| !scopes.contains(&Scope::All) && !scopes.contains(&Scope::Database(Some(name)));
+        let unpaired_databases = by_database.keys().flatten().copied().filter(is_unpaired).map(str::to_owned).collect();
         let mut comparisons = Vec::new();
-        for (scope, values) in self.choose(&by_database)? {
+        for (scope, values) in chosen {
             comparisons.push(match scope {
                 Scope::Database(database) => self.pair(database, values, &by_database[&database]),
                 Scope::All => self.pair(None, values, by_database.values().flatten()),
@@ -101,6 +108,7 @@ impl Survey {
             alpha: question.alpha,
             regressed: comparisons.iter().flat_map(|pairing| &pairing.groups).any(|g| g.class == Class::Regressed),
             unlabelled_runs: unlabelled.map(|cell| cell.side.runs.total()).sum(),
+            unpaired_databases,
             comparisons,
         })
     }

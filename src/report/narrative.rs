@@ -40,11 +40,14 @@ impl Document {
         }
         let unlabelled = comparison.unlabelled_runs;
         let left_out = format!("Left out: {} with no {}.", counted(unlabelled, "run"), comparison.by);
+        let unpaired = &comparison.unpaired_databases;
+        let unpaired_note = format!("Left out, for lack of two versions to compare: {}.", unpaired.join(", "));
+        let footnotes = [(unlabelled > 0).then_some(left_out), (!unpaired.is_empty()).then_some(unpaired_note)];
         let section = |pairing| Teller { comparison, pairing, dir }.section();
         Document {
             headline,
             sections: comparison.comparisons.iter().map(section).collect(),
-            footnotes: Vec::from_iter((unlabelled > 0).then_some(left_out)),
+            footnotes: footnotes.into_iter().flatten().collect(),
         }
     }
 

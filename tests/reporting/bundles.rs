@@ -104,3 +104,11 @@ fn a_counterexample_can_be_read_back_when_a_process_has_a_reopened_operation() {
     desk.run("check bundle/counterexample.jsonl").says(1, "violation");
     desk.run("verify bundle").says(0, "verified");
 }
+
+#[test]
+fn a_replay_that_runs_out_of_budget_neither_holds_nor_fails() {
+    let desk = Desk::new();
+    desk.run("gen --operations 2000 --clients 10 --out history.edn").says(0, "");
+    desk.run("check history.edn --bundle bundle").says(0, "");
+    desk.run("replay bundle --max-states 1").says(3, "raise --max-states");
+}

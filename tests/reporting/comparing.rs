@@ -117,6 +117,7 @@ fn each_database_has_its_own_versions() {
     let other = |version, result| with(runs(1, version, "t", result), |row| row.database = Some("other".into()));
     let rows = || [runs(1, "1", "t", "pass"), runs(1, "3", "t", "pass"), other("2", "G0"), other("4", "G0")];
     compare(rows(), "").says(0, "db 3 against baseline 1").says(0, "other 4 against baseline 2");
+    compare(rows(), "--candidate 3").says(0, "Left out, for lack of two versions to compare: other.");
     compare(rows(), "--baseline 3 --candidate 4").says(1, "version 4 against baseline 3");
 }
 
