@@ -114,12 +114,14 @@ fn name_of(folder: &Path) -> String {
     PACKED.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name).to_owned()
 }
 
-/// The labels and start time in `[<database>/<version>/]<test>/<start time>`. A run with any other name is its own
-/// test, and the version is taken only if it looks like one.
+/// The labels and start time in `[<database>/<version>/]<test>/<run>`. A version is taken only if it looks like one,
+/// and a run with neither a start time nor a version to go by is its own test.
 pub(super) fn labels_and_start(run: &Path) -> (Vec<(String, String)>, Option<Timestamp>) {
-    let name = name_of(run);
-    let started_at = start_time(&name);
-    let names = run.ancestors().skip(usize::from(started_at.is_some() || is_alias(&name))).map(name_of);
+    let names: Vec<String> = run.ancestors().take(4).map(name_of).collect();
+    let started_at = start_time(&names[0]);
+    let below_version = names.iter().skip(1).position(|name| is_version(name)) == Some(1);
+    let is_own_test = started_at.is_none() && !is_alias(&names[0]) && !below_version;
+    let names = names.into_iter().skip(usize::from(!is_own_test));
     let labels = ["test", "version", "database"].into_iter().zip(names);
     let labels = labels.take_while(|(label, name)| !name.is_empty() && (*label != "version" || is_version(name)));
     (labels.map(|(label, name)| (label.into(), name)).collect(), started_at)

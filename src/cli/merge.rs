@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::options::one_of;
+use super::sweep::ResultsArgs;
 use super::summary::{self, counted};
 use super::{Exit, Failure, output};
 use crate::model::Registry;
-use crate::pipeline::FailOn;
 use crate::sweep;
 
 /// Combine the results of shards or machines
@@ -28,21 +27,17 @@ pub(super) struct Args {
     /// Drop the rows and bundles in the output that no input has
     #[arg(long)]
     prune: bool,
-    /// Exit 1 if a row has one of these verdicts and no rule expects it
-    #[arg(long, value_name = "VERDICT,...", value_delimiter = ',', value_parser = one_of(FailOn::ALL, FailOn::name))]
-    fail_on: Vec<FailOn>,
-    /// Replace tables or a report in the output that histsweep did not make or cannot read
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    results: ResultsArgs,
 }
 
 pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit, Failure> {
-    let merged = sweep::merge(&args.inputs, &args.out, args.prune, args.force)?;
+    let merged = sweep::merge(&args.inputs, &args.out, args.prune, args.results.force)?;
     let histories = counted(merged.histories, "history", "histories");
     let headline = format!("Merged {histories}; {} removed", counted(merged.repeats, "repeat", "repeats"));
     summary::print(&headline, &merged.tally, &args.out)?;
     merged.gaps.iter().for_each(output::warn);
-    Ok(match super::sweep::exit(&merged.tally, &args.fail_on) {
+    Ok(match super::sweep::exit(&merged.tally, &args.results.fail_on) {
         Exit::Success if !merged.gaps.is_empty() => Exit::Unknown,
         exit => exit,
     })

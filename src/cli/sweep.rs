@@ -40,16 +40,23 @@ pub(super) struct Args {
     /// Drop the rows and bundles of files that have gone
     #[arg(long)]
     prune: bool,
-    /// Exit 1 if a row has one of these verdicts and no rule expects it
-    #[arg(long, value_name = "VERDICT,...", value_delimiter = ',', value_parser = one_of(FailOn::ALL, FailOn::name))]
-    fail_on: Vec<FailOn>,
-    /// Replace tables or a report in the results directory that histsweep did not make or cannot read
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    results: ResultsArgs,
     #[command(flatten)]
     selection: SelectionArgs,
     #[command(flatten)]
     analysis: AnalysisArgs,
+}
+
+/// The options that `merge` takes too.
+#[derive(clap::Args)]
+pub(super) struct ResultsArgs {
+    /// Exit 1 if a row has one of these verdicts and no rule expects it
+    #[arg(long, value_name = "VERDICT,...", value_delimiter = ',', value_parser = one_of(FailOn::ALL, FailOn::name))]
+    pub(super) fail_on: Vec<FailOn>,
+    /// Replace tables or a report in the results directory that histsweep did not make or cannot read
+    #[arg(long)]
+    pub(super) force: bool,
 }
 
 impl From<SweepError> for Failure {
@@ -64,7 +71,7 @@ impl From<SweepError> for Failure {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let mut pipeline = args.selection.pipeline(&args.analysis, registry)?;
     pipeline.evidence = args.evidence.unwrap_or(pipeline.evidence);
-    let fail_on = either(args.fail_on, pipeline.fail_on.clone());
+    let fail_on = either(args.results.fail_on, pipeline.fail_on.clone());
     let out = args.out.or(pipeline.out.clone());
     let out = out.ok_or(Failure::Usage("say where the results go, with --out DIR".into()))?;
     let reuse = match (args.recheck, args.retry_unknown) {
@@ -73,7 +80,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         _ => Reuse::All,
     };
     let interrupt = Interrupt::default();
-    let (jobs, prune, force) = (args.analysis.jobs(), args.prune, args.force);
+    let (jobs, prune, force) = (args.analysis.jobs(), args.prune, args.results.force);
     let sweep = Sweep { pipeline: &pipeline, out: &out, jobs, reuse, prune, force, stop: &interrupt.stop };
     let (bar, catch) = (summary::progress_bar(), std::sync::Once::new());
     let outcome = sweep.run(|progress| {

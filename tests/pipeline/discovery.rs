@@ -150,9 +150,11 @@ fn a_folder_named_like_a_version_gives_the_version_and_database() {
     let sandbox = Sandbox::new();
     sandbox.write(format!("store/pg/v12.3-rc1/append/{RUN}/history.edn"), good());
     sandbox.write(format!("store/pg/nightly/append/{RUN}/history.txt"), TEXT);
+    sandbox.write("store/pg/9.6/append/17/history.edn.gz", gzip(good()));
     sandbox.sweep("");
     let labels = |name| sandbox.row(name).labels.into_values().collect::<Vec<_>>();
     assert_eq!(labels("history.edn"), ["pg", "append", "v12.3-rc1"]);
+    assert_eq!(labels("history.edn.gz"), ["pg", "append", "9.6"]);
     assert_eq!(labels("history.txt"), ["append"]);
 }
 
