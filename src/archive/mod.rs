@@ -1,5 +1,6 @@
 //! Finds histories on disk and opens them.
 
+mod ahead;
 mod discover;
 mod found;
 mod layout;
@@ -9,9 +10,10 @@ mod recorded;
 mod sniff;
 mod stream;
 
+pub use ahead::WORTH_A_THREAD;
 pub use discover::{Discovery, Input, MissingInput, discover};
 pub use found::{Content, Found, digest};
 pub use layout::{EVIDENCE_DIR, LOCK_FILE, run_of};
 pub use location::{Location, Opener, quick_sha256};
 pub use sniff::is_history_file;
-pub use stream::{DEFAULT_MAX_SIZE, Loaded, Unread, load};
+pub use stream::{DEFAULT_MAX_SIZE, Loaded, Reading, Unread, load};

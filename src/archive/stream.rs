@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use flate2::bufread::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 
+use super::ahead::read_ahead;
 use crate::budget::{Budget, Limits};
 use crate::format::{self, Format, ReadError};
 use crate::history::History;
@@ -49,19 +50,27 @@ impl From<io::Error> for Unread {
     }
 }
 
-/// Reads the history in `stored`, which may be gzip or zstd compressed and may then expand to `max_size` bytes.
-pub fn load(
-    stored: impl Read,
-    name: &str,
-    format: Option<Format>,
-    max_size: u64,
-    budget: &Budget,
-) -> Result<Loaded, Unread> {
+/// How to read one history.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading<'a> {
+    /// The file's name, which helps to tell its format.
+    pub name: &'a str,
+    /// `None` tells it from the file.
+    pub format: Option<Format>,
+    /// The most bytes that it may expand to.
+    pub max_size: u64,
+    /// Whether to use a second thread.
+    pub ahead: bool,
+}
+
+/// Reads the history in `stored`, which may be gzip or zstd compressed.
+pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Loaded, Unread> {
     let start = Instant::now();
     let mut stored = BufReader::with_capacity(BUFFER, Hashing::new(stored));
     let read = {
-        let mut text = decompress(&mut stored, max_size)?;
-        format::read(&mut text, uncompressed_name(name), format, budget)
+        let mut text = decompress(&mut stored, reading.max_size)?;
+        let parse = |text: &mut dyn Read| format::read(text, uncompressed_name(reading.name), reading.format, budget);
+        if reading.ahead { read_ahead(text, parse)? } else { parse(&mut text) }
     };
     let sha256 = match read {
         Err(ReadError::Unrecognised | ReadError::Exhausted(_)) => stored.into_inner().finish(Some(&brief())),

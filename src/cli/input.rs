@@ -59,13 +59,16 @@ pub(super) fn try_examine(
 }
 
 fn load(path: &Path, settings: &Settings, budget: &Budget) -> Result<Loaded, Unread> {
-    if path != "-" && path.is_dir() {
+    if path == "-" {
+        return archive::load(io::stdin().lock(), settings.reading("-", 0, || 1), budget);
+    }
+    let file = File::open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
         return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a folder; `histsweep sweep` takes those").into());
     }
-    let stored: Box<dyn io::Read> =
-        if path == "-" { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    archive::load(stored, &name, settings.format, settings.max_decompressed, budget)
+    archive::load(file, settings.reading(&name, metadata.len(), rayon::current_num_threads), budget)
 }
 
 fn failure(mut rows: Vec<VerdictRow>) -> Failure {

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::sweep::ResultsArgs;
 use super::summary::{self, counted};
+use super::sweep::ResultsArgs;
 use super::{Exit, Failure, output};
 use crate::model::Registry;
 use crate::sweep;

@@ -115,7 +115,7 @@ fn entry<'a>(
         ..Entry::default()
     };
     let options = settings.options.clone();
-    let fetched = Task::new(found, settings).map(|task| task.fetch(opener, || ()));
+    let fetched = Task::new(found, settings).map(|task| task.fetch(opener, 1, || ()));
     let (verdict, reason, message) = match fetched {
         Ok(Fetched::Foreign) => return None,
         Ok(Fetched::Loaded(mut loaded, _)) => match analysis::choose(&mut loaded.history, &options, registry) {

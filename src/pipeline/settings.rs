@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Options;
-use crate::archive::DEFAULT_MAX_SIZE;
+use crate::archive::{DEFAULT_MAX_SIZE, Reading, WORTH_A_THREAD};
 use crate::budget::Limits;
 use crate::format::{self, Format};
 use crate::history::{Level, Pending};
@@ -60,6 +60,12 @@ fn in_words<S: serde::Serializer>(time: &Option<Duration>, serializer: S) -> Res
 }
 
 impl Settings {
+    /// How to read the file `name` of `size` bytes with `threads` to spare for it.
+    pub fn reading<'a>(&self, name: &'a str, size: u64, threads: impl FnOnce() -> usize) -> Reading<'a> {
+        let ahead = size >= WORTH_A_THREAD && threads() > 1;
+        Reading { name, format: self.format, max_size: self.max_decompressed, ahead }
+    }
+
     /// These settings, but for what `overrides` speaks of.
     pub fn with(self, overrides: &Overrides) -> Settings {
         let mut levels = if overrides.level.is_empty() { self.options.levels } else { overrides.level.clone() };

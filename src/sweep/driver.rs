@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 
 use super::examine::milliseconds;
 use super::journal::{Frames, Journal};
@@ -115,7 +116,9 @@ impl Sweep<'_> {
         let report = |harvest: &Harvest| {
             observe(Progress { done: harvest.checked + harvest.foreign, total, tally: &harvest.tally })
         };
-        let harvest = self.check_all(&std::mem::take(&mut work.checks), harvest, &mut journal, report)?;
+        let checks = std::mem::take(&mut work.checks);
+        let harvest = self.check_all(&checks, harvest, &mut journal, report)?;
+        checks.into_par_iter().for_each(drop);
         let finished = harvest.checked + harvest.foreign == total;
         if finished && harvest.foreign == selection.taken.len() as u64 && selection.elsewhere.is_empty() {
             return journal.remove().and(Err(SweepError::NoHistory));

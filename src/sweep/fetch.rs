@@ -17,6 +17,7 @@ use crate::verdict::{Reason, Undecided};
 pub struct Task {
     pub(super) path: String,
     name: String,
+    size: u64,
     pub(super) location: Location,
     /// Whether it may turn out to be no history.
     pub(super) doubtful: bool,
@@ -55,16 +56,16 @@ impl Task {
             }
         };
         let doubtful = found.content == Content::Candidate;
-        Ok(Task { path: found.path.clone(), name: found.name().into(), location, doubtful, settings })
+        Ok(Task { path: found.path.clone(), name: found.name().into(), size: found.size, location, doubtful, settings })
     }
 
     /// Reads the history. `alive` is called now and then on the way to it, which its budget does not pay for.
-    pub fn fetch(&self, opener: &mut Opener, alive: impl Fn()) -> Fetched {
-        let Task { path, name, location, settings, doubtful } = self;
+    pub fn fetch(&self, opener: &mut Opener, threads: usize, alive: impl Fn()) -> Fetched {
+        let Task { path, name, size, location, settings, doubtful } = self;
         let stored = opener.open(path, location, alive).map_err(Unread::from);
         let budget = Budget::start(settings.limits);
         let attempt =
-            stored.and_then(|stored| archive::load(stored, name, settings.format, settings.max_decompressed, &budget));
+            stored.and_then(|stored| archive::load(stored, settings.reading(name, *size, || threads), &budget));
         let made_no_sense = match &attempt {
             Ok(loaded) => loaded.history.ops.is_empty(),
             Err(unread) => matches!(unread.error, ReadError::Unrecognised | ReadError::Malformed(_)),

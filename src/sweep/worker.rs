@@ -153,7 +153,7 @@ impl Worker<'_> {
 
     fn check(&mut self, task: &Task, threads: usize, evidence: Evidence) -> Reply {
         let shared = &self.shared;
-        let (loaded, budget) = match task.fetch(&mut self.opener, || shared.line().send(&Reply::Alive)) {
+        let (loaded, budget) = match task.fetch(&mut self.opener, threads, || shared.line().send(&Reply::Alive)) {
             Fetched::Loaded(loaded, budget) => (loaded, budget),
             Fetched::Failed { rows, lasting } => return Reply::Done { rows: rows.into(), lasting },
             Fetched::Foreign => return Reply::Foreign,

@@ -58,6 +58,22 @@ fn compressed_standard_input_is_read_and_hashed_as_stored() {
 }
 
 #[test]
+fn a_large_file_reads_the_same_on_two_threads() {
+    let sandbox = Sandbox::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise = || format!(";{}\n", std::iter::repeat_with(|| random.alphanumeric()).take(1000).collect::<String>());
+    let text = std::iter::repeat_with(noise).take(2000).map(|noise| noise + &good()).collect::<String>() + &stale();
+    let packed = gzip(&text);
+    let files = [(text.as_bytes(), 1), (&packed, 1), (&packed[..packed.len() - 4], 4), (&text.as_bytes()[1..], 4)];
+    for (bytes, code) in files {
+        sandbox.write("large.edn", bytes);
+        let check = |jobs| sandbox.run(&format!("check large.edn --json --jobs {jobs}")).exits(code).json().remove(0);
+        let (one, two) = (check(1), check(2));
+        ["sha256", "operations", "message"].iter().for_each(|column| assert_eq!(one[column], two[column]));
+    }
+}
+
+#[test]
 fn a_stalled_pipe_times_out() {
     let sandbox = sandbox();
     let mut child = sandbox.spawn("check - --json --timeout 10ms");
