@@ -1,9 +1,11 @@
 //! Compares what was found with what the results directory holds, and decides what is left to do.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::fetch::Task;
@@ -62,10 +64,20 @@ struct Known {
     source: SourceRow,
     sha256: Option<String>,
     rows: Vec<Brief>,
-    context: Context,
+    /// See [`hash_of`]. The labels themselves would double the memory that a large sweep needs.
+    context: u64,
+    expected: Option<Verdict>,
     recorded: Option<Verdict>,
     undecided: bool,
     lost_bundle: bool,
+}
+
+/// Tells whether a history's labels or start time have changed.
+fn hash_of<'a>(labels: impl Iterator<Item = (&'a String, &'a String)>, started_at: Option<Timestamp>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    labels.for_each(|label| label.hash(&mut hasher));
+    started_at.map(Timestamp::as_microsecond).hash(&mut hasher);
+    hasher.finish()
 }
 
 /// A change to a history's rows that needs no check.
@@ -113,17 +125,16 @@ impl Planner<'_> {
         let remembered: HashSet<&str> = kept.filter_map(|path| archive::run_of(path)).collect();
         let taken = selection.taken.par_iter().filter(|found| !remembered.contains(&*found.path));
         let decisions: Vec<_> = taken.map(|found| self.decide(found, find(&known, &found.path))).collect();
+        work.checks.reserve_exact(decisions.iter().filter(|decision| matches!(decision, Decision::Check(_))).count());
         for decision in decisions {
             match decision {
                 Decision::Check(check) => work.checks.push(*check),
                 Decision::Ready(record) => work.ready.push(*record),
                 Decision::Reuse(known, revision) => {
-                    let (context, recorded) =
-                        revision.as_ref().map_or((&known.context, known.recorded), |new| (&new.context, new.recorded));
-                    known
-                        .rows
-                        .iter()
-                        .for_each(|row| work.tally.add(&known.source.path, row, context.expected, recorded));
+                    let (expected, recorded) = revision
+                        .as_ref()
+                        .map_or((known.expected, known.recorded), |new| (new.context.expected, new.recorded));
+                    known.rows.iter().for_each(|row| work.tally.add(&known.source.path, row, expected, recorded));
                     work.reused += 1;
                     work.revisions.extend(revision.map(|revision| (known.source.path.clone(), Some(*revision))));
                 }
@@ -145,7 +156,9 @@ impl Planner<'_> {
             };
             if untouched || same_bytes() {
                 let recorded = if untouched { known.recorded } else { found.recorded_verdict() };
-                let same = (found.stamp, &context, recorded) == (known.source.stamp, &known.context, known.recorded);
+                let hash = hash_of(context.labels.iter().map(|(name, value)| (name, value)), context.started_at);
+                let same = (found.stamp, hash, context.expected, recorded)
+                    == (known.source.stamp, known.context, known.expected, known.recorded);
                 return Decision::Reuse(
                     known,
                     (!same).then(|| Box::new(Revision { stamp: found.stamp, context, recorded })),
@@ -255,12 +268,12 @@ fn load_verdicts(dir: &Path) -> Result<Vec<Known>, SweepError> {
     let mut all: Vec<Known> = Vec::new();
     let scanned = tables::scan(dir, &[&own[..], &Brief::COLUMNS].concat(), |row: &VerdictRow| {
         if all.last().is_none_or(|last| last.source.path != row.path) {
-            let labels = row.labels.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
             all.push(Known {
                 source: SourceRow { path: row.path.clone(), ..SourceRow::default() },
                 sha256: row.sha256.clone(),
                 rows: Vec::with_capacity(1),
-                context: Context { labels, started_at: row.started_at, expected: row.expected },
+                context: hash_of(row.labels.iter(), row.started_at),
+                expected: row.expected,
                 recorded: row.recorded_verdict,
                 ..Known::default()
             });
