@@ -5,10 +5,11 @@ use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Instant;
 
 use super::{Exit, Failure};
 use crate::archive::{self, Loaded, Unread};
-use crate::budget::{Budget, Exhausted};
+use crate::budget::Budget;
 use crate::model::Registry;
 use crate::pipeline::Settings;
 use crate::sweep::{self, Examined};
@@ -28,7 +29,7 @@ pub(super) fn examine(path: &Path, settings: &Settings, registry: &Registry) -> 
 
 /// As [`examine`], but a history that could not be analysed gives its rows.
 ///
-/// If a stalled pipe or a model that loops outlasts the timeout, `give_up` gets such rows and the process exits.
+/// If a stalled pipe or a model that loops or swells goes past its limits, `give_up` gets such rows and the process exits.
 pub(super) fn try_examine(
     path: &Path,
     settings: &Settings,
@@ -45,10 +46,11 @@ pub(super) fn try_examine(
     let (finished, watch) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            if watch.recv_timeout(settings.limits.timeout.saturating_add(sweep::GRACE))
-                == Err(RecvTimeoutError::Timeout)
-            {
-                std::process::exit(super::conclude(give_up(undecided(Exhausted::Time.into()))) as i32);
+            let since = Instant::now();
+            while watch.recv_timeout(sweep::WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                if let Err(exhausted) = sweep::within_limits(std::process::id(), settings.limits, since) {
+                    std::process::exit(super::conclude(give_up(undecided(exhausted.into()))) as i32);
+                }
             }
         });
         let examined = panic::catch_unwind(AssertUnwindSafe(examine));

@@ -4,8 +4,18 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::budget::{Exhausted, Limits};
 use crate::pipeline::Settings;
+
+/// How often the time and memory of a check that has not answered are looked at.
+pub const WATCH_INTERVAL: Duration = Duration::from_millis(20);
+
+/// How long past its timeout a check has to give up by itself, which makes for a fuller row.
+const GRACE: Duration = Duration::from_millis(500);
 
 /// A worker's own code, stacks and buffers.
 const OVERHEAD: u64 = 32 << 20;
@@ -20,8 +30,21 @@ pub fn default_settings(jobs: usize) -> Settings {
     settings
 }
 
+/// Fails if a process that began a check at `since` must be stopped.
+pub fn within_limits(process: u32, limits: Limits, since: Instant) -> Result<(), Exhausted> {
+    if resident(process) > Some(ceiling(limits.max_memory)) {
+        return Err(Exhausted::Memory);
+    }
+    if since.elapsed() > limits.timeout.saturating_add(GRACE) { Err(Exhausted::Time) } else { Ok(()) }
+}
+
+/// Whether an idle process holds so much memory that its next check would be short of its budget.
+pub(super) fn is_bloated(process: u32, limits: Limits) -> bool {
+    resident(process) > Some(ceiling(limits.max_memory) / 5)
+}
+
 /// The resident size at which a worker is killed. Engines count only their large structures, hence the margin.
-pub(super) fn ceiling(budget: u64) -> u64 {
+fn ceiling(budget: u64) -> u64 {
     budget.saturating_add(budget / 4).saturating_add(OVERHEAD)
 }
 
@@ -54,7 +77,7 @@ fn cgroup_limit(groups: &str, mount: &Path) -> Option<u64> {
 }
 
 /// The bytes that a process has in memory, where the system tells.
-pub(super) fn resident(process: u32) -> Option<u64> {
+fn resident(process: u32) -> Option<u64> {
     let pages: u64 = fs::read_to_string(format!("/proc/{process}/statm")).ok()?.split(' ').nth(1)?.parse().ok()?;
     Some(pages * rustix::param::page_size() as u64)
 }
@@ -62,6 +85,12 @@ pub(super) fn resident(process: u32) -> Option<u64> {
 /// Makes a write past the limit on a file's size an error, as on a full disk, where it would kill the process.
 pub(super) fn report_oversized_files() -> std::io::Result<()> {
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::<AtomicBool>::default()).map(drop)
+}
+
+/// Raises the limit on open files as far as is allowed. If that fails, the old limit may still be enough.
+pub(super) fn allow_many_files() {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::record::{self, ByPath, Record, unless_missing};
 use super::staging::Slot;
 use super::store::Store;
 use super::tally::{Brief, Tally};
-use super::{AtPath, SweepError, bundle};
+use super::{AtPath, SweepError, bundle, machine};
 use crate::archive::{self, EVIDENCE_DIR};
 use crate::pipeline::{Evidence, Shard};
 use crate::tables::{self, SweepRow, VerdictRow};
@@ -38,7 +38,8 @@ struct Part<'a> {
 
 /// Merges `inputs` into `out`, whose own rows stay unless an input replaces them or `prune` is set.
 pub fn merge(inputs: &[PathBuf], out: &Path, prune: bool, force: bool) -> Result<Merged, SweepError> {
-    super::machine::report_oversized_files().at(out)?;
+    machine::allow_many_files();
+    machine::report_oversized_files().at(out)?;
     let real_out = out.canonicalize().ok();
     let (mut parts, mut locks, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     for dir in inputs.iter().filter(|dir| seen.insert(dir.canonicalize().unwrap_or(dir.into()))) {

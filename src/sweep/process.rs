@@ -6,21 +6,17 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, ChildStderr, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Signal;
 
 use super::protocol::{self, Batch, Inbox, Reply};
 use super::{machine, worker};
-use crate::budget::{Exhausted, Limits};
+use crate::budget::Limits;
 use crate::verdict::{Reason, Undecided};
 
-/// How often a silent worker's time and memory are looked at.
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
-
-/// How long past its timeout a check has to give up by itself, which makes for a fuller row.
-pub const GRACE: Duration = Duration::from_millis(500);
+const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: machine::WATCH_INTERVAL.as_nanos() as _ };
 
 /// How much of a worker's standard error is kept, for the cause of its death.
 const LAST_WORDS: usize = 4096;
@@ -42,8 +38,8 @@ pub(super) struct Process {
     stderr: ChildStderr,
     inbox: Inbox,
     last_words: Vec<u8>,
-    /// Whether it has been seen holding much of its budget.
-    swelled: bool,
+    /// Only a check that takes a while can leave much memory behind.
+    was_slow: bool,
 }
 
 impl Process {
@@ -58,7 +54,7 @@ impl Process {
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
         let mut child = command.spawn()?;
         let stderr = child.stderr.take().expect("it was piped");
-        Ok(Process { child, socket, stderr, inbox: Inbox::default(), last_words: Vec::new(), swelled: false })
+        Ok(Process { child, socket, stderr, inbox: Inbox::default(), last_words: Vec::new(), was_slow: false })
     }
 
     /// A failure shows when the reply is awaited.
@@ -86,7 +82,9 @@ impl Process {
                 self.listen();
             }
             if !replied {
-                self.enforce(limits, since).map_err(|exhausted| Loss::Failed(exhausted.into()))?;
+                self.was_slow = true;
+                machine::within_limits(self.child.id(), limits, since)
+                    .map_err(|exhausted| Loss::Failed(exhausted.into()))?;
             } else if !self.inbox.fill(&self.socket).unwrap_or(false) {
                 return Err(self.cause_of_death());
             }
@@ -95,19 +93,7 @@ impl Process {
 
     /// Whether it holds so much memory between tasks that the next would be short of its budget.
     pub(super) fn is_bloated(&mut self, limits: Limits) -> bool {
-        std::mem::take(&mut self.swelled) && self.holds_much(limits)
-    }
-
-    fn holds_much(&self, limits: Limits) -> bool {
-        machine::resident(self.child.id()).is_some_and(|bytes| bytes > machine::ceiling(limits.max_memory) / 5)
-    }
-
-    fn enforce(&mut self, limits: Limits, since: Instant) -> Result<(), Exhausted> {
-        self.swelled = self.swelled || self.holds_much(limits);
-        if self.swelled && machine::resident(self.child.id()) > Some(machine::ceiling(limits.max_memory)) {
-            return Err(Exhausted::Memory);
-        }
-        if since.elapsed() > limits.timeout.saturating_add(GRACE) { Err(Exhausted::Time) } else { Ok(()) }
+        std::mem::take(&mut self.was_slow) && machine::is_bloated(self.child.id(), limits)
     }
 
     fn listen(&mut self) -> bool {

@@ -103,10 +103,12 @@ fn a_worker_killed_from_outside_gets_a_second_try() {
 }
 
 #[test]
-fn check_gives_unknown_for_a_model_that_panics_or_hangs() {
+fn check_gives_unknown_for_a_model_that_panics_swells_or_hangs() {
     let sandbox = fragile_store(0);
-    for (value, reason) in [(PANIC, "crashed"), (HANG, "timeout")] {
+    for (value, reason) in [(PANIC, "crashed"), (SWELL, "memory"), (HANG, "timeout")] {
         sandbox.write("a.edn", fragile(value));
-        assert_eq!(sandbox.run("check a.edn --model fragile --json --timeout 1s").exits(3).json()[0]["reason"], reason);
+        let budget = if value == HANG { "--timeout 10ms" } else { "--max-memory 32MiB" };
+        let ran = sandbox.run(&format!("check a.edn --model fragile --json {budget}")).exits(3);
+        assert_eq!(ran.json()[0]["reason"], reason);
     }
 }

@@ -53,6 +53,17 @@ fn a_violation_has_its_anomaly_its_key_and_its_bundle() {
 }
 
 #[test]
+fn results_of_format_version_1_can_be_compared_merged_and_added_to() {
+    let sandbox = Sandbox::with_store(1);
+    sandbox.link("kept", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/pipeline/results-v1"));
+    sandbox.run("compare kept --by version --baseline 1.0 --candidate 1.1").exits(1).says("stale-read");
+    sandbox.run("merge kept --out out").exits(0);
+    assert_eq!(sandbox.contents("out"), sandbox.contents("kept"));
+    assert_eq!(sandbox.sweep(""), (1, 0));
+    assert_eq!(sandbox.table::<VerdictRow>("out").len(), sandbox.table::<VerdictRow>("kept").len() + 1);
+}
+
+#[test]
 fn a_newer_format_is_refused_even_with_force() {
     let sandbox = Sandbox::with_store(1);
     sandbox.sweep("");
