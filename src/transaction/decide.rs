@@ -37,9 +37,12 @@ impl Evidence {
     }
 }
 
+/// A schedule, at the levels that have one.
+type Witness = Option<TransactionProof>;
+
 #[derive(Clone, Debug)]
 pub(super) enum Decision {
-    Holds(Option<TransactionProof>),
+    Holds(Witness),
     /// The evidence is complete only under [`Detail::Full`].
     Broken(Vec<Evidence>, GraphStats),
     Unknown(Undecided),
@@ -93,7 +96,7 @@ impl<'a> Decider<'a> {
         by_name.map(|all| Evidence::Direct(all[0].anomaly, all.iter().map(|sighting| sighting.count).sum())).collect()
     }
 
-    /// Adds to `evidence` and gives `None` if the level is broken; else gives its witness, if it has one.
+    /// Adds to `evidence` and gives `None` if the level is broken; else gives its witness.
     fn examine(
         &self,
         isolation: Isolation,
@@ -101,7 +104,7 @@ impl<'a> Decider<'a> {
         budget: &Budget,
         evidence: &mut Vec<Evidence>,
         stats: &mut GraphStats,
-    ) -> Result<Option<Option<TransactionProof>>, Undecided> {
+    ) -> Result<Option<Witness>, Undecided> {
         budget.check_time()?;
         let dependencies = self.dependencies_for(isolation, budget)?;
         let shape = dependencies.shape(isolation);
@@ -127,19 +130,22 @@ impl<'a> Decider<'a> {
         if !evidence.is_empty() {
             return Ok(None);
         }
+        let problem = Problem { dependencies, layout: shape.layout, graph: &graph };
         let witness = match isolation.visibility {
             Visibility::Uncommitted | Visibility::Committed => Ok(None),
             Visibility::Atomic | Visibility::Causal => {
                 visibility::check(dependencies, isolation, budget).map(|()| None)
             }
             _ if !needs_search => Ok(Some(self.witness(shape.layout, &order))),
-            _ => search::schedule(Problem { dependencies, layout: shape.layout, graph: &graph }, order, budget)
-                .map(|order| Some(self.witness(shape.layout, &order))),
+            _ => search::schedule(problem, order, budget).map(|order| Some(self.witness(shape.layout, &order))),
         };
         match witness {
             Ok(witness) => return Ok(Some(witness)),
             Err(Stop::Exhausted(exhausted)) => return Err(exhausted.into()),
-            Err(Stop::Refuted(cycles)) if detail == Detail::Full => evidence.push(self.split(&cycles, isolation)),
+            Err(Stop::Refuted(cycles)) if detail == Detail::Full => {
+                let cycles = if needs_search { search::plainer(cycles, problem, budget) } else { cycles };
+                evidence.push(self.split(&cycles, isolation));
+            }
             Err(Stop::Refuted(_)) => {}
         }
         Ok(None)
@@ -188,12 +194,10 @@ impl<'a> Decider<'a> {
     fn gap(&self, isolation: Isolation) -> Option<Undecided> {
         let Dependencies { workload, versions, untimed, .. } = &self.dependencies;
         let ambiguous = match isolation.visibility {
-            Visibility::Uncommitted => versions.ambiguous.filter(|_| workload.lists),
+            Visibility::Uncommitted if !workload.lists => None,
+            Visibility::Uncommitted => versions.ambiguous.or_else(|| self.dirty.get()?.versions.ambiguous),
             _ => versions.ambiguous,
         };
-        let ambiguous = ambiguous.or_else(|| {
-            self.dirty.get().filter(|_| isolation.visibility == Visibility::Uncommitted)?.versions.ambiguous
-        });
         let untimed = untimed.filter(|_| isolation.precedence == Precedence::Realtime);
         let teller = explain::Teller(workload);
         (versions.unknown_source.map(|read| Undecided::new(Reason::UnknownReadSource, teller.unknown_source(read))))

@@ -136,6 +136,13 @@ fn the_initial_value_is_one_for_all_keys_or_one_for_each() {
 }
 
 #[test]
+fn an_initial_element_does_not_pass_for_an_append() {
+    let mut history = concurrent(LISTS, &["0 ok [:append 1 0] [:r 1 [0]]"]);
+    history.header.initial = json(&mut history, "[0]");
+    assert_eq!(anomalies(&history, Serializable), ["internal"]);
+}
+
+#[test]
 fn steps_that_the_model_lacks_are_errors() {
     for (model, steps, cause) in [
         (LISTS, "0 ok [:w 1 1]", "has no `w` step"),

@@ -84,13 +84,17 @@ fn within(states: u64) -> Budget {
 #[test]
 fn many_clients_and_missing_order_take_few_states() {
     let snapshots = registers(Level::StrongSnapshotIsolation, 100, 200, 5000, 1);
+    let without_times = |mut history: History| {
+        for (op, position) in history.ops.iter_mut().zip((0..).step_by(2)) {
+            (op.call, op.ret, op.untimed) = (position, position + 1, true);
+        }
+        history.header.dialect = Dialect::TxnV1;
+        history
+    };
     let mut shuffled = registers(Level::Serializable, 10, 10, 3000, 1);
     Rng::with_seed(1).shuffle(&mut shuffled.ops);
-    for (op, position) in shuffled.ops.iter_mut().zip((0..).step_by(2)) {
-        (op.call, op.ret, op.untimed) = (position, position + 1, true);
-    }
-    shuffled.header.dialect = Dialect::TxnV1;
-    for history in [snapshots, shuffled, registers(Level::Serializable, 300, 100, 5000, 1)] {
+    let untimed = [shuffled, registers(Level::StrongSnapshotIsolation, 50, 200, 5000, 1)].map(without_times);
+    for history in [snapshots, registers(Level::Serializable, 300, 100, 5000, 1)].into_iter().chain(untimed) {
         let conclusion = transaction::conclude(&history, Level::Serializable, &within(10_000_000));
         assert_eq!(reason(&conclusion), None);
         assert_proved(&history, Level::Serializable, &conclusion);

@@ -1,9 +1,10 @@
 //! The pairs of versions that have been put in order, and the edges that keep them so.
 
+use super::hints::Hints;
 use super::{Problem, Stop, sat};
 use crate::budget::{Budget, Exhausted, Meter};
 use crate::graph::{Hop, IncrementalOrder, Node, Tag};
-use crate::transaction::dependencies::{Dependencies, Link};
+use crate::transaction::dependencies::Link;
 use crate::transaction::versions::VersionId;
 use crate::verdict::EdgeKind;
 
@@ -24,6 +25,7 @@ pub(super) fn tentative(cycle: &Cycle) -> impl Iterator<Item = u32> {
 
 pub(super) struct Choices<'a> {
     pub problem: Problem<'a>,
+    hints: Hints<'a>,
     pub order: IncrementalOrder<'a, Link>,
     /// By number of [`Tag::Tentative`]: a pair that could have gone either way.
     pub pairs: Vec<Pair>,
@@ -40,6 +42,7 @@ impl<'a> Choices<'a> {
     pub fn new(problem: Problem<'a>, order: Vec<Node>, budget: &'a Budget) -> Self {
         Choices {
             problem,
+            hints: Hints::new(problem.dependencies),
             order: IncrementalOrder::new(problem.graph, order),
             pairs: Vec::new(),
             reasons: Vec::new(),
@@ -97,16 +100,10 @@ impl<'a> Choices<'a> {
         }
     }
 
-    /// The pair in the order in which its writers ran, unless they were concurrent.
-    ///
-    /// A database nearly always installs versions so, whatever its level allows. Guessing otherwise drags
-    /// transactions ever further from their time, and leads to conflicts.
+    /// The pair in the order in which its writers ran, as far as can be told.
     pub fn as_run(&self, pair: Pair) -> Option<Pair> {
-        let Dependencies { workload, versions, .. } = self.problem.dependencies;
-        [pair, reversed(pair)].into_iter().find(|pair| {
-            let [first, second] = pair.map(|version| workload.history.op(versions.writer(version)));
-            workload.in_realtime_order(first, second) || workload.in_session_order(first, second)
-        })
+        let writer = |version| self.problem.dependencies.versions.writer(version);
+        [pair, reversed(pair)].into_iter().find(|&[first, second]| self.hints.ran_before(writer(first), writer(second)))
     }
 
     /// What putting `earlier` before `later` takes: it commits before the other's writer begins, and is read

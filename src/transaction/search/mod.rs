@@ -5,6 +5,7 @@
 //! histories in one pass. Where it bogs down, `infer` first finds the orders that are forced.
 
 mod choices;
+mod hints;
 mod infer;
 mod replay;
 mod sat;
@@ -47,6 +48,12 @@ pub(super) struct Problem<'a> {
     pub graph: &'a Graph<Link>,
 }
 
+impl Problem<'_> {
+    fn first_allowance(self) -> u64 {
+        FIRST_PATIENCE + FIRST_STATES_PER_EDGE * self.graph.items().len() as u64
+    }
+}
+
 /// Whether two versions could clash. Loose ones that nobody read can only by overlapping, which takes snapshots
 /// apart from commits.
 pub(super) fn is_needed(versions: &Versions, layout: Layout) -> bool {
@@ -63,29 +70,25 @@ pub(super) fn schedule(problem: Problem, order: Vec<Node>, budget: &Budget) -> R
         if scale > 1 {
             infer::saturate(&mut choices, FIRST_REACH * (scale / GROWTH) as usize)?;
         }
-        let states = FIRST_PATIENCE + FIRST_STATES_PER_EDGE * problem.graph.items().len() as u64;
-        choices.allowed = states.saturating_mul(scale.into()).saturating_add(choices.spent);
+        choices.allowed = problem.first_allowance().saturating_mul(scale.into()).saturating_add(choices.spent);
         match replay::repair(&mut choices, FIRST_PATIENCE * u64::from(scale)) {
             Ok(()) => return Ok(choices.order.nodes().to_vec()),
             Err(Stop::Exhausted(Exhausted::States)) if choices.spent > choices.allowed => {
                 scale = scale.saturating_mul(GROWTH)
-            }
-            Err(Stop::Refuted(cycles)) if scale == 1 => {
-                return Err(Stop::Refuted(plainer(cycles, problem, order, budget)));
             }
             Err(stop) => return Err(stop),
         }
     }
 }
 
-/// The first conflict that a replay meets may be a tangled one, while a plain one lies further on.
-fn plainer(cycles: Vec<Vec<Hop<Link>>>, problem: Problem, order: Vec<Node>, budget: &Budget) -> Vec<Vec<Hop<Link>>> {
+/// `cycles`, or a smaller refutation: the first conflict that a replay meets may be a tangled one, while a plain
+/// one lies further on.
+pub(super) fn plainer(cycles: Vec<Vec<Hop<Link>>>, problem: Problem, budget: &Budget) -> Vec<Vec<Hop<Link>>> {
     let size = |cycles: &[Vec<Hop<Link>>]| cycles.iter().map(Vec::len).sum::<usize>();
-    if size(&cycles) <= MOST_PLAIN_EDGES {
-        return cycles;
-    }
-    match infer::saturate(&mut Choices::new(problem, order, budget), FIRST_REACH) {
-        Err(Stop::Refuted(inferred)) if size(&inferred) < size(&cycles) => inferred,
+    let order = (size(&cycles) > MOST_PLAIN_EDGES).then(|| problem.dependencies.order(problem.graph, problem.layout));
+    let budget = budget.side(problem.first_allowance());
+    match order.flatten().map(|order| infer::saturate(&mut Choices::new(problem, order, &budget), FIRST_REACH)) {
+        Some(Err(Stop::Refuted(inferred))) if size(&inferred) < size(&cycles) => inferred,
         _ => cycles,
     }
 }

@@ -58,7 +58,7 @@ impl Scan<'_> {
         let mut reads = reads.iter();
         for (steps, writes) in transactions(if self.dirty { &[] } else { accesses }) {
             if steps.len() > 1 {
-                self.check_internal(steps);
+                self.check_internal(steps, initial);
             }
             let mut later_writes = writes.clone();
             for access in steps {
@@ -178,10 +178,11 @@ impl Scan<'_> {
     }
 
     /// Each read must end with the transaction's appends, and hold nothing else new since its previous read.
-    fn check_internal(&mut self, steps: &[Access]) {
+    fn check_internal(&mut self, steps: &[Access], initial: &[Value]) {
         let (mut known, mut since) = (None, 0);
         for (index, read) in steps.iter().enumerate().filter(|(_, access)| access.is_read) {
             let (list, appends) = (self.workload.elements(read.value), &steps[since..index]);
+            let list = list.strip_prefix(initial).unwrap_or(list);
             let (before, own) = list.split_at(list.len().saturating_sub(appends.len()));
             if own.iter().ne(appends.iter().map(|append| &append.value)) || known.is_some_and(|known| known != before) {
                 self.sight(DirectAnomaly::Internal { read: read.at });

@@ -2,7 +2,7 @@
 
 use super::ensure;
 use super::facts::Facts;
-use crate::history::{Status, StepKind};
+use crate::history::Status;
 use crate::value::Value;
 use crate::verdict::{DirectAnomaly, Isolation, Rejected, StepId, Workload};
 
@@ -82,16 +82,16 @@ fn holds(facts: &Facts, anomaly: &DirectAnomaly) -> bool {
 /// Whether `read` shows the transaction's previous read of the key with its writes since then applied.
 fn follows_own_steps(facts: &Facts, read: StepId) -> bool {
     let (workload, this) = (facts.workload, facts.step(read));
-    let earlier = &workload.history.steps_of(facts.op(read))[..read.step as usize];
-    let mut earlier = earlier.iter().rev().filter(|step| step.key == this.key);
+    let earlier = (0..read.step).rev().map(|step| StepId { step, ..read });
+    let mut earlier = earlier.filter(|&at| facts.step(at).key == this.key);
     if !workload.lists {
-        return earlier.next().is_none_or(|previous| previous.value == this.value);
+        return earlier.next().is_none_or(|previous| facts.step(previous).value == this.value);
     }
-    let mut list = workload.elements(this.value);
-    for step in earlier {
+    let mut list = facts.added(read);
+    for at in earlier {
         match list.split_last() {
-            _ if step.kind == StepKind::Read => return list == workload.elements(step.value),
-            Some((&last, rest)) if last == step.value => list = rest,
+            _ if facts.is_read(at) => return list == facts.added(at),
+            Some((&last, rest)) if last == facts.step(at).value => list = rest,
             _ => return false,
         }
     }
