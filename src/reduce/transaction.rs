@@ -30,6 +30,11 @@ pub(super) fn reduce(history: &History, level: Level, finding: &Finding, budget:
     if proof_of(&finding).is_some_and(|proof| check(&counterexample, level, proof).is_err()) {
         finding.proof = None;
     }
+    let length = |history: &History, at: StepId| history.values.as_items(at.of(history).value).map_or(0, <[_]>::len);
+    let is_shortened = |((at, _), &origin)| length(&counterexample, at) < length(history, origin);
+    if StepId::all(&counterexample).zip(&origins).any(is_shortened) {
+        finding.explanation += " Lists are shown without the elements whose appends were left out.";
+    }
     Reduction {
         arrows: arrows(&counterexample, &finding),
         counterexample,

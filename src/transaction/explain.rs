@@ -185,7 +185,9 @@ impl Teller<'_> {
                 )
             }
         };
-        format!("{}, {fault}.", self.read(read))
+        let mut sentence = format!("{}, {fault}.", self.read(read));
+        sentence[..1].make_ascii_uppercase();
+        sentence
     }
 
     pub(super) fn unknown_source(self, read: StepId) -> String {

@@ -34,10 +34,8 @@ fn every_finding_reduces_to_one_of_its_kind() {
         let history = Sample::new(seed).history();
         let level = LEVELS[seed as usize % LEVELS.len()];
         let conclusion = conclude(&history, level);
-        // A list that is corrupt shows other anomalies only by accident, and a part of it need not.
-        let is_corrupt =
-            |it: &Finding| ["garbage-read", "duplicate-elements", "incompatible-order"].contains(&it.anomaly);
-        let is_sound = !conclusion.findings().iter().any(is_corrupt);
+        // Lists that no commits could have made show further anomalies by accident, and a part of them need not.
+        let is_sound = conclude(&history, Level::ReadCommitted).verdict() != Verdict::Violation;
         for (index, finding) in conclusion.findings().iter().enumerate() {
             let reduction = reduced(&history, level, finding, &Budget::default());
             if is_sound || index == 0 {

@@ -84,6 +84,7 @@ fn errors_name_line_and_cause() {
         (r#""id": "A""#, r#""id": "R""#, 8, "used twice"),
         (r#""aborted""#, r#""failed""#, 8, "unknown variant `failed`"),
         (r#""start": 5"#, r#""start": 7"#, 4, "ends before it starts"),
+        (r#""start": 5"#, r#""start": "5""#, 4, "expected an integer"),
         (r#""start": 5"#, r#""start": -1"#, 4, "from 0 to 2^53-1"),
         (r#""start": 5"#, r#""start": 0.5"#, 4, "from 0 to 2^53-1"),
         (r#""end": 6"#, r#""end": 9007199254740992"#, 4, "from 0 to 2^53-1"),

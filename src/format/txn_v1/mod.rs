@@ -18,6 +18,7 @@ pub(super) fn read(text: &[u8], budget: &Budget) -> Result<History, ReadError> {
     let Object(document): Object<Document> = serde_json::from_slice(text).map_err(|error| {
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        let cause = cause.replace("expected f64", "expected an integer");
         Malformed::new(error.line() as u32, format!("{cause} (column {})", error.column()))
     })?;
     budget.check_time()?;
