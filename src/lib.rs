@@ -1,4 +1,6 @@
 //! Checks histories of database tests for consistency and isolation.
+//!
+#![doc = include_str!("../docs/library.md")]
 #![warn(missing_docs)]
 
 pub mod budget;

@@ -1,5 +1,6 @@
 //! `histsweep models`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use super::{Exit, Failure, output};
@@ -22,6 +23,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     for entry in registry.entries() {
         let (default, faults) = (entry.default_level(), generate::faults(&entry.name, None));
         if args.json {
+            let faults: BTreeMap<_, _> =
+                entry.levels.iter().map(|&level| (level.name(), generate::faults(&entry.name, Some(level)))).collect();
             let model = serde_json::json!({"name": entry.name, "operations": entry.summary, "levels": entry.levels, "default_level": default, "faults": faults});
             writeln!(out, "{model}")?;
             continue;

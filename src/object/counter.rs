@@ -179,5 +179,5 @@ pub(super) fn describe(bound: &Bound, key: Value, ops: &[OpId], claim: Claim) ->
         }
         _ => ("stale-read", format!("the adds that had completed make at least {least}")),
     };
-    Finding::claimed(history, anomaly, claim, &format!("{} saw {count}, but {but}.", history.cite(read)))
+    Finding::claimed(history, anomaly, claim, &format!("{} cannot be right: {but}.", history.cite(read)))
 }

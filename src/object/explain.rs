@@ -3,7 +3,7 @@
 use super::Refutation;
 
 use crate::history::{History, Level, OpId, Status};
-use crate::model::{Bound, Effect, Role, Shape, StateId, assigned};
+use crate::model::{Bound, Effect, Role, Shape, StateId, assigned, needed};
 use crate::value::Value;
 use crate::verdict::{DATA_INCONSISTENCY, Finding};
 
@@ -68,11 +68,7 @@ impl Scene<'_> {
         let (history, culprit) = (self.history, self.history.op(self.culprit));
         let shown = history.values.brief(value);
         if let Some(&source) = sources.first() {
-            return (
-                "future-read",
-                vec![source],
-                format!("saw {shown}, but it had completed before {} began.", history.cite(source)),
-            );
+            return ("future-read", vec![source], format!("had completed before {} began.", history.cite(source)));
         }
         let wrote =
             |input: Value| if let Some([_, new]) = history.values.as_pair(input) { [input, new] } else { [input; 2] };
@@ -84,7 +80,7 @@ impl Scene<'_> {
             return (
                 "aborted-read",
                 vec![failed],
-                format!("saw {shown}, which only {} could have written.", history.cite(failed)),
+                format!("needs a value that only {} could have written.", history.cite(failed)),
             );
         }
         let spelled_alike =
@@ -94,7 +90,11 @@ impl Scene<'_> {
         let hint = alike.map_or(String::new(), |written| {
             format!(" ({} was written, which is another type)", history.values.brief(written))
         });
-        ("garbage-read", Vec::new(), format!("saw {shown}, which nobody had written{hint}. {DATA_INCONSISTENCY}"))
+        (
+            "garbage-read",
+            Vec::new(),
+            format!("needs the value {shown}, which nobody had written{hint}. {DATA_INCONSISTENCY}"),
+        )
     }
 
     /// The culprit is legal in just one state, in a model whose updates each leave a known state.
@@ -121,35 +121,41 @@ impl Scene<'_> {
                 self.unwritten(value, &sources)
             });
         }
-        let shows_other = |op| match bound.effect(op) {
-            Effect::Sees(other) | Effect::Overwrites(other) | Effect::Swaps(_, other) => other != state,
-            _ => false,
-        };
+        let shows = |op| assigned(bound.effect(op)).or(needed(bound.effect(op)));
         // An update makes the plainest story; failing that, a read shows as well that the state had moved on.
-        let earlier = self.those(|op| shows_other(op) && self.precedes(op, self.culprit));
+        let earlier = self.those(|op| shows(op).is_some_and(|other| other != state) && self.precedes(op, self.culprit));
         let latest = [earlier.iter().rfind(|&&op| !bound.is_read_only(op)), earlier.last()];
-        let proof =
-            *latest.into_iter().flatten().find(|&&proof| timely.iter().all(|&source| self.precedes(source, proof)))?;
-        let (cited, shown) = (history.cite(proof), history.values.brief(value));
-        let (anomaly, rest) = match (is_lock, is_read) {
-            (true, _) if culprit.f == Value::RELEASE => {
-                ("unheld-release", format!("succeeded, but {cited} had completed, and no acquire was in flight."))
-            }
-            (true, _) => {
-                ("double-acquire", format!("succeeded, but {cited} had completed, and no release was in flight."))
-            }
-            (_, true) => (
-                "stale-read",
-                format!("saw {shown}, but {cited} had completed, and no write of {shown} was in flight."),
-            ),
-            _ => (
-                "lost-write",
-                format!(
-                    "found {shown} and replaced it, but {cited} had completed, and no write of {shown} was in flight."
-                ),
-            ),
+        let in_flight = |proof| {
+            timely.iter().filter(move |&&source| !self.precedes(source, proof)).map(|&source| history.op(source).line())
         };
-        Some((anomaly, timely.last().copied().into_iter().chain([proof]).collect(), rest))
+        let proof =
+            *latest.into_iter().flatten().find(|&&proof| in_flight(proof).next().is_none()).or(earlier.last())?;
+        let (anomaly, undoing) = match (is_lock, is_read) {
+            (true, _) if culprit.f == Value::RELEASE => ("unheld-release", "acquire".into()),
+            (true, _) => ("double-acquire", "release".into()),
+            (_, is_read) => {
+                (if is_read { "stale-read" } else { "lost-write" }, format!("write of {}", history.values.brief(value)))
+            }
+        };
+        let lines: Vec<_> = in_flight(proof).take(5).map(|line| line.to_string()).collect();
+        let excuse = if lines.is_empty() {
+            format!("no {undoing} was in flight")
+        } else if self
+            .ops
+            .iter()
+            .any(|&op| history.op(op).is_ok() && shows(op) == Some(state) && !self.precedes(proof, op))
+        {
+            format!("each {undoing} in flight (line {}) was needed before that or could not apply", lines.join(", "))
+        } else {
+            return None;
+        };
+        let source = timely.iter().copied().rfind(|&source| self.precedes(source, proof));
+        let verb = if is_read { "is stale" } else { "succeeded" };
+        Some((
+            anomaly,
+            source.into_iter().chain([proof]).collect(),
+            format!("{verb}: {} had completed, and {excuse}.", history.cite(proof)),
+        ))
     }
 
     fn text_read(&self) -> Option<Story> {

@@ -91,7 +91,7 @@ fn a_pending_operation_takes_effect_once_at_most_and_after_its_call() {
         Options::default(),
         &[
             ("0 ?write 8; 1 write 5; 1 read -> 8", "register linearizable consistent"),
-            ("0 ?write 8; 1 read -> 8; 1 write 5; 1 write 5; 1 read -> 8", "register linearizable no-valid-order"),
+            ("0 ?write 8; 1 read -> 8; 1 write 5; 1 write 5; 1 read -> 8", "register linearizable stale-read"),
             ("0 ?write 8; 2 ?write 8; 1 read -> 8; 1 write 5; 1 read -> 8", "register linearizable consistent"),
             ("0 write 1; 0 write 1; 2 ?cas [2 3]; 3 ?cas [1 2]; 1 read -> 3", "cas-register linearizable consistent"),
             ("0 enqueue 1; 0 enqueue 2; 2 ?dequeue; 1 dequeue -> 2", "queue linearizable consistent"),

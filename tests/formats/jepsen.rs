@@ -1,0 +1,121 @@
+//! Jepsen's events.
+
+use histsweep::analysis::Options;
+use histsweep::format::{self, MAX_DEPTH, Style};
+use histsweep::generate::{self, Settings};
+use histsweep::history::Status;
+use histsweep::value::Syntax;
+
+use crate::{jsonl, read, verdict};
+
+const INVOKE: &str = "{:type :invoke :process 0 :f :write :value 1}";
+
+#[test]
+fn a_bad_file_is_named_by_line_and_cause() {
+    let deep = format!("{{:type :invoke :junk {}", "[".repeat(100_000));
+    for (second_line, cause) in [
+        (INVOKE, "while that of line 1 is still open"),
+        ("{:type :ok :process 1 :f :write :value 1}", "never invoked"),
+        ("{:type :ok :process 0 :f :read :value 1}", "does not match"),
+        ("{:type :ok :process 0 :f :wri", "cut off"),
+        ("{:type :ok :process 0 :value \"abc", "cut off"),
+        ("{:type :okay :process 0}\n", "must be invoke, ok, fail or info"),
+        ("{:process 0}\n", "must be a map with a type"),
+        ("{:type :ok :value 1 :value 2}\n", "twice"),
+        ("{:type :ok :value 1x}\n", "number"),
+        ("{:type :ok :value [1}\n{:type :ok}\n", "out of place"),
+        ("{:type :ok :value}\n", "without a value"),
+        ("{:histsweep 1}\n", "must come first"),
+        (&deep, &format!("more than {MAX_DEPTH} deep")),
+    ] {
+        let message = read(format!("{INVOKE}\n{second_line}")).unwrap_err().to_string();
+        assert!(message.starts_with("line 2: ") && message.contains(cause), "{message}");
+    }
+    for (text, expected) in [
+        (&b"[{:type :info :process :nemesis}\n"[..], "cut off"),
+        (b"{:type :invoke :value \"\xff\"}\n", "UTF-8"),
+        (b"{\"histsweep\":2}\n", "upgrade"),
+        (b"0\t:invoke\t:read\tnil\n0\t:o", "line 2"),
+        (b"0\t:invoke\t:cas\t[1 2]\n0\t:ok\t:cas\t[1", "line 2: the line ends"),
+        (b"{\"type\":\"invoke\" \"f\":1}\n", "out of place"),
+        (b"{:valid? true}", "not a history"),
+    ] {
+        assert!(read(text).unwrap_err().to_string().contains(expected), "{expected}");
+    }
+}
+
+#[test]
+fn all_of_edn_can_stand_around_the_fields() {
+    let text = r#"; a comment
+( #jepsen.history.Op{:index 0 :type :invoke, :process 0
+    :f :write #_ :ignored :value (1N 0x10 6/4 1.50M ##Inf \a :k #{2 1})}
+  {:type :ok :process 0 :f :write :value [1 16 3/2 1.5 ##Inf "a" "k" #{1 2}]
+   :exception {:via [{:type java.io.IOException :message "a \"}\" b" :at [a.b$c invoke "x.clj" 1]}] :o #object[a.B 0x1f "x"] :c \} :r #"[)"}}
+  {:type :info :process 7 :f :read}
+  {"type" :invoke :process 0 :f :read} )"#;
+    let history = read(text).unwrap();
+    let [write, last] = history.ops[..] else { panic!("{:?}", history.ops) };
+    assert_eq!(write.input, write.output);
+    assert_eq!((write.call_line, write.ret_line, last.call_line, last.status), (2, 4, 7, Status::Pending));
+}
+
+#[test]
+fn values_compare_structurally_and_keep_every_digit() {
+    let outcome = |written: &str, seen: &str| {
+        let text = format!(
+            "{{:type :invoke :f :write :value {written}}} {{:type :ok :f :write}} {{:type :invoke :f :read}} {{:type :ok :f :read :value {seen}}}"
+        );
+        let options = Options { model: Some("register".into()), ..Options::default() };
+        assert_eq!(verdict(&jsonl(&read(&text).unwrap()), &options), verdict(&text, &options), "{written} and {seen}");
+        verdict(&text, &options)
+    };
+    for (a, b) in [
+        (":a", "\"a\""),
+        ("(1 2)", "[1 2]"),
+        ("{:a 1 2 3}", "{2 3 :a 1}"),
+        ("1e2", "100.0"),
+        ("\"\\ud83d\\ude00\"", "\"😀\""),
+    ] {
+        assert_eq!(outcome(a, b), "consistent", "{a} and {b}");
+    }
+    let near =
+        [("123456789012345678901234567890", "123456789012345678901234567891"), ("0.10000000000000000001M", "0.1M")];
+    for (a, b) in [
+        ("true", "1"),
+        ("6", "\"6\""),
+        ("1", "1.0"),
+        ("#{1}", "[1]"),
+        ("{1 2}", "{\"1\" 2}"),
+        ("{\"#set\" [1]}", "#{1}"),
+    ]
+    .into_iter()
+    .chain(near)
+    {
+        assert_eq!(outcome(a, b), "violation", "{a} and {b}");
+    }
+}
+
+#[test]
+fn a_client_with_a_name_is_not_the_nemesis() {
+    let text = r#"[{"type":"invoke","process":"c1","f":"read"},{"type":"info","process":"nemesis","f":"kill"},{"type":"ok","process":"c1","f":"read","value":3}]"#;
+    assert_eq!(verdict(text, &Options::default()), "violation");
+    assert_eq!(read(text).unwrap().fault_spans()[0].name, "kill");
+}
+
+#[test]
+fn an_event_is_read_alike_wherever_a_chunk_ends() {
+    for (model, syntax) in [("list-append", Syntax::Edn), ("kv", Syntax::Json), ("cas-register", Syntax::Edn)] {
+        let history =
+            generate::generate(&Settings { model: model.into(), operations: 600, ..Settings::default() }).unwrap();
+        let mut bytes = Vec::new();
+        format::write(&history, Style { syntax, header: true, source_lines: false }, &mut bytes).unwrap();
+        let expected = jsonl(&read(&bytes).unwrap());
+        assert!(bytes.len() > 1 << 16);
+        for shift in 1..100 {
+            assert!(
+                jsonl(&read([&b" ".repeat(shift), &bytes[..]].concat()).unwrap()) == expected,
+                "{model} shifted by {shift}"
+            );
+        }
+    }
+}
