@@ -9,6 +9,9 @@ use crate::verdict::{Conclusion, Malformed, Outcome, Proof, Reason, Rejected, Un
 use crate::verify::object::Subject;
 use crate::{invariant, object, transaction, verify};
 
+/// The most states for a level that is only tried to find the strongest.
+const MOST_UNASKED_STATES: u64 = 500_000;
+
 /// The results at the levels asked for, and the strongest level that is known to hold.
 pub(super) type Decided = (Vec<LevelResult>, Option<Level>);
 
@@ -52,11 +55,12 @@ pub(super) fn decide(history: &History, entry: &Entry, levels: &[Level], budget:
             Level::Linearizable => [Level::Sequential, Level::Causal, Level::Bounded].into_iter().any(refuted),
             _ => level == Level::Sequential && refuted(Level::Causal),
         };
-        if hopeless {
+        let is_scan = matches!(level, Level::Bounded | Level::Eventual);
+        if hopeless || (!is_scan && history.ops.len() as u64 > MOST_UNASKED_STATES / 4) {
             return false;
         }
-        // Nobody asked for this level, so it gets about as much work as reading the history took.
-        known.push(run(level, &known, &budget.side(6 * history.ops.len() as u64 + 20_000)));
+        // Nobody asked for this level, so it gets about as much work as reading the history took, up to a cap.
+        known.push(run(level, &known, &budget.side((4 * history.ops.len() as u64 + 1000).min(MOST_UNASKED_STATES))));
         known[known.len() - 1].holds()
     });
     known.truncate(asked);

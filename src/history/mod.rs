@@ -210,6 +210,7 @@ impl History {
     }
 
     /// Appends an operation with the given steps. Its call must come after all earlier calls.
+    #[inline]
     pub fn push(&mut self, mut op: Op, steps: impl IntoIterator<Item = Step>) {
         op.first_step = self.steps.len() as u32;
         self.steps.extend(steps);

@@ -44,6 +44,8 @@ pub(crate) trait Machine {
     /// Forgets the states that were met, but for `live`.
     fn retain(&mut self, live: &mut dyn Iterator<Item = StateId>);
     fn bytes(&self) -> usize;
+    /// How many ordinary states' worth of time a step takes beyond the first, going by the size of the last.
+    fn weight(&self) -> u64;
 }
 
 trait Parsed: Sync {
@@ -246,7 +248,8 @@ impl<M: Model> Typed<'_, M> {
 
 impl<M: Model> Parsed for Typed<'_, M> {
     fn machine(&self, key: Value) -> Box<dyn Machine + '_> {
-        let mut machine = Stepper { typed: self, met: States::default(), by_count: HashMap::default(), initial: 0 };
+        let mut machine =
+            Stepper { typed: self, met: States::default(), by_count: HashMap::default(), initial: 0, last_size: 0 };
         machine.initial = machine.number(self.start(key));
         Box::new(machine)
     }
@@ -299,6 +302,7 @@ struct Stepper<'a, M: Model> {
     met: States<M::State>,
     by_count: HashMap<StateId, M::State>,
     initial: StateId,
+    last_size: u32,
 }
 
 impl<M: Model> Stepper<'_, M> {
@@ -316,6 +320,7 @@ impl<M: Model> Stepper<'_, M> {
             return count as StateId;
         }
         let print = fingerprint(&state);
+        self.last_size = print.1;
         match self.typed.named.find(&state, print.0) {
             Some(id) => id.into(),
             None => self.typed.named.len() as StateId + StateId::from(self.met.intern(state, print)),
@@ -348,5 +353,9 @@ impl<M: Model> Machine for Stepper<'_, M> {
 
     fn bytes(&self) -> usize {
         self.met.bytes() + self.by_count.len() * 32
+    }
+
+    fn weight(&self) -> u64 {
+        (self.last_size / 256).into()
     }
 }

@@ -23,7 +23,7 @@ fn items(bound: &Bound, ops: &[OpId]) -> Vec<Item> {
 /// The longest legal order that a modest beam finds.
 pub(super) fn prefix(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Vec<OpId> {
     let mut items = items(bound, ops);
-    let guide = Guide::prepare(bound, &mut items);
+    let guide = Guide::prepare(bound, &mut items).unwrap_or_default();
     let mut task = Task::new(bound, items.into_iter());
     task.guide = guide.as_ref();
     frontier::with_search(&task, &mut *bound.machine(key), |search| {
@@ -35,7 +35,10 @@ pub(super) fn prefix(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
 
 pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
     let mut items = items(bound, ops);
-    let guide = Guide::prepare(bound, &mut items);
+    let guide = match Guide::prepare(bound, &mut items) {
+        Ok(guide) => guide,
+        Err([culprit, other]) => return Ok(Decision::Refuted(Refutation { culprit, related: vec![other] })),
+    };
     let mut task = Task::new(bound, items.iter().copied());
     task.guide = guide.as_ref();
     let mut meter = budget.meter();
@@ -52,7 +55,7 @@ pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
             {
                 break read;
             }
-            let deadline = items[items.partition_point(|item| item.op < stuck)].deadline;
+            let deadline = items.iter().find(|item| item.op == stuck).map_or(Op::NEVER, |item| item.deadline);
             if let Some(culprit) = refute(bound, key, &items, deadline, width, &mut budget.meter())? {
                 break culprit;
             }

@@ -8,11 +8,12 @@ mod frontier;
 mod general;
 mod guide;
 mod parts;
+mod repeated_queue;
 mod sequential;
 
 use crate::budget::{Budget, Exhausted};
 use crate::history::{Groups, Level, OpId};
-use crate::model::Bound;
+use crate::model::{Bound, Shape};
 use crate::value::Value;
 use crate::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Verdict};
 
@@ -59,7 +60,10 @@ fn linearize(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result
     if let Some(&culprit) = ops.iter().find(|&&op| bound.is_impossible(op)) {
         return Ok(Decision::Refuted(Refutation { culprit, related: Vec::new() }));
     }
-    let special = distinct::decide(bound, key, ops, &mut budget.meter())?;
+    let mut special = distinct::decide(bound, key, ops, &mut budget.meter())?;
+    if special.is_none() && bound.shape == Shape::Queue && bound.starts_empty {
+        special = repeated_queue::decide(bound, ops, &mut budget.meter())?;
+    }
     special.map_or_else(|| general::decide(bound, key, ops, budget), Ok)
 }
 

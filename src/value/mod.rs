@@ -99,6 +99,8 @@ pub struct Values {
     items: Vec<Value>,
     /// Pairs of hash and entry number; keeping the hash spares a cache miss for each entry on growth.
     index: HashTable<(u32, u32)>,
+    /// Lists of two, which every event of a keyed history has, found without a look at `entries`.
+    pairs: foldhash::HashMap<u64, Value>,
     hasher: RandomState,
 }
 
@@ -110,6 +112,7 @@ impl Default for Values {
                 text: String::new(),
                 items: Vec::new(),
                 index: HashTable::new(),
+                pairs: Default::default(),
                 hasher: RandomState::default(),
             };
             for name in known::NAMES {
@@ -149,7 +152,11 @@ impl Values {
     /// Interns a list.
     #[inline]
     pub fn list(&mut self, items: &[Value]) -> Value {
-        self.intern_items(Kind::List, items)
+        let &[first, second] = items else { return self.intern_items(Kind::List, items) };
+        *self.pairs.entry(u64::from(first.0) << 32 | u64::from(second.0)).or_insert_with(|| {
+            self.items.extend([first, second]);
+            Entry::push(&mut self.entries, Kind::List, self.items.len() - 2, 2)
+        })
     }
 
     /// Interns the set of `items`.
@@ -201,11 +208,9 @@ impl Values {
     }
 
     fn insert(&mut self, hash: u32, kind: Kind, start: usize, len: usize) -> Value {
-        assert!(start + len < u32::MAX as usize, "more than 4 GiB of distinct values");
-        let id = self.entries.len() as u32;
-        self.entries.push(Entry { start: start as u32, len: len as u32, kind });
-        self.index.insert_unique(spread(hash), (hash, id), |&(hash, _)| spread(hash));
-        Value(TABLE + id)
+        let value = Entry::push(&mut self.entries, kind, start, len);
+        self.index.insert_unique(spread(hash), (hash, value.0 - TABLE), |&(hash, _)| spread(hash));
+        value
     }
 
     #[inline]
@@ -359,11 +364,21 @@ impl Values {
 
     /// Roughly the memory that the table holds.
     pub fn bytes(&self) -> usize {
-        self.entries.len() * size_of::<Entry>() + self.text.len() + self.items.len() * 4 + self.index.capacity() * 9
+        self.entries.len() * size_of::<Entry>()
+            + self.text.len()
+            + self.items.len() * 4
+            + self.index.capacity() * 9
+            + self.pairs.capacity() * 17
     }
 }
 
 impl Entry {
+    fn push(entries: &mut Vec<Entry>, kind: Kind, start: usize, len: usize) -> Value {
+        assert!(start + len < u32::MAX as usize, "more than 4 GiB of distinct values");
+        entries.push(Entry { start: start as u32, len: len as u32, kind });
+        Value(TABLE + entries.len() as u32 - 1)
+    }
+
     #[inline]
     fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.start as usize + self.len as usize

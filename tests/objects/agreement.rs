@@ -80,6 +80,7 @@ fn longer_and_wider_histories_agree_too() {
         "priority-queue",
         "unordered-queue",
         "deque",
+        "bounded-queue",
     ] {
         assert!((0.2..0.95).contains(&compare(
             model,

@@ -115,8 +115,9 @@ struct Run<'a> {
 pub(super) fn generate(settings: &Settings, level: Level) -> Result<History, String> {
     let model = settings.model.as_str();
     simulated(model).ok_or_else(|| format!("there is no generator for {model}"))?;
-    let distinct_by_default =
-        level == Level::Causal || model == "kv" || model == "g-set" || collections::is_container(model);
+    let distinct_by_default = level == Level::Causal
+        || matches!(model, "kv" | "g-set" | "two-phase-set" | "or-set")
+        || collections::is_container(model);
     let range = settings.values.unwrap_or(if distinct_by_default { 0 } else { 5 });
     let draw = Draw { rng: Rng::with_seed(settings.seed), values: Values::default(), range, drawn: 0 };
     let mut run = Run {

@@ -101,20 +101,20 @@ impl<'a, M: Mask> Beam<'a, M> {
         let at = &mut self.stepper.at;
         at.complete = false;
         at.frontier.sort_by_key(|config| (config.cost, config.owed.count(), Reverse(config.usable.count())));
-        // Orders of a sequence's elements that differ far from its ends would crowd out the choices that matter now.
-        if matches!(self.stepper.task.bound.shape, Shape::Queue | Shape::Stack | Shape::Sequence) {
+        // Alike configurations take turns, or they would crowd out the choices that matter: those that have spent
+        // alike once the thrifty beam has failed, and those of a sequence that differ only far from its ends.
+        let is_sequence = matches!(self.stepper.task.bound.shape, Shape::Queue | Shape::Stack | Shape::Sequence);
+        if is_sequence || self.widenings > 0 {
             let mut seen = foldhash::HashMap::<_, u32>::default();
-            let mut ranked: Vec<_> = at
-                .frontier
-                .drain(..)
-                .map(|config| {
-                    let copies = seen.entry((config.owed.as_ref().to_vec(), config.cost)).or_default();
-                    *copies += 1;
-                    (*copies, config)
-                })
-                .collect();
-            ranked.sort_by_key(|(copy, _)| *copy);
-            at.frontier.extend(ranked.into_iter().map(|(_, config)| config));
+            at.frontier.sort_by_cached_key(|config| {
+                let owed = config
+                    .owed
+                    .as_ref()
+                    .iter()
+                    .filter(|_| is_sequence)
+                    .fold(0u64, |all, word| all.rotate_left(7) ^ word);
+                *seen.entry((owed, config.cost)).and_modify(|copies| *copies += 1).or_default()
+            });
         }
         at.frontier.truncate(width);
     }
@@ -133,9 +133,9 @@ impl<'a, M: Mask> Beam<'a, M> {
         self.checkpoints.push(self.stepper.at.clone());
     }
 
+    /// Goes back as many returns as the beam is wide.
     fn go_back(&mut self) {
-        let distance = (CHECKPOINT_INTERVAL / 2) << (2 * self.widenings).min(48) >> 1;
-        let target = self.stepper.at.returns.saturating_sub(distance);
+        let target = self.stepper.at.returns.saturating_sub(self.width());
         self.checkpoints.truncate(self.checkpoints.partition_point(|checkpoint| checkpoint.returns <= target).max(1));
         self.stepper.at = self.checkpoints[self.checkpoints.len() - 1].clone();
     }
@@ -166,7 +166,10 @@ impl<M: Mask> Search for Beam<'_, M> {
                 self.go_back();
             }
             let width = self.width();
-            self.is_dead = !self.stepper.step(Effort { nodes: 4 * width, spend_freely: self.widenings > 0 }, meter)?;
+            self.is_dead = !self.stepper.step(
+                Effort { nodes: width * if self.widenings > 0 { 8 } else { 4 }, spend_freely: self.widenings > 0 },
+                meter,
+            )?;
             if self.is_dead && self.stepper.at.complete {
                 return Ok(self.refuted());
             } else if self.is_dead {

@@ -164,31 +164,14 @@ impl<'a, M: Mask> Stepper<'a, M> {
             }
         }
         // Open operations are tried before pending ones, so a step that is cut short has spent little.
-        let (roots, mut plain, mut spending) =
-            (self.work.len(), 0, if self.task.pools.is_empty() { usize::MAX } else { 0 });
-        while plain < self.work.len() || spending < self.work.len() {
-            let (found, is_plain) = (self.through.len() > 0, plain < self.work.len());
-            let allowed = roots + if found { effort.nodes } else { effort.nodes.saturating_mul(64) };
-            if plain.max(if is_plain { 0 } else { spending }) > allowed || (found && !is_plain && !effort.spend_freely)
-            {
-                self.at.complete = false;
-                break;
-            }
-            if !is_plain && spending == 0 {
+        let roots = self.work.len();
+        let plain = self.expand(0, None, roots + effort.nodes.min(usize::MAX / 256), meter)?;
+        if !self.task.pools.is_empty() {
+            if self.through.len() == 0 || effort.spend_freely {
                 self.find_useful_pools();
-            }
-            let cursor = if is_plain { &mut plain } else { &mut spending };
-            *cursor += 1;
-            if let Some((config, idle)) = self.work.get(*cursor - 1) {
-                if is_plain {
-                    self.try_open(&config, idle)
-                } else {
-                    self.try_pending(&config, idle)
-                }
-                meter.spend(1 + self.work.len() as u64 / 1024)?;
-            }
-            if plain % 256 == 255 {
-                meter.hold(self.bytes())?;
+                self.expand(plain, Some(0), 2 * roots + effort.nodes.min(usize::MAX / 256), meter)?;
+            } else {
+                self.at.complete = false;
             }
         }
         if self.through.len() == 0 {
@@ -197,6 +180,45 @@ impl<'a, M: Mask> Stepper<'a, M> {
         self.at.frontier.clear();
         self.at.frontier.extend(self.through.drain());
         Ok(true)
+    }
+
+    /// Tries open updates on the configurations from `plain` on, and pending ones on those from `spending` on, about
+    /// `allowed` of them once one has got through. Returns how many there are then.
+    #[inline(always)]
+    fn expand(
+        &mut self,
+        mut plain: usize,
+        mut spending: Option<usize>,
+        allowed: usize,
+        meter: &mut Meter,
+    ) -> Result<usize, Exhausted> {
+        for expanded in 0.. {
+            // The two kinds take turns, so that neither uses up what is allowed.
+            let is_plain =
+                plain < self.work.len() && (expanded % 2 == 1 || spending.is_none_or(|at| at == self.work.len()));
+            let Some(cursor) =
+                (if is_plain { Some(&mut plain) } else { spending.as_mut().filter(|at| **at < self.work.len()) })
+            else {
+                break;
+            };
+            if expanded >= allowed * if self.through.len() == 0 { 64 } else { 1 } {
+                self.at.complete = false;
+                break;
+            }
+            *cursor += 1;
+            if let Some((config, idle)) = self.work.get(*cursor - 1) {
+                if is_plain {
+                    self.try_open(&config, idle)
+                } else {
+                    self.try_pending(&config, idle)
+                }
+                meter.spend(1 + self.work.len() as u64 / 1024 + self.machine.weight())?;
+            }
+            if expanded % 256 == 255 {
+                meter.hold(self.bytes())?;
+            }
+        }
+        Ok(self.work.len())
     }
 
     /// If the returning update commutes with all that could come before it, it may as well go first.

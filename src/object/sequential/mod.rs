@@ -1,5 +1,7 @@
 //! Sequential consistency: a depth-first search over how far each process has come, with all keys together.
 
+mod screen;
+
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
@@ -79,17 +81,20 @@ struct Search<'a> {
 pub(super) fn check(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
     let sessions = Sessions::new(bound)?;
     let all: Vec<_> = sessions.ops().collect();
-    let mut search = Search::new(bound, &sessions.all, &all);
-    let hopeless = all.iter().copied().find(|&op| bound.is_impossible(op) || search.is_unwritten(op));
-    Ok(match hopeless.map_or_else(|| search.run(budget), |culprit| Ok(Err(culprit)))? {
-        Ok(order) => Conclusion::Consistent(Some(Proof::Object(ObjectProof::Order(order)))),
-        Err(culprit) => Conclusion::Violation(vec![explain::refutation(
-            bound,
-            Level::Sequential,
-            &all,
-            &Refutation { culprit, related: Vec::new() },
-        )]),
-    })
+    let hopeless = screen::culprit(bound, &sessions.all, &all);
+    Ok(
+        match hopeless
+            .map_or_else(|| Search::new(bound, &sessions.all, &all).run(budget), |culprit| Ok(Err(culprit)))?
+        {
+            Ok(order) => Conclusion::Consistent(Some(Proof::Object(ObjectProof::Order(order)))),
+            Err(culprit) => Conclusion::Violation(vec![explain::refutation(
+                bound,
+                Level::Sequential,
+                &all,
+                &Refutation { culprit, related: Vec::new() },
+            )]),
+        },
+    )
 }
 
 impl<'a> Search<'a> {
@@ -128,11 +133,6 @@ impl<'a> Search<'a> {
         let demand = self.demands.as_ref().and_then(|demands| demands.get(&(self.key_of[op as usize], state)));
         self.point[self.state_slot(op)] != state
             && demand.is_some_and(|demand| demand.needers > 0 && demand.writers == 0)
-    }
-
-    fn is_unwritten(&self, op: OpId) -> bool {
-        self.bound.history.op(op).is_ok()
-            && needed(self.bound.effect(op)).is_some_and(|state| self.is_stranded(op, state))
     }
 
     fn head(&self, session: usize) -> Option<OpId> {
@@ -218,7 +218,7 @@ impl<'a> Search<'a> {
         while self.ok_left > 0 {
             let Some((length, choices)) = stack.last_mut() else { return Ok(Err(furthest.1)) };
             self.retreat(*length);
-            meter.spend(1 + self.point.len() as u64 / 16)?;
+            meter.spend(2 + self.point.len() as u64 / 8 + self.machines[0].weight())?;
             let Some((session, op, state)) = choices.pop() else {
                 failed.entry(self.hash).or_default().push(self.point.as_slice().into());
                 failures += 1;
