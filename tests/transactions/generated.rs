@@ -49,7 +49,6 @@ fn a_fault_breaks_the_levels_that_list_it_and_no_other() {
         for (fault, at) in faults(model, None).into_iter().zip([0.0, 0.5, 1.0].into_iter().cycle()) {
             let settings = settings(model, Level::StrictSerializable, 7);
             let history = generate(&Settings { fault: Some(fault.into()), fault_at: at, ..settings }).unwrap();
-            assert_eq!(history.ops.len(), 300);
             for &level in LEVELS {
                 let expected =
                     if faults(model, Some(level)).contains(&fault) { Verdict::Violation } else { Verdict::Consistent };

@@ -34,8 +34,9 @@ fn every_finding_reduces_to_one_of_its_kind() {
         let history = Sample::new(seed).history();
         let level = LEVELS[seed as usize % LEVELS.len()];
         let conclusion = conclude(&history, level);
-        // Lists that no commits could have made show further anomalies by accident, and a part of them need not.
-        let is_sound = conclude(&history, Level::ReadCommitted).verdict() != Verdict::Violation;
+        // Corrupt lists and asserted orders show further anomalies by accident, and a part of them need not.
+        let is_sound = history.header.version_orders.is_none()
+            && conclude(&history, Level::ReadCommitted).verdict() != Verdict::Violation;
         for (index, finding) in conclusion.findings().iter().enumerate() {
             let reduction = reduced(&history, level, finding, &Budget::default());
             if is_sound || index == 0 {

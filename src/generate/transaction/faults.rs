@@ -87,10 +87,6 @@ impl Fault {
         (lists || !self.needs_lists) && weakest.any(|weakest| isolation.implies(weakest))
     }
 
-    pub fn transactions(&self) -> u32 {
-        self.script.len() as u32
-    }
-
     /// Records the script with processes from `first_process` up, and gives the first that it left unused.
     pub fn plant(&self, recorder: &mut Recorder, lists: bool, keys: [u32; 2], first_process: u32) -> u32 {
         let write = if lists { StepKind::Append } else { StepKind::Write };

@@ -37,7 +37,7 @@ pub(super) fn generate(settings: &Settings) -> Result<History, String> {
         })
     };
     let mut fault = settings.fault.as_ref().map(find).transpose()?;
-    let ordinary = settings.operations.saturating_sub(fault.map_or(0, |fault| fault.transactions()));
+    let ordinary = settings.operations;
     let fault_after = (f64::from(ordinary) * settings.fault_at.clamp(0.0, 1.0)) as u32;
 
     let lists = settings.model == Workload::LISTS;
