@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::history::{History, Op, Status, Step, StepKind};
 use crate::model::{Entry, Family};
 use crate::value::{Value, Values};
-use crate::verdict::Malformed;
+use crate::verdict::{Malformed, Reason, Undecided};
 
 /// Whether the history's values are `[key value]` tuples.
 ///
@@ -26,11 +26,32 @@ pub(super) fn are_tuples(history: &History, is_map: bool) -> bool {
     };
     let has_tuple = |op: &Op| {
         values.as_pair(op.input).is_some()
+            || op.status == Status::Failed
             || (is_map && op.input == Value::NIL && (!op.is_ok() || values.as_pair(op.output).is_some()))
     };
     !history.header.keys_split
         && history.ops.iter().all(|op| op.key == Value::ABSENT && has_tuple(op))
         && (is_map || history.ops.iter().any(shows_it))
+}
+
+/// Doubts a history in which a read names a key and another operation does not: as one object it would fail wrongly.
+pub(super) fn all_or_none(history: &History) -> Result<(), Undecided> {
+    let pair = |op: &Op| history.values.as_pair(op.input);
+    let keyed = history.ops.iter().find(|op| {
+        op.f == Value::READ && op.key == Value::ABSENT && pair(op).is_some_and(|[_, seen]| seen == Value::NIL)
+    });
+    match keyed.filter(|_| !history.header.keys_split).and_then(|keyed| {
+        Some((keyed, history.ops.iter().find(|op| op.status != Status::Failed && pair(op).is_none())?))
+    }) {
+        Some((keyed, plain)) => {
+            let advice = format!(
+                "line {} has a [key value] tuple and line {} has none; give every operation a key, or none",
+                keyed.call_line, plain.call_line
+            );
+            Err(Undecided::new(Reason::AmbiguousModel, advice))
+        }
+        None => Ok(()),
+    }
 }
 
 pub(super) fn split(history: &mut History) -> Result<(), Malformed> {

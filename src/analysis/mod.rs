@@ -142,6 +142,8 @@ pub fn choose(history: &mut History, options: &Options, registry: &Registry) -> 
     let is_map = given.as_ref().and_then(|(name, _)| registry.get(name, dialect)).is_some_and(Entry::is_map);
     if dialect == Dialect::Jepsen && keys::are_tuples(history, is_map) {
         keys::split(history).map_err(Conclusion::Error)?;
+    } else {
+        keys::all_or_none(history).map_err(Conclusion::Unknown)?;
     }
     history.header.keys_split = true;
     let (model, why) = match given {

@@ -92,9 +92,9 @@ impl<'a> Window<'a> {
         let mut held = 0;
         loop {
             let (bytes, mut line, mut start) = (self.bytes(), self.line, 0);
-            for end in memchr::memchr_iter(b'\n', bytes).chain(self.finished.then_some(bytes.len())) {
+            for end in memchr::memchr2_iter(b'\n', b'\r', bytes).chain(self.finished.then_some(bytes.len())) {
                 held = visit(bytes[start..end].trim_ascii_end(), line)?;
-                (start, line) = (end + 1, line + 1);
+                (start, line) = (end + 1, line + u32::from(bytes.get(end) == Some(&b'\n')));
             }
             if self.finished {
                 return Ok(());

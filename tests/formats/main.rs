@@ -69,6 +69,7 @@ fn files_as_people_save_them_give_the_same_verdict() {
             sample.into(),
             format!("\u{feff}{sample}"),
             sample.replace('\n', "\r\n"),
+            sample.replace('\n', "\r"),
             format!("\n\n{}", sample.replace('\n', "\n \n")),
             sample.trim_end().into(),
         ];

@@ -138,6 +138,8 @@ fn keys_are_told_from_pairs() {
             ),
             ("0 write [1 2]; 0 write [2 3]; 0 read -> [2 3]", "register linearizable consistent"),
             ("0 read [1 nil] -> [2 nil]", "error"),
+            ("0 write [1 2]; 0 write [2 3]; 0 !read; 0 read [1 nil] -> [1 2]", "register linearizable consistent"),
+            ("0 write [1 2]; 0 write [2 3]; 0 write 4; 0 read [1 nil] -> [1 2]", "ambiguous-model"),
             ("0 acquire [1 nil]; 1 acquire [2 nil]", "mutex linearizable consistent"),
         ],
     );

@@ -148,7 +148,8 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         if self.eat(b"#_") {
             return self.nested(Self::skip);
         }
-        self.at = memchr::memchr(b'\n', &self.bytes[self.at..]).map_or(self.bytes.len(), |found| self.at + found);
+        self.at =
+            memchr::memchr2(b'\n', b'\r', &self.bytes[self.at..]).map_or(self.bytes.len(), |found| self.at + found);
         Ok(())
     }
 

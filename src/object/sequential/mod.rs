@@ -74,6 +74,9 @@ struct Search<'a> {
     /// The sessions that have stepped, each with the state that it found.
     path: Vec<(usize, StateId)>,
     ok_left: usize,
+    /// How far past the laggard's return an update may have been called, and whether that has ruled one out.
+    skew: u32,
+    is_cut: bool,
     /// Only where every update leaves a known state.
     demands: Option<HashMap<(u32, StateId), Demand>>,
 }
@@ -106,8 +109,19 @@ impl<'a> Search<'a> {
         let point = sessions.iter().map(|_| 0).chain(machines.iter().map(|machine| machine.initial())).collect();
         let assigning = all.iter().all(|&op| bound.is_read_only(op) || assigned(bound.effect(op)).is_some());
         let demands = assigning.then(HashMap::default);
-        let mut search =
-            Search { bound, sessions, machines, key_of, point, hash: 0, path: Vec::new(), ok_left: 0, demands };
+        let mut search = Search {
+            bound,
+            sessions,
+            machines,
+            key_of,
+            point,
+            hash: 0,
+            path: Vec::new(),
+            ok_left: 0,
+            skew: 0,
+            is_cut: false,
+            demands,
+        };
         all.iter().for_each(|&op| search.tally(op, 1));
         search
     }
@@ -198,6 +212,10 @@ impl<'a> Search<'a> {
             else {
                 continue;
             };
+            if bound.history.op(op).call > bound.history.op(laggard).deadline().saturating_add(self.skew) {
+                self.is_cut = true;
+                continue;
+            }
             let state = self.point[self.state_slot(op)];
             self.machines[self.key_of[op as usize] as usize].step(state, class, &mut next);
             choices.extend(next.drain(..).map(|state| (session, op, state)));
@@ -211,7 +229,20 @@ impl<'a> Search<'a> {
     }
 
     /// An order, or the operation that held up the longest attempt.
+    ///
+    /// Real systems stay close to real time, so orders that do are tried first; the last round allows any.
     fn run(&mut self, budget: &Budget) -> Result<Result<Vec<OpId>, OpId>, Exhausted> {
+        self.skew = 2 * self.bound.history.summary().max_concurrency as u32;
+        loop {
+            let found = self.run_within_skew(budget)?;
+            if found.is_ok() || !std::mem::take(&mut self.is_cut) {
+                return Ok(found);
+            }
+            self.skew = self.skew.saturating_mul(3);
+        }
+    }
+
+    fn run_within_skew(&mut self, budget: &Budget) -> Result<Result<Vec<OpId>, OpId>, Exhausted> {
         let (mut meter, mut failed, mut failures) = (budget.meter(), HashMap::<u64, Vec<Box<[u64]>>>::default(), 0);
         self.take_reads();
         let (mut furthest, mut stack) = ((self.path.len(), self.laggard()), vec![(self.path.len(), self.choices())]);
