@@ -89,7 +89,9 @@ class Bench:
         table("Containers: 1M operations, 20 clients", "Model", "Plain", "Late fault", "1% pending", "Both")
         for model in ["queue", "stack", "priority-queue"]:
             variants = ["", "--fault out-of-order", "--pending .01", "--pending .01 --fault out-of-order"]
-            costs = [self.check(self.generate(f"--model {model} --ops 1000000 --clients 20 {more}")) for more in variants]
+            costs = [
+                self.check(self.generate(f"--model {model} --ops 1000000 --clients 20 {more}")) for more in variants
+            ]
             row(model, *(f"{cost} ({cost.row()['verdict']})" for cost in costs))
 
     def beside_adya(self, name: str, path: Path, model: str, level: str) -> None:
@@ -133,7 +135,12 @@ class Bench:
             for level in [level for level in model["levels"] if "serializable" not in model["levels"]]:
                 options = f"--model {model['name']} --level {level} --clients 10"
                 faults = model["faults"][level]
-                row(model["name"], level, self.largest(options), self.largest(f"{options} --fault {faults[0]}") if faults else "")
+                row(
+                    model["name"],
+                    level,
+                    self.largest(options),
+                    self.largest(f"{options} --fault {faults[0]}") if faults else "",
+                )
 
     def largest(self, options: str) -> str:
         for size in [100_000, 10_000, 1000, 100, 30]:
@@ -182,7 +189,12 @@ class Bench:
         uneven = self.sweep(small)
         line("With one file of 1M operations", uneven, first, "the first")
         line("The same, with --jobs 1", self.sweep(small, "--jobs", "1"), uneven, "the row above")
-        line("100,000 histories", self.sweep(self.archive("many", 100_000, lambda _: "--ops 100", 1000)), first, "the first")
+        line(
+            "100,000 histories",
+            self.sweep(self.archive("many", 100_000, lambda _: "--ops 100", 1000)),
+            first,
+            "the first",
+        )
         tiny = self.archive("tiny", 100_000, lambda _: "--model list-append --level read-committed --ops 3", 100)
         once([self.binary, "sweep", tiny, "--out", self.work / "million", "--evidence", "none", "--level", TEN_LEVELS])
         for name, *more in [["compare", "--by", "version"], ["report"]]:

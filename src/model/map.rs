@@ -54,6 +54,10 @@ impl Model for Text {
         }
     }
 
+    fn start_for(&self, op: &TextOp, _: &Values) -> Option<String> {
+        if let TextOp::Get(Some(seen)) = op { serde_json::to_string(&**seen).ok() } else { None }
+    }
+
     fn shape(&self) -> Shape {
         Shape::Text
     }

@@ -3,7 +3,7 @@
 use super::Refutation;
 
 use crate::history::{History, Level, OpId, Status};
-use crate::model::{Bound, Effect, Role, Shape, StateId, assigned, needed};
+use crate::model::{Bound, Effect, Role, Shape, StateId, assigned, initial_for, needed};
 use crate::value::Value;
 use crate::verdict::{DATA_INCONSISTENCY, Finding};
 
@@ -162,6 +162,25 @@ impl Scene<'_> {
         let history = self.history;
         let text = |value| history.values.as_text(value).unwrap_or_default();
         let seen = text(history.op(self.culprit).output);
+        let initial = initial_for(history, true)(history.op(self.culprit).key).map_or("", text);
+        let pieces = self
+            .ops
+            .iter()
+            .filter(|&&op| !self.bound.is_read_only(op))
+            .map(|&op| text(history.op(op).input))
+            .chain([initial]);
+        // Each byte that was read must lie in some piece that was written.
+        let mut is_covered = vec![false; seen.len()];
+        for (at, piece) in pieces.filter(|piece| !piece.is_empty()).flat_map(|piece| seen.match_indices(piece)) {
+            is_covered[at..at + piece.len()].fill(true);
+        }
+        if is_covered.contains(&false) {
+            return Some((
+                "garbage-read",
+                Vec::new(),
+                format!("has text that nobody had written. {DATA_INCONSISTENCY}"),
+            ));
+        }
         let puts =
             self.those(|op| matches!(self.bound.effect(op), Effect::Overwrites(_)) && !self.precedes(self.culprit, op));
         let bases: Vec<_> = puts.into_iter().filter(|&put| seen.starts_with(text(history.op(put).input))).collect();

@@ -25,11 +25,18 @@ struct Event<'a> {
 enum Action {
     Read(Option<i64>),
     Write(i64),
-    Cas { old: i64, new: i64, pending: bool },
+    Cas {
+        old: i64,
+        new: i64,
+        pending: bool,
+    },
     Add(i64),
     Put(i64),
     /// With the result, unless it is pending.
-    Take { front: bool, result: Option<Option<i64>> },
+    Take {
+        front: bool,
+        result: Option<Option<i64>>,
+    },
 }
 
 type Keyed = (i64, Action);
@@ -108,7 +115,8 @@ fn action(f: &str, value: &Value, keyed: bool, pending: bool) -> Option<Keyed> {
 }
 
 fn check<M: Model<Op = Keyed>>(path: &str, keyed: bool, limit: Duration) -> std::io::Result<()> {
-    let (mut reader, mut line, mut now) = (BufReader::with_capacity(1 << 16, std::fs::File::open(path)?), String::new(), 0);
+    let (mut reader, mut line, mut now) =
+        (BufReader::with_capacity(1 << 16, std::fs::File::open(path)?), String::new(), 0);
     let (mut open, mut history) = (HashMap::new(), Vec::<Operation<M>>::new());
     let mut record = |op: Option<Keyed>, call_time, return_time| {
         history.extend(op.map(|op| Operation { client_id: None, call_time, return_time, op, metadata: None }));
