@@ -170,8 +170,11 @@ impl Scene<'_> {
             .map(|&op| text(history.op(op).input))
             .chain([initial]);
         // Each byte that was read must lie in some piece that was written.
-        let mut is_covered = vec![false; seen.len()];
-        for (at, piece) in pieces.filter(|piece| !piece.is_empty()).flat_map(|piece| seen.match_indices(piece)) {
+        let is_affordable = seen.len().saturating_mul(self.ops.len()) < 1 << 28;
+        let mut is_covered = vec![!is_affordable; seen.len()];
+        for (at, piece) in
+            pieces.filter(|piece| is_affordable && !piece.is_empty()).flat_map(|piece| seen.match_indices(piece))
+        {
             is_covered[at..at + piece.len()].fill(true);
         }
         if is_covered.contains(&false) {
