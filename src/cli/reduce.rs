@@ -48,7 +48,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let (kept, minimal) =
         (reduction.counterexample.ops.len(), if reduction.minimal { "minimal" } else { "not shown to be minimal" });
     let summary = format!("{}: {kept} of {} operations, {minimal}", reduction.finding.anomaly, row.operations);
-    if args.out == "-" {
+    if args.out.as_os_str() == "-" {
         output::warn(summary);
     } else {
         output::print(format_args!("{summary}\n{}", output::safe_lines(&reduction.finding.explanation)))?;
