@@ -1,5 +1,6 @@
 //! A model applied to one history, with its types erased so that each engine is compiled once.
 
+use std::cell::Cell;
 use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 
@@ -44,15 +45,16 @@ pub(crate) trait Machine {
     /// Forgets the states that were met, but for `live`.
     fn retain(&mut self, live: &mut dyn Iterator<Item = StateId>);
     fn bytes(&self) -> usize;
-    /// How many ordinary states' worth of time a step takes beyond the first, going by the size of the last.
-    fn weight(&self) -> u64;
+    /// What copying large states has cost since the last call, in ordinary states' worth of time.
+    fn overtime(&self) -> u64;
 }
 
 trait Parsed: Sync {
     fn machine(&self, key: Value) -> Box<dyn Machine + '_>;
     fn role(&self, class: Class) -> Role;
     fn replay(&self, steps: &mut dyn Iterator<Item = (Value, Class)>) -> Result<(), usize>;
-    fn fold(&self, key: Value, classes: &mut dyn Iterator<Item = Class>) -> Option<String>;
+    fn fold(&self, key: Value, classes: [Vec<Class>; 2]) -> Option<String>;
+    fn is_absorbed(&self, key: Value, class: Class) -> bool;
     fn start_for(&self, class: Class) -> Option<String>;
 }
 
@@ -98,6 +100,14 @@ impl Bound<'_> {
         self.class(op).map_or(Role::Other, |class| self.parsed.role(class))
     }
 
+    /// The one element of a collection that an operation concerns.
+    pub fn element(&self, op: OpId) -> Option<Value> {
+        match self.role(op) {
+            Role::Put(element, _) | Role::Take(element, _) | Role::About(element) => Some(element),
+            _ => None,
+        }
+    }
+
     /// Roughly the memory that the parsed operations hold.
     pub fn bytes(&self) -> usize {
         size_of_val(&*self.classes) + 3 * size_of_val(&*self.moves)
@@ -113,8 +123,13 @@ impl Bound<'_> {
     }
 
     /// See [`Model::fold`].
-    pub fn fold(&self, key: Value, ops: &[OpId]) -> Option<String> {
-        self.parsed.fold(key, &mut ops.iter().filter_map(|&op| self.class(op)))
+    pub fn fold(&self, key: Value, ops: &[OpId], others: &[OpId]) -> Option<String> {
+        self.parsed.fold(key, [ops, others].map(|ops| ops.iter().filter_map(|&op| self.class(op)).collect()))
+    }
+
+    /// Whether the initial state [absorbs](Model::absorbs) the operation.
+    pub fn is_absorbed(&self, op: OpId) -> bool {
+        self.class(op).is_some_and(|class| self.parsed.is_absorbed(self.history.op(op).key, class))
     }
 
     /// See [`Model::start_for`].
@@ -248,8 +263,13 @@ impl<M: Model> Typed<'_, M> {
 
 impl<M: Model> Parsed for Typed<'_, M> {
     fn machine(&self, key: Value) -> Box<dyn Machine + '_> {
-        let mut machine =
-            Stepper { typed: self, met: States::default(), by_count: HashMap::default(), initial: 0, last_size: 0 };
+        let mut machine = Stepper {
+            typed: self,
+            met: States::default(),
+            by_count: HashMap::default(),
+            initial: 0,
+            copied: Cell::new(0),
+        };
         machine.initial = machine.number(self.start(key));
         Box::new(machine)
     }
@@ -283,12 +303,14 @@ impl<M: Model> Parsed for Typed<'_, M> {
         Ok(())
     }
 
-    fn fold(&self, key: Value, classes: &mut dyn Iterator<Item = Class>) -> Option<String> {
-        self.model.fold(
-            self.start(key),
-            &classes.map(|class| &self.ops[class as usize]).collect::<Vec<_>>(),
-            &self.history.values,
-        )
+    fn fold(&self, key: Value, classes: [Vec<Class>; 2]) -> Option<String> {
+        let [ops, others] =
+            classes.map(|classes| classes.iter().map(|&class| &self.ops[class as usize]).collect::<Vec<_>>());
+        self.model.fold(self.start(key), &ops, &others, &self.history.values)
+    }
+
+    fn is_absorbed(&self, key: Value, class: Class) -> bool {
+        self.model.absorbs(&self.start(key), &self.ops[class as usize])
     }
 
     fn start_for(&self, class: Class) -> Option<String> {
@@ -302,16 +324,19 @@ struct Stepper<'a, M: Model> {
     met: States<M::State>,
     by_count: HashMap<StateId, M::State>,
     initial: StateId,
-    last_size: u32,
+    /// Bytes of states copied and not yet accounted for.
+    copied: Cell<u64>,
 }
 
 impl<M: Model> Stepper<'_, M> {
     fn state(&self, state: StateId) -> M::State {
-        match state.checked_sub(self.typed.named.len() as StateId) {
-            _ if self.typed.counts => self.by_count[&state].clone(),
-            Some(id) => self.met.get(id as u32).clone(),
-            None => self.typed.named.get(state as u32).clone(),
-        }
+        let (states, id) = match state.checked_sub(self.typed.named.len() as StateId) {
+            _ if self.typed.counts => return self.by_count[&state].clone(),
+            Some(id) => (&self.met, id as u32),
+            None => (&self.typed.named, state as u32),
+        };
+        self.copied.set(self.copied.get() + states.size(id));
+        states.get(id).clone()
     }
 
     fn number(&mut self, state: M::State) -> StateId {
@@ -320,7 +345,7 @@ impl<M: Model> Stepper<'_, M> {
             return count as StateId;
         }
         let print = fingerprint(&state);
-        self.last_size = print.1;
+
         match self.typed.named.find(&state, print.0) {
             Some(id) => id.into(),
             None => self.typed.named.len() as StateId + StateId::from(self.met.intern(state, print)),
@@ -355,7 +380,7 @@ impl<M: Model> Machine for Stepper<'_, M> {
         self.met.bytes() + self.by_count.len() * 32
     }
 
-    fn weight(&self) -> u64 {
-        (self.last_size / 256).into()
+    fn overtime(&self) -> u64 {
+        self.copied.replace(self.copied.get() % 512) / 512
     }
 }

@@ -71,7 +71,7 @@ impl Model for Counter {
         Some(*state)
     }
 
-    fn fold(&self, state: i64, ops: &[&CounterOp], _: &Values) -> Option<String> {
+    fn fold(&self, state: i64, ops: &[&CounterOp], _: &[&CounterOp], _: &Values) -> Option<String> {
         let add =
             |sum: i64, op: &&CounterOp| if let CounterOp::Add(amount) = op { sum.wrapping_add(*amount) } else { sum };
         Some(ops.iter().fold(state, add).to_string())

@@ -66,7 +66,7 @@ impl Model for Mutex {
         }
     }
 
-    fn fold(&self, held: bool, ops: &[&LockOp], _: &Values) -> Option<String> {
+    fn fold(&self, held: bool, ops: &[&LockOp], _: &[&LockOp], _: &Values) -> Option<String> {
         LockOp::fold(held.into(), 1, ops).map(|holders| (holders > 0).to_string())
     }
 
@@ -113,7 +113,7 @@ impl Model for Semaphore {
         if *op == LockOp::Refused { Effect::Reads } else { Effect::Other }
     }
 
-    fn fold(&self, state: Permits, ops: &[&LockOp], _: &Values) -> Option<String> {
+    fn fold(&self, state: Permits, ops: &[&LockOp], _: &[&LockOp], _: &Values) -> Option<String> {
         LockOp::fold(state.taken, state.permits, ops)
             .map(|taken| json!({"permits": state.permits, "taken": taken}).to_string())
     }

@@ -67,10 +67,15 @@ pub trait Model: Send + Sync + 'static {
 
     /// The state that the updates among `ops` lead to in whatever order, as the JSON of an initial value.
     ///
-    /// Only a model that can make this promise may answer: given a legal order of `ops` and some other updates,
+    /// Only a model that can make this promise may answer: given a legal order of `ops` and some of `others`,
     /// those others alone can be put in a legal order from the answer to the same state.
-    fn fold(&self, _state: Self::State, _ops: &[&Self::Op], _values: &Values) -> Option<String> {
+    fn fold(&self, _state: Self::State, _ops: &[&Self::Op], _others: &[&Self::Op], _values: &Values) -> Option<String> {
         None
+    }
+
+    /// Whether the update `op` changes nothing in `state`, nor in any state that can follow it.
+    fn absorbs(&self, _state: &Self::State, _op: &Self::Op) -> bool {
+        false
     }
 
     /// The JSON of an initial value in which `op` is legal, if the state after `op` is always the same.

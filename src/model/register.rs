@@ -189,12 +189,20 @@ impl Model for BestWins {
         }
     }
 
-    fn fold(&self, start: Self::State, ops: &[&BestOp], values: &Values) -> Option<String> {
+    fn fold(&self, start: Self::State, ops: &[&BestOp], others: &[&BestOp], values: &Values) -> Option<String> {
         let mut writes = ops.iter().filter(|op| matches!(op, BestOp::Write { .. }));
-        let (best, _) = writes.try_fold(start, |state, op| {
-            self.step(state, op).into_iter().next().filter(|_| self.effect(op) == Effect::Commutes)
-        })?;
-        (!self.stamped()).then(|| values.print(best, Syntax::Json).to_string())
+        let (best, best_rank) = writes.try_fold(start, |state, op| self.step(state, op).into_iter().next())?;
+        let order_matters = |op: &&BestOp| matches!(op, BestOp::Write { value, rank, must_win } if *must_win || (Some(rank) == best_rank.as_ref() && *value != best));
+        match (values.print(best, Syntax::Json), &best_rank) {
+            _ if ops.iter().chain(others).any(order_matters) => None,
+            (best, Some(Rank::Number(_, at))) if self.stamped() => Some(format!(r#"{{"value":{best},"at":{at}}}"#)),
+            (best, _) => Some(best.to_string()),
+        }
+    }
+
+    fn absorbs(&self, state: &Self::State, op: &BestOp) -> bool {
+        let loses = |rank, held| if *self == BestWins::Least { rank > held } else { rank < held };
+        matches!((op, &state.1), (BestOp::Write { rank, must_win: false, .. }, Some(held)) if loses(rank, held))
     }
 }
 

@@ -60,6 +60,10 @@ impl<S: Eq> States<S> {
         &self.slots[id as usize].as_ref().expect("a state that is in use is not forgotten").0
     }
 
+    pub fn size(&self, id: u32) -> u64 {
+        self.slots[id as usize].as_ref().map_or(0, |slot| slot.2.into())
+    }
+
     pub fn find(&self, state: &S, hash: u64) -> Option<u32> {
         self.index.find(hash, |&id| self.get(id) == state).copied()
     }

@@ -4,7 +4,7 @@
 
 use super::frontier::{self, Ended, Item, Task};
 use super::guide::Guide;
-use super::{Decision, Refutation, counter};
+use super::{Decision, Refutation, counter, elements};
 use crate::budget::{Budget, Exhausted, Meter};
 use crate::history::{Op, OpId};
 use crate::model::{Bound, Effect, assigned};
@@ -18,19 +18,6 @@ fn items(bound: &Bound, ops: &[OpId]) -> Vec<Item> {
         Item { op: id, call: op.call, deadline: op.deadline(), optional: false }
     };
     ops.iter().map(item).collect()
-}
-
-/// The longest legal order that a modest beam finds.
-pub(super) fn prefix(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Vec<OpId> {
-    let mut items = items(bound, ops);
-    let guide = Guide::prepare(bound, &mut items).unwrap_or_default();
-    let mut task = Task::new(bound, items.into_iter());
-    task.guide = guide.as_ref();
-    frontier::with_search(&task, &mut *bound.machine(key), |search| {
-        // Whatever stops the search, the order so far is legal.
-        let _ = search.run(FIRST_WIDTH, &mut budget.meter());
-        search.prefix()
-    })
 }
 
 pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
@@ -51,12 +38,17 @@ pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
                 Ended::Stuck(stuck) => stuck,
             };
             if last_stuck.is_none()
-                && let Some(read) = counter::refute(bound, key, ops).map(|claim| claim.culprit())
+                && let Some(read) = counter::refute(bound, key, ops)
+                    .map(|claim| claim.culprit())
+                    .or_else(|| elements::taken_too_often(bound, ops))
             {
                 break read;
             }
             let deadline = items.iter().find(|item| item.op == stuck).map_or(Op::NEVER, |item| item.deadline);
-            if let Some(culprit) = refute(bound, key, &items, deadline, width, &mut budget.meter())? {
+            if let Some(refutation) = elements::refute_nearby(bound, key, &items, deadline, width, &mut budget.meter())?
+            {
+                return Ok(Decision::Refuted(refutation));
+            } else if let Some(culprit) = refute(bound, key, &items, deadline, width, &mut budget.meter())? {
                 break culprit;
             }
             width =
@@ -133,7 +125,7 @@ mod tests {
     #[test]
     fn no_relaxation_refutes_a_linearizable_history_and_the_last_is_exact() {
         let count = std::env::var("HISTSWEEP_CASES").map_or(1500, |count| count.parse::<u64>().unwrap() / 10);
-        for (model, seed) in ["cas-register", "mutex", "map", "kv", "rw-lock"]
+        for (model, seed) in ["cas-register", "mutex", "map", "kv", "rw-lock", "deque", "bounded-queue", "stack"]
             .into_iter()
             .flat_map(|model| (0..count).map(move |seed| (model, seed)))
         {
@@ -148,7 +140,12 @@ mod tests {
             );
             let mut deadlines = items.iter().map(|item| item.deadline).filter(|&deadline| deadline != Op::NEVER);
             let refuted = deadlines.any(|deadline| {
-                refute(&bound, history.ops[0].key, &items, deadline, 1 << 16, &mut budget.meter()).unwrap().is_some()
+                let nearby =
+                    elements::refute_nearby(&bound, history.ops[0].key, &items, deadline, 1 << 16, &mut budget.meter());
+                nearby.unwrap().is_some()
+                    || refute(&bound, history.ops[0].key, &items, deadline, 1 << 16, &mut budget.meter())
+                        .unwrap()
+                        .is_some()
             });
             assert_eq!(refuted, !case.is_linearizable(), "{model}, seed {seed}\n{}", case.text());
         }

@@ -3,6 +3,7 @@
 mod causal;
 mod counter;
 mod distinct;
+mod elements;
 mod explain;
 mod frontier;
 mod general;
@@ -65,12 +66,6 @@ fn linearize(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result
         special = repeated_queue::decide(bound, ops, &mut budget.meter())?;
     }
     special.map_or_else(|| general::decide(bound, key, ops, budget), Ok)
-}
-
-/// The longest legal order that the general search finds among the operations on `key`.
-pub(crate) fn legal_prefix(bound: &Bound, key: Value, budget: &Budget) -> Vec<OpId> {
-    let on_key = bound.history.numbered().filter(|(id, op)| op.key == key && bound.class(*id).is_some());
-    general::prefix(bound, key, &on_key.map(|(id, _)| id).collect::<Vec<_>>(), budget)
 }
 
 fn linearizable(bound: &Bound, budget: &Budget) -> Outcome {

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::Decision;
 use crate::budget::{Budget, Exhausted};
 use crate::history::{Groups, History, OpId};
-use crate::model::{Bound, Role, Shape};
+use crate::model::{Bound, Shape};
 use crate::value::Value;
 
 /// The operations that a model has something to say about, by key.
@@ -21,15 +21,11 @@ fn matters(bound: &Bound, op: OpId) -> bool {
 
 /// By key and, in a set that is never read whole, by element. Linearizability is local, so this is sound.
 pub(super) fn by_object(bound: &Bound) -> Groups<(Value, Value)> {
-    let element = |op| match bound.role(op) {
-        Role::Put(element, _) | Role::About(element) => Some(element),
-        _ => None,
-    };
     let history = bound.history;
     let splits = bound.shape == Shape::Set
-        && history.numbered().all(|(op, _)| bound.class(op).is_none() || element(op).is_some());
+        && history.numbered().all(|(op, _)| bound.class(op).is_none() || bound.element(op).is_some());
     Groups::new(history, |op| {
-        ((history.op(op).key, splits.then(|| element(op)).flatten().unwrap_or(Value::ABSENT)), matters(bound, op))
+        ((history.op(op).key, splits.then(|| bound.element(op)).flatten().unwrap_or(Value::ABSENT)), matters(bound, op))
     })
 }
 

@@ -9,11 +9,11 @@ use crate::analysis::object_outcome;
 use crate::budget::Budget;
 use crate::history::{History, Level, OpId};
 use crate::model::{Effect, Entry, Shape};
-use crate::object::{self, NO_VALID_ORDER};
+use crate::object::NO_VALID_ORDER;
 use crate::verdict::{
     Closure, ClosureNode, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict,
 };
-use crate::verify::object::{Space, Subject, add_visible, apply, check, element};
+use crate::verify::object::{Space, Subject, add_visible, apply, check};
 
 /// Kinds that dropping a source would make of any violation.
 const UNSOURCED: [&str; 4] = ["garbage-read", "future-read", "aborted-read", "unheld-release"];
@@ -42,6 +42,7 @@ pub(super) fn reduce(
     finding: &Finding,
     budget: &Budget,
 ) -> Result<Reduction, Rejected> {
+    let first_culprit = finding.ops.last().copied();
     let allowance = 60 * history.ops.len() as u64 + 2_000_000;
     let mut reducer = Reducer {
         original: history,
@@ -75,7 +76,10 @@ pub(super) fn reduce(
             Some(_) => Err(Rejected("the counterexample is consistent".into())),
         }
     })?;
-    let legal_prefix = legal_prefix(history, entry, level, &counterexample, budget)?;
+    let legal_prefix = match first_culprit.filter(|_| level == Level::Linearizable) {
+        Some(culprit) => Subject::with(history, entry, level, |subject| legal_prefix(subject, culprit, budget))?,
+        None => Vec::new(),
+    };
     Ok(Reduction {
         counterexample,
         derivation: Derivation::Object(steps),
@@ -86,21 +90,31 @@ pub(super) fn reduce(
     })
 }
 
-fn legal_prefix(
-    history: &History,
-    entry: &Entry,
-    level: Level,
-    counterexample: &History,
-    budget: &Budget,
-) -> Result<Vec<OpId>, Rejected> {
-    let Some(first) = counterexample.ops.first().filter(|_| level == Level::Linearizable) else {
-        return Ok(Vec::new());
-    };
-    let key = history.ops[history.ops.partition_point(|op| op.call < first.call)].key;
-    let side = budget.side(20 * history.ops.len() as u64 + 20_000);
-    Subject::with(history, entry, level, |subject| {
-        Ok(subject.bound.map_or(Vec::new(), |bound| object::legal_prefix(bound, key, &side)))
-    })
+/// A legal order of the culprit's key up to shortly before the culprit returned, if a few tries find one.
+fn legal_prefix(subject: Subject, culprit: OpId, budget: &Budget) -> Result<Vec<OpId>, Rejected> {
+    let (history, end) = (subject.history, subject.history.op(culprit));
+    let mut earlier: Vec<_> = history
+        .numbered()
+        .filter(|(_, op)| op.key == end.key && op.deadline() < end.ret)
+        .map(|(id, op)| (op.ret, id))
+        .collect();
+    earlier.sort_unstable();
+    let side = budget.side(10 * earlier.len() as u64 + 20_000);
+    for &(_, last) in [1, 4, 64].iter().filter_map(|&back| earlier.get(earlier.len().checked_sub(back)?)) {
+        let mut cut = apply(subject, &ObjectStep::CutAfter(last))?;
+        let key = cut.op(last).key;
+        cut.ops.retain(|op| op.key == key);
+        match Subject::with(&cut, subject.entry, subject.level, |cut| Ok(object_outcome(cut, true, &side)))?.conclusion
+        {
+            Conclusion::Consistent(Some(proof)) => {
+                let original = |op| history.ops.partition_point(|known| known.call < cut.op(op).call) as OpId;
+                return Ok(proof.order().unwrap_or_default().into_iter().map(original).collect());
+            }
+            Conclusion::Violation(_) => {}
+            _ => break,
+        }
+    }
+    Ok(Vec::new())
 }
 
 /// Every legal beginning of an order, breadth first; `None` if there are too many.
@@ -188,11 +202,11 @@ impl Reducer<'_> {
                 self.trim_ends();
             }
             self.delete_blocks(|subject, doomed| {
-                let elements: foldhash::HashSet<_> = doomed.filter_map(|op| element(subject.bound?, op)).collect();
+                let elements: foldhash::HashSet<_> = doomed.filter_map(|op| subject.bound?.element(op)).collect();
                 let others = subject.history.numbered().map(|(op, _)| op).filter(|&op| {
                     subject
                         .bound
-                        .and_then(|bound| element(bound, op))
+                        .and_then(|bound| bound.element(op))
                         .is_some_and(|element| !elements.contains(&element))
                 });
                 keep_elements(subject, others.collect()).filter(|_| !elements.is_empty())
@@ -273,6 +287,6 @@ fn keep(subject: Subject, wanted: impl Fn(OpId) -> bool) -> Option<ObjectStep> {
 
 fn keep_elements(subject: Subject, mut ops: Vec<OpId>) -> Option<ObjectStep> {
     let (bound, mut named) = (subject.bound?, foldhash::HashSet::default());
-    ops.retain(|&op| element(bound, op).is_some_and(|element| named.insert(element)));
+    ops.retain(|&op| bound.element(op).is_some_and(|element| named.insert(element)));
     (!matches!(bound.shape, Shape::Opaque | Shape::Text)).then_some(ObjectStep::KeepElements(ops))
 }

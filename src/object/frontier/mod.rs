@@ -42,8 +42,6 @@ pub(super) trait Search {
     fn run(&mut self, widest: usize, meter: &mut Meter) -> Result<Ended, Exhausted>;
     /// Goes through once, and is stuck as soon as the whole frontier exceeds `widest`.
     fn run_exact(&mut self, widest: usize, meter: &mut Meter) -> Result<Ended, Exhausted>;
-    /// A legal order of the history up to where the search stopped.
-    fn prefix(&self) -> Vec<OpId>;
 }
 
 /// Calls `visit` with a search for `task`, on the narrowest masks that fit it.
@@ -90,6 +88,11 @@ impl<'a, M: Mask> Beam<'a, M> {
 
     fn refuted(&self) -> Ended {
         Ended::Refuted(self.stepper.overtaken_read().unwrap_or(self.due()))
+    }
+
+    fn order(&self) -> Vec<OpId> {
+        let best = self.stepper.at.frontier.iter().min_by_key(|config| config.cost);
+        best.map_or(Vec::new(), |config| self.stepper.trail.order(config.trail))
     }
 
     fn is_finished(&self) -> bool {
@@ -189,7 +192,7 @@ impl<M: Mask> Search for Beam<'_, M> {
                 self.account(meter)?;
             }
         }
-        Ok(Ended::Found(self.prefix()))
+        Ok(Ended::Found(self.order()))
     }
 
     fn run_exact(&mut self, widest: usize, meter: &mut Meter) -> Result<Ended, Exhausted> {
@@ -203,11 +206,6 @@ impl<M: Mask> Search for Beam<'_, M> {
             }
             self.account(meter)?;
         }
-        Ok(Ended::Found(self.prefix()))
-    }
-
-    fn prefix(&self) -> Vec<OpId> {
-        let best = self.stepper.at.frontier.iter().min_by_key(|config| config.cost);
-        best.map_or(Vec::new(), |config| self.stepper.trail.order(config.trail))
+        Ok(Ended::Found(self.order()))
     }
 }

@@ -212,7 +212,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
                 } else {
                     self.try_pending(&config, idle)
                 }
-                meter.spend(1 + self.work.len() as u64 / 1024 + self.machine.weight())?;
+                meter.spend(1 + self.work.len() as u64 / 1024 + self.machine.overtime())?;
             }
             if expanded % 256 == 255 {
                 meter.hold(self.bytes())?;

@@ -77,6 +77,8 @@ struct Search<'a> {
     /// How far past the laggard's return an update may have been called, and whether that has ruled one out.
     skew: u32,
     is_cut: bool,
+    /// Work that the meter has yet to be told of.
+    overtime: u64,
     /// Only where every update leaves a known state.
     demands: Option<HashMap<(u32, StateId), Demand>>,
 }
@@ -102,10 +104,11 @@ pub(super) fn check(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undeci
 
 impl<'a> Search<'a> {
     fn new(bound: &'a Bound<'a>, sessions: &'a [Session], all: &[OpId]) -> Search<'a> {
-        let keys = super::parts::by_key(bound);
+        // The order is of all objects together, but each keeps a state of its own.
+        let keys = super::parts::by_object(bound);
         let mut key_of = vec![0; bound.history.ops.len()];
         keys.iter().zip(0..).for_each(|((_, ops), key)| ops.iter().for_each(|&op| key_of[op as usize] = key));
-        let machines: Vec<_> = keys.labels.iter().map(|&key| bound.machine(key)).collect();
+        let machines: Vec<_> = keys.labels.iter().map(|&(key, _)| bound.machine(key)).collect();
         let point = sessions.iter().map(|_| 0).chain(machines.iter().map(|machine| machine.initial())).collect();
         let assigning = all.iter().all(|&op| bound.is_read_only(op) || assigned(bound.effect(op)).is_some());
         let demands = assigning.then(HashMap::default);
@@ -120,6 +123,7 @@ impl<'a> Search<'a> {
             ok_left: 0,
             skew: 0,
             is_cut: false,
+            overtime: 0,
             demands,
         };
         all.iter().for_each(|&op| search.tally(op, 1));
@@ -217,7 +221,9 @@ impl<'a> Search<'a> {
                 continue;
             }
             let state = self.point[self.state_slot(op)];
-            self.machines[self.key_of[op as usize] as usize].step(state, class, &mut next);
+            let machine = &mut self.machines[self.key_of[op as usize] as usize];
+            machine.step(state, class, &mut next);
+            self.overtime += machine.overtime();
             choices.extend(next.drain(..).map(|state| (session, op, state)));
         }
         let helps =
@@ -249,10 +255,11 @@ impl<'a> Search<'a> {
         while self.ok_left > 0 {
             let Some((length, choices)) = stack.last_mut() else { return Ok(Err(furthest.1)) };
             self.retreat(*length);
-            meter.spend(2 + self.point.len() as u64 / 8 + self.machines[0].weight())?;
+            meter.spend(2 + self.sessions.len() as u64 / 8 + std::mem::take(&mut self.overtime))?;
             let Some((session, op, state)) = choices.pop() else {
                 failed.entry(self.hash).or_default().push(self.point.as_slice().into());
                 failures += 1;
+                self.overtime += self.point.len() as u64 / 32;
                 stack.pop();
                 continue;
             };
@@ -268,7 +275,7 @@ impl<'a> Search<'a> {
                 furthest = (self.path.len(), self.laggard());
             }
             stack.push((self.path.len(), self.choices()));
-            if (stack.len() + failures).is_multiple_of(256) {
+            if (stack.len() + failures).is_multiple_of(256.max(self.machines.len())) {
                 let machines: usize = self.machines.iter().map(|machine| machine.bytes()).sum();
                 meter.hold(
                     machines + failures * (8 * self.point.len() + 128) + stack.len() * 24 * self.sessions.len().min(64),

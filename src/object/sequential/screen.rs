@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::Session;
 use crate::history::OpId;
-use crate::model::{Bound, Effect, Role, Shape, assigned, needed};
+use crate::model::{Bound, Effect, Shape, assigned, needed};
+use crate::object::elements;
 
 /// An operation that no order can place. `all` is every operation, in order of calls.
 pub(super) fn culprit(bound: &Bound, sessions: &[Session], all: &[OpId]) -> Option<OpId> {
@@ -12,7 +13,7 @@ pub(super) fn culprit(bound: &Bound, sessions: &[Session], all: &[OpId]) -> Opti
     impossible().or_else(|| match bound.shape {
         _ if bound.counts => count_fell(bound, sessions, all),
         Shape::Opaque | Shape::Text => out_of_reach(bound, sessions, all),
-        _ => taken_too_often(bound, all),
+        _ => elements::taken_too_often(bound, all),
     })
 }
 
@@ -75,19 +76,4 @@ fn count_fell(bound: &Bound, sessions: &[Session], all: &[OpId]) -> Option<OpId>
         }
     }
     None
-}
-
-fn taken_too_often(bound: &Bound, all: &[OpId]) -> Option<OpId> {
-    let mut stock = HashMap::<_, i64>::default();
-    for &op in all.iter().filter(|_| bound.starts_empty) {
-        if let Role::Put(element, _) = bound.role(op) {
-            *stock.entry((bound.history.op(op).key, element)).or_default() += 1;
-        }
-    }
-    all.iter().copied().filter(|_| bound.starts_empty).find(|&op| {
-        let Role::Take(element, _) = bound.role(op) else { return false };
-        let left = stock.entry((bound.history.op(op).key, element)).or_default();
-        *left -= 1;
-        *left < 0
-    })
 }

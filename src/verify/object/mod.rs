@@ -14,7 +14,7 @@ use crate::verdict::{ObjectProof, Rejected, Verdict};
 
 pub(crate) use closure::{Point, Space};
 pub(crate) use sight::add_visible;
-pub(crate) use steps::{apply, element};
+pub(crate) use steps::apply;
 
 fn require(holds: bool, otherwise: impl Into<String>) -> Result<(), Rejected> {
     if holds { Ok(()) } else { Err(Rejected(otherwise.into())) }

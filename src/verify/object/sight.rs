@@ -8,8 +8,11 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use crate::history::{Level, OpId};
-use crate::model::{Bound, Effect, StateId, assigned, needed};
+use crate::model::{Bound, Effect, Shape, StateId, assigned, needed};
 use crate::value::Value;
+
+/// More strings than this are not searched for each update.
+const FEW_READS: usize = 16;
 
 /// Updates by what they leave.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,11 +26,15 @@ enum Leaves {
 /// Adds to `kept` each update that could come directly before a kept operation that depends on the state.
 pub(crate) fn add_visible(bound: &Bound, level: Level, kept: &mut [bool]) {
     let (history, timed) = (bound.history, level == Level::Linearizable);
+    // An update that can never change anything counts as a read. A collection has none, and its states are large.
+    let may_absorb = bound.shape == Shape::Opaque;
     let mut dropped = HashMap::<(Value, Leaves, bool), BTreeSet<OpId>>::default();
     // For each key, its ok updates' returns, each with the latest call among those that have returned by then.
     let mut returns = HashMap::<Value, Vec<(u32, u32)>>::default();
     let (mut latest_return, mut latest) = (vec![0; kept.len()], 0);
-    for (id, op) in history.numbered().filter(|(id, _)| !bound.is_read_only(*id)) {
+    for (id, op) in
+        history.numbered().filter(|(id, _)| !bound.is_read_only(*id) && !(may_absorb && bound.is_absorbed(*id)))
+    {
         if op.is_ok() {
             returns.entry(op.key).or_default().push((op.ret, op.call));
             latest = latest.max(op.ret);
@@ -41,6 +48,18 @@ pub(crate) fn add_visible(bound: &Bound, level: Level, kept: &mut [bool]) {
         returns.sort_unstable();
         (1..returns.len()).for_each(|at| returns[at].1 = returns[at].1.max(returns[at - 1].1));
     }
+    // A string shows every update since the last put, so one whose text no kept read has was not seen.
+    let text = |value| history.values.as_text(value).unwrap_or_default();
+    let strings: Vec<_> = history
+        .numbered()
+        .filter(|(id, _)| kept[*id as usize] && bound.is_read_only(*id))
+        .map(|(_, op)| text(op.output))
+        .collect();
+    let may_show = |update| {
+        bound.shape != Shape::Text
+            || strings.len() > FEW_READS
+            || strings.iter().any(|seen| seen.contains(text(history.op(update).input)))
+    };
     let mut work: Vec<OpId> = (0..kept.len() as OpId).filter(|&id| kept[id as usize]).collect();
     // A pending operation that comes after all the ok ones can be left out of the order.
     let horizon = |kept: &[bool]| {
@@ -65,7 +84,11 @@ pub(crate) fn add_visible(bound: &Bound, level: Level, kept: &mut [bool]) {
             let Some(group) = dropped.get_mut(&(op.key, leaves, is_ok)) else { continue };
             let near =
                 group.range(..called).rev().take_while(|&&update| !is_ok || latest_return[update as usize] > barrier);
-            for update in near.copied().filter(|&update| history.op(update).deadline() > barrier).collect::<Vec<_>>() {
+            for update in near
+                .copied()
+                .filter(|&update| history.op(update).deadline() > barrier && may_show(update))
+                .collect::<Vec<_>>()
+            {
                 group.remove(&update);
                 work.extend((!std::mem::replace(&mut kept[update as usize], true)).then_some(update));
             }

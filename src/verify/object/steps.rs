@@ -46,7 +46,7 @@ pub(crate) fn apply(subject: Subject, step: &ObjectStep) -> Result<History, Reje
                 "the operation does not settle the state",
             )?;
             let own =
-                |(other, _): (OpId, &Op)| bound.class(other).is_none() || element(bound, other) == element(bound, id);
+                |(other, _): (OpId, &Op)| bound.class(other).is_none() || bound.element(other) == bound.element(id);
             require(
                 bound.shape != Shape::Set || history.numbered().all(own),
                 "the operation settles only its own element",
@@ -71,8 +71,9 @@ pub(crate) fn apply(subject: Subject, step: &ObjectStep) -> Result<History, Reje
             let first = timed().and(one_key(history)).and(numbered(history, id))?;
             let settled: Vec<_> =
                 history.numbered().filter(|(_, op)| op.deadline() < first.call).map(|(id, _)| id).collect();
+            let open: Vec<_> = (0..id).filter(|&other| history.op(other).deadline() > first.call).collect();
             let start = bound
-                .fold(first.key, &settled)
+                .fold(first.key, &settled, &open)
                 .ok_or(Rejected("the state after these operations depends on their order".into()))?;
             let later = history
                 .numbered()
@@ -104,14 +105,6 @@ pub(super) fn select(subject: Subject, ops: impl Iterator<Item = Op>, start: Opt
     part
 }
 
-/// The one element of a collection that an operation concerns.
-pub(crate) fn element(bound: &Bound, op: OpId) -> Option<Value> {
-    match bound.role(op) {
-        Role::Put(element, _) | Role::Take(element, _) | Role::About(element) => Some(element),
-        _ => None,
-    }
-}
-
 /// Leaves in the results of `ops`, numbered in `part`, only the `elements` of `source`.
 pub(super) fn narrow(
     part: &mut History,
@@ -131,7 +124,7 @@ pub(super) fn narrow(
 fn keep_elements(subject: Subject, bound: &Bound, ids: &[OpId]) -> Result<History, Rejected> {
     let history = subject.history;
     let mut elements = HashSet::default();
-    ids.iter().try_for_each(|&id| numbered(history, id).map(|_| elements.extend(element(bound, id))))?;
+    ids.iter().try_for_each(|&id| numbered(history, id).map(|_| elements.extend(bound.element(id))))?;
     require(!matches!(bound.shape, Shape::Opaque | Shape::Text), "the model is not a collection")?;
     let listings: HashSet<_> =
         history.numbered().filter(|(id, _)| bound.role(*id) == Role::Lists).map(|(_, op)| op.call).collect();
@@ -161,7 +154,7 @@ fn keep_elements(subject: Subject, bound: &Bound, ids: &[OpId]) -> Result<Histor
         }
         Role::TakeAnything => staying > 0,
         Role::Other => bound.is_impossible(id) || (op.status == Status::Failed && elements.contains(&op.input)),
-        _ => element(bound, id).is_some_and(|element| elements.contains(&element)),
+        _ => bound.element(id).is_some_and(|element| elements.contains(&element)),
     });
     let mut part = select(subject, kept.map(|(_, op)| *op), None);
     narrow(&mut part, history, &elements, |op| listings.contains(&op.call));

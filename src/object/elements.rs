@@ -1,0 +1,62 @@
+//! Refutes a collection's history by a few of its elements, whose operations must be legal by themselves.
+
+use foldhash::{HashMap, HashSet};
+
+use super::Refutation;
+use super::frontier::{self, Ended, Item, Task};
+use crate::budget::{Exhausted, Meter};
+use crate::history::OpId;
+use crate::model::{Bound, Role, Shape};
+use crate::value::Value;
+
+/// A removal of an element of which more leave than ever enter.
+pub(super) fn taken_too_often(bound: &Bound, all: &[OpId]) -> Option<OpId> {
+    let mut stock = HashMap::<_, i64>::default();
+    for &op in all.iter().filter(|_| bound.starts_empty) {
+        if let Role::Put(element, _) = bound.role(op) {
+            *stock.entry((bound.history.op(op).key, element)).or_default() += 1;
+        }
+    }
+    all.iter().copied().filter(|_| bound.starts_empty).find(|&op| {
+        let Role::Take(element, _) = bound.role(op) else { return false };
+        let left = stock.entry((bound.history.op(op).key, element)).or_default();
+        *left -= 1;
+        *left < 0
+    })
+}
+
+/// Searches just the elements of the last few operations that were called before `deadline`.
+pub(super) fn refute_nearby(
+    bound: &Bound,
+    key: Value,
+    items: &[Item],
+    deadline: u32,
+    width: usize,
+    meter: &mut Meter,
+) -> Result<Option<Refutation>, Exhausted> {
+    if matches!(bound.shape, Shape::Opaque | Shape::Text | Shape::Set)
+        || !bound.starts_empty
+        || items.iter().any(|item| bound.role(item.op) == Role::Other && !bound.is_read_only(item.op))
+    {
+        return Ok(None);
+    }
+    let called = items.partition_point(|item| item.call < deadline);
+    for reach in (1..).map(|doubling| 1 << doubling).take_while(|&reach| reach <= width.min(2 * called)) {
+        let near = &items[called.saturating_sub(reach)..called];
+        let elements: HashSet<_> = near.iter().filter_map(|item| bound.element(item.op)).collect();
+        let is_kept = |item: &&Item| match bound.role(item.op) {
+            Role::TakeAnything => true,
+            Role::TakeNothing => item.call >= near[0].call,
+            _ => bound.element(item.op).is_some_and(|element| elements.contains(&element)),
+        };
+
+        let mut task = Task::new(bound, items.iter().filter(is_kept).copied());
+        task.stop_after(deadline);
+        if let Ended::Refuted(culprit) =
+            frontier::with_search(&task, &mut *bound.machine(key), |search| search.run_exact(4 * width, meter))?
+        {
+            return Ok(Some(Refutation { culprit, related: near.iter().map(|item| item.op).collect() }));
+        }
+    }
+    Ok(None)
+}
