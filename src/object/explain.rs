@@ -42,6 +42,7 @@ pub(super) fn refutation(bound: &Bound, level: Level, ops: &[OpId], refutation: 
         (Effect::Sees(state) | Effect::Swaps(state, _), _) => scene.observation(state),
         _ => None,
     };
+    let story = story.or_else(|| scene.outdated_read());
     let order = if level == Level::Linearizable { "real time" } else { "each process's own order" };
     let (anomaly, mut ops, rest) = story.unwrap_or_else(|| {
         (NO_VALID_ORDER, Vec::new(), format!("fits no legal order of the operations that keeps {order}."))
@@ -156,6 +157,40 @@ impl Scene<'_> {
             source.into_iter().chain([proof]).collect(),
             format!("{verb}: {} had completed, and {excuse}.", history.cite(proof)),
         ))
+    }
+
+    /// A read of any model that some update alone would explain, but for a later one.
+    fn outdated_read(&self) -> Option<Story> {
+        /// How many updates back the story may begin.
+        const RECENT: usize = 64;
+        let (bound, read) =
+            (self.bound, self.bound.class(self.culprit).filter(|_| self.bound.is_read_only(self.culprit))?);
+        let updates = self.those(|op| !bound.is_read_only(op) && self.precedes(op, self.culprit));
+        let updates = &updates[updates.len().saturating_sub(RECENT)..];
+        let mut machine = bound.machine(self.history.op(self.culprit).key);
+        let (initial, fits_initial) = (machine.initial(), machine.allows(machine.initial(), read));
+        let mut after = |state, update| {
+            let mut next = Vec::new();
+            machine.step(state, bound.class(update)?, &mut next);
+            next.first().map(|&state| (state, machine.allows(state, read)))
+        };
+        let sources: Vec<_> = updates
+            .iter()
+            .rev()
+            .filter_map(|&source| Some((Some(source), after(initial, source).filter(|found| found.1)?.0)))
+            .collect();
+        sources.into_iter().chain(fits_initial.then_some((None, initial))).find_map(|(source, state)| {
+            let is_later = |&&update: &&OpId| source.is_none_or(|source| self.precedes(source, update));
+            let missed = *updates
+                .iter()
+                .filter(is_later)
+                .rfind(|&&update| after(state, update).is_some_and(|found| !found.1))?;
+            let rest = format!(
+                "is stale: {} had completed, and no order of the others brings back what it saw.",
+                self.history.cite(missed)
+            );
+            Some(("stale-read", source.into_iter().chain([missed]).collect(), rest))
+        })
     }
 
     fn text_read(&self) -> Option<Story> {

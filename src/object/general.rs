@@ -2,12 +2,14 @@
 //!
 //! Each round allows both a wider frontier, so the last resort is the exact search.
 
+use std::collections::BTreeSet;
+
 use super::frontier::{self, Ended, Item, Task};
 use super::guide::Guide;
 use super::{Decision, Refutation, counter, elements};
 use crate::budget::{Budget, Exhausted, Meter};
 use crate::history::{Op, OpId};
-use crate::model::{Bound, Effect, assigned};
+use crate::model::{Bound, Machine, StateId, assigned};
 use crate::value::Value;
 
 const FIRST_WIDTH: usize = 16;
@@ -69,23 +71,32 @@ fn refute(
     meter: &mut Meter,
 ) -> Result<Option<OpId>, Exhausted> {
     let items = &items[..items.partition_point(|item| item.call < deadline)];
-    let mut machine = bound.machine(key);
-    let (mut reach, mut last_anchor) = (2, Some(items.len()));
-    while last_anchor.is_some() && reach <= width.saturating_mul(64) {
-        let is_anchor = |item: &Item| item.deadline < deadline && assigned(bound.effect(item.op)).is_some();
-        let anchor = items[..items.len().saturating_sub(reach)].iter().rposition(is_anchor);
-        reach *= 4;
-        if anchor == last_anchor || (anchor.is_none() && items.len() > width.saturating_mul(64)) {
-            continue;
-        }
-        last_anchor = anchor;
-        let mut task = window(bound, items, anchor);
+    let is_anchor = |item: &Item| item.deadline < deadline && assigned(bound.effect(item.op)).is_some();
+    let reaches =
+        (0..).map(|round| 2usize << (2 * round)).take_while(|&reach| reach / 4 < items.len() && reach / 64 <= width);
+    for start in reaches.map(|reach| items.len().saturating_sub(reach)) {
+        let mut machine = bound.machine(key);
+        let mut task = match items[..start].iter().rev().take(64).find(|item| is_anchor(item)) {
+            Some(anchor) => window(
+                bound,
+                items,
+                [anchor.call, anchor.deadline],
+                Some(anchor.op),
+                assigned(bound.effect(anchor.op)).into_iter().collect(),
+            ),
+            None if start == 0 => Task::new(bound, items.iter().copied()),
+            None => match every_state(bound, items, &mut *machine, meter)? {
+                Some(states) => window(bound, items, [items[start].call; 2], None, states),
+                None => continue,
+            },
+        };
         task.stop_after(deadline);
         task.uncount();
         task.repeats = true;
         // Each legal order of a relaxation shows what to take more seriously in the next.
         loop {
-            match frontier::with_search(&task, &mut *machine, |search| search.run_exact(4 * width, meter))? {
+            let widest = 4 * width * task.starts.len().max(1);
+            match frontier::with_search(&task, &mut *machine, |search| search.run_exact(widest, meter))? {
                 Ended::Refuted(culprit) => return Ok(Some(culprit)),
                 Ended::Found(_) if task.repeats => task.repeats = false,
                 Ended::Found(order) if task.count_overspent(&order) => {}
@@ -96,18 +107,44 @@ fn refute(
     Ok(None)
 }
 
-/// What follows the assignment `items[anchor]` in any legal order, as a task that starts in the state it leaves.
+/// Every state that the updates among `items` can reach in any number and order, if there are few.
+fn every_state(
+    bound: &Bound,
+    items: &[Item],
+    machine: &mut dyn Machine,
+    meter: &mut Meter,
+) -> Result<Option<Vec<StateId>>, Exhausted> {
+    const MOST_STEPS: usize = 250_000;
+    let classes: BTreeSet<_> =
+        items.iter().filter(|item| !bound.is_read_only(item.op)).filter_map(|item| bound.class(item.op)).collect();
+    let (mut states, mut known, mut next) = (vec![machine.initial()], BTreeSet::from([machine.initial()]), Vec::new());
+    for visited in 0.. {
+        let Some(&state) = states.get(visited) else { break };
+        if states.len() * classes.len().max(16) > MOST_STEPS {
+            return Ok(None);
+        }
+        classes.iter().for_each(|&class| machine.step(state, class, &mut next));
+        meter.spend(classes.len() as u64 + machine.overtime())?;
+        states.extend(next.drain(..).filter(|&state| known.insert(state)));
+    }
+    Ok(Some(states))
+}
+
+/// What follows some moment between `from` and `until` in any legal order, as a task that starts in any of `starts`.
+/// `anchor` is the operation that takes effect at that moment.
 ///
-/// An operation that overlaps the anchor may have come before it, so it is optional.
-fn window<'a>(bound: &'a Bound<'a>, items: &[Item], anchor: Option<usize>) -> Task<'a> {
-    let Some(anchor) = anchor.map(|at| items[at]) else { return Task::new(bound, items.iter().copied()) };
-    let rest = items.iter().filter(|item| item.deadline > anchor.call && item.op != anchor.op);
-    let marked = rest.map(|item| Item { optional: item.call < anchor.deadline && item.deadline != Op::NEVER, ..*item });
-    let mut task = Task::new(
-        bound,
-        marked.filter(|item| !(item.optional && matches!(bound.effect(item.op), Effect::Reads | Effect::Sees(_)))),
-    );
-    task.start = assigned(bound.effect(anchor.op));
+/// An operation that is open then may have come before it, so it is optional.
+fn window<'a>(
+    bound: &'a Bound<'a>,
+    items: &[Item],
+    [from, until]: [u32; 2],
+    anchor: Option<OpId>,
+    starts: Vec<StateId>,
+) -> Task<'a> {
+    let rest = items.iter().filter(|item| item.deadline > from && Some(item.op) != anchor);
+    let marked = rest.map(|item| Item { optional: item.call < until && item.deadline != Op::NEVER, ..*item });
+    let mut task = Task::new(bound, marked.filter(|item| !(item.optional && bound.is_read_only(item.op))));
+    task.starts = starts;
     task
 }
 
@@ -125,9 +162,20 @@ mod tests {
     #[test]
     fn no_relaxation_refutes_a_linearizable_history_and_the_last_is_exact() {
         let count = std::env::var("HISTSWEEP_CASES").map_or(1500, |count| count.parse::<u64>().unwrap() / 10);
-        for (model, seed) in ["cas-register", "mutex", "map", "kv", "rw-lock", "deque", "bounded-queue", "stack"]
-            .into_iter()
-            .flat_map(|model| (0..count).map(move |seed| (model, seed)))
+        for (model, seed) in [
+            "cas-register",
+            "mutex",
+            "multi-register",
+            "semaphore",
+            "map",
+            "kv",
+            "rw-lock",
+            "deque",
+            "bounded-queue",
+            "stack",
+        ]
+        .into_iter()
+        .flat_map(|model| (0..count).map(move |seed| (model, seed)))
         {
             let mut case = Case::random(model, Size { operations: 14, processes: 5 }, seed);
             case.ops.retain(|op| op.key == 0);

@@ -119,8 +119,12 @@ fn every_violation_shrinks_to_one_of_its_kind_that_is_proved_and_fails_alone() {
             let derived = verify::derive(&reread(&history), level, &reduction.derivation, registry()).expect(&context);
             assert_eq!(text(&derived), text(&reduction.counterexample), "{context}");
             // The orders of ten operations can be too many for a closure.
-            let proved = reduction.finding.proof.map(|proof| verify::check(&reread(&derived), level, &proof, registry()));
-            assert!(proved == Some(Ok(Verdict::Violation)) || (proved.is_none() && derived.ops.len() >= 10), "{context}");
+            let proved =
+                reduction.finding.proof.map(|proof| verify::check(&reread(&derived), level, &proof, registry()));
+            assert!(
+                proved == Some(Ok(Verdict::Violation)) || (proved.is_none() && derived.ops.len() >= 10),
+                "{context}"
+            );
             assert_eq!(analyse(&mut reread(&derived), None).results[0].verdict(), Verdict::Violation, "{context}");
         });
     }

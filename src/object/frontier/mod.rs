@@ -148,7 +148,7 @@ impl<'a, M: Mask> Beam<'a, M> {
             let positions = self.checkpoints.iter_mut().chain([&mut self.stepper.at]);
             let (states, links): (Vec<_>, Vec<_>) =
                 positions.flat_map(|at| &mut at.frontier).map(|config| (config.state, &mut config.trail)).unzip();
-            self.stepper.machine.retain(&mut states.into_iter());
+            self.stepper.machine.retain(&mut states.into_iter().chain(self.stepper.task.starts.iter().copied()));
             self.stepper.trail.compact(links);
             self.collect_at = self.collect_at.max(2 * (self.stepper.machine.bytes() + self.stepper.trail.len() * 8));
         }

@@ -6,7 +6,7 @@
 use super::config::{Antichain, Config, Idle};
 use super::mask::Mask;
 use super::task::Task;
-use super::trail::{Placed, Trail};
+use super::trail::{Placed, ROOT, Trail};
 use super::window::Window;
 use crate::budget::{Exhausted, Meter};
 use crate::history::OpId;
@@ -67,26 +67,24 @@ enum Source {
 impl<'a, M: Mask> Stepper<'a, M> {
     pub fn new(task: &'a Task<'a>, machine: &'a mut dyn Machine) -> Self {
         let none = M::empty(task.slots);
-        let state = task.start.unwrap_or(machine.initial());
-        let start = Config {
+        let start = |&state: &StateId| Config {
             state,
             owed: none.clone(),
-            usable: none,
+            usable: none.clone(),
             spent: Default::default(),
             cost: 0,
-            trail: super::trail::ROOT,
+            trail: ROOT,
+        };
+        let frontier = if task.starts.is_empty() {
+            vec![start(&machine.initial())]
+        } else {
+            task.starts.iter().map(start).collect()
         };
         Stepper {
             task,
             machine,
             trail: Trail::default(),
-            at: Position {
-                calls: 0,
-                returns: 0,
-                window: Window::new(task.slots),
-                frontier: vec![start],
-                complete: true,
-            },
+            at: Position { calls: 0, returns: 0, window: Window::new(task.slots), frontier, complete: true },
             work: Antichain::new(),
             through: Antichain::new(),
             successors: Vec::new(),

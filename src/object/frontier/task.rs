@@ -41,8 +41,8 @@ pub(in crate::object) struct Task<'a> {
     pub(super) other_pools: Vec<u32>,
     /// For a counter that only grows: the least count read by each item or a later one, and by which.
     pub(super) ceilings: Vec<(i64, OpId)>,
-    /// The state to start in, if not the initial one.
-    pub start: Option<StateId>,
+    /// The states to start in; none means the initial one.
+    pub starts: Vec<StateId>,
     /// Whether an open assignment may take effect any number of times, which makes the task a relaxation.
     pub repeats: bool,
     pub guide: Option<&'a Guide>,
@@ -82,7 +82,7 @@ impl<'a> Task<'a> {
             pools_leaving,
             other_pools,
             ceilings,
-            start: None,
+            starts: Vec::new(),
             repeats: false,
             guide: None,
         }
