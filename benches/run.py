@@ -122,8 +122,8 @@ class Bench:
             ("Register, 100k", "--ops 100000 --clients 10 --pending .01 --fault stale-read"),
             ("Queue, 100k", "--model queue --ops 100000 --clients 10 --fault out-of-order"),
             ("Mutex, 100k", "--model mutex --ops 100000 --clients 10 --fault double-acquire"),
-            ("list-append, 100k", "--model list-append --ops 100000 --clients 10 --fault G2-item"),
-            ("rw-register, 100k", "--model rw-register --ops 100000 --clients 10 --fault G2-item"),
+            ("list-append, 100k", "--model list-append --ops 100000 --clients 10 --fault write-skew"),
+            ("rw-register, 100k", "--model rw-register --ops 100000 --clients 10 --fault write-skew"),
         ]:
             found = self.check(self.generate(options), "--bundle", str(self.work / "bundle"), "--force").row()
             row(name, f"{found['check_ms']:.0f} ms", f"{found['reduce_ms']:.0f} ms", found["counterexample_operations"])

@@ -23,3 +23,9 @@ fn escape(text: &str, unsafe_character: impl Fn(char) -> bool) -> Cow<'_, str> {
     let shown = |c: char| if unsafe_character(c) { c.escape_default().to_string() } else { c.to_string() };
     text.chars().map(shown).collect()
 }
+
+/// A hash as tables and manifests spell it.
+pub(crate) fn hexadecimal(bytes: &[u8]) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
+}

@@ -11,6 +11,7 @@ use super::ahead::read_ahead;
 use crate::budget::{Budget, Limits};
 use crate::format::{self, Format, ReadError};
 use crate::history::History;
+use crate::printable::hexadecimal;
 
 /// The most bytes that one compressed history may expand to, unless `--max-decompressed` says otherwise.
 pub const DEFAULT_MAX_SIZE: u64 = 8 << 30;
@@ -171,7 +172,7 @@ impl<R: Read> Hashing<R> {
             budget.map_or(Ok(()), Budget::check_time).map_err(io::Error::other)?;
             io::copy(&mut self.by_ref().take(1 << 20), &mut io::sink())?;
         }
-        Ok(hex(&self.hasher.finalize()))
+        Ok(hexadecimal(&self.hasher.finalize()))
     }
 }
 
@@ -191,9 +192,4 @@ impl<R: Read> Read for Hashing<R> {
         self.hasher.update(&buffer[..filled]);
         Ok(filled)
     }
-}
-
-fn hex(bytes: &[u8]) -> String {
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::summary::{self, counted};
+use super::summary;
 use super::sweep::ResultsArgs;
 use super::{Exit, Failure, output};
+use crate::evidence::words::counted;
 use crate::model::Registry;
 use crate::sweep;
 
@@ -33,8 +34,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit, Failure> {
     let merged = sweep::merge(&args.inputs, &args.out, args.prune, args.results.force)?;
-    let histories = counted(merged.histories, "history", "histories");
-    let headline = format!("Merged {histories}; {} removed", counted(merged.repeats, "repeat", "repeats"));
+    let histories = counted(merged.histories, "history");
+    let headline = format!("Merged {histories}; {} removed", counted(merged.repeats, "repeat"));
     summary::print(&headline, &merged.tally, &args.out)?;
     merged.gaps.iter().for_each(output::warn);
     Ok(match super::sweep::exit(&merged.tally, &args.results.fail_on) {

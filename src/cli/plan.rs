@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::options::AnalysisArgs;
 use super::output::{self, safe};
 use super::selection::SelectionArgs;
-use super::summary::counted;
 use super::{Exit, Failure};
 use crate::analysis::{self, Choice};
 use crate::archive::{Found, Opener};
+use crate::evidence::words::counted;
 use crate::format::Format;
 use crate::history::Level;
 use crate::model::Registry;
@@ -78,8 +78,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         }
     }
     if !args.json {
-        let (histories, files) =
-            (counted(histories, "history", "histories"), counted(passed_over, "other file", "other files"));
+        let (histories, files) = (counted(histories, "history"), counted(passed_over, "other file"));
         write!(out, "{histories} to sweep, {} skipped", selection.skipped.len())?;
         if pipeline.shard.is_some() {
             write!(out, ", {} in other shards", selection.elsewhere.len())?;

@@ -31,11 +31,6 @@ pub(super) fn show(bar: &ProgressBar, Progress { done, total, tally }: Progress)
     bar.set_message(counts.join(", "));
 }
 
-/// `count` with the noun that suits it.
-pub(super) fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
 /// Prints `headline`, the rows by verdict, and where to look next.
 pub(super) fn print(headline: &str, tally: &Tally, dir: &Path) -> io::Result<()> {
     let mut out = output::stdout();

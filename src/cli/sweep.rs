@@ -9,8 +9,9 @@ use signal_hook::flag;
 
 use super::options::{AnalysisArgs, one_of};
 use super::selection::{SelectionArgs, either};
-use super::summary::{self, counted};
+use super::summary;
 use super::{Exit, Failure, output};
+use crate::evidence::words::counted;
 use crate::model::Registry;
 use crate::pipeline::{Evidence, FailOn};
 use crate::sweep::{Outcome, Reuse, Sweep, SweepError, Tally, worker};
@@ -108,21 +109,21 @@ pub(super) fn exit(tally: &Tally, fail_on: &[FailOn]) -> Exit {
     match tally.matching(fail_on) {
         0 => Exit::Success,
         rows => {
-            output::warn(format_args!("--fail-on matches {}", counted(rows, "row", "rows")));
+            output::warn(format_args!("--fail-on matches {}", counted(rows, "row")));
             Exit::Negative
         }
     }
 }
 
 fn headline(Outcome { row, skipped, .. }: &Outcome) -> String {
-    let histories = counted(row.checked + row.reused, "history", "histories");
+    let histories = counted(row.checked + row.reused, "history");
     let mut line =
         format!("Swept {histories} in {:.2} s: {} checked, {} reused", row.wall_ms / 1e3, row.checked, row.reused);
     for (count, what) in [(*skipped, "skipped"), (row.pruned, "pruned")].into_iter().filter(|(count, _)| *count > 0) {
         line += &format!(", {count} {what}");
     }
     if row.passed_over > 0 {
-        line += &format!("; {} passed over", counted(row.passed_over, "other file", "other files"));
+        line += &format!("; {} passed over", counted(row.passed_over, "other file"));
     }
     line
 }

@@ -13,11 +13,12 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::account::Account;
-use super::manifest::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part, hexadecimal};
+use super::manifest::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part};
 use super::scene::{Scene, Violation};
 use crate::budget::{Budget, Limits};
 use crate::format::{self, Format};
 use crate::history::History;
+use crate::printable::hexadecimal;
 use crate::verdict::{Proof, Verdict};
 
 /// Why a bundle was not accepted.
@@ -49,9 +50,7 @@ impl Bundle {
         for &part in Part::ALL {
             let invalid = |what| Err(BundleError::Invalid(format!("{part} {what}; get an undamaged copy")));
             match (read_plain_file(&dir.join(part.name())), manifest.files.get(&part)) {
-                (Ok(bytes), Some(hash)) if hexadecimal(Sha256::new_with_prefix(&bytes)) == *hash => {
-                    files.insert(part, bytes)
-                }
+                (Ok(bytes), Some(hash)) if hexadecimal(&Sha256::digest(&bytes)) == *hash => files.insert(part, bytes),
                 (Ok(_), Some(_)) => return invalid("does not match its hash in the manifest"),
                 (Ok(_), None) => return invalid("has no hash in the manifest"),
                 (Err(error), hash) => match error.kind() {

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::history::{History, Level, Pending};
 use crate::names::named_enum;
@@ -79,9 +78,4 @@ impl Options {
         let initial = header.initial.map(|initial| history.values.print(initial, Syntax::Json).to_string());
         Options { model: header.model.clone(), level, initial, pending: header.pending }
     }
-}
-
-/// The hash as the manifest spells it.
-pub(super) fn hexadecimal(hasher: Sha256) -> String {
-    hasher.finalize().as_chunks().0.iter().map(|&half| format!("{:032x}", u128::from_be_bytes(half))).collect()
 }

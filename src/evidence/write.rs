@@ -7,9 +7,10 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
-use super::manifest::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part, Subject, hexadecimal};
+use super::manifest::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part, Subject};
 use super::{Case, DEFAULT_LIMIT, Scene};
 use crate::format;
+use crate::printable::hexadecimal;
 use crate::verdict::{Conclusion, Proof, Verdict};
 
 const EXPLANATION_WIDTH: usize = 100;
@@ -78,7 +79,7 @@ impl Parts<'_> {
     fn put(&mut self, part: Part, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
         let mut out = HashedFile { file: File::create_new(self.dir.join(part.name()))?, hasher: Sha256::new() };
         fill(&mut out)?;
-        self.hashes.insert(part, hexadecimal(out.hasher));
+        self.hashes.insert(part, hexadecimal(&out.hasher.finalize()));
         Ok(())
     }
 

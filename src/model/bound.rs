@@ -240,6 +240,7 @@ impl<M: Model> Typed<'_, M> {
             Effect::Reads => Effect::Reads,
             Effect::Adds(amount) if self.counts => Effect::Adds(amount),
             Effect::Adds(_) | Effect::Commutes => Effect::Commutes,
+            Effect::Blind => Effect::Blind,
             Effect::Other => Effect::Other,
         });
         self.ops.push(op);

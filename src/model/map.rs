@@ -50,7 +50,7 @@ impl Model for Text {
             TextOp::Get(Some(seen)) => Effect::Sees(seen.to_string()),
             TextOp::Get(None) => Effect::Reads,
             TextOp::Put(new) => Effect::Overwrites(new.to_string()),
-            TextOp::Append(_) => Effect::Other,
+            TextOp::Append(_) => Effect::Blind,
         }
     }
 

@@ -101,6 +101,8 @@ pub enum Effect<S> {
     Adds(i64),
     /// It is always legal, and gives the same state before or after any other operation of this effect.
     Commutes,
+    /// It is always legal.
+    Blind,
     /// Anything else.
     Other,
 }

@@ -24,7 +24,7 @@ struct Scene<'a> {
 
 pub(super) fn refutation(bound: &Bound, level: Level, ops: &[OpId], refutation: &Refutation) -> Finding {
     // An update that cannot be illegal is not to blame for the read that came too early for it.
-    let is_blind = |op| matches!(bound.effect(op), Effect::Overwrites(_) | Effect::Commutes);
+    let is_blind = |op| matches!(bound.effect(op), Effect::Overwrites(_) | Effect::Commutes | Effect::Blind);
     let (history, related) = (bound.history, &refutation.related);
     let culprit =
         related.iter().copied().find(|&op| is_blind(refutation.culprit) && !is_blind(op)).unwrap_or(refutation.culprit);

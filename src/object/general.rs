@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::frontier::{self, Ended, Item, Task};
 use super::guide::Guide;
-use super::{Decision, Refutation, counter, elements};
+use super::{Decision, Refutation, counter, elements, strings};
 use crate::budget::{Budget, Exhausted, Meter};
 use crate::history::{Op, OpId};
 use crate::model::{Bound, Machine, StateId, assigned};
@@ -31,7 +31,7 @@ pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
     let mut task = Task::new(bound, items.iter().copied());
     task.guide = guide.as_ref();
     let mut meter = budget.meter();
-    frontier::with_search(&task, &mut *bound.machine(key), |search| {
+    frontier::with_search(&task, &mut *strings::machine(bound, key, ops.iter().copied()), |search| {
         let (mut width, mut last_stuck) = (FIRST_WIDTH, None);
         let culprit = loop {
             let stuck = match search.run(width, &mut meter)? {
@@ -75,7 +75,7 @@ fn refute(
     let reaches =
         (0..).map(|round| 2usize << (2 * round)).take_while(|&reach| reach / 4 < items.len() && reach / 64 <= width);
     for start in reaches.map(|reach| items.len().saturating_sub(reach)) {
-        let mut machine = bound.machine(key);
+        let mut machine = strings::machine(bound, key, items.iter().map(|item| item.op));
         let mut task = match items[..start].iter().rev().take(64).find(|item| is_anchor(item)) {
             Some(anchor) => window(
                 bound,
@@ -85,6 +85,8 @@ fn refute(
                 assigned(bound.effect(anchor.op)).into_iter().collect(),
             ),
             None if start == 0 => Task::new(bound, items.iter().copied()),
+            // Starting everywhere costs as much as a wide beam, so it waits for one.
+            None if width < 256.max(8 * (items.len() - start)) => continue,
             None => match every_state(bound, items, &mut *machine, meter)? {
                 Some(states) => window(bound, items, [items[start].call; 2], None, states),
                 None => continue,
@@ -95,7 +97,7 @@ fn refute(
         task.repeats = true;
         // Each legal order of a relaxation shows what to take more seriously in the next.
         loop {
-            let widest = 4 * width * task.starts.len().max(1);
+            let widest = width.saturating_add(task.starts.len()).saturating_mul(4);
             match frontier::with_search(&task, &mut *machine, |search| search.run_exact(widest, meter))? {
                 Ended::Refuted(culprit) => return Ok(Some(culprit)),
                 Ended::Found(_) if task.repeats => task.repeats = false,

@@ -11,6 +11,7 @@ mod guide;
 mod parts;
 mod repeated_queue;
 mod sequential;
+mod strings;
 
 use crate::budget::{Budget, Exhausted};
 use crate::history::{Groups, Level, OpId};

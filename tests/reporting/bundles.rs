@@ -112,3 +112,18 @@ fn a_replay_that_runs_out_of_budget_neither_holds_nor_fails() {
     desk.run("check history.edn --bundle bundle").says(0, "");
     desk.run("replay bundle --max-states 1").says(3, "raise --max-states");
 }
+
+#[test]
+fn a_bundle_of_format_version_1_holds_for_each_kind_of_proof() {
+    let desk = Desk::new();
+    std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reporting/bundles-v1"), desk.path("kept"))
+        .unwrap();
+    let passes = ["order", "serial", "snapshots"].map(|kind| (kind, "consistent"));
+    for (kind, verdict) in
+        passes.into_iter().chain(["closure", "claim", "direct", "cycle", "case-split"].map(|kind| (kind, "violation")))
+    {
+        desk.run(&format!("verify kept/{kind}")).says(0, &format!("verified: {verdict}"));
+        desk.run(&format!("replay kept/{kind}")).says(0, &format!("replayed: {verdict}"));
+        desk.run(&format!("show kept/{kind}")).says(i32::from(verdict == "violation"), "process");
+    }
+}

@@ -56,7 +56,7 @@ pub(super) fn decide(
     for (&op, at) in ops.iter().zip(0..) {
         match bound.effect(op) {
             Effect::Overwrites(_) => bases.add(text(history.op(op).input), at),
-            Effect::Other => appends.add(text(history.op(op).input), at),
+            Effect::Blind => appends.add(text(history.op(op).input), at),
             _ => {}
         }
     }

@@ -11,6 +11,7 @@ use super::window::Window;
 use crate::budget::{Exhausted, Meter};
 use crate::history::OpId;
 use crate::model::{Class, Effect, Machine, Move, StateId, assigned};
+use crate::object::strings::UNREADABLE;
 
 /// All that changes as the search moves through the history.
 #[derive(Clone)]
@@ -145,7 +146,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
 
     fn force(&mut self, effort: Effort, meter: &mut Meter) -> Result<bool, Exhausted> {
         let slot = self.due.0;
-        let (op, overwrites) = (self.at.window.slots[slot as usize].op, self.at.window.overwrites.has(slot));
+        let (op, is_blind) = (self.at.window.slots[slot as usize].op, self.at.window.blind.has(slot));
         self.ceiling = self.task.ceilings.get(self.at.calls).map_or(i64::MAX, |ceiling| ceiling.0);
         self.work.clear();
         for config in &self.at.frontier {
@@ -154,7 +155,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
             }
             if !config.owed.has(slot) {
                 let mut passed = config.clone();
-                if overwrites && passed.usable.has(slot) {
+                if is_blind && passed.usable.has(slot) {
                     passed.trail = self.trail.push(passed.trail, op, Placed::Hidden);
                 }
                 passed.usable.set(slot, false);
@@ -318,11 +319,14 @@ impl<'a, M: Mask> Stepper<'a, M> {
                     self.arrive(config, update, count as StateId);
                 }
             }
-            Effect::Commutes | Effect::Other => {
+            Effect::Commutes | Effect::Blind | Effect::Other => {
                 self.successors.clear();
                 self.machine.step(config.state, update.class, &mut self.successors);
                 for at in 0..self.successors.len() {
-                    self.arrive(config, update, self.successors[at]);
+                    // An append that nobody can read may as well wait, or hide before the next put.
+                    if is_due || self.successors[at] != UNREADABLE {
+                        self.arrive(config, update, self.successors[at]);
+                    }
                 }
             }
             Effect::Swaps(..) | Effect::Reads | Effect::Sees(_) => {}
@@ -349,9 +353,9 @@ impl<'a, M: Mask> Stepper<'a, M> {
             config.owed.set(slot, false);
             config.usable.set(slot, repeats);
         }
-        // Every other open overwrite can hide just before this one.
+        // Every other open update that is always legal can hide just before this one.
         if overwrites {
-            config.owed.remove_all(&window.overwrites);
+            config.owed.remove_all(&window.blind);
         }
         // A read changes nothing, so there is never a reason to put it off.
         let mut satisfied = false;

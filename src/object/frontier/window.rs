@@ -21,8 +21,10 @@ pub(super) struct Window<M> {
     pub reads: M,
     pub updates: M,
     pub overwrites: M,
+    /// Updates that are always legal, and so can hide just before an overwrite.
+    pub blind: M,
     pub commuting: M,
-    /// Updates that are neither overwrites nor optional.
+    /// Updates that are neither blind nor optional.
     pub rigid: M,
     /// Operations that can be legal in more than one state and not in all.
     pub opaque: M,
@@ -32,8 +34,8 @@ impl<M: Mask> Window<M> {
     pub fn new(slots: usize) -> Self {
         let none = M::empty(slots);
         let vacant = Slot { op: 0, class: 0, effect: Effect::Reads, deadline: 0, after: none.clone() };
-        let [reads, updates, overwrites, commuting, rigid, opaque] = std::array::from_fn(|_| none.clone());
-        Window { slots: vec![vacant; slots], reads, updates, overwrites, commuting, rigid, opaque }
+        let [reads, updates, overwrites, blind, commuting, rigid, opaque] = std::array::from_fn(|_| none.clone());
+        Window { slots: vec![vacant; slots], reads, updates, overwrites, blind, commuting, rigid, opaque }
     }
 
     #[inline(always)]
@@ -60,7 +62,9 @@ impl<M: Mask> Window<M> {
         self.updates.set(slot, !reads);
         self.overwrites.set(slot, overwrites);
         self.commuting.set(slot, matches!(effect, Effect::Adds(_) | Effect::Commutes));
-        self.rigid.set(slot, !reads && !overwrites && !item.optional);
+        let blind = overwrites || effect == Effect::Blind;
+        self.blind.set(slot, blind);
+        self.rigid.set(slot, !reads && !blind && !item.optional);
         self.opaque.set(slot, !overwrites && !matches!(effect, Effect::Sees(_) | Effect::Swaps(..)));
     }
 

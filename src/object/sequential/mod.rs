@@ -108,7 +108,8 @@ impl<'a> Search<'a> {
         let keys = super::parts::by_object(bound);
         let mut key_of = vec![0; bound.history.ops.len()];
         keys.iter().zip(0..).for_each(|((_, ops), key)| ops.iter().for_each(|&op| key_of[op as usize] = key));
-        let machines: Vec<_> = keys.labels.iter().map(|&(key, _)| bound.machine(key)).collect();
+        let machines: Vec<_> =
+            keys.iter().map(|((key, _), ops)| super::strings::machine(bound, key, ops.iter().copied())).collect();
         let point = sessions.iter().map(|_| 0).chain(machines.iter().map(|machine| machine.initial())).collect();
         let assigning = all.iter().all(|&op| bound.is_read_only(op) || assigned(bound.effect(op)).is_some());
         let demands = assigning.then(HashMap::default);
