@@ -72,7 +72,7 @@ impl History {
     pub fn summary(&self) -> Summary {
         let mut summary = Summary { operations: self.ops.len() as u64, ..Summary::default() };
         let (mut processes, mut keys) = (Distinct::default(), Distinct::default());
-        let mut returns = vec![false; self.end() as usize];
+        let mut returns = vec![false; self.ops.last().map_or(0, |last| last.call as usize)];
         let (mut open, mut passed) = (0, 0);
         for op in &self.ops {
             *match op.status {

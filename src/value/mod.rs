@@ -150,13 +150,18 @@ impl Values {
     }
 
     /// Interns a list.
-    #[inline]
+    #[inline(always)]
     pub fn list(&mut self, items: &[Value]) -> Value {
         let &[first, second] = items else { return self.intern_items(Kind::List, items) };
-        *self.pairs.entry(u64::from(first.0) << 32 | u64::from(second.0)).or_insert_with(|| {
-            self.items.extend([first, second]);
-            Entry::push(&mut self.entries, Kind::List, self.items.len() - 2, 2)
-        })
+        let key = u64::from(first.0) << 32 | u64::from(second.0);
+        self.pairs.get(&key).copied().unwrap_or_else(|| self.new_pair(key, [first, second]))
+    }
+
+    fn new_pair(&mut self, key: u64, pair: [Value; 2]) -> Value {
+        self.items.extend(pair);
+        let value = Entry::push(&mut self.entries, Kind::List, self.items.len() - 2, 2);
+        self.pairs.insert(key, value);
+        value
     }
 
     /// Interns the set of `items`.

@@ -133,25 +133,26 @@ enum Field {
     Other,
 }
 
+/// Returns what goes with the first of some usual spellings, in EDN and in JSON, that comes next.
+/// One comparison for each then replaces a loop over the bytes.
+macro_rules! usual {
+    ($scanner:ident, $($edn:literal $json:literal $meaning:expr,)*) => {
+        $(if if JSON { $scanner.eat($json) } else { $scanner.eat($edn) } {
+            return Ok($meaning);
+        })*
+    };
+}
+
 /// Reads a field's name and what separates it from its value.
 #[inline(always)]
 fn field<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Field, Stop> {
-    // Nearly every field is one of these, spelled just so; one comparison then replaces a loop over its bytes.
-    macro_rules! usual {
-        ($($initial:literal $edn:literal $json:literal $field:ident,)*) => {
-            match scanner.byte(1) {
-                $($initial if (if JSON { scanner.eat($json) } else { scanner.eat($edn) }) => return Ok(Field::$field),)*
-                _ => {}
-            }
-        };
-    }
-    usual! {
-        b't' b":type " b"\"type\":" Type,
-        b't' b":time " b"\"time\":" Time,
-        b'p' b":process " b"\"process\":" Process,
-        b'f' b":f " b"\"f\":" F,
-        b'v' b":value " b"\"value\":" Value,
-        b'i' b":index " b"\"index\":" Other,
+    usual! { scanner,
+        b":type " b"\"type\":" Field::Type,
+        b":time " b"\"time\":" Field::Time,
+        b":process " b"\"process\":" Field::Process,
+        b":f " b"\"f\":" Field::F,
+        b":value " b"\"value\":" Field::Value,
+        b":index " b"\"index\":" Field::Other,
     }
     let field = match scanner.name()? {
         b"type" => Field::Type,
@@ -191,7 +192,7 @@ fn event<const JSON: bool>(scanner: &mut Scanner<JSON>, steps: &mut Vec<Step>) -
         }
         seen |= bit;
         match field {
-            Field::Type => event.kind = EventType::named(scanner.name()?).ok_or(Stop::BadType)?,
+            Field::Type => event.kind = event_type(scanner)?,
             Field::Process => event.process = scanner.value()?,
             Field::F => event.f = function(scanner)?,
             Field::Value => event.value = scanner.event_value(steps)?,
@@ -214,7 +215,22 @@ fn event<const JSON: bool>(scanner: &mut Scanner<JSON>, steps: &mut Vec<Step>) -
 }
 
 #[inline(always)]
+fn event_type<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<EventType, Stop> {
+    usual! { scanner,
+        b":invoke," b"\"invoke\"" EventType::Invoke,
+        b":ok," b"\"ok\"" EventType::Ok,
+    }
+    EventType::named(scanner.name()?).ok_or(Stop::BadType)
+}
+
+#[inline(always)]
 fn function<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Value, Stop> {
+    usual! { scanner,
+        b":read," b"\"read\"" Value::READ,
+        b":write," b"\"write\"" Value::WRITE,
+        b":cas," b"\"cas\"" Value::CAS,
+        b":txn," b"\"txn\"" Value::TXN,
+    }
     if !JSON && scanner.peek() == b':' {
         let keyword = scanner.token();
         return scanner.intern(&keyword[1..]);

@@ -70,7 +70,10 @@ impl<const JSON: bool> Scanner<'_, JSON> {
     #[inline(always)]
     fn event_value(&mut self, steps: &mut Vec<Step>) -> Result<Value, Stop> {
         steps.clear();
-        if matches!(self.space()?, b'[' | b'(') && !self.byte(1).is_ascii_digit() {
+        let opens_list = matches!(self.space()?, b'[' | b'(');
+        if opens_list && self.byte(1).is_ascii_digit() {
+            return self.tuple().map_or_else(|| self.value(), Ok);
+        } else if opens_list {
             let (at, line) = (self.at, self.line);
             if self.steps(steps) == Some(()) {
                 return Ok(Value::ABSENT);

@@ -226,12 +226,37 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
     /// Reads one value.
     #[inline(always)]
     pub fn value(&mut self) -> Result<Value, Stop> {
-        if self.space()?.is_ascii_digit()
-            && let Some(small) = self.small_natural()
-        {
-            return Ok(small);
+        self.space()?;
+        self.simple_value().map_or_else(|| self.any_value(), Ok)
+    }
+
+    /// Reads a natural number or nil, which most values are; leaves anything else where it is.
+    #[inline(always)]
+    fn simple_value(&mut self) -> Option<Value> {
+        if self.peek() != b'n' {
+            return self.small_natural();
         }
-        self.any_value()
+        let is_nil = if JSON {
+            Self::ends_token(self.byte(4)) && self.eat(b"null")
+        } else {
+            Self::ends_token(self.byte(3)) && self.eat(b"nil")
+        };
+        is_nil.then_some(Value::NIL)
+    }
+
+    /// Reads `[key value]` as Jepsen writes it, with a number for a key; leaves anything else where it is.
+    #[inline(always)]
+    pub fn tuple(&mut self) -> Option<Value> {
+        let (at, line) = (self.at, self.line);
+        let mut read = || {
+            let key = self.eat(b"[").then(|| self.small_natural())??;
+            let value = self.eat(if JSON { b"," } else { b" " }).then(|| self.value().ok())??;
+            self.eat(b"]").then(|| self.values.list(&[key, value]))
+        };
+        read().or_else(|| {
+            self.rewind(at, line);
+            None
+        })
     }
 
     fn any_value(&mut self) -> Result<Value, Stop> {
