@@ -52,8 +52,8 @@ def once(command: Command, limited: bool = False, cwd: Path | None = None) -> Co
 
 
 def best(run: Callable[[], Cost], by_wall: bool = False) -> Cost:
-    """The fastest of up to seven runs, stopping once they have taken three seconds."""
+    """The fastest of up to seven runs, stopping once they have taken three seconds, or ten of wall time."""
     costs = [run()]
-    while len(costs) < 7 and sum(cost.wall for cost in costs) < 3:
+    while len(costs) < 7 and sum(cost.wall for cost in costs) < (10 if by_wall else 3):
         costs.append(run())
     return min(costs, key=lambda cost: cost.wall if by_wall else cost.cpu)

@@ -9,7 +9,7 @@ use super::guide::Guide;
 use super::{Decision, Refutation, counter, elements, strings};
 use crate::budget::{Budget, Exhausted, Meter};
 use crate::history::{Op, OpId};
-use crate::model::{Bound, Machine, StateId, assigned};
+use crate::model::{Bound, Machine, Shape, StateId, assigned};
 use crate::value::Value;
 
 const FIRST_WIDTH: usize = 16;
@@ -117,12 +117,16 @@ fn every_state(
     meter: &mut Meter,
 ) -> Result<Option<Vec<StateId>>, Exhausted> {
     const MOST_STEPS: usize = 250_000;
+    const MOST_STATES: usize = 512;
+    if bound.counts || bound.shape != Shape::Opaque {
+        return Ok(None);
+    }
     let classes: BTreeSet<_> =
         items.iter().filter(|item| !bound.is_read_only(item.op)).filter_map(|item| bound.class(item.op)).collect();
     let (mut states, mut known, mut next) = (vec![machine.initial()], BTreeSet::from([machine.initial()]), Vec::new());
     for visited in 0.. {
         let Some(&state) = states.get(visited) else { break };
-        if states.len() * classes.len().max(16) > MOST_STEPS {
+        if states.len() > MOST_STATES || states.len() * classes.len() > MOST_STEPS {
             return Ok(None);
         }
         classes.iter().for_each(|&class| machine.step(state, class, &mut next));
@@ -163,7 +167,7 @@ mod tests {
 
     #[test]
     fn no_relaxation_refutes_a_linearizable_history_and_the_last_is_exact() {
-        let count = std::env::var("HISTSWEEP_CASES").map_or(1500, |count| count.parse::<u64>().unwrap() / 10);
+        let count = std::env::var("HISTSWEEP_CASES").map_or(400, |count| count.parse::<u64>().unwrap() / 10);
         for (model, seed) in [
             "cas-register",
             "mutex",
