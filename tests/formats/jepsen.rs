@@ -96,6 +96,13 @@ fn values_compare_structurally_and_keep_every_digit() {
 }
 
 #[test]
+fn a_symbol_names_a_step_as_a_keyword_does() {
+    let history =
+        read("{:type invoke :f txn :value [[append 1 2]]} {:type :ok :f :txn :value [[:append 1 2]]}").unwrap();
+    assert_eq!((history.steps.len(), history.ops[0].status), (1, Status::Ok));
+}
+
+#[test]
 fn a_client_with_a_name_is_not_the_nemesis() {
     let text = r#"[{"type":"invoke","process":"c1","f":"read"},{"type":"info","process":"nemesis","f":"kill"},{"type":"ok","process":"c1","f":"read","value":3}]"#;
     assert_eq!(verdict(text, &Options::default()), "violation");

@@ -47,22 +47,18 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         Ok((&self.bytes[start..end - 1], escaped))
     }
 
-    /// Reads a keyword or string without interning it. Any other value is stepped over and has no name.
+    /// Reads a name, without interning it if it is a keyword or a plain string. A value that is no text has none.
     #[inline(always)]
     pub fn name(&mut self) -> Result<&[u8], Stop> {
-        match self.space()? {
-            b':' if !JSON => Ok(&self.token()[1..]),
-            b'"' => {
-                let (at, line) = (self.at, self.line);
-                if let (raw, false) = self.raw_string()? {
-                    return Ok(raw);
-                }
-                (self.at, self.line) = (at, line);
-                let name = self.value()?;
-                Ok(self.values.as_text(name).unwrap_or_default().as_bytes())
-            }
-            _ => self.skip().map(|()| &b""[..]),
+        let first = self.space()?;
+        let (at, line) = (self.at, self.line);
+        match first {
+            b':' if !JSON => return Ok(&self.token()[1..]),
+            b'"' if let (raw, false) = self.raw_string()? => return Ok(raw),
+            _ => (self.at, self.line) = (at, line),
         }
+        let name = self.any_value()?;
+        Ok(self.values.as_text(name).unwrap_or_default().as_bytes())
     }
 
     pub(super) fn string(&mut self) -> Result<Value, Stop> {
