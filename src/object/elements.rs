@@ -25,7 +25,7 @@ pub(super) fn taken_too_often(bound: &Bound, all: &[OpId]) -> Option<OpId> {
     })
 }
 
-/// Searches just the elements of the last few operations that were called before `deadline`.
+/// Searches just the elements of the few operations that were called around `deadline`.
 pub(super) fn refute_nearby(
     bound: &Bound,
     key: Value,
@@ -42,7 +42,7 @@ pub(super) fn refute_nearby(
     }
     let called = items.partition_point(|item| item.call < deadline);
     for reach in (1..).map(|doubling| 1 << doubling).take_while(|&reach| reach <= width.min(2 * called)) {
-        let near = &items[called.saturating_sub(reach)..called];
+        let near = &items[called.saturating_sub(reach)..items.len().min(called + reach)];
         let elements: HashSet<_> = near.iter().filter_map(|item| bound.element(item.op)).collect();
         let is_kept = |item: &&Item| match bound.role(item.op) {
             Role::TakeAnything => true,

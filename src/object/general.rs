@@ -32,7 +32,7 @@ pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
     task.guide = guide.as_ref();
     let mut meter = budget.meter();
     frontier::with_search(&task, &mut *strings::machine(bound, key, ops.iter().copied()), |search| {
-        let (mut width, mut last_stuck) = (FIRST_WIDTH, None);
+        let (mut width, mut last_stuck, mut widest_counted) = (FIRST_WIDTH, None, FIRST_WIDTH / 4);
         let culprit = loop {
             let stuck = match search.run(width, &mut meter)? {
                 Ended::Found(order) => return Ok(Decision::Order(order)),
@@ -52,6 +52,12 @@ pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
                 return Ok(Decision::Refuted(refutation));
             } else if let Some(culprit) = refute(bound, key, &items, deadline, width, &mut budget.meter())? {
                 break culprit;
+            }
+            if width > widest_counted.saturating_mul(16) {
+                widest_counted = width;
+                if let Some(culprit) = refute_by_count(bound, key, &items, width, &mut budget.meter())? {
+                    break culprit;
+                }
             }
             width =
                 if last_stuck.is_none_or(|last| deadline <= last) { width.saturating_mul(4) } else { FIRST_WIDTH * 4 };
@@ -104,6 +110,34 @@ fn refute(
                 Ended::Found(order) if task.count_overspent(&order) => {}
                 Ended::Found(_) | Ended::Stuck(_) => break,
             }
+        }
+    }
+    Ok(None)
+}
+
+/// Looks through the whole history for a point by which more pending operations are needed than there have been.
+///
+/// Which of them runs out first can be hard to tell, while later on it is plain that they have.
+fn refute_by_count(
+    bound: &Bound,
+    key: Value,
+    items: &[Item],
+    width: usize,
+    meter: &mut Meter,
+) -> Result<Option<OpId>, Exhausted> {
+    const MOST_RESULTS: usize = 16;
+    let mut task = Task::new(bound, items.iter().copied());
+    let results = task.pending_results();
+    let apart: Vec<_> = results.chunks(1).take(MOST_RESULTS).collect();
+    let together = [&results[..]];
+    for groups in [&together[..]].into_iter().chain(apart.chunks(1)).chain([&apart[..]]).filter(|_| !results.is_empty())
+    {
+        task.share(groups);
+        let mut machine = strings::machine(bound, key, items.iter().map(|item| item.op));
+        if let Ended::Refuted(culprit) =
+            frontier::with_search(&task, &mut *machine, |search| search.run_exact(width.saturating_mul(4), meter))?
+        {
+            return Ok(Some(culprit));
         }
     }
     Ok(None)
@@ -201,6 +235,11 @@ mod tests {
                         .unwrap()
                         .is_some()
             });
+            let counted = history
+                .ops
+                .first()
+                .and_then(|op| refute_by_count(&bound, op.key, &items, 1 << 16, &mut budget.meter()).unwrap());
+            assert!(refuted || counted.is_none(), "{model}, seed {seed}");
             assert_eq!(refuted, !case.is_linearizable(), "{model}, seed {seed}\n{}", case.text());
         }
     }

@@ -248,6 +248,23 @@ fn an_exhausted_budget_is_unknown() {
 }
 
 #[test]
+fn a_late_fault_is_found_where_the_exact_search_cannot_reach() {
+    for (model, fault) in [("deque", "out-of-order"), ("multi-register", "stale-read"), ("bounded-queue", "duplicate")]
+    {
+        let settings = Settings {
+            model: model.into(),
+            operations: 3000,
+            clients: 10,
+            fault: Some(fault.into()),
+            ..Settings::default()
+        };
+        let limits = Limits { max_states: Some(5_000_000), ..Limits::default() };
+        let answer = answer_with(generate::generate(&settings).unwrap(), &Options::default(), limits);
+        assert_eq!(answer, format!("{model} linearizable {fault}"));
+    }
+}
+
+#[test]
 fn any_number_of_clients_is_decided() {
     for (clients, fault) in
         [70, 300].into_iter().flat_map(|clients| [(clients, None), (clients, Some("stale-read".to_owned()))])

@@ -3,42 +3,64 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::mask::Mask;
 use super::trail::Link;
 use crate::model::StateId;
 
-/// How many pending operations of each pool have been used, sorted by pool.
+/// What using a pending operation is charged to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Account {
+    pub number: u32,
+    /// The account of the overwrites that could stand in for this one's operations, having the same result.
+    pub cover: Option<u32>,
+}
+
+/// How much of each account has been used, sorted by number.
 #[derive(Clone, Default)]
-pub(super) struct Spent(Option<Rc<[(u32, u32)]>>);
+pub(super) struct Spent(Option<Rc<[(Account, u32)]>>);
 
 impl Spent {
-    fn counts(&self) -> &[(u32, u32)] {
+    fn counts(&self) -> &[(Account, u32)] {
         self.0.as_deref().unwrap_or_default()
     }
 
-    pub fn of(&self, pool: u32) -> u32 {
-        self.counts().binary_search_by_key(&pool, |count| count.0).map_or(0, |at| self.counts()[at].1)
+    pub fn of(&self, number: u32) -> u32 {
+        self.counts().binary_search_by_key(&number, |count| count.0.number).map_or(0, |at| self.counts()[at].1)
     }
 
-    pub fn plus(&self, pool: u32) -> Spent {
+    pub fn plus(&self, account: Account) -> Spent {
         let counts = self.counts();
-        let (before, rest) = counts.split_at(counts.partition_point(|count| count.0 < pool));
+        let (before, rest) = counts.split_at(counts.partition_point(|count| count.0.number < account.number));
         let (used, after) = match rest {
-            [(same, used), after @ ..] if *same == pool => (*used, after),
+            [(same, used), after @ ..] if *same == account => (*used, after),
             _ => (0, rest),
         };
-        Spent(Some(before.iter().copied().chain([(pool, used + 1)]).chain(after.iter().copied()).collect()))
+        Spent(Some(before.iter().copied().chain([(account, used + 1)]).chain(after.iter().copied()).collect()))
     }
 
+    /// Whether what this leaves can do all that `other` leaves can.
     #[inline(always)]
     fn is_within(&self, other: &Spent) -> bool {
-        let Some(own) = &self.0 else { return true };
-        let mut others = other.counts().iter();
-        std::ptr::eq(&**own, other.counts())
-            || own.iter().all(|own| {
-                others.find(|other| other.0 >= own.0).is_some_and(|other| other.0 == own.0 && other.1 >= own.1)
-            })
+        self.0.as_deref().is_none_or(|own| std::ptr::eq(own, other.counts()) || self.is_covered_by(other))
+    }
+
+    fn is_covered_by(&self, other: &Spent) -> bool {
+        let (mut others, mut debts) = (other.counts().iter().peekable(), SmallVec::<[(u32, u32); 8]>::new());
+        for &(account, used) in self.counts() {
+            while others.next_if(|other| other.0.number < account.number).is_some() {}
+            match (
+                used.saturating_sub(others.next_if(|other| other.0 == account).map_or(0, |other| other.1)),
+                account.cover,
+            ) {
+                (0, _) => {}
+                (excess, Some(cover)) => debts.push((cover, excess)),
+                (_, None) => return false,
+            }
+        }
+        let owed = |cover| debts.iter().filter(|debt| debt.0 == cover).map(|debt| debt.1).sum::<u32>();
+        debts.iter().all(|&(cover, _)| self.of(cover) + owed(cover) <= other.of(cover))
     }
 
     pub fn bytes(&self) -> usize {

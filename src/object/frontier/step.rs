@@ -290,10 +290,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
             if matches!(pool.effect, Effect::Swaps(needed, _) if needed != config.state) {
                 continue;
             }
-            let Some(&(_, op)) = pool.ops.get(config.spent.of(number) as usize).filter(|next| next.0 < self.due.1)
-            else {
-                continue;
-            };
+            let Some(op) = self.task.lend(pool, &config.spent, self.due.1) else { continue };
             // An open twin can swap places with it, and the pending one keeps for later.
             if !config.usable.clone().slots().any(|slot| self.at.window.slots[slot as usize].class == pool.class) {
                 self.apply(
@@ -385,8 +382,8 @@ impl<'a, M: Mask> Stepper<'a, M> {
         }
         if let Source::Pool(pool) = update.source {
             config.cost += 1;
-            if self.task.pools[pool as usize].counted {
-                config.spent = config.spent.plus(pool);
+            if let Some(account) = self.task.pools[pool as usize].account {
+                config.spent = config.spent.plus(account);
             }
         }
         let mut kept = false;

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::config::{Account, Spent};
 use crate::history::{Op, OpId};
 use crate::model::{Bound, Class, Effect, Move, StateId, assigned};
 use crate::object::guide::Guide;
@@ -23,8 +24,8 @@ pub(super) struct Pool {
     pub class: Class,
     /// The position of each one's call, and its number.
     pub ops: Vec<(u32, OpId)>,
-    /// Whether each can be used only once. If not, the task is a relaxation.
-    pub counted: bool,
+    /// With none, each can be used any number of times, and the task is a relaxation.
+    pub account: Option<Account>,
 }
 
 pub(in crate::object) struct Task<'a> {
@@ -35,6 +36,8 @@ pub(in crate::object) struct Task<'a> {
     pub(super) returns: Vec<u32>,
     pub(super) slots: usize,
     pub(super) pools: Vec<Pool>,
+    /// Further accounts, numbered after the pools' own, which several pools share: the calls of all their operations.
+    shared: Vec<Vec<u32>>,
     /// The pools that leave each state.
     pub(super) pools_leaving: HashMap<StateId, Vec<u32>>,
     /// The pools that can leave any state.
@@ -57,7 +60,7 @@ impl<'a> Task<'a> {
             match bound.class(item.op) {
                 Some(class) if item.deadline == Op::NEVER => {
                     let pool = *pool_of.entry(class).or_insert_with(|| {
-                        pools.push(Pool { effect: bound.effect(item.op), class, ops: Vec::new(), counted: true });
+                        pools.push(Pool { effect: bound.effect(item.op), class, ops: Vec::new(), account: None });
                         pools.len() - 1
                     });
                     pools[pool].ops.push((item.call, item.op));
@@ -73,7 +76,8 @@ impl<'a> Task<'a> {
         }
         let (returns, slots) = assign_slots(&mut timed);
         let ceilings = ceilings(bound, &timed, &pools);
-        Task {
+        let mut task = Task {
+            shared: Vec::new(),
             bound,
             items: timed,
             returns,
@@ -85,6 +89,56 @@ impl<'a> Task<'a> {
             starts: Vec::new(),
             repeats: false,
             guide: None,
+        };
+        (0..task.pools.len()).for_each(|pool| task.count(pool));
+        task
+    }
+
+    /// Gives a pool an account of its own.
+    fn count(&mut self, pool: usize) {
+        let is_overwrite = |other: &u32| matches!(self.pools[*other as usize].effect, Effect::Overwrites(_));
+        let cover = if let Effect::Swaps(_, state) = self.pools[pool].effect {
+            self.pools_leaving[&state].iter().copied().find(is_overwrite)
+        } else {
+            None
+        };
+        self.pools[pool].account = Some(Account { number: pool as u32, cover });
+    }
+
+    /// The operation that `pool` can lend next, if one has been called before `now`.
+    pub(super) fn lend(&self, pool: &Pool, spent: &Spent, now: u32) -> Option<OpId> {
+        let used = |account: Account| spent.of(account.number) as usize;
+        let (call, op) = match pool.account {
+            None => pool.ops[0],
+            Some(account) => match (account.number as usize).checked_sub(self.pools.len()) {
+                Some(shared) => (*self.shared[shared].get(used(account))?.max(&pool.ops[0].0), pool.ops[0].1),
+                None => *pool.ops.get(used(account))?,
+            },
+        };
+        (call < now).then_some(op)
+    }
+
+    /// The states that pending operations leave, in order of first use.
+    pub fn pending_results(&self) -> Vec<StateId> {
+        let firsts =
+            self.pools.iter().zip(0..).filter_map(|(pool, number)| {
+                assigned(pool.effect).filter(|state| self.pools_leaving[state][0] == number)
+            });
+        firsts.collect()
+    }
+
+    /// Relaxes the task: the pending operations that leave the states of one group count only by their total,
+    /// and other assignments not at all.
+    pub fn share(&mut self, groups: &[&[StateId]]) {
+        self.uncount();
+        self.shared = vec![Vec::new(); groups.len()];
+        for (at, group) in groups.iter().enumerate() {
+            let account = Account { number: (self.pools.len() + at) as u32, cover: None };
+            for &pool in group.iter().flat_map(|state| &self.pools_leaving[state]) {
+                self.pools[pool as usize].account = Some(account);
+                self.shared[at].extend(self.pools[pool as usize].ops.iter().map(|op| op.0));
+            }
+            self.shared[at].sort_unstable();
         }
     }
 
@@ -95,7 +149,7 @@ impl<'a> Task<'a> {
 
     /// Lets each pending assignment repeat without limit. Other operations could then reach endless states.
     pub fn uncount(&mut self) {
-        self.pools.iter_mut().for_each(|pool| pool.counted = assigned(pool.effect).is_none());
+        self.pools.iter_mut().filter(|pool| assigned(pool.effect).is_some()).for_each(|pool| pool.account = None);
     }
 
     /// Counts again the pools that `order` uses more often than they allow, and says whether there were any.
@@ -112,12 +166,12 @@ impl<'a> Task<'a> {
             *deadline = soonest;
         }
         for (&op, &deadline) in order.iter().zip(&deadlines) {
-            let Some(pool) = firsts.get(&op).map(|&number| &mut self.pools[number]).filter(|pool| !pool.counted) else {
-                continue;
-            };
+            let Some(&pool) = firsts.get(&op).filter(|&&pool| self.pools[pool].account.is_none()) else { continue };
             let used = used.entry(op).or_default();
-            pool.counted = pool.ops.get(*used).is_none_or(|&(call, _)| call > deadline);
-            any |= pool.counted;
+            if self.pools[pool].ops.get(*used).is_none_or(|&(call, _)| call > deadline) {
+                self.count(pool);
+                any = true;
+            }
             *used += 1;
         }
         any
