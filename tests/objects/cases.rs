@@ -259,8 +259,9 @@ fn a_late_fault_is_found_where_the_exact_search_cannot_reach() {
             ..Settings::default()
         };
         let limits = Limits { max_states: Some(5_000_000), ..Limits::default() };
-        let answer = answer_with(generate::generate(&settings).unwrap(), &Options::default(), limits);
-        assert_eq!(answer, format!("{model} linearizable {fault}"));
+        let mut history = generate::generate(&settings).unwrap();
+        let analysis = analysis::analyse(&mut history, &Options::default(), registry(), &Budget::start(limits));
+        assert_eq!(analysis.results[0].outcome.conclusion.findings()[0].anomaly, fault, "{model}");
     }
 }
 
