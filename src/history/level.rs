@@ -34,3 +34,20 @@ named_enum! {
         Unknown = "unknown",
     }
 }
+
+impl Level {
+    /// The levels of transactions, each before all that it implies.
+    pub const ISOLATION: &[Level] = &[
+        Level::StrictSerializable,
+        Level::StrongSessionSerializable,
+        Level::Serializable,
+        Level::StrongSnapshotIsolation,
+        Level::StrongSessionSnapshotIsolation,
+        Level::SnapshotIsolation,
+        Level::RepeatableRead,
+        Level::Causal,
+        Level::ReadAtomic,
+        Level::ReadCommitted,
+        Level::ReadUncommitted,
+    ];
+}

@@ -63,11 +63,6 @@ impl Distinct {
 }
 
 impl History {
-    /// One more than the last position of any operation's event.
-    pub fn end(&self) -> u32 {
-        self.ops.iter().map(|op| if op.ret == Op::NEVER { op.call + 1 } else { op.ret + 1 }).max().unwrap_or(0)
-    }
-
     /// Counts what the history holds.
     pub fn summary(&self) -> Summary {
         let mut summary = Summary { operations: self.ops.len() as u64, ..Summary::default() };

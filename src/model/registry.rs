@@ -84,19 +84,6 @@ const ORDERS: &[Level] = &[Linearizable, Sequential];
 const CONVERGING: &[Level] = &[Linearizable, Sequential, Eventual];
 const MEMORY: &[Level] = &[Linearizable, Sequential, Causal, Eventual];
 const COUNTING: &[Level] = &[Linearizable, Sequential, Bounded, Eventual];
-const ISOLATION: &[Level] = &[
-    StrictSerializable,
-    StrongSessionSerializable,
-    Serializable,
-    StrongSnapshotIsolation,
-    StrongSessionSnapshotIsolation,
-    SnapshotIsolation,
-    RepeatableRead,
-    Causal,
-    ReadAtomic,
-    ReadCommitted,
-    ReadUncommitted,
-];
 
 fn workload(name: &'static str, family: Family, levels: &'static [Level], summary: &'static str) -> Entry {
     Entry {
@@ -170,8 +157,8 @@ impl Default for Registry {
             object("mutex", Mutex, ORDERS, "acquire, release"),
             object("semaphore", Semaphore, ORDERS, "acquire, release, with several permits"),
             object("rw-lock", RwLock, ORDERS, "acquire-read, release-read, acquire-write, release-write"),
-            workload("list-append", Family::Transaction, ISOLATION, "txn of [r k list] and [append k v]"),
-            workload("rw-register", Family::Transaction, ISOLATION, "txn of [r k v] and [w k v]"),
+            workload("list-append", Family::Transaction, Level::ISOLATION, "txn of [r k list] and [append k v]"),
+            workload("rw-register", Family::Transaction, Level::ISOLATION, "txn of [r k v] and [w k v]"),
             workload("bank", Family::Invariant, &[Invariant], "transfer, read of every balance").scanned(Scan::Bank),
             workload("unique-ids", Family::Invariant, &[Invariant], "generate").scanned(Scan::UniqueIds),
             workload("long-fork", Family::Invariant, &[Invariant], "write of one key once, read of several")

@@ -25,19 +25,7 @@ use decide::{Decider, Decision, Detail};
 pub use explain::Teller;
 
 /// The levels that transactions can be checked at, each before all that it implies.
-pub const LEVELS: &[Level] = &[
-    Level::StrictSerializable,
-    Level::StrongSessionSerializable,
-    Level::Serializable,
-    Level::StrongSnapshotIsolation,
-    Level::StrongSessionSnapshotIsolation,
-    Level::SnapshotIsolation,
-    Level::RepeatableRead,
-    Level::Causal,
-    Level::ReadAtomic,
-    Level::ReadCommitted,
-    Level::ReadUncommitted,
-];
+pub const LEVELS: &[Level] = Level::ISOLATION;
 
 /// The states that a level which nobody asked for may take: this many, and some for each step.
 const LEAST_SIDE_STATES: u64 = 200_000;

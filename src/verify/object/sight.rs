@@ -33,7 +33,7 @@ pub(crate) fn add_visible(bound: &Bound, level: Level, kept: &mut [bool]) {
     let mut returns = HashMap::<Value, Vec<(u32, u32)>>::default();
     let (mut latest_return, mut latest) = (vec![0; kept.len()], 0);
     for (id, op) in
-        history.numbered().filter(|(id, _)| !bound.is_read_only(*id) && !(may_absorb && bound.is_absorbed(*id)))
+        history.numbered().filter(|(id, _)| !(bound.is_read_only(*id) || (may_absorb && bound.is_absorbed(*id))))
     {
         if op.is_ok() {
             returns.entry(op.key).or_default().push((op.ret, op.call));
