@@ -146,7 +146,8 @@ impl History {
         if !op.input.is_nil() && op.f != Value::READ {
             text += &format!(" {}", brief(op.input));
         }
-        if observes && !(op.output.is_nil() && matches!(op.f, Value::ACQUIRE | Value::RELEASE)) {
+        let is_update = (!op.input.is_nil() && op.f != Value::READ) || matches!(op.f, Value::ACQUIRE | Value::RELEASE);
+        if observes && !(is_update && matches!(op.output, Value::NIL | Value::OK)) {
             text += &format!(" → {}", brief(op.output));
         }
         text
