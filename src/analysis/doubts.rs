@@ -6,9 +6,9 @@ use super::engines::{self, Decided};
 use super::{LevelResult, keys};
 use crate::budget::Budget;
 use crate::history::{Dialect, History, Level, Op, Status, StepKind};
-use crate::model::Entry;
+use crate::model::{Entry, reads_register};
 use crate::value::Value;
-use crate::verdict::{Conclusion, Reason, Undecided, Verdict};
+use crate::verdict::{Conclusion, Finding, Reason, Undecided, Verdict};
 
 const REGISTERS: [&str; 6] =
     ["register", "cas-register", "kv-register", "multi-register", "max-register", "rw-register"];
@@ -63,7 +63,7 @@ fn observed_and_written(history: &History) -> [HashSet<Value>; 2] {
     for op in history.ops.iter().filter(|op| op.status != Status::Failed) {
         match (op.f, history.values.as_pair(op.input)) {
             _ if op.input == Value::ABSENT => {}
-            (Value::READ | Value::GET | Value::R, _) => observed.extend(op.is_ok().then_some(op.output)),
+            (f, _) if reads_register(f) => observed.extend(op.is_ok().then_some(op.output)),
             (Value::CAS, Some([old, new])) => {
                 observed.insert(old);
                 written.insert(new);
@@ -111,14 +111,7 @@ fn start_at_zero(history: &mut History, entry: &Entry, levels: &[Level], budget:
     let registers = history.steps.iter().map(|step| [step.key, zero]).collect();
     history.header.initial = Some(if entry.name == "multi-register" { history.values.map(registers) } else { zero });
     let other = engines::decide(history, entry, levels, budget);
-    let unwritten = |result: &LevelResult| {
-        result
-            .outcome
-            .conclusion
-            .findings()
-            .iter()
-            .any(|finding| matches!(finding.anomaly, "garbage-read" | "future-read" | "aborted-read"))
-    };
+    let unwritten = |result: &LevelResult| result.outcome.conclusion.findings().iter().any(Finding::is_unsourced);
     // It fails either way. If it was the start at nil that failed first, the other failure is the one to show.
     if other.0.iter().all(LevelResult::is_violation)
         && decided.0.iter().all(|result| result.is_violation() && unwritten(result))

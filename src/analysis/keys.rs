@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::history::{History, Op, Status, Step, StepKind};
-use crate::model::{Entry, Family};
+use crate::model::{Entry, Family, reads_register};
 use crate::value::{Value, Values};
 use crate::verdict::{Malformed, Reason, Undecided};
 
@@ -17,7 +17,7 @@ pub(super) fn are_tuples(history: &History, is_map: bool) -> bool {
         let [_, inner] = values.as_pair(op.input).unwrap_or([Value::ABSENT; 2]);
         match op.f {
             Value::CAS => values.as_pair(inner).is_some(),
-            Value::READ | Value::GET | Value::R => true,
+            f if reads_register(f) => true,
             _ => {
                 inner == Value::NIL && !matches!(op.f, Value::WRITE | Value::PUT | Value::W)
                     || as_steps(inner, values).is_some()

@@ -2,13 +2,13 @@
 
 use super::Key;
 use crate::history::{Op, Status};
-use crate::model::written;
+use crate::model::{reads_register, written};
 use crate::value::Value;
 use crate::verdict::{Claim, DATA_INCONSISTENCY, Finding, Judgement};
 
 pub(super) fn judge(key: &Key) -> Judgement {
     let history = key.history;
-    let finals = history.final_reads(key.ops, |op| matches!(history.op(op).f, Value::READ | Value::GET | Value::R));
+    let finals = history.final_reads(key.ops, |op| reads_register(history.op(op).f));
     let attempts = key.ops.iter().map(|&id| (id, history.op(id))).filter(|(_, op)| op.status != Status::Failed);
     let updates: Vec<_> = attempts.filter_map(|(id, op)| Some((id, op, written(history, op)?))).collect();
     let writers = |read: &Op| {

@@ -11,7 +11,7 @@ use hashbrown::HashTable;
 use super::states::{States, fingerprint};
 use super::{Call, Effect, Model, Role, Shape, Unfit};
 use crate::history::{History, OpId, Status};
-use crate::value::Value;
+use crate::value::{Value, spread};
 
 /// A state's number. For a counter it is the count itself.
 pub(crate) type StateId = u64;
@@ -225,7 +225,6 @@ impl<M: Model> AnyModel for M {
 impl<M: Model> Typed<'_, M> {
     #[inline]
     fn classify(&mut self, op: M::Op, index: &mut HashTable<(u32, Class)>, moves: &mut Vec<Move>) -> Class {
-        let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
         let hash = FixedState::default().hash_one(&op) as u32;
         if let Some(found) = index.find(spread(hash), |found| found.0 == hash && self.ops[found.1 as usize] == op) {
             return found.1;

@@ -21,7 +21,7 @@ pub(crate) use bound::{
 };
 pub use call::{Call, Unfit};
 pub use registry::{Entry, Family, Registry};
-pub(crate) use scan::{BankRules, Scan, balances, delivered, written};
+pub(crate) use scan::{BankRules, Scan, balances, delivered, reads_register, written};
 
 /// How an object behaves when it is used by one client at a time.
 ///

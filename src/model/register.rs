@@ -1,7 +1,7 @@
 //! Registers: one value, replaced in various ways.
 
 use super::call::Rank;
-use super::{Call, Effect, Model, Unfit, agrees, initial_bool, initial_field, initial_int, legal_if};
+use super::{Call, Effect, Model, Unfit, agrees, initial_bool, initial_field, initial_int, legal_if, reads_register};
 use crate::history::{Dialect, StepKind};
 use crate::value::{Syntax, Value, Values};
 
@@ -31,7 +31,7 @@ impl Model for Register {
     fn parse(&self, call: &Call) -> Result<RegisterOp, Unfit> {
         match call.f {
             _ if !call.steps.is_empty() => Err(Unfit::Function),
-            Value::READ | Value::GET | Value::R => Ok(RegisterOp::Read(call.output)),
+            f if reads_register(f) => Ok(RegisterOp::Read(call.output)),
             Value::WRITE | Value::PUT | Value::W => call.argument().map(RegisterOp::Write),
             Value::CAS if self.cas || call.dialect != Dialect::Jepsen => {
                 let [old, new] = call.pair("a pair of the old and the new value")?;

@@ -17,6 +17,11 @@ pub(crate) enum Scan {
     LongFork,
 }
 
+/// Whether `f` is one of the names of a register's read.
+pub(crate) fn reads_register(f: Value) -> bool {
+    matches!(f, Value::READ | Value::GET | Value::R)
+}
+
 /// The value that a register's operation writes if it takes effect.
 pub(crate) fn written(history: &History, op: &Op) -> Option<Value> {
     match op.f {

@@ -11,13 +11,16 @@ use crate::value::Value;
 
 /// A removal of an element of which more leave than ever enter.
 pub(super) fn taken_too_often(bound: &Bound, all: &[OpId]) -> Option<OpId> {
+    if !bound.starts_empty {
+        return None;
+    }
     let mut stock = HashMap::<_, i64>::default();
-    for &op in all.iter().filter(|_| bound.starts_empty) {
+    for &op in all {
         if let Role::Put(element, _) = bound.role(op) {
             *stock.entry((bound.history.op(op).key, element)).or_default() += 1;
         }
     }
-    all.iter().copied().filter(|_| bound.starts_empty).find(|&op| {
+    all.iter().copied().find(|&op| {
         let Role::Take(element, _) = bound.role(op) else { return false };
         let left = stock.entry((bound.history.op(op).key, element)).or_default();
         *left -= 1;

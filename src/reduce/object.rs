@@ -15,8 +15,6 @@ use crate::verdict::{
 };
 use crate::verify::object::{Space, Subject, add_visible, apply, check};
 
-/// Kinds that dropping a source would make of any violation.
-const UNSOURCED: [&str; 4] = ["garbage-read", "future-read", "aborted-read", "unheld-release"];
 /// The most nodes of a closure; more would make a proof that nobody wants to open.
 const MOST_NODES: usize = 50_000;
 
@@ -172,9 +170,9 @@ impl Reducer<'_> {
             Subject::with(&smaller, self.entry, self.level, |subject| Ok(object_outcome(subject, false, &side)));
         self.allowance = self.allowance.saturating_sub(side.states());
         let kind = self.finding.anomaly;
-        let is_same = |finding: &Finding| {
-            finding.anomaly == kind || (kind == NO_VALID_ORDER && !UNSOURCED.contains(&finding.anomaly))
-        };
+        // Dropping a source would make an unsourced violation of any other.
+        let is_same =
+            |finding: &Finding| finding.anomaly == kind || (kind == NO_VALID_ORDER && !finding.is_unsourced());
         match outcome.as_ref().map(|outcome| &outcome.conclusion) {
             Ok(Conclusion::Violation(findings))
                 if let Some(finding) = findings.iter().find(|finding| is_same(finding)) =>

@@ -124,7 +124,8 @@ impl Default for Values {
     }
 }
 
-fn spread(hash: u32) -> u64 {
+/// A stored 32-bit hash as a table wants it: it picks the bucket by the low bits and the tag by the high ones.
+pub(crate) fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 

@@ -145,6 +145,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Whether an operation needed a state that nothing before it had brought about.
+    pub(crate) fn is_unsourced(&self) -> bool {
+        matches!(self.anomaly, "garbage-read" | "future-read" | "aborted-read" | "unheld-release")
+    }
+
     /// A finding about objects, whose signature is its kind and the function of the operation to blame.
     pub(crate) fn about(
         history: &crate::history::History,

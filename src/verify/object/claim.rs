@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::steps::{narrow, select};
 use super::{Subject, numbered, require};
 use crate::history::{History, Level, Op, OpId, Status, StepKind};
-use crate::model::{BankRules, Bound, Effect, Scan, balances, delivered, initial_for, written};
+use crate::model::{BankRules, Bound, Effect, Scan, balances, delivered, initial_for, reads_register, written};
 use crate::value::Value;
 use crate::verdict::{Claim, Rejected};
 
@@ -163,8 +163,7 @@ impl Scope<'_> {
 
     fn register(&self, claim: &Claim) -> Option<Grounds> {
         let history = self.history;
-        let finals =
-            history.final_reads(&self.ops, |id| matches!(history.op(id).f, Value::READ | Value::GET | Value::R));
+        let finals = history.final_reads(&self.ops, |id| reads_register(history.op(id).f));
         let read = history.op(*finals.iter().find(|&&id| id == claim.culprit())?);
         let writers = |read: &Op| {
             self.those(|op| {
