@@ -11,6 +11,7 @@ mod registry;
 mod scan;
 mod set;
 mod states;
+pub(crate) mod strings;
 
 use std::hash::Hash;
 

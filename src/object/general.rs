@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 
 use super::frontier::{self, Ended, Item, Task};
 use super::guide::Guide;
-use super::{Decision, Refutation, counter, elements, strings};
+use super::{Decision, Refutation, counter, elements};
 use crate::budget::{Budget, Exhausted, Meter};
 use crate::history::{Op, OpId};
-use crate::model::{Bound, Machine, Shape, StateId, assigned};
+use crate::model::{Bound, Machine, Shape, StateId, assigned, strings};
 use crate::value::Value;
 
 const FIRST_WIDTH: usize = 16;

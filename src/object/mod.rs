@@ -11,7 +11,6 @@ mod guide;
 mod parts;
 mod repeated_queue;
 mod sequential;
-mod strings;
 
 use crate::budget::{Budget, Exhausted};
 use crate::history::{Groups, Level, OpId};

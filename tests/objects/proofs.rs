@@ -186,3 +186,34 @@ fn a_damaged_closure_is_rejected() {
     analyse(&mut consistent, None);
     assert_eq!(verdict_of(&consistent, ObjectProof::Closure(closure)), None);
 }
+
+#[test]
+fn many_concurrent_appends_still_have_a_closure() {
+    let pieces = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
+    let all = |kind| {
+        pieces
+            .iter()
+            .zip(0..)
+            .map(|(piece, process)| format!("{process} {kind} append [1 \"{piece}\"];"))
+            .collect::<String>()
+    };
+    let stale = format!(
+        "0 invoke append [1 \"z\"]; 0 ok append [1 \"z\"]; 0 invoke get [1 nil]; 0 ok get [1 \"{}\"]",
+        pieces.concat()
+    );
+    let mut history = read(&edn(&(all("invoke") + &all("ok") + &stale)));
+    let result = analyse(&mut history, None).results.remove(0);
+    let reduction = reduce::reduce(
+        &history,
+        Level::Linearizable,
+        &result.outcome.conclusion.findings()[0],
+        registry(),
+        &Budget::default(),
+    )
+    .unwrap();
+    assert_eq!(reduction.counterexample.ops.len(), 12);
+    assert_eq!(
+        verify::check(&reduction.counterexample, Level::Linearizable, &reduction.finding.proof.unwrap(), registry()),
+        Ok(Verdict::Violation)
+    );
+}

@@ -10,8 +10,8 @@ use super::trail::{Placed, ROOT, Trail};
 use super::window::Window;
 use crate::budget::{Exhausted, Meter};
 use crate::history::OpId;
+use crate::model::strings::UNREADABLE;
 use crate::model::{Class, Effect, Machine, Move, StateId, assigned};
-use crate::object::strings::UNREADABLE;
 
 /// All that changes as the search moves through the history.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use foldhash::fast::FixedState;
 use super::{Refutation, explain};
 use crate::budget::{Budget, Exhausted};
 use crate::history::{Level, OpId};
-use crate::model::{Bound, Machine, StateId, assigned, needed};
+use crate::model::{Bound, Machine, StateId, assigned, needed, strings};
 use crate::verdict::{Conclusion, ObjectProof, Proof, Reason, Undecided};
 
 /// Operations that take effect in order.
@@ -109,7 +109,7 @@ impl<'a> Search<'a> {
         let mut key_of = vec![0; bound.history.ops.len()];
         keys.iter().zip(0..).for_each(|((_, ops), key)| ops.iter().for_each(|&op| key_of[op as usize] = key));
         let machines: Vec<_> =
-            keys.iter().map(|((key, _), ops)| super::strings::machine(bound, key, ops.iter().copied())).collect();
+            keys.iter().map(|((key, _), ops)| strings::machine(bound, key, ops.iter().copied())).collect();
         let point = sessions.iter().map(|_| 0).chain(machines.iter().map(|machine| machine.initial())).collect();
         let assigning = all.iter().all(|&op| bound.is_read_only(op) || assigned(bound.effect(op)).is_some());
         let demands = assigning.then(HashMap::default);

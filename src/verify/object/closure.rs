@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Subject, numbered, require};
 use crate::history::{Level, OpId};
-use crate::model::{Bound, Effect, Machine, StateId};
+use crate::model::{Bound, Effect, Machine, StateId, strings};
 use crate::value::Value;
 use crate::verdict::{Closure, Rejected};
 
@@ -22,6 +22,8 @@ impl Point {
 }
 
 /// The legal beginnings of an order, by the level's definition and with no pruning but one symmetry.
+///
+/// Strings that no read could tell apart are one state, or every order of some appends would be a node.
 pub(crate) struct Space<'a> {
     subject: Subject<'a>,
     bound: &'a Bound<'a>,
@@ -37,7 +39,8 @@ impl<'a> Space<'a> {
         let (mut keys, mut machines) = (HashMap::default(), Vec::new());
         for op in &history.ops {
             keys.entry(op.key).or_insert_with(|| {
-                machines.push(bound.machine(op.key));
+                let on_key = history.numbered().filter(|(_, other)| other.key == op.key).map(|(id, _)| id);
+                machines.push(strings::machine(bound, op.key, on_key));
                 machines.len() - 1
             });
         }

@@ -2,17 +2,17 @@
 
 use foldhash::HashMap;
 
+use super::{Bound, Class, Effect, Machine, Move, Shape, StateId, initial_for, needed};
 use crate::history::OpId;
-use crate::model::{Bound, Class, Effect, Machine, Shape, StateId, initial_for};
 use crate::value::Value;
 
 /// Every string that begins none that was read. No read is legal until the next put.
-pub(super) const UNREADABLE: StateId = StateId::MAX;
+pub(crate) const UNREADABLE: StateId = StateId::MAX;
 /// Marks a state that is the index of a string that was read, and the length of a beginning of it.
 const PREFIX: StateId = 1 << 62;
 
 /// The machine for `ops`, which are those on `key`.
-pub(super) fn machine<'a>(bound: &'a Bound, key: Value, ops: impl Iterator<Item = OpId>) -> Box<dyn Machine + 'a> {
+pub(crate) fn machine<'a>(bound: &'a Bound, key: Value, ops: impl Iterator<Item = OpId>) -> Box<dyn Machine + 'a> {
     if bound.shape != Shape::Text {
         return bound.machine(key);
     }
@@ -22,10 +22,11 @@ pub(super) fn machine<'a>(bound: &'a Bound, key: Value, ops: impl Iterator<Item 
         read: Vec::new(),
         named: HashMap::default(),
         appended: HashMap::default(),
-        put: HashMap::default(),
+        effects: HashMap::default(),
         initial: 0,
     };
     for op in ops {
+        strings.effects.extend(bound.class(op).map(|class| (class, bound.effect(op))));
         match (bound.effect(op), history.op(op)) {
             (Effect::Sees(state), op)
                 if strings.named.insert(state, (text(op.output), true)).is_none_or(|known| !known.1) =>
@@ -34,7 +35,6 @@ pub(super) fn machine<'a>(bound: &'a Bound, key: Value, ops: impl Iterator<Item 
             }
             (Effect::Overwrites(state), put) => {
                 strings.named.entry(state).or_insert((text(put.input), false));
-                strings.put.extend(bound.class(op).map(|class| (class, state)));
             }
             (Effect::Blind, append) => {
                 strings.appended.extend(bound.class(op).map(|class| (class, text(append.input))))
@@ -53,7 +53,8 @@ struct Strings<'a> {
     /// The strings of the states that reads and puts name, and whether each was read.
     named: HashMap<StateId, (&'a [u8], bool)>,
     appended: HashMap<Class, &'a [u8]>,
-    put: HashMap<Class, StateId>,
+    /// What each class does.
+    effects: HashMap<Class, Move>,
     initial: StateId,
 }
 
@@ -77,18 +78,20 @@ impl Machine for Strings<'_> {
     }
 
     fn step(&mut self, state: StateId, class: Class, next: &mut Vec<StateId>) {
-        let start = match state {
-            _ if let Some(&put) = self.put.get(&class) => return next.push(put),
-            UNREADABLE => return next.push(UNREADABLE),
-            PREFIX.. => &self.read[((state - PREFIX) >> 32) as usize].0[..state as u32 as usize],
-            _ => self.named[&state].0,
-        };
-        next.push(self.state(start, self.appended[&class]));
+        next.extend(match (self.effects[&class], state) {
+            (Effect::Sees(_), _) => self.allows(state, class).then_some(state),
+            (Effect::Overwrites(put), _) => Some(put),
+            (_, UNREADABLE) => Some(UNREADABLE),
+            (_, PREFIX..) => Some(self.state(
+                &self.read[((state - PREFIX) >> 32) as usize].0[..state as u32 as usize],
+                self.appended[&class],
+            )),
+            _ => Some(self.state(self.named[&state].0, self.appended[&class])),
+        });
     }
 
-    /// Every read of a string names the state that it needs, so none is asked about.
-    fn allows(&self, _: StateId, _: Class) -> bool {
-        false
+    fn allows(&self, state: StateId, class: Class) -> bool {
+        needed(self.effects[&class]).is_none_or(|needed| needed == state)
     }
 
     fn retain(&mut self, _: &mut dyn Iterator<Item = StateId>) {}
