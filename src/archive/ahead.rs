@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, Receiver, Sender};
 /// A file as stored must be this large for a second thread to pay.
 pub const WORTH_A_THREAD: u64 = 512 << 10;
 
-/// These few chunks go round and round, and stay in the cache.
-const CHUNK: usize = 256 << 10;
-const CHUNKS: usize = 4;
+/// A few chunks go round and round. Small ones let parsing start early, and large ones wake the other thread less often.
+const CHUNK_SIZES: [usize; 2] = [128 << 10, 1 << 20];
+const CHUNKS: usize = 3;
 
 /// As much as a main thread has.
 const STACK: usize = 8 << 20;
@@ -23,11 +23,13 @@ pub(super) fn read_ahead<T: Send>(
     std::thread::scope(|scope| {
         let consumer =
             std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, move || consume(&mut relay))?;
+        let mut total = 0;
         for mut chunk in std::iter::repeat_with(Vec::new).take(CHUNKS - 1).chain(empty) {
-            chunk.resize(CHUNK, 0);
+            chunk.resize((total / 16).clamp(CHUNK_SIZES[0], CHUNK_SIZES[1]), 0);
             let read = source.read(&mut chunk);
             let is_last = !matches!(read, Ok(1..));
             chunk.truncate(*read.as_ref().unwrap_or(&0));
+            total += chunk.len();
             if fill.send(read.map(|_| chunk)).is_err() || is_last {
                 break;
             }

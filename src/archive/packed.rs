@@ -8,13 +8,11 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use bytesize::ByteSize;
-
 use super::discover::Discovery;
 use super::found::{Content, Found, Place, Recorded, digest, path_text};
 use super::layout::{self, Layout};
 use super::location::{Location, open_tar};
-use super::stream::{Expanding, Hashing};
+use super::stream::{Expanding, Hashing, too_large};
 use super::{recorded, sniff};
 use crate::verdict::Verdict;
 
@@ -153,10 +151,6 @@ impl Lister {
             self.folder(folder).files.insert(name.into(), (size, kind));
         }
     }
-}
-
-fn too_large(limit: u64) -> String {
-    format!("it expands to more than {}; raise --max-decompressed", ByteSize(limit))
 }
 
 fn file_name(path: &Path) -> String {

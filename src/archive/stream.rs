@@ -28,8 +28,8 @@ pub struct Loaded {
     pub history: History,
     /// The format that they were read as.
     pub format: Format,
-    /// Of the bytes as stored, so `sha256sum` agrees also for a compressed file.
-    pub sha256: String,
+    /// Of the bytes as stored, so `sha256sum` agrees also for a compressed file. `None` unless it was asked for.
+    pub sha256: Option<String>,
     /// How long reading took.
     pub elapsed: Duration,
 }
@@ -62,26 +62,29 @@ pub struct Reading<'a> {
     pub max_size: u64,
     /// Whether to use a second thread.
     pub ahead: bool,
+    /// Whether to take the SHA-256, which is a fifth of the work of checking an easy history.
+    pub hash: bool,
 }
 
 /// Reads the history in `stored`, which may be gzip or zstd compressed.
 pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Loaded, Unread> {
     let start = Instant::now();
-    let mut stored = BufReader::with_capacity(BUFFER, Hashing::new(stored));
+    let mut stored = BufReader::with_capacity(BUFFER, Hashing { enabled: reading.hash, ..Hashing::new(stored) });
     let read = {
         let mut text = decompress(&mut stored, reading.max_size)?;
         let parse = |text: &mut dyn Read| format::read(text, uncompressed_name(reading.name), reading.format, budget);
         if reading.ahead { read_ahead(text, parse)? } else { parse(&mut text) }
     };
     let sha256 = match read {
-        Err(ReadError::Unrecognised | ReadError::Exhausted(_)) => stored.into_inner().finish(Some(&brief())),
-        _ => stored.into_inner().finish(Some(budget)),
+        _ if !reading.hash => Ok(None),
+        Err(ReadError::Unrecognised | ReadError::Exhausted(_)) => stored.into_inner().finish(Some(&brief())).map(Some),
+        _ => stored.into_inner().finish(Some(budget)).map(Some),
     };
     let elapsed = start.elapsed();
     match (read, sha256) {
         (Ok((history, format)), Ok(sha256)) => Ok(Loaded { history, format, sha256, elapsed }),
         (Ok(_), Err(source)) => Err(Unread { elapsed, ..source.into() }),
-        (Err(error), sha256) => Err(Unread { error, sha256: sha256.ok(), elapsed }),
+        (Err(error), sha256) => Err(Unread { error, sha256: sha256.ok().flatten(), elapsed }),
     }
 }
 
@@ -146,24 +149,28 @@ impl<R: Read> Read for Expanding<R> {
         })?;
         self.produced += length as u64;
         if self.produced > self.limit {
-            let message = format!("it expands to more than {}; raise --max-decompressed", ByteSize(self.limit));
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large(self.limit)));
         }
         Ok(length)
     }
+}
+
+pub(super) fn too_large(limit: u64) -> String {
+    format!("it expands to more than {}; raise --max-decompressed", ByteSize(limit))
 }
 
 /// Hashes what is read through it.
 pub(super) struct Hashing<R> {
     source: R,
     hasher: Sha256,
+    enabled: bool,
     passed: usize,
     ended: bool,
 }
 
 impl<R: Read> Hashing<R> {
     pub(super) fn new(source: R) -> Self {
-        Hashing { source, hasher: Sha256::new(), passed: 0, ended: false }
+        Hashing { source, hasher: Sha256::new(), enabled: true, passed: 0, ended: false }
     }
 
     /// Reads what is left, unless `budget` ends first, and gives the SHA-256 of it all.
@@ -189,7 +196,9 @@ impl<R: Read> Read for Hashing<R> {
             }
         }
         self.passed += filled;
-        self.hasher.update(&buffer[..filled]);
+        if self.enabled {
+            self.hasher.update(&buffer[..filled]);
+        }
         Ok(filled)
     }
 }

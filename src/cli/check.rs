@@ -54,7 +54,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         output::ensure_free_dir(dir, args.force)?;
     }
     let unanalysed = |rows: Vec<VerdictRow>| print_unanalysed(&rows, args.json);
-    let examined = match input::try_examine(&args.file, &settings, registry, unanalysed) {
+    let hash = if args.json || args.bundle.is_some() { input::Hash::Needed } else { input::Hash::Unused };
+    let examined = match input::try_examine(&args.file, &settings, hash, registry, unanalysed) {
         Ok(examined) => examined,
         Err(rows) => return unanalysed(rows),
     };
@@ -136,7 +137,7 @@ fn print_verdict(row: &VerdictRow) -> io::Result<()> {
     if let (Some(model), Some(level)) = (&row.model, row.level) {
         write!(out, " as {}, {level}", safe(model))?;
     }
-    if row.sha256.is_some() {
+    if row.operations > 0 {
         let VerdictRow { operations, failed_operations, pending_operations, processes, keys, .. } = row;
         write!(out, "\n  operations {operations} ({failed_operations} failed, {pending_operations} pending), ")?;
         write!(out, "processes {processes}, keys {keys}, in {:.1} ms", row.parse_ms + row.check_ms)?;

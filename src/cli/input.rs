@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Instant;
 
 use super::{Exit, Failure};
-use crate::archive::{self, Loaded, Unread};
+use crate::archive::{self, Loaded, Reading, Unread};
 use crate::budget::Budget;
 use crate::model::Registry;
 use crate::pipeline::Settings;
@@ -16,15 +16,22 @@ use crate::sweep::{self, Examined};
 use crate::tables::VerdictRow;
 use crate::verdict::{Reason, Undecided, Verdict};
 
+/// Whether a command shows or saves the file's SHA-256.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hash {
+    Needed,
+    Unused,
+}
+
 /// Reads the history at `path`, where `-` is standard input.
 pub(super) fn read(path: &Path, settings: &Settings) -> Result<Loaded, Failure> {
     let rows = |unread| sweep::unread_rows(&path.display().to_string(), settings, &unread);
-    load(path, settings, &Budget::start(settings.limits)).map_err(rows).map_err(failure)
+    load(path, settings, Hash::Unused, &Budget::start(settings.limits)).map_err(rows).map_err(failure)
 }
 
 /// Reads and analyses the history at `path`, where `-` is standard input.
-pub(super) fn examine(path: &Path, settings: &Settings, registry: &Registry) -> Result<Examined, Failure> {
-    try_examine(path, settings, registry, |rows| Err(failure(rows))).map_err(failure)
+pub(super) fn examine(path: &Path, settings: &Settings, hash: Hash, registry: &Registry) -> Result<Examined, Failure> {
+    try_examine(path, settings, hash, registry, |rows| Err(failure(rows))).map_err(failure)
 }
 
 /// As [`examine`], but a history that could not be analysed gives its rows.
@@ -33,6 +40,7 @@ pub(super) fn examine(path: &Path, settings: &Settings, registry: &Registry) -> 
 pub(super) fn try_examine(
     path: &Path,
     settings: &Settings,
+    hash: Hash,
     registry: &Registry,
     give_up: impl FnOnce(Vec<VerdictRow>) -> Result<Exit, Failure> + Send,
 ) -> Result<Examined, Vec<VerdictRow>> {
@@ -40,7 +48,8 @@ pub(super) fn try_examine(
     let undecided = |why: Undecided| sweep::undecided_rows(&name, settings, &why);
     let examine = || {
         let budget = Budget::start(settings.limits);
-        let loaded = load(path, settings, &budget).map_err(|unread| sweep::unread_rows(&name, settings, &unread))?;
+        let loaded =
+            load(path, settings, hash, &budget).map_err(|unread| sweep::unread_rows(&name, settings, &unread))?;
         Ok(Examined::new(name.clone(), loaded, settings, registry, &budget))
     };
     let (finished, watch) = mpsc::channel::<()>();
@@ -60,9 +69,11 @@ pub(super) fn try_examine(
     })
 }
 
-fn load(path: &Path, settings: &Settings, budget: &Budget) -> Result<Loaded, Unread> {
+fn load(path: &Path, settings: &Settings, hash: Hash, budget: &Budget) -> Result<Loaded, Unread> {
+    let reading =
+        |name, size| Reading { hash: hash == Hash::Needed, ..settings.reading(name, size, rayon::current_num_threads) };
     if path == "-" {
-        return archive::load(io::stdin().lock(), settings.reading("-", 0, || 1), budget);
+        return archive::load(io::stdin().lock(), reading("-", 0), budget);
     }
     let file = File::open(path)?;
     let metadata = file.metadata()?;
@@ -70,7 +81,7 @@ fn load(path: &Path, settings: &Settings, budget: &Budget) -> Result<Loaded, Unr
         return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a folder; `histsweep sweep` takes those").into());
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    archive::load(file, settings.reading(&name, metadata.len(), rayon::current_num_threads), budget)
+    archive::load(file, reading(&name, metadata.len()), budget)
 }
 
 fn failure(mut rows: Vec<VerdictRow>) -> Failure {

@@ -31,7 +31,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let settings = args.analysis.single_level_settings(registry)?;
     output::ensure_free(&args.out, args.force)?;
-    let examined = input::examine(&args.file, &settings, registry)?;
+    let examined = input::examine(&args.file, &settings, input::Hash::Unused, registry)?;
     let shrunk = examined.reduce(0, &settings, registry);
     let row = examined.verdict_row(0, shrunk.as_ref());
     let message = row.message.unwrap_or_default();

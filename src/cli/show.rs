@@ -46,7 +46,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         }
         return show_bundle(&args);
     }
-    let examined = input::examine(&args.path, &settings, registry)?;
+    let examined = input::examine(&args.path, &settings, input::Hash::Needed, registry)?;
     let shrunk = examined.reduce(0, &settings, registry);
     let reduction = shrunk.as_ref().and_then(|shrunk| {
         let warn = |rejected: &&_| output::warn(format_args!("the counterexample was rejected: {rejected}"));
@@ -54,7 +54,13 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     });
     let source = args.path.file_name().unwrap_or_default().to_string_lossy();
     let result = &examined.analysis.results[0];
-    let case = Case { source: &source, sha256: &examined.sha256, history: &examined.history, result, reduction };
+    let case = Case {
+        source: &source,
+        sha256: examined.sha256.as_deref().unwrap_or_default(),
+        history: &examined.history,
+        result,
+        reduction,
+    };
     draw(&Scene::of(case), &args)
 }
 

@@ -67,25 +67,27 @@ impl History {
     pub fn summary(&self) -> Summary {
         let mut summary = Summary { operations: self.ops.len() as u64, ..Summary::default() };
         let (mut processes, mut keys) = (Distinct::default(), Distinct::default());
-        let mut returns = vec![false; self.ops.last().map_or(0, |last| last.call as usize)];
-        let (mut open, mut passed) = (0, 0);
-        for op in &self.ops {
-            *match op.status {
-                Status::Ok => &mut summary.ok_operations,
-                Status::Failed => &mut summary.failed_operations,
-                Status::Pending => &mut summary.pending_operations,
-            } += 1;
+        // A bit for each position of a return, and the number of returns in the words that calls have passed.
+        let mut returns = vec![0u64; self.ops.last().map_or(0, |last| last.call as usize / 64 + 1)];
+        let (mut passed, mut returned) = (0, 0);
+        for (op, called) in self.ops.iter().zip(1..) {
+            summary.ok_operations += u64::from(op.is_ok());
+            summary.failed_operations += u64::from(op.status == Status::Failed);
             processes.insert(op.process);
             if op.input != Value::ABSENT {
                 keys.insert(op.key);
             }
-            if let Some(slot) = returns.get_mut(op.ret as usize) {
-                *slot = true;
+            if let Some(word) = returns.get_mut(op.ret as usize / 64) {
+                *word |= 1 << (op.ret % 64);
             }
-            open = open + 1 - returns[passed..op.call as usize].iter().filter(|&&returned| returned).count() as u64;
-            passed = op.call as usize;
-            summary.max_concurrency = summary.max_concurrency.max(open);
+            while passed < op.call as usize / 64 {
+                returned += returns[passed].count_ones();
+                passed += 1;
+            }
+            let open = called - returned - (returns[passed] & !(u64::MAX << (op.call % 64))).count_ones();
+            summary.max_concurrency = summary.max_concurrency.max(open.into());
         }
+        summary.pending_operations = summary.operations - summary.ok_operations - summary.failed_operations;
         self.steps.iter().for_each(|step| keys.insert(step.key));
         Summary { processes: processes.count(), keys: keys.count(), ..summary }
     }

@@ -66,7 +66,9 @@ pub(crate) struct Bound<'a> {
     pub counts: bool,
     /// Whether the initial value, of a collection, names no element.
     pub starts_empty: bool,
+    has_impossible: bool,
     classes: Vec<Class>,
+    /// By class, and last for the operations that have none, so that looking one up needs no branch.
     moves: Vec<Move>,
     parsed: Box<dyn Parsed + 'a>,
 }
@@ -81,13 +83,13 @@ impl Bound<'_> {
     /// Whether no state gives the operation's result.
     #[inline]
     pub fn is_impossible(&self, op: OpId) -> bool {
-        self.classes[op as usize] == IMPOSSIBLE
+        self.has_impossible && self.classes[op as usize] == IMPOSSIBLE
     }
 
     /// What an operation does. One without a class only reads.
     #[inline]
     pub fn effect(&self, op: OpId) -> Move {
-        self.class(op).map_or(Effect::Reads, |class| self.moves[class as usize])
+        self.moves[(self.classes[op as usize] as usize).min(self.moves.len() - 1)]
     }
 
     #[inline]
@@ -209,6 +211,7 @@ impl<M: Model> AnyModel for M {
             let idle = !op.is_ok() && matches!(moves.get(class as usize), Some(Effect::Reads | Effect::Sees(_)));
             classes.push(if idle { IGNORED } else { class });
         }
+        moves.push(Effect::Reads);
         let (values, shape) = (&history.values, self.shape());
         let is_empty = |initial: Value| initial.is_nil() || values.as_items(initial).is_some_and(<[_]>::is_empty);
         // A bare number is a bounded queue's capacity.
@@ -218,7 +221,16 @@ impl<M: Model> AnyModel for M {
                     || values.field(initial, "capacity").and(values.field(initial, "items")).is_some_and(is_empty))
         };
         let starts_empty = history.header.initial.is_none_or(|initial| is_empty(initial) || is_capacity(initial));
-        Ok(Bound { history, shape, starts_empty, counts: typed.counts, classes, moves, parsed: Box::new(typed) })
+        Ok(Bound {
+            history,
+            shape,
+            starts_empty,
+            counts: typed.counts,
+            has_impossible: classes.contains(&IMPOSSIBLE),
+            classes,
+            moves,
+            parsed: Box::new(typed),
+        })
     }
 }
 

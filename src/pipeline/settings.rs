@@ -63,7 +63,7 @@ impl Settings {
     /// How to read the file `name` of `size` bytes with `threads` to spare for it.
     pub fn reading<'a>(&self, name: &'a str, size: u64, threads: impl FnOnce() -> usize) -> Reading<'a> {
         let ahead = size >= WORTH_A_THREAD && threads() > 1;
-        Reading { name, format: self.format, max_size: self.max_decompressed, ahead }
+        Reading { name, format: self.format, max_size: self.max_decompressed, ahead, hash: true }
     }
 
     /// These settings, but for what `overrides` speaks of.

@@ -28,8 +28,8 @@ pub struct Examined {
     pub history: History,
     /// The format that it was read as.
     pub format: Format,
-    /// Of the file as stored.
-    pub sha256: String,
+    /// Of the file as stored, if it was hashed.
+    pub sha256: Option<String>,
     /// What was found.
     pub analysis: Analysis,
     parse_time: Duration,
@@ -69,7 +69,7 @@ impl Examined {
         let source = self.path.rsplit('/').next().unwrap_or_default();
         (reduction.is_some() || result.outcome.conclusion.verdict() == Verdict::Consistent).then_some(Case {
             source,
-            sha256: &self.sha256,
+            sha256: self.sha256.as_deref()?,
             history: &self.history,
             result,
             reduction,
@@ -81,7 +81,7 @@ impl Examined {
         let result = &self.analysis.results[index];
         let summary = self.analysis.summary;
         let mut row = VerdictRow {
-            sha256: Some(self.sha256.clone()),
+            sha256: self.sha256.clone(),
             format: Some(self.format),
             model: self.analysis.model.clone(),
             level: result.level,

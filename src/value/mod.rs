@@ -1,6 +1,7 @@
 //! Interned values: two values of one table are structurally equal exactly when their handles are.
 
 mod known;
+mod pairs;
 mod print;
 
 use std::cmp::Ordering;
@@ -10,6 +11,7 @@ use std::sync::LazyLock;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use pairs::Pairs;
 pub use print::{Printed, Syntax};
 
 /// A handle to a value in a [`Values`] table. Its `Ord` is arbitrary; see [`Values::compare`].
@@ -100,7 +102,7 @@ pub struct Values {
     /// Pairs of hash and entry number; keeping the hash spares a cache miss for each entry on growth.
     index: HashTable<(u32, u32)>,
     /// Lists of two, which every event of a keyed history has, found without a look at `entries`.
-    pairs: foldhash::HashMap<u64, Value>,
+    pairs: Pairs,
     hasher: RandomState,
 }
 
@@ -154,15 +156,17 @@ impl Values {
     #[inline(always)]
     pub fn list(&mut self, items: &[Value]) -> Value {
         let &[first, second] = items else { return self.intern_items(Kind::List, items) };
-        let key = u64::from(first.0) << 32 | u64::from(second.0);
-        self.pairs.get(&key).copied().unwrap_or_else(|| self.new_pair(key, [first, second]))
+        match self.pairs.recall([first, second]) {
+            Some(known) => known,
+            None => self.intern_pair([first, second]),
+        }
     }
 
-    fn new_pair(&mut self, key: u64, pair: [Value; 2]) -> Value {
-        self.items.extend(pair);
-        let value = Entry::push(&mut self.entries, Kind::List, self.items.len() - 2, 2);
-        self.pairs.insert(key, value);
-        value
+    fn intern_pair(&mut self, pair: [Value; 2]) -> Value {
+        self.pairs.find_or(pair, || {
+            self.items.extend(pair);
+            Entry::push(&mut self.entries, Kind::List, self.items.len() - 2, 2)
+        })
     }
 
     /// Interns the set of `items`.
@@ -374,7 +378,7 @@ impl Values {
             + self.text.len()
             + self.items.len() * 4
             + self.index.capacity() * 9
-            + self.pairs.capacity() * 17
+            + self.pairs.bytes()
     }
 }
 

@@ -58,9 +58,10 @@ impl Outcome {
                 _ => {}
             }
         }
-        for (id, op) in history.numbered().filter(|(_, op)| op.is_ok()) {
-            let outcome = &mut keys[index[&op.key]];
-            *if is_read(id) { &mut outcome.reads } else { &mut outcome.writes } += 1;
+        for (id, op) in history.numbered() {
+            let (outcome, is_read) = (&mut keys[index[&op.key]], is_read(id));
+            outcome.reads += u64::from(op.is_ok() & is_read);
+            outcome.writes += u64::from(op.is_ok() & !is_read);
         }
         let conclusion = match open {
             _ if !findings.is_empty() => Conclusion::Violation(findings),

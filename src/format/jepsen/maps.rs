@@ -1,5 +1,6 @@
 //! Events as EDN or JSON maps: one after another, or all in one list.
 
+use super::layout::{Field, Layout};
 use super::pairing::Pairing;
 use super::{Event, EventType, header};
 use crate::format::ReadError;
@@ -32,14 +33,14 @@ enum Item {
 
 pub(in crate::format) fn read<const JSON: bool>(window: &mut Window) -> Result<History, ReadError> {
     let (mut values, mut pairing, mut steps) = (Values::default(), Pairing::default(), Vec::new());
-    let (mut place, mut own_file) = (Place::Start, false);
+    let (mut place, mut own_file, mut layout) = (Place::Start, false, Layout::default());
     loop {
         let finished = window.finished();
         let mut scanner = Scanner::<JSON>::new(window.bytes(), window.line, &mut values);
         scanner.tagged = own_file;
         let (at, line) = loop {
             let (at, line, mut next) = (scanner.at, scanner.line, place);
-            match item(&mut scanner, &mut next, &mut steps) {
+            match item(&mut scanner, &mut next, &mut layout, &mut steps) {
                 Ok(Item::Event(event)) => pairing.add(event, &steps, scanner.values)?,
                 Ok(Item::Header) => {
                     scanner.rewind(at, line);
@@ -98,7 +99,12 @@ fn read_header<const JSON: bool>(
 }
 
 #[inline(always)]
-fn item<const JSON: bool>(scanner: &mut Scanner<JSON>, place: &mut Place, steps: &mut Vec<Step>) -> Result<Item, Stop> {
+fn item<const JSON: bool>(
+    scanner: &mut Scanner<JSON>,
+    place: &mut Place,
+    layout: &mut Layout,
+    steps: &mut Vec<Step>,
+) -> Result<Item, Stop> {
     let more = to_item(scanner, *place)?;
     *place = match *place {
         Place::List { .. } if !more => {
@@ -114,23 +120,7 @@ fn item<const JSON: bool>(scanner: &mut Scanner<JSON>, place: &mut Place, steps:
         }
         Place::Start | Place::Sequence => Place::Sequence,
     };
-    event(scanner, steps)
-}
-
-#[derive(Clone, Copy)]
-enum Field {
-    Type,
-    Process,
-    F,
-    Value,
-    Key,
-    Time,
-    Final,
-    SourceLine,
-    Untimed,
-    Overlap,
-    Histsweep,
-    Other,
+    event(scanner, layout, steps)
 }
 
 /// Returns what goes with the first of some usual spellings, in EDN and in JSON, that comes next.
@@ -143,37 +133,12 @@ macro_rules! usual {
     };
 }
 
-/// Reads a field's name and what separates it from its value.
 #[inline(always)]
-fn field<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Field, Stop> {
-    usual! { scanner,
-        b":type " b"\"type\":" Field::Type,
-        b":time " b"\"time\":" Field::Time,
-        b":process " b"\"process\":" Field::Process,
-        b":f " b"\"f\":" Field::F,
-        b":value " b"\"value\":" Field::Value,
-        b":index " b"\"index\":" Field::Other,
-    }
-    let field = match scanner.name()? {
-        b"type" => Field::Type,
-        b"process" => Field::Process,
-        b"f" => Field::F,
-        b"value" => Field::Value,
-        b"key" => Field::Key,
-        b"time" => Field::Time,
-        b"final?" | b"final" => Field::Final,
-        b"source_line" => Field::SourceLine,
-        b"untimed" => Field::Untimed,
-        b"overlap" => Field::Overlap,
-        b"histsweep" => Field::Histsweep,
-        _ => Field::Other,
-    };
-    scanner.after_key()?;
-    Ok(field)
-}
-
-#[inline(always)]
-fn event<const JSON: bool>(scanner: &mut Scanner<JSON>, steps: &mut Vec<Step>) -> Result<Item, Stop> {
+fn event<const JSON: bool>(
+    scanner: &mut Scanner<JSON>,
+    layout: &mut Layout,
+    steps: &mut Vec<Step>,
+) -> Result<Item, Stop> {
     if !JSON && scanner.peek() == b'#' {
         scanner.token();
         scanner.space()?;
@@ -181,11 +146,10 @@ fn event<const JSON: bool>(scanner: &mut Scanner<JSON>, steps: &mut Vec<Step>) -
     if scanner.peek() != b'{' {
         return Err(if scanner.at_end() { Stop::Truncated } else { Stop::NotAnEvent });
     }
-    let (mut event, mut seen, mut first) = (Event::new(EventType::Info, scanner.line), 0u16, true);
+    let (mut event, mut seen, mut nth) = (Event::new(EventType::Info, scanner.line), 0u16, 0);
     scanner.at += 1;
-    while scanner.more(b'}', first)? {
-        first = false;
-        let field = field(scanner)?;
+    while let Some(field) = layout.field(scanner, nth)? {
+        nth += 1;
         let bit = 1 << field as u16;
         if seen & bit & !(1 << Field::Other as u16) != 0 {
             return Err(Stop::RepeatedKey);
@@ -219,6 +183,7 @@ fn event_type<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<EventType
     usual! { scanner,
         b":invoke," b"\"invoke\"" EventType::Invoke,
         b":ok," b"\"ok\"" EventType::Ok,
+        b":fail," b"\"fail\"" EventType::Fail,
     }
     EventType::named(scanner.name()?).ok_or(Stop::BadType)
 }

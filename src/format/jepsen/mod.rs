@@ -1,6 +1,7 @@
 //! Jepsen's events, as EDN, JSON or lines of text.
 
 pub(super) mod header;
+mod layout;
 pub(super) mod lines;
 pub(super) mod maps;
 mod pairing;

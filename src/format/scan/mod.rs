@@ -117,10 +117,16 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         self.at >= self.bytes.len()
     }
 
+    /// The next `N` bytes, if there are as many.
+    #[inline(always)]
+    pub fn ahead<const N: usize>(&self) -> Option<&'a [u8; N]> {
+        self.bytes.get(self.at..self.at + N)?.first_chunk()
+    }
+
     /// Steps over `literal` if it comes next.
     #[inline(always)]
     pub fn eat<const N: usize>(&mut self, literal: &[u8; N]) -> bool {
-        let found = self.bytes.get(self.at..self.at + N).is_some_and(|next| next == literal);
+        let found = self.ahead() == Some(literal);
         if found {
             self.at += N;
         }
@@ -226,6 +232,10 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
     /// Reads one value.
     #[inline(always)]
     pub fn value(&mut self) -> Result<Value, Stop> {
+        self.simple_value().map_or_else(|| self.spaced_value(), Ok)
+    }
+
+    fn spaced_value(&mut self) -> Result<Value, Stop> {
         self.space()?;
         self.simple_value().map_or_else(|| self.any_value(), Ok)
     }
@@ -248,15 +258,36 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
     #[inline(always)]
     pub fn tuple(&mut self) -> Option<Value> {
         let (at, line) = (self.at, self.line);
-        let mut read = || {
-            let key = self.eat(b"[").then(|| self.small_natural())??;
-            let value = self.eat(if JSON { b"," } else { b" " }).then(|| self.value().ok())??;
-            self.eat(b"]").then(|| self.values.list(&[key, value]))
-        };
-        read().or_else(|| {
+        let tuple = self.numbered_pair(
+            #[inline(always)]
+            |scanner| scanner.simple_value().or_else(|| scanner.keyed_value()),
+        );
+        if tuple.is_none() {
             self.rewind(at, line);
-            None
+        }
+        tuple
+    }
+
+    /// The value of a keyed cas is a pair too.
+    fn keyed_value(&mut self) -> Option<Value> {
+        let at = self.at;
+        self.numbered_pair(Self::simple_value).or_else(|| {
+            self.at = at;
+            self.nested(Self::value).ok()
         })
+    }
+
+    #[inline(always)]
+    fn numbered_pair(&mut self, second: impl FnOnce(&mut Self) -> Option<Value>) -> Option<Value> {
+        let first = if self.eat(b"[") { self.small_natural()? } else { return None };
+        if !JSON && self.eat(b" ") || JSON && self.eat(b",") {
+            self.eat(b" ");
+            let pair = [first, second(self)?];
+            if self.eat(b"]") {
+                return Some(self.values.list(&pair));
+            }
+        }
+        None
     }
 
     fn any_value(&mut self) -> Result<Value, Stop> {
@@ -384,6 +415,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
     #[inline(always)]
     pub fn skip(&mut self) -> Result<(), Stop> {
         if self.space()?.is_ascii_digit() {
+            self.at += self.eight_digits().1;
             self.token();
             return Ok(());
         }

@@ -7,7 +7,7 @@ impl<const JSON: bool> Scanner<'_, JSON> {
     /// Reads a plain run of up to 18 digits; leaves anything else where it is.
     #[inline(always)]
     pub fn natural(&mut self) -> Option<i64> {
-        let (mut length, mut total) = (0, 0i64);
+        let (mut total, mut length) = if self.byte(1).is_ascii_digit() { self.eight_digits() } else { (0, 0) };
         while let digit @ b'0'..=b'9' = self.byte(length) {
             total = total.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
             length += 1;
@@ -17,6 +17,21 @@ impl<const JSON: bool> Scanner<'_, JSON> {
         }
         self.at += length;
         Some(total)
+    }
+
+    /// The value and number of the digits that begin the next eight bytes, found in one word.
+    #[inline(always)]
+    pub(super) fn eight_digits(&self) -> (i64, usize) {
+        const EACH_BYTE: u64 = u64::MAX / 0xff;
+        let Some(&next) = self.ahead() else { return (0, 0) };
+        let digits = u64::from_le_bytes(next) ^ (EACH_BYTE * u64::from(b'0'));
+        let above_nine = (digits | digits.wrapping_add(EACH_BYTE * (0x7f - 9))) & (EACH_BYTE * 0x80);
+        let length = above_nine.trailing_zeros() / 8;
+        // Each product joins neighbouring groups of digits: into twos, then fours, then all eight.
+        let ones = digits.unbounded_shl(64 - 8 * length);
+        let twos = (ones.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+        ((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64, length as usize)
     }
 
     #[inline(always)]

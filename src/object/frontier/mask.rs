@@ -45,6 +45,12 @@ pub(super) trait Mask: Clone + AsRef<[u64]> + AsMut<[u64]> {
     }
 
     #[inline(always)]
+    fn is_only(&self, slot: u32) -> bool {
+        let (own, bit) = self.locate(slot);
+        self.as_ref().iter().enumerate().all(|(at, &word)| word == if at == own { bit } else { 0 })
+    }
+
+    #[inline(always)]
     fn count(&self) -> u32 {
         self.as_ref().iter().map(|word| word.count_ones()).sum()
     }

@@ -116,7 +116,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
         meter.spend(1)?;
         self.due = (slot, item.deadline);
         let settled = self.at.frontier.iter().all(|config| !config.owed.has(slot) && !config.usable.has(slot));
-        if !settled && !self.force(effort, meter)? {
+        if !settled && !self.pass_alone() && !self.force(effort, meter)? {
             return Ok(false);
         }
         self.at.window.close(slot);
@@ -142,6 +142,29 @@ impl<'a, M: Mask> Stepper<'a, M> {
                 config.usable.set(slot, !is_read);
             }
         }
+    }
+
+    /// Takes an assignment that overlaps nothing, as most do when there are many keys: it leaves no choice.
+    #[inline(always)]
+    fn pass_alone(&mut self) -> bool {
+        let ([config], slot) = (&mut self.at.frontier[..], self.due.0) else { return false };
+        let due = &self.at.window.slots[slot as usize];
+        let (state, placed) = match due.effect {
+            Effect::Overwrites(state) => (state, Placed::Overwriting),
+            Effect::Swaps(needed, state) if needed == config.state => (state, Placed::Last),
+            _ => return false,
+        };
+        if !self.task.pools.is_empty()
+            || self.task.repeats
+            || !config.owed.is_only(slot)
+            || !config.usable.is_only(slot)
+        {
+            return false;
+        }
+        (config.state, config.trail) = (state, self.trail.push(config.trail, due.op, placed));
+        config.owed.set(slot, false);
+        config.usable.set(slot, false);
+        true
     }
 
     fn force(&mut self, effort: Effort, meter: &mut Meter) -> Result<bool, Exhausted> {
