@@ -61,7 +61,9 @@ fn by_keys<const JSON: bool>(map: &[u8]) -> Guess {
     let mut scanner = Scanner::<JSON>::new(map, 1, &mut values);
     let (mut certain, mut likely, mut any_event_field) = (None, None, false);
     let scanned = scanner.each(b'}', |scanner| {
-        match (scanner.name()?, JSON) {
+        let name = scanner.name()?;
+        let names_body = JSON && matches!(name, b"operations" | b"transactions");
+        match (name, JSON) {
             (b"type" | b"histsweep", _) => certain = Some(events),
             (b"process" | b"index" | b"f", _) => any_event_field = true,
             (b"kind", true) => likely = Some(Format::Lincheck),
@@ -72,7 +74,7 @@ fn by_keys<const JSON: bool>(map: &[u8]) -> Guess {
         }
         scanner.after_key()?;
         // One of these two lists is nearly the whole file, and no event has come before it.
-        let is_body = scanner.space()? == b'[' && matches!(likely, Some(Format::Historycheck)) && !any_event_field;
+        let is_body = scanner.space()? == b'[' && names_body && !any_event_field;
         if certain.is_some() || is_body { Err(Stop::Unexpected) } else { scanner.skip() }
     });
     let format = certain.or(likely).or((any_event_field || scanned.is_err()).then_some(events));

@@ -85,7 +85,7 @@ pub fn read(
         Format::Lincheck => lincheck::read(&mut window)?,
         Format::Historycheck => historycheck::read(window.whole()?, budget)?,
         Format::TxnV1 => txn_v1::read(window.whole()?, budget)?,
-        Format::Plume => plume::read(window.whole()?, budget)?,
+        Format::Plume => plume::read(&mut window)?,
     };
     Ok((history, format))
 }

@@ -5,7 +5,8 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 
 use super::ReadError;
-use crate::budget::Budget;
+use super::window::Window;
+
 use crate::graph::Groups;
 use crate::history::{Dialect, History, Op, Status, Step, StepKind};
 use crate::value::{Value, Values};
@@ -14,19 +15,15 @@ use crate::verdict::{Malformed, Workload};
 /// The transaction number of every aborted write.
 const ABORTED: i64 = -1;
 
-/// Reads a whole file, whose byte order mark is gone already.
-pub(super) fn read(text: &[u8], budget: &Budget) -> Result<History, ReadError> {
+pub(super) fn read(window: &mut Window) -> Result<History, ReadError> {
     let mut history = History::default();
     let zero = history.values.int(0);
     let mut numbers: HashMap<i64, u32> = HashMap::default();
     let (mut ops, mut steps): (Vec<Op>, Vec<(u32, Step)>) = Default::default();
-    for (line, number) in text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).zip(1..) {
-        if number % 65_536 == 0 {
-            budget.check_time()?;
-            budget.meter().hold(text.len() + 2 * (size_of_val(&*ops) + size_of_val(&*steps)))?;
-        }
+    window.each_line(|line, number| {
+        let (line, held) = (line.trim_ascii_start(), 2 * (size_of_val(&*ops) + size_of_val(&*steps)));
         if line.is_empty() {
-            continue;
+            return Ok(held);
         }
         let (step, process, transaction) =
             parse(line, &mut history.values).map_err(|cause| Malformed::new(number, cause))?;
@@ -34,7 +31,7 @@ pub(super) fn read(text: &[u8], budget: &Budget) -> Result<History, ReadError> {
         if (step.kind == StepKind::Write && step.value == zero)
             || (step.kind == StepKind::Read && transaction == ABORTED)
         {
-            continue;
+            return Ok(held);
         }
         let mut begin = |status| {
             let call = 2 * ops.len() as u32;
@@ -50,10 +47,11 @@ pub(super) fn read(text: &[u8], budget: &Budget) -> Result<History, ReadError> {
         let first = &ops[op as usize];
         if first.process != process {
             let cause = format!("transaction {transaction} is in another session on line {}", first.call_line);
-            return Err(Malformed::new(number, cause).into());
+            return Err(Malformed::new(number, cause));
         }
         steps.push((op, step));
-    }
+        Ok(held)
+    })?;
     let by_op = Groups::build(ops.len(), |by_op| steps.iter().for_each(|&(op, step)| by_op.add(op, Some(step))));
     ops.into_iter().zip(0..).for_each(|(op, id)| history.push(op, by_op[id].iter().flatten().copied()));
     let header = &mut history.header;

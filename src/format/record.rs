@@ -5,14 +5,27 @@ use crate::value::{Value, Values};
 use crate::verdict::Malformed;
 
 /// Each field's name and value. The object itself is not interned, since no two are alike.
-pub(super) struct Record(smallvec::SmallVec<[(smallvec::SmallVec<[u8; 16]>, Value); 6]>);
+pub(super) struct Record(smallvec::SmallVec<[(Name, Value); 6]>);
+
+/// A name's length and first bytes, which is the whole of any name that a format gives a meaning.
+#[derive(PartialEq, Eq)]
+struct Name([u8; 12]);
+
+impl Name {
+    #[inline(always)]
+    fn of(name: &[u8]) -> Name {
+        let mut packed = [name.len().min(u8::MAX.into()) as u8; _];
+        packed[1..].iter_mut().zip(name).for_each(|(byte, own)| *byte = *own);
+        Name(packed)
+    }
+}
 
 impl Record {
     /// Reads the object that comes next.
     pub fn next(scanner: &mut Scanner<true>) -> Result<Record, Stop> {
         let mut record = Record(Default::default());
         scanner.fields(|scanner, name| {
-            record.0.push((name.into(), scanner.value()?));
+            record.0.push((Name::of(name), scanner.value()?));
             Ok(())
         })?;
         Ok(record)
@@ -29,13 +42,15 @@ impl Record {
         Ok(Record(
             pairs
                 .iter()
-                .map(|&[key, value]| (values.as_text(key).unwrap_or_default().as_bytes().into(), value))
+                .map(|&[key, value]| (Name::of(values.as_text(key).unwrap_or_default().as_bytes()), value))
                 .collect(),
         ))
     }
 
+    #[inline(always)]
     pub fn optional(&self, name: &str) -> Option<Value> {
-        self.0.iter().find(|field| *field.0 == *name.as_bytes()).map(|field| field.1)
+        let name = Name::of(name.as_bytes());
+        self.0.iter().find(|field| field.0 == name).map(|field| field.1)
     }
 
     pub fn get(&self, name: &str) -> Result<Value, String> {

@@ -10,7 +10,7 @@ use hashbrown::HashTable;
 
 use super::states::{States, fingerprint};
 use super::{Call, Effect, Model, Role, Shape, Unfit};
-use crate::history::{History, OpId, Status};
+use crate::history::{History, Op, OpId, Status};
 use crate::value::{Value, spread};
 
 /// A state's number. For a counter it is the count itself.
@@ -168,6 +168,28 @@ pub(crate) fn assigned(effect: Move) -> Option<StateId> {
     if let Effect::Overwrites(state) | Effect::Swaps(_, state) = effect { Some(state) } else { None }
 }
 
+/// The classes of the operations seen last. Where values repeat this spares parsing, whose branches are unpredictable.
+struct Recent(Vec<(Option<([Value; 3], Status)>, Class)>);
+
+impl Recent {
+    fn new(history: &History) -> Recent {
+        Recent(vec![(None, IGNORED); (history.ops.len() / 64).clamp(1, 2048).next_power_of_two()])
+    }
+
+    /// The place for the class of `op`, and whether it holds that already. Until then it holds [`IGNORED`].
+    #[inline(always)]
+    fn slot(&mut self, op: &Op) -> (&mut Class, bool) {
+        let (recorded, last) = (([op.f, op.input, op.output], op.status), self.0.len() - 1);
+        let slot =
+            &mut self.0[FixedState::default().hash_one((op.f, op.input, op.output, op.status as u8)) as usize & last];
+        let is_known = slot.0 == Some(recorded) && op.step_count == 0;
+        if !is_known {
+            *slot = (Some(recorded).filter(|_| op.step_count == 0), IGNORED);
+        }
+        (&mut slot.1, is_known)
+    }
+}
+
 struct Typed<'a, M: Model> {
     model: &'a M,
     history: &'a History,
@@ -196,20 +218,21 @@ impl<M: Model> AnyModel for M {
             typed.counts = self.count(&state).is_some();
         }
         let (mut classes, mut moves) = (Vec::with_capacity(history.ops.len()), Vec::new());
-        let mut index = HashTable::<(u32, Class)>::new();
+        let (mut index, mut recent) = (HashTable::<(u32, Class)>::new(), Recent::new(history));
         for (id, op) in history.numbered() {
-            if op.status == Status::Failed {
-                classes.push(IGNORED);
-                continue;
+            let (class, is_known) = recent.slot(op);
+            if !is_known && op.status != Status::Failed {
+                *class = match self.parse(&Call::of(history, op)) {
+                    Ok(parsed) => typed.classify(parsed, &mut index, &mut moves),
+                    Err(Unfit::Result) if op.is_ok() => IMPOSSIBLE,
+                    Err(Unfit::Result) => IGNORED,
+                    Err(unfit) => return Err(BindError::Op(id, unfit)),
+                };
+                if !op.is_ok() && matches!(moves.get(*class as usize), Some(Effect::Reads | Effect::Sees(_))) {
+                    *class = IGNORED;
+                }
             }
-            let class = match self.parse(&Call::of(history, op)) {
-                Ok(parsed) => typed.classify(parsed, &mut index, &mut moves),
-                Err(Unfit::Result) if op.is_ok() => IMPOSSIBLE,
-                Err(Unfit::Result) => IGNORED,
-                Err(unfit) => return Err(BindError::Op(id, unfit)),
-            };
-            let idle = !op.is_ok() && matches!(moves.get(class as usize), Some(Effect::Reads | Effect::Sees(_)));
-            classes.push(if idle { IGNORED } else { class });
+            classes.push(*class);
         }
         moves.push(Effect::Reads);
         let (values, shape) = (&history.values, self.shape());

@@ -81,6 +81,7 @@ enum Kind {
     Constant,
     Number,
     Text,
+    Pair,
     List,
     Set,
     Map,
@@ -88,8 +89,8 @@ enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
-    start: u32,
-    len: u32,
+    /// The start and length of its text or items. A pair holds its items here instead.
+    words: [Value; 2],
     kind: Kind,
 }
 
@@ -110,7 +111,7 @@ impl Default for Values {
     fn default() -> Self {
         static SEEDED: LazyLock<Values> = LazyLock::new(|| {
             let mut values = Values {
-                entries: vec![Entry { start: 0, len: 0, kind: Kind::Constant }; known::CONSTANTS],
+                entries: vec![Entry { words: [Value::NIL; 2], kind: Kind::Constant }; known::CONSTANTS],
                 text: String::new(),
                 items: Vec::new(),
                 index: HashTable::new(),
@@ -163,10 +164,7 @@ impl Values {
     }
 
     fn intern_pair(&mut self, pair: [Value; 2]) -> Value {
-        self.pairs.find_or(pair, || {
-            self.items.extend(pair);
-            Entry::push(&mut self.entries, Kind::List, self.items.len() - 2, 2)
-        })
+        self.pairs.find_or(pair, || Entry { words: pair, kind: Kind::Pair }.push(&mut self.entries))
     }
 
     /// Interns the set of `items`.
@@ -218,14 +216,15 @@ impl Values {
     }
 
     fn insert(&mut self, hash: u32, kind: Kind, start: usize, len: usize) -> Value {
-        let value = Entry::push(&mut self.entries, kind, start, len);
+        assert!(start + len < u32::MAX as usize, "more than 4 GiB of distinct values");
+        let value = Entry { words: [Value(start as u32), Value(len as u32)], kind }.push(&mut self.entries);
         self.index.insert_unique(spread(hash), (hash, value.0 - TABLE), |&(hash, _)| spread(hash));
         value
     }
 
     #[inline]
-    fn entry(&self, value: Value) -> Option<Entry> {
-        self.entries.get(value.0.checked_sub(TABLE)? as usize).copied()
+    fn entry(&self, value: Value) -> Option<&Entry> {
+        self.entries.get(value.0.checked_sub(TABLE)? as usize)
     }
 
     /// What `value` stands for.
@@ -242,6 +241,7 @@ impl Values {
                 text.parse().map_or(View::Number(text), View::Int)
             }
             Kind::Text => View::Text(&self.text[entry.range()]),
+            Kind::Pair => View::List(&entry.words),
             Kind::List => View::List(&self.items[entry.range()]),
             Kind::Set => View::Set(&self.items[entry.range()]),
             Kind::Map => View::Map(self.items[entry.range()].as_chunks().0),
@@ -263,15 +263,18 @@ impl Values {
     /// The items of a list or set.
     #[inline]
     pub fn as_items(&self, value: Value) -> Option<&[Value]> {
-        let entry = self.entry(value).filter(|entry| matches!(entry.kind, Kind::List | Kind::Set))?;
-        Some(&self.items[entry.range()])
+        let entry = self.entry(value)?;
+        match entry.kind {
+            Kind::Pair => Some(&entry.words),
+            Kind::List | Kind::Set => Some(&self.items[entry.range()]),
+            _ => None,
+        }
     }
 
     /// The items of a list of two.
     #[inline]
     pub fn as_pair(&self, value: Value) -> Option<[Value; 2]> {
-        let entry = self.entry(value).filter(|entry| entry.kind == Kind::List)?;
-        self.items[entry.range()].try_into().ok()
+        self.entry(value).filter(|entry| entry.kind == Kind::Pair).map(|entry| entry.words)
     }
 
     /// The pairs of a map.
@@ -383,14 +386,14 @@ impl Values {
 }
 
 impl Entry {
-    fn push(entries: &mut Vec<Entry>, kind: Kind, start: usize, len: usize) -> Value {
-        assert!(start + len < u32::MAX as usize, "more than 4 GiB of distinct values");
-        entries.push(Entry { start: start as u32, len: len as u32, kind });
+    fn push(self, entries: &mut Vec<Entry>) -> Value {
+        entries.push(self);
         Value(TABLE + entries.len() as u32 - 1)
     }
 
     #[inline]
     fn range(self) -> std::ops::Range<usize> {
-        self.start as usize..self.start as usize + self.len as usize
+        let [start, length] = self.words.map(|word| word.0 as usize);
+        start..start + length
     }
 }

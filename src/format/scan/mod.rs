@@ -470,7 +470,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
             Ok(())
         })?;
         self.object_line = line;
-        names.sort_unstable();
+        names.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
         if names.windows(2).any(|pair| pair[0] == pair[1]) { Err(Stop::RepeatedKey) } else { Ok(()) }
     }
 }

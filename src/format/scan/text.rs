@@ -95,25 +95,36 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
     }
 }
 
-fn unescape(raw: &str) -> Option<String> {
-    // `\u` escapes are UTF-16 units, and two of them can make one character.
-    let mut units = Vec::with_capacity(raw.len());
-    let mut characters = raw.chars();
-    while let Some(character) = characters.next() {
-        if character != '\\' {
-            units.extend_from_slice(character.encode_utf16(&mut [0; 2]));
-            continue;
-        }
-        units.push(match characters.next()? {
-            'n' => 10,
-            'r' => 13,
-            't' => 9,
-            'b' => 8,
-            'f' => 12,
-            'u' => (0..4).try_fold(0, |unit, _| Some(unit * 16 + characters.next()?.to_digit(16)? as u16))?,
-            same @ ('"' | '\\' | '/' | '\'') => same as u16,
+fn unescape(mut raw: &str) -> Option<String> {
+    let mut text = String::with_capacity(raw.len());
+    while let Some((plain, escape)) = raw.split_once('\\') {
+        text.push_str(plain);
+        let (code, rest) = escape.split_at_checked(1)?;
+        raw = rest;
+        text.push(match code.as_bytes()[0] {
+            b'n' => '\n',
+            b'r' => '\r',
+            b't' => '\t',
+            b'b' => '\x08',
+            b'f' => '\x0c',
+            b'u' => {
+                // These are UTF-16 units, and two of them can make one character.
+                let first = unit(&mut raw)?;
+                char::from_u32(first.into()).or_else(|| {
+                    raw = raw.strip_prefix("\\u")?;
+                    char::decode_utf16([first, unit(&mut raw)?]).next()?.ok()
+                })?
+            }
+            same @ (b'"' | b'\\' | b'/' | b'\'') => same.into(),
             _ => return None,
         });
     }
-    String::from_utf16(&units).ok()
+    Some(text + raw)
+}
+
+/// Takes four hexadecimal digits off the front of `raw`.
+fn unit(raw: &mut &str) -> Option<u16> {
+    let (digits, rest) = raw.split_at_checked(4)?;
+    *raw = rest;
+    digits.chars().try_fold(0, |unit, digit| Some(unit * 16 + digit.to_digit(16)? as u16))
 }
