@@ -4,6 +4,7 @@ mod edn;
 mod intervals;
 mod jepsen;
 mod mutation;
+mod survival;
 
 use histsweep::analysis::{self, Options};
 use histsweep::budget::Budget;
@@ -35,31 +36,17 @@ fn jsonl(history: &History) -> String {
     String::from_utf8(bytes).unwrap()
 }
 
-/// A stale read on a key that is not ASCII, in each format that has a reader of its own here.
-const SAMPLES: [&str; 6] = [
-    r#"{:type :invoke, :process 0, :f :write, :value ["clé" "ü"], :time 5}
-{:type :ok, :process 0, :f :write, :value ["clé" "ü"], :time 9}
-{:type :info, :process :nemesis, :f :start, :value [:isolated {"n1" #{"n2"}}], :time 10}
-{:type :invoke, :process 1, :f :read, :value ["clé" nil], :time 11}
-{:type :ok, :process 1, :f :read, :value ["clé" nil], :time 12}
-"#,
-    r#"{"type":"invoke","process":0,"f":"write","key":"clé","value":"ü"}
-{"type":"ok","process":0,"f":"write","key":"cl\u00e9","value":"\u00fc"}
-{"value":null,"f":"read","process":1,"type":"invoke","key":"clé","extra":{"a":[1,"]"]}}
-{"type":"ok","process":1,"f":"read","key":"clé","value":null}
-"#,
-    "0\t:invoke\t:write\t[\"clé\" \"ü\"]\n0\t:ok\t:write\t[\"clé\" \"ü\"]\n2\t:invoke\t:read\t[\"clé\" nil]\n\
-     2\t:info\t:read\t[\"clé\" nil]\tindeterminate: lost\n  at line two\n1\t:invoke\t:read\t[\"clé\" nil]\n1\t:ok\t:read\t[\"clé\" nil]\n",
-    "INFO  jepsen.core - Running test\nINFO  jepsen.util - 0\t:invoke\t:write\t1\nINFO  jepsen.util - 0   :ok  :write  1\n\
-     WARN  other - noise\nINFO  jepsen.util - 1\t:invoke\t:read\tnil\nINFO  jepsen.util - 1\t:ok\t:read\tnil\n",
-    r#"{"id":1,"process":1,"kind":{"tag":"Read"},"result":{"tag":"Value","value":0},"start":11,"end":20,"note":"é"}
-{"id":0,"process":0,"kind":{"tag":"Write","value":1},"result":{"tag":"Ok"},"start":0,"end":10}
-"#,
-    r#"{"operations":[
-{"id":"r","client":"b","call":3,"return":4,"input":{"type":"read","key":"clé"},"output":0},
-{"id":"w","client":"a","call":1,"return":2,"input":{"type":"write","key":"clé","value":"ü"},"output":"ok"}],
-"initial":{"clé":0.0},"model":"kv_register"}
-"#,
+/// A violation in each format, most on a key that is not ASCII. They also seed the fuzzer.
+const SAMPLES: [&str; 9] = [
+    include_str!("samples/jepsen-edn/stale-read.edn"),
+    include_str!("samples/jepsen-edn/future-read.edn"),
+    include_str!("samples/jepsen-json/stale-read.jsonl"),
+    include_str!("samples/jepsen-text/stale-read.txt"),
+    include_str!("samples/jepsen-text/stale-read.log"),
+    include_str!("samples/lincheck/stale-read.jsonl"),
+    include_str!("samples/historycheck/stale-read.json"),
+    include_str!("samples/txn-v1/write-skew.json"),
+    include_str!("samples/plume/write-skew.txt"),
 ];
 
 #[test]

@@ -1,0 +1,24 @@
+//! Fuzzes the reader of the format that `HISTSWEEP_FORMAT` names.
+#![no_main]
+
+#[path = "../../tests/formats/survival.rs"]
+mod survival;
+
+use std::alloc::System;
+use std::sync::LazyLock;
+
+use histsweep::Registry;
+use histsweep::format::Format;
+
+/// An input is a few kilobytes, so needing more than this is a fault, and aborts.
+#[global_allocator]
+static ALLOCATOR: cap::Cap<System> = cap::Cap::new(System, 64 << 20);
+
+static FORMAT: LazyLock<Format> =
+    LazyLock::new(|| std::env::var("HISTSWEEP_FORMAT").expect("HISTSWEEP_FORMAT names a format").parse().unwrap());
+static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::default);
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    histsweep::format::detect("", bytes);
+    survival::survives(bytes, Some(*FORMAT), &REGISTRY);
+});
