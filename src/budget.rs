@@ -66,6 +66,22 @@ impl Budget {
         Budget { limits, deadline: self.deadline, states: AtomicU64::new(0), memory: AtomicU64::new(0) }
     }
 
+    /// Runs `work` on at most `states` of this budget's states. The result is `None` if it needed more.
+    pub fn attempt<T>(
+        &self,
+        states: u64,
+        work: impl FnOnce(&Budget) -> Result<T, Exhausted>,
+    ) -> Result<Option<T>, Exhausted> {
+        let left = self.limits.max_states.map_or(u64::MAX, |limit| limit.saturating_sub(self.states()));
+        let side = self.side(states.min(left));
+        let result = work(&side);
+        self.count(side.states());
+        match result {
+            Err(Exhausted::States) if states < left => self.check_time().map(|()| None),
+            result => result.map(Some),
+        }
+    }
+
     /// The limits that this budget started with.
     pub fn limits(&self) -> Limits {
         self.limits

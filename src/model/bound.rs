@@ -56,6 +56,8 @@ trait Parsed: Sync {
     fn fold(&self, key: Value, classes: [Vec<Class>; 2]) -> Option<String>;
     fn is_absorbed(&self, key: Value, class: Class) -> bool;
     fn start_for(&self, class: Class) -> Option<String>;
+    fn overrules(&self, winner: Class, loser: Class) -> bool;
+    fn initial(&self, key: Value) -> Option<Value>;
 }
 
 /// A history whose operations a model has parsed.
@@ -134,6 +136,16 @@ impl Bound<'_> {
         self.class(op).is_some_and(|class| self.parsed.is_absorbed(self.history.op(op).key, class))
     }
 
+    /// See [`Model::overrules`].
+    pub fn overrules(&self, winner: Class, loser: Class) -> bool {
+        self.parsed.overrules(winner, loser)
+    }
+
+    /// The initial value of `key`, if one was given.
+    pub fn initial(&self, key: Value) -> Option<Value> {
+        self.parsed.initial(key)
+    }
+
     /// See [`Model::start_for`].
     pub fn start_for(&self, op: OpId) -> Option<String> {
         self.parsed.start_for(self.class(op)?)
@@ -166,6 +178,13 @@ pub(crate) fn needed(effect: Move) -> Option<StateId> {
 /// The state that an update always leaves, if it has one.
 pub(crate) fn assigned(effect: Move) -> Option<StateId> {
     if let Effect::Overwrites(state) | Effect::Swaps(_, state) = effect { Some(state) } else { None }
+}
+
+/// Whether a counter that starts at `initial` can never fall under `effects`, not even by wrapping.
+pub(crate) fn only_grows(initial: StateId, mut effects: impl Iterator<Item = Move>) -> bool {
+    // No history has enough of these adds to get from such a start to 2^63.
+    initial as i64 <= 1 << 61
+        && effects.all(|effect| matches!(effect, Effect::Adds(0..0x1_0000_0000) | Effect::Sees(_)))
 }
 
 /// The classes of the operations seen last. Where values repeat this spares parsing, whose branches are unpredictable.
@@ -342,6 +361,14 @@ impl<M: Model> Parsed for Typed<'_, M> {
         let [ops, others] =
             classes.map(|classes| classes.iter().map(|&class| &self.ops[class as usize]).collect::<Vec<_>>());
         self.model.fold(self.start(key), &ops, &others, &self.history.values)
+    }
+
+    fn overrules(&self, winner: Class, loser: Class) -> bool {
+        self.model.overrules(&self.ops[winner as usize], &self.ops[loser as usize])
+    }
+
+    fn initial(&self, key: Value) -> Option<Value> {
+        (self.initial)(key)
     }
 
     fn is_absorbed(&self, key: Value, class: Class) -> bool {

@@ -18,7 +18,7 @@ use std::hash::Hash;
 use crate::value::{Value, Values};
 
 pub(crate) use bound::{
-    BindError, Bound, Class, Machine, Move, StateId, assigned, initial_for, initials_by_key, needed,
+    BindError, Bound, Class, Machine, Move, StateId, assigned, initial_for, initials_by_key, needed, only_grows,
 };
 pub use call::{Call, Unfit};
 pub use registry::{Entry, Family, Registry};
@@ -79,6 +79,12 @@ pub trait Model: Send + Sync + 'static {
         false
     }
 
+    /// Whether the update `winner` leaves no trace of the update `loser`: both are always legal, `loser` changes nothing
+    /// at any time after `winner`, and `winner` leaves the same state with or without `loser` just before it.
+    fn overrules(&self, _winner: &Self::Op, _loser: &Self::Op) -> bool {
+        false
+    }
+
     /// The JSON of an initial value in which `op` is legal, if the state after `op` is always the same.
     ///
     /// For a [`Shape::Set`], that need only hold of the operation's own element.
@@ -127,6 +133,15 @@ pub enum Shape {
     Set,
     /// A string under `get`, `put` and `append`.
     Text,
+    /// Registers that operations read and write by their steps. The initial value is a map of those that are not nil.
+    Registers,
+}
+
+impl Shape {
+    /// Whether it is a collection, whose operations concern elements.
+    pub(crate) fn has_elements(self) -> bool {
+        !matches!(self, Shape::Opaque | Shape::Text | Shape::Registers)
+    }
 }
 
 /// An end of a sequence.

@@ -1,7 +1,9 @@
 //! Registers: one value, replaced in various ways.
 
 use super::call::Rank;
-use super::{Call, Effect, Model, Unfit, agrees, initial_bool, initial_field, initial_int, legal_if, reads_register};
+use super::{
+    Call, Effect, Model, Shape, Unfit, agrees, initial_bool, initial_field, initial_int, legal_if, reads_register,
+};
 use crate::history::{Dialect, StepKind};
 use crate::value::{Syntax, Value, Values};
 
@@ -107,6 +109,10 @@ impl Model for MultiRegister {
     fn effect(&self, op: &Transaction) -> Effect<Self::State> {
         if op.0.iter().all(|step| step.kind == StepKind::Read) { Effect::Reads } else { Effect::Other }
     }
+
+    fn shape(&self) -> Shape {
+        Shape::Registers
+    }
 }
 
 /// A register that keeps the write that ranks best.
@@ -134,6 +140,11 @@ pub(super) enum BestOp {
 impl BestWins {
     fn stamped(self) -> bool {
         matches!(self, BestWins::Latest | BestWins::LatestEntry)
+    }
+
+    /// Whether `op` is a write that is let pass, with no effect, once one of the rank `held` has been made.
+    fn loses(self, op: &BestOp, held: &Rank) -> bool {
+        matches!(op, BestOp::Write { rank, must_win: false, .. } if if self == BestWins::Least { rank > held } else { rank < held })
     }
 }
 
@@ -179,14 +190,7 @@ impl Model for BestWins {
     }
 
     fn effect(&self, op: &BestOp) -> Effect<Self::State> {
-        match op {
-            BestOp::Read(_) => Effect::Reads,
-            // Two writes with one timestamp do not commute, nor do 1 and 1.0.
-            BestOp::Write { value, must_win: false, .. } if !self.stamped() && value.as_small().is_some() => {
-                Effect::Commutes
-            }
-            BestOp::Write { .. } => Effect::Other,
-        }
+        if let BestOp::Read(_) = op { Effect::Reads } else { Effect::Other }
     }
 
     fn fold(&self, start: Self::State, ops: &[&BestOp], others: &[&BestOp], values: &Values) -> Option<String> {
@@ -201,8 +205,11 @@ impl Model for BestWins {
     }
 
     fn absorbs(&self, state: &Self::State, op: &BestOp) -> bool {
-        let loses = |rank, held| if *self == BestWins::Least { rank > held } else { rank < held };
-        matches!((op, &state.1), (BestOp::Write { rank, must_win: false, .. }, Some(held)) if loses(rank, held))
+        state.1.as_ref().is_some_and(|held| self.loses(op, held))
+    }
+
+    fn overrules(&self, winner: &BestOp, loser: &BestOp) -> bool {
+        matches!(winner, BestOp::Write { rank, must_win: false, .. } if self.loses(loser, rank))
     }
 }
 

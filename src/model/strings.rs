@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Bound, Class, Effect, Machine, Move, Shape, StateId, initial_for, needed};
+use super::{Bound, Class, Effect, Machine, Move, Shape, StateId, needed};
 use crate::history::OpId;
 use crate::value::Value;
 
@@ -43,7 +43,7 @@ pub(crate) fn machine<'a>(bound: &'a Bound, key: Value, ops: impl Iterator<Item 
         }
     }
     strings.read.sort_unstable();
-    strings.initial = strings.state(&[], initial_for(history, true)(key).map_or(&[], text));
+    strings.initial = strings.state(&[], bound.initial(key).map_or(&[], text));
     Box::new(strings)
 }
 

@@ -6,13 +6,17 @@
 
 use foldhash::HashMap;
 
-use super::sequential::Sessions;
-use super::{Refutation, explain};
+use super::sessions::Sessions;
+use super::{Refutation, explain, parts};
 use crate::budget::Budget;
 use crate::history::{Level, OpId};
 use crate::model::{Bound, Effect};
 use crate::value::Value;
 use crate::verdict::{Conclusion, Finding, Reason, Undecided};
+
+/// The kinds of violation in which a read misses a write of its causal past.
+pub(crate) const SESSION_GUARANTEES: [&str; 4] =
+    ["read-your-writes", "monotonic-reads", "monotonic-writes", "writes-follow-reads"];
 
 const NONE: u32 = u32::MAX;
 
@@ -33,9 +37,10 @@ struct View {
 }
 
 pub(super) fn check(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
-    let (history, sessions) = (bound.history, Sessions::new(bound)?);
+    let (history, all) = (bound.history, parts::all(bound));
+    let sessions = Sessions::new(bound, &all)?;
     let violation = |finding| Ok(Conclusion::Violation(vec![finding]));
-    let all: Vec<OpId> = sessions.ops().collect();
+
     let unexplained = |culprit| {
         violation(explain::refutation(bound, Level::Causal, &all, &Refutation { culprit, related: Vec::new() }))
     };
@@ -174,20 +179,21 @@ impl Order<'_> {
                 .map(|op| (op, self.causes[op as usize][1]))
                 .filter(|&(_, source)| source != NONE)
         };
+        let [own_writes, monotonic_reads, monotonic_writes, follow_reads] = SESSION_GUARANTEES;
         let (anomaly, via, why) = if writer == history.op(read).process {
-            ("read-your-writes", None, "which is its own".into())
+            (own_writes, None, "which is its own".into())
         } else if let Some((seen, _)) = earlier().find(|&(_, source)| source == missed) {
-            ("monotonic-reads", Some(seen), format!("which {} had already seen", history.cite(seen)))
+            (monotonic_reads, Some(seen), format!("which {} had already seen", history.cite(seen)))
         } else if let Some((seen, _)) =
             earlier().find(|&(_, source)| history.op(source).process == writer && source > missed)
         {
             (
-                "monotonic-writes",
+                monotonic_writes,
                 Some(seen),
                 format!("though {} had seen a later write of that process", history.cite(seen)),
             )
         } else {
-            ("writes-follow-reads", None, "though its process had seen a write that depends on it".into())
+            (follow_reads, None, "though its process had seen a write that depends on it".into())
         };
         let account = format!("{} misses {}, {why}.", history.cite(read), history.cite(missed));
         Finding::about(history, anomaly, [missed].into_iter().chain(via).chain([read]).collect(), &account)

@@ -1,5 +1,8 @@
 //! What the adds around a counter's read allow it to be.
 
+use foldhash::HashMap;
+
+use super::sessions::Session;
 use crate::history::{Level, OpId};
 use crate::model::{Bound, Effect};
 use crate::value::Value;
@@ -135,6 +138,42 @@ pub(super) fn refute(bound: &Bound, key: Value, ops: &[OpId]) -> Option<Claim> {
     // The count wraps at 64 bits, and these sums do not.
     i64::try_from(adds.initial + up).and(i64::try_from(adds.initial + down)).ok()?;
     adds.out_of_bounds().or_else(|| if down == 0 { adds.count_fell() } else { None })
+}
+
+/// A read that is less than what its process last read plus its own adds since, though all adds that subtract cannot
+/// make up the difference.
+pub(super) fn fell_in_session(bound: &Bound, sessions: &[Session]) -> Option<Finding> {
+    let (history, mut totals) = (Some(bound.history).filter(|_| bound.counts)?, HashMap::<_, [i128; 2]>::default());
+    for (op, amount) in history.numbered().filter_map(|(id, op)| Some((op, amount(bound, id)?))) {
+        totals.entry(op.key).or_default()[usize::from(amount < 0)] += i128::from(amount);
+    }
+    for session in sessions {
+        let mut floors = HashMap::default();
+        for &op in session.ops.iter().filter(|&&op| history.op(op).is_ok()) {
+            let key = history.op(op).key;
+            let (floor, earlier) =
+                floors.entry(key).or_insert_with(|| (i128::from(bound.machine(key).initial() as i64), None));
+            let [up, down] = totals.get(&key).copied().unwrap_or_default();
+            // The count wraps at 64 bits, and these sums do not.
+            i64::try_from(*floor + up).and(i64::try_from(*floor + down)).ok()?;
+            *floor += amount(bound, op).map_or(0, |amount| i128::from(amount.max(0)));
+            match count(bound, op) {
+                Some(count) if count < *floor + down => {
+                    let claim = earlier.map_or(Claim::OutOfBounds(op), |earlier| Claim::CountFell(earlier, op));
+                    let since = earlier.map_or("the start".into(), |earlier| history.cite(earlier));
+                    let account = format!(
+                        "{} cannot be right: with its process's own adds since {since}, the count is at least {}.",
+                        history.cite(op),
+                        *floor + down
+                    );
+                    return Some(Finding::claimed(history, "stale-read", claim, &account));
+                }
+                Some(count) => (*floor, *earlier) = (count, Some(op)),
+                None => {}
+            }
+        }
+    }
+    None
 }
 
 /// Decides one key at `bounded` or `eventual`.

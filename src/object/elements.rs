@@ -37,7 +37,8 @@ pub(super) fn refute_nearby(
     width: usize,
     meter: &mut Meter,
 ) -> Result<Option<Refutation>, Exhausted> {
-    if matches!(bound.shape, Shape::Opaque | Shape::Text | Shape::Set)
+    if !bound.shape.has_elements()
+        || bound.shape == Shape::Set
         || !bound.starts_empty
         || items.iter().any(|item| bound.role(item.op) == Role::Other && !bound.is_read_only(item.op))
     {

@@ -3,7 +3,7 @@
 use super::Refutation;
 
 use crate::history::{History, Level, OpId, Status};
-use crate::model::{Bound, Effect, Role, Shape, StateId, assigned, initial_for, needed};
+use crate::model::{Bound, Effect, Role, Shape, StateId, assigned, needed};
 use crate::value::Value;
 use crate::verdict::{DATA_INCONSISTENCY, Finding};
 
@@ -197,7 +197,7 @@ impl Scene<'_> {
         let history = self.history;
         let text = |value| history.values.as_text(value).unwrap_or_default();
         let seen = text(history.op(self.culprit).output);
-        let initial = initial_for(history, true)(history.op(self.culprit).key).map_or("", text);
+        let initial = self.bound.initial(history.op(self.culprit).key).map_or("", text);
         let pieces = self
             .ops
             .iter()

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::frontier::{self, Ended, Item, Task};
 use super::guide::Guide;
-use super::{Decision, Refutation, counter, elements};
+use super::{Decision, counter, elements};
 use crate::budget::{Budget, Exhausted, Meter};
 use crate::history::{Op, OpId};
 use crate::model::{Bound, Machine, Shape, StateId, assigned, strings};
@@ -26,7 +26,7 @@ pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
     let mut items = items(bound, ops);
     let guide = match Guide::prepare(bound, &mut items) {
         Ok(guide) => guide,
-        Err([culprit, other]) => return Ok(Decision::Refuted(Refutation { culprit, related: vec![other] })),
+        Err([culprit, other]) => return Ok(Decision::refuted(culprit, [other])),
     };
     let mut task = Task::new(bound, items.iter().copied());
     task.guide = guide.as_ref();
@@ -63,7 +63,7 @@ pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
                 if last_stuck.is_none_or(|last| deadline <= last) { width.saturating_mul(4) } else { FIRST_WIDTH * 4 };
             last_stuck = last_stuck.max(Some(deadline));
         };
-        Ok(Decision::Refuted(Refutation { culprit, related: Vec::new() }))
+        Ok(Decision::refuted(culprit, []))
     })
 }
 
@@ -152,7 +152,7 @@ fn every_state(
 ) -> Result<Option<Vec<StateId>>, Exhausted> {
     const MOST_STEPS: usize = 250_000;
     const MOST_STATES: usize = 512;
-    if bound.counts || bound.shape != Shape::Opaque {
+    if bound.counts || !matches!(bound.shape, Shape::Opaque | Shape::Registers) {
         return Ok(None);
     }
     let classes: BTreeSet<_> =

@@ -11,6 +11,8 @@ mod guide;
 mod parts;
 mod repeated_queue;
 mod sequential;
+mod sessions;
+mod versions;
 
 use crate::budget::{Budget, Exhausted};
 use crate::history::{Groups, Level, OpId};
@@ -18,6 +20,7 @@ use crate::model::{Bound, Shape};
 use crate::value::Value;
 use crate::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Verdict};
 
+pub(crate) use causal::SESSION_GUARANTEES;
 pub(crate) use explain::NO_VALID_ORDER;
 
 /// What a search found.
@@ -25,6 +28,12 @@ enum Decision {
     /// A legal order.
     Order(Vec<OpId>),
     Refuted(Refutation),
+}
+
+impl Decision {
+    fn refuted(culprit: OpId, related: impl IntoIterator<Item = OpId>) -> Decision {
+        Decision::Refuted(Refutation { culprit, related: related.into_iter().collect() })
+    }
 }
 
 /// Where a history that has no legal order goes wrong. These are hints; the verdict does not rest on them.
@@ -59,12 +68,15 @@ pub(crate) fn check(bound: &Bound, level: Level, may_be_linearizable: bool, budg
 
 fn linearize(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
     if let Some(&culprit) = ops.iter().find(|&&op| bound.is_impossible(op)) {
-        return Ok(Decision::Refuted(Refutation { culprit, related: Vec::new() }));
+        return Ok(Decision::refuted(culprit, []));
     }
-    let mut special = distinct::decide(bound, key, ops, &mut budget.meter())?;
-    if special.is_none() && bound.shape == Shape::Queue && bound.starts_empty {
-        special = repeated_queue::decide(bound, ops, &mut budget.meter())?;
-    }
+    let special = match distinct::decide(bound, key, ops, &mut budget.meter())? {
+        None if bound.shape == Shape::Queue && bound.starts_empty => {
+            repeated_queue::decide(bound, ops, &mut budget.meter())?
+        }
+        None if bound.shape == Shape::Registers => versions::decide(bound, Level::Linearizable, ops, budget)?,
+        decision => decision,
+    };
     special.map_or_else(|| general::decide(bound, key, ops, budget), Ok)
 }
 
@@ -94,7 +106,8 @@ fn linearizable(bound: &Bound, budget: &Budget) -> Outcome {
 fn whole(bound: &Bound, level: Level, budget: &Budget) -> Outcome {
     let causal = causal::check(bound, budget);
     let result = match causal {
-        Ok(Conclusion::Violation(_)) => causal,
+        // A counter that is only read looks like a register, but has reasons of its own to give.
+        Ok(Conclusion::Violation(_)) if !bound.counts => causal,
         Ok(_) if level == Level::Causal => causal,
         // Where its values repeat, a history is still causal if it is sequential.
         Err(_) if level == Level::Causal => {

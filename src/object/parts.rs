@@ -15,6 +15,11 @@ pub(super) fn by_key(bound: &Bound) -> Groups<Value> {
     Groups::new(bound.history, |op| (bound.history.op(op).key, matters(bound, op)))
 }
 
+/// The same of all keys together.
+pub(super) fn all(bound: &Bound) -> Vec<OpId> {
+    bound.history.numbered().map(|(op, _)| op).filter(|&op| matters(bound, op)).collect()
+}
+
 fn matters(bound: &Bound, op: OpId) -> bool {
     bound.class(op).is_some() || bound.is_impossible(op)
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Decision, Refutation};
+use super::Decision;
 use crate::budget::{Exhausted, Meter};
 use crate::history::{History, Op, OpId};
 use crate::model::{Bound, Role};
@@ -144,7 +144,7 @@ impl Search<'_> {
                     break pair;
                 }
                 let Some((undone, _, others)) = path.pop() else {
-                    return Ok(Decision::Refuted(Refutation { culprit: furthest.1, related: Vec::new() }));
+                    return Ok(Decision::refuted(furthest.1, []));
                 };
                 self.take(undone, false);
                 choices = others;

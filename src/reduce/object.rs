@@ -8,8 +8,8 @@ use super::Reduction;
 use crate::analysis::object_outcome;
 use crate::budget::Budget;
 use crate::history::{History, Level, OpId};
-use crate::model::{Effect, Entry, Shape};
-use crate::object::NO_VALID_ORDER;
+use crate::model::{Effect, Entry};
+use crate::object::{NO_VALID_ORDER, SESSION_GUARANTEES};
 use crate::verdict::{
     Closure, ClosureNode, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict,
 };
@@ -171,8 +171,11 @@ impl Reducer<'_> {
         self.allowance = self.allowance.saturating_sub(side.states());
         let kind = self.finding.anomaly;
         // Dropping a source would make an unsourced violation of any other.
-        let is_same =
-            |finding: &Finding| finding.anomaly == kind || (kind == NO_VALID_ORDER && !finding.is_unsourced());
+        let is_same = |finding: &Finding| {
+            finding.anomaly == kind || (kind == NO_VALID_ORDER && !finding.is_unsourced())
+// Once the values that are left are distinct, the engine can tell which guarantee a stale read broke.
+|| (kind == "stale-read" && SESSION_GUARANTEES.contains(&finding.anomaly))
+        };
         match outcome.as_ref().map(|outcome| &outcome.conclusion) {
             Ok(Conclusion::Violation(findings))
                 if let Some(finding) = findings.iter().find(|finding| is_same(finding)) =>
@@ -286,5 +289,5 @@ fn keep(subject: Subject, wanted: impl Fn(OpId) -> bool) -> Option<ObjectStep> {
 fn keep_elements(subject: Subject, mut ops: Vec<OpId>) -> Option<ObjectStep> {
     let (bound, mut named) = (subject.bound?, foldhash::HashSet::default());
     ops.retain(|&op| bound.element(op).is_some_and(|element| named.insert(element)));
-    (!matches!(bound.shape, Shape::Opaque | Shape::Text)).then_some(ObjectStep::KeepElements(ops))
+    bound.shape.has_elements().then_some(ObjectStep::KeepElements(ops))
 }

@@ -43,7 +43,7 @@ pub enum Claim {
     Malformed(OpId),
     /// This read of a counter is outside what the adds allow.
     OutOfBounds(OpId),
-    /// A counter that only grows was read lower by the second operation than by the first, which preceded it.
+    /// The second read of a counter is lower than the first, which preceded it, and the adds between them allow.
     CountFell(OpId, OpId),
     /// This final read of a counter is no sum of the adds that happened and some that may have.
     Unreachable(OpId),

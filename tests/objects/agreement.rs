@@ -81,6 +81,9 @@ fn longer_and_wider_histories_agree_too() {
         "unordered-queue",
         "deque",
         "bounded-queue",
+        "multi-register",
+        "max-register",
+        "lww-register",
     ] {
         assert!((0.2..0.95).contains(&compare(
             model,
@@ -88,6 +91,14 @@ fn longer_and_wider_histories_agree_too() {
             Size { operations: 16, processes: 6 },
             cases(8000) / 10
         )));
+    }
+}
+
+#[test]
+fn longer_sequential_histories_agree_too() {
+    for model in ["register", "cas-register", "multi-register", "kv", "counter", "g-set", "queue", "stack", "deque"] {
+        let share = compare(model, Level::Sequential, Size { operations: 13, processes: 4 }, cases(4000) / 10);
+        assert!((0.2..0.95).contains(&share));
     }
 }
 
@@ -115,7 +126,13 @@ fn every_violation_shrinks_to_one_of_its_kind_that_is_proved_and_fails_alone() {
             let context = format!("{model} at {level}, seed {seed}\n{}", case.text());
             let reduction = reduce::reduce(&history, level, finding, registry(), &Budget::default()).expect(&context);
             assert!(reduction.minimal, "{context}");
-            assert!([reduction.finding.anomaly, "no-valid-order"].contains(&finding.anomaly), "{context}");
+            let is_refined = finding.anomaly == "stale-read"
+                && level == Level::Sequential
+                && !reduction.finding.anomaly.ends_with("-read");
+            assert!(
+                is_refined || [reduction.finding.anomaly, "no-valid-order"].contains(&finding.anomaly),
+                "{context}"
+            );
             let derived = verify::derive(&reread(&history), level, &reduction.derivation, registry()).expect(&context);
             assert_eq!(text(&derived), text(&reduction.counterexample), "{context}");
             // The orders of ten operations can be too many for a closure.

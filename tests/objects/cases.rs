@@ -277,3 +277,65 @@ fn any_number_of_clients_is_decided() {
         assert_eq!(answer_with(history, &Options::default(), Limits::default()), expected);
     }
 }
+
+/// Generates a history, and answers for it in a number of states that no blind search would do with.
+#[track_caller]
+fn expect_generated(model: &str, level: Level, settings: Settings, expected: &str) {
+    let history = generate::generate(&Settings { model: model.into(), level: Some(level), ..settings }).unwrap();
+    let limits = Limits { max_states: Some(5_000_000), ..Limits::default() };
+    assert_eq!(answer_with(history, &Options::default(), limits), format!("{model} {level} {expected}"));
+}
+
+#[test]
+fn long_sequential_histories_are_decided() {
+    let long = Settings { operations: 2000, clients: 10, ..Settings::default() };
+    for model in ["register", "cas-register", "kv", "g-set", "counter"] {
+        expect_generated(model, Level::Sequential, long.clone(), "consistent");
+    }
+    for values in [0, 5] {
+        let keyed = Settings { keys: Some(20), values: Some(values), ..long.clone() };
+        expect_generated("cas-register", Level::Sequential, keyed, "consistent");
+    }
+    for model in ["multi-register", "queue", "stack", "deque"] {
+        expect_generated(model, Level::Sequential, Settings { operations: 150, ..Settings::default() }, "consistent");
+    }
+}
+
+#[test]
+fn a_deep_sequential_violation_is_found_and_shrinks() {
+    let fault = Some("stale-read".into());
+    let faulty = Settings { operations: 2000, clients: 10, pending: 0.02, fault, fault_at: 0.8, ..Settings::default() };
+    for model in ["register", "cas-register", "multi-register", "kv", "set", "g-set", "counter"] {
+        expect_generated(model, Level::Sequential, faulty.clone(), "stale-read");
+    }
+}
+
+#[test]
+fn many_clients_and_timeouts_hide_no_fault() {
+    let wide = Settings { operations: 2000, clients: 40, pending: 0.05, ..Settings::default() };
+    for model in ["max-register", "lww-register"] {
+        expect_generated(model, Level::Linearizable, wide.clone(), "consistent");
+    }
+    expect_generated("multi-register", Level::Linearizable, Settings { values: Some(0), ..wide.clone() }, "consistent");
+    for (model, fault) in [
+        ("max-register", "stale-read"),
+        ("multi-register", "stale-read"),
+        ("deque", "out-of-order"),
+        ("stack", "out-of-order"),
+    ] {
+        let settings = Settings { values: Some(4), fault: Some(fault.into()), ..wide.clone() };
+        expect_generated(model, Level::Linearizable, settings, fault);
+    }
+}
+
+#[test]
+fn a_pending_update_that_was_seen_must_have_been_legal() {
+    expect(
+        at(Level::Sequential),
+        &[
+            ("0 write 1; 0 ?cas [1 2]; 1 read -> 2", "cas-register sequential consistent"),
+            ("0 write 1; 0 write 3; 0 ?cas [1 2]; 1 read -> 2", "cas-register sequential no-valid-order"),
+            ("0 ?cas [1 2]; 0 write 1; 1 read -> 2", "cas-register sequential consistent"),
+        ],
+    );
+}

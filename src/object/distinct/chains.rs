@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use super::{keeps_real_time, refuted};
+use super::keeps_real_time;
 use crate::history::{History, OpId};
 use crate::model::{Bound, Effect, assigned};
 use crate::object::Decision;
@@ -14,7 +14,7 @@ use crate::value::Value;
 
 /// What an operation comes after: the index of an update, or one past the last index for the initial state.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Link {
+pub(in crate::object) enum Link {
     /// Nothing: it begins a block.
     Head,
     /// It is the next update after this one.
@@ -53,14 +53,14 @@ pub(super) fn decide(history: &History, ops: &[OpId], links: &[Link]) -> Decisio
         while !std::mem::replace(&mut happened[at], true) {
             at = match links[at] {
                 Link::Head => break,
-                Link::Broken => return refuted(ops[start], []),
+                Link::Broken => return Decision::refuted(ops[start], []),
                 Link::Reads(source) => {
                     next_read[at] = std::mem::replace(&mut first_read[source as usize], at as u32);
                     source as usize
                 }
                 Link::Extends(source) => match std::mem::replace(&mut successor[source as usize], at as u32) {
                     NONE => source as usize,
-                    rival => return refuted(ops[at.max(rival as usize)], [ops[at.min(rival as usize)]]),
+                    rival => return Decision::refuted(ops[at.max(rival as usize)], [ops[at.min(rival as usize)]]),
                 },
             };
         }
@@ -85,7 +85,7 @@ pub(super) fn decide(history: &History, ops: &[OpId], links: &[Link]) -> Decisio
     }
     // Updates that no head leads to build on one another in a circle.
     if let Some(at) = (0..ops.len()).rfind(|&at| happened[at] && !placed[at] && matches!(links[at], Link::Extends(_))) {
-        return refuted(ops[at], []);
+        return Decision::refuted(ops[at], []);
     }
     blocks.sort_unstable();
     keeps_real_time(

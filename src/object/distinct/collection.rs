@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
 
-use super::{priority, queue, refuted, stack};
+use super::{priority, queue, stack};
 use crate::history::{Dialect, History, Op, OpId};
 use crate::model::{Bound, Role, Shape};
 use crate::object::Decision;
@@ -61,7 +61,7 @@ impl Collection {
                 present.push(self.elements[reach[gap as usize].1 as usize].put.op);
                 gap = reach[gap as usize].0;
             }
-            if gap <= empty.last { Ok(gap) } else { Err(refuted(empty.op, present)) }
+            if gap <= empty.last { Ok(gap) } else { Err(Decision::refuted(empty.op, present)) }
         };
         self.empties.iter().map(place).collect()
     }
@@ -107,7 +107,8 @@ impl Clock {
     }
 }
 
-pub(super) fn decide(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
+/// Decides `ops` as those of a collection of `shape`.
+pub(super) fn decide(bound: &Bound, shape: Shape, ops: &[OpId]) -> Option<Decision> {
     let (history, clock) = (bound.history, Clock::new(bound.history, ops));
     let never = Span { op: OpId::MAX, first: clock.end, last: clock.end };
     let mut all = Collection { elements: Vec::with_capacity(ops.len() / 2), empties: Vec::new(), end: clock.end };
@@ -127,17 +128,17 @@ pub(super) fn decide(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
     }
     for (value, take) in takes {
         let Some(element) = index.get(&value).map(|&at| &mut all.elements[at as usize]) else {
-            return Some(refuted(take.op, []));
+            return Some(Decision::refuted(take.op, []));
         };
         if element.take.op != never.op || take.last < element.put.first {
-            return Some(refuted(take.op, []));
+            return Some(Decision::refuted(take.op, []));
         }
         element.put.last = element.put.last.min(take.last);
         element.take = Span { first: take.first.max(element.put.first), ..take };
     }
     // A pending insertion whose element nobody saw may as well not have happened.
     all.elements.retain(|element| element.put.last < clock.end);
-    if bound.shape == Shape::PriorityQueue {
+    if shape == Shape::PriorityQueue {
         let values = &history.values;
         let plain =
             |element: &Element| values.as_int(element.value).is_some() || values.as_text(element.value).is_some();
@@ -146,7 +147,7 @@ pub(super) fn decide(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
         }
         all.elements.sort_unstable_by(|a, b| values.compare(a.value, b.value));
     }
-    with_pending_removals(bound.shape, all, &pending)
+    with_pending_removals(shape, all, &pending)
 }
 
 fn solve(shape: Shape, all: &Collection) -> Decision {
@@ -188,7 +189,7 @@ fn with_pending_removals(shape: Shape, mut all: Collection, pending: &[Span]) ->
     };
     if let Some(rank) = certain.iter().enumerate().position(overdue) {
         let related = certain[..=rank].iter().flat_map(|due| [all.elements[due.element].put.op, due.waiter]);
-        return Some(refuted(certain[rank].waiter, related));
+        return Some(Decision::refuted(certain[rank].waiter, related));
     }
     let guesses = [
         |take: Span| (take.last, take.first),

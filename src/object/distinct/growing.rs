@@ -2,12 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::{keeps_real_time, refuted};
 use crate::history::OpId;
 use crate::model::{Bound, Role};
 use crate::object::Decision;
 
-pub(super) fn decide(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
+/// The one legal order that could keep real time or each process's order, or a refutation if none is legal.
+pub(in crate::object) fn only_order(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
     const UNSEEN: usize = usize::MAX;
     let history = bound.history;
     // Each element's add, and the size of the smallest read that has it.
@@ -31,11 +31,11 @@ pub(super) fn decide(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
             match adds.get_mut(element) {
                 Some((_, size @ UNSEEN)) => (*size, seen) = (items.len(), seen + 1),
                 Some(_) => {}
-                None => return Some(refuted(*read, [])),
+                None => return Some(Decision::refuted(*read, [])),
             }
         }
         if seen > items.len() {
-            return Some(refuted(*read, smaller));
+            return Some(Decision::refuted(*read, smaller));
         }
         smaller = Some(*read);
     }
@@ -43,5 +43,5 @@ pub(super) fn decide(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
     let mut places: Vec<_> = happened.map(|(add, size)| (size, false, add)).collect();
     places.extend(reads.iter().map(|(items, read)| (items.len(), true, *read)));
     places.sort_unstable();
-    Some(keeps_real_time(history, places.into_iter().map(|(.., op)| op).collect()))
+    Some(Decision::Order(places.into_iter().map(|(.., op)| op).collect()))
 }

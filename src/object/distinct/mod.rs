@@ -8,9 +8,14 @@ mod growing;
 mod priority;
 mod queue;
 mod stack;
+mod subset;
 mod text;
 
-use super::{Decision, Refutation};
+pub(super) use chains::Link;
+pub(super) use growing::only_order as growing_order;
+pub(super) use text::links as spelled_links;
+
+use super::Decision;
 use crate::budget::{Exhausted, Meter};
 use crate::history::{History, OpId};
 use crate::model::{Bound, Shape};
@@ -25,16 +30,19 @@ pub(super) fn decide(
     meter.spend(ops.len() as u64)?;
     Ok(match bound.shape {
         Shape::Opaque => chains::of_assignments(bound, key, ops),
-        Shape::Text => text::decide(bound, key, ops, meter)?,
+        Shape::Text => text::links(bound, key, ops, meter)?
+            .map(|links| links.map_or_else(|refuted| refuted, |links| chains::decide(bound.history, ops, &links))),
+        Shape::Registers => None,
         _ if !bound.starts_empty => None,
-        Shape::Set => growing::decide(bound, ops),
-        Shape::Queue | Shape::Stack | Shape::PriorityQueue | Shape::Bag => collection::decide(bound, ops),
-        Shape::Sequence => None,
+        Shape::Set => growing::only_order(bound, ops).map(|found| match found {
+            Decision::Order(order) => keeps_real_time(bound.history, order),
+            refuted => refuted,
+        }),
+        Shape::Queue | Shape::Stack | Shape::PriorityQueue | Shape::Bag => {
+            collection::decide(bound, bound.shape, ops).or_else(|| subset::refute(bound, ops))
+        }
+        Shape::Sequence => subset::refute(bound, ops),
     })
-}
-
-fn refuted(culprit: OpId, related: impl IntoIterator<Item = OpId>) -> Decision {
-    Decision::Refuted(Refutation { culprit, related: related.into_iter().collect() })
 }
 
 /// Decides by `order`, the only legal order that could keep real time.
@@ -42,7 +50,7 @@ fn keeps_real_time(history: &History, order: Vec<OpId>) -> Decision {
     let mut latest: Option<OpId> = None;
     for &op in &order {
         match latest {
-            Some(late) if history.op(op).deadline() < history.op(late).call => return refuted(late, [op]),
+            Some(late) if history.op(op).deadline() < history.op(late).call => return Decision::refuted(late, [op]),
             // Operations are numbered in order of their calls.
             _ => latest = latest.max(Some(op)),
         }

@@ -1,7 +1,6 @@
 //! Priority queues and bags. An element is best put in as late and taken out as early as it can be.
 
 use super::collection::{Collection, Schedule};
-use super::refuted;
 use crate::object::Decision;
 
 /// Least first, each element leaves in the first gap in which no smaller one is present.
@@ -22,7 +21,7 @@ pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
             let smaller = all.elements.iter().zip(&taken_at);
             let present =
                 smaller.filter(|&(other, &gone)| other.put.last < element.take.last && gone > element.take.first);
-            return Err(refuted(element.take.op, present.map(|(other, _)| other.put.op)));
+            return Err(Decision::refuted(element.take.op, present.map(|(other, _)| other.put.op)));
         }
         taken_at.push(gap);
         let mut covered = free(&mut next, element.put.last + 1);

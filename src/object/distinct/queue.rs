@@ -1,7 +1,6 @@
 //! Queues. Elements enter and leave in one order, which must keep real time among insertions and among removals.
 
 use super::collection::{Collection, Schedule, Span};
-use super::refuted;
 use crate::object::Decision;
 
 /// One of the two interval orders, from which minimal members are drawn.
@@ -54,7 +53,7 @@ pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
             })
         });
         let Some(member) = ready.pop() else {
-            return Err(refuted(members[first_out][1].op, [members[first_in][0].op]));
+            return Err(Decision::refuted(members[first_out][1].op, [members[first_in][0].op]));
         };
         placed[member] = true;
         let [put, take] = members[member];

@@ -5,7 +5,6 @@
 //! smaller runs of which the same holds.
 
 use super::collection::{Collection, Schedule};
-use super::refuted;
 use crate::object::Decision;
 
 /// The ends of the stretches as +1 and -1, in a tree whose nodes hold their sum and least prefix sum.
@@ -99,7 +98,7 @@ pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
                 let run = (start..end).filter(|&end| depths.nodes[depths.leaves + end].0 > 0);
                 let run: Vec<_> = run.map(|end| elements[ends[end].2 as usize]).collect();
                 let popped = run.iter().map(|element| element.take).find(|take| take.last < all.end);
-                return Err(refuted(
+                return Err(Decision::refuted(
                     popped.map_or(run[0].put.op, |take| take.op),
                     run.iter().map(|element| element.put.op),
                 ));

@@ -2,11 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::chains::{self, Link};
-use super::refuted;
+use super::chains::Link;
 use crate::budget::{Exhausted, Meter};
 use crate::history::OpId;
-use crate::model::{Bound, Effect, initial_for};
+use crate::model::{Bound, Effect};
 use crate::object::Decision;
 use crate::value::Value;
 
@@ -43,16 +42,17 @@ enum Made {
     Ambiguously,
 }
 
-pub(super) fn decide(
+/// What each of one key's `ops` comes after, or a refutation; `None` if some string can be spelled in two ways.
+pub(in crate::object) fn links(
     bound: &Bound,
     key: Value,
     ops: &[OpId],
     meter: &mut Meter,
-) -> Result<Option<Decision>, Exhausted> {
+) -> Result<Option<Result<Vec<Link>, Decision>>, Exhausted> {
     let history = bound.history;
     let text = |value| history.values.as_text(value).unwrap_or_default().as_bytes();
     let (mut bases, mut appends) = (Pieces::default(), Pieces::default());
-    bases.add(history.header.initial.and_then(|_| initial_for(history, true)(key)).map_or(&[], text), ops.len() as u32);
+    bases.add(bound.initial(key).map_or(&[], text), ops.len() as u32);
     for (&op, at) in ops.iter().zip(0..) {
         match bound.effect(op) {
             Effect::Overwrites(_) => bases.add(text(history.op(op).input), at),
@@ -71,7 +71,7 @@ pub(super) fn decide(
         meter.spend(1 + seen.len() as u64 / 64)?;
         spell(seen, &bases, &appends, &mut made);
         let Made::Once(last, mut before) = made[seen.len()] else {
-            return Ok(matches!(made[seen.len()], Made::Never).then(|| refuted(op, [])));
+            return Ok(matches!(made[seen.len()], Made::Never).then(|| Err(Decision::refuted(op, []))));
         };
         links[at] = Link::Reads(last);
         let mut update = last as usize;
@@ -79,12 +79,12 @@ pub(super) fn decide(
             if ![Link::Head, Link::Extends(previous)]
                 .contains(&std::mem::replace(&mut links[update], Link::Extends(previous)))
             {
-                return Ok(Some(refuted(op, [ops[update]])));
+                return Ok(Some(Err(Decision::refuted(op, [ops[update]]))));
             }
             (update, before) = (previous as usize, earlier);
         }
     }
-    Ok(Some(chains::decide(history, ops, &links)))
+    Ok(Some(Ok(links)))
 }
 
 /// Fills `made` for each length of `seen`.

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::config::{Account, Spent};
 use crate::history::{Op, OpId};
-use crate::model::{Bound, Class, Effect, Move, StateId, assigned};
+use crate::model::{Bound, Class, Effect, Move, StateId, assigned, only_grows};
 use crate::object::guide::Guide;
 
 /// An operation as a search sees it.
@@ -203,17 +203,9 @@ fn assign_slots(items: &mut [(Item, u32)]) -> (Vec<u32>, usize) {
 
 /// A count that only grows must never pass one that is still to be read.
 fn ceilings(bound: &Bound, items: &[(Item, u32)], pools: &[Pool]) -> Vec<(i64, OpId)> {
-    const LARGEST_START: i64 = 1 << 61;
-    // Small enough that no sum of them wraps from a start below `LARGEST_START`.
-    let grows = |effect: Move| matches!(effect, Effect::Adds(0..0x1_0000_0000) | Effect::Sees(_));
     let effects = items.iter().map(|(item, _)| bound.effect(item.op)).chain(pools.iter().map(|pool| pool.effect));
-    if !effects.clone().all(grows) || !effects.clone().any(|effect| matches!(effect, Effect::Adds(_))) {
-        return Vec::new();
-    }
-    if items
-        .first()
-        .is_none_or(|(item, _)| bound.machine(bound.history.op(item.op).key).initial() as i64 > LARGEST_START)
-    {
+    let initial = |(item, _): &(Item, u32)| bound.machine(bound.history.op(item.op).key).initial();
+    if !bound.counts || items.first().is_none_or(|first| !only_grows(initial(first), effects)) {
         return Vec::new();
     }
     let mut ceilings = vec![(i64::MAX, 0); items.len() + 1];

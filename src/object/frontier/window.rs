@@ -11,7 +11,7 @@ pub(super) struct Slot<M> {
     pub class: Class,
     pub effect: Move,
     deadline: u32,
-    /// The open updates that go first: identical ones with earlier deadlines, and those that the guide names.
+    /// The open updates that go first: identical ones with earlier deadlines, and those that it overrules or the guide names.
     pub after: M,
 }
 
@@ -52,6 +52,10 @@ impl<M: Mask> Window<M> {
                 let (first, second) = match task.guide {
                     _ if other.class == class => (item.deadline < other.deadline, other.deadline <= item.deadline),
                     Some(guide) => (guide.precedes(item.op, other.op), guide.precedes(other.op, item.op)),
+                    // An update that is overruled can move to just before the one that overrules it.
+                    None if effect == Effect::Other => {
+                        (task.bound.overrules(other.class, class), task.bound.overrules(class, other.class))
+                    }
                     None => (false, false),
                 };
                 other.after.set(slot, first);

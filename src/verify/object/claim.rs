@@ -244,6 +244,17 @@ impl Scope<'_> {
         let amount = |&id: &OpId| {
             if let Effect::Adds(amount) = bound.effect(id) { Some((id, i128::from(amount))) } else { None }
         };
+        if level == Level::Sequential {
+            let start = match *claim {
+                Claim::OutOfBounds(_) => i128::from(bound.machine(read.key).initial() as i64),
+                Claim::CountFell(earlier, _) if first.process == read.process && first.ret < read.call => {
+                    count(earlier)?
+                }
+                _ => return None,
+            };
+            let since = Some(first.ret).filter(|_| first.call != read.call);
+            return self.fell_in_session(read, since, [start, seen], self.ops.iter().filter_map(amount).collect());
+        }
         let adds = self.ops.iter().filter_map(amount).filter(|add| history.op(add.0).call < read.ret);
         let (sure, mut unsure): (Vec<_>, Vec<_>) = adds.partition(|add| history.op(add.0).deadline() < first.call);
         let sum = |adds: &[(OpId, i128)], sign: i128| {
@@ -273,5 +284,30 @@ impl Scope<'_> {
         let shown = sure.last().filter(|_| first.call == read.call);
         let ops = unsure.iter().chain(shown).map(|add| add.0).collect();
         holds.then(|| Grounds { ops, elements: None, start: Some(base - shown.map_or(0, |add| add.1)) })
+    }
+
+    /// Whether `seen` is less than `start` plus the adds of the process of `read` from `since` until then, and every add of
+    /// another that subtracts.
+    fn fell_in_session(
+        &self,
+        read: &Op,
+        since: Option<u32>,
+        [start, seen]: [i128; 2],
+        mut adds: Vec<(OpId, i128)>,
+    ) -> Option<Grounds> {
+        let total =
+            |sign: i128| start + adds.iter().map(|add| add.1).filter(|amount| amount.signum() == sign).sum::<i128>();
+        i64::try_from(total(1)).and(i64::try_from(total(-1))).ok()?;
+        adds.retain(|&(id, amount)| match self.history.op(id) {
+            add if add.is_ok() && add.process == read.process && add.ret < read.call && Some(add.call) > since => true,
+            add => {
+                amount < 0 && !(add.process == read.process && (add.call > read.ret || Some(add.deadline()) < since))
+            }
+        });
+        (seen < start + adds.iter().map(|add| add.1).sum::<i128>()).then(|| Grounds {
+            ops: adds.iter().map(|add| add.0).collect(),
+            elements: None,
+            start: Some(start),
+        })
     }
 }

@@ -125,7 +125,7 @@ fn keep_elements(subject: Subject, bound: &Bound, ids: &[OpId]) -> Result<Histor
     let history = subject.history;
     let mut elements = HashSet::default();
     ids.iter().try_for_each(|&id| numbered(history, id).map(|_| elements.extend(bound.element(id))))?;
-    require(!matches!(bound.shape, Shape::Opaque | Shape::Text), "the model is not a collection")?;
+    require(bound.shape.has_elements(), "the model is not a collection")?;
     let listings: HashSet<_> =
         history.numbered().filter(|(id, _)| bound.role(*id) == Role::Lists).map(|(_, op)| op.call).collect();
     require(
