@@ -8,6 +8,7 @@ pub mod graph;
 pub mod names;
 pub mod printable;
 pub mod value;
+mod words;
 
 pub mod history;
 pub mod model;
@@ -43,3 +44,6 @@ pub use model::{Call, Effect, Model, Registry, Unfit};
 pub use record::Recorder;
 pub use value::{Value, Values};
 pub use verdict::Verdict;
+
+/// The version that rows and bundles are stamped with.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

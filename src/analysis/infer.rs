@@ -73,7 +73,7 @@ pub(super) fn model(history: &History, levels: &[Level]) -> Result<(&'static str
         },
         "register" if functions == [Value::READ] => match results.next() {
             Some(result) if values.as_map(result).is_some() && balances(result, values).is_some() => "bank",
-            // With no update to go by, only reads of nothing say anything.
+            // With no update to go by, the shape of what was read must tell.
             Some(result) if values.as_items(result).is_some() => "g-set",
             _ => "register",
         },

@@ -76,6 +76,12 @@ pub(super) fn split(history: &mut History) -> Result<(), Malformed> {
         if op.f == Value::TXN
             && let Some(own) = as_steps(if op.status == Status::Ok { op.output } else { op.input }, values)
         {
+            if as_steps(input, values).is_some_and(|invoked| !Step::complete(&invoked, &own)) {
+                return Err(Malformed::new(
+                    op.ret_line,
+                    format!("the completion does not have the steps that line {} invoked", op.call_line),
+                ));
+            }
             (op.input, op.output, op.first_step, op.step_count) =
                 (Value::ABSENT, Value::ABSENT, steps.len() as u32, own.len() as u32);
             steps.extend(own);

@@ -248,8 +248,7 @@ fn decide(
         }
     }
     for (at, &level) in levels.iter().enumerate().filter(|(_, level)| !supported.contains(level)) {
-        let known: Vec<_> = entry.levels.iter().map(|level| level.name()).collect();
-        let advice = format!("{} has no level {level}; it has {}", entry.name, known.join(", "));
+        let advice = level.refusal(&entry.name, entry.levels);
         results.insert(
             at,
             LevelResult::plain(Some(level), Conclusion::Unknown(Undecided::new(Reason::UnsupportedLevel, advice))),

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::summary;
 use super::sweep::ResultsArgs;
 use super::{Exit, Failure, output};
-use crate::evidence::words::counted;
 use crate::model::Registry;
 use crate::sweep;
+use crate::words::counted;
 
 /// Combine the results of shards or machines
 ///

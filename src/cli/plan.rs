@@ -12,13 +12,13 @@ use super::selection::SelectionArgs;
 use super::{Exit, Failure};
 use crate::analysis::{self, Choice};
 use crate::archive::{Found, Opener};
-use crate::evidence::words::counted;
 use crate::format::Format;
 use crate::history::Level;
 use crate::model::Registry;
 use crate::pipeline::{Pipeline, Resolved, Settings};
 use crate::sweep::{self, Fetched, SweepError, Task};
 use crate::verdict::{Conclusion, Verdict};
+use crate::words::counted;
 
 /// Show what a sweep would check, as which model and level, with which labels, and why
 ///

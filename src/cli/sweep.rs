@@ -11,10 +11,10 @@ use super::options::{AnalysisArgs, one_of};
 use super::selection::{SelectionArgs, either};
 use super::summary;
 use super::{Exit, Failure, output};
-use crate::evidence::words::counted;
 use crate::model::Registry;
 use crate::pipeline::{Evidence, FailOn};
 use crate::sweep::{Outcome, Reuse, Sweep, SweepError, Tally, worker};
+use crate::words::counted;
 
 /// Check every history under the paths; write tables, evidence and a report
 ///

@@ -6,9 +6,9 @@ use unicode_width::UnicodeWidthStr;
 
 use super::account::Dependency;
 use super::table::{actor, status_note};
-use super::words::{clip, wrap};
 use crate::history::{History, OpId};
 use crate::printable::safe;
+use crate::words::{clip, wrap};
 
 /// Sizes in pixels, for the 13 px monospace font of the page.
 const CHARACTER: f64 = 7.9;

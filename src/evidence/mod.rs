@@ -11,7 +11,7 @@ mod table;
 mod terminal;
 mod timeline;
 mod verify;
-pub(crate) mod words;
+
 mod write;
 
 pub use account::active_faults;

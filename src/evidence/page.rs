@@ -6,8 +6,8 @@ use super::cycle::Graph;
 use super::scene::{Scene, Violation};
 use super::table::{Row, Table, actor};
 use super::timeline::Timeline;
-use super::words::{counted, thousands};
 use crate::history::{Dialect, Status, Summary};
+use crate::words::{counted, thousands};
 
 /// A counterexample that a budget left larger than this is better seen on the timeline.
 const MOST_ROWS: usize = 200;

@@ -30,7 +30,7 @@ pub fn replay(bundle: &Bundle, registry: &Registry, limits: Limits) -> Result<()
         conclude(Part::Counterexample, bundle.history(Part::Counterexample)?)?;
     }
     // A budget can cut the later findings short, and another version may name the same anomaly differently.
-    let first = conclusion.findings().first().filter(|_| manifest.checker_version == env!("CARGO_PKG_VERSION"));
+    let first = conclusion.findings().first().filter(|_| manifest.checker_version == crate::VERSION);
     match first.filter(|finding| !manifest.anomalies.iter().any(|name| name == finding.anomaly)) {
         Some(finding) => Err(BundleError::Invalid(format!("it does not name {}, which was found", finding.anomaly))),
         None => Ok(()),

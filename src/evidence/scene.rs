@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use super::Case;
 use super::account::Account;
-use super::words::counted;
 use crate::history::{History, Level, Op, OpId, Status};
 use crate::value::Value;
 use crate::verdict::{Conclusion, Proof, Verdict};
+use crate::words::counted;
 
 /// What [`Scene::text`] and [`Scene::page`] draw.
 pub struct Scene<'a> {

@@ -8,10 +8,10 @@ use unicode_width::UnicodeWidthStr;
 use super::account::{Account, Dependency};
 use super::scene::{Scene, Violation};
 use super::table::{Row, Table, actor};
-use super::words::{counted, pad, wrap};
 use crate::history::{History, OpId, Status};
 use crate::printable::safe;
 use crate::reduce::Reduction;
+use crate::words::{counted, pad, wrap};
 
 /// Below this nothing legible fits, so lines are left for the terminal to wrap.
 const NARROWEST: usize = 40;

@@ -9,9 +9,9 @@ use sha2::{Digest, Sha256};
 
 use super::manifest::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part, Subject};
 use super::{Case, DEFAULT_LIMIT, Scene};
-use crate::format;
 use crate::printable::hexadecimal;
 use crate::verdict::{Conclusion, Proof, Verdict};
+use crate::{format, reduce};
 
 const EXPLANATION_WIDTH: usize = 100;
 
@@ -39,20 +39,14 @@ pub fn write(case: Case, dir: &Path) -> io::Result<()> {
     parts.put(Part::Explanation, |out| out.write_all(scene.text(EXPLANATION_WIDTH, DEFAULT_LIMIT).as_bytes()))?;
     parts.put(Part::View, |out| out.write_all(scene.page().as_bytes()))?;
 
-    let mut anomalies: Vec<String> = Vec::new();
-    for finding in case.reduction.map(|reduction| &reduction.finding).into_iter().chain(conclusion.findings()) {
-        if !anomalies.iter().any(|name| name == finding.anomaly) {
-            anomalies.push(finding.anomaly.to_owned());
-        }
-    }
     let manifest = Manifest {
         format_version: FORMAT_VERSION,
-        checker_version: env!("CARGO_PKG_VERSION").to_owned(),
+        checker_version: crate::VERSION.to_owned(),
         source: case.source.to_owned(),
         source_sha256: case.sha256.to_owned(),
         options: Options::of(case.history, level),
         verdict,
-        anomalies,
+        anomalies: reduce::anomalies(conclusion.findings(), case.reduction),
         proof_of: proof.map(|(subject, _)| subject),
         files: parts.hashes,
     };

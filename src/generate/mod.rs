@@ -70,7 +70,7 @@ fn resolve(model: &str, level: Option<Level>) -> Result<(Family, Level), String>
 /// The names of the faults that can be planted in a history of `model` at `level`.
 pub fn faults(model: &str, level: Option<Level>) -> Vec<&'static str> {
     match resolve(model, level) {
-        Ok((Family::Transaction, level)) => transaction::faults(model, Some(level)),
+        Ok((Family::Transaction, level)) => transaction::faults(model, level),
         Ok((_, level)) => object::faults(model, level),
         Err(_) => Vec::new(),
     }
@@ -79,7 +79,12 @@ pub fn faults(model: &str, level: Option<Level>) -> Vec<&'static str> {
 /// Generates a history whose header names its model and level. An error is a message for the user.
 pub fn generate(settings: &Settings) -> Result<History, String> {
     let (family, level) = resolve(&settings.model, settings.level)?;
-    let counts = [("clients", Some(settings.clients)), ("concurrency", settings.concurrency), ("keys", settings.keys)];
+    let counts = [
+        ("clients", Some(settings.clients)),
+        ("concurrency", settings.concurrency),
+        ("keys", settings.keys),
+        ("writes-per-key", Some(settings.writes_per_key)),
+    ];
     if let Some((name, _)) =
         counts.iter().find(|(_, count)| count.is_some_and(|count| !(1..=MAX_COUNT).contains(&count)))
     {
@@ -101,7 +106,7 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
         .min(settings.concurrency.map_or(u32::MAX, |most| most.saturating_mul(64)));
     let settings = Settings { level: Some(level), clients, ..settings.clone() };
     let mut history = if family == Family::Transaction {
-        transaction::generate(&settings)?
+        transaction::generate(&settings, level)?
     } else {
         object::generate(&settings, level)?
     };

@@ -68,6 +68,11 @@ impl<T> Groups<T> {
         &self.items
     }
 
+    /// The same, to keep.
+    pub fn into_items(self) -> Vec<T> {
+        self.items
+    }
+
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
         size_of_val(&*self.starts) + size_of_val(&*self.items)

@@ -3,49 +3,43 @@
 use foldhash::HashMap;
 
 use super::{History, Op, OpId};
+use crate::graph::{self, NONE};
 
 /// Groups of operations, each in order of calls, and the groups in order of first use.
 pub(crate) struct Groups<K> {
     pub labels: Vec<K>,
-    ops: Vec<OpId>,
-    /// Where each group ends in `ops`.
-    ends: Vec<u32>,
+    ops: graph::Groups<OpId>,
 }
 
 impl<K: Copy + Eq + std::hash::Hash> Groups<K> {
     /// `label` gives each operation's group and whether the operation belongs in it; the group exists either way.
     pub fn new(history: &History, label: impl Fn(OpId) -> (K, bool)) -> Groups<K> {
-        let (mut numbers, mut labels, mut ends) = (HashMap::default(), Vec::new(), Vec::<u32>::new());
+        let (mut numbers, mut labels, mut sizes) = (HashMap::default(), Vec::new(), Vec::<u32>::new());
         let mut group_of = Vec::with_capacity(history.ops.len());
         for (id, _) in history.numbered() {
             let (label, belongs) = label(id);
             let group = *numbers.entry(label).or_insert_with(|| {
                 labels.push(label);
-                ends.push(0);
+                sizes.push(0);
                 labels.len() as u32 - 1
             });
-            ends[group as usize] += u32::from(belongs);
-            group_of.push(if belongs { group } else { u32::MAX });
+            sizes[group as usize] += u32::from(belongs);
+            group_of.push(if belongs { group } else { NONE });
         }
-        let mut total = 0;
-        ends.iter_mut().for_each(|size| total += std::mem::replace(size, total));
-        let mut ops = vec![0; total as usize];
-        for (group, id) in group_of.into_iter().zip(0..) {
-            if let Some(end) = ends.get_mut(group as usize) {
-                ops[*end as usize] = id;
-                *end += 1;
-            }
+        let members = group_of.into_iter().zip(0..).filter(|&(group, _)| group != NONE);
+        Groups {
+            labels,
+            ops: graph::Groups::with_sizes(&sizes, |ops| members.for_each(|(group, id)| ops.add(group, id))),
         }
-        Groups { labels, ops, ends }
     }
 
     pub fn ops(&self, group: usize) -> &[OpId] {
-        &self.ops[group.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..self.ends[group] as usize]
+        &self.ops[group as u32]
     }
 
     /// How many operations there are in all groups.
     pub fn operations(&self) -> usize {
-        self.ops.len()
+        self.ops.items().len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (K, &[OpId])> {

@@ -36,6 +36,12 @@ named_enum! {
 }
 
 impl Level {
+    /// The message for a user who asks for this level of a `model` that has only the levels `known`.
+    pub(crate) fn refusal(self, model: &str, known: &[Level]) -> String {
+        let known: Vec<_> = known.iter().map(|level| level.name()).collect();
+        format!("{model} has no level {self}; use --level with one of: {}", known.join(", "))
+    }
+
     /// The levels of transactions, each before all that it implies.
     pub const ISOLATION: &[Level] = &[
         Level::StrictSerializable,

@@ -129,6 +129,17 @@ pub struct Step {
     pub value: Value,
 }
 
+impl Step {
+    /// Whether `completed` are the steps `invoked`, but for what the reads saw.
+    #[inline]
+    pub(crate) fn complete(invoked: &[Step], completed: &[Step]) -> bool {
+        let same = |(a, b): (&Step, &Step)| {
+            a.kind == b.kind && a.key == b.key && (a.kind == StepKind::Read || a.value == b.value)
+        };
+        invoked.len() == completed.len() && invoked.iter().zip(completed).all(same)
+    }
+}
+
 /// An event of the fault injector. Only its name is kept: its value can hold host names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FaultEvent {

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
+use super::recent::Recent;
 use super::states::{States, fingerprint};
 use super::{Call, Effect, Model, Role, Shape, Unfit};
 use crate::history::{History, Op, OpId, Status};
@@ -187,28 +188,6 @@ pub(crate) fn only_grows(initial: StateId, mut effects: impl Iterator<Item = Mov
         && effects.all(|effect| matches!(effect, Effect::Adds(0..0x1_0000_0000) | Effect::Sees(_)))
 }
 
-/// The classes of the operations seen last. Where values repeat this spares parsing, whose branches are unpredictable.
-struct Recent(Vec<(Option<([Value; 3], Status)>, Class)>);
-
-impl Recent {
-    fn new(history: &History) -> Recent {
-        Recent(vec![(None, IGNORED); (history.ops.len() / 64).clamp(1, 2048).next_power_of_two()])
-    }
-
-    /// The place for the class of `op`, and whether it holds that already. Until then it holds [`IGNORED`].
-    #[inline(always)]
-    fn slot(&mut self, op: &Op) -> (&mut Class, bool) {
-        let (recorded, last) = (([op.f, op.input, op.output], op.status), self.0.len() - 1);
-        let slot =
-            &mut self.0[FixedState::default().hash_one((op.f, op.input, op.output, op.status as u8)) as usize & last];
-        let is_known = slot.0 == Some(recorded) && op.step_count == 0;
-        if !is_known {
-            *slot = (Some(recorded).filter(|_| op.step_count == 0), IGNORED);
-        }
-        (&mut slot.1, is_known)
-    }
-}
-
 struct Typed<'a, M: Model> {
     model: &'a M,
     history: &'a History,
@@ -237,21 +216,10 @@ impl<M: Model> AnyModel for M {
             typed.counts = self.count(&state).is_some();
         }
         let (mut classes, mut moves) = (Vec::with_capacity(history.ops.len()), Vec::new());
-        let (mut index, mut recent) = (HashTable::<(u32, Class)>::new(), Recent::new(history));
+        let (mut index, mut recent) = (HashTable::<(u32, Class)>::new(), Recent::new(history.ops.len()));
         for (id, op) in history.numbered() {
-            let (class, is_known) = recent.slot(op);
-            if !is_known && op.status != Status::Failed {
-                *class = match self.parse(&Call::of(history, op)) {
-                    Ok(parsed) => typed.classify(parsed, &mut index, &mut moves),
-                    Err(Unfit::Result) if op.is_ok() => IMPOSSIBLE,
-                    Err(Unfit::Result) => IGNORED,
-                    Err(unfit) => return Err(BindError::Op(id, unfit)),
-                };
-                if !op.is_ok() && matches!(moves.get(*class as usize), Some(Effect::Reads | Effect::Sees(_))) {
-                    *class = IGNORED;
-                }
-            }
-            classes.push(*class);
+            let class = recent.class(op, || typed.classify(op, &mut index, &mut moves));
+            classes.push(class.map_err(|unfit| BindError::Op(id, unfit))?);
         }
         moves.push(Effect::Reads);
         let (values, shape) = (&history.values, self.shape());
@@ -278,7 +246,24 @@ impl<M: Model> AnyModel for M {
 
 impl<M: Model> Typed<'_, M> {
     #[inline]
-    fn classify(&mut self, op: M::Op, index: &mut HashTable<(u32, Class)>, moves: &mut Vec<Move>) -> Class {
+    fn classify(
+        &mut self,
+        op: &Op,
+        index: &mut HashTable<(u32, Class)>,
+        moves: &mut Vec<Move>,
+    ) -> Result<Class, Unfit> {
+        let class = match (op.status != Status::Failed).then(|| self.model.parse(&Call::of(self.history, op))) {
+            Some(Ok(parsed)) => self.intern(parsed, index, moves),
+            Some(Err(Unfit::Result)) if op.is_ok() => return Ok(IMPOSSIBLE),
+            None | Some(Err(Unfit::Result)) => return Ok(IGNORED),
+            Some(Err(unfit)) => return Err(unfit),
+        };
+        let is_idle = !op.is_ok() && matches!(moves[class as usize], Effect::Reads | Effect::Sees(_));
+        Ok(if is_idle { IGNORED } else { class })
+    }
+
+    #[inline]
+    fn intern(&mut self, op: M::Op, index: &mut HashTable<(u32, Class)>, moves: &mut Vec<Move>) -> Class {
         let hash = FixedState::default().hash_one(&op) as u32;
         if let Some(found) = index.find(spread(hash), |found| found.0 == hash && self.ops[found.1 as usize] == op) {
             return found.1;

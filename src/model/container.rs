@@ -1,6 +1,7 @@
 //! Containers that elements enter and leave.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::btree_map::{Entry, OccupiedEntry};
+use std::collections::{BTreeMap, VecDeque};
 
 use super::call::Rank;
 use super::{
@@ -164,19 +165,26 @@ impl Model for Sequence {
     }
 }
 
+fn take_copy<K: Ord>(mut copies: OccupiedEntry<K, u32>) {
+    *copies.get_mut() -= 1;
+    if *copies.get() == 0 {
+        copies.remove();
+    }
+}
+
 /// A queue that may give up its elements in any order.
 pub(super) struct Bag;
 
 impl Model for Bag {
-    /// Each element with the number of copies that came before it.
-    type State = BTreeSet<(Value, u32)>;
+    /// Each element with its number of copies.
+    type State = BTreeMap<Value, u32>;
     type Op = ContainerOp;
 
     fn initial(&self, given: Option<Value>, values: &Values) -> Result<Self::State, String> {
         let put = |bag, &element| {
             self.step(bag, &ContainerOp::Put(element, End::Back)).into_iter().next().unwrap_or_default()
         };
-        Ok(initial_items(given, values)?.iter().fold(BTreeSet::new(), put))
+        Ok(initial_items(given, values)?.iter().fold(BTreeMap::new(), put))
     }
 
     fn parse(&self, call: &Call) -> Result<ContainerOp, Unfit> {
@@ -184,15 +192,21 @@ impl Model for Bag {
     }
 
     fn step(&self, mut bag: Self::State, op: &ContainerOp) -> impl IntoIterator<Item = Self::State> {
-        let last_copy = |bag: &Self::State, element| bag.range((element, 0)..=(element, u32::MAX)).next_back().copied();
         let legal = match *op {
             ContainerOp::Put(element, _) => {
-                bag.insert((element, last_copy(&bag, element).map_or(0, |copy| copy.1 + 1)))
+                *bag.entry(element).or_default() += 1;
+                true
             }
-            ContainerOp::Take(Some(Some(element)), _) => last_copy(&bag, element).is_some_and(|copy| bag.remove(&copy)),
+            ContainerOp::Take(Some(Some(element)), _) => match bag.entry(element) {
+                Entry::Occupied(copies) => {
+                    take_copy(copies);
+                    true
+                }
+                Entry::Vacant(_) => false,
+            },
             // A pending dequeue can always wait until just before one that finds the bag empty. There every element
             // has to go, so which one it takes makes no difference.
-            ContainerOp::Take(None, _) => bag.pop_last().is_some(),
+            ContainerOp::Take(None, _) => bag.last_entry().map(take_copy).is_some(),
             _ => bag.is_empty(),
         };
         legal_if(legal, bag)
@@ -218,20 +232,23 @@ impl Model for Bag {
 /// `insert` and `poll`, least first. In `historycheck` files an element has a priority apart, and ties keep their order.
 pub(super) struct PriorityQueue;
 
+/// Runs of one element, each with its rank and its place among the runs of that rank, and their lengths.
+type Heap = BTreeMap<(Rank, u32, Value), u32>;
+
 impl PriorityQueue {
-    fn insert(heap: &mut BTreeSet<(Rank, u32, Value)>, rank: &Rank, element: Value) {
-        let last = heap.range(..(rank.clone(), u32::MAX, element)).next_back().filter(|last| last.0 == *rank);
-        heap.insert((rank.clone(), last.map_or(0, |last| last.1 + 1), element));
+    fn insert(heap: &mut Heap, rank: &Rank, element: Value) {
+        let last = heap.range(..(rank.clone(), u32::MAX, element)).next_back().filter(|last| last.0.0 == *rank);
+        let place = last.map_or(0, |(&(_, place, other), _)| place + u32::from(other != element));
+        *heap.entry((rank.clone(), place, element)).or_default() += 1;
     }
 }
 
 impl Model for PriorityQueue {
-    /// Each element with its rank and its place among those of that rank.
-    type State = BTreeSet<(Rank, u32, Value)>;
+    type State = Heap;
     type Op = (ContainerOp, Option<Rank>);
 
     fn initial(&self, given: Option<Value>, values: &Values) -> Result<Self::State, String> {
-        let mut heap = BTreeSet::new();
+        let mut heap = Heap::new();
         for &item in initial_items(given, values)? {
             let (element, priority) = (values.field(item, "value"), values.field(item, "priority"));
             let rank = Rank::of(priority.unwrap_or(item), values).ok_or("expected numbers or strings")?;
@@ -262,15 +279,28 @@ impl Model for PriorityQueue {
                 Self::insert(&mut heap, rank, *element);
                 true
             }
-            (ContainerOp::Take(taken, _), _) => agrees(taken, heap.pop_first().map(|least| least.2)),
-            (ContainerOp::Peek(seen, _), _) => agrees(seen, heap.first().map(|least| least.2)),
+            (ContainerOp::Take(taken, _), _) => {
+                let least = heap.first_entry();
+                let legal = agrees(taken, least.as_ref().map(|least| least.key().2));
+                least.into_iter().for_each(take_copy);
+                legal
+            }
+            (ContainerOp::Peek(seen, _), _) => agrees(seen, heap.keys().next().map(|least| least.2)),
             _ => false,
         };
         legal_if(legal, heap)
     }
 
     fn effect(&self, op: &Self::Op) -> Effect<Self::State> {
-        op.0.effect()
+        match op {
+            // Elements that are their own priority tie only with their copies.
+            (ContainerOp::Put(element, _), Some(Rank::Number(_, priority)))
+                if element.as_small() == Some(*priority) =>
+            {
+                Effect::Commutes
+            }
+            _ => op.0.effect(),
+        }
     }
 
     fn start_for(&self, op: &Self::Op, _: &Values) -> Option<String> {

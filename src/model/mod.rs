@@ -6,6 +6,7 @@ mod container;
 mod counter;
 mod lock;
 mod map;
+mod recent;
 mod register;
 mod registry;
 mod scan;

@@ -205,12 +205,9 @@ impl Registry {
                 "there is no model {name:?}; the nearest is {nearest}, and `histsweep models` lists them all"
             ));
         };
-        match levels.iter().find(|level| !entry.levels.contains(level)) {
-            Some(level) => {
-                let known: Vec<_> = entry.levels.iter().map(|level| level.name()).collect();
-                Err(format!("{name} has no level {level}; use --level with one of: {}", known.join(", ")))
-            }
-            None => Ok(()),
-        }
+        levels
+            .iter()
+            .find(|level| !entry.levels.contains(level))
+            .map_or(Ok(()), |level| Err(level.refusal(name, entry.levels)))
     }
 }

@@ -9,7 +9,7 @@ mod frontier;
 mod general;
 mod guide;
 mod parts;
-mod repeated_queue;
+mod repeated;
 mod sequential;
 mod sessions;
 mod versions;
@@ -71,10 +71,8 @@ fn linearize(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result
         return Ok(Decision::refuted(culprit, []));
     }
     let special = match distinct::decide(bound, key, ops, &mut budget.meter())? {
-        None if bound.shape == Shape::Queue && bound.starts_empty => {
-            repeated_queue::decide(bound, ops, &mut budget.meter())?
-        }
         None if bound.shape == Shape::Registers => versions::decide(bound, Level::Linearizable, ops, budget)?,
+        None => repeated::decide(bound, ops, &mut budget.meter())?,
         decision => decision,
     };
     special.map_or_else(|| general::decide(bound, key, ops, budget), Ok)

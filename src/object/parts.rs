@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::Decision;
 use crate::budget::{Budget, Exhausted};
+use crate::graph;
 use crate::history::{Groups, History, OpId};
 use crate::model::{Bound, Shape};
 use crate::value::Value;
@@ -96,22 +97,13 @@ pub(super) fn merge(history: &History, mut orders: Vec<Vec<OpId>>) -> Vec<OpId> 
     if orders.len() == 1 {
         return orders.swap_remove(0);
     }
-    let mut starts = vec![0u32; history.ops.len() + 1];
-    let moments = |order: &[OpId], visit: &mut dyn FnMut(usize, OpId)| {
-        order.iter().fold(0, |latest, &op| {
-            visit(latest.max(op) as usize, op);
-            latest.max(op)
-        });
-    };
-    orders.iter().for_each(|order| moments(order, &mut |moment, _| starts[moment] += 1));
-    let mut total = 0;
-    starts.iter_mut().for_each(|size| total += std::mem::replace(size, total));
-    let mut merged = vec![0; total as usize];
-    for order in &orders {
-        moments(order, &mut |moment, op| {
-            merged[starts[moment] as usize] = op;
-            starts[moment] += 1;
-        });
-    }
-    merged
+    let by_moment = graph::Groups::build(history.ops.len(), |merged| {
+        for order in &orders {
+            order.iter().fold(0, |latest, &op| {
+                merged.add(latest.max(op), op);
+                latest.max(op)
+            });
+        }
+    });
+    by_moment.into_items()
 }

@@ -39,6 +39,17 @@ pub struct Reduction {
     pub minimal: bool,
 }
 
+/// The kinds of anomaly among `findings`, each once, with that of their counterexample first.
+pub fn anomalies(findings: &[Finding], reduction: Option<&Reduction>) -> Vec<String> {
+    let mut names: Vec<String> = Vec::new();
+    for finding in reduction.map(|reduction| &reduction.finding).into_iter().chain(findings) {
+        if !names.iter().any(|name| name == finding.anomaly) {
+            names.push(finding.anomaly.to_owned());
+        }
+    }
+    names
+}
+
 /// Shrinks a violation that [`crate::analysis::analyse`] found. When `budget` ends, what was confirmed is kept.
 ///
 /// An error is a fault in this program: the proof checker rejected the result.

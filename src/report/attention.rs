@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::page::Shortlist;
+use super::shortlist::Shortlist;
 use crate::compare::Outcome;
 use crate::tables::VerdictRow;
 use crate::verdict::{Reason, Verdict};

@@ -3,8 +3,8 @@
 use askama::Template;
 use unicode_width::UnicodeWidthStr;
 
-use crate::evidence::words::{pad, wrap};
 use crate::printable::safe;
+use crate::words::{pad, wrap};
 
 const EVIDENCE: &str = "Evidence: ";
 

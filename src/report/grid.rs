@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::narrative::{self, NONE};
-use super::page::Shortlist;
+use super::shortlist::Shortlist;
 use crate::compare::statistics::Rate;
 use crate::compare::{GroupLabels, Outcome, Placed, Survey, Tally, natural_order};
-use crate::evidence::words::thousands;
+use crate::words::thousands;
 
 const MOST_DATABASES: usize = 12;
 const MOST_VERSIONS: usize = 12;

@@ -8,6 +8,7 @@ mod narrative;
 mod page;
 mod queries;
 mod rates;
+mod shortlist;
 mod signatures;
 
 use std::path::Path;

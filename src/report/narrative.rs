@@ -7,7 +7,7 @@ use crate::compare::statistics::is_significant;
 use crate::compare::{
     Change, Changes, Class, Comparison, Group, Kind, Outcome, Pairing, Standing, Tally, is_from_analysis,
 };
-use crate::evidence::words::{counted, thousands};
+use crate::words::{counted, thousands};
 
 /// Stands for a label that a run does not have.
 pub(super) const NONE: &str = "(none)";

@@ -9,12 +9,13 @@ use super::document::{Document, Status};
 use super::grid::{Grid, grids, sign};
 use super::listing::Listing;
 use super::rates::{Panel, Starts};
+use super::shortlist::Shortlist;
 use super::signatures::{Entry, Signatures};
 use crate::compare::{Outcome, Question, Survey, Tally};
 use crate::evidence::script_json;
-use crate::evidence::words::{clip, counted, thousands};
 use crate::printable::{safe, safe_lines};
 use crate::tables::{AnomalyRow, VerdictRow};
+use crate::words::{clip, counted, thousands};
 
 /// Of the comparison: its databases, and the groups and notes over all of them.
 const MOST_COMPARED: usize = 12;
@@ -131,34 +132,6 @@ impl Digest {
         }
         document.footnotes.extend(cut.then(|| "There is more: `histsweep compare` prints all of it.".to_owned()));
         Some((document, comparison.regressed))
-    }
-}
-
-/// The first few of a list, and how many more there are.
-#[derive(Debug)]
-pub(super) struct Shortlist<T> {
-    pub shown: Vec<T>,
-    pub more: u64,
-}
-
-impl<T> Default for Shortlist<T> {
-    fn default() -> Self {
-        Shortlist { shown: Vec::new(), more: 0 }
-    }
-}
-
-impl<T> Shortlist<T> {
-    /// Only what is shown is made.
-    pub fn of<S>(all: impl ExactSizeIterator<Item = S>, most: usize, make: impl FnMut(S) -> T) -> Self {
-        Shortlist { more: all.len().saturating_sub(most) as u64, shown: all.take(most).map(make).collect() }
-    }
-
-    pub fn offer(&mut self, most: usize, make: impl FnOnce() -> T) {
-        if self.shown.len() < most { self.shown.push(make()) } else { self.more += 1 }
-    }
-
-    pub fn total(&self) -> u64 {
-        self.shown.len() as u64 + self.more
     }
 }
 

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 
 use super::grid::{newest, or_none};
 use super::narrative::percent;
-use super::page::Shortlist;
+use super::shortlist::Shortlist;
 use crate::compare::statistics::Rate;
 use crate::compare::{Outcome, Survey};
-use crate::evidence::words::thousands;
 use crate::tables::VerdictRow;
+use crate::words::thousands;
 
 const MOST_PANELS: usize = 8;
 const MOST_VERSIONS: usize = 16;

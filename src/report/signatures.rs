@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-use super::page::Shortlist;
+use super::shortlist::Shortlist;
 use crate::compare::{Outcome, Survey, natural_order};
 use crate::history::Level;
 use crate::tables::{AnomalyRow, VerdictRow};

@@ -17,7 +17,7 @@ use super::reuse::{Check, Planner, Reuse};
 use super::store::Store;
 use super::supervisor::Supervisor;
 use super::tally::{Brief, Tally};
-use super::{AtPath, CHECKER_VERSION, SweepError, default_settings, machine};
+use super::{AtPath, SweepError, default_settings, machine};
 use crate::pipeline::Pipeline;
 use crate::tables::SweepRow;
 
@@ -136,7 +136,7 @@ impl Sweep<'_> {
             finished,
             shard: self.pipeline.shard.map(|shard| shard.to_string()),
             options: serde_json::to_string(self.pipeline).expect("a pipeline is plain data"),
-            checker_version: CHECKER_VERSION.into(),
+            checker_version: crate::VERSION.into(),
         };
         store.log(vec![row.clone()])?;
         journal.remove()?;

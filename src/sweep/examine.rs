@@ -16,9 +16,6 @@ use crate::tables::{AnomalyRow, KeyRow, VerdictRow};
 use crate::value::Value;
 use crate::verdict::{Conclusion, Finding, Rejected, Undecided, Verdict};
 
-/// The version that rows are stamped with.
-pub const CHECKER_VERSION: &str = env!("CARGO_PKG_VERSION");
-
 /// A history that was read and analysed.
 #[derive(Debug)]
 pub struct Examined {
@@ -108,12 +105,7 @@ impl Examined {
             Conclusion::Consistent(_) | Conclusion::Violation(_) => {}
         }
         let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
-        let findings = reduction.map(|reduction| &reduction.finding).into_iter();
-        for finding in findings.chain(result.outcome.conclusion.findings()) {
-            if !row.anomalies.iter().any(|name| name == finding.anomaly) {
-                row.anomalies.push(finding.anomaly.to_owned());
-            }
-        }
+        row.anomalies = reduce::anomalies(result.outcome.conclusion.findings(), reduction);
         match shrunk.map(|shrunk| &shrunk.reduction) {
             Some(Ok(reduction)) => {
                 row.verified |= reduction.finding.proof.is_some();
@@ -208,7 +200,7 @@ fn at_each_level(row: VerdictRow, settings: &Settings) -> Vec<VerdictRow> {
 }
 
 fn blank_row(path: &str, verdict: Verdict) -> VerdictRow {
-    VerdictRow { path: path.into(), verdict, checker_version: CHECKER_VERSION.into(), ..VerdictRow::default() }
+    VerdictRow { path: path.into(), verdict, checker_version: crate::VERSION.into(), ..VerdictRow::default() }
 }
 
 pub(super) fn milliseconds(duration: Duration) -> f64 {

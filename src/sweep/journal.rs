@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::record::Record;
-use super::{AtPath, CHECKER_VERSION, SweepError, bundle};
+use super::{AtPath, SweepError, bundle};
 use crate::tables::{FORMAT_VERSION, TableError};
 
 pub(super) const FILE: &str = ".histsweep.journal";
@@ -60,7 +60,7 @@ pub(super) struct Journal {
 }
 
 fn first_line() -> String {
-    format!("{FORMAT_VERSION} {CHECKER_VERSION}\n")
+    format!("{FORMAT_VERSION} {}\n", crate::VERSION)
 }
 
 impl Journal {

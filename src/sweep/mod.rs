@@ -25,7 +25,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use driver::{Outcome, Progress, Sweep};
-pub use examine::{CHECKER_VERSION, Examined, Shrunk, undecided_rows, unread_rows};
+pub use examine::{Examined, Shrunk, undecided_rows, unread_rows};
 pub use fetch::{Fetched, Task};
 pub use machine::{WATCH_INTERVAL, default_settings, within_limits};
 pub use merge::{Merged, merge};

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::fetch::Task;
 use super::record::{Checked, Record, unless_missing};
 use super::tally::{Brief, Tally};
-use super::{CHECKER_VERSION, SweepError, bundle};
+use super::{SweepError, bundle};
 use crate::archive::{self, Found, Location, Opener};
 use crate::pipeline::{Context, Evidence, Pipeline, Resolved, Selection, Settings};
 use crate::tables::{self, AnomalyRow, KeyRow, Row, SourceRow, VerdictRow};
@@ -32,7 +32,7 @@ pub enum Reuse {
 /// All that a verdict depends on but the history. A budget only decides whether there is one.
 pub(super) fn fingerprint(settings: &Settings) -> String {
     let options = &settings.options;
-    let parts = (CHECKER_VERSION, settings.format, &options.model, &options.levels, &options.initial, options.pending);
+    let parts = (crate::VERSION, settings.format, &options.model, &options.levels, &options.initial, options.pending);
     serde_json::to_string(&parts).expect("options are plain data")
 }
 

@@ -24,15 +24,12 @@ use decide::{Decider, Decision, Detail};
 
 pub use explain::Teller;
 
-/// The levels that transactions can be checked at, each before all that it implies.
-pub const LEVELS: &[Level] = Level::ISOLATION;
-
 /// The states that a level which nobody asked for may take: this many, and some for each step.
 const LEAST_SIDE_STATES: u64 = 200_000;
 const SIDE_STATES_PER_STEP: u64 = 20;
 
 /// Decides each of `levels` for a history whose header names its model, and finds the strongest level that holds:
-/// the first of [`LEVELS`] that could be shown to.
+/// the first of [`Level::ISOLATION`] that could be shown to.
 pub fn check(history: &History, levels: &[Level], budget: &Budget) -> (Vec<Outcome>, Option<Level>) {
     let checked = with_decider(history, budget, |decider| {
         let mut ladder = Ladder { decider, decided: Vec::new() };
@@ -74,15 +71,11 @@ fn with_decider<T>(history: &History, budget: &Budget, work: impl FnOnce(&Decide
 }
 
 fn ladder_rungs() -> impl Iterator<Item = (Level, Isolation)> {
-    LEVELS.iter().filter_map(|&level| Some((level, Isolation::of(level)?)))
+    Level::ISOLATION.iter().filter_map(|&level| Some((level, Isolation::of(level)?)))
 }
 
 fn unsupported(level: Level) -> Conclusion {
-    let known = LEVELS.iter().map(|level| level.name()).collect::<Vec<_>>().join(", ");
-    Conclusion::Unknown(Undecided::new(
-        Reason::UnsupportedLevel,
-        format!("transactions have no level {level}; use one of: {known}"),
-    ))
+    Conclusion::Unknown(Undecided::new(Reason::UnsupportedLevel, level.refusal("a transaction", Level::ISOLATION)))
 }
 
 fn conclusion(decider: &Decider, decision: &Decision) -> Conclusion {

@@ -140,6 +140,7 @@ fn keys_are_told_from_pairs() {
             ),
             ("0 write [1 2]; 0 write [2 3]; 0 read -> [2 3]", "register linearizable consistent"),
             ("0 read [1 nil] -> [2 nil]", "error"),
+            ("0 txn [1 [[:w 1 2]]] -> [1 [[:w 1 3]]]", "error"),
             ("0 write [1 2]; 0 write [2 3]; 0 !read; 0 read [1 nil] -> [1 2]", "register linearizable consistent"),
             ("0 write [1 2]; 0 write [2 3]; 0 write 4; 0 read [1 nil] -> [1 2]", "ambiguous-model"),
             ("0 acquire [1 nil]; 1 acquire [2 nil]", "mutex linearizable consistent"),
@@ -338,4 +339,15 @@ fn a_pending_update_that_was_seen_must_have_been_legal() {
             ("0 ?cas [1 2]; 0 write 1; 1 read -> 2", "cas-register sequential consistent"),
         ],
     );
+}
+
+#[test]
+fn collections_whose_values_repeat_are_decided() {
+    let long = Settings { operations: 2000, clients: 10, values: Some(4), ..Settings::default() };
+    let seldom = Settings { clients: 50, values: Some(50_000), ..long.clone() };
+    for model in ["queue", "stack", "priority-queue", "unordered-queue"] {
+        for settings in [long.clone(), Settings { clients: 5, pending: 0.01, ..long.clone() }, seldom.clone()] {
+            expect_generated(model, Level::Linearizable, settings, "consistent");
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! The engines against the oracle.
 
 use histsweep::budget::Budget;
-use histsweep::transaction::{self, LEVELS};
 use histsweep::verdict::{Conclusion, Reason, Verdict};
+use histsweep::{Level, transaction};
 
 use crate::oracle;
 use crate::random::Sample;
@@ -10,13 +10,13 @@ use crate::support::{assert_proved, conclude, jsonl, seeds};
 
 #[test]
 fn every_level_agrees_with_brute_force() {
-    let mut passes = vec![0; LEVELS.len()];
+    let mut passes = vec![0; Level::ISOLATION.len()];
     for seed in seeds(3000) {
         let sample = Sample::new(seed);
         let history = sample.history();
-        let (together, strongest) = transaction::check(&history, LEVELS, &Budget::default());
+        let (together, strongest) = transaction::check(&history, Level::ISOLATION, &Budget::default());
         let mut first_to_hold = None;
-        for ((&level, outcome), passes) in LEVELS.iter().zip(&together).zip(&mut passes) {
+        for ((&level, outcome), passes) in Level::ISOLATION.iter().zip(&together).zip(&mut passes) {
             assert_proved(&history, level, &outcome.conclusion);
             let is_defined = sample.is_defined_at(level);
             let holds = oracle::holds(&sample, level);
@@ -31,11 +31,11 @@ fn every_level_agrees_with_brute_force() {
             first_to_hold = first_to_hold.or((outcome.conclusion.verdict() == Verdict::Consistent).then_some(level));
         }
         assert_eq!(strongest, first_to_hold, "seed {seed}");
-        let asked = LEVELS[seed as usize % LEVELS.len()];
+        let asked = Level::ISOLATION[seed as usize % Level::ISOLATION.len()];
         assert_eq!(transaction::check(&history, &[asked], &Budget::default()).1, strongest, "seed {seed}");
     }
     let mut distinct = passes.clone();
     distinct.sort_unstable();
     distinct.dedup();
-    assert_eq!(distinct.len(), LEVELS.len(), "the samples should tell every two levels apart: {passes:?}");
+    assert_eq!(distinct.len(), Level::ISOLATION.len(), "the samples should tell every two levels apart: {passes:?}");
 }

@@ -1,7 +1,6 @@
 //! The proof checker against damaged and borrowed proofs.
 
 use histsweep::history::{History, Level};
-use histsweep::transaction::LEVELS;
 use histsweep::verdict::{Conclusion, Proof, TransactionProof, Verdict};
 use histsweep::verify::transaction::check;
 use serde_json::{Value as Json, json};
@@ -68,13 +67,15 @@ fn no_accepted_proof_is_of_a_false_verdict() {
     for seed in seeds(8000).step_by(10) {
         let sample = Sample::new(seed);
         let history = sample.history();
-        let mut own: Vec<_> = LEVELS.iter().flat_map(|&level| proofs(conclude(&history, level))).collect();
+        let mut own: Vec<_> = Level::ISOLATION.iter().flat_map(|&level| proofs(conclude(&history, level))).collect();
         // A neighbour has much the same steps, so its proofs nearly fit.
-        own.extend(LEVELS.iter().flat_map(|&level| proofs(conclude(&sample.neighbour(seed).history(), level))));
+        own.extend(
+            Level::ISOLATION.iter().flat_map(|&level| proofs(conclude(&sample.neighbour(seed).history(), level))),
+        );
         own.sort_by_cached_key(|proof| json!(proof).to_string());
         own.dedup();
         let all: Vec<_> = own.iter().flat_map(forgeries).chain(own.clone()).collect();
-        for &level in LEVELS.iter().filter(|&&level| sample.is_defined_at(level)) {
+        for &level in Level::ISOLATION.iter().filter(|&&level| sample.is_defined_at(level)) {
             let wrong = if oracle::holds(&sample, level) { Verdict::Violation } else { Verdict::Consistent };
             let accepted = all.iter().find(|proof| check(&history, level, proof) == Ok(wrong));
             assert_eq!(accepted, None, "seed {seed} at {level}\n{}", jsonl(&history));

@@ -3,7 +3,7 @@
 use histsweep::budget::Budget;
 use histsweep::generate::{Settings, faults, generate};
 use histsweep::history::Level;
-use histsweep::transaction::{self, LEVELS};
+use histsweep::transaction;
 use histsweep::verdict::Verdict;
 
 use crate::support::{conclude, jsonl, read, seeds};
@@ -18,7 +18,7 @@ fn settings(model: &str, level: Level, seed: u64) -> Settings {
 fn the_database_keeps_its_level() {
     for seed in seeds(20_000).step_by(100).map(|seed| seed / 100) {
         let rng = &mut fastrand::Rng::with_seed(seed);
-        let level = LEVELS[seed as usize % LEVELS.len()];
+        let level = Level::ISOLATION[seed as usize % Level::ISOLATION.len()];
         let settings = Settings {
             clients: rng.u32(1..40),
             keys: Some(rng.u32(1..20)),
@@ -30,13 +30,13 @@ fn the_database_keeps_its_level() {
         assert_eq!(history.ops.len(), 300);
         assert_eq!(conclude(&history, level).verdict(), Verdict::Consistent, "{settings:?}");
         // Whatever the other levels come to, their proofs must hold.
-        LEVELS.iter().for_each(|&level| assert_ne!(conclude(&history, level).verdict(), Verdict::Unknown));
+        Level::ISOLATION.iter().for_each(|&level| assert_ne!(conclude(&history, level).verdict(), Verdict::Unknown));
     }
 }
 
 #[test]
 fn the_database_takes_the_liberties_of_its_level() {
-    for (model, &level) in MODELS.iter().flat_map(|model| LEVELS.iter().map(move |level| (model, level))) {
+    for (model, &level) in MODELS.iter().flat_map(|model| Level::ISOLATION.iter().map(move |level| (model, level))) {
         let history = generate(&Settings { operations: 3000, ..settings(model, level, 1) }).unwrap();
         let strongest = if level == Level::RepeatableRead { Level::Serializable } else { level };
         assert_eq!(transaction::check(&history, &[], &Budget::default()).1, Some(strongest), "{model}");
@@ -49,7 +49,7 @@ fn a_fault_breaks_the_levels_that_list_it_and_no_other() {
         for (fault, at) in faults(model, None).into_iter().zip([0.0, 0.5, 1.0].into_iter().cycle()) {
             let settings = settings(model, Level::StrictSerializable, 7);
             let history = generate(&Settings { fault: Some(fault.into()), fault_at: at, ..settings }).unwrap();
-            for &level in LEVELS {
+            for &level in Level::ISOLATION {
                 let expected =
                     if faults(model, Some(level)).contains(&fault) { Verdict::Violation } else { Verdict::Consistent };
                 assert_eq!(conclude(&history, level).verdict(), expected, "{model} {fault} {level}");
@@ -63,7 +63,7 @@ fn a_seed_gives_one_history_and_one_outcome() {
     let settings = Settings { pending: 0.1, clients: 30, ..settings("rw-register", Level::SnapshotIsolation, 3) };
     let text = jsonl(&generate(&settings).unwrap());
     assert_eq!(text, jsonl(&generate(&settings).unwrap()));
-    let check = || transaction::check(&read(&text), LEVELS, &Budget::default());
+    let check = || transaction::check(&read(&text), Level::ISOLATION, &Budget::default());
     assert_eq!(check(), check());
 }
 

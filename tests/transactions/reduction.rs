@@ -8,7 +8,6 @@ use histsweep::generate::{Settings, faults, generate};
 use histsweep::history::{History, Level};
 use histsweep::model::Registry;
 use histsweep::reduce::{Reduction, reduce};
-use histsweep::transaction::LEVELS;
 use histsweep::verdict::{Conclusion, Finding, Proof, StepId, TransactionDerivation, TransactionProof, Verdict};
 use histsweep::verify;
 
@@ -34,7 +33,7 @@ fn findings_reduce_to_their_own_kind_and_few_cycles_to_another() {
     let (mut findings, mut renamed) = (0, 0);
     for seed in seeds(3000) {
         let history = Sample::new(seed).history();
-        let level = LEVELS[seed as usize % LEVELS.len()];
+        let level = Level::ISOLATION[seed as usize % Level::ISOLATION.len()];
         for (index, finding) in conclude(&history, level).findings().iter().enumerate() {
             let reduction = reduced(&history, level, finding, &Budget::default());
             let is_kept = reduction.finding.anomaly == finding.anomaly;
@@ -51,7 +50,9 @@ fn no_derivation_makes_a_consistent_history_fail() {
     for seed in seeds(3000) {
         let sample = Sample::new(seed);
         let (history, rng) = (sample.history(), &mut Rng::with_seed(seed));
-        for &level in LEVELS.iter().filter(|&&level| conclude(&history, level).verdict() != Verdict::Violation) {
+        for &level in
+            Level::ISOLATION.iter().filter(|&&level| conclude(&history, level).verdict() != Verdict::Violation)
+        {
             let is_known = conclude(&history, level).verdict() == Verdict::Consistent;
             let kept = StepId::all(&history).map(|(at, _)| at).filter(|_| rng.u8(..4) > 0).collect();
             let Ok(part) = verify::transaction::derive(&history, level, &TransactionDerivation { kept }) else {

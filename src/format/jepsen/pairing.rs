@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Event, EventType};
-use crate::history::{FaultEvent, Header, History, Op, OpId, Status, Step, StepKind};
+use crate::history::{FaultEvent, Header, History, Op, OpId, Status, Step};
 use crate::value::{Value, Values};
 use crate::verdict::Malformed;
 
@@ -131,9 +131,7 @@ fn complete(
     }
     let invoked = &mut history.steps[op.first_step as usize..][..op.step_count as usize];
     let completed = if event.value == Value::ABSENT { steps } else { &[] };
-    let same =
-        |(a, b): (&Step, &Step)| a.kind == b.kind && a.key == b.key && (a.kind == StepKind::Read || a.value == b.value);
-    if invoked.len() != completed.len() || !invoked.iter().zip(completed).all(same) {
+    if !Step::complete(invoked, completed) {
         return None;
     }
     invoked.copy_from_slice(completed);

@@ -15,30 +15,18 @@ const DEFAULT_LIVE_KEYS: u32 = 10;
 const MOST_STEPS: u32 = 4;
 
 /// The faults that make a history of `model` a violation at `level`.
-pub(super) fn faults(model: &str, level: Option<Level>) -> Vec<&'static str> {
-    let isolation = Isolation::of(level.unwrap_or(Level::StrictSerializable));
-    let isolation = isolation.filter(|_| [Workload::LISTS, Workload::REGISTERS].contains(&model));
+pub(super) fn faults(model: &str, level: Level) -> Vec<&'static str> {
+    let isolation = Isolation::of(level);
     let breaks = |fault: &&faults::Fault| isolation.is_some_and(|it| fault.breaks(it, model == Workload::LISTS));
     faults::ALL.iter().filter(breaks).map(|fault| fault.name).collect()
 }
 
-pub(super) fn generate(settings: &Settings) -> Result<History, String> {
-    let level = settings.level.unwrap_or(Level::StrictSerializable);
+pub(super) fn generate(settings: &Settings, level: Level) -> Result<History, String> {
     let isolation = Isolation::of(level).ok_or_else(|| format!("transactions have no level {level}"))?;
     let live_keys = settings.keys.unwrap_or(DEFAULT_LIVE_KEYS);
-    if [settings.clients, live_keys, settings.writes_per_key, settings.concurrency.unwrap_or(1)].contains(&0) {
-        return Err("clients, concurrency, keys and writes per key must each be at least 1".into());
-    }
-    let known = faults(&settings.model, Some(level));
-    let find = |name: &String| {
-        let fault = faults::ALL.iter().find(|fault| fault.name == name && known.contains(&fault.name));
-        fault.ok_or_else(|| {
-            format!("{name:?} is not a fault of {} at {level}; use one of: {}", settings.model, known.join(", "))
-        })
-    };
-    let mut fault = settings.fault.as_ref().map(find).transpose()?;
+    let mut fault = faults::ALL.iter().find(|fault| Some(fault.name) == settings.fault.as_deref());
     let ordinary = settings.operations;
-    let fault_after = (f64::from(ordinary) * settings.fault_at.clamp(0.0, 1.0)) as u32;
+    let fault_after = (f64::from(ordinary) * settings.fault_at) as u32;
 
     let lists = settings.model == Workload::LISTS;
     let mut run = Run {
@@ -65,9 +53,7 @@ pub(super) fn generate(settings: &Settings) -> Result<History, String> {
             (started, in_flight) = (started + 1, in_flight + 1);
         }
     }
-    let mut history = run.recorder.history;
-    (history.header.model, history.header.level) = (Some(settings.model.clone()), Some(level));
-    Ok(history)
+    Ok(run.recorder.history)
 }
 
 fn number(n: u32) -> Value {

@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::hash::Hash;
 
 use foldhash::HashMap;
 
@@ -107,8 +108,13 @@ impl Clock {
     }
 }
 
-/// Decides `ops` as those of a collection of `shape`.
-pub(super) fn decide(bound: &Bound, shape: Shape, ops: &[OpId]) -> Option<Decision> {
+/// Decides `ops` as those of a collection of `shape`. `name` tells the elements apart, given an operation and its value.
+pub(super) fn decide<N: Hash + Eq>(
+    bound: &Bound,
+    shape: Shape,
+    ops: &[OpId],
+    name: impl Fn(OpId, Value) -> N,
+) -> Option<Decision> {
     let (history, clock) = (bound.history, Clock::new(bound.history, ops));
     let never = Span { op: OpId::MAX, first: clock.end, last: clock.end };
     let mut all = Collection { elements: Vec::with_capacity(ops.len() / 2), empties: Vec::new(), end: clock.end };
@@ -117,7 +123,7 @@ pub(super) fn decide(bound: &Bound, shape: Shape, ops: &[OpId]) -> Option<Decisi
     for &op in ops {
         let span = clock.span(op, history.op(op));
         match bound.role(op) {
-            Role::Put(value, _) if index.insert(value, all.elements.len() as u32).is_none() => {
+            Role::Put(value, _) if index.insert(name(op, value), all.elements.len() as u32).is_none() => {
                 all.elements.push(Element { value, put: span, take: never })
             }
             Role::Take(value, _) => takes.push((value, span)),
@@ -127,7 +133,7 @@ pub(super) fn decide(bound: &Bound, shape: Shape, ops: &[OpId]) -> Option<Decisi
         }
     }
     for (value, take) in takes {
-        let Some(element) = index.get(&value).map(|&at| &mut all.elements[at as usize]) else {
+        let Some(element) = index.get(&name(take.op, value)).map(|&at| &mut all.elements[at as usize]) else {
             return Some(Decision::refuted(take.op, []));
         };
         if element.take.op != never.op || take.last < element.put.first {

@@ -4,6 +4,7 @@
 
 mod chains;
 mod collection;
+mod copies;
 mod growing;
 mod priority;
 mod queue;
@@ -39,7 +40,9 @@ pub(super) fn decide(
             refuted => refuted,
         }),
         Shape::Queue | Shape::Stack | Shape::PriorityQueue | Shape::Bag => {
-            collection::decide(bound, bound.shape, ops).or_else(|| subset::refute(bound, ops))
+            collection::decide(bound, bound.shape, ops, |_, value| value)
+                .or_else(|| copies::guess(bound, ops))
+                .or_else(|| subset::refute(bound, ops))
         }
         Shape::Sequence => subset::refute(bound, ops),
     })

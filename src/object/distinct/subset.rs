@@ -42,6 +42,7 @@ pub(super) fn refute(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
             role => role == Role::TakeNothing,
         };
         let subset: Vec<_> = ops.iter().copied().filter(belongs).collect();
-        collection::decide(bound, shape, &subset).filter(|decision| matches!(decision, Decision::Refuted(_)))
+        collection::decide(bound, shape, &subset, |_, value| value)
+            .filter(|decision| matches!(decision, Decision::Refuted(_)))
     })
 }

@@ -1,16 +1,14 @@
-//! Queues whose values repeat.
-//!
-//! The general search would guess the order of two enqueues, and learn only when they leave whether it was right.
-//! But elements leave in the order in which they entered, so this search chooses each enqueue with its dequeue.
+//! Queues whose values repeat. Elements leave in the order in which they entered, so this search chooses each enqueue
+//! together with its dequeue.
 
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Decision;
 use crate::budget::{Exhausted, Meter};
 use crate::history::{History, Op, OpId};
 use crate::model::{Bound, Role};
+use crate::object::Decision;
 use crate::value::Value;
 
 /// An enqueue and its dequeue, or an empty dequeue twice.
@@ -25,8 +23,7 @@ struct Search<'a> {
     pools: Vec<(Option<Value>, Vec<OpId>, usize)>,
 }
 
-/// `None` unless the operations are all plain enqueues and dequeues.
-pub(super) fn decide(bound: &Bound, ops: &[OpId], meter: &mut Meter) -> Result<Option<Decision>, Exhausted> {
+pub(super) fn decide(bound: &Bound, ops: &[OpId], meter: &mut Meter) -> Result<Decision, Exhausted> {
     let history = bound.history;
     let (mut search, mut numbers) =
         (Search { bound, history, left: Default::default(), pools: Vec::new() }, HashMap::default());
@@ -35,7 +32,7 @@ pub(super) fn decide(bound: &Bound, ops: &[OpId], meter: &mut Meter) -> Result<O
             (Role::Put(..), true) => drop(search.left[0].insert(op)),
             (Role::Take(..), _) => drop(search.left[1].insert(op)),
             (Role::TakeNothing, _) => search.left.iter_mut().for_each(|side| _ = side.insert(op)),
-            (Role::Put(..) | Role::TakeAnything, _) => {
+            _ => {
                 let value = search.value(op);
                 let pool = *numbers.entry(value).or_insert_with(|| {
                     search.pools.push((value, Vec::new(), 0));
@@ -43,10 +40,9 @@ pub(super) fn decide(bound: &Bound, ops: &[OpId], meter: &mut Meter) -> Result<O
                 });
                 search.pools[pool].1.push(op);
             }
-            _ => return Ok(None),
         }
     }
-    search.run(meter).map(Some)
+    search.run(meter)
 }
 
 impl Search<'_> {
