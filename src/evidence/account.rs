@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::history::{History, Op, OpId};
+use crate::history::{Faults, History, Op, OpId};
 use crate::reduce::Reduction;
 use crate::verdict::Finding;
 
@@ -46,7 +46,7 @@ impl Account {
             grounds: arrow.grounds.clone(),
         });
         Account {
-            active_faults: active_faults(history, involved),
+            active_faults: Faults::of(history).during(involved),
             minimal: reduction.minimal,
             // Every member of a cycle is equally to blame.
             culprit: finding.ops.last().copied().filter(|_| arrows.len() < 2),
@@ -59,7 +59,7 @@ impl Account {
 
     /// For a finding that has no counterexample.
     pub fn of_finding(history: &History, finding: &Finding) -> Account {
-        let active_faults = active_faults(history, finding.ops.iter().map(|&id| history.op(id)));
+        let active_faults = Faults::of(history).during(finding.ops.iter().map(|&id| history.op(id)));
         Account { active_faults, ..Account::in_words(finding) }
     }
 
@@ -80,18 +80,4 @@ impl Account {
             && ends.chain(self.culprit).all(|id| within(counterexample, id))
             && self.originals.iter().chain(&self.legal_prefix).all(|&id| within(history, id))
     }
-}
-
-/// The names of the faults that were in force at some moment of one of `ops`, each once, in the order they began.
-pub fn active_faults<'a>(history: &History, ops: impl IntoIterator<Item = &'a Op>) -> Vec<String> {
-    // An operation that never returned would otherwise collect every later fault.
-    let extent = |op: &Op| (op.call, if op.ret == Op::NEVER { op.call } else { op.ret });
-    let extents: Vec<_> = ops.into_iter().map(extent).collect();
-    let mut names = Vec::new();
-    for span in history.fault_spans() {
-        if !names.contains(&span.name) && extents.iter().any(|&(call, ret)| span.from <= ret && call <= span.to) {
-            names.push(span.name);
-        }
-    }
-    names
 }

@@ -14,7 +14,6 @@ mod verify;
 
 mod write;
 
-pub use account::active_faults;
 pub use bundle::{Bundle, BundleError, find_bundles};
 pub use manifest::{FORMAT_VERSION, Manifest, Options, Part, Subject};
 pub use replay::replay;

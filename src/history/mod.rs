@@ -1,5 +1,6 @@
 //! A history in memory: operations in flat arrays, whatever format they were read from.
 
+mod faults;
 mod groups;
 mod intervals;
 mod level;
@@ -8,9 +9,10 @@ mod summary;
 use crate::names::named_enum;
 use crate::value::{Value, Values};
 
+pub use faults::{FaultSpan, Faults};
 pub(crate) use groups::Groups;
 pub use level::{Level, Pending};
-pub use summary::{FaultSpan, Summary};
+pub use summary::Summary;
 
 /// An index into [`History::ops`].
 pub type OpId = u32;

@@ -25,17 +25,6 @@ pub struct Summary {
     pub max_concurrency: u64,
 }
 
-/// A stretch of the history during which a fault was in force.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FaultSpan {
-    /// The name of the event that began it.
-    pub name: String,
-    /// The position of that event.
-    pub from: u32,
-    /// The position of the event that ended it, or [`Op::NEVER`].
-    pub to: u32,
-}
-
 /// Counts distinct values, small natural numbers by a bit each since nearly all keys and processes are.
 #[derive(Default)]
 struct Distinct {
@@ -92,35 +81,6 @@ impl History {
         Summary { processes: processes.count(), keys: keys.count(), ..summary }
     }
 
-    /// When each fault was in force, going by the names that Jepsen's nemeses use.
-    ///
-    /// `stop-X` and `heal-X` end `start-X` and `X`; `resume` ends `pause`; `start` or `restart` ends `kill`
-    /// and `crash`; a bare `stop` or `heal` ends every fault. Any other name begins one.
-    pub fn fault_spans(&self) -> Vec<FaultSpan> {
-        let mut spans: Vec<FaultSpan> = Vec::new();
-        let mut open: Vec<usize> = Vec::new();
-        let mut previous = (Value::ABSENT, false);
-        for event in &self.faults {
-            let name = self.values.label(event.f);
-            let before = open.len();
-            open.retain(|&span| {
-                let ended = ends(&name, &spans[span].name);
-                if ended {
-                    spans[span].to = event.position;
-                }
-                !ended
-            });
-            // A nemesis logs each action twice: as it begins and as it completes.
-            let healing = open.len() < before || previous == (event.f, true) || only_heals(&name);
-            if !healing && open.iter().all(|&span| spans[span].name != name) {
-                open.push(spans.len());
-                spans.push(FaultSpan { name, from: event.position, to: Op::NEVER });
-            }
-            previous = (event.f, healing);
-        }
-        spans
-    }
-
     /// An operation for a sentence: "process 3's read → 2 (line 812)".
     pub fn cite(&self, id: super::OpId) -> String {
         let op = self.op(id);
@@ -154,20 +114,4 @@ impl History {
         }
         text
     }
-}
-
-const HEALING: [&str; 5] = ["stop", "heal", "resume", "restart", "reset"];
-
-fn only_heals(name: &str) -> bool {
-    name.split('-').any(|word| HEALING.contains(&word))
-}
-
-fn ends(event: &str, fault: &str) -> bool {
-    let has = |name: &str, words: &[&str]| name.split('-').any(|word| words.contains(&word));
-    let subject =
-        |name: &'_ str| name.split('-').filter(|word| *word != "start" && !HEALING.contains(word)).collect::<String>();
-    matches!(event, "stop" | "heal")
-        || (has(event, &["resume"]) && has(fault, &["pause"]))
-        || (has(fault, &["kill", "crash"]) && (event == "start" || has(event, &["restart"])))
-        || (only_heals(event) && !subject(event).is_empty() && subject(fault).contains(&subject(event)))
 }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use crate::analysis::{self, Analysis};
 use crate::archive::{Loaded, Unread};
 use crate::budget::Budget;
-use crate::evidence::{self, Case};
+use crate::evidence::Case;
 use crate::format::{Format, ReadError};
-use crate::history::{History, Op};
+use crate::history::{Faults, History, Op};
 use crate::model::Registry;
 use crate::pipeline::Settings;
 use crate::reduce::{self, Reduction};
@@ -124,6 +124,7 @@ impl Examined {
     /// The findings of the result numbered `index`, without their path. The first is as its reduction shows it.
     pub fn anomaly_rows(&self, index: usize, shrunk: Option<&Shrunk>) -> Vec<AnomalyRow> {
         let result = &self.analysis.results[index];
+        let faults = Faults::of(&self.history);
         let row = |history: &History, finding: &Finding| {
             let ops = finding.ops.iter().map(|&op| history.op(op));
             let mut lines: Vec<u32> = ops.clone().map(Op::line).collect();
@@ -136,7 +137,7 @@ impl Examined {
                 signature: finding.signature.clone(),
                 key: finding.key.and_then(Value::present).map(|key| history.values.label(key)),
                 lines,
-                active_faults: evidence::active_faults(&self.history, ops),
+                active_faults: faults.during(ops),
                 explanation: finding.explanation.clone(),
             }
         };

@@ -3,7 +3,7 @@
 use histsweep::analysis::Options;
 use histsweep::format::{self, MAX_DEPTH, Style};
 use histsweep::generate::{self, Settings};
-use histsweep::history::Status;
+use histsweep::history::{Faults, Status};
 use histsweep::value::Syntax;
 
 use crate::{jsonl, read, verdict};
@@ -107,6 +107,64 @@ fn a_client_with_a_name_is_not_the_nemesis() {
     let text = r#"[{"type":"invoke","process":"c1","f":"read"},{"type":"info","process":"nemesis","f":"kill"},{"type":"ok","process":"c1","f":"read","value":3}]"#;
     assert_eq!(verdict(text, &Options::default()), "violation");
     assert_eq!(read(text).unwrap().fault_spans()[0].name, "kill");
+}
+
+#[test]
+fn a_client_keeps_its_operations_whatever_its_name() {
+    let events = r#"[{"type":"invoke","process":"nemesis-probe","f":"read"},{"type":"info","process":"clock-nemesis","f":"skew"},
+        {"type":"ok","process":"nemesis-probe","f":"read","value":3}]"#;
+    assert_eq!(verdict(events, &Options::default()), "violation");
+    assert_eq!(read(events).unwrap().fault_spans()[0].name, "skew");
+    let records = r#"{"model":"register","initial":0,"operations":[
+        {"id":"r","client":"nemesis","call":1,"return":2,"input":{"type":"read"},"output":3}]}"#;
+    assert_eq!(verdict(&jsonl(&read(records).unwrap()), &Options::default()), "violation");
+}
+
+#[test]
+fn an_operation_sees_the_faults_that_were_in_force_while_it_ran() {
+    let nemesis = |f: &str| format!("{{:type :info :process :nemesis :f :{f}}}");
+    let (done, [start, stop, pause]) =
+        (INVOKE.replace("invoke", "ok"), ["start-cut", "stop-cut", "pause"].map(nemesis));
+    let events = [INVOKE, &done, &start, INVOKE, &done, &stop, INVOKE, &done, INVOKE, &pause, &start, &done];
+    let history = read(events.join("\n")).unwrap();
+    let faults = Faults::of(&history);
+    let seen: Vec<_> = history.ops.iter().map(|op| faults.during([op].into_iter()).join(" ")).collect();
+    assert_eq!(seen, ["", "start-cut", "", "pause start-cut"]);
+}
+
+#[test]
+fn what_only_a_header_allows_brings_one() {
+    for extra in [":overlap 1", ":untimed true"] {
+        let second = if extra.contains("overlap") { 0 } else { 1 };
+        let history =
+            read(format!("{{:histsweep 1}}\n{INVOKE}\n{{:type :invoke :process {second} :f :read {extra}}}")).unwrap();
+        let mut bytes = Vec::new();
+        format::write(&history, Style { syntax: Syntax::Edn, header: false, source_lines: false }, &mut bytes).unwrap();
+        assert_eq!(jsonl(&read(bytes).unwrap()), jsonl(&history));
+    }
+}
+
+#[test]
+fn an_event_is_read_alike_whatever_came_before_it() {
+    let spellings = [
+        "{:type :TYPE, :process 7, :f :write, :value N}",
+        "{:type :TYPE, :process 7, :final? false, :f :write, :values 2, :value N}",
+        "{:process 7 :type :TYPE :f :write :value N}",
+        "{:type :TYPE, :process  7, :f\n:write, :value #_1 N}",
+        "{:type :TYPE, :process ;3\n 7, :f :write, :value N, :time 12345678901234567}",
+    ];
+    for digits in 1..25 {
+        let number = &"987654321098765432109876"[..digits];
+        let event = |spelling: &str, kind| spelling.replace("TYPE", kind).replace('N', number) + "\n";
+        for first in spellings {
+            for second in spellings {
+                let history = read(event(first, "invoke") + &event(second, "ok") + &" ".repeat(40)).unwrap();
+                let [op] = history.ops[..] else { panic!("{first} {second}") };
+                let shown = |value| history.values.print(value, Syntax::Edn).to_string();
+                assert_eq!([op.process, op.input, op.output].map(shown), ["7", number, number], "{first} {second}");
+            }
+        }
+    }
 }
 
 #[test]

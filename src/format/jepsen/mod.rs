@@ -11,6 +11,9 @@ use super::scan::{Scanner, Stop};
 use crate::history::{Step, StepKind};
 use crate::value::Value;
 
+/// The process that injects faults.
+const NEMESIS: &str = "nemesis";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum EventType {
     Invoke,

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Event, EventType};
+use super::{Event, EventType, NEMESIS};
 use crate::history::{FaultEvent, Header, History, Op, OpId, Status, Step};
 use crate::value::{Value, Values};
 use crate::verdict::Malformed;
@@ -64,7 +64,7 @@ impl Pairing {
                 }
                 &mut self.open_by_number[number as usize]
             }
-            _ if is_nemesis(event.process, values) => {
+            _ if is_fault(&event, &self.open_by_name, values) => {
                 self.history.faults.push(FaultEvent { f: event.f, position, line: event.line });
                 return Ok(());
             }
@@ -153,10 +153,11 @@ fn as_value(steps: &[Step], values: &mut Values) -> Value {
     values.list(&lists)
 }
 
-/// A named client is still a client: passing over its operations could hide a violation.
+/// A process that invokes is a client, whatever else its name holds: passing over its operations could hide a violation.
 #[cold]
-fn is_nemesis(process: Value, values: &Values) -> bool {
-    values.as_text(process).is_some_and(|name| name.contains("nemesis"))
+fn is_fault(event: &Event, open: &HashMap<Value, OpId>, values: &Values) -> bool {
+    let stands_alone = event.kind == EventType::Info && open.get(&event.process).is_none_or(|&id| id == IDLE);
+    values.as_text(event.process).is_some_and(|name| name == NEMESIS || (stands_alone && name.contains(NEMESIS)))
 }
 
 #[cold]

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 
-use super::header;
+use super::{NEMESIS, header};
 use crate::history::{History, Op, Status, StepKind};
 use crate::value::{Syntax, Value};
 
@@ -14,7 +14,8 @@ use crate::value::{Syntax, Value};
 pub struct Style {
     /// EDN or JSON Lines.
     pub syntax: Syntax,
-    /// Begin with a header that names the model, level and initial state.
+    /// Begin with a header that names the model, level and initial state. A history that Jepsen's fields cannot
+    /// express gets one in any case.
     pub header: bool,
     /// Give each event the line it had in the source. Only files with a header can.
     pub source_lines: bool,
@@ -29,8 +30,8 @@ enum Entry {
 
 /// Writes `history` in `style`. Events keep their order; extra fields and faults' values are left out.
 pub fn write(history: &History, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = Writer { history, style, text: Vec::new(), fields: 0, open: HashMap::default() };
-    if style.header {
+    let mut writer = Writer { history, style, text: Vec::new(), fields: 0, overlaps: overlaps(history) };
+    if style.header || writer.overlaps.contains(&true) || history.ops.iter().any(|op| op.untimed) {
         for (name, value) in header::fields(&history.header, &history.values, style.syntax) {
             writer.field(name, value)?;
         }
@@ -59,14 +60,27 @@ pub fn write(history: &History, style: Style, out: &mut dyn Write) -> io::Result
     out.write_all(&writer.text)
 }
 
+/// For each operation, whether its process alone would not pair its events: it is busy, or has the nemesis's name.
+fn overlaps(history: &History) -> Vec<bool> {
+    let mut busy_until: HashMap<Value, u32> = HashMap::default();
+    let overlaps = |op: &Op| {
+        let until = busy_until.entry(op.process).or_default();
+        let overlaps = *until > op.call || history.values.as_text(op.process) == Some(NEMESIS);
+        if !overlaps {
+            *until = op.ret;
+        }
+        overlaps
+    };
+    history.ops.iter().map(overlaps).collect()
+}
+
 struct Writer<'a> {
     history: &'a History,
     style: Style,
     text: Vec<u8>,
     /// Fields written of the open map.
     fields: usize,
-    /// For each busy process, the operation that made it so.
-    open: HashMap<Value, u32>,
+    overlaps: Vec<bool>,
 }
 
 impl Writer<'_> {
@@ -135,7 +149,7 @@ impl Writer<'_> {
                 let fault = self.history.faults[id as usize];
                 self.name("info");
                 self.key("process");
-                self.name("nemesis");
+                self.name(NEMESIS);
                 self.function(fault.f)?;
                 fault.line
             }
@@ -157,12 +171,8 @@ impl Writer<'_> {
             Status::Pending => "info",
         });
         self.value_field("process", op.process)?;
-        let first =
-            if call { Some(*self.open.entry(op.process).or_insert(id)) } else { self.open.get(&op.process).copied() };
-        if first != Some(id) {
+        if self.overlaps[id as usize] {
             self.field("overlap", id)?;
-        } else if !call {
-            self.open.remove(&op.process);
         }
         let is_empty_transaction = op.input == Value::ABSENT && op.step_count == 0;
         self.function(if is_empty_transaction { Value::TXN } else { op.f })?;
