@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
@@ -74,6 +75,7 @@ pub(crate) struct Bound<'a> {
     /// By class, and last for the operations that have none, so that looking one up needs no branch.
     moves: Vec<Move>,
     parsed: Box<dyn Parsed + 'a>,
+    by_key: OnceLock<HashMap<Value, Vec<OpId>>>,
 }
 
 impl Bound<'_> {
@@ -111,6 +113,16 @@ impl Bound<'_> {
             Role::Put(element, _) | Role::Take(element, _) | Role::About(element) => Some(element),
             _ => None,
         }
+    }
+
+    /// Every operation on `key`, failed ones too.
+    pub fn on_key(&self, key: Value) -> &[OpId] {
+        let by_key = self.by_key.get_or_init(|| {
+            let mut by_key = HashMap::<_, Vec<_>>::default();
+            self.history.numbered().for_each(|(id, op)| by_key.entry(op.key).or_default().push(id));
+            by_key
+        });
+        by_key.get(&key).map_or(&[], Vec::as_slice)
     }
 
     /// Roughly the memory that the parsed operations hold.
@@ -240,6 +252,7 @@ impl<M: Model> AnyModel for M {
             classes,
             moves,
             parsed: Box::new(typed),
+            by_key: OnceLock::new(),
         })
     }
 }

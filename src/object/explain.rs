@@ -73,8 +73,12 @@ impl Scene<'_> {
         }
         let wrote =
             |input: Value| if let Some([_, new]) = history.values.as_pair(input) { [input, new] } else { [input; 2] };
-        let on_key =
-            history.numbered().filter(|(_, op)| op.key == culprit.key && op.call < culprit.ret && !op.input.is_nil());
+        let on_key = self
+            .bound
+            .on_key(culprit.key)
+            .iter()
+            .map(|&id| (id, history.op(id)))
+            .filter(|(_, op)| op.call < culprit.ret && !op.input.is_nil());
         if let Some((failed, _)) =
             on_key.clone().rfind(|(_, op)| op.status == Status::Failed && wrote(op.input).contains(&value))
         {

@@ -18,7 +18,7 @@ use crate::budget::{Budget, Exhausted};
 use crate::history::{Groups, Level, OpId};
 use crate::model::{Bound, Shape};
 use crate::value::Value;
-use crate::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Verdict};
+use crate::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Reason, Undecided, Verdict};
 
 pub(crate) use causal::SESSION_GUARANTEES;
 pub(crate) use explain::NO_VALID_ORDER;
@@ -102,18 +102,8 @@ fn linearizable(bound: &Bound, budget: &Budget) -> Outcome {
 
 /// A level at which keys cannot be checked apart.
 fn whole(bound: &Bound, level: Level, budget: &Budget) -> Outcome {
-    let causal = causal::check(bound, budget);
-    let result = match causal {
-        // A counter that is only read looks like a register, but has reasons of its own to give.
-        Ok(Conclusion::Violation(_)) if !bound.counts => causal,
-        Ok(_) if level == Level::Causal => causal,
-        // Where its values repeat, a history is still causal if it is sequential.
-        Err(_) if level == Level::Causal => {
-            sequential::check(bound, budget).ok().filter(|found| found.findings().is_empty()).map_or(causal, Ok)
-        }
-        _ => sequential::check(bound, budget),
-    };
-    let conclusion = result.unwrap_or_else(Conclusion::Unknown);
+    let conclusion = if level == Level::Causal { causal(bound, budget) } else { sequential(bound, budget) };
+    let conclusion = conclusion.unwrap_or_else(Conclusion::Unknown);
     let keys = parts::by_key(bound);
     let mut outcome = conclude(bound, keys.labels.iter().map(|&key| (key, Judgement::Holds, None)), None);
     for key in &mut outcome.keys {
@@ -124,6 +114,40 @@ fn whole(bound: &Bound, level: Level, budget: &Budget) -> Outcome {
         };
     }
     Outcome { conclusion, ..outcome }
+}
+
+/// Runs `check` on a few states for each operation. The result is `None` if it needed more.
+fn briefly(
+    bound: &Bound,
+    budget: &Budget,
+    per_operation: u64,
+    check: fn(&Bound, &Budget) -> Result<Conclusion, Undecided>,
+) -> Result<Option<Result<Conclusion, Undecided>>, Exhausted> {
+    budget.attempt(per_operation * (bound.history.ops.len() as u64 + 1000), |side| match check(bound, side) {
+        Err(undecided) if undecided.reason == Reason::States => Err(Exhausted::States),
+        result => Ok(result),
+    })
+}
+
+/// A causal violation is a sequential one, and names the guarantee that broke.
+fn sequential(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
+    match briefly(bound, budget, 2, causal::check)? {
+        // A counter that is only read looks like a register, but has reasons of its own to give.
+        Some(Ok(violation @ Conclusion::Violation(_))) if !bound.counts => Ok(violation),
+        _ => sequential::check(bound, budget),
+    }
+}
+
+/// A sequential history is causal. That decides one whose values repeat, and spares a pass for each of many processes.
+fn causal(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
+    let holds = |result: &Result<Conclusion, _>| matches!(result, Ok(Conclusion::Consistent(_)));
+    match briefly(bound, budget, 4, causal::check)? {
+        Some(Err(undecided)) => Some(sequential::check(bound, budget)).filter(holds).unwrap_or(Err(undecided)),
+        Some(decided) => decided,
+        None => {
+            briefly(bound, budget, 20, sequential::check)?.filter(holds).unwrap_or_else(|| causal::check(bound, budget))
+        }
+    }
 }
 
 fn conclude(

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use smallvec::SmallVec;
 
 use super::shortlist::Shortlist;
 use crate::compare::{Outcome, Survey, natural_order};
@@ -16,21 +16,23 @@ const MOST_DATABASES: usize = 6;
 
 #[derive(Debug, Default)]
 pub(super) struct Signatures {
-    /// By path, with an entry for each level.
-    violations: HashMap<Box<str>, SmallVec<[Violation; 1]>>,
-    count: usize,
+    violations: Vec<Violation>,
+    /// Their paths and bundles.
+    text: String,
+    /// The violation that the last finding was of. Once there is one, they are sorted by path.
+    cursor: Option<usize>,
     groups: HashMap<String, Group>,
 }
 
 #[derive(Debug)]
 struct Violation {
-    number: usize,
+    path: Range<usize>,
     cell: usize,
     level: Option<Level>,
     expected: bool,
     /// Taken by the run's first finding, which is the one that was reduced.
     size: Option<u64>,
-    evidence: Option<Box<str>>,
+    evidence: Option<Range<usize>>,
 }
 
 /// The findings with one signature.
@@ -73,32 +75,54 @@ pub(super) struct Span<'a> {
 impl Signatures {
     pub fn add(&mut self, row: &VerdictRow, cell: usize, outcome: Outcome) {
         if matches!(outcome, Outcome::Violation | Outcome::ExpectedFailure) {
-            self.count += 1;
-            self.violations.entry(row.path.as_str().into()).or_default().push(Violation {
-                number: self.count,
-                cell,
-                level: row.level,
-                expected: outcome == Outcome::ExpectedFailure,
-                size: row.counterexample_operations,
-                evidence: row.evidence.as_deref().map(Box::from),
-            });
+            let mut keep = |text: &str| {
+                self.text.push_str(text);
+                self.text.len() - text.len()..self.text.len()
+            };
+            let (path, evidence) = (keep(&row.path), row.evidence.as_deref().map(keep));
+            let (expected, size) = (outcome == Outcome::ExpectedFailure, row.counterexample_operations);
+            self.violations.push(Violation { path, cell, level: row.level, expected, size, evidence });
+            self.cursor = None;
         }
     }
 
+    /// The violation that `row` is of. Both tables are in the order of their paths, so it is nearly always close by.
+    fn find(&mut self, row: &AnomalyRow) -> Option<usize> {
+        let Signatures { violations, text, cursor, .. } = self;
+        let path = |violation: &Violation| &text[violation.path.clone()];
+        let cursor = cursor.get_or_insert_with(|| {
+            violations.sort_by_key(path);
+            0
+        });
+        let matches =
+            |&at: &usize| violations.get(at).is_some_and(|run| run.level == row.level && path(run) == row.path);
+        *cursor = (*cursor..*cursor + 2).find(matches).or_else(|| {
+            let first = violations.partition_point(|run| path(run) < row.path.as_str());
+            (first..first + Level::ALL.len()).find(matches)
+        })?;
+        Some(*cursor)
+    }
+
     pub fn add_finding(&mut self, row: &AnomalyRow) {
-        let levels = self.violations.get_mut(row.path.as_str());
-        let Some(run) = levels.and_then(|levels| levels.iter_mut().find(|run| run.level == row.level)) else { return };
+        let Some(number) = self.find(row) else { return };
+        let run = &mut self.violations[number];
         if !self.groups.contains_key(&row.signature) {
             self.groups.insert(row.signature.clone(), Group { anomaly: row.anomaly.clone(), ..Group::default() });
         }
         let group = self.groups.get_mut(&row.signature).expect("it was just inserted");
         let size = run.size.take();
-        if group.last_run.replace(run.number) == Some(run.number) {
+        if group.last_run.replace(number) == Some(number) {
             return;
         }
         if group.runs == 0 || size.unwrap_or(u64::MAX) < group.smallest.size.unwrap_or(u64::MAX) {
             let AnomalyRow { path, explanation, active_faults, .. } = row.clone();
-            group.smallest = Smallest { path, explanation, active_faults, size, evidence: run.evidence.clone() };
+            group.smallest = Smallest {
+                path,
+                explanation,
+                active_faults,
+                size,
+                evidence: run.evidence.clone().map(|evidence| self.text[evidence].into()),
+            };
         }
         group.runs += 1;
         group.expected_runs += u64::from(run.expected);

@@ -226,7 +226,14 @@ struct Due {
 fn deadlines(shape: Shape, all: &Collection, staying: &[usize], timing: fn(Span) -> (u32, u32)) -> Vec<Due> {
     // An element holds up the removal of any whose depth is greater than its own height.
     let height = |at: usize| if shape == Shape::Stack { all.end - all.elements[at].put.first } else { at as u32 };
-    let depth = |at: usize| if shape == Shape::Stack { all.end - all.elements[at].put.last } else { at as u32 };
+    let first_copy =
+        |at: usize| all.elements[..at].partition_point(|other| other.value != all.elements[at].value) as u32;
+    let is_copy = |at: usize| at > 0 && all.elements[at - 1].value == all.elements[at].value;
+    let depth = |at: usize| match shape {
+        Shape::Stack => all.end - all.elements[at].put.last,
+        _ if is_copy(at) => first_copy(at),
+        _ => at as u32,
+    };
     let taken = all.elements.iter().enumerate().filter(|(_, element)| element.take.last < all.end);
     let mut waiters: Vec<_> = taken
         .map(|(at, element)| (element.take, depth(at)))

@@ -12,12 +12,22 @@ use crate::model::{Bound, Role, Shape};
 use crate::object::Decision;
 
 pub(super) fn guess(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
+    [false, true].into_iter().find_map(|cancels| {
+        let sources = sources(bound, ops, cancels)?;
+        let insertion = |op, _| sources.get(&op).copied().unwrap_or(op);
+        collection::decide(bound, bound.shape, ops, insertion).filter(|decision| matches!(decision, Decision::Order(_)))
+    })
+}
+
+/// Each removal's insertion. With `cancels`, one that it overlaps is preferred to one whose copy is there already.
+fn sources(bound: &Bound, ops: &[OpId], cancels: bool) -> Option<HashMap<OpId, OpId>> {
     let history = bound.history;
     let mut takes: Vec<_> = ops.iter().copied().filter(|&op| matches!(bound.role(op), Role::Take(..))).collect();
     takes.sort_unstable_by_key(|&take| history.op(take).ret);
     // For each value, the insertions that have been called and not been matched, by deadline.
-    let (mut stock, mut sources) = (HashMap::<_, BTreeSet<(u32, OpId)>>::default(), HashMap::default());
+    let mut stock = HashMap::<_, BTreeSet<(u32, OpId)>>::default();
     let mut uncalled = ops.iter().copied().peekable();
+    let mut matched = HashMap::<_, Vec<(OpId, OpId)>>::default();
     for take in takes {
         while let Some(op) = uncalled.next_if(|&op| history.op(op).call < history.op(take).ret) {
             if let Role::Put(value, _) = bound.role(op) {
@@ -25,13 +35,25 @@ pub(super) fn guess(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
             }
         }
         let (copies, call) = (stock.get_mut(&bound.element(take)?)?, history.op(take).call);
-        // A push and a pop that overlap can cancel out. Failing that, the copy that came last is nearest the top.
-        let overlapping = || copies.range((call, 0)..(Op::NEVER, 0)).next();
-        let on_top = (bound.shape == Shape::Stack).then(|| overlapping().or(copies.range(..(call, 0)).next_back()));
-        let copy = *on_top.flatten().or(copies.first())?;
+        let overlapping = copies.range((call, 0)..(Op::NEVER, 0)).next();
+        // An older copy may have gone to a pending removal, and in a stack lies deeper.
+        let mut present = copies.range(..(call, 0));
+        let present = if bound.shape == Shape::Queue { present.next() } else { present.next_back() };
+        let copy = *if cancels { overlapping.or(present) } else { present.or(overlapping) }.or(copies.first())?;
         copies.remove(&copy);
-        sources.insert(take, copy.1);
+        let earlier = matched.entry(bound.element(take)).or_default();
+        earlier.push((take, copy.1));
+        // The copy that came first should leave first, by the removal that can be soonest.
+        for at in (1..earlier.len()).rev().take_while(|_| bound.shape != Shape::Stack) {
+            let [(first, early), (second, late)] = [earlier[at - 1], earlier[at]];
+            if second > first
+                || history.op(late).deadline() < history.op(early).deadline()
+                || history.op(late).call > history.op(first).ret
+            {
+                break;
+            }
+            (earlier[at - 1].0, earlier[at].0) = (second, first);
+        }
     }
-    let insertion = |op, _| sources.get(&op).copied().unwrap_or(op);
-    collection::decide(bound, bound.shape, ops, insertion).filter(|decision| matches!(decision, Decision::Order(_)))
+    Some(matched.into_values().flatten().collect())
 }

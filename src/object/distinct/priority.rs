@@ -15,19 +15,24 @@ pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
         gap
     };
     let mut taken_at = Vec::with_capacity(all.elements.len());
-    for element in &all.elements {
-        let gap = free(&mut next, element.take.first);
-        if gap > element.take.last {
-            let smaller = all.elements.iter().zip(&taken_at);
-            let present =
-                smaller.filter(|&(other, &gone)| other.put.last < element.take.last && gone > element.take.first);
-            return Err(Decision::refuted(element.take.op, present.map(|(other, _)| other.put.op)));
+    // Copies of one value do not hold each other up.
+    for copies in all.elements.chunk_by(|a, b| a.value == b.value) {
+        for element in copies {
+            let gap = free(&mut next, element.take.first);
+            if gap > element.take.last {
+                let smaller = all.elements.iter().zip(&taken_at);
+                let present =
+                    smaller.filter(|&(other, &gone)| other.put.last < element.take.last && gone > element.take.first);
+                return Err(Decision::refuted(element.take.op, present.map(|(other, _)| other.put.op)));
+            }
+            taken_at.push(gap);
         }
-        taken_at.push(gap);
-        let mut covered = free(&mut next, element.put.last + 1);
-        while covered < gap {
-            next[covered as usize] = gap;
-            covered = free(&mut next, covered + 1);
+        for (element, &gap) in copies.iter().zip(&taken_at[taken_at.len() - copies.len()..]) {
+            let mut covered = free(&mut next, element.put.last + 1);
+            while covered < gap {
+                next[covered as usize] = gap;
+                covered = free(&mut next, covered + 1);
+            }
         }
     }
     let gaps = all.place_empties(|at| taken_at[at])?;

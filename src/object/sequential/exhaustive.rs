@@ -27,7 +27,8 @@ pub(super) fn search(mut walk: Walk, budget: &Budget) -> Result<Decision, Exhaus
         // Real systems stay close to real time.
         heads.sort_by_key(|(_, item)| Reverse((item.op != late.op, item.deadline == Op::NEVER, item.op)));
         heads.iter().for_each(|&head| walk.updates(head, &mut untried));
-        if (forks.len() + failures).is_multiple_of(256) {
+        meter.spend(heads.len() as u64 / 4)?;
+        if (forks.len() + failures).is_multiple_of(256) || heads.len() > 256 {
             let pending = forks.len() * (size_of_val(&**heads) + size_of_val(&*untried));
             meter.hold(walk.bytes() + pending + failures * (size_of_val(&*walk.point) + 128))?;
         }

@@ -39,8 +39,7 @@ impl<'a> Space<'a> {
         let (mut keys, mut machines) = (HashMap::default(), Vec::new());
         for op in &history.ops {
             keys.entry(op.key).or_insert_with(|| {
-                let on_key = history.numbered().filter(|(_, other)| other.key == op.key).map(|(id, _)| id);
-                machines.push(strings::machine(bound, op.key, on_key));
+                machines.push(strings::machine(bound, op.key, bound.on_key(op.key).iter().copied()));
                 machines.len() - 1
             });
         }
