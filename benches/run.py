@@ -37,6 +37,7 @@ class Bench:
         self.binary: Path = args.binary
         self.seed: int = args.seed
         self.recorded: list[Path] = args.recorded
+        self.recorded_lists: list[Path] = args.recorded_lists
         self.work = work
 
     def generate(self, options: str, path: Path | None = None, seed: int = 0) -> Path:
@@ -47,13 +48,19 @@ class Bench:
             subprocess.run(list(map(str, command)), stdout=out, check=True)
         return path
 
+    def convert(self, source: Path) -> Path:
+        path = self.work / "recorded.jsonl"
+        subprocess.run([self.binary, "convert", source, "--out", path, "--force"], check=True)
+        return path
+
     def check(self, path: Path, *options: str) -> Cost:
         return best(lambda: once([self.binary, "check", path, "--json", *options]))
 
-    def beside_porcupine(self, name: str, path: Path, model: str, *options: str) -> None:
-        ours = self.check(path, *options)
+    def beside_porcupine(self, name: str, path: Path, model: str, hashed: bool = True) -> None:
+        ours = self.check(path) if hashed else best(lambda: once([self.binary, "check", path]))
         peer = best(lambda: once([PORCUPINE, model, str(PEER_SECONDS), path], limited=True))
-        verdict, answer = ours.row()["verdict"], WORDS.get(peer.output.strip())
+        verdict = ours.row()["verdict"] if hashed else ours.output.split(":")[0]
+        answer = WORDS.get(peer.output.strip())
         if answer not in (None, verdict):
             raise SystemExit(f"{name}: histsweep says {verdict} and porcupine-rs {answer}")
         if answer:
@@ -64,8 +71,10 @@ class Bench:
     def objects(self) -> None:
         table("Objects", "Workload", "Verdict", "histsweep", "porcupine-rs", "Ratio")
         counter = "--model counter --level linearizable --ops 2000 --clients 30"
+        keyed = self.generate("--ops 1000000 --keys 1000 --clients 10")
+        self.beside_porcupine("1M operations, 1,000 keys, 10 clients", keyed, "keyed", hashed=False)
+        self.beside_porcupine("The same with the file's SHA-256", keyed, "keyed")
         for name, model, options in [
-            ("1M operations, 1,000 keys, 10 clients", "keyed", "--ops 1000000 --keys 1000 --clients 10"),
             ("100k operations, one key, 5 clients", "register", "--ops 100000"),
             ("1M operations, one key, 5 clients", "register", "--ops 1000000"),
             ("2,000 operations, 30 clients", "register", "--ops 2000 --clients 30"),
@@ -81,9 +90,7 @@ class Bench:
         ]:  # fmt: skip
             self.beside_porcupine(name, self.generate(options), model)
         for source in self.recorded:
-            path = self.work / "recorded.jsonl"
-            subprocess.run([self.binary, "convert", source, "--out", path, "--force"], check=True)
-            self.beside_porcupine(f"Recorded: {source.parent.name}", path, "keyed")
+            self.beside_porcupine(f"Recorded: {source.parent.name}", self.convert(source), "keyed")
 
     def containers(self) -> None:
         table("Containers: 1M operations, 20 clients", "Model", "Plain", "Late fault", "1% pending", "Both")
@@ -115,6 +122,8 @@ class Bench:
             self.beside_adya(f"{model}, {size:,}, {level}", path, model, level)
         path = self.generate("--model list-append --level read-committed --ops 100000 --clients 10")
         self.beside_adya("list-append, 100,000, many violations", path, "list-append", "strict-serializable")
+        for source in self.recorded_lists:
+            self.beside_adya(f"Recorded: {source.name}", self.convert(source), "list-append", "strict-serializable")
 
     def reduction(self) -> None:
         table("Reduction", "Workload", "Check", "Reduce", "Operations left")
@@ -226,6 +235,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--binary", type=Path, default=default, help="a build to measure, in place of a fresh one")
     parser.add_argument("--recorded", type=Path, nargs="+", default=[], help="keyed register histories of your own")
+    parser.add_argument("--recorded-lists", type=Path, nargs="+", default=[], help="list-append histories of your own")
     args = parser.parse_args()
     build(args.binary != default)
     with tempfile.TemporaryDirectory() as work:
