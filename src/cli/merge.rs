@@ -35,7 +35,10 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit, Failure> {
     let merged = sweep::merge(&args.inputs, &args.out, args.prune, args.results.force)?;
     let histories = counted(merged.histories, "history");
-    let headline = format!("Merged {histories}; {} removed", counted(merged.repeats, "repeat"));
+    let mut headline = format!("Merged {histories}; {} removed", counted(merged.repeats, "repeat"));
+    if merged.kept > 0 {
+        headline += &format!("; {} kept from before", counted(merged.kept, "other"));
+    }
     summary::print(&headline, &merged.tally, &args.out)?;
     merged.gaps.iter().for_each(output::warn);
     Ok(match super::sweep::exit(&merged.tally, &args.results.fail_on) {

@@ -20,8 +20,10 @@ const NAMED: usize = 20;
 /// What a merge did.
 #[derive(Clone, Debug, Default)]
 pub struct Merged {
-    /// Histories in the result.
+    /// Histories that came from the inputs.
     pub histories: u64,
+    /// Histories that only the output had, and still has.
+    pub kept: u64,
     /// Histories that more than one input had.
     pub repeats: u64,
     /// The rows that came from the inputs.
@@ -104,9 +106,12 @@ struct Merger<'a> {
 impl Merger<'_> {
     /// Of one history's records the latest stands, unless an earlier one decided the same question and it did not.
     fn choose(&mut self, mut group: Vec<(usize, Record)>) -> Result<Record, SweepError> {
-        self.merged.histories += 1;
         let old = group.pop_if(|(stream, _)| *stream == self.parts.len());
-        let Some(latest) = group.pop() else { return Ok(old.expect("a group is not empty").1) };
+        let Some(latest) = group.pop() else {
+            self.merged.kept += 1;
+            return Ok(old.expect("a group is not empty").1);
+        };
+        self.merged.histories += 1;
         self.merged.repeats += u64::from(!group.is_empty());
         self.conflicts += u64::from(group.iter().any(|(_, other)| other.source.options != latest.1.source.options));
         let question = |record: &Record| (record.source.options.clone(), record.rows.verdicts[0].sha256.clone());

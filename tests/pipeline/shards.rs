@@ -75,7 +75,7 @@ fn the_outputs_own_rows_stay_unless_pruned() {
     let sandbox = Sandbox::with_store(3);
     sandbox.sweep("");
     sandbox.run("sweep store/0001.edn --out one").exits(0);
-    sandbox.run("merge one --out out").exits(0);
+    sandbox.run("merge one --out out").exits(0).says("Merged 1 history; 0 repeats removed; 2 others kept from before");
     sandbox.run("merge one out --out out --prune").exits(0);
     assert_eq!((sandbox.verdicts().len(), sandbox.bundles("out").len()), (3, 1));
     sandbox.run("merge one --out out --prune").exits(0);
