@@ -1,5 +1,6 @@
 //! Shrinks a violation to a small history that fails by itself.
 
+mod graph;
 mod object;
 mod transaction;
 
@@ -7,6 +8,8 @@ use crate::budget::Budget;
 use crate::history::{History, Level, OpId};
 use crate::model::{Family, Registry};
 use crate::verdict::{Derivation, Finding, Rejected};
+
+pub use graph::state_graph;
 
 /// A dependency between two operations of a counterexample, for drawing.
 #[derive(Clone, Debug, PartialEq, Eq)]

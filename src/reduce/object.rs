@@ -1,22 +1,16 @@
 //! Shrinks a violation among objects. The proof checker applies each step, so none can manufacture a violation.
 
-use std::collections::VecDeque;
-
-use foldhash::HashMap;
-
-use super::Reduction;
+use super::{Reduction, graph};
 use crate::analysis::object_outcome;
 use crate::budget::Budget;
 use crate::history::{History, Level, OpId};
 use crate::model::{Effect, Entry};
 use crate::object::{NO_VALID_ORDER, SESSION_GUARANTEES};
-use crate::verdict::{
-    Closure, ClosureNode, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict,
-};
-use crate::verify::object::{Space, Subject, add_visible, apply, check};
+use crate::verdict::{Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict};
+use crate::verify::object::{Subject, add_visible, apply, check};
 
-/// The most nodes of a closure; more would make a proof that nobody wants to open.
-const MOST_NODES: usize = 50_000;
+/// A counterexample of more operations is worth a second try.
+const LONG: usize = 50;
 
 struct Reducer<'a> {
     original: &'a History,
@@ -41,8 +35,7 @@ pub(super) fn reduce(
     budget: &Budget,
 ) -> Result<Reduction, Rejected> {
     let first_culprit = finding.ops.last().copied();
-    let allowance = 60 * history.ops.len() as u64 + 2_000_000;
-    let mut reducer = Reducer {
+    let start = || Reducer {
         original: history,
         entry,
         level,
@@ -50,15 +43,27 @@ pub(super) fn reduce(
         current: None,
         finding: finding.clone(),
         steps: Vec::new(),
-        allowance,
+        allowance: 60 * history.ops.len() as u64 + 2_000_000,
         in_doubt: false,
     };
-    let minimal = match &finding.proof {
+    let mut reducer = start();
+    let mut minimal = match &finding.proof {
         Some(Proof::Object(ObjectProof::Claim(claim))) => {
             reducer.attempt(|_, _| Some(ObjectStep::Isolate(claim.clone())))
         }
         _ => reducer.shrink(),
     };
+    // The first violation may rest on all that came before it, where a later one stands by itself.
+    if level == Level::Linearizable && reducer.history().ops.len() > LONG && finding.proof.is_none() {
+        let mut later = start();
+        later.keep_key();
+        if later.trim_start(|history, _| Some(history.ops.len() as OpId)) {
+            let is_minimal = later.shrink();
+            if later.history().ops.len() < reducer.history().ops.len() {
+                (reducer, minimal) = (later, is_minimal);
+            }
+        }
+    }
     let Reducer { current, mut finding, steps, .. } = reducer;
     let mut counterexample = current.unwrap_or_else(|| history.select(history.ops.iter().copied()));
     counterexample.header.level = Some(level);
@@ -66,7 +71,7 @@ pub(super) fn reduce(
     finding.proof = Subject::with(&counterexample, entry, level, |subject| {
         let proof = match &finding.proof {
             Some(Proof::Object(proof)) => Some(proof.clone()),
-            _ => closure(subject, finding.ops.last().copied().filter(|_| level == Level::Causal), budget)?
+            _ => graph::plainest(subject, finding.ops.last().copied().filter(|_| level == Level::Causal), budget)?
                 .map(ObjectProof::Closure),
         };
         match proof.as_ref().map(|proof| check(subject, proof)).transpose()? {
@@ -113,32 +118,6 @@ fn legal_prefix(subject: Subject, culprit: OpId, budget: &Budget) -> Result<Vec<
         }
     }
     Ok(Vec::new())
-}
-
-/// Every legal beginning of an order, breadth first; `None` if there are too many.
-fn closure(subject: Subject, viewer: Option<OpId>, budget: &Budget) -> Result<Option<Closure>, Rejected> {
-    let mut space = Space::new(subject, viewer)?;
-    let (mut numbers, mut states) = (HashMap::from_iter([(space.root(), 0)]), HashMap::default());
-    let (mut queue, mut nodes) = (VecDeque::from([space.root()]), Vec::new());
-    while let Some(point) = queue.pop_front() {
-        if numbers.len() > MOST_NODES.min((1 << 26) / (subject.history.ops.len() + 1)) || budget.check_time().is_err() {
-            return Ok(None);
-        }
-        let number = |(op, next): (OpId, crate::verify::object::Point)| {
-            let fresh = numbers.len() as u32;
-            (
-                op,
-                *numbers.entry(next).or_insert_with_key(|next| {
-                    queue.push_back(next.clone());
-                    fresh
-                }),
-            )
-        };
-        let next = space.successors(&point).into_iter().map(number).collect();
-        let fresh = states.len() as u32;
-        nodes.push(ClosureNode { state: *states.entry(point.states).or_insert(fresh), next });
-    }
-    Ok(Some(Closure { viewer, nodes }))
 }
 
 impl Reducer<'_> {
@@ -190,9 +169,13 @@ impl Reducer<'_> {
         false
     }
 
+    fn keep_key(&mut self) {
+        self.attempt(|_, finding| finding.ops.last().map(|&culprit| ObjectStep::KeepKey(culprit)));
+    }
+
     /// Goes on until a whole pass changes nothing, and says whether that pass was conclusive.
     fn shrink(&mut self) -> bool {
-        self.attempt(|_, finding| finding.ops.last().map(|&culprit| ObjectStep::KeepKey(culprit)));
+        self.keep_key();
         loop {
             self.in_doubt = false;
             let steps = self.steps.len();
@@ -200,7 +183,8 @@ impl Reducer<'_> {
             self.attempt(|subject, finding| keep_elements(subject, finding.ops.clone()));
             self.attempt(|subject, finding| keep(subject, |op| finding.ops.contains(&op)));
             if self.level == Level::Linearizable {
-                self.trim_ends();
+                self.trim_tail();
+                self.trim_start(|_, finding| finding.ops.last().copied());
             }
             self.delete_blocks(|subject, doomed| {
                 let elements: foldhash::HashSet<_> = doomed.filter_map(|op| subject.bound?.element(op)).collect();
@@ -219,8 +203,8 @@ impl Reducer<'_> {
         }
     }
 
-    /// Cuts the tail and the start, each as close to the finding as works.
-    fn trim_ends(&mut self) {
+    /// Cuts the tail as close to the finding as works.
+    fn trim_tail(&mut self) {
         let mut distance = 0;
         while distance < self.history().ops.len() {
             let cut = self.attempt(|subject, finding| {
@@ -241,21 +225,27 @@ impl Reducer<'_> {
             });
             distance = if cut { usize::MAX } else { 2 * distance + 1 };
         }
+    }
+
+    /// Moves the start as close before the operation that `goal` names as works, and says whether it moved.
+    fn trim_start(&mut self, goal: impl Fn(&History, &Finding) -> Option<OpId>) -> bool {
+        let steps = self.steps.len();
         for fold in [false, true] {
             let mut distance = 0;
             while distance < self.history().ops.len() {
                 let trimmed = self.attempt(|subject, finding| {
-                    let (bound, culprit) = (subject.bound?, *finding.ops.last()?);
+                    let (bound, goal) = (subject.bound?, goal(subject.history, finding)?);
                     let settles = |&op: &OpId| {
                         subject.history.op(op).is_ok()
                             && (matches!(bound.effect(op), Effect::Overwrites(_)) || bound.start_for(op).is_some())
                     };
-                    let start = (0..culprit).rev().filter(|op| fold || settles(op)).nth(distance)?;
+                    let start = (0..goal).rev().filter(|op| fold || settles(op)).nth(distance)?;
                     Some(if fold { ObjectStep::FoldBefore(start) } else { ObjectStep::StartAt(start) })
                 });
                 distance = if trimmed { usize::MAX } else { distance + 1 + distance / 2 };
             }
         }
+        self.steps.len() > steps
     }
 
     /// Tries to do without blocks of operations, halving their size down to one.

@@ -22,6 +22,10 @@ pub struct Closure {
     /// At the level `causal`, an operation of the process whose view has no order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub viewer: Option<OpId>,
+    /// Whether reads go first, identical operations go by deadline, and a step may lead to a node that differs only in
+    /// having spent fewer pending operations.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pruned: bool,
     /// Each node after a node that leads to it.
     pub nodes: Vec<ClosureNode>,
 }

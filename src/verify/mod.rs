@@ -8,7 +8,11 @@ use crate::model::{Entry, Family, Registry};
 use crate::verdict::{Derivation, Proof, Rejected, Verdict};
 use object::Subject;
 
-fn model<'a>(history: &History, of_transactions: bool, registry: &'a Registry) -> Result<&'a Entry, Rejected> {
+pub(crate) fn model<'a>(
+    history: &History,
+    of_transactions: bool,
+    registry: &'a Registry,
+) -> Result<&'a Entry, Rejected> {
     let name = history.header.model.as_deref().unwrap_or_default();
     let entry = registry.of(history).ok_or_else(|| Rejected(format!("this program has no model {name:?}")))?;
     let fits = of_transactions == (entry.family == Family::Transaction);

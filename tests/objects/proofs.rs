@@ -188,6 +188,60 @@ fn a_damaged_closure_is_rejected() {
 }
 
 #[test]
+fn a_graph_pruned_or_not_is_accepted_just_where_brute_force_finds_no_order() {
+    for &(model, _) in MODELS {
+        let violations = |seed| {
+            let case = Case::random(model, Size { operations: 8, processes: 4 }, seed);
+            let mut history = read(&case.text());
+            analyse(&mut history, None);
+            let levels = [(Level::Linearizable, case.is_linearizable()), (Level::Sequential, case.is_sequential())];
+            for ((level, holds), pruned) in levels.into_iter().flat_map(|level| [(level, false), (level, true)]) {
+                let graph = reduce::state_graph(&history, level, pruned, registry(), &Budget::default());
+                let Some(graph) = graph.unwrap() else { continue };
+                let verdict = verify::check(&history, level, &Proof::Object(ObjectProof::Closure(graph)), registry());
+                assert_eq!(verdict.is_err(), holds, "{level}, pruned: {pruned}, {verdict:?}\n{}", case.text());
+            }
+            u64::from(!levels[0].1)
+        };
+        assert!((0..cases(1500) / 5).into_par_iter().map(violations).sum::<u64>() > 0, "{model}");
+    }
+}
+
+#[test]
+fn a_violation_that_needs_every_pending_operation_counted_has_a_proof() {
+    for (model, fault) in [("mutex", "double-acquire"), ("semaphore", "double-acquire")] {
+        let settings = Settings {
+            model: model.into(),
+            operations: 3000,
+            clients: 10,
+            pending: 0.03,
+            fault: Some(fault.into()),
+            ..Settings::default()
+        };
+        let mut history = generate::generate(&settings).unwrap();
+        let result = analyse(&mut history, None).results.remove(0);
+        let finding = &result.outcome.conclusion.findings()[0];
+        let reduction = reduce::reduce(&history, Level::Linearizable, finding, registry(), &Budget::default()).unwrap();
+        let Some(Proof::Object(ObjectProof::Closure(closure))) = reduction.finding.proof else { panic!("{model}") };
+        let verdict = |closure| verdict_of(&reduction.counterexample, ObjectProof::Closure(closure));
+        assert_eq!(verdict(Closure { pruned: false, ..closure.clone() }), None, "{model}");
+        assert_eq!(verdict(closure), Some(Verdict::Violation), "{model}");
+    }
+}
+
+#[test]
+fn a_later_violation_is_shown_where_the_first_rests_on_the_whole_history() {
+    let [acquire, release] = ["acquire", "release"].map(|f| format!("0 invoke {f}; 0 ok {f};"));
+    let spending = format!("1 invoke release; 2 invoke acquire; {}{}", acquire.repeat(2), release.repeat(2));
+    let events = spending + &(acquire.clone() + &release).repeat(100) + &acquire.repeat(3);
+    let mut history = read(&edn(events.trim_end_matches(';')));
+    let result = analyse(&mut history, None).results.remove(0);
+    let finding = &result.outcome.conclusion.findings()[0];
+    let reduction = reduce::reduce(&history, Level::Linearizable, finding, registry(), &Budget::default()).unwrap();
+    assert!(reduction.counterexample.ops.len() < 10, "{}", text(&reduction.counterexample));
+}
+
+#[test]
 fn many_concurrent_appends_still_have_a_closure() {
     let pieces = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
     let all = |kind| {

@@ -16,8 +16,8 @@ pub(crate) use closure::{Point, Space};
 pub(crate) use sight::add_visible;
 pub(crate) use steps::apply;
 
-fn require(holds: bool, otherwise: impl Into<String>) -> Result<(), Rejected> {
-    if holds { Ok(()) } else { Err(Rejected(otherwise.into())) }
+fn require(holds: bool, otherwise: impl ToString) -> Result<(), Rejected> {
+    if holds { Ok(()) } else { Err(Rejected(otherwise.to_string())) }
 }
 
 fn numbered(history: &History, id: OpId) -> Result<&Op, Rejected> {
