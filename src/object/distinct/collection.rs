@@ -151,7 +151,11 @@ pub(super) fn decide<N: Hash + Eq>(
         if history.header.dialect == Dialect::Historycheck || !all.elements.iter().all(plain) {
             return None;
         }
-        all.elements.sort_unstable_by(|a, b| values.compare(a.value, b.value));
+        if all.elements.iter().all(|element| element.value.as_small().is_some()) {
+            radsort::sort_by_key(&mut all.elements, |element| element.value.as_small().unwrap_or_default() as i32);
+        } else {
+            all.elements.sort_by(|a, b| values.compare(a.value, b.value));
+        }
     }
     with_pending_removals(shape, all, &pending)
 }
@@ -166,7 +170,8 @@ fn solve(shape: Shape, all: &Collection) -> Decision {
     schedule.map_or_else(
         |refuted| refuted,
         |mut schedule| {
-            schedule.sort_unstable_by_key(|&(gap, place, _)| u64::from(gap) << 32 | u64::from(place));
+            radsort::sort_by_key(&mut schedule, |step| step.0);
+            schedule.chunk_by_mut(|a, b| a.0 == b.0).for_each(|gap| gap.sort_unstable_by_key(|step| step.1));
             Decision::Order(schedule.iter().take_while(|step| step.0 < all.end).map(|step| step.2).collect())
         },
     )
@@ -197,17 +202,19 @@ fn with_pending_removals(shape: Shape, mut all: Collection, pending: &[Span]) ->
         let related = certain[..=rank].iter().flat_map(|due| [all.elements[due.element].put.op, due.waiter]);
         return Some(Decision::refuted(certain[rank].waiter, related));
     }
-    let guesses = [
+    let mut guesses = [
         |take: Span| (take.last, take.first),
         |take: Span| (take.first, take.first),
         |take: Span| (take.last, take.last),
-    ];
-    let guessed = guesses.map(|guess| deadlines(shape, &all, &staying, guess));
-    for dues in [&certain].into_iter().chain(&guessed) {
+    ]
+    .into_iter();
+    let mut next = Some(certain);
+    while let Some(dues) = next {
         if let found @ Decision::Order(_) = hand_out(&mut all, &dues.iter().map(|due| due.element).collect::<Vec<_>>())
         {
             return Some(found);
         }
+        next = guesses.next().map(|guess| deadlines(shape, &all, &staying, guess));
     }
     // If even the earliest pending removal, used again and again, does not help, then nothing does.
     staying.iter().for_each(|&at| all.assign(at, pending[0]));
@@ -223,7 +230,7 @@ struct Due {
 
 /// The `staying` elements, most urgent first. `timing` gives the gap by which an element must be in to hold up a
 /// removal, and the gap by which it must then be gone.
-fn deadlines(shape: Shape, all: &Collection, staying: &[usize], timing: fn(Span) -> (u32, u32)) -> Vec<Due> {
+fn deadlines(shape: Shape, all: &Collection, staying: &[usize], timing: impl Fn(Span) -> (u32, u32)) -> Vec<Due> {
     // An element holds up the removal of any whose depth is greater than its own height.
     let height = |at: usize| if shape == Shape::Stack { all.end - all.elements[at].put.first } else { at as u32 };
     let first_copy =
@@ -239,7 +246,7 @@ fn deadlines(shape: Shape, all: &Collection, staying: &[usize], timing: fn(Span)
         .map(|(at, element)| (element.take, depth(at)))
         .chain(all.empties.iter().map(|&empty| (empty, u32::MAX)))
         .collect();
-    waiters.sort_unstable_by_key(|&(take, _)| (timing(take).1, take.op));
+    radsort::sort_by_key(&mut waiters, |&(take, _)| timing(take).1);
     let (mut arriving, mut present, mut dues) = (staying.iter().peekable(), BinaryHeap::new(), Vec::new());
     let mut too_late = Vec::new();
     for (take, depth) in waiters {

@@ -17,8 +17,8 @@ impl Side {
         let keyed =
             |(span, member): (Span, u64)| (u64::from(span.first) << 32 | member, u64::from(span.last) << 32 | member);
         let (mut by_first, mut by_last): (Vec<_>, Vec<_>) = spans.zip(0..).map(keyed).unzip();
-        by_first.sort_unstable();
-        by_last.sort_unstable();
+        radsort::sort_by_key(&mut by_first, |keyed| (keyed >> 32) as u32);
+        radsort::sort_by_key(&mut by_last, |keyed| (keyed >> 32) as u32);
         Side { by_first, by_last, released: 0, soonest: 0 }
     }
 

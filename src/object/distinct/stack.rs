@@ -32,9 +32,12 @@ impl Depths {
         (self.nodes[left], self.nodes[right]) = ((0, 0), (0, 0));
         while left > 1 {
             (left, right) = (left / 2, right / 2);
+            let before = self.nodes[left];
             self.join(left);
             if left != right {
                 self.join(right);
+            } else if self.nodes[left] == before {
+                return;
             }
         }
     }
@@ -74,7 +77,7 @@ pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
             lasting.push(at as usize);
         }
     }
-    ends.sort_unstable_by_key(|&(gap, opens, at)| u64::from(gap) << 32 | u64::from(opens) << 31 | u64::from(at));
+    radsort::sort_by_key(&mut ends, |&(gap, opens, _)| gap << 1 | u32::from(opens));
     let mut ends_of = vec![[0; 2]; elements.len()];
     ends.iter().zip(0..).for_each(|(&(_, opens, at), end)| ends_of[at as usize][usize::from(!opens)] = end);
     let mut depths = Depths::new(ends.iter().map(|&(_, opens, _)| if opens { 1 } else { -1 }));

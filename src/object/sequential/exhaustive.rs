@@ -25,9 +25,13 @@ pub(super) fn search(mut walk: Walk, budget: &Budget) -> Result<Decision, Exhaus
         let (late, heads, mut untried) = (front.laggard, &mut front.heads, Vec::new());
         furthest = furthest.max((walk.len(), late.op));
         // Real systems stay close to real time.
-        heads.sort_by_key(|(_, item)| Reverse((item.op != late.op, item.deadline == Op::NEVER, item.op)));
+        heads.sort_unstable_by_key(|(_, item)| {
+            Reverse(
+                u64::from(item.op != late.op) << 33 | u64::from(item.deadline == Op::NEVER) << 32 | u64::from(item.op),
+            )
+        });
         heads.iter().for_each(|&head| walk.updates(head, &mut untried));
-        meter.spend(heads.len() as u64 / 4)?;
+        meter.spend(heads.len() as u64 / 2)?;
         if (forks.len() + failures).is_multiple_of(256) || heads.len() > 256 {
             let pending = forks.len() * (size_of_val(&**heads) + size_of_val(&*untried));
             meter.hold(walk.bytes() + pending + failures * (size_of_val(&*walk.point) + 128))?;
