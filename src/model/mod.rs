@@ -143,6 +143,11 @@ impl Shape {
     pub(crate) fn has_elements(self) -> bool {
         !matches!(self, Shape::Opaque | Shape::Text | Shape::Registers)
     }
+
+    /// Whether it is a collection that each insertion makes one larger and each removal one smaller.
+    pub(crate) fn is_container(self) -> bool {
+        self.has_elements() && self != Shape::Set
+    }
 }
 
 /// An end of a sequence.

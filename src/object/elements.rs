@@ -6,7 +6,7 @@ use super::Refutation;
 use super::frontier::{self, Ended, Item, Task};
 use crate::budget::{Exhausted, Meter};
 use crate::history::OpId;
-use crate::model::{Bound, Role, Shape};
+use crate::model::{Bound, Role};
 use crate::value::Value;
 
 /// A removal of an element of which more leave than ever enter.
@@ -28,6 +28,29 @@ pub(super) fn taken_too_often(bound: &Bound, all: &[OpId]) -> Option<OpId> {
     })
 }
 
+/// A removal that found nothing, and the insertions of more elements than all the removals until then could have taken.
+pub(crate) fn never_emptied(bound: &Bound, ops: &[OpId]) -> Option<(Vec<OpId>, OpId)> {
+    let history = Some(bound.history).filter(|_| bound.shape.is_container())?;
+    let (mut puts, mut taken, mut blind_calls) = (Vec::new(), HashMap::<_, usize>::default(), Vec::new());
+    for &op in ops {
+        match bound.role(op) {
+            Role::Put(element, _) => puts.push((history.op(op).deadline(), element, op)),
+            Role::Take(element, _) => *taken.entry(element).or_default() += 1,
+            Role::TakeAnything => blind_calls.push(history.op(op).call),
+            _ if bound.is_read_only(op) => {}
+            _ => return None,
+        }
+    }
+    puts.sort_unstable_by_key(|put| put.0);
+    // The removals that name an element account for its first copies.
+    puts.retain(|put| taken.get_mut(&put.1).filter(|left| **left > 0).map(|left| *left -= 1).is_none());
+    ops.iter().filter(|&&op| bound.role(op) == Role::TakeNothing).find_map(|&empty| {
+        let excuses = blind_calls.partition_point(|&call| call < history.op(empty).ret);
+        let staying = puts.get(..=excuses).filter(|staying| staying[excuses].0 < history.op(empty).call)?;
+        Some((staying.iter().map(|put| put.2).collect(), empty))
+    })
+}
+
 /// Searches just the elements of the few operations that were called around `deadline`.
 pub(super) fn refute_nearby(
     bound: &Bound,
@@ -37,8 +60,7 @@ pub(super) fn refute_nearby(
     width: usize,
     meter: &mut Meter,
 ) -> Result<Option<Refutation>, Exhausted> {
-    if !bound.shape.has_elements()
-        || bound.shape == Shape::Set
+    if !bound.shape.is_container()
         || !bound.starts_empty
         || items.iter().any(|item| bound.role(item.op) == Role::Other && !bound.is_read_only(item.op))
     {

@@ -45,6 +45,10 @@ pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
                     .or_else(|| elements::taken_too_often(bound, ops))
             {
                 break read;
+            } else if last_stuck.is_none()
+                && let Some((puts, empty)) = elements::never_emptied(bound, ops)
+            {
+                return Ok(Decision::refuted(empty, puts));
             }
             let deadline = items.iter().find(|item| item.op == stuck).map_or(Op::NEVER, |item| item.deadline);
             if let Some(refutation) = elements::refute_nearby(bound, key, &items, deadline, width, &mut budget.meter())?
@@ -198,6 +202,8 @@ mod oracle;
 mod tests {
     use super::oracle::{Case, Size};
     use super::*;
+    use crate::history::Level;
+    use crate::verdict::{Claim, ObjectProof, Proof};
 
     #[test]
     fn no_relaxation_refutes_a_linearizable_history_and_the_last_is_exact() {
@@ -213,6 +219,7 @@ mod tests {
             "deque",
             "bounded-queue",
             "stack",
+            "priority-queue",
         ]
         .into_iter()
         .flat_map(|model| (0..count).map(move |seed| (model, seed)))
@@ -240,6 +247,15 @@ mod tests {
                 .first()
                 .and_then(|op| refute_by_count(&bound, op.key, &items, 1 << 16, &mut budget.meter()).unwrap());
             assert!(refuted || counted.is_none(), "{model}, seed {seed}");
+            if let Some((puts, empty)) =
+                elements::never_emptied(&bound, &items.iter().map(|item| item.op).collect::<Vec<_>>())
+            {
+                let proof = Proof::Object(ObjectProof::Claim(Claim::Undelivered(puts, empty)));
+                assert!(
+                    refuted && crate::verify::check(&history, Level::Linearizable, &proof, &registry).is_ok(),
+                    "{model}, seed {seed}"
+                );
+            }
             assert_eq!(refuted, !case.is_linearizable(), "{model}, seed {seed}\n{}", case.text());
         }
     }

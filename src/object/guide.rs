@@ -65,7 +65,7 @@ impl Guide {
     ///
     /// An error is two operations whose elements have no legal order, the one to blame first.
     pub fn prepare(bound: &Bound, items: &mut Vec<Item>) -> Result<Option<Guide>, [OpId; 2]> {
-        if !bound.shape.has_elements() || bound.shape == Shape::Set || !bound.starts_empty {
+        if !bound.shape.is_container() || !bound.starts_empty {
             return Ok(None);
         }
         let (mut fates, idle) = fates(bound, items);

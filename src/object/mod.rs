@@ -21,6 +21,7 @@ use crate::value::Value;
 use crate::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Reason, Undecided, Verdict};
 
 pub(crate) use causal::SESSION_GUARANTEES;
+pub(crate) use elements::never_emptied;
 pub(crate) use explain::NO_VALID_ORDER;
 
 /// What a search found.

@@ -5,8 +5,8 @@ use crate::analysis::object_outcome;
 use crate::budget::Budget;
 use crate::history::{History, Level, OpId};
 use crate::model::{Effect, Entry};
-use crate::object::{NO_VALID_ORDER, SESSION_GUARANTEES};
-use crate::verdict::{Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict};
+use crate::object::{NO_VALID_ORDER, SESSION_GUARANTEES, never_emptied};
+use crate::verdict::{Claim, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict};
 use crate::verify::object::{Subject, add_visible, apply, check};
 
 /// A counterexample of more operations is worth a second try.
@@ -72,7 +72,8 @@ pub(super) fn reduce(
         let proof = match &finding.proof {
             Some(Proof::Object(proof)) => Some(proof.clone()),
             _ => graph::plainest(subject, finding.ops.last().copied().filter(|_| level == Level::Causal), budget)?
-                .map(ObjectProof::Closure),
+                .map(ObjectProof::Closure)
+                .or_else(|| lost_elements(subject)),
         };
         match proof.as_ref().map(|proof| check(subject, proof)).transpose()? {
             Some(Verdict::Violation) | None => Ok(proof.map(Proof::Object)),
@@ -91,6 +92,13 @@ pub(super) fn reduce(
         legal_prefix,
         minimal,
     })
+}
+
+/// Proves by counting what a graph would have to show for each way of sharing out the pending removals.
+fn lost_elements(subject: Subject) -> Option<ObjectProof> {
+    let bound = subject.bound.filter(|_| subject.level == Level::Linearizable)?;
+    let (puts, empty) = never_emptied(bound, bound.on_key(subject.history.ops.first()?.key))?;
+    Some(ObjectProof::Claim(Claim::Undelivered(puts, empty)))
 }
 
 /// A legal order of the culprit's key up to shortly before the culprit returned, if a few tries find one.

@@ -55,7 +55,7 @@ pub enum Claim {
     Lost(OpId, OpId),
     /// This operation returned something that nobody offered.
     Invented(OpId),
-    /// These enqueued elements were never dequeued, though the last operation drained the queue.
+    /// Not all of these elements can have left, though the last operation drained the container or found it empty.
     Undelivered(Vec<OpId>, OpId),
     /// These two final reads of a register differ.
     Diverged(OpId, OpId),

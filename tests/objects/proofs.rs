@@ -230,6 +230,19 @@ fn a_violation_that_needs_every_pending_operation_counted_has_a_proof() {
 }
 
 #[test]
+fn elements_lost_among_many_pending_removals_have_a_proof() {
+    for model in ["queue", "stack", "priority-queue", "deque"] {
+        let fault = Some("lost-element".into());
+        let settings = Settings { model: model.into(), operations: 500, pending: 0.1, fault, ..Settings::default() };
+        let mut history = generate::generate(&settings).unwrap();
+        let result = analyse(&mut history, None).results.remove(0);
+        let finding = &result.outcome.conclusion.findings()[0];
+        let reduction = reduce::reduce(&history, Level::Linearizable, finding, registry(), &Budget::default()).unwrap();
+        assert!(reduction.finding.proof.is_some(), "{model}");
+    }
+}
+
+#[test]
 fn a_later_violation_is_shown_where_the_first_rests_on_the_whole_history() {
     let [acquire, release] = ["acquire", "release"].map(|f| format!("0 invoke {f}; 0 ok {f};"));
     let spending = format!("1 invoke release; 2 invoke acquire; {}{}", acquire.repeat(2), release.repeat(2));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::steps::{narrow, select};
 use super::{Subject, numbered, require};
 use crate::history::{History, Level, Op, OpId, Status, StepKind};
-use crate::model::{BankRules, Bound, Effect, Scan, balances, delivered, initial_for, reads_register, written};
+use crate::model::{BankRules, Bound, Effect, Role, Scan, balances, delivered, initial_for, reads_register, written};
 use crate::value::Value;
 use crate::verdict::{Claim, Rejected};
 
@@ -232,6 +232,8 @@ impl Scope<'_> {
             return None;
         } else if let Claim::Malformed(_) = claim {
             return plainly(bound.is_impossible(id));
+        } else if let Claim::Undelivered(puts, _) = claim {
+            return self.never_emptied(bound, puts, id).filter(|_| level == Level::Linearizable);
         }
         let count = |id| {
             if let Effect::Sees(count) = bound.effect(id) {
@@ -284,6 +286,26 @@ impl Scope<'_> {
         let shown = sure.last().filter(|_| first.call == read.call);
         let ops = unsure.iter().chain(shown).map(|add| add.0).collect();
         holds.then(|| Grounds { ops, elements: None, start: Some(base - shown.map_or(0, |add| add.1)) })
+    }
+
+    /// Whether more copies of the elements of `puts` were in before `empty` was called than can have left by its return.
+    fn never_emptied(&self, bound: &Bound, puts: &[OpId], empty: OpId) -> Option<Grounds> {
+        let elements: BTreeSet<_> = puts.iter().filter_map(|&put| bound.element(put)).collect();
+        let (found_empty, mut stock, mut ops) = (self.history.op(empty), 0, Vec::new());
+        for (id, op) in self.ops.iter().map(|&id| (id, self.history.op(id))).filter(|(_, op)| op.call < found_empty.ret)
+        {
+            let change = match bound.role(id) {
+                Role::Put(element, _) => i64::from(elements.contains(&element) && op.deadline() < found_empty.call),
+                Role::Take(element, _) => -i64::from(elements.contains(&element)),
+                Role::TakeAnything => -1,
+                _ if bound.is_read_only(id) => 0,
+                _ => return None,
+            };
+            stock += change;
+            ops.extend((change != 0).then_some(id));
+        }
+        let holds = stock > 0 && bound.shape.is_container() && bound.role(empty) == Role::TakeNothing;
+        holds.then(|| Grounds { ops, ..Grounds::default() })
     }
 
     /// Whether `seen` is less than `start` plus the adds of the process of `read` from `since` until then, and every add of
