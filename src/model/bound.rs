@@ -188,9 +188,14 @@ pub(crate) fn needed(effect: Move) -> Option<StateId> {
     if let Effect::Sees(state) | Effect::Swaps(state, _) = effect { Some(state) } else { None }
 }
 
-/// The state that an update always leaves, if it has one.
+/// The state that an update always leaves, if it has one and is legal in just one state or in all.
 pub(crate) fn assigned(effect: Move) -> Option<StateId> {
     if let Effect::Overwrites(state) | Effect::Swaps(_, state) = effect { Some(state) } else { None }
+}
+
+/// The state that an update always leaves, if it has one.
+pub(crate) fn left(effect: Move) -> Option<StateId> {
+    if let Effect::Leaves(state) = effect { Some(state) } else { assigned(effect) }
 }
 
 /// Whether a counter that starts at `initial` can never fall under `effects`, not even by wrapping.
@@ -288,6 +293,7 @@ impl<M: Model> Typed<'_, M> {
             Effect::Swaps(old, new) if old == new => Effect::Sees(self.name(old)),
             Effect::Swaps(old, new) => Effect::Swaps(self.name(old), self.name(new)),
             Effect::Overwrites(state) => Effect::Overwrites(self.name(state)),
+            Effect::Leaves(state) => Effect::Leaves(self.name(state)),
             Effect::Reads => Effect::Reads,
             Effect::Adds(amount) if self.counts => Effect::Adds(amount),
             Effect::Adds(_) | Effect::Commutes => Effect::Commutes,

@@ -107,7 +107,7 @@ impl Model for Slot {
             SlotOp::Put(new) => Effect::Overwrites(Some(new)),
             SlotOp::Remove(None) => Effect::Overwrites(None),
             SlotOp::Remove(Some(false)) => Effect::Sees(None),
-            SlotOp::Remove(Some(true)) => Effect::Other,
+            SlotOp::Remove(Some(true)) => Effect::Leaves(None),
         }
     }
 }

@@ -19,7 +19,7 @@ use std::hash::Hash;
 use crate::value::{Value, Values};
 
 pub(crate) use bound::{
-    BindError, Bound, Class, Machine, Move, StateId, assigned, initial_for, initials_by_key, needed, only_grows,
+    BindError, Bound, Class, Machine, Move, StateId, assigned, initial_for, initials_by_key, left, needed, only_grows,
 };
 pub use call::{Call, Unfit};
 pub use registry::{Entry, Family, Registry};
@@ -105,6 +105,8 @@ pub enum Effect<S> {
     Overwrites(S),
     /// It is legal in just the first state, and leaves the second.
     Swaps(S, S),
+    /// Wherever it is legal, it leaves this state.
+    Leaves(S),
     /// It is always legal, and adds this much to [`Model::count`], wrapping at 64 bits.
     Adds(i64),
     /// It is always legal, and gives the same state before or after any other operation of this effect.

@@ -3,7 +3,7 @@
 use super::Refutation;
 
 use crate::history::{History, Level, OpId, Status};
-use crate::model::{Bound, Effect, Role, Shape, StateId, assigned, needed};
+use crate::model::{Bound, Effect, Role, Shape, StateId, left, needed};
 use crate::value::Value;
 use crate::verdict::{DATA_INCONSISTENCY, Finding};
 
@@ -105,7 +105,11 @@ impl Scene<'_> {
     /// The culprit is legal in just one state, in a model whose updates each leave a known state.
     fn observation(&self, state: StateId) -> Option<Story> {
         let (bound, history, culprit) = (self.bound, self.history, self.history.op(self.culprit));
-        if self.ops.iter().any(|&op| !bound.is_read_only(op) && assigned(bound.effect(op)).is_none()) {
+        // A refused acquire or removal answers false, which is no value that anyone writes.
+        let is_refusal = culprit.output == Value::FALSE
+            && bound.is_read_only(self.culprit)
+            && matches!(&*history.values.label(culprit.f), "acquire" | "lock" | "remove" | "delete");
+        if is_refusal || self.ops.iter().any(|&op| !bound.is_read_only(op) && left(bound.effect(op)).is_none()) {
             return None;
         }
         let (is_lock, is_read) = (
@@ -117,7 +121,7 @@ impl Scene<'_> {
             .as_pair(culprit.input)
             .filter(|_| culprit.f == Value::CAS)
             .map_or(culprit.output, |pair| pair[0]);
-        let sources = self.those(|op| assigned(bound.effect(op)) == Some(state));
+        let sources = self.those(|op| left(bound.effect(op)) == Some(state));
         let timely: Vec<_> = sources.iter().copied().filter(|&source| !self.precedes(self.culprit, source)).collect();
         if timely.is_empty() && bound.machine(culprit.key).initial() != state {
             return Some(if is_lock {
@@ -126,7 +130,7 @@ impl Scene<'_> {
                 self.unwritten(value, &sources)
             });
         }
-        let shows = |op| assigned(bound.effect(op)).or(needed(bound.effect(op)));
+        let shows = |op| left(bound.effect(op)).or(needed(bound.effect(op)));
         // An update makes the plainest story; failing that, a read shows as well that the state had moved on.
         let earlier = self.those(|op| shows(op).is_some_and(|other| other != state) && self.precedes(op, self.culprit));
         let latest = [earlier.iter().rfind(|&&op| !bound.is_read_only(op)), earlier.last()];

@@ -127,7 +127,7 @@ fn of_assignments(bound: &Bound, ops: &[OpId]) -> Option<History> {
         let states = match bound.effect(id) {
             Effect::Reads => [None, None],
             Effect::Sees(state) => [Some(state), None],
-            Effect::Overwrites(state) => [None, Some(state)],
+            Effect::Overwrites(state) | Effect::Leaves(state) => [None, Some(state)],
             Effect::Swaps(old, new) => [Some(old), Some(new)],
             _ => return None,
         };

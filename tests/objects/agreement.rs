@@ -96,7 +96,9 @@ fn longer_and_wider_histories_agree_too() {
 
 #[test]
 fn longer_sequential_histories_agree_too() {
-    for model in ["register", "cas-register", "multi-register", "kv", "counter", "g-set", "queue", "stack", "deque"] {
+    for model in
+        ["register", "cas-register", "multi-register", "kv", "map", "counter", "g-set", "queue", "stack", "deque"]
+    {
         let share = compare(model, Level::Sequential, Size { operations: 13, processes: 4 }, cases(4000) / 10);
         assert!((0.2..0.95).contains(&share));
     }

@@ -243,6 +243,13 @@ fn elements_lost_among_many_pending_removals_have_a_proof() {
 }
 
 #[test]
+fn a_refusal_is_not_explained_as_a_read_of_false() {
+    let mut history = read(&edn("0 invoke acquire; 0 ok acquire false"));
+    let result = analyse(&mut history, None).results.remove(0);
+    assert_eq!(result.outcome.conclusion.findings()[0].anomaly, "no-valid-order");
+}
+
+#[test]
 fn a_later_violation_is_shown_where_the_first_rests_on_the_whole_history() {
     let [acquire, release] = ["acquire", "release"].map(|f| format!("0 invoke {f}; 0 ok {f};"));
     let spending = format!("1 invoke release; 2 invoke acquire; {}{}", acquire.repeat(2), release.repeat(2));

@@ -339,7 +339,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
                     self.arrive(config, update, count as StateId);
                 }
             }
-            Effect::Commutes | Effect::Blind | Effect::Other => {
+            Effect::Leaves(_) | Effect::Commutes | Effect::Blind | Effect::Other => {
                 self.successors.clear();
                 self.machine.step(config.state, update.class, &mut self.successors);
                 for at in 0..self.successors.len() {

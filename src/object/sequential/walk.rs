@@ -214,7 +214,7 @@ impl<'a> Walk<'a> {
             Effect::Swaps(needed, next) if needed == state => steps.push((session, next)),
             Effect::Adds(amount) => steps.push((session, state.wrapping_add_signed(amount))),
             Effect::Reads | Effect::Sees(_) | Effect::Swaps(..) => {}
-            Effect::Commutes | Effect::Blind | Effect::Other => {
+            Effect::Leaves(_) | Effect::Commutes | Effect::Blind | Effect::Other => {
                 let (machine, mut states) = (&mut self.machines[item.object as usize], Vec::new());
                 machine.step(state, item.class, &mut states);
                 self.work += 1 + machine.overtime();

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::history::{Level, OpId, Step, StepKind};
-use crate::model::{Bound, Effect, Shape, StateId, assigned, needed};
+use crate::model::{Bound, Effect, Shape, StateId, left, needed};
 use crate::value::Value;
 
 /// More strings than this are not searched for each update.
@@ -50,7 +50,7 @@ fn accesses(bound: &Bound, id: OpId) -> SmallVec<[Access; 2]> {
         Some(_) => smallvec![Access {
             cell: (op.key, Value::ABSENT),
             needs: held(needed(effect)).filter(|_| !matches!(effect, Effect::Overwrites(_))),
-            leaves: held(assigned(effect)).filter(|_| !is_idle),
+            leaves: held(left(effect)).filter(|_| !is_idle),
         }],
     }
 }
