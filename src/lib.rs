@@ -1,49 +1,75 @@
 //! Checks histories of database tests for consistency and isolation.
 //!
-#![doc = include_str!("../docs/library.md")]
-#![warn(missing_docs)]
+#![cfg_attr(feature = "check", doc = include_str!("../docs/library.md"))]
+#![cfg_attr(not(feature = "internals"), warn(missing_docs))]
+// A lower layer built alone holds parts that only the layers above it use. The whole build finds what none uses.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-pub mod budget;
-pub mod graph;
-pub mod names;
-pub mod printable;
-pub mod value;
-mod words;
-
-pub mod history;
-pub mod model;
-
-pub mod format;
-pub mod verdict;
-
-pub mod invariant;
-pub mod object;
-pub mod transaction;
-pub mod verify;
-
-pub mod analysis;
-pub mod generate;
-pub mod record;
-pub mod reduce;
-
-pub mod archive;
-pub mod evidence;
-pub mod pipeline;
-pub mod tables;
-
-mod checker;
-pub mod compare;
-pub mod report;
-pub mod sweep;
-
+#[cfg(feature = "cli")]
+mod batch;
+#[cfg(feature = "check")]
+mod check;
+#[cfg(feature = "cli")]
 pub mod cli;
+mod kernel;
 
-pub use checker::{Checked, Checker};
-pub use history::{History, Level};
-pub use model::{Call, Effect, Model, Registry, Unfit};
-pub use record::Recorder;
-pub use value::{Value, Values};
-pub use verdict::Verdict;
+#[cfg(feature = "check")]
+pub use check::checker::{Checked, Checker};
+#[cfg(feature = "check")]
+pub use check::record::{Invocation, Recorder};
+#[cfg(feature = "check")]
+pub use check::workload::Registry;
+pub use kernel::history::{History, Level};
+pub use kernel::model::{Call, Effect, Model, Unfit};
+pub use kernel::value::{Value, Values};
+pub use kernel::verdict::Verdict;
+
+/// Deciding a history that was read from a file.
+#[cfg(feature = "check")]
+pub mod analysis {
+    pub use crate::check::analysis::{Analysis, LevelResult, Options, analyse};
+}
+
+/// Limits on the time, memory and search that one history may use.
+pub mod budget {
+    pub use crate::kernel::budget::{Budget, Exhausted, Limits};
+}
+
+/// Checking a bundle's proof, with no engine.
+pub mod bundle {
+    pub use crate::kernel::bundle::{Bundle, BundleError, Manifest, verify};
+    pub use crate::kernel::model::Catalogue;
+}
+
+/// Reading and writing histories.
+#[cfg(feature = "check")]
+pub mod format {
+    pub use crate::check::format::{Format, ReadError, read, write_jsonl};
+}
+
+/// What a model of your own is written in.
+pub mod model {
+    #[cfg(feature = "check")]
+    pub use crate::check::workload::Registry;
+    pub use crate::kernel::model::{Call, Effect, End, Model, Role, Shape, Unfit};
+}
+
+/// The layers as they are, for this package's own tests and fuzzers. They change without notice.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    #[cfg(feature = "cli")]
+    pub mod batch {
+        pub use crate::batch::*;
+    }
+    #[cfg(feature = "check")]
+    pub mod check {
+        pub use crate::check::*;
+    }
+    pub mod kernel {
+        pub use crate::kernel::*;
+    }
+}
 
 /// The version that rows and bundles are stamped with.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

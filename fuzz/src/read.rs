@@ -8,7 +8,7 @@ use std::alloc::System;
 use std::sync::LazyLock;
 
 use histsweep::Registry;
-use histsweep::format::Format;
+use histsweep::internals::check::format::Format;
 
 /// An input is a few kilobytes, so needing more than this is a fault, and aborts.
 #[global_allocator]
@@ -19,6 +19,6 @@ static FORMAT: LazyLock<Format> =
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::default);
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    histsweep::format::detect("", bytes);
+    histsweep::internals::check::format::detect("", bytes);
     survival::survives(bytes, Some(*FORMAT), &REGISTRY);
 });

@@ -8,12 +8,13 @@ use serde::Serialize;
 use super::options::AnalysisArgs;
 use super::output::{self, safe, safe_lines};
 use super::{Exit, Failure, input};
-use crate::evidence;
-use crate::model::Registry;
-use crate::pipeline::Settings;
-use crate::sweep::{Examined, Shrunk};
-use crate::tables::VerdictRow;
-use crate::verdict::{GraphStats, Verdict};
+use crate::batch::evidence;
+use crate::batch::examine::{Examined, Shrunk};
+use crate::batch::pipeline::Settings;
+use crate::batch::tables::VerdictRow;
+use crate::check::explain;
+use crate::check::workload::Registry;
+use crate::kernel::verdict::{GraphStats, Verdict};
 
 /// Check one history
 ///
@@ -154,7 +155,7 @@ fn print_verdict(row: &VerdictRow) -> io::Result<()> {
 
 fn print_grounds(examined: &Examined, index: usize, shrunk: Option<&Shrunk>, row: &VerdictRow) -> io::Result<()> {
     let text = match shrunk.map(|shrunk| &shrunk.reduction) {
-        Some(Ok(reduction)) => Some(evidence::text(&examined.history, reduction, output::width())),
+        Some(Ok(reduction)) => Some(explain::text(&examined.history, reduction, output::width())),
         Some(Err(_)) => {
             output::warn(row.message.as_deref().unwrap_or_default());
             let findings = examined.analysis.results[index].outcome.conclusion.findings();

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use super::options::one_of;
 use super::{Exit, Failure, output};
-use crate::compare::{self, CompareError, Question};
-use crate::names::named_enum;
-use crate::report::Document;
+use crate::batch::compare::{self, CompareError, Question};
+use crate::batch::report::Document;
+use crate::kernel::names::named_enum;
 
 /// Did a new version get worse?
 ///
@@ -72,7 +72,7 @@ fn parse_alpha(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a chance from 0.000001 to under 1, such as 0.01")
 }
 
-pub(super) fn run(args: Args, _registry: &crate::model::Registry) -> Result<Exit, Failure> {
+pub(super) fn run(args: Args, _registry: &crate::check::workload::Registry) -> Result<Exit, Failure> {
     let Args { dir, later, by, baseline, candidate, group_by, filters, alpha, format } = args;
     let regressed = if let Some(later) = later {
         let changes = compare::compare_directories(&dir, &later).map_err(|error| Failure::Error(error.to_string()))?;

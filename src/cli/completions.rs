@@ -5,7 +5,7 @@ use std::io::Write;
 use clap::CommandFactory;
 
 use super::{Command, Exit, Failure, output};
-use crate::model::Registry;
+use crate::check::workload::Registry;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]

@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::options::{AnalysisArgs, one_of};
 use super::{Exit, Failure, input, output};
-use crate::analysis;
-use crate::format::{self, Format, Style};
-use crate::history::History;
-use crate::model::Registry;
-use crate::value::Syntax;
-use crate::verdict::Conclusion;
+use crate::check::analysis;
+use crate::check::format::{self, Format, Style};
+use crate::check::workload::Registry;
+use crate::kernel::history::History;
+use crate::kernel::value::Syntax;
 
 /// Write a history of any format as Jepsen EDN or JSON Lines
 ///
@@ -46,10 +45,8 @@ pub(super) fn writable() -> impl clap::builder::TypedValueParser<Value = Format>
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let (settings, out) = (args.analysis.single_level_settings(registry)?, args.out.unwrap_or("-".into()));
     output::ensure_free(&out, args.force)?;
-    let mut history = input::read(&args.file, &settings)?.history;
-    if let Err(Conclusion::Error(malformed)) = analysis::describe(&mut history, &settings.options) {
-        return Err(Failure::Error(format!("{}: {malformed}", args.file.display())));
-    }
+    let history = analysis::with_options(input::read(&args.file, &settings)?.history, &settings.options)
+        .map_err(|malformed| Failure::Error(format!("{}: {malformed}", args.file.display())))?;
     let is_edn = args
         .to
         .map_or(out.extension().is_some_and(|extension| extension == "edn"), |format| format == Format::JepsenEdn);
@@ -59,16 +56,14 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
 
 /// EDN is for Jepsen's own tools, so it gets a header only where the operations alone would be checked otherwise.
 pub(super) fn write(
-    mut history: History,
+    history: History,
     is_edn: bool,
     out: &Path,
     force: bool,
     registry: &Registry,
 ) -> Result<(), Failure> {
     let style = match is_edn {
-        true => {
-            Style { syntax: Syntax::Edn, header: analysis::needs_header(&mut history, registry), source_lines: false }
-        }
+        true => Style { syntax: Syntax::Edn, header: analysis::needs_header(&history, registry), source_lines: false },
         false => Style { syntax: Syntax::Json, header: true, source_lines: false },
     };
     output::write_file(out, force, |out| format::write(&history, style, out))

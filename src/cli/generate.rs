@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use super::options::one_of;
 use super::{Exit, Failure, convert, output};
-use crate::format::Format;
-use crate::generate::{self, Settings};
-use crate::history::Level;
-use crate::model::Registry;
+use crate::batch::advice;
+use crate::check::format::Format;
+use crate::check::generate::{self, Settings};
+use crate::check::workload::Registry;
+use crate::kernel::history::Level;
 
 /// Write a seeded history, consistent or with a named fault
 ///
@@ -81,6 +82,7 @@ impl Shape {
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let Args { model, level, operations, fault, fault_at, .. } = args;
+    advice::validate(registry, Some(&model), level.as_slice()).map_err(Failure::Usage)?;
     let out = args.out.unwrap_or("-".into());
     output::ensure_free(&out, args.force)?;
     let history = generate::generate(&Settings { model, level, operations, fault, fault_at, ..args.shape.settings() })

@@ -8,13 +8,14 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Instant;
 
 use super::{Exit, Failure};
-use crate::archive::{self, Loaded, Reading, Unread};
-use crate::budget::Budget;
-use crate::model::Registry;
-use crate::pipeline::Settings;
-use crate::sweep::{self, Examined};
-use crate::tables::VerdictRow;
-use crate::verdict::{Reason, Undecided, Verdict};
+use crate::batch::archive::{self, Loaded, Reading, Unread};
+use crate::batch::examine::{self, Examined};
+use crate::batch::machine;
+use crate::batch::pipeline::Settings;
+use crate::batch::tables::VerdictRow;
+use crate::check::workload::Registry;
+use crate::kernel::budget::Budget;
+use crate::kernel::verdict::{Reason, Undecided, Verdict};
 
 /// Whether a command shows or saves the file's SHA-256.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,7 +26,7 @@ pub(super) enum Hash {
 
 /// Reads the history at `path`, where `-` is standard input.
 pub(super) fn read(path: &Path, settings: &Settings) -> Result<Loaded, Failure> {
-    let rows = |unread| sweep::unread_rows(&path.display().to_string(), settings, &unread);
+    let rows = |unread| examine::unread_rows(&path.display().to_string(), settings, &unread);
     load(path, settings, Hash::Unused, &Budget::start(settings.limits)).map_err(rows).map_err(failure)
 }
 
@@ -45,19 +46,19 @@ pub(super) fn try_examine(
     give_up: impl FnOnce(Vec<VerdictRow>) -> Result<Exit, Failure> + Send,
 ) -> Result<Examined, Vec<VerdictRow>> {
     let name = path.display().to_string();
-    let undecided = |why: Undecided| sweep::undecided_rows(&name, settings, &why);
+    let undecided = |why: Undecided| examine::undecided_rows(&name, settings, &why);
     let examine = || {
         let budget = Budget::start(settings.limits);
         let loaded =
-            load(path, settings, hash, &budget).map_err(|unread| sweep::unread_rows(&name, settings, &unread))?;
+            load(path, settings, hash, &budget).map_err(|unread| examine::unread_rows(&name, settings, &unread))?;
         Ok(Examined::new(name.clone(), loaded, settings, registry, &budget))
     };
     let (finished, watch) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
             let since = Instant::now();
-            while watch.recv_timeout(sweep::WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                if let Err(exhausted) = sweep::within_limits(std::process::id(), settings.limits, since) {
+            while watch.recv_timeout(machine::WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                if let Err(exhausted) = machine::within_limits(std::process::id(), settings.limits, since) {
                     std::process::exit(super::conclude(give_up(undecided(exhausted.into()))) as i32);
                 }
             }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::summary;
 use super::sweep::ResultsArgs;
 use super::{Exit, Failure, output};
-use crate::model::Registry;
-use crate::sweep;
-use crate::words::counted;
+use crate::batch::sweep;
+use crate::check::words::counted;
+use crate::check::workload::Registry;
 
 /// Combine the results of shards or machines
 ///

@@ -26,8 +26,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::model::Registry;
-use crate::verdict::Verdict;
+use crate::check::workload::Registry;
+use crate::kernel::verdict::Verdict;
 
 #[derive(Parser)]
 #[command(name = "histsweep", version, about)]
@@ -106,7 +106,7 @@ enum Failure {
 pub fn main(registry: &Registry) -> ExitCode {
     // The workers' command is kept from clap, which would offer it in completions.
     let result = match &std::env::args_os().collect::<Vec<_>>()[..] {
-        [_, command, dir] if command == crate::sweep::worker::COMMAND => sweep::serve(dir.as_ref(), registry),
+        [_, command, dir] if command == crate::batch::sweep::worker::COMMAND => sweep::serve(dir.as_ref(), registry),
         arguments => run(Command::parse_from(arguments), registry),
     };
     ExitCode::from(conclude(result) as u8)

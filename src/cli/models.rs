@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use super::{Exit, Failure, output};
-use crate::generate;
-use crate::model::Registry;
+use crate::check::workload::Registry;
 
 /// List the models with their operations, levels and faults
 #[derive(clap::Args)]
@@ -20,25 +19,26 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let mut out = output::stdout();
-    for entry in registry.entries() {
-        let (default, faults) = (entry.default_level(), generate::faults(&entry.name, None));
+    for workload in registry.workloads() {
+        let default = workload.usual_level();
+        let faults = workload.faults(default);
         if args.json {
             let faults: BTreeMap<_, _> =
-                entry.levels.iter().map(|&level| (level.name(), generate::faults(&entry.name, Some(level)))).collect();
-            let model = serde_json::json!({"name": entry.name, "operations": entry.summary, "levels": entry.levels, "default_level": default, "faults": faults});
+                workload.levels().iter().map(|&level| (level.name(), workload.faults(level))).collect();
+            let model = serde_json::json!({"name": workload.name(), "operations": workload.summary, "levels": workload.levels(), "default_level": default, "faults": faults});
             writeln!(out, "{model}")?;
             continue;
         }
-        let levels: Vec<_> = entry
-            .levels
+        let levels: Vec<_> = workload
+            .levels()
             .iter()
             .map(|&level| if level == default { format!("{level} (default)") } else { level.to_string() })
             .collect();
         writeln!(
             out,
             "{:16} {}\n{:16} levels: {}",
-            output::safe(&entry.name),
-            output::safe(&entry.summary),
+            output::safe(workload.name()),
+            output::safe(&workload.summary),
             "",
             levels.join(", ")
         )?;

@@ -6,10 +6,11 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, TypedValueParser};
 
 use super::Failure;
-use crate::format::Format;
-use crate::history::{Level, Pending};
-use crate::model::Registry;
-use crate::pipeline::{self, Overrides, Settings};
+use crate::batch::advice;
+use crate::batch::pipeline::{self, Overrides, Settings};
+use crate::check::format::Format;
+use crate::check::workload::Registry;
+use crate::kernel::history::{Level, Pending};
 
 /// More threads or workers than this is a typing mistake.
 const MAX_JOBS: i64 = 1024;
@@ -66,7 +67,7 @@ impl AnalysisArgs {
 
     /// What the flags say, validated. Also sizes rayon's pool.
     pub(super) fn overrides(&self, registry: &Registry) -> Result<Overrides, Failure> {
-        registry.validate(self.model.as_deref(), &self.level).map_err(Failure::Usage)?;
+        advice::validate(registry, self.model.as_deref(), &self.level).map_err(Failure::Usage)?;
         if let Some(jobs) = self.jobs {
             // A host program that has made its own global pool keeps it.
             rayon::ThreadPoolBuilder::new().num_threads(jobs.into()).build_global().ok();
@@ -103,7 +104,7 @@ pub(super) struct OneOf<T> {
 
 impl<T> TypedValueParser for OneOf<T>
 where
-    T: std::str::FromStr<Err = crate::names::UnknownName> + Clone + Send + Sync + 'static,
+    T: std::str::FromStr<Err = crate::kernel::names::UnknownName> + Clone + Send + Sync + 'static,
 {
     type Value = T;
 

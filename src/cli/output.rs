@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::Failure;
-use crate::evidence::Part;
-pub(super) use crate::printable::{safe, safe_lines};
+use crate::kernel::bundle::Part;
+pub(super) use crate::kernel::printable::{safe, safe_lines};
 
 const BUFFER: usize = 64 << 10;
 

@@ -10,15 +10,17 @@ use super::options::AnalysisArgs;
 use super::output::{self, safe};
 use super::selection::SelectionArgs;
 use super::{Exit, Failure};
-use crate::analysis::{self, Choice};
-use crate::archive::{Found, Opener};
-use crate::format::Format;
-use crate::history::Level;
-use crate::model::Registry;
-use crate::pipeline::{Pipeline, Resolved, Settings};
-use crate::sweep::{self, Fetched, SweepError, Task};
-use crate::verdict::{Conclusion, Verdict};
-use crate::words::counted;
+use crate::batch::advice;
+use crate::batch::archive::{Found, Opener};
+use crate::batch::machine;
+use crate::batch::pipeline::{Pipeline, Resolved, Settings};
+use crate::batch::sweep::{Fetched, SweepError, Task};
+use crate::check::analysis::{self, Question};
+use crate::check::format::Format;
+use crate::check::words::counted;
+use crate::check::workload::Registry;
+use crate::kernel::history::Level;
+use crate::kernel::verdict::{Conclusion, Verdict};
 
 /// Show what a sweep would check, as which model and level, with which labels, and why
 ///
@@ -58,7 +60,7 @@ struct Entry<'a> {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let pipeline = args.selection.pipeline(&args.analysis, registry)?;
     let selection = pipeline.select(pipeline.out.as_deref()).map_err(SweepError::from)?;
-    let base = sweep::default_settings(args.analysis.jobs());
+    let base = machine::default_settings(args.analysis.jobs());
     let mut taken: Vec<&Found> = selection.taken.iter().collect();
     taken.sort_by_key(|found| found.location());
     let plan = |opener: &mut Opener, found| entry(found, &pipeline, &base, registry, opener);
@@ -117,18 +119,20 @@ fn entry<'a>(
     let fetched = Task::new(found, settings).map(|task| task.fetch(opener, 1, || ()));
     let (verdict, reason, message) = match fetched {
         Ok(Fetched::Foreign) => return None,
-        Ok(Fetched::Loaded(mut loaded, _)) => match analysis::choose(&mut loaded.history, &options, registry) {
-            Ok(Choice { model, levels, why }) => {
+        Ok(Fetched::Loaded(loaded, _)) => match analysis::pose(loaded.history, &options, registry).question {
+            Ok(Question { workload, levels, why, .. }) => {
                 return Some(Entry {
                     action: "check",
                     format: Some(loaded.format),
-                    model: Some(model),
-                    levels,
+                    model: Some(workload.value.name().to_owned()),
+                    levels: levels.value,
                     why,
                     ..entry
                 });
             }
-            Err(Conclusion::Unknown(undecided)) => (Verdict::Unknown, Some(undecided.reason), undecided.message),
+            Err(Conclusion::Unknown(undecided)) => {
+                (Verdict::Unknown, Some(undecided.reason), advice::message(&undecided))
+            }
             Err(Conclusion::Error(malformed)) => (Verdict::Error, None, malformed.to_string()),
             Err(decided) => (decided.verdict(), None, String::new()),
         },

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::options::AnalysisArgs;
 use super::{Exit, Failure, input, output};
-use crate::format::write_jsonl;
-use crate::model::Registry;
-use crate::verdict::Verdict;
+use crate::check::format::write_jsonl;
+use crate::check::workload::Registry;
+use crate::kernel::verdict::Verdict;
 
 /// Shrink a violation to a small history that fails by itself
 ///

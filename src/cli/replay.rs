@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::options::AnalysisArgs;
 use super::{Exit, Failure, verify};
-use crate::evidence;
-use crate::model::Registry;
+use crate::batch::evidence;
+use crate::check::workload::Registry;
 
 /// Analyse the histories in bundles again, and compare the conclusions
 ///

@@ -5,9 +5,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::{Exit, Failure, output};
-use crate::printable::safe;
-use crate::report;
-use crate::sweep::REPORT_FILE;
+use crate::batch::report;
+use crate::batch::sweep::REPORT_FILE;
+use crate::kernel::printable::safe;
 
 /// Rebuild report.html from the tables
 ///
@@ -23,7 +23,7 @@ pub(super) struct Args {
     force: bool,
 }
 
-pub(super) fn run(args: Args, _registry: &crate::model::Registry) -> Result<Exit, Failure> {
+pub(super) fn run(args: Args, _registry: &crate::check::workload::Registry) -> Result<Exit, Failure> {
     let path = args.dir.join(REPORT_FILE);
     let page = report::render(&args.dir).map_err(|error| Failure::Error(error.to_string()))?;
     output::write_file(&path, args.force || is_ours(&path), |out| out.write_all(page.as_bytes()))?;

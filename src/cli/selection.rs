@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::Failure;
 use super::options::AnalysisArgs;
-use crate::model::Registry;
-use crate::pipeline::{LabelPattern, PathPattern, Pipeline, Shard};
+use crate::batch::pipeline::{LabelPattern, PathPattern, Pipeline, Shard};
+use crate::check::workload::Registry;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Selection")]

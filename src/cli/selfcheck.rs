@@ -5,11 +5,12 @@ use rayon::prelude::*;
 use super::generate::Shape;
 use super::options::one_of;
 use super::{Exit, Failure, output};
-use crate::Checker;
-use crate::generate::{self, Settings};
-use crate::history::Level;
-use crate::model::Registry;
-use crate::verdict::Verdict;
+use crate::batch::advice;
+use crate::check::checker::Checker;
+use crate::check::generate::{self, Settings};
+use crate::check::workload::Registry;
+use crate::kernel::history::Level;
+use crate::kernel::verdict::Verdict;
 
 /// Generate many histories, with and without faults, and confirm each verdict
 ///
@@ -41,7 +42,7 @@ fn complaint(settings: &Settings) -> Result<Option<(String, bool)>, String> {
     let checker = Checker::named(&settings.model);
     let checked = checker.check(generate::generate(settings)?);
     let expected = if settings.fault.is_some() { Verdict::Violation } else { Verdict::Consistent };
-    let fails_alone = |reduction: &crate::reduce::Reduction| {
+    let fails_alone = |reduction: &crate::check::reduce::Reduction| {
         checker.check(reduction.counterexample.clone()).verdict() == Verdict::Violation
     };
     let (cause, is_wrong) = match checked.verdict() {
@@ -68,13 +69,15 @@ fn complaint(settings: &Settings) -> Result<Option<(String, bool)>, String> {
 pub(super) fn run(args: Args, _: &Registry) -> Result<Exit, Failure> {
     // Only the built-in models have generators.
     let (registry, base) = (Registry::default(), args.shape.settings());
-    registry.validate(args.model.as_deref(), args.level.as_slice()).map_err(Failure::Usage)?;
+    advice::validate(&registry, args.model.as_deref(), args.level.as_slice()).map_err(Failure::Usage)?;
     let (mut total, mut wrong, mut unknown) = (0, 0, 0);
-    for entry in registry.entries().filter(|entry| args.model.as_ref().is_none_or(|model| *model == entry.name)) {
-        for &level in entry.levels.iter().filter(|&&level| args.level.is_none_or(|wanted| wanted == level)) {
-            for fault in [None].into_iter().chain(generate::faults(&entry.name, Some(level)).into_iter().map(Some)) {
+    for workload in
+        registry.workloads().filter(|workload| args.model.as_ref().is_none_or(|model| model == workload.name()))
+    {
+        for &level in workload.levels().iter().filter(|&&level| args.level.is_none_or(|wanted| wanted == level)) {
+            for fault in [None].into_iter().chain(workload.faults(level).into_iter().map(Some)) {
                 let settings = |nth: u32| Settings {
-                    model: entry.name.to_string(),
+                    model: workload.name().to_string(),
                     level: Some(level),
                     operations: args.operations,
                     fault: fault.map(str::to_owned),

@@ -4,8 +4,12 @@ use std::path::PathBuf;
 
 use super::options::AnalysisArgs;
 use super::{Exit, Failure, input, output};
-use crate::evidence::{Bundle, BundleError, Case, DEFAULT_LIMIT, Scene, find_bundles};
-use crate::model::Registry;
+use crate::batch::advice;
+use crate::batch::evidence::{self, find_bundles};
+use crate::check::explain::{Case, DEFAULT_LIMIT, Scene};
+use crate::check::workload::Registry;
+use crate::kernel::bundle::BundleError;
+use crate::kernel::verdict::Conclusion;
 
 /// Draw a history or a bundle as a timeline or a dependency cycle
 ///
@@ -61,7 +65,11 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         result,
         reduction,
     };
-    draw(&Scene::of(case), &args)
+    let mut scene = Scene::of(case);
+    if let Conclusion::Unknown(undecided) = &result.outcome.conclusion {
+        scene.message = Some(format!("{}: {}", undecided.reason, advice::message(undecided)));
+    }
+    draw(&scene, &args)
 }
 
 fn show_bundle(args: &Args) -> Result<Exit, Failure> {
@@ -71,7 +79,8 @@ fn show_bundle(args: &Args) -> Result<Exit, Failure> {
         return Err(Failure::Usage(format!("{path} holds {count} bundles; name one, such as {first}")));
     }
     let failure = |error: BundleError| Failure::Error(format!("{} {error}", found[0].display()));
-    draw(&Bundle::open(&found[0]).map_err(failure)?.scene().map_err(failure)?, args)
+    let bundle = evidence::open(&found[0]).map_err(failure)?;
+    draw(&Scene::of_bundle(&bundle).map_err(failure)?, args)
 }
 
 fn draw(scene: &Scene, args: &Args) -> Result<Exit, Failure> {

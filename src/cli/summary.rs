@@ -6,10 +6,10 @@ use std::path::Path;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{self, safe};
-use crate::pipeline::FailOn;
-use crate::sweep::{Progress, REPORT_FILE, Tally};
-use crate::tables::{Row, VerdictRow};
-use crate::verdict::Verdict;
+use crate::batch::pipeline::FailOn;
+use crate::batch::sweep::{Progress, REPORT_FILE, Tally};
+use crate::batch::tables::{Row, VerdictRow};
+use crate::kernel::verdict::Verdict;
 
 /// How many anomalies or reasons are named beside a verdict.
 const CAUSES: usize = 4;

@@ -11,10 +11,10 @@ use super::options::{AnalysisArgs, one_of};
 use super::selection::{SelectionArgs, either};
 use super::summary;
 use super::{Exit, Failure, output};
-use crate::model::Registry;
-use crate::pipeline::{Evidence, FailOn};
-use crate::sweep::{Outcome, Reuse, Sweep, SweepError, Tally, worker};
-use crate::words::counted;
+use crate::batch::pipeline::{Evidence, FailOn};
+use crate::batch::sweep::{Outcome, Reuse, Sweep, SweepError, Tally, worker};
+use crate::check::words::counted;
+use crate::check::workload::Registry;
 
 /// Check every history under the paths; write tables, evidence and a report
 ///

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use super::{Exit, Failure, output};
-use crate::evidence::{self, Bundle, BundleError};
-use crate::model::Registry;
-use crate::printable::safe;
+use crate::batch::evidence;
+use crate::check::workload::Registry;
+use crate::kernel::bundle::{Bundle, BundleError, verify};
+use crate::kernel::printable::safe;
 
 /// Check the proofs in bundles, without searching
 ///
@@ -25,7 +26,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
-    audit(&args.bundles, "verified", |bundle| evidence::verify(bundle, registry))
+    audit(&args.bundles, "verified", |bundle| verify(bundle, registry.catalogue()))
 }
 
 /// Results are printed in order after each batch of this many bundles.
@@ -38,7 +39,7 @@ pub(super) fn audit(
     test: impl Fn(&Bundle) -> Result<(), BundleError> + Sync,
 ) -> Result<Exit, Failure> {
     let claim = |dir: &PathBuf| {
-        let bundle = Bundle::open(dir)?;
+        let bundle = evidence::open(dir)?;
         test(&bundle)?;
         let manifest = bundle.manifest();
         let model = manifest.options.model.as_deref().unwrap_or_default();

@@ -2,8 +2,8 @@
 
 use clojure_reader::edn::{self, Edn};
 use fastrand::Rng;
-use histsweep::format::parse_value;
-use histsweep::value::Syntax;
+use histsweep::internals::check::format::parse_value;
+use histsweep::internals::kernel::value::Syntax;
 use histsweep::{Value, Values};
 
 fn document(rng: &mut Rng, depth: u32, fresh: &mut i64) -> String {

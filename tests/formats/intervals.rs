@@ -1,7 +1,7 @@
 //! The `lincheck` and `historycheck` formats, with their own definitions of the models.
 
-use histsweep::analysis::Options;
-use histsweep::history::Pending;
+use histsweep::internals::check::analysis::Options;
+use histsweep::internals::kernel::history::Pending;
 use serde_json::{Value, json};
 
 use crate::{jsonl, read, verdict};

@@ -1,10 +1,11 @@
 //! Jepsen's events.
 
-use histsweep::analysis::Options;
-use histsweep::format::{self, MAX_DEPTH, Style};
-use histsweep::generate::{self, Settings};
-use histsweep::history::{Faults, Status};
-use histsweep::value::Syntax;
+use histsweep::internals::check::analysis::Options;
+use histsweep::internals::check::format::{self, Style};
+use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::kernel::history::{Faults, Status};
+use histsweep::internals::kernel::text::scan::MAX_DEPTH;
+use histsweep::internals::kernel::value::Syntax;
 
 use crate::{jsonl, read, verdict};
 

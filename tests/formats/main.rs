@@ -6,10 +6,10 @@ mod jepsen;
 mod mutation;
 mod survival;
 
-use histsweep::analysis::{self, Options};
-use histsweep::budget::Budget;
-use histsweep::format::{self, ReadError};
-use histsweep::verdict::Conclusion;
+use histsweep::internals::check::analysis::{self, Options};
+use histsweep::internals::check::format::{self, ReadError};
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::verdict::Conclusion;
 use histsweep::{History, Registry};
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<History, ReadError> {
@@ -18,8 +18,8 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<History, ReadError> {
 
 /// The verdict's name, or the reason that it is unknown.
 fn verdict(text: &str, options: &Options) -> &'static str {
-    let mut history = read(text).unwrap_or_else(|error| panic!("{error} in\n{text}"));
-    match analysis::analyse(&mut history, options, &Registry::default(), &Budget::default())
+    let history = read(text).unwrap_or_else(|error| panic!("{error} in\n{text}"));
+    match analysis::analyse(&history, options, &Registry::default(), &Budget::default())
         .results
         .remove(0)
         .outcome

@@ -1,9 +1,9 @@
 //! What must hold of any bytes at all. The mutation test and the fuzzer both check it.
 
-use histsweep::analysis::{self, Options};
-use histsweep::budget::{Budget, Limits};
-use histsweep::format::{self, Format};
-use histsweep::verdict::{Conclusion, Reason};
+use histsweep::internals::check::analysis::{self, Options};
+use histsweep::internals::check::format::{self, Format};
+use histsweep::internals::kernel::budget::{Budget, Limits};
+use histsweep::internals::kernel::verdict::{Conclusion, Reason};
 use histsweep::{History, Registry};
 
 /// Says whether `bytes` are a history. If so, it must get a sound verdict, and the same one once written and read back.
@@ -15,11 +15,11 @@ pub fn survives(bytes: &[u8], format: Option<Format>, registry: &Registry) -> bo
     let shown = || format!("{}\nwritten as\n{}", String::from_utf8_lossy(bytes), String::from_utf8_lossy(&written));
     let (copy, _) =
         format::read(&mut &*written, "", None, &budget()).unwrap_or_else(|error| panic!("{error} in\n{}", shown()));
-    let verdict = |mut history: History| {
-        let result = analysis::analyse(&mut history, &Options::default(), registry, &budget()).results.remove(0);
+    let verdict = |history: History| {
+        let result = analysis::analyse(&history, &Options::default(), registry, &budget()).results.remove(0);
         match &result.outcome.conclusion {
             Conclusion::Unknown(why) if why.reason == Reason::InternalError => {
-                panic!("{} in\n{}", why.message, shown())
+                panic!("{why} in\n{}", shown())
             }
             Conclusion::Unknown(why) if why.reason == Reason::States => None,
             other => Some(other.verdict()),

@@ -1,7 +1,10 @@
 //! Every engine against brute force.
 
-use histsweep::budget::Budget;
-use histsweep::{Level, Verdict, reduce, verify};
+use histsweep::internals::check::reduce;
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::verdict::Anomaly;
+use histsweep::internals::kernel::verify;
+use histsweep::{Level, Verdict};
 use rayon::prelude::*;
 
 use crate::oracle::{Case, MODELS, Size};
@@ -45,9 +48,9 @@ fn compare(model: &'static str, level: Level, size: Size, count: u64) -> f64 {
 
 #[test]
 fn the_oracle_has_every_object_model() {
-    let objects = registry().entries().filter(|entry| entry.levels.contains(&Level::Linearizable));
+    let objects = registry().workloads().filter(|workload| workload.levels().contains(&Level::Linearizable));
     assert_eq!(
-        objects.map(|entry| &*entry.name).collect::<Vec<_>>(),
+        objects.map(|workload| workload.name()).collect::<Vec<_>>(),
         MODELS.iter().map(|model| model.0).collect::<Vec<_>>()
     );
 }
@@ -128,18 +131,21 @@ fn every_violation_shrinks_to_one_of_its_kind_that_is_proved_and_fails_alone() {
             let context = format!("{model} at {level}, seed {seed}\n{}", case.text());
             let reduction = reduce::reduce(&history, level, finding, registry(), &Budget::default()).expect(&context);
             assert!(reduction.minimal, "{context}");
-            let is_refined = finding.anomaly == "stale-read"
+            let is_refined = finding.anomaly == Anomaly::StaleRead
                 && level == Level::Sequential
-                && !reduction.finding.anomaly.ends_with("-read");
+                && !reduction.finding.anomaly.name().ends_with("-read");
             assert!(
-                is_refined || [reduction.finding.anomaly, "no-valid-order"].contains(&finding.anomaly),
+                is_refined || [reduction.finding.anomaly, Anomaly::NoValidOrder].contains(&finding.anomaly),
                 "{context}"
             );
-            let derived = verify::derive(&reread(&history), level, &reduction.derivation, registry()).expect(&context);
+            let derived = verify::derive(&reread(&history), level, &reduction.derivation, registry().catalogue())
+                .expect(&context);
             assert_eq!(text(&derived), text(&reduction.counterexample), "{context}");
             // The orders of ten operations can be too many for a closure.
-            let proved =
-                reduction.finding.proof.map(|proof| verify::check(&reread(&derived), level, &proof, registry()));
+            let proved = reduction
+                .finding
+                .proof
+                .map(|proof| verify::check(&reread(&derived), level, &proof, registry().catalogue()));
             assert!(
                 proved == Some(Ok(Verdict::Violation)) || (proved.is_none() && derived.ops.len() >= 10),
                 "{context}"

@@ -1,10 +1,11 @@
 //! Small histories with known answers, checked with no options unless one is shown.
 
-use histsweep::analysis::{self, Options};
-use histsweep::budget::{Budget, Limits};
-use histsweep::generate::{self, Settings};
-use histsweep::verdict::Conclusion;
-use histsweep::{History, Level, Verdict, reduce};
+use histsweep::internals::check::analysis::Options;
+use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::check::reduce;
+use histsweep::internals::kernel::budget::{Budget, Limits};
+use histsweep::internals::kernel::verdict::Conclusion;
+use histsweep::{History, Level, Verdict};
 
 use crate::{analyse, edn, read, registry, reread};
 
@@ -30,7 +31,7 @@ fn serial(ops: &str) -> String {
 
 /// The model and level, then the verdict's name, anomaly or reason. A violation must also shrink to one.
 fn answer_with(mut history: History, options: &Options, limits: Limits) -> String {
-    let analysis = analysis::analyse(&mut history, options, registry(), &Budget::start(limits));
+    let analysis = crate::analyse_with(&mut history, options, &Budget::start(limits));
     let result = &analysis.results[0];
     let word = match &result.outcome.conclusion {
         Conclusion::Violation(findings) => {
@@ -38,7 +39,7 @@ fn answer_with(mut history: History, options: &Options, limits: Limits) -> Strin
                 reduce::reduce(&history, result.level.unwrap(), &findings[0], registry(), &Budget::default()).unwrap();
             assert!(reduction.finding.proof.is_some() && reduction.minimal, "{reduction:?}");
             assert_eq!(analyse(&mut reread(&reduction.counterexample), None).results[0].verdict(), Verdict::Violation);
-            findings[0].anomaly
+            findings[0].anomaly.name()
         }
         Conclusion::Unknown(undecided) => undecided.reason.name(),
         other => other.verdict().name(),
@@ -261,8 +262,8 @@ fn a_late_fault_is_found_where_the_exact_search_cannot_reach() {
         };
         let limits = Limits { max_states: Some(5_000_000), ..Limits::default() };
         let mut history = generate::generate(&settings).unwrap();
-        let analysis = analysis::analyse(&mut history, &Options::default(), registry(), &Budget::start(limits));
-        assert_eq!(analysis.results[0].outcome.conclusion.findings()[0].anomaly, fault, "{model}");
+        let analysis = crate::analyse_with(&mut history, &Options::default(), &Budget::start(limits));
+        assert_eq!(analysis.results[0].outcome.conclusion.findings()[0].anomaly.name(), fault, "{model}");
     }
 }
 

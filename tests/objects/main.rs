@@ -5,9 +5,10 @@ mod cases;
 mod oracle;
 mod proofs;
 
-use histsweep::analysis::{self, Analysis, Options};
-use histsweep::budget::Budget;
-use histsweep::{History, Level, Registry, format};
+use histsweep::internals::check::analysis::{self, Analysis, Options};
+use histsweep::internals::check::format;
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::{History, Level, Registry};
 
 /// `usual`, or as many as `HISTSWEEP_CASES` asks for.
 fn cases(usual: u64) -> u64 {
@@ -25,13 +26,16 @@ fn registry() -> &'static Registry {
     &REGISTRY
 }
 
+/// Puts the history that the analysis speaks of in place of `history`.
 fn analyse(history: &mut History, level: Option<Level>) -> Analysis {
-    analysis::analyse(
-        history,
-        &Options { levels: level.into_iter().collect(), ..Options::default() },
-        registry(),
-        &Budget::default(),
-    )
+    let options = Options { levels: level.into_iter().collect(), ..Options::default() };
+    analyse_with(history, &options, &Budget::default())
+}
+
+fn analyse_with(history: &mut History, options: &Options, budget: &Budget) -> Analysis {
+    let answered = analysis::pose(std::mem::take(history), options, registry()).answer(registry(), budget);
+    *history = answered.history;
+    answered.analysis
 }
 
 /// The history as another process would get it from a bundle.

@@ -1,10 +1,12 @@
 //! The proof checker accepts nothing false.
 
 use fastrand::Rng;
-use histsweep::budget::Budget;
-use histsweep::generate::{self, Settings};
-use histsweep::verdict::{Claim, Closure, Conclusion, Derivation, ObjectProof, ObjectStep, Proof};
-use histsweep::{History, Level, Verdict, reduce, verify};
+use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::check::reduce;
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::verdict::{Claim, Closure, Conclusion, Derivation, ObjectProof, ObjectStep, Proof};
+use histsweep::internals::kernel::verify;
+use histsweep::{History, Level, Verdict};
 use rayon::prelude::*;
 
 use crate::oracle::{Case, MODELS, Size};
@@ -55,7 +57,7 @@ fn no_step_that_is_accepted_makes_a_consistent_history_fail() {
                 ];
                 let step = rng.choice(steps).unwrap();
                 if let Ok(mut derived) =
-                    verify::derive(&history, level, &Derivation::Object(vec![step.clone()]), registry())
+                    verify::derive(&history, level, &Derivation::Object(vec![step.clone()]), registry().catalogue())
                 {
                     let verdict = analyse(&mut derived, None).results[0].verdict();
                     assert!(
@@ -76,7 +78,11 @@ fn no_step_that_is_accepted_makes_a_consistent_history_fail() {
 
 #[test]
 fn no_claim_holds_of_a_consistent_history() {
-    for entry in registry().entries().filter(|entry| !entry.levels.contains(&Level::Serializable)) {
+    for entry in registry()
+        .workloads()
+        .map(|workload| &workload.specification)
+        .filter(|entry| !entry.levels.contains(&Level::Serializable))
+    {
         for (&level, seed) in entry.levels.iter().flat_map(|level| (0..10).map(move |seed| (level, seed))) {
             let settings = Settings {
                 model: entry.name.to_string(),
@@ -91,7 +97,7 @@ fn no_claim_holds_of_a_consistent_history() {
             for claim in (0..200).map(|_| random_claim(&mut rng, history.ops.len() as u32)) {
                 let proof = Proof::Object(ObjectProof::Claim(claim));
                 assert!(
-                    verify::check(&history, level, &proof, registry()).is_err(),
+                    verify::check(&history, level, &proof, registry().catalogue()).is_err(),
                     "{proof:?} at {level} of\n{}",
                     text(&history)
                 );
@@ -123,7 +129,7 @@ fn a_planted_stale_read_stays_a_stale_read_of_three_operations() {
         )
         .unwrap();
         assert_eq!(
-            (reduction.finding.anomaly, reduction.counterexample.ops.len(), reduction.minimal),
+            (reduction.finding.anomaly.name(), reduction.counterexample.ops.len(), reduction.minimal),
             ("stale-read", 3, true),
             "seed {seed}"
         );
@@ -131,7 +137,7 @@ fn a_planted_stale_read_stays_a_stale_read_of_three_operations() {
 }
 
 fn verdict_of(history: &History, proof: ObjectProof) -> Option<Verdict> {
-    verify::check(history, Level::Linearizable, &Proof::Object(proof), registry()).ok()
+    verify::check(history, Level::Linearizable, &Proof::Object(proof), registry().catalogue()).ok()
 }
 
 #[test]
@@ -196,9 +202,11 @@ fn a_graph_pruned_or_not_is_accepted_just_where_brute_force_finds_no_order() {
             analyse(&mut history, None);
             let levels = [(Level::Linearizable, case.is_linearizable()), (Level::Sequential, case.is_sequential())];
             for ((level, holds), pruned) in levels.into_iter().flat_map(|level| [(level, false), (level, true)]) {
-                let graph = reduce::state_graph(&history, level, pruned, registry(), &Budget::default());
+                let graph =
+                    reduce::graph::state_graph(&history, level, pruned, registry().catalogue(), &Budget::default());
                 let Some(graph) = graph.unwrap() else { continue };
-                let verdict = verify::check(&history, level, &Proof::Object(ObjectProof::Closure(graph)), registry());
+                let verdict =
+                    verify::check(&history, level, &Proof::Object(ObjectProof::Closure(graph)), registry().catalogue());
                 assert_eq!(verdict.is_err(), holds, "{level}, pruned: {pruned}, {verdict:?}\n{}", case.text());
             }
             u64::from(!levels[0].1)
@@ -246,7 +254,7 @@ fn elements_lost_among_many_pending_removals_have_a_proof() {
 fn a_refusal_is_not_explained_as_a_read_of_false() {
     let mut history = read(&edn("0 invoke acquire; 0 ok acquire false"));
     let result = analyse(&mut history, None).results.remove(0);
-    assert_eq!(result.outcome.conclusion.findings()[0].anomaly, "no-valid-order");
+    assert_eq!(result.outcome.conclusion.findings()[0].anomaly.name(), "no-valid-order");
 }
 
 #[test]
@@ -287,7 +295,12 @@ fn many_concurrent_appends_still_have_a_closure() {
     .unwrap();
     assert_eq!(reduction.counterexample.ops.len(), 12);
     assert_eq!(
-        verify::check(&reduction.counterexample, Level::Linearizable, &reduction.finding.proof.unwrap(), registry()),
+        verify::check(
+            &reduction.counterexample,
+            Level::Linearizable,
+            &reduction.finding.proof.unwrap(),
+            registry().catalogue()
+        ),
         Ok(Verdict::Violation)
     );
 }

@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, Write};
 
-use histsweep::verdict::Verdict;
+use histsweep::internals::kernel::verdict::Verdict;
 
 use crate::discovery::untidy_store;
 use crate::sandbox::{RUN, Sandbox, good, gzip, stale};

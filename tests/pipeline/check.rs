@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use histsweep::tables::VerdictRow;
+use histsweep::internals::batch::tables::VerdictRow;
 use sha2::{Digest, Sha256};
 
 use crate::sandbox::{Ran, Sandbox, good, gzip, stale};
@@ -119,5 +119,5 @@ fn every_command_has_an_example_and_is_completed() {
         sandbox.run(&format!("{command} --help")).exits(0).says("Example");
         assert!(script.contains(command));
     }
-    assert!(!script.contains(histsweep::sweep::worker::COMMAND));
+    assert!(!script.contains(histsweep::internals::batch::sweep::worker::COMMAND));
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::Instant;
 
-use histsweep::tables::{self, AnomalyRow, KeyRow, Row, SweepRow, TableError, VerdictRow};
+use histsweep::internals::batch::tables::{self, AnomalyRow, KeyRow, Row, SweepRow, TableError, VerdictRow};
 use rustix::process::Signal;
 
 use crate::isolation::{HANG, fragile, fragile_store};

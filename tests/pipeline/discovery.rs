@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use histsweep::verdict::Verdict;
+use histsweep::internals::kernel::verdict::Verdict;
 
 use crate::sandbox::{RUN, Sandbox, good, gzip, stale};
 

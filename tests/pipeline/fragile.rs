@@ -5,8 +5,9 @@ use std::hint::black_box;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use histsweep::model::{Call, Model, Registry, Unfit};
-use histsweep::value::{Value, Values};
+use histsweep::internals::check::workload::Registry;
+use histsweep::internals::kernel::model::{Call, Model, Unfit};
+use histsweep::internals::kernel::value::{Value, Values};
 
 struct Fragile;
 
@@ -52,7 +53,10 @@ fn misbehave(value: i64) {
             println!("line {line} of a model that is being debugged");
             eprintln!("line {line} of a model that is being debugged");
         }),
-        107 => assert!(!Backtrace::force_capture().to_string().contains("histsweep::reduce"), "broke while reducing"),
+        107 => assert!(
+            !Backtrace::force_capture().to_string().contains("histsweep::check::reduce"),
+            "broke while reducing"
+        ),
         _ => {}
     }
 }

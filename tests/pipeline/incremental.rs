@@ -2,8 +2,8 @@
 
 use std::fs::{self, File};
 
-use histsweep::tables::VerdictRow;
-use histsweep::verdict::Verdict;
+use histsweep::internals::batch::tables::VerdictRow;
+use histsweep::internals::kernel::verdict::Verdict;
 
 use crate::sandbox::{RUN, Sandbox, eventually, good, stale};
 
@@ -25,7 +25,10 @@ fn a_rewrite_with_the_same_size_and_time_is_noticed() {
     let sandbox = Sandbox::with_store(2);
     eventually(|| {
         sandbox.sweep("");
-        sandbox.table::<histsweep::tables::SourceRow>("out").iter().all(|source| source.stamp.is_some())
+        sandbox
+            .table::<histsweep::internals::batch::tables::SourceRow>("out")
+            .iter()
+            .all(|source| source.stamp.is_some())
     });
     let path = sandbox.path("store/0001.edn");
     let modified = path.metadata().unwrap().modified().unwrap();

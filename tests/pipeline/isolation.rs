@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use histsweep::verdict::Verdict;
+use histsweep::internals::kernel::verdict::Verdict;
 use rustix::process::Signal;
 
 use crate::sandbox::{Ran, Sandbox, eventually, good, operation, signal, stale};

@@ -1,8 +1,8 @@
 //! Pipeline files, patterns and `plan`.
 
-use histsweep::model::Registry;
-use histsweep::pipeline::Pipeline;
-use histsweep::verdict::Verdict;
+use histsweep::internals::batch::pipeline::Pipeline;
+use histsweep::internals::check::workload::Registry;
+use histsweep::internals::kernel::verdict::Verdict;
 
 use crate::sandbox::{RUN, Sandbox, good, operation, stale};
 

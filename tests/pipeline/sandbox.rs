@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-use histsweep::tables::{self, AnomalyRow, KeyRow, Row, SweepRow, VerdictRow};
+use histsweep::internals::batch::tables::{self, AnomalyRow, KeyRow, Row, SweepRow, VerdictRow};
 
 pub const RUN: &str = "20240101T120000.000Z";
 
@@ -182,7 +182,7 @@ impl Sandbox {
     }
 
     pub fn workers(&self) -> Vec<i32> {
-        self.processes(histsweep::sweep::worker::COMMAND)
+        self.processes(histsweep::internals::batch::sweep::worker::COMMAND)
     }
 }
 

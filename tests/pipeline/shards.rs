@@ -1,6 +1,6 @@
 //! `--shard` and `merge`.
 
-use histsweep::tables::{SweepRow, VerdictRow};
+use histsweep::internals::batch::tables::{SweepRow, VerdictRow};
 
 use crate::sandbox::{Sandbox, good};
 

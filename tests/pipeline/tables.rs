@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use histsweep::tables::{self, AnomalyRow, KeyRow, Row, VerdictRow, Writer};
+use histsweep::internals::batch::tables::{self, AnomalyRow, KeyRow, Row, VerdictRow, Writer};
 use parquet::file::metadata::KeyValue;
 
 use crate::sandbox::{Sandbox, operation, stale};

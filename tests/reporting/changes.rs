@@ -1,6 +1,6 @@
 //! `compare` on two results directories.
 
-use histsweep::tables::VerdictRow;
+use histsweep::internals::batch::tables::VerdictRow;
 
 use crate::support::{Desk, Ran, expected, runs, with};
 

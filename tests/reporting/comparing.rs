@@ -1,7 +1,7 @@
 //! `compare` on one results directory.
 
-use histsweep::history::Level;
-use histsweep::tables::VerdictRow;
+use histsweep::internals::batch::tables::VerdictRow;
+use histsweep::internals::kernel::history::Level;
 use serde_json::{Value, json};
 
 use crate::support::{Desk, Ran, expected, runs, with};

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use histsweep::history::Level;
-use histsweep::report;
-use histsweep::tables::VerdictRow;
-use histsweep::verdict::Verdict;
+use histsweep::internals::batch::report;
+use histsweep::internals::batch::tables::VerdictRow;
+use histsweep::internals::kernel::history::Level;
+use histsweep::internals::kernel::verdict::Verdict;
 
 use crate::support::{Desk, HOSTILE, expected, findings, numbered, runs, with};
 
@@ -97,7 +97,7 @@ fn every_query_travels_with_the_binary() {
     let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/reports")).unwrap();
     for name in files.map(|file| file.unwrap().file_name().into_string().unwrap()).filter(|name| name.ends_with(".sql"))
     {
-        assert!(report::QUERIES.iter().any(|query| query.0 == name), "{name}");
+        assert!(report::queries::QUERIES.iter().any(|query| query.0 == name), "{name}");
     }
 }
 

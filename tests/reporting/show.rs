@@ -1,9 +1,11 @@
 //! `show`, as text and as a page.
 
-use histsweep::analysis::{Options, analyse};
-use histsweep::budget::Budget;
-use histsweep::model::Registry;
-use histsweep::{evidence, format, reduce};
+use histsweep::internals::check::analysis::{Answered, Options, pose};
+use histsweep::internals::check::explain;
+use histsweep::internals::check::format;
+use histsweep::internals::check::reduce;
+use histsweep::internals::check::workload::Registry;
+use histsweep::internals::kernel::budget::Budget;
 use unicode_width::UnicodeWidthStr;
 
 use crate::support::{Desk, HOSTILE, families, register, transactions};
@@ -70,12 +72,13 @@ fn a_bundle_looks_as_its_history_does() {
 fn text_fits_any_terminal() {
     for text in violations_about(&"很长的值 long".repeat(30)) {
         let (registry, budget) = (Registry::default(), Budget::default());
-        let (mut history, _) = format::read(&mut text.as_bytes(), "history.edn", None, &budget).unwrap();
-        let result = analyse(&mut history, &Options::default(), &registry, &budget).results.remove(0);
+        let (history, _) = format::read(&mut text.as_bytes(), "history.edn", None, &budget).unwrap();
+        let Answered { history, analysis } = pose(history, &Options::default(), &registry).answer(&registry, &budget);
+        let result = &analysis.results[0];
         let finding = &result.outcome.conclusion.findings()[0];
         let reduction = reduce::reduce(&history, result.level.unwrap(), finding, &registry, &budget).unwrap();
         for width in 0..200 {
-            let drawn = evidence::text(&history, &reduction, width);
+            let drawn = explain::text(&history, &reduction, width);
             assert!(drawn.lines().all(|line| line.width() <= width.max(40)), "in {width} columns:\n{drawn}");
         }
     }

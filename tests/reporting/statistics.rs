@@ -1,7 +1,8 @@
 //! The numbers behind a comparison.
 
-use histsweep::compare::statistics::{Rate, holm, runs_to_settle};
-use histsweep::compare::{Class, Findings, Question, Survey, classify, natural_order};
+use histsweep::internals::batch::compare::class::{Findings, classify};
+use histsweep::internals::batch::compare::statistics::{Rate, holm, runs_to_settle};
+use histsweep::internals::batch::compare::{Class, Question, Survey, natural_order};
 
 use crate::support::runs;
 

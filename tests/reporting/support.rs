@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use histsweep::history::Level;
-use histsweep::tables::{AnomalyRow, Row, VerdictRow, Writer};
-use histsweep::verdict::{Reason, Verdict};
+use histsweep::internals::batch::tables::{AnomalyRow, Row, VerdictRow, Writer};
+use histsweep::internals::kernel::history::Level;
+use histsweep::internals::kernel::verdict::{Reason, Verdict};
 use tempfile::TempDir;
 
 /// Markup of every notation that is printed, and a terminal's escape.

@@ -1,8 +1,9 @@
 //! The engines against the oracle.
 
-use histsweep::budget::Budget;
-use histsweep::verdict::{Conclusion, Reason, Verdict};
-use histsweep::{Level, transaction};
+use histsweep::Level;
+use histsweep::internals::check::engine::transaction;
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::verdict::{Conclusion, Reason, Verdict};
 
 use crate::oracle;
 use crate::random::Sample;

@@ -1,12 +1,12 @@
 //! Textbook histories: their names, words, coverage and missing facts.
 
-use histsweep::budget::Budget;
-use histsweep::format::parse_value;
-use histsweep::history::History;
-use histsweep::history::Level::{self, *};
-use histsweep::transaction;
-use histsweep::value::Syntax;
-use histsweep::verdict::{Conclusion, GraphStats, Outcome, Reason, Verdict, VersionOrderSource};
+use histsweep::internals::check::engine::transaction;
+use histsweep::internals::check::format::parse_value;
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::history::History;
+use histsweep::internals::kernel::history::Level::{self, *};
+use histsweep::internals::kernel::value::Syntax;
+use histsweep::internals::kernel::verdict::{Conclusion, GraphStats, Outcome, Reason, Verdict, VersionOrderSource};
 
 use crate::support::{anomalies, conclude, concurrent, reason, sequential};
 
@@ -18,7 +18,7 @@ fn check(history: &History, level: Level) -> (Outcome, Option<Level>) {
     (outcomes.remove(0), strongest)
 }
 
-fn json(history: &mut History, text: &str) -> Option<histsweep::value::Value> {
+fn json(history: &mut History, text: &str) -> Option<histsweep::internals::kernel::value::Value> {
     Some(parse_value(text.as_bytes(), Syntax::Json, &mut history.values).unwrap())
 }
 

@@ -1,8 +1,8 @@
 //! The proof checker against damaged and borrowed proofs.
 
-use histsweep::history::{History, Level};
-use histsweep::verdict::{Conclusion, Proof, TransactionProof, Verdict};
-use histsweep::verify::transaction::check;
+use histsweep::internals::kernel::history::{History, Level};
+use histsweep::internals::kernel::verdict::{Conclusion, Proof, TransactionProof, Verdict};
+use histsweep::internals::kernel::verify::transaction::check;
 use serde_json::{Value as Json, json};
 
 use crate::oracle;

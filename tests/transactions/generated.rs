@@ -1,12 +1,12 @@
 //! The simulated database keeps its level, and each planted fault breaks just the levels that it should.
 
-use histsweep::budget::Budget;
-use histsweep::generate::{Settings, faults, generate};
-use histsweep::history::Level;
-use histsweep::transaction;
-use histsweep::verdict::Verdict;
+use histsweep::internals::check::engine::transaction;
+use histsweep::internals::check::generate::{Settings, generate};
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::history::Level;
+use histsweep::internals::kernel::verdict::Verdict;
 
-use crate::support::{conclude, jsonl, read, seeds};
+use crate::support::{conclude, faults, jsonl, read, seeds};
 
 const MODELS: [&str; 2] = ["list-append", "rw-register"];
 
@@ -46,12 +46,13 @@ fn the_database_takes_the_liberties_of_its_level() {
 #[test]
 fn a_fault_breaks_the_levels_that_list_it_and_no_other() {
     for model in MODELS {
-        for (fault, at) in faults(model, None).into_iter().zip([0.0, 0.5, 1.0].into_iter().cycle()) {
+        for (fault, at) in faults(model, Level::StrictSerializable).into_iter().zip([0.0, 0.5, 1.0].into_iter().cycle())
+        {
             let settings = settings(model, Level::StrictSerializable, 7);
             let history = generate(&Settings { fault: Some(fault.into()), fault_at: at, ..settings }).unwrap();
             for &level in Level::ISOLATION {
                 let expected =
-                    if faults(model, Some(level)).contains(&fault) { Verdict::Violation } else { Verdict::Consistent };
+                    if faults(model, level).contains(&fault) { Verdict::Violation } else { Verdict::Consistent };
                 assert_eq!(conclude(&history, level).verdict(), expected, "{model} {fault} {level}");
             }
         }

@@ -1,6 +1,6 @@
 //! Each level by its definition: try every outcome of the pending transactions and every order of commits.
 
-use histsweep::history::{Level, Status};
+use histsweep::internals::kernel::history::{Level, Status};
 
 use crate::random::{Action, Sample, Transaction};
 

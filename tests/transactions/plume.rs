@@ -1,10 +1,10 @@
 //! The `plume` reader.
 
 use fastrand::Rng;
-use histsweep::budget::Budget;
-use histsweep::format::{self, Format};
-use histsweep::history::{History, Level};
-use histsweep::verdict::{Reason, Verdict};
+use histsweep::internals::check::format::{self, Format};
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::history::{History, Level};
+use histsweep::internals::kernel::verdict::{Reason, Verdict};
 
 use crate::support::{anomalies, conclude, jsonl, read, reason, seeds};
 

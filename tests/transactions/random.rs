@@ -1,8 +1,8 @@
 //! Small random histories, most of them close to the line between consistent and not.
 
 use fastrand::Rng;
-use histsweep::history::{History, Level, Op, Status, Step, StepKind};
-use histsweep::value::Value;
+use histsweep::internals::kernel::history::{History, Level, Op, Status, Step, StepKind};
+use histsweep::internals::kernel::value::Value;
 
 #[derive(Clone, Debug)]
 pub enum Action {

@@ -3,26 +3,28 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use histsweep::budget::{Budget, Limits};
-use histsweep::generate::{Settings, faults, generate};
-use histsweep::history::{History, Level};
-use histsweep::model::Registry;
-use histsweep::reduce::{Reduction, reduce};
-use histsweep::verdict::{Conclusion, Finding, Proof, StepId, TransactionDerivation, TransactionProof, Verdict};
-use histsweep::verify;
+use histsweep::internals::check::generate::{Settings, generate};
+use histsweep::internals::check::reduce::{Reduction, reduce};
+use histsweep::internals::check::workload::Registry;
+use histsweep::internals::kernel::budget::{Budget, Limits};
+use histsweep::internals::kernel::history::{History, Level};
+use histsweep::internals::kernel::verdict::{
+    Conclusion, Finding, Proof, StepId, TransactionDerivation, TransactionProof, Verdict,
+};
+use histsweep::internals::kernel::verify;
 
 use crate::oracle;
 use crate::random::Sample;
-use crate::support::{anomalies, assert_proved, conclude, concurrent, jsonl, read, seeds};
+use crate::support::{anomalies, assert_proved, conclude, concurrent, faults, jsonl, read, seeds};
 
 fn reduced(history: &History, level: Level, finding: &Finding, budget: &Budget) -> Reduction {
     let registry = Registry::default();
     let reduction = reduce(history, level, finding, &registry, budget).unwrap();
     let text = jsonl(&reduction.counterexample);
-    let derived = verify::derive(history, level, &reduction.derivation, &registry);
+    let derived = verify::derive(history, level, &reduction.derivation, registry.catalogue());
     assert_eq!(derived.map(|derived| jsonl(&derived)).as_ref(), Ok(&text), "{level}\n{}", jsonl(history));
     let alone = read(&text);
-    assert!(anomalies(&alone, level).contains(&reduction.finding.anomaly), "{level}\n{text}");
+    assert!(anomalies(&alone, level).contains(&reduction.finding.anomaly.name()), "{level}\n{text}");
     assert_proved(&alone, level, &Conclusion::Violation(vec![reduction.finding.clone()]));
     reduction
 }
@@ -73,7 +75,7 @@ fn no_derivation_makes_a_consistent_history_fail() {
 #[test]
 fn a_planted_fault_comes_out_alone() {
     for model in ["list-append", "rw-register"] {
-        for fault in faults(model, None) {
+        for fault in faults(model, Level::StrictSerializable) {
             let history =
                 generate(&Settings { model: model.into(), fault: Some(fault.into()), ..Settings::default() }).unwrap();
             let conclusion = conclude(&history, Level::StrictSerializable);

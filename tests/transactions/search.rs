@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use histsweep::budget::{Budget, Limits};
-use histsweep::generate::{Settings, generate};
-use histsweep::history::{Dialect, History, Level};
-use histsweep::transaction;
-use histsweep::verdict::{Reason, Verdict};
+use histsweep::internals::check::engine::transaction;
+use histsweep::internals::check::generate::{Settings, generate};
+use histsweep::internals::kernel::budget::{Budget, Limits};
+use histsweep::internals::kernel::history::{Dialect, History, Level};
+use histsweep::internals::kernel::verdict::{Reason, Verdict};
 
 use crate::support::{assert_proved, conclude, concurrent, reason, seeds};
 

@@ -1,10 +1,11 @@
 //! Helpers that several modules use.
 
-use histsweep::budget::Budget;
-use histsweep::format;
-use histsweep::history::{History, Level};
-use histsweep::verdict::{Conclusion, Isolation, Proof, Reason, Verdict};
-use histsweep::{transaction, verify};
+use histsweep::internals::check::engine::transaction;
+use histsweep::internals::check::format;
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::history::{History, Level};
+use histsweep::internals::kernel::verdict::{Conclusion, Isolation, Proof, Reason, Verdict};
+use histsweep::internals::kernel::verify;
 
 /// The seeds to try: `quick` of them, unless `HISTSWEEP_CASES` says otherwise.
 pub fn seeds(quick: u64) -> std::ops::Range<u64> {
@@ -74,7 +75,11 @@ fn script(model: &str, transactions: &[&str], is_concurrent: bool) -> History {
 
 /// The names of the anomalies at one level, with their proofs checked.
 pub fn anomalies(history: &History, level: Level) -> Vec<&'static str> {
-    conclude(history, level).findings().iter().map(|finding| finding.anomaly).collect()
+    conclude(history, level).findings().iter().map(|finding| finding.anomaly.name()).collect()
+}
+
+pub fn faults(model: &str, level: Level) -> Vec<&'static str> {
+    histsweep::Registry::default().workloads().find(|workload| workload.name() == model).unwrap().faults(level)
 }
 
 pub fn reason(conclusion: &Conclusion) -> Option<Reason> {

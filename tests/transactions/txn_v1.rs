@@ -1,10 +1,10 @@
 //! The `txn-v1` reader, and the verdicts that only this format has.
 
-use histsweep::budget::Budget;
-use histsweep::format::{self, Format};
-use histsweep::history::{History, Level};
-use histsweep::transaction;
-use histsweep::verdict::{Reason, Verdict};
+use histsweep::internals::check::engine::transaction;
+use histsweep::internals::check::format::{self, Format};
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::history::{History, Level};
+use histsweep::internals::kernel::verdict::{Reason, Verdict};
 
 use crate::support::{anomalies, conclude, jsonl, read, reason};
 

@@ -1,0 +1,170 @@
+//! One thing that discovery found, which will have rows.
+
+use std::borrow::Cow;
+use std::fs::{File, Metadata};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+use super::location::Location;
+use super::{layout, recorded};
+use crate::kernel::verdict::Verdict;
+
+/// A history, a run that has none, or a place that could not be searched.
+#[derive(Clone, Debug)]
+pub struct Found {
+    /// Absolute and free of links, so that every spelling of a file gives the same one.
+    pub path: String,
+    /// The history's path as it was reached from the input.
+    pub spelled: String,
+    /// Where in `spelled` the part below the input begins.
+    pub below: usize,
+    /// What is there.
+    pub content: Content,
+    /// Its bytes as stored.
+    pub size: u64,
+    /// Changes whenever it or its run's `results.edn` does. `None` if a change could go unnoticed.
+    pub stamp: Option<u64>,
+    /// What a run's path says of its test, version and database; none for any other history.
+    pub labels: Vec<(String, String)>,
+    /// The start time in the run's name.
+    pub started_at: Option<Timestamp>,
+    pub(super) recorded: Recorded,
+}
+
+/// What a [`Found`] is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// A history.
+    History(Location),
+    /// A file in a plain folder, which is passed over if its first bytes are not a history's.
+    Candidate,
+    /// A run directory with no history in a readable format.
+    DeadRun,
+    /// A history that cannot be read, and why.
+    Unreadable(String),
+    /// A folder or archive that could not be listed to its end, and why.
+    Unlisted(String),
+}
+
+/// Where the verdict of the run's own checker is.
+#[derive(Clone, Debug)]
+pub(super) enum Recorded {
+    Known(Option<Verdict>),
+    InFile(PathBuf),
+}
+
+/// A file or folder, by both of its names.
+#[derive(Clone, Debug)]
+pub(super) struct Place {
+    pub(super) real: PathBuf,
+    pub(super) spelled: String,
+    pub(super) below: usize,
+}
+
+impl Place {
+    pub(super) fn join(&self, name: impl AsRef<Path>) -> Place {
+        let separator = if self.spelled.is_empty() || self.spelled.ends_with('/') { "" } else { "/" };
+        let spelled = [&self.spelled, separator, &name.as_ref().to_string_lossy()].concat();
+        Place { real: self.real.join(name), spelled, below: self.below }
+    }
+}
+
+impl Found {
+    pub(super) fn new(place: Place, content: Content) -> Found {
+        let (path, content) = match place.real.into_os_string().into_string() {
+            Ok(path) => (path, content),
+            Err(path) => (path_text(path.as_ref()), Content::Unreadable("the path is not UTF-8; rename it".into())),
+        };
+        let stamp = match &content {
+            Content::Unreadable(cause) | Content::Unlisted(cause) => Some(digest(&[cause.as_bytes()])),
+            Content::DeadRun => Some(0),
+            Content::History(_) | Content::Candidate => None,
+        };
+        let Place { spelled, below, .. } = place;
+        let recorded = Recorded::Known(None);
+        Found { path, spelled, below, content, size: 0, stamp, labels: Vec::new(), started_at: None, recorded }
+    }
+
+    pub(super) fn unreadable(place: Place, cause: impl ToString) -> Found {
+        Found::new(place, Content::Unreadable(cause.to_string()))
+    }
+
+    pub(super) fn unlisted(place: &Place, cause: std::io::Error) -> Found {
+        Found::new(place.clone(), Content::Unlisted(format!("cannot list all that it holds: {cause}")))
+    }
+
+    /// Spelled as its history would be, so that it gets the labels and rules of the runs beside it.
+    pub(super) fn dead_run(folder: &Place) -> Found {
+        Found::new(Place { real: folder.real.clone(), ..folder.join("history.edn") }, Content::DeadRun)
+    }
+
+    /// Adds what the run directory at `folder` tells.
+    pub(super) fn in_run(self, folder: &Path, recorded: Recorded, results_stamp: Option<u64>) -> Found {
+        let (labels, started_at) = layout::labels_and_start(folder);
+        let stamp = self.stamp.zip(results_stamp).map(|(history, results)| history ^ (results >> 1));
+        Found { stamp, labels, started_at, recorded, ..self }
+    }
+
+    /// The part of its path below the input.
+    pub fn relative(&self) -> &str {
+        self.spelled.get(self.below..).filter(|relative| !relative.is_empty()).unwrap_or(self.name())
+    }
+
+    /// Its path, or for a dead run the path that its history would have.
+    pub fn history_path(&self) -> Cow<'_, str> {
+        if self.content == Content::DeadRun {
+            format!("{}/{}", self.path, self.name()).into()
+        } else {
+            (&self.path).into()
+        }
+    }
+
+    /// The file's name, which helps to tell its format.
+    pub fn name(&self) -> &str {
+        self.spelled.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Where its bytes are, if it has any.
+    pub fn location(&self) -> Option<Location> {
+        match &self.content {
+            Content::History(location) => Some(location.clone()),
+            Content::Candidate => Some(Location::File),
+            Content::DeadRun | Content::Unreadable(_) | Content::Unlisted(_) => None,
+        }
+    }
+
+    /// What the run's own checker concluded about consistency.
+    pub fn recorded_verdict(&self) -> Option<Verdict> {
+        match &self.recorded {
+            Recorded::Known(verdict) => *verdict,
+            Recorded::InFile(path) => recorded::verdict(File::open(path).ok()?),
+        }
+    }
+}
+
+/// A path as text, with `\xNN` for each byte that is not UTF-8.
+pub(super) fn path_text(path: &Path) -> String {
+    let chunks = path.as_os_str().as_bytes().utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
+/// A hash of 63 bits that is the same on every machine and in every release.
+pub fn digest(parts: &[&[u8]]) -> u64 {
+    let hash = parts.iter().fold(Sha256::new(), |hasher, part| hasher.chain_update(part).chain_update([0])).finalize();
+    hash[..8].iter().fold(0, |number, &byte| number << 8 | u64::from(byte)) >> 1
+}
+
+/// A file's stamp. It includes the inode's change time, which no program can set back.
+pub(super) fn stamp(file: &Metadata) -> Option<u64> {
+    // A write in the same tick of the file system's clock would leave the times as they are.
+    let tick = if file.ctime_nsec() == 0 { Duration::from_secs(2) } else { Duration::from_millis(20) };
+    let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
+    let settled = SystemTime::UNIX_EPOCH.elapsed().ok()? > changed + tick;
+    let fields = [file.size() as i64, file.ino() as i64, file.mtime(), file.ctime(), file.ctime_nsec()];
+    settled.then(|| digest(&[fields.map(i64::to_le_bytes).as_flattened()]))
+}

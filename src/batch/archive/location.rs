@@ -1,0 +1,101 @@
+//! Opens a history where it lies, extracting nothing.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use zip::ZipArchive;
+
+use super::stream::{self, Compression, Hashing};
+
+/// How much of a compressed tar file is skipped between two signs of life.
+const SKIP_STEP: u64 = 8 << 20;
+
+/// Where the bytes of the history with a given path are.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Location {
+    /// In the file at that path.
+    File,
+    Tar {
+        archive: String,
+        compressed: bool,
+        offset: u64,
+        size: u64,
+    },
+    Zip {
+        archive: String,
+        index: usize,
+    },
+}
+
+impl Location {
+    /// Whether it is reached only by decompressing all that comes before it.
+    pub fn is_sequential(&self) -> bool {
+        matches!(self, Location::Tar { compressed: true, .. })
+    }
+}
+
+/// Keeps the last archive open, so that reading its members in order is one pass.
+#[derive(Default)]
+pub struct Opener {
+    /// The stream's remaining limit tells how far it has been read.
+    tar: Option<(String, io::Take<Box<dyn Read>>)>,
+    zip: Option<(String, ZipArchive<BufReader<File>>)>,
+}
+
+impl Opener {
+    /// The stored bytes of the history at `path`. `alive` is called now and then on a long way to it.
+    pub fn open(&mut self, path: &str, location: &Location, alive: impl Fn()) -> io::Result<Box<dyn Read + '_>> {
+        match *location {
+            Location::File => Ok(Box::new(File::open(path)?)),
+            Location::Tar { ref archive, compressed: false, offset, size } => {
+                let mut file = File::open(archive)?;
+                file.seek(SeekFrom::Start(offset))?;
+                Ok(Box::new(file.take(size)))
+            }
+            Location::Tar { ref archive, offset, size, .. } => {
+                let position = |stream: &io::Take<_>| u64::MAX - stream.limit();
+                let open = match self.tar.take().filter(|(open, at)| open == archive && position(at) <= offset) {
+                    Some(open) => open,
+                    None => (archive.clone(), open_tar(archive.as_ref(), u64::MAX)?.0.take(u64::MAX)),
+                };
+                let (_, stream) = self.tar.insert(open);
+                while position(stream) < offset {
+                    let step = SKIP_STEP.min(offset - position(stream));
+                    if io::copy(&mut stream.by_ref().take(step), &mut io::sink())? < step {
+                        return Err(io::Error::other("the archive changed during the sweep; sweep it again"));
+                    }
+                    if step == SKIP_STEP {
+                        alive();
+                    }
+                }
+                Ok(Box::new(stream.take(size)))
+            }
+            Location::Zip { ref archive, index } => {
+                let open = match self.zip.take().filter(|(open, _)| open == archive) {
+                    Some(open) => open,
+                    None => (archive.clone(), ZipArchive::new(BufReader::new(File::open(archive)?))?),
+                };
+                Ok(Box::new(self.zip.insert(open).1.by_index(index)?))
+            }
+        }
+    }
+
+    /// The SHA-256 of the history at `path`.
+    pub fn sha256(&mut self, path: &str, location: &Location) -> io::Result<String> {
+        Hashing::new(self.open(path, location, || ())?).finish(None)
+    }
+}
+
+/// The SHA-256 of the file at `path`, if that takes only a moment.
+pub fn quick_sha256(path: &str) -> Option<String> {
+    Hashing::new(File::open(path).ok()?).finish(Some(&stream::brief())).ok()
+}
+
+/// The uncompressed bytes of a tar file, and whether it is compressed.
+pub(super) fn open_tar(path: &Path, max_size: u64) -> io::Result<(Box<dyn Read>, bool)> {
+    let mut file = BufReader::with_capacity(128 << 10, File::open(path)?);
+    let compressed = Compression::of(file.fill_buf()?).is_some();
+    Ok((stream::decompress(file, max_size)?, compressed))
+}

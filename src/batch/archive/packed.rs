@@ -1,0 +1,228 @@
+//! Finds the histories in a tar or zip file, in one pass over it.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use super::discover::Discovery;
+use super::found::{Content, Found, Place, Recorded, digest, path_text};
+use super::layout::{self, Layout};
+use super::location::{Location, open_tar};
+use super::stream::{Expanding, Hashing, too_large};
+use super::{recorded, sniff};
+use crate::kernel::verdict::Verdict;
+
+/// Histories compress by well under this, so an archive of many may expand this far beyond the limit for one.
+const MAX_RATIO: u64 = 200;
+
+/// The tar library holds a member's long name and extended headers in memory.
+const MAX_HEADERS: u64 = 1 << 20;
+const MAX_PATH: usize = 4096;
+
+/// What was learned about a member while its bytes went by.
+#[derive(Clone)]
+enum Kind {
+    History { location: Location, stamp: u64 },
+    Results(Option<Verdict>),
+    Unreadable(String),
+    Other,
+}
+
+#[derive(Default)]
+struct Folder {
+    /// By name, so that of two members with one name the later stands, as it would when extracted.
+    files: BTreeMap<PathBuf, (u64, Kind)>,
+    folders: BTreeMap<PathBuf, Folder>,
+}
+
+struct Lister {
+    archive: String,
+    max_size: u64,
+    root: Folder,
+}
+
+/// Lists the archive at `place`. Damage costs one more row, after those of the members before it.
+pub(super) fn list(place: &Place, size: u64, max_size: u64) -> Discovery {
+    let mut discovery = Discovery::default();
+    let mut lister = Lister { archive: path_text(&place.real), max_size, root: Folder::default() };
+    let max_total = max_size.max(size.saturating_mul(MAX_RATIO));
+    let listed = match place.spelled.ends_with(".zip") {
+        true => lister.zip(&place.real, max_total),
+        false => lister.tar(&place.real, max_total),
+    };
+    let whole = listed.is_ok();
+    if let Err(error) = listed {
+        discovery.found.push(Found::unlisted(place, error));
+    }
+    collect(place, lister.root, whole, &mut discovery);
+    discovery
+}
+
+impl Lister {
+    fn tar(&mut self, path: &Path, max_total: u64) -> io::Result<()> {
+        let (stream, compressed) = open_tar(path, max_total)?;
+        let allowance = Cell::new(MAX_HEADERS);
+        let mut tar = tar::Archive::new(Rationed { stream, allowance: &allowance });
+        for member in tar.entries()? {
+            let mut member = member?;
+            let (offset, size, kind) = (member.raw_file_position(), member.size(), member.header().entry_type());
+            // What is left unread of this member is skipped on the way to the next one's headers.
+            let stored = if kind.is_gnu_sparse() { member.header().entry_size()? } else { size };
+            allowance.set(stored.saturating_add(MAX_HEADERS));
+            let name = inner_path(&member.path_bytes())?;
+            if kind.is_dir() {
+                self.folder(&name);
+            } else if kind.is_file() || kind.is_contiguous() {
+                let location = Location::Tar { archive: self.archive.clone(), compressed, offset, size };
+                let mut bytes = member.by_ref().take(size);
+                let kind = self.inspect(&name, size, location, &mut bytes)?;
+                io::copy(&mut bytes, &mut io::sink())?;
+                if bytes.limit() > 0 {
+                    return Err(io::Error::other(format!("it is truncated in {}", path_text(&name))));
+                }
+                self.add(&name, size, kind);
+            } else if let Some(target) = member.link_name_bytes().filter(|_| kind.is_hard_link()) {
+                let target = inner_path(&target)?;
+                let files = &self.folder(target.parent().unwrap_or(&target)).files;
+                let (size, kind) =
+                    target.file_name().and_then(|name| files.get(Path::new(name))).cloned().unwrap_or((0, Kind::Other));
+                self.add(&name, size, kind);
+            } else if kind.is_gnu_sparse() && layout::is_run_history(&file_name(&name)) {
+                self.add(&name, size, Kind::Unreadable("it is a sparse file; pack it without --sparse".into()));
+            }
+        }
+        // The checksum of compressed data comes after the end of the tar.
+        io::copy(&mut tar.into_inner().stream, &mut io::sink()).map(drop)
+    }
+
+    fn zip(&mut self, path: &Path, max_total: u64) -> io::Result<()> {
+        let mut zip = zip::ZipArchive::new(BufReader::new(File::open(path)?))?;
+        let mut total: u64 = 0;
+        for index in 0..zip.len() {
+            let member = zip.by_index_raw(index)?;
+            let (name, size, is_dir) = (inner_path(member.name_raw())?, member.size(), member.is_dir());
+            let is_link = member.is_symlink();
+            drop(member);
+            total = total.saturating_add(if size > self.max_size { 0 } else { size });
+            if total > max_total {
+                return Err(io::Error::other(too_large(max_total)));
+            } else if is_dir {
+                self.folder(&name);
+            } else if !is_link {
+                let location = Location::Zip { archive: self.archive.clone(), index };
+                let member = zip.by_index(index).map_err(io::Error::from);
+                let kind =
+                    member.and_then(|member| self.inspect(&name, size, location, Expanding::new(member, "zip", size)));
+                self.add(&name, size, kind.unwrap_or_else(|error| Kind::Unreadable(error.to_string())));
+            }
+        }
+        Ok(())
+    }
+
+    fn inspect(&self, path: &Path, size: u64, location: Location, bytes: impl Read) -> io::Result<Kind> {
+        let name = file_name(path);
+        if layout::is_results(&name) {
+            return Ok(Kind::Results(recorded::verdict(bytes)));
+        } else if layout::is_packed(&name) {
+            return Ok(Kind::Unreadable("an archive inside an archive is not searched; unpack the outer one".into()));
+        } else if !sniff::may_be_history(&name) {
+            return Ok(Kind::Other);
+        }
+        let mut bytes = Hashing::new(bytes);
+        Ok(if !layout::is_run_history(&name) && !sniff::is_history(&name, &mut bytes) {
+            Kind::Other
+        } else if size > self.max_size {
+            Kind::Unreadable(too_large(self.max_size))
+        } else {
+            Kind::History { location, stamp: digest(&[bytes.finish(None)?.as_bytes()]) }
+        })
+    }
+
+    fn folder(&mut self, path: &Path) -> &mut Folder {
+        path.iter().fold(&mut self.root, |folder, name| folder.folders.entry(name.into()).or_default())
+    }
+
+    fn add(&mut self, path: &Path, size: u64, kind: Kind) {
+        if let Some((folder, name)) = path.parent().zip(path.file_name()) {
+            self.folder(folder).files.insert(name.into(), (size, kind));
+        }
+    }
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A member's name with its root and dots left out, so that it cannot pose as a file outside the archive.
+fn inner_path(name: &[u8]) -> io::Result<PathBuf> {
+    if name.len() > MAX_PATH {
+        return Err(io::Error::other(format!("a member's name is longer than {MAX_PATH} bytes")));
+    }
+    let mut path = PathBuf::new();
+    for component in Path::new(OsStr::from_bytes(name)).components() {
+        match component {
+            Component::Normal(name) => path.push(name),
+            Component::ParentDir => path.push("%2E%2E"),
+            _ => {}
+        }
+    }
+    Ok(path)
+}
+
+/// Applies the rules of folders on disk. Unless the archive is `whole`, a run's history may lie beyond the damage.
+fn collect(root: &Place, folder: Folder, whole: bool, discovery: &mut Discovery) {
+    let mut waiting = vec![(root.clone(), folder)];
+    while let Some((place, folder)) = waiting.pop() {
+        let files: Vec<_> =
+            folder.files.iter().map(|(name, (size, kind))| (name, file_name(name), *size, kind)).collect();
+        let names: Vec<_> = files.iter().map(|(_, name, size, _)| (name.as_str(), *size == 0)).collect();
+        let layout = Layout::of(&place.real, &names, !folder.folders.is_empty());
+        let found = |index: usize| {
+            let (name, _, size, kind) = files[index];
+            match kind {
+                Kind::History { location, stamp } => {
+                    let found = Found::new(place.join(name), Content::History(location.clone()));
+                    Some(Found { size, stamp: Some(*stamp), ..found })
+                }
+                Kind::Unreadable(cause) => Some(Found::unreadable(place.join(name), cause)),
+                Kind::Results(_) | Kind::Other => None,
+            }
+        };
+        if let Some(run) = &layout.run {
+            let recorded =
+                run.results.and_then(|index| if let Kind::Results(verdict) = files[index].3 { *verdict } else { None });
+            let stamp = recorded.map_or(0, |verdict| digest(&[verdict.name().as_bytes()]));
+            let history = run.history.and_then(found).or_else(|| whole.then(|| Found::dead_run(&place)));
+            discovery
+                .found
+                .extend(history.map(|found| found.in_run(&place.real, Recorded::Known(recorded), Some(stamp))));
+        }
+        let loose: Vec<Found> = layout.loose.iter().copied().filter_map(found).collect();
+        discovery.passed_over += layout.passed_over + (layout.loose.len() - loose.len()) as u64;
+        discovery.found.extend(loose);
+        if whole {
+            discovery.settled.push(path_text(&place.real));
+        }
+        let inner = folder.folders.into_iter().filter(|(name, _)| layout.descends_into(&file_name(name)));
+        waiting.extend(inner.map(|(name, folder)| (place.join(name), folder)));
+    }
+}
+
+/// Fails when more is read than was allowed.
+struct Rationed<'a> {
+    stream: Box<dyn Read>,
+    allowance: &'a Cell<u64>,
+}
+
+impl Read for Rationed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.stream.read(buffer)?;
+        let left = self.allowance.get().checked_sub(length as u64);
+        self.allowance.set(left.ok_or_else(|| io::Error::other("a member's headers are larger than 1 MiB"))?);
+        Ok(length)
+    }
+}

@@ -1,0 +1,66 @@
+//! Tells histories, broken ones included, from the other files of a plain folder.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use super::stream::{decompress, uncompressed_name};
+use crate::check::format::{self, Format};
+use crate::kernel::value::{Syntax, Values};
+
+/// How much of a file is looked at.
+const HEAD: u64 = 64 << 10;
+
+/// A log can go on for long before its first event, and the reader looks this far for one.
+const LOG_HEAD: u64 = 16 << 20;
+
+/// False for names that are never a history's, which spares opening the file.
+pub(super) fn may_be_history(name: &str) -> bool {
+    const NEVER: [&str; 14] =
+        ["html", "png", "svg", "jpg", "pdf", "md", "parquet", "sql", "pcap", "toml", "yaml", "py", "clj", "sh"];
+    !name.starts_with('.') && !NEVER.contains(&extension(name))
+}
+
+/// Whether the file at `path` is a history, whole or broken.
+pub fn is_history_file(path: &Path, name: &str) -> bool {
+    File::open(path).map_or(true, |file| is_history(name, file))
+}
+
+/// Whether `stored` is a history, whole or broken. What cannot be read counts as one, so that it is reported.
+pub(super) fn is_history(name: &str, stored: impl Read) -> bool {
+    let read_head = || {
+        let (mut text, mut head) = (decompress(BufReader::new(stored), u64::MAX)?, Vec::new());
+        text.by_ref().take(HEAD).read_to_end(&mut head)?;
+        if format::detect(uncompressed_name(name), &head).is_none() {
+            text.take(LOG_HEAD).read_to_end(&mut head)?;
+        }
+        io::Result::Ok(head)
+    };
+    read_head().map_or(true, |head| begins_as_history(name, &head))
+}
+
+fn begins_as_history(name: &str, head: &[u8]) -> bool {
+    let named_as_one = matches!(extension(name), "edn" | "jsonl" | "ndjson");
+    if head.trim_ascii().is_empty() {
+        return named_as_one;
+    }
+    let mentions = |word: &[u8]| memchr::memmem::find(head, word).is_some();
+    let first_line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let is_document = |text: &[u8]| {
+        let mut values = Values::default();
+        let parsed = [Syntax::Json, Syntax::Edn].map(|syntax| format::parse_value(text, syntax, &mut values));
+        parsed.into_iter().flatten().any(|value| values.as_map(value).is_some() || values.as_items(value).is_some())
+    };
+    // A package.json has a "type" too, but is well formed and holds no event.
+    let other_document =
+        || !mentions(b"invoke") && !mentions(b"process") && (is_document(head) || is_document(first_line));
+    match format::detect(uncompressed_name(name), head) {
+        Some(Format::JepsenEdn | Format::JepsenJson) => named_as_one || !other_document(),
+        Some(_) => true,
+        None => named_as_one && !other_document(),
+    }
+}
+
+fn extension(name: &str) -> &str {
+    uncompressed_name(name).rsplit_once('.').map_or("", |(_, extension)| extension)
+}

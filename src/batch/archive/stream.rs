@@ -1,0 +1,204 @@
+//! Reads a history from stored bytes, hashing and decompressing them in the same pass.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use flate2::bufread::MultiGzDecoder;
+use sha2::{Digest, Sha256};
+
+use super::ahead::read_ahead;
+use crate::check::format::{self, Format, ReadError};
+use crate::kernel::budget::{Budget, Limits};
+use crate::kernel::history::History;
+use crate::kernel::printable::hexadecimal;
+
+/// The most bytes that one compressed history may expand to, unless `--max-decompressed` says otherwise.
+pub const DEFAULT_MAX_SIZE: u64 = 8 << 30;
+
+const MAGIC_LENGTH: usize = 4;
+
+/// Holds a small history whole. Larger reads bypass it.
+const BUFFER: usize = 16 << 10;
+
+/// A history that was read to its end.
+#[derive(Debug)]
+pub struct Loaded {
+    /// The operations.
+    pub history: History,
+    /// The format that they were read as.
+    pub format: Format,
+    /// Of the bytes as stored, so `sha256sum` agrees also for a compressed file. `None` unless it was asked for.
+    pub sha256: Option<String>,
+    /// How long reading took.
+    pub elapsed: Duration,
+}
+
+/// A history that could not be read.
+#[derive(Debug)]
+pub struct Unread {
+    /// Why.
+    pub error: ReadError,
+    /// Of the bytes as stored, if all of them could be had in time.
+    pub sha256: Option<String>,
+    /// How long the attempt took.
+    pub elapsed: Duration,
+}
+
+impl From<io::Error> for Unread {
+    fn from(source: io::Error) -> Unread {
+        Unread { error: ReadError::Io { line: 1, source }, sha256: None, elapsed: Duration::ZERO }
+    }
+}
+
+/// How to read one history.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading<'a> {
+    /// The file's name, which helps to tell its format.
+    pub name: &'a str,
+    /// `None` tells it from the file.
+    pub format: Option<Format>,
+    /// The most bytes that it may expand to.
+    pub max_size: u64,
+    /// Whether to use a second thread.
+    pub ahead: bool,
+    /// Whether to take the SHA-256, which is a fifth of the work of checking an easy history.
+    pub hash: bool,
+}
+
+/// Reads the history in `stored`, which may be gzip or zstd compressed.
+pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Loaded, Unread> {
+    let start = Instant::now();
+    let mut stored = BufReader::with_capacity(BUFFER, Hashing { enabled: reading.hash, ..Hashing::new(stored) });
+    let read = {
+        let mut text = decompress(&mut stored, reading.max_size)?;
+        let parse = |text: &mut dyn Read| format::read(text, uncompressed_name(reading.name), reading.format, budget);
+        if reading.ahead { read_ahead(text, parse)? } else { parse(&mut text) }
+    };
+    let sha256 = match read {
+        _ if !reading.hash => Ok(None),
+        Err(ReadError::Unrecognised | ReadError::Exhausted(_)) => stored.into_inner().finish(Some(&brief())).map(Some),
+        _ => stored.into_inner().finish(Some(budget)).map(Some),
+    };
+    let elapsed = start.elapsed();
+    match (read, sha256) {
+        (Ok((history, format)), Ok(sha256)) => Ok(Loaded { history, format, sha256, elapsed }),
+        (Ok(_), Err(source)) => Err(Unread { elapsed, ..source.into() }),
+        (Err(error), sha256) => Err(Unread { error, sha256: sha256.ok().flatten(), elapsed }),
+    }
+}
+
+/// Time for the hash of a file that will get no verdict, which is worth having only if it is cheap.
+pub(super) fn brief() -> Budget {
+    Budget::start(Limits { timeout: Duration::from_millis(100), ..Limits::default() })
+}
+
+/// A file's name without the suffix of its compression.
+pub(super) fn uncompressed_name(name: &str) -> &str {
+    [".gz", ".zst", ".zstd"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub(super) fn of(head: &[u8]) -> Option<Compression> {
+        match head {
+            [0x1f, 0x8b, ..] => Some(Compression::Gzip),
+            // A frame, or one of the skippable frames that parallel compressors begin with.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Compression::Zstd),
+            _ => None,
+        }
+    }
+}
+
+/// The bytes of `stored`, decompressed if they begin as gzip or zstd do.
+pub(super) fn decompress<'a>(mut stored: impl BufRead + 'a, max_size: u64) -> io::Result<Box<dyn Read + 'a>> {
+    Ok(match Compression::of(stored.fill_buf()?) {
+        Some(Compression::Gzip) => Box::new(Expanding::new(MultiGzDecoder::new(stored), "gzip", max_size)),
+        Some(Compression::Zstd) => Box::new(Expanding::new(zstd::Decoder::with_buffer(stored)?, "zstd", max_size)),
+        None => Box::new(stored),
+    })
+}
+
+/// A decompressor that stops at a limit and names itself in its errors.
+pub(super) struct Expanding<R> {
+    decoder: R,
+    compression: &'static str,
+    limit: u64,
+    produced: u64,
+}
+
+impl<R> Expanding<R> {
+    pub(super) fn new(decoder: R, compression: &'static str, limit: u64) -> Self {
+        Expanding { decoder, compression, limit, produced: 0 }
+    }
+}
+
+impl<R: Read> Read for Expanding<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.decoder.read(buffer).map_err(|error| {
+            if error.raw_os_error().is_some() || error.kind() == io::ErrorKind::FileTooLarge {
+                return error;
+            }
+            let state = if error.kind() == io::ErrorKind::UnexpectedEof { "truncated" } else { "damaged" };
+            io::Error::new(io::ErrorKind::InvalidData, format!("the {} data is {state} ({error})", self.compression))
+        })?;
+        self.produced += length as u64;
+        if self.produced > self.limit {
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, too_large(self.limit)));
+        }
+        Ok(length)
+    }
+}
+
+pub(super) fn too_large(limit: u64) -> String {
+    format!("it expands to more than {}; raise --max-decompressed", ByteSize(limit))
+}
+
+/// Hashes what is read through it.
+pub(super) struct Hashing<R> {
+    source: R,
+    hasher: Sha256,
+    enabled: bool,
+    passed: usize,
+    ended: bool,
+}
+
+impl<R: Read> Hashing<R> {
+    pub(super) fn new(source: R) -> Self {
+        Hashing { source, hasher: Sha256::new(), enabled: true, passed: 0, ended: false }
+    }
+
+    /// Reads what is left, unless `budget` ends first, and gives the SHA-256 of it all.
+    pub(super) fn finish(mut self, budget: Option<&Budget>) -> io::Result<String> {
+        while !self.ended {
+            budget.map_or(Ok(()), Budget::check_time).map_err(io::Error::other)?;
+            io::copy(&mut self.by_ref().take(1 << 20), &mut io::sink())?;
+        }
+        Ok(hexadecimal(&self.hasher.finalize()))
+    }
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        // A pipe may deliver less than a magic number at first.
+        while !self.ended && filled < buffer.len() && (filled == 0 || self.passed + filled < MAGIC_LENGTH) {
+            match self.source.read(&mut buffer[filled..]) {
+                Ok(0) => self.ended = true,
+                Ok(length) => filled += length,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.passed += filled;
+        if self.enabled {
+            self.hasher.update(&buffer[..filled]);
+        }
+        Ok(filled)
+    }
+}

@@ -1,0 +1,127 @@
+//! The histories whose verdict differs between two sweeps.
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::tally::Outcome;
+use crate::batch::tables::VerdictRow;
+use crate::kernel::history::Level;
+use crate::kernel::verdict::{Reason, Verdict};
+
+/// How one history came out at one level in one sweep.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Standing {
+    /// The history.
+    pub path: String,
+    /// The level.
+    pub level: Option<Level>,
+    /// The verdict.
+    pub verdict: Verdict,
+    /// Why it is unknown.
+    pub reason: Option<Reason>,
+    /// The kinds of anomaly.
+    pub anomalies: Vec<String>,
+    /// The verdict against what was expected.
+    pub outcome: Outcome,
+    /// Of the file.
+    pub sha256: Option<String>,
+}
+
+impl Standing {
+    pub(super) const COLUMNS: &[&str] = &["path", "level", "verdict", "reason", "anomalies", "expected", "sha256"];
+
+    /// What a row says.
+    pub fn of(row: &VerdictRow) -> Standing {
+        Standing {
+            path: row.path.clone(),
+            level: row.level,
+            verdict: row.verdict,
+            reason: row.reason,
+            anomalies: row.anomalies.clone(),
+            outcome: Outcome::of(row),
+            sha256: row.sha256.clone(),
+        }
+    }
+}
+
+/// A history with another verdict than before.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Change {
+    /// In the earlier sweep.
+    pub before: Standing,
+    /// In the later one.
+    pub after: Standing,
+}
+
+impl Change {
+    /// Whether it has become a violation that nobody expects.
+    pub fn is_regression(&self) -> bool {
+        self.after.outcome == Outcome::Violation
+    }
+}
+
+/// How a later sweep differs from an earlier one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Changes {
+    /// Whether any change is a regression.
+    pub regressed: bool,
+    /// Rows that both sweeps have.
+    pub compared: u64,
+    /// Those whose verdict changed, regressions first.
+    pub changed: Vec<Change>,
+    /// Rows that only the earlier sweep has.
+    pub removed: super::Tally,
+    /// Rows that only the later sweep has.
+    pub added: super::Tally,
+}
+
+/// A path or a hash, and a level.
+type Key<'a> = (&'a str, Option<Level>);
+
+impl Changes {
+    /// Pairs rows by path and level; then those left by content and level, since an archive may have moved; then
+    /// by path where one has no level, as when a file could not be read.
+    pub fn between(mut before: Vec<Standing>, mut after: Vec<Standing>) -> Changes {
+        let mut changes = Changes::default();
+        let sides = [&mut before, &mut after];
+        let sides = changes.pair(sides, |row| Some((&row.path, row.level)), |_, _| true);
+        let sides = changes.pair(sides, |row| Some((row.sha256.as_deref()?, row.level)), |_, _| true);
+        changes.pair(sides, |row| Some((&row.path, None)), |a, b| a.level.is_none() || b.level.is_none());
+        before.iter().for_each(|row| changes.removed.add(row.outcome));
+        after.iter().for_each(|row| changes.added.add(row.outcome));
+        changes.changed.sort_by_cached_key(|change| (!change.is_regression(), change.after.path.clone()));
+        changes.regressed = changes.changed.first().is_some_and(Change::is_regression);
+        changes
+    }
+
+    /// Takes out the rows that have a partner with the same key on the other side. Rows with one key pair in order.
+    fn pair<'a>(
+        &mut self,
+        [before, after]: [&'a mut Vec<Standing>; 2],
+        key: fn(&Standing) -> Option<Key<'_>>,
+        allowed: fn(&Standing, &Standing) -> bool,
+    ) -> [&'a mut Vec<Standing>; 2] {
+        let mut waiting: HashMap<_, smallvec::SmallVec<[u32; 2]>> = HashMap::default();
+        waiting.reserve(before.len());
+        for (index, row) in before.iter().enumerate().rev() {
+            key(row).into_iter().for_each(|key| waiting.entry(key).or_default().push(index as u32));
+        }
+        let (mut paired_before, mut paired_after) = (vec![false; before.len()], vec![false; after.len()]);
+        for (row, paired) in after.iter().zip(&mut paired_after) {
+            let Some(index) = key(row).and_then(|key| waiting.get_mut(&key)?.pop()) else { continue };
+            let earlier = &before[index as usize];
+            if allowed(earlier, row) {
+                (paired_before[index as usize], *paired) = (true, true);
+                self.compared += 1;
+                let changed = earlier.verdict != row.verdict;
+                self.changed.extend(changed.then(|| Change { before: earlier.clone(), after: row.clone() }));
+            }
+        }
+        drop(waiting);
+        for (rows, paired) in [(&mut *before, paired_before), (&mut *after, paired_after)] {
+            let mut paired = paired.into_iter();
+            rows.retain(|_| paired.next() == Some(false));
+        }
+        [before, after]
+    }
+}

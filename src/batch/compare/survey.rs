@@ -1,0 +1,250 @@
+//! Counts rows by group and label value, one row at a time, so that millions need no memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::tally::{Outcome, Tally};
+use crate::batch::tables::VerdictRow;
+use crate::kernel::history::Level;
+
+/// What to compare with what.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question {
+    /// The label whose values are compared.
+    pub by: String,
+    /// By default, the value before the candidate.
+    pub baseline: Option<String>,
+    /// By default, the newest value.
+    pub candidate: Option<String>,
+    /// Runs are alike when they agree on these labels. By default `test`, `model` and `level`.
+    pub group_by: Option<Vec<String>>,
+    /// Only runs with each of these labels and values count.
+    pub filters: Vec<(String, String)>,
+    /// The chance of a false alarm from the rate test, over all groups.
+    pub alpha: f64,
+}
+
+impl Default for Question {
+    fn default() -> Self {
+        let by = "version".to_owned();
+        Question { by, baseline: None, candidate: None, group_by: None, filters: Vec::new(), alpha: 0.05 }
+    }
+}
+
+impl Question {
+    /// The labels that make a group. The compared label is never one, or no group would have two sides.
+    pub fn group_labels(&self) -> Vec<String> {
+        let labels = self.group_by.clone().unwrap_or_else(|| ["test", "model", "level"].map(String::from).into());
+        labels.into_iter().filter(|label| *label != self.by).collect()
+    }
+
+    /// Versions of different databases are not one sequence.
+    pub(super) fn splits_databases(&self) -> bool {
+        self.by == "version"
+    }
+}
+
+/// Columns of the verdicts that can be named as labels.
+pub(super) const COLUMN_LABELS: [&str; 7] =
+    ["database", "version", "test", "model", "level", "format", "checker_version"];
+
+/// A row's value of a label.
+pub(super) fn label<'a>(row: &'a VerdictRow, name: &str) -> Option<&'a str> {
+    match name {
+        "database" => row.database.as_deref(),
+        "version" => row.version.as_deref(),
+        "test" => row.test.as_deref(),
+        "model" => row.model.as_deref(),
+        "level" => row.level.map(Level::name),
+        "format" => row.format.map(|format| format.name()),
+        "checker_version" => Some(&row.checker_version),
+        _ => row.labels.get(name).map(String::as_str),
+    }
+}
+
+/// The runs of one group with one value of the compared label.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Side {
+    /// How they came out.
+    pub runs: Tally,
+    /// The kinds of anomaly among violations that were not expected.
+    pub anomalies: BTreeMap<String, Kind>,
+}
+
+/// One kind of anomaly on one side.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Kind {
+    /// How many runs show it.
+    pub runs: u64,
+    /// The one with the smallest counterexample.
+    pub example: Example,
+}
+
+/// A run that shows a kind of anomaly.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Example {
+    /// The history.
+    pub path: String,
+    /// The level that it was checked at.
+    pub level: Option<Level>,
+    /// The size of its counterexample, if that is of this kind.
+    pub counterexample_operations: Option<u64>,
+    /// Its bundle, relative to the results directory, if that is of this kind.
+    pub evidence: Option<String>,
+    /// What happened.
+    pub explanation: Option<String>,
+}
+
+impl Side {
+    fn add(&mut self, row: &VerdictRow) {
+        let outcome = Outcome::of(row);
+        self.runs.add(outcome);
+        for (position, name) in row.anomalies.iter().enumerate().filter(|_| outcome == Outcome::Violation) {
+            // Only the first anomaly is reduced.
+            let size = row.counterexample_operations.filter(|_| position == 0);
+            self.count(name, 1, size, || Example {
+                path: row.path.clone(),
+                level: row.level,
+                counterexample_operations: size,
+                evidence: row.evidence.clone().filter(|_| position == 0),
+                explanation: None,
+            });
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Side) {
+        self.runs.merge(&other.runs);
+        for (name, kind) in &other.anomalies {
+            self.count(name, kind.runs, kind.example.counterexample_operations, || kind.example.clone());
+        }
+    }
+
+    fn count(&mut self, name: &str, runs: u64, size: Option<u64>, example: impl FnOnce() -> Example) {
+        let Some(kind) = self.anomalies.get_mut(name) else {
+            self.anomalies.insert(name.to_owned(), Kind { runs, example: example() });
+            return;
+        };
+        kind.runs += runs;
+        if size.unwrap_or(u64::MAX) < kind.example.counterexample_operations.unwrap_or(u64::MAX) {
+            kind.example = example();
+        }
+    }
+}
+
+/// A [`Side`] with the labels that its runs share.
+#[derive(Clone, Debug)]
+pub struct Cell {
+    /// Their database, if versions are compared.
+    pub database: Option<String>,
+    /// Their value of the compared label.
+    pub value: Option<String>,
+    /// Their value of each of [`Question::group_labels`].
+    pub group: Vec<Option<String>>,
+    /// The runs.
+    pub side: Side,
+}
+
+/// A value, or none, for each of [`Question::group_labels`].
+pub type GroupLabels = [Option<String>];
+
+/// A cell in the group that it counts under, which need not be its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Placed<'a> {
+    /// Its index in [`Survey::cells`].
+    pub number: usize,
+    /// The cell.
+    pub cell: &'a Cell,
+    /// The group.
+    pub group: &'a GroupLabels,
+}
+
+/// Rows, counted for one [`Question`].
+#[derive(Debug)]
+pub struct Survey {
+    pub(super) question: Question,
+    pub(super) group_labels: Vec<String>,
+    cells: Vec<Cell>,
+    index: HashMap<Vec<u8>, usize>,
+    key: Vec<u8>,
+}
+
+impl Survey {
+    /// A survey of no rows yet.
+    pub fn new(question: Question) -> Survey {
+        let group_labels = question.group_labels();
+        Survey { question, group_labels, cells: Vec::new(), index: HashMap::default(), key: Vec::new() }
+    }
+
+    /// Counts a row, and returns the number of its cell unless a filter leaves it out.
+    pub fn add(&mut self, row: &VerdictRow) -> Option<usize> {
+        if !self.question.filters.iter().all(|(name, value)| label(row, name) == Some(value)) {
+            return None;
+        }
+        let database = row.database.as_deref().filter(|_| self.question.splits_databases());
+        let value = label(row, &self.question.by);
+        let group = self.group_labels.iter().map(|name| label(row, name));
+        self.key.clear();
+        for part in [database, value].into_iter().chain(group.clone()) {
+            // Neither byte occurs in UTF-8.
+            self.key.extend_from_slice(part.map_or(&[0xfe], str::as_bytes));
+            self.key.push(0xff);
+        }
+        let number = self.index.get(&self.key).copied().unwrap_or_else(|| {
+            let owned = |part: Option<&str>| part.map(str::to_owned);
+            let group = group.map(owned).collect();
+            self.cells.push(Cell { database: owned(database), value: owned(value), group, side: Side::default() });
+            self.index.insert(self.key.clone(), self.cells.len() - 1);
+            self.cells.len() - 1
+        });
+        self.cells[number].side.add(row);
+        Some(number)
+    }
+
+    /// The cells, in the order in which they were first met.
+    pub fn cells(&self) -> &[Cell] {
+        &self.cells
+    }
+
+    /// Each database's cells, with the groups that they count under.
+    pub fn by_database(&self) -> BTreeMap<Option<&str>, Vec<Placed<'_>>> {
+        let mut databases: BTreeMap<_, Vec<Placed>> = BTreeMap::new();
+        for (number, cell) in self.cells.iter().enumerate() {
+            databases.entry(cell.database.as_deref()).or_default().push(Placed { number, cell, group: &cell.group });
+        }
+        databases.values_mut().for_each(|cells| self.adopt_strays(cells));
+        databases
+    }
+
+    /// A run that could not be read has no model or level. It joins the runs that agree with it on all else, if they
+    /// are one group, so that a rise in errors shows beside the passes that it replaced.
+    fn adopt_strays<'a>(&self, cells: &mut [Placed<'a>]) {
+        let is_stray = |placed: &Placed| !placed.cell.side.runs.is_decided() && placed.group.contains(&None);
+        if !cells.iter().any(is_stray) {
+            return;
+        }
+        let from_path = |group: &'a GroupLabels| {
+            let labels = group.iter().zip(&self.group_labels);
+            labels.filter(|(_, name)| !is_from_analysis(name)).map(|(value, _)| value).collect::<Vec<_>>()
+        };
+        let mut kin: HashMap<_, BTreeSet<&GroupLabels>> = HashMap::default();
+        for placed in cells.iter().filter(|placed| !is_stray(placed)) {
+            kin.entry(from_path(placed.group)).or_default().insert(placed.group);
+        }
+        for stray in cells.iter_mut().filter(|placed| is_stray(placed)) {
+            let own = stray.group;
+            let agrees =
+                |group: &&GroupLabels| own.iter().zip(*group).all(|(own, other)| own.is_none() || own == other);
+            let mut fitting = kin.get(&from_path(own)).into_iter().flatten().copied().filter(agrees);
+            if let (Some(group), None) = (fitting.next(), fitting.next()) {
+                stray.group = group;
+            }
+        }
+    }
+}
+
+/// Whether a label says how a history was checked, and not where it came from.
+pub fn is_from_analysis(label: &str) -> bool {
+    matches!(label, "model" | "level")
+}

@@ -1,0 +1,14 @@
+//! Bundles on disk: writing, opening and replaying them, and the page that each one holds.
+
+mod cycle;
+mod open;
+mod page;
+mod replay;
+mod timeline;
+mod write;
+
+pub use open::{find_bundles, open};
+pub use replay::replay;
+pub use write::write;
+
+pub(crate) use page::script_json;

@@ -1,0 +1,212 @@
+//! Takes one history from its operations to its rows, for `check` and `sweep` alike.
+
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use crate::batch::advice;
+use crate::batch::archive::{Loaded, Unread};
+use crate::batch::pipeline::Settings;
+use crate::batch::tables::{AnomalyRow, KeyRow, VerdictRow};
+use crate::check::analysis::{self, Analysis, Answered};
+use crate::check::explain::Case;
+use crate::check::format::{Format, ReadError};
+use crate::check::reduce::{self, Reduction};
+use crate::check::workload::Registry;
+use crate::kernel::budget::Budget;
+use crate::kernel::history::{Faults, History, Op};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Conclusion, Finding, Rejected, Undecided, Verdict};
+
+/// A history that was read and analysed.
+#[derive(Debug)]
+pub struct Examined {
+    /// How rows and messages name it.
+    pub path: String,
+    /// Its header says how it was checked.
+    pub history: History,
+    /// The format that it was read as.
+    pub format: Format,
+    /// Of the file as stored, if it was hashed.
+    pub sha256: Option<String>,
+    /// What was found.
+    pub analysis: Analysis,
+    parse_time: Duration,
+    check_time: Duration,
+}
+
+/// An attempt to reduce a violation.
+#[derive(Debug)]
+pub struct Shrunk {
+    /// An error is a fault in this program, and leaves the verdict unverified.
+    pub reduction: Result<Reduction, Rejected>,
+    elapsed: Duration,
+}
+
+impl Examined {
+    /// Analyses a history with what its reading left of `budget`.
+    pub fn new(path: String, loaded: Loaded, settings: &Settings, registry: &Registry, budget: &Budget) -> Examined {
+        let Loaded { history, format, sha256, elapsed } = loaded;
+        let start = Instant::now();
+        let Answered { history, analysis } =
+            analysis::pose(history, &settings.options, registry).answer(registry, budget);
+        Examined { path, history, format, sha256, analysis, parse_time: elapsed, check_time: start.elapsed() }
+    }
+
+    /// Reduces the result numbered `index`, under a fresh budget, if it is a violation.
+    pub fn reduce(&self, index: usize, settings: &Settings, registry: &Registry) -> Option<Shrunk> {
+        let result = &self.analysis.results[index];
+        let (level, finding) = result.level.zip(result.outcome.conclusion.findings().first())?;
+        let start = Instant::now();
+        let reduction = reduce::reduce(&self.history, level, finding, registry, &Budget::start(settings.limits));
+        Some(Shrunk { reduction, elapsed: start.elapsed() })
+    }
+
+    /// What a bundle for the result numbered `index` is made from, if it can have one.
+    pub fn case<'a>(&'a self, index: usize, shrunk: Option<&'a Shrunk>) -> Option<Case<'a>> {
+        let result = &self.analysis.results[index];
+        let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
+        let source = self.path.rsplit('/').next().unwrap_or_default();
+        (reduction.is_some() || result.outcome.conclusion.verdict() == Verdict::Consistent).then_some(Case {
+            source,
+            sha256: self.sha256.as_deref()?,
+            history: &self.history,
+            result,
+            reduction,
+        })
+    }
+
+    /// The row of the result numbered `index`, without what comes from the history's place in an archive.
+    pub fn verdict_row(&self, index: usize, shrunk: Option<&Shrunk>) -> VerdictRow {
+        let result = &self.analysis.results[index];
+        let summary = self.analysis.summary;
+        let mut row = VerdictRow {
+            sha256: self.sha256.clone(),
+            format: Some(self.format),
+            model: self.analysis.model.clone(),
+            level: result.level,
+            strongest_level: self.analysis.strongest_level,
+            verified: result.verified,
+            operations: summary.operations,
+            ok_operations: summary.ok_operations,
+            failed_operations: summary.failed_operations,
+            pending_operations: summary.pending_operations,
+            processes: summary.processes,
+            keys: summary.keys,
+            max_concurrency: summary.max_concurrency,
+            states: self.analysis.states,
+            parse_ms: milliseconds(self.parse_time),
+            check_ms: milliseconds(self.check_time),
+            reduce_ms: shrunk.map(|shrunk| milliseconds(shrunk.elapsed)),
+            ..blank_row(&self.path, result.outcome.conclusion.verdict())
+        };
+        match &result.outcome.conclusion {
+            Conclusion::Unknown(undecided) => {
+                (row.reason, row.message) = (Some(undecided.reason), Some(advice::message(undecided)));
+            }
+            Conclusion::Error(malformed) => row.message = Some(format!("{}: {malformed}", self.path)),
+            Conclusion::Consistent(_) | Conclusion::Violation(_) => {}
+        }
+        let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
+        row.anomalies = reduce::anomalies(result.outcome.conclusion.findings(), reduction);
+        match shrunk.map(|shrunk| &shrunk.reduction) {
+            Some(Ok(reduction)) => {
+                row.verified |= reduction.finding.proof.is_some();
+                row.counterexample_operations = Some(reduction.counterexample.ops.len() as u64);
+                row.minimal = Some(reduction.minimal);
+            }
+            Some(Err(rejected)) => {
+                row.verified = false;
+                row.message = Some(format!("the counterexample was rejected ({rejected}); please report this fault"));
+            }
+            None => {}
+        }
+        row
+    }
+
+    /// The findings of the result numbered `index`, without their path. The first is as its reduction shows it.
+    pub fn anomaly_rows(&self, index: usize, shrunk: Option<&Shrunk>) -> Vec<AnomalyRow> {
+        let result = &self.analysis.results[index];
+        let faults = Faults::of(&self.history);
+        let row = |history: &History, finding: &Finding| {
+            let ops = finding.ops.iter().map(|&op| history.op(op));
+            let mut lines: Vec<u32> = ops.clone().map(Op::line).collect();
+            lines.sort_unstable();
+            lines.dedup();
+            AnomalyRow {
+                path: String::new(),
+                level: result.level,
+                anomaly: finding.anomaly.to_string(),
+                signature: finding.signature.clone(),
+                key: finding.key.and_then(Value::present).map(|key| history.values.label(key)),
+                lines,
+                active_faults: faults.during(ops),
+                explanation: finding.explanation.clone(),
+            }
+        };
+        let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
+        let reduced = reduction.map(|reduction| row(&reduction.counterexample, &reduction.finding));
+        let others = result.outcome.conclusion.findings().iter().skip(usize::from(reduced.is_some()));
+        reduced.into_iter().chain(others.map(|finding| row(&self.history, finding))).collect()
+    }
+
+    /// The keys of the result numbered `index`, without their path.
+    pub fn key_rows(&self, index: usize) -> impl Iterator<Item = KeyRow> {
+        let result = &self.analysis.results[index];
+        result.outcome.keys.iter().map(|key| KeyRow {
+            path: String::new(),
+            level: result.level,
+            key: key.key.present().map(|key| self.history.values.label(key)),
+            verdict: key.verdict,
+            reads: key.reads,
+            writes: key.writes,
+            unknown_source_reads: key.unknown_source_reads,
+            version_order_source: key.version_order_source,
+            check_ms: key.check_ms,
+        })
+    }
+}
+
+/// The rows of a history that could not be read: `unknown` if its budget ran out, else `error`.
+pub fn unread_rows(path: &str, settings: &Settings, unread: &Unread) -> Vec<VerdictRow> {
+    let mut rows = match &unread.error {
+        ReadError::Exhausted(exhausted) => undecided_rows(path, settings, &(*exhausted).into()),
+        // The system refused the file, so no line of it is at fault.
+        ReadError::Io { source, .. } if source.raw_os_error().is_some() || source.kind() == ErrorKind::IsADirectory => {
+            error_rows(path, settings, source)
+        }
+        ReadError::Unrecognised => error_rows(path, settings, format!("{}; name one with --format", unread.error)),
+        error => error_rows(path, settings, error),
+    };
+    for row in &mut rows {
+        (row.sha256, row.parse_ms) = (unread.sha256.clone(), milliseconds(unread.elapsed));
+    }
+    rows
+}
+
+/// The rows of a history whose analysis gave no answer.
+pub fn undecided_rows(path: &str, settings: &Settings, undecided: &Undecided) -> Vec<VerdictRow> {
+    let (reason, message) = (Some(undecided.reason), Some(advice::message(undecided)));
+    at_each_level(VerdictRow { reason, message, ..blank_row(path, Verdict::Unknown) }, settings)
+}
+
+pub(crate) fn error_rows(path: &str, settings: &Settings, cause: impl std::fmt::Display) -> Vec<VerdictRow> {
+    let message = Some(format!("{path}: {cause}"));
+    at_each_level(VerdictRow { message, ..blank_row(path, Verdict::Error) }, settings)
+}
+
+/// A query for one level must not lose the histories that were never analysed.
+fn at_each_level(row: VerdictRow, settings: &Settings) -> Vec<VerdictRow> {
+    let row = VerdictRow { format: settings.format, model: settings.options.model.clone(), ..row };
+    match &*settings.options.levels {
+        [] => vec![row],
+        levels => levels.iter().map(|&level| VerdictRow { level: Some(level), ..row.clone() }).collect(),
+    }
+}
+
+fn blank_row(path: &str, verdict: Verdict) -> VerdictRow {
+    VerdictRow { path: path.into(), verdict, checker_version: crate::VERSION.into(), ..VerdictRow::default() }
+}
+
+pub(crate) fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}

@@ -1,0 +1,119 @@
+//! What this machine, or its container, has room for.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::batch::pipeline::Settings;
+use crate::kernel::budget::{Exhausted, Limits};
+
+/// How often the time and memory of a check that has not answered are looked at.
+pub const WATCH_INTERVAL: Duration = Duration::from_millis(20);
+
+/// How long past its timeout a check has to give up by itself, which makes for a fuller row.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// A worker's own code, stacks and buffers.
+const OVERHEAD: u64 = 32 << 20;
+const LEAST_BUDGET: u64 = 32 << 20;
+
+/// The default settings, with the memory budget lowered until `jobs` workers at their ceilings fit.
+pub fn default_settings(jobs: usize) -> Settings {
+    let mut settings = Settings::default();
+    if let Some(memory) = memory() {
+        settings.limits.max_memory = settings.limits.max_memory.min(budget_for(memory, jobs));
+    }
+    settings
+}
+
+/// Fails if a process that began a check at `since` must be stopped.
+pub fn within_limits(process: u32, limits: Limits, since: Instant) -> Result<(), Exhausted> {
+    if resident(process) > Some(ceiling(limits.max_memory)) {
+        return Err(Exhausted::Memory);
+    }
+    if since.elapsed() > limits.timeout.saturating_add(GRACE) { Err(Exhausted::Time) } else { Ok(()) }
+}
+
+/// Whether an idle process holds so much memory that its next check would be short of its budget.
+pub(crate) fn is_bloated(process: u32, limits: Limits) -> bool {
+    resident(process) > Some(ceiling(limits.max_memory) / 5)
+}
+
+/// The resident size at which a worker is killed. Engines count only their large structures, hence the margin.
+fn ceiling(budget: u64) -> u64 {
+    budget.saturating_add(budget / 4).saturating_add(OVERHEAD)
+}
+
+/// A fifth of the memory is left to the driver and the system.
+fn budget_for(memory: u64, jobs: usize) -> u64 {
+    let ceiling = memory / 5 * 4 / jobs as u64;
+    (ceiling.saturating_sub(OVERHEAD) / 5 * 4).max(LEAST_BUDGET)
+}
+
+fn memory() -> Option<u64> {
+    let meminfo = fs::read_to_string("/proc/meminfo").ok()?;
+    let kibibytes: u64 = meminfo.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    Some(cgroup_limit(&groups, Path::new("/sys/fs/cgroup")).unwrap_or(u64::MAX).min(kibibytes << 10))
+}
+
+/// The least limit on this process's control group or any above it, in either version of the hierarchy.
+fn cgroup_limit(groups: &str, mount: &Path) -> Option<u64> {
+    let limit_of = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let (root, file) = match controllers {
+            "" => (mount.to_owned(), "memory.max"),
+            _ if controllers.split(',').any(|name| name == "memory") => (mount.join("memory"), "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let read = |group: &Path| fs::read_to_string(root.join(group).join(file)).ok()?.trim().parse().ok();
+        Path::new(group.trim_start_matches('/')).ancestors().filter_map(read).min()
+    };
+    groups.lines().filter_map(limit_of).min()
+}
+
+/// The bytes that a process has in memory, where the system tells.
+fn resident(process: u32) -> Option<u64> {
+    let pages: u64 = fs::read_to_string(format!("/proc/{process}/statm")).ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * rustix::param::page_size() as u64)
+}
+
+/// Makes a write past the limit on a file's size an error, as on a full disk, where it would kill the process.
+pub(crate) fn report_oversized_files() -> std::io::Result<()> {
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::<AtomicBool>::default()).map(drop)
+}
+
+/// Raises the limit on open files as far as is allowed. If that fails, the old limit may still be enough.
+pub(crate) fn allow_many_files() {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ceilings_of_all_jobs_fit_the_memory() {
+        for (memory, jobs) in [(512 << 20, 2), (4 << 30, 16), (64 << 30, 128)] {
+            assert!(ceiling(budget_for(memory, jobs)) * jobs as u64 <= memory / 5 * 4);
+        }
+    }
+
+    #[test]
+    fn the_tightest_control_group_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        fs::create_dir_all(mount.path().join("pod/job")).unwrap();
+        fs::create_dir_all(mount.path().join("memory")).unwrap();
+        fs::write(mount.path().join("pod/job/memory.max"), "max\n").unwrap();
+        fs::write(mount.path().join("pod/memory.max"), "1000\n").unwrap();
+        fs::write(mount.path().join("memory/memory.limit_in_bytes"), "700\n").unwrap();
+        assert_eq!(cgroup_limit("0::/pod/job\n", mount.path()), Some(1000));
+        assert_eq!(cgroup_limit("5:cpu:/x\n4:memory:/docker/hidden\n", mount.path()), Some(700));
+        assert_eq!(cgroup_limit("0::/\n", mount.path()), None);
+    }
+}

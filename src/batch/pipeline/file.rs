@@ -1,0 +1,145 @@
+//! Reads a pipeline file.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::Path;
+
+use toml::Value;
+
+use super::{LabelPattern, Overrides, PathPattern, Pipeline, Rule, parse_duration, parse_initial, parse_size};
+use crate::batch::advice;
+use crate::check::workload::Registry;
+
+impl Pipeline {
+    /// Reads the pipeline file at `path`. An error is a message for the user.
+    pub fn load(path: &Path, registry: &Registry) -> Result<Pipeline, String> {
+        let base = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+        let table = std::fs::read_to_string(path).map_err(text).and_then(|file| file.parse().map_err(text));
+        table.and_then(|table| pipeline(table, base, registry)).map_err(|cause| format!("{}: {cause}", path.display()))
+    }
+}
+
+fn pipeline(table: toml::Table, base: &Path, registry: &Registry) -> Result<Pipeline, String> {
+    let mut keys = Keys::new(table);
+    let numbered_rule =
+        |(number, value)| rule(value, base, registry).map_err(|cause| format!("rule {number}: {cause}"));
+    let pipeline = Pipeline {
+        inputs: keys.list("inputs", |value| Ok(base.join(string(value)?)))?,
+        out: keys.one("out", |value| Ok(base.join(string(value)?)))?,
+        label: keys.list("label", |value| LabelPattern::new(&string(value)?))?,
+        include: keys.list("include", |value| PathPattern::new(&string(value)?, base))?,
+        exclude: keys.list("exclude", |value| PathPattern::new(&string(value)?, base))?,
+        defaults: overrides(&mut keys, registry)?,
+        rules: (1..).zip(keys.list("rule", Ok)?).map(numbered_rule).collect::<Result<_, _>>()?,
+        evidence: keys.one("evidence", named)?.unwrap_or_default(),
+        fail_on: keys.list("fail_on", named)?,
+        ..Pipeline::default()
+    };
+    keys.finish().map(|()| pipeline)
+}
+
+fn rule(value: Value, base: &Path, registry: &Registry) -> Result<Rule, String> {
+    let mut keys = Keys::new(table(value)?);
+    let rule = Rule {
+        patterns: keys.list("match", |value| PathPattern::new(&string(value)?, base))?,
+        overrides: overrides(&mut keys, registry)?,
+        expect: keys.one("expect", named)?,
+        skip: keys.one("skip", |value| value.as_bool().ok_or("give true or false".into()))?,
+        labels: keys.one("labels", labels)?.unwrap_or_default(),
+    };
+    keys.finish()?;
+    if rule.patterns.is_empty() { Err("it needs a match, such as \"**/etcd/**\"".into()) } else { Ok(rule) }
+}
+
+fn overrides(keys: &mut Keys, registry: &Registry) -> Result<Overrides, String> {
+    // A budget's keys may stand in a table of their own or beside the others.
+    let in_table = |value| {
+        let mut keys = Keys::new(table(value)?);
+        let budget = budget(&mut keys, Overrides::default())?;
+        keys.finish().map(|()| budget)
+    };
+    let tabled = keys.one("budget", in_table)?.unwrap_or_default();
+    let initial = keys.one("initial", |value| parse_initial(&serde_json::to_string(&value).map_err(text)?))?;
+    let overrides = Overrides {
+        format: keys.one("format", named)?,
+        model: keys.one("model", string)?,
+        level: keys.list("level", named)?,
+        // TOML has no null.
+        initial: keys.one("initial_json", |value| parse_initial(&string(value)?))?.or(initial),
+        pending: keys.one("pending", named)?,
+        ..budget(keys, tabled)?
+    };
+    advice::validate(registry, overrides.model.as_deref(), &overrides.level).map(|()| overrides)
+}
+
+fn budget(keys: &mut Keys, base: Overrides) -> Result<Overrides, String> {
+    let size = |value| parse_size(&quantity(value));
+    let count = |value| quantity(value).parse().map_err(|_| "give a whole number".to_owned());
+    Ok(Overrides {
+        timeout: keys.one("timeout", |value| parse_duration(&quantity(value)))?.or(base.timeout),
+        max_memory: keys.one("max_memory", size)?.or(base.max_memory),
+        max_states: keys.one("max_states", count)?.or(base.max_states),
+        max_decompressed: keys.one("max_decompressed", size)?.or(base.max_decompressed),
+        ..base
+    })
+}
+
+fn labels(value: Value) -> Result<BTreeMap<String, String>, String> {
+    table(value)?.into_iter().map(|(name, value)| Ok((name, string(value)?))).collect()
+}
+
+fn string(value: Value) -> Result<String, String> {
+    value.as_str().map(str::to_owned).ok_or_else(|| format!("give text in quotes, not {value}"))
+}
+
+fn table(value: Value) -> Result<toml::Table, String> {
+    if let Value::Table(table) = value { Ok(table) } else { Err(format!("give a table, not {value}")) }
+}
+
+fn quantity(value: Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn named<T: std::str::FromStr<Err: Display>>(value: Value) -> Result<T, String> {
+    string(value)?.parse().map_err(text)
+}
+
+fn text(error: impl Display) -> String {
+    error.to_string()
+}
+
+/// A table that remembers which keys were asked for, so as to name the nearest to an unknown one.
+struct Keys {
+    left: toml::Table,
+    known: Vec<&'static str>,
+}
+
+impl Keys {
+    fn new(table: toml::Table) -> Keys {
+        Keys { left: table, known: Vec::new() }
+    }
+
+    /// A key may also be spelled as its flag is, with hyphens.
+    fn one<T>(
+        &mut self,
+        key: &'static str,
+        parse: impl FnOnce(Value) -> Result<T, String>,
+    ) -> Result<Option<T>, String> {
+        self.known.push(key);
+        let value = self.left.remove(key).or_else(|| self.left.remove(&key.replace('_', "-")));
+        value.map(parse).transpose().map_err(|cause| format!("{key}: {cause}"))
+    }
+
+    /// One value stands for a list of one.
+    fn list<T>(&mut self, key: &'static str, parse: impl FnMut(Value) -> Result<T, String>) -> Result<Vec<T>, String> {
+        let items = |value| if let Value::Array(items) = value { items } else { vec![value] };
+        Ok(self.one(key, |value| items(value).into_iter().map(parse).collect())?.unwrap_or_default())
+    }
+
+    fn finish(self) -> Result<(), String> {
+        let Some(unknown) = self.left.keys().next() else { return Ok(()) };
+        let likeness = |known: &&&str| (strsim::jaro_winkler(unknown, known) * 1e6) as u32;
+        let nearest = self.known.iter().max_by_key(likeness).copied().unwrap_or_default();
+        Err(format!("the key {unknown:?} is not known; did you mean {nearest:?}?"))
+    }
+}

@@ -1,0 +1,114 @@
+//! What to sweep and how: flags and pipeline files, resolved for each history.
+
+mod file;
+mod pattern;
+mod resolve;
+mod settings;
+mod shard;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+pub use pattern::{LabelPattern, PathPattern};
+pub use resolve::{Context, Resolved, Selection};
+pub use settings::{Overrides, Settings, parse_duration, parse_initial, parse_size};
+pub use shard::Shard;
+
+use crate::kernel::names::named_enum;
+use crate::kernel::verdict::Verdict;
+
+named_enum! {
+    /// Which verdicts get a bundle. Each includes the one before it.
+    #[derive(Default)]
+    pub enum Evidence {
+        None = "none",
+        #[default]
+        Violations = "violations",
+        All = "all",
+    }
+}
+
+impl Evidence {
+    /// Whether a row with `verdict` gets a bundle.
+    pub fn covers(self, verdict: Verdict) -> bool {
+        match verdict {
+            Verdict::Violation => self >= Evidence::Violations,
+            Verdict::Consistent => self == Evidence::All,
+            Verdict::Unknown | Verdict::Error => false,
+        }
+    }
+}
+
+named_enum! {
+    /// A kind of row that makes a sweep exit 1.
+    pub enum FailOn {
+        Consistent = "consistent",
+        Violation = "violation",
+        Unknown = "unknown",
+        Error = "error",
+        /// Any verdict other than the one that a rule expects.
+        Unexpected = "unexpected",
+    }
+}
+
+impl FailOn {
+    /// Whether a row is of this kind. A verdict that a rule expects is of none.
+    pub fn matches(self, verdict: Verdict, expected: Option<Verdict>) -> bool {
+        expected != Some(verdict)
+            && (self.name() == verdict.name() || (self == FailOn::Unexpected && expected.is_some()))
+    }
+}
+
+/// What a pipeline file and the flags say together. As JSON it is the `options` of `sweeps.parquet`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Pipeline {
+    /// The files and folders to sweep.
+    #[serde(serialize_with = "lossy_paths")]
+    pub inputs: Vec<PathBuf>,
+    /// The results directory.
+    #[serde(skip)]
+    pub out: Option<PathBuf>,
+    /// Where two give the same label, the later wins.
+    pub label: Vec<LabelPattern>,
+    /// If there are any, a history must match one.
+    pub include: Vec<PathPattern>,
+    /// A history must match none.
+    pub exclude: Vec<PathPattern>,
+    /// What the file says for every history.
+    pub defaults: Overrides,
+    /// Later ones win.
+    pub rules: Vec<Rule>,
+    /// What the flags say, which wins over the file.
+    pub flags: Overrides,
+    /// Which verdicts get a bundle.
+    pub evidence: Evidence,
+    /// Which rows make the sweep exit 1.
+    #[serde(skip)]
+    pub fail_on: Vec<FailOn>,
+    /// The part of the histories to take.
+    #[serde(skip)]
+    pub shard: Option<Shard>,
+}
+
+/// What holds for the histories whose paths match.
+#[derive(Clone, Debug, Serialize)]
+pub struct Rule {
+    /// It applies if any matches.
+    #[serde(rename = "match")]
+    pub patterns: Vec<PathPattern>,
+    /// How to check them.
+    #[serde(flatten)]
+    pub overrides: Overrides,
+    /// The verdict that they should get.
+    pub expect: Option<Verdict>,
+    /// Whether to leave them out.
+    pub skip: Option<bool>,
+    /// Fixed labels.
+    pub labels: BTreeMap<String, String>,
+}
+
+fn lossy_paths<S: serde::Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}

@@ -1,0 +1,86 @@
+//! Globs and regular expressions over the paths of histories.
+
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobSet};
+use regex::Regex;
+use serde::{Serialize, Serializer};
+
+use crate::batch::archive::Found;
+
+/// A glob. It matches a history if it matches its file or any folder above it.
+#[derive(Clone, Debug)]
+pub struct PathPattern {
+    text: String,
+    globs: GlobSet,
+}
+
+impl PathPattern {
+    /// Compiles `text`. One that begins with `./` or `../` is taken from the folder `base`.
+    pub fn new(text: &str, base: &Path) -> Result<PathPattern, String> {
+        let mut rest = text.trim_end_matches('/');
+        let mut from = None;
+        while let Some((dots @ ("." | ".."), after)) = rest.split_once('/') {
+            (from, rest) = (Some(from.unwrap_or(base.to_owned()).join(dots)), after);
+        }
+        let start = match from.map(|folder| folder.canonicalize()).transpose().map_err(|error| error.to_string())? {
+            Some(folder) => globset::escape(folder.to_string_lossy().trim_end_matches('/')) + "/",
+            None if rest.starts_with('/') => String::new(),
+            None => "**/".into(),
+        };
+        let compile = |end| GlobBuilder::new(&format!("{start}{rest}{end}")).literal_separator(true).build();
+        let globs = compile("").and_then(|whole| GlobSet::builder().add(whole).add(compile("/**")?).build());
+        let globs = globs.map_err(|error| format!("{text:?} is not a glob: {}", error.kind()))?;
+        Ok(PathPattern { text: text.into(), globs })
+    }
+
+    /// A lone name is looked for below the input only, lest `*test*` match `/home/tester`.
+    pub(super) fn matches(&self, found: &Found) -> bool {
+        if self.text.trim_end_matches('/').contains('/') {
+            self.globs.is_match(&found.spelled) || self.globs.is_match(&*found.history_path())
+        } else {
+            self.globs.is_match(found.relative())
+        }
+    }
+}
+
+impl Serialize for PathPattern {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.text.serialize(serializer)
+    }
+}
+
+/// A regular expression whose named groups become labels.
+#[derive(Clone, Debug)]
+pub struct LabelPattern(Regex);
+
+impl LabelPattern {
+    /// Compiles `text`, which must have a named group.
+    pub fn new(text: &str) -> Result<LabelPattern, String> {
+        let regex = Regex::new(text).map_err(|error| error.to_string())?;
+        if regex.capture_names().flatten().next().is_none() {
+            return Err("it has no named group; write one as (?<version>[^/]+)".into());
+        }
+        Ok(LabelPattern(regex))
+    }
+
+    /// The expression.
+    pub fn text(&self) -> &str {
+        self.0.as_str()
+    }
+
+    /// The labels from the shortest form of the path that matches, so that folders above the input come last.
+    pub(super) fn labels(&self, found: &Found) -> Option<Vec<(String, String)>> {
+        let whole = found.history_path();
+        let path = [found.relative(), &found.spelled, &whole].into_iter().find(|path| self.0.is_match(path))?;
+        let groups = self.0.captures(path)?;
+        let label = |name: &str| Some((name.to_owned(), groups.name(name)?.as_str().to_owned()));
+        Some(self.0.capture_names().flatten().filter_map(label).collect())
+    }
+}
+
+impl Serialize for LabelPattern {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.text().serialize(serializer)
+    }
+}

@@ -1,0 +1,134 @@
+//! Decides which histories a sweep takes, and how it checks and labels each.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{PathPattern, Pipeline, Settings};
+use crate::batch::archive::{self, Content, Discovery, Found, Input, MissingInput};
+use crate::kernel::verdict::Verdict;
+
+/// What a history's place in the archive says about it. Changing this never needs a new check.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Context {
+    /// Sorted by name.
+    pub labels: Vec<(String, String)>,
+    /// When the run began.
+    pub started_at: Option<Timestamp>,
+    /// The verdict that a rule expects.
+    pub expected: Option<Verdict>,
+}
+
+/// How one history is checked and labelled.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    /// How it is checked.
+    pub settings: Settings,
+    /// How it is labelled.
+    pub context: Context,
+    /// The rules that match it, by position.
+    pub rules: Vec<usize>,
+}
+
+/// The histories that a sweep takes, and what it leaves.
+#[derive(Debug, Default)]
+pub struct Selection {
+    /// Sorted by path.
+    pub taken: Vec<Found>,
+    /// Those that a filter or rule leaves out, each with the reason.
+    pub skipped: Vec<(Found, String)>,
+    /// The paths of those that other shards take.
+    pub elsewhere: Vec<String>,
+    /// Files that are not histories.
+    pub passed_over: u64,
+    /// Folders and archives that were listed without a fault, and copies of runs: none needs a row unless it was found.
+    pub settled: Vec<String>,
+    /// Rules and label patterns that match nothing, in words.
+    pub warnings: Vec<String>,
+}
+
+impl Pipeline {
+    /// Finds the histories under the inputs but not in `results`, and applies the filters and the shard.
+    pub fn select(&self, results: Option<&Path>) -> Result<Selection, MissingInput> {
+        let inputs = self.inputs.iter().map(|path| Input::new(path)).collect::<Result<Vec<_>, _>>()?;
+        let max_size = Settings::default().with(&self.defaults).with(&self.flags).max_decompressed;
+        let Discovery { found, passed_over, settled, .. } = archive::discover(&inputs, results, max_size);
+        let mut selection =
+            Selection { passed_over, settled, warnings: self.unmatched(&found), ..Selection::default() };
+        let root = common_folder(&inputs);
+        let reasons: Vec<_> = found.par_iter().map(|found| self.reason_to_skip(found)).collect();
+        selection.taken.reserve(found.len());
+        for (found, reason) in found.into_iter().zip(reasons) {
+            match reason {
+                Some(reason) => selection.skipped.push((found, reason)),
+                None if self.shard.is_none_or(|shard| shard.holds(shard_key(&found, root))) => {
+                    selection.taken.push(found)
+                }
+                None => selection.elsewhere.push(found.path),
+            }
+        }
+        Ok(selection)
+    }
+
+    /// How `found` is checked and labelled, where `base` holds the defaults of this machine.
+    pub fn resolve(&self, found: &Found, base: &Settings) -> Resolved {
+        let rules: Vec<usize> = (0..self.rules.len()).filter(|&rule| any(&self.rules[rule].patterns, found)).collect();
+        let mut settings = base.clone().with(&self.defaults);
+        let mut labels = found.labels.clone();
+        labels.extend(self.label.iter().filter_map(|pattern| pattern.labels(found)).flatten());
+        let mut expected = None;
+        for rule in rules.iter().map(|&rule| &self.rules[rule]) {
+            settings = settings.with(&rule.overrides);
+            labels.extend(rule.labels.clone());
+            expected = rule.expect.or(expected);
+        }
+        // The last value given for a name is the one kept.
+        labels.reverse();
+        labels.sort_by(|a, b| a.0.cmp(&b.0));
+        labels.dedup_by(|a, b| a.0 == b.0);
+        let context = Context { labels, started_at: found.started_at, expected };
+        Resolved { settings: settings.with(&self.flags), context, rules }
+    }
+
+    fn reason_to_skip(&self, found: &Found) -> Option<String> {
+        if any(&self.exclude, found) {
+            return Some("it matches an exclude pattern".into());
+        }
+        // A folder or archive that cannot be listed may hold histories that would be included.
+        let unlisted = matches!(found.content, Content::Unlisted(_));
+        if !self.include.is_empty() && !any(&self.include, found) && !unlisted {
+            return Some("it matches no include pattern".into());
+        }
+        let last = self.rules.iter().rposition(|rule| rule.skip.is_some() && any(&rule.patterns, found))?;
+        self.rules[last].skip?.then(|| format!("rule {} skips it", last + 1))
+    }
+
+    fn unmatched(&self, found: &[Found]) -> Vec<String> {
+        let labels = self.label.iter().filter(|pattern| !found.iter().any(|found| pattern.labels(found).is_some()));
+        let rules = (1..).zip(&self.rules).filter(|(_, rule)| !found.iter().any(|found| any(&rule.patterns, found)));
+        let labels = labels.map(|pattern| format!("the label pattern {}", pattern.text()));
+        let all = labels.chain(rules.map(|(number, _)| format!("rule {number}")));
+        all.map(|what| format!("{what} matches no history; `histsweep plan` lists their paths")).collect()
+    }
+}
+
+fn any(patterns: &[PathPattern], found: &Found) -> bool {
+    patterns.iter().any(|pattern| pattern.matches(found))
+}
+
+/// The deepest path that holds every input.
+fn common_folder(inputs: &[Input]) -> &str {
+    let mut above = inputs.first().map_or(Path::new(""), Input::path).ancestors();
+    above
+        .find(|folder| inputs.iter().all(|input| input.path().starts_with(folder)))
+        .and_then(Path::to_str)
+        .unwrap_or("")
+}
+
+/// What places a history in a shard: the same wherever the archive is mounted, and whichever file a run has.
+fn shard_key<'a>(found: &'a Found, root: &str) -> &'a str {
+    let path = archive::run_of(&found.path).unwrap_or(&found.path);
+    path.strip_prefix(root).unwrap_or(path)
+}

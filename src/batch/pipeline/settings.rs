@@ -1,0 +1,113 @@
+//! How one history is read and checked.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::batch::archive::{DEFAULT_MAX_SIZE, Reading, WORTH_A_THREAD};
+use crate::check::analysis::Options;
+use crate::check::format::{self, Format};
+use crate::kernel::budget::Limits;
+use crate::kernel::history::{Level, Pending};
+use crate::kernel::value::{Syntax, Values};
+
+/// How to read and check one history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// `None` tells it from the file.
+    pub format: Option<Format>,
+    /// The model, levels and initial state.
+    pub options: Options,
+    /// The budget for reading and checking. Reduction gets as much again.
+    pub limits: Limits,
+    /// The most bytes that a compressed history may expand to.
+    pub max_decompressed: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let limits = Limits::default();
+        Settings { format: None, options: Options::default(), limits, max_decompressed: DEFAULT_MAX_SIZE }
+    }
+}
+
+/// The settings that one source (the flags, a pipeline file, a rule) speaks of.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Overrides {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<Format>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub level: Vec<Level>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub initial: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pending: Option<Pending>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "in_words")]
+    pub timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_memory: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_states: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_decompressed: Option<u64>,
+}
+
+fn in_words<S: serde::Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| humantime::format_duration(time).to_string()).serialize(serializer)
+}
+
+impl Settings {
+    /// How to read the file `name` of `size` bytes with `threads` to spare for it.
+    pub fn reading<'a>(&self, name: &'a str, size: u64, threads: impl FnOnce() -> usize) -> Reading<'a> {
+        let ahead = size >= WORTH_A_THREAD && threads() > 1;
+        Reading { name, format: self.format, max_size: self.max_decompressed, ahead, hash: true }
+    }
+
+    /// These settings, but for what `overrides` speaks of.
+    pub fn with(self, overrides: &Overrides) -> Settings {
+        let mut levels = if overrides.level.is_empty() { self.options.levels } else { overrides.level.clone() };
+        let mut seen = foldhash::HashSet::default();
+        levels.retain(|&level| seen.insert(level));
+        Settings {
+            format: overrides.format.or(self.format),
+            options: Options {
+                model: overrides.model.clone().or(self.options.model),
+                levels,
+                initial: overrides.initial.clone().or(self.options.initial),
+                pending: overrides.pending.or(self.options.pending),
+                run: self.options.run,
+            },
+            limits: Limits {
+                timeout: overrides.timeout.unwrap_or(self.limits.timeout),
+                max_memory: overrides.max_memory.unwrap_or(self.limits.max_memory),
+                max_states: overrides.max_states.or(self.limits.max_states),
+            },
+            max_decompressed: overrides.max_decompressed.unwrap_or(self.max_decompressed),
+        }
+    }
+}
+
+/// Parses `90s`, `1m 30s`, or a number of seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    duration.filter(|duration| !duration.is_zero()).ok_or("give a time above zero, such as 500ms, 60s or 5m".into())
+}
+
+/// Parses `2GiB`, `500MB`, or a number of bytes.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let bytes = text.parse().ok().map(|size: bytesize::ByteSize| size.as_u64());
+    bytes.filter(|&bytes| bytes > 0).ok_or("give a size above zero, such as 512MiB or 2GiB".into())
+}
+
+/// Accepts an initial state if it is JSON.
+pub fn parse_initial(text: &str) -> Result<String, String> {
+    match format::parse_value(text.as_bytes(), Syntax::Json, &mut Values::default()) {
+        Ok(_) => Ok(text.trim().to_owned()),
+        Err(malformed) => Err(format!("{}; give JSON, such as 0, null or '\"text\"'", malformed.cause)),
+    }
+}

@@ -1,0 +1,101 @@
+//! The bundles of a results directory: their names, and how they appear and go.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use foldhash::HashSet;
+
+use crate::batch::archive::{EVIDENCE_DIR, digest};
+use crate::batch::tables::VerdictRow;
+
+const HASH_DIGITS: usize = 16;
+const READABLE_LENGTH: usize = 80;
+
+/// The `evidence` of `row`. It changes with the history and the options, so a bundle that the tables still name
+/// is never replaced by one about something else.
+pub(super) fn path_for(row: &VerdictRow, options: &str) -> String {
+    let level = row.level.map_or("", |level| level.name());
+    let hash = digest(&[&row.path, row.sha256.as_deref().unwrap_or(""), options, level].map(str::as_bytes));
+    let mut names = row.path.rsplit('/');
+    let file = names.next().and_then(|name| name.split('.').next()).unwrap_or("");
+    let stem = if file == "history" { [names.next(), names.next()] } else { [Some(file), None] };
+    let words = stem.iter().rev().flatten().flat_map(|name| name.split(|c: char| !c.is_ascii_alphanumeric()));
+    let mut readable = words.chain([level]).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    readable.drain(..readable.len().saturating_sub(READABLE_LENGTH));
+    format!("{EVIDENCE_DIR}/{}-{hash:0HASH_DIGITS$x}", readable.trim_start_matches('-'))
+}
+
+/// The bundle's name in an `evidence` cell, if it is one that [`path_for`] could have made.
+pub(super) fn name_in(evidence: &str) -> Option<&str> {
+    evidence.strip_prefix(EVIDENCE_DIR)?.strip_prefix('/').filter(|name| is_ours(name))
+}
+
+fn is_ours(name: &str) -> bool {
+    let hash = name.rsplit_once('-').map_or("", |(_, hash)| hash);
+    hash.len() == HASH_DIGITS
+        && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+/// Makes the bundle `name` in the results directory `dir`, whole or not at all.
+pub(super) fn publish(dir: &Path, name: &str, fill: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    let evidence = dir.join(EVIDENCE_DIR);
+    let (staged, target) = (evidence.join(format!(".{name}.tmp")), evidence.join(name));
+    fs::create_dir(&staged).or_else(|_| {
+        fs::remove_dir_all(&staged).ok();
+        fs::create_dir_all(&staged)
+    })?;
+    let published = fill(&staged).and_then(|()| match fs::rename(&staged, &target) {
+        Err(_) if target.is_dir() => replace(&staged, &target),
+        renamed => renamed,
+    });
+    published.inspect_err(|_| drop(fs::remove_dir_all(&staged)))
+}
+
+/// The tables may name `target`, so it must exist at every moment.
+fn replace(staged: &Path, target: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    if renameat_with(CWD, staged, CWD, target, RenameFlags::EXCHANGE).is_err() {
+        let files = fs::read_dir(staged)?.collect::<io::Result<Vec<_>>>()?;
+        files.iter().try_for_each(|file| fs::rename(file.path(), target.join(file.file_name())))?;
+    }
+    fs::remove_dir_all(staged)
+}
+
+/// Copies the bundle `name` from one results directory to another.
+pub(super) fn copy(from: &Path, to: &Path, name: &str) -> io::Result<()> {
+    publish(to, name, |staged| {
+        for file in fs::read_dir(from.join(EVIDENCE_DIR).join(name))? {
+            let file = file?;
+            // A link could draw in any file of this machine.
+            if file.file_type()?.is_file() {
+                fs::copy(file.path(), staged.join(file.file_name()))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The names of all that is in the evidence folder of `dir`.
+pub(super) fn present(dir: &Path) -> HashSet<String> {
+    let entries = fs::read_dir(dir.join(EVIDENCE_DIR)).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
+/// Removes the bundles that no row names, whole or half made. Anything else is a user's, and stays.
+pub(super) fn remove_unnamed(dir: &Path, named: &HashSet<String>) -> io::Result<()> {
+    let is_staged = |name: &str| name.strip_prefix('.').and_then(|name| name.strip_suffix(".tmp")).is_some_and(is_ours);
+    let present = present(dir);
+    let mut unnamed = present.difference(named).filter(|name| is_ours(name) || is_staged(name));
+    unnamed.try_for_each(|name| fs::remove_dir_all(dir.join(EVIDENCE_DIR).join(name)))
+}
+
+/// Puts on the disk all that was written to the file system of `file`: far cheaper than a sync for each file.
+pub(super) fn sync_all(file: &File) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(file)?;
+    #[cfg(not(target_os = "linux"))]
+    rustix::fs::sync();
+    file.sync_data()
+}

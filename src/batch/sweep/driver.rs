@@ -1,0 +1,199 @@
+//! Runs a sweep from discovery to the report.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+
+use super::journal::{Frames, Journal};
+use super::queue::Queue;
+use super::record::Record;
+use super::reuse::{Check, Planner, Reuse};
+use super::store::Store;
+use super::supervisor::Supervisor;
+use super::tally::{Brief, Tally};
+use super::{AtPath, SweepError};
+use crate::batch::examine::milliseconds;
+use crate::batch::machine;
+use crate::batch::pipeline::Pipeline;
+use crate::batch::tables::SweepRow;
+
+/// How often progress is reported and a request to stop is noticed.
+const TICK: Duration = Duration::from_millis(100);
+
+/// The most finished work that a kill can lose.
+const JOURNAL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A sweep to run. Its workers are this binary, which must answer [`super::worker::COMMAND`] as `cli::main` does.
+#[derive(Clone, Copy, Debug)]
+pub struct Sweep<'a> {
+    /// What to check, and how.
+    pub pipeline: &'a Pipeline,
+    /// The results directory.
+    pub out: &'a Path,
+    /// How many histories to check at once.
+    pub jobs: usize,
+    /// Which rows of earlier sweeps to keep.
+    pub reuse: Reuse,
+    /// Whether to drop the rows of files that have gone.
+    pub prune: bool,
+    /// Whether to replace files in `out` that this program did not make.
+    pub force: bool,
+    /// Setting this ends the sweep early, with what has been done in the tables.
+    pub stop: &'a AtomicBool,
+}
+
+/// How far the checking has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    /// Files done.
+    pub done: u64,
+    /// Files to do in all, without those whose rows are reused.
+    pub total: u64,
+    /// The rows so far.
+    pub tally: &'a Tally,
+}
+
+/// What a sweep did.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// Its row in `sweeps.parquet`.
+    pub row: SweepRow,
+    /// Its histories' rows.
+    pub tally: Tally,
+    /// Histories that a filter or rule left out.
+    pub skipped: u64,
+    /// Rules and label patterns that match nothing, in words.
+    pub warnings: Vec<String>,
+}
+
+/// What the supervisors have delivered.
+#[derive(Default)]
+struct Harvest {
+    frames: Frames,
+    tally: Tally,
+    checked: u64,
+    foreign: u64,
+}
+
+impl Harvest {
+    fn add(&mut self, record: Option<&Record>) {
+        let Some(record) = record else { return self.foreign += 1 };
+        self.checked += 1;
+        self.frames.push(record);
+        for row in &record.rows.verdicts {
+            self.tally.add(&row.path, &Brief::of(row), row.expected, row.recorded_verdict);
+        }
+    }
+}
+
+impl Sweep<'_> {
+    /// Runs the sweep, telling `observe` of its progress from the moment that checking begins.
+    pub fn run(&self, mut observe: impl FnMut(Progress)) -> Result<Outcome, SweepError> {
+        let (started_at, clock) = (Timestamp::now(), Instant::now());
+        machine::report_oversized_files().at(self.out)?;
+        let early = self.open_if_present()?;
+        let selection = self.pipeline.select(Some(self.out))?;
+        if selection.taken.is_empty() && selection.elsewhere.is_empty() {
+            return Err(SweepError::NoHistory);
+        }
+        let store = early.map_or_else(|| Store::open(self.out, self.force), Ok)?;
+        let planner = Planner {
+            pipeline: self.pipeline,
+            base: machine::default_settings(self.jobs),
+            reuse: self.reuse,
+            prune: self.prune,
+        };
+        let mut work = planner.plan(&selection, self.out)?;
+
+        let mut journal = Journal::create(self.out)?;
+        let mut harvest = Harvest { tally: std::mem::take(&mut work.tally), ..Harvest::default() };
+        work.ready.drain(..).for_each(|record| harvest.add(Some(&record)));
+        let total = harvest.checked + work.checks.len() as u64;
+        let report = |harvest: &Harvest| {
+            observe(Progress { done: harvest.checked + harvest.foreign, total, tally: &harvest.tally })
+        };
+        let checks = std::mem::take(&mut work.checks);
+        let harvest = self.check_all(&checks, harvest, &mut journal, report)?;
+        checks.into_par_iter().for_each(drop);
+        let finished = harvest.checked + harvest.foreign == total;
+        if finished && harvest.foreign == selection.taken.len() as u64 && selection.elsewhere.is_empty() {
+            return journal.remove().and(Err(SweepError::NoHistory));
+        }
+        if !journal.is_empty() || !work.revisions.is_empty() || !store.is_complete() {
+            store.absorb(&mut journal, |record| work.revise(record))?;
+        }
+        let row = SweepRow {
+            started_at,
+            wall_ms: milliseconds(clock.elapsed()),
+            checked: harvest.checked,
+            reused: work.reused,
+            passed_over: selection.passed_over + harvest.foreign,
+            pruned: work.pruned,
+            finished,
+            shard: self.pipeline.shard.map(|shard| shard.to_string()),
+            options: serde_json::to_string(self.pipeline).expect("a pipeline is plain data"),
+            checker_version: crate::VERSION.into(),
+        };
+        store.log(vec![row.clone()])?;
+        journal.remove()?;
+        Ok(Outcome { row, tally: harvest.tally, skipped: selection.skipped.len() as u64, warnings: selection.warnings })
+    }
+
+    /// A directory in use is refused before the long search, but none is made until there is something to put in it.
+    fn open_if_present(&self) -> Result<Option<Store>, SweepError> {
+        let Ok(out) = self.out.canonicalize() else { return Ok(None) };
+        if self.pipeline.inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == out)) {
+            return Err(SweepError::OutIsInput(self.out.into()));
+        }
+        Store::open(self.out, self.force).map(Some)
+    }
+
+    fn check_all(
+        &self,
+        checks: &[Check],
+        harvest: Harvest,
+        journal: &mut Journal,
+        mut report: impl FnMut(&Harvest),
+    ) -> Result<Harvest, SweepError> {
+        report(&harvest);
+        let shared = Mutex::new(harvest);
+        let harvest = || shared.lock().expect("no holder panics");
+        let queue = Queue::new(checks, self.jobs);
+        let deliver = |record: Option<Record>| harvest().add(record.as_ref());
+        let supervisor =
+            Supervisor { queue: &queue, dir: self.out, evidence: self.pipeline.evidence, deliver: &deliver };
+        let mut save = || {
+            let frames = std::mem::take(&mut harvest().frames);
+            journal.append(frames)
+        };
+        let mut failure = Ok(());
+        rayon::in_place_scope(|scope| {
+            let (sender, endings) = mpsc::channel();
+            for sender in std::iter::repeat_n(sender, self.jobs.min(checks.len())) {
+                let supervisor = &supervisor;
+                scope.spawn(move |_| sender.send(supervisor.run()).unwrap_or_default());
+            }
+            let mut saved = Instant::now();
+            loop {
+                let result = match endings.recv_timeout(TICK) {
+                    Err(RecvTimeoutError::Disconnected) => break,
+                    Ok(ending) => ending,
+                    Err(_) if saved.elapsed() < JOURNAL_INTERVAL || failure.is_err() => Ok(()),
+                    Err(_) => save().inspect(|()| saved = Instant::now()),
+                };
+                failure = std::mem::replace(&mut failure, Ok(())).and(result);
+                if failure.is_err() || self.stop.load(Relaxed) {
+                    queue.close();
+                }
+                report(&harvest());
+            }
+        });
+        failure.and(save())?;
+        Ok(std::mem::take(&mut harvest()))
+    }
+}

@@ -1,0 +1,85 @@
+//! Reads a history that discovery found, for `plan` and for a worker alike.
+
+use std::io::ErrorKind;
+
+use serde::{Deserialize, Serialize};
+
+use crate::batch::archive::{self, Content, Found, Loaded, Location, Opener, Unread};
+use crate::batch::examine::{error_rows, undecided_rows, unread_rows};
+use crate::batch::pipeline::Settings;
+use crate::batch::tables::VerdictRow;
+use crate::check::format::ReadError;
+use crate::kernel::budget::Budget;
+use crate::kernel::verdict::{Reason, Undecided};
+
+/// All that is needed to read and check one history.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub(super) path: String,
+    name: String,
+    size: u64,
+    pub(super) location: Location,
+    /// Whether it may turn out to be no history.
+    pub(super) doubtful: bool,
+    pub(super) settings: Settings,
+}
+
+/// What came of reading.
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and none is stored")]
+pub enum Fetched {
+    /// The history, and what is left of its budget.
+    Loaded(Loaded, Budget),
+    /// It could not be read.
+    Failed {
+        /// Its rows.
+        rows: Vec<VerdictRow>,
+        /// False if the system or a limit was at fault, as may not be so next time.
+        lasting: bool,
+    },
+    /// The file is no history, not even a broken one.
+    Foreign,
+}
+
+impl Task {
+    /// The task for `found`, or its rows if it has no bytes to read.
+    pub fn new(found: &Found, settings: Settings) -> Result<Task, Vec<VerdictRow>> {
+        let location = match &found.content {
+            Content::History(location) => location.clone(),
+            Content::Candidate => Location::File,
+            Content::Unreadable(cause) | Content::Unlisted(cause) => {
+                return Err(error_rows(&found.path, &settings, cause));
+            }
+            Content::DeadRun => {
+                let advice = "the run has no history.edn or history.txt; export one from Jepsen, or run the test again";
+                return Err(undecided_rows(&found.path, &settings, &Undecided::new(Reason::NoHistory, advice)));
+            }
+        };
+        let doubtful = found.content == Content::Candidate;
+        Ok(Task { path: found.path.clone(), name: found.name().into(), size: found.size, location, doubtful, settings })
+    }
+
+    /// Reads the history. `alive` is called now and then on the way to it, which its budget does not pay for.
+    pub fn fetch(&self, opener: &mut Opener, threads: usize, alive: impl Fn()) -> Fetched {
+        let Task { path, name, size, location, settings, doubtful } = self;
+        let stored = opener.open(path, location, alive).map_err(Unread::from);
+        let budget = Budget::start(settings.limits);
+        let attempt =
+            stored.and_then(|stored| archive::load(stored, settings.reading(name, *size, || threads), &budget));
+        let made_no_sense = match &attempt {
+            Ok(loaded) => loaded.history.ops.is_empty(),
+            Err(unread) => matches!(unread.error, ReadError::Unrecognised | ReadError::Malformed(_)),
+        };
+        if *doubtful && made_no_sense && !archive::is_history_file(path.as_ref(), name) {
+            return Fetched::Foreign;
+        }
+        match attempt {
+            Ok(loaded) => Fetched::Loaded(loaded, budget),
+            Err(unread) => {
+                let passing =
+                    matches!(&unread.error, ReadError::Io { source, .. } if source.kind() != ErrorKind::InvalidData);
+                Fetched::Failed { rows: unread_rows(path, settings, &unread), lasting: !passing }
+            }
+        }
+    }
+}

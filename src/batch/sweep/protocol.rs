@@ -1,0 +1,78 @@
+//! What a supervisor and its worker say to each other, over a socket that is the worker's standard input.
+
+use std::io::{self, Read};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::fetch::Task;
+use super::record::Checked;
+use crate::batch::pipeline::Evidence;
+
+/// Histories to check in turn. Small ones travel together, since a round trip costs as much as checking one.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Batch {
+    pub(super) tasks: Vec<Task>,
+    /// How many threads one history may use.
+    pub(super) threads: usize,
+    pub(super) evidence: Evidence,
+}
+
+/// Each reply restarts the clock of the first task that is not done.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Reply {
+    /// The worker has started, or is still on its way through an archive.
+    Alive,
+    /// The rows to keep if reducing or drawing never ends.
+    SoFar(Checked),
+    /// The task is done. Unless the rows are `lasting`, the next sweep tries again.
+    Done { rows: Checked, lasting: bool },
+    /// The task is done: the file is no history.
+    Foreign,
+    /// The batch is slow, so this many tasks at its end are left for other workers.
+    Released(usize),
+    /// The system refused a bundle, with this error number. The sweep cannot go on.
+    CannotWrite(i32),
+}
+
+const LENGTH_BYTES: usize = 8;
+
+pub(super) fn encode(message: &impl Serialize, out: &mut Vec<u8>) {
+    let start = out.len() + LENGTH_BYTES;
+    out.resize(start, 0);
+    postcard::to_io(message, &mut *out).expect("a message can be encoded");
+    let length = (out.len() - start) as u64;
+    out[start - LENGTH_BYTES..start].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Bytes that have arrived, until they make whole messages.
+#[derive(Default)]
+pub(super) struct Inbox {
+    buffer: Vec<u8>,
+    unread: std::ops::Range<usize>,
+}
+
+impl Inbox {
+    /// Reads once. Returns false if the other side has closed.
+    pub(super) fn fill(&mut self, mut source: impl Read) -> io::Result<bool> {
+        const ROOM: usize = 64 << 10;
+        if self.unread.start > 0 {
+            self.buffer.copy_within(self.unread.clone(), 0);
+            self.unread = 0..self.unread.len();
+        }
+        self.buffer.resize(self.unread.end + ROOM, 0);
+        let length = source.read(&mut self.buffer[self.unread.end..])?;
+        self.unread.end += length;
+        Ok(length > 0)
+    }
+
+    /// The next message, if all of it has arrived.
+    pub(super) fn next<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        let framed = self.buffer[self.unread.clone()].split_first_chunk();
+        let Some(message) = framed.and_then(|(&length, rest)| rest.get(..u64::from_le_bytes(length) as usize)) else {
+            return Ok(None);
+        };
+        self.unread.start += LENGTH_BYTES + message.len();
+        postcard::from_bytes(message).map(Some).map_err(io::Error::other)
+    }
+}

@@ -1,0 +1,222 @@
+//! Runs the engine that a workload and level call for, and has its proofs checked.
+
+use std::sync::Arc;
+
+use super::{LevelResult, Sourced};
+use crate::check::engine::{object, scan, transaction};
+use crate::check::workload::{Registry, Workload};
+use crate::kernel::budget::Budget;
+use crate::kernel::history::{History, Level, Status};
+use crate::kernel::model::{BindError, Bound, Family, Unfit};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{
+    Conclusion, Malformed, Outcome, Proof, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
+};
+use crate::kernel::verify;
+use crate::kernel::verify::object::Subject;
+
+/// A level that is only tried to find the strongest gets about as much work as reading the history took, up to a cap.
+const UNASKED_STATES_PER_OPERATION: u64 = 4;
+const LEAST_UNASKED_STATES: u64 = 1000;
+const MOST_UNASKED_STATES: u64 = 500_000;
+
+/// How many findings have their proofs checked: each can cost a pass over the history.
+const CHECKED_OBJECT_FINDINGS: usize = 1;
+const CHECKED_TRANSACTION_FINDINGS: usize = 16;
+
+/// What the engines found.
+pub(super) struct Decided {
+    /// At the levels asked for, in their order.
+    pub results: Vec<LevelResult>,
+    /// The strongest level that is known to hold.
+    pub strongest: Option<Level>,
+}
+
+impl Decided {
+    /// One conclusion at each of `levels`, or at no level if there are none.
+    pub fn alike(levels: &[Level], conclusion: Conclusion) -> Decided {
+        let results = match levels {
+            [] => vec![LevelResult::plain(None, conclusion)],
+            _ => levels.iter().map(|&level| LevelResult::plain(Some(level), conclusion.clone())).collect(),
+        };
+        Decided { results, strongest: None }
+    }
+}
+
+/// Decides each of `levels`.
+pub(super) fn decide(
+    history: &History,
+    workload: &Sourced<Arc<Workload>>,
+    levels: &[Level],
+    budget: &Budget,
+) -> Decided {
+    let known = workload.value.levels();
+    let (supported, foreign): (Vec<Level>, Vec<Level>) = levels.iter().partition(|level| known.contains(level));
+    let mut decided = match workload.value.specification.family {
+        _ if supported.is_empty() => Decided { results: Vec::new(), strongest: None },
+        Family::Transaction => decide_transactions(history, &supported, budget),
+        Family::Object | Family::Invariant => decide_objects(history, workload, &supported, budget),
+    };
+    for level in foreign {
+        let undecided = Undecided::foreign_level(level, workload.value.name(), known);
+        decided.results.push(LevelResult::plain(Some(level), Conclusion::Unknown(undecided)));
+    }
+    decided.results.sort_by_key(|result| levels.iter().position(|&level| result.level == Some(level)));
+    decided
+}
+
+fn decide_objects(history: &History, workload: &Sourced<Arc<Workload>>, levels: &[Level], budget: &Budget) -> Decided {
+    let entry = &workload.value.specification;
+    let bound = (entry.family == Family::Object).then(|| entry.bind(history));
+    let mut meter = budget.meter();
+    if let Err(exhausted) = meter.hold(history.bytes() + bound.iter().flatten().map(Bound::bytes).sum::<usize>()) {
+        return Decided::alike(levels, Conclusion::Unknown(exhausted.into()));
+    }
+    let mut ladder = ObjectLadder { history, workload, bound: bound.as_ref(), results: Vec::new() };
+    for &level in entry.levels.iter().filter(|level| levels.contains(level)) {
+        ladder.decide(level, budget);
+    }
+    let strongest = entry.levels.iter().copied().find(|&level| ladder.holds(level, budget));
+    ladder.results.truncate(levels.len());
+    Decided { results: ladder.results, strongest }
+}
+
+/// The levels of one history of objects that have been decided so far.
+struct ObjectLadder<'a> {
+    history: &'a History,
+    workload: &'a Sourced<Arc<Workload>>,
+    /// `None` for a workload that has no model.
+    bound: Option<&'a Result<Bound<'a>, BindError>>,
+    results: Vec<LevelResult>,
+}
+
+impl ObjectLadder<'_> {
+    fn at(&self, level: Level) -> Option<&LevelResult> {
+        self.results.iter().find(|result| result.level == Some(level))
+    }
+
+    fn decide(&mut self, level: Level, budget: &Budget) {
+        let workload = &*self.workload.value;
+        let scan = workload.scan_at(level);
+        let bound = match self.bound {
+            Some(Err(error)) if scan.is_none_or(|scan| scan.admits.is_none()) => {
+                let conclusion = unfit(self.history, error, self.workload.is_stated());
+                return self.results.push(LevelResult::plain(Some(level), conclusion));
+            }
+            Some(Ok(bound)) if scan.is_none() => Some(bound),
+            _ => None,
+        };
+        let subject = Subject { history: self.history, entry: &workload.specification, level, bound };
+        let may_be_linearizable = self.at(Level::Linearizable).is_none_or(LevelResult::holds);
+        let outcome = object_outcome(workload, subject, may_be_linearizable, budget);
+        self.results.push(checked(level, outcome, CHECKED_OBJECT_FINDINGS, |proof| match proof {
+            Proof::Object(proof) => verify::object::check(subject, proof),
+            Proof::Transaction(_) => Err(Rejected("the proof is about transactions".into())),
+        }));
+    }
+
+    /// Whether `level` can be shown to hold, with little work if nobody asked for it.
+    fn holds(&mut self, level: Level, budget: &Budget) -> bool {
+        if self.at(level).is_none() && !self.is_ruled_out(level) {
+            let states = UNASKED_STATES_PER_OPERATION * self.history.ops.len() as u64;
+            let needs_no_search = matches!(level, Level::Bounded | Level::Eventual);
+            if needs_no_search || states <= MOST_UNASKED_STATES {
+                self.decide(level, &budget.side((states + LEAST_UNASKED_STATES).min(MOST_UNASKED_STATES)));
+            }
+        }
+        self.at(level).is_some_and(LevelResult::holds)
+    }
+
+    /// Whether a level that `level` implies is broken.
+    fn is_ruled_out(&self, level: Level) -> bool {
+        let implied: &[Level] = match level {
+            Level::Linearizable => &[Level::Sequential, Level::Causal, Level::Bounded],
+            Level::Sequential => &[Level::Causal],
+            _ => &[],
+        };
+        implied.iter().any(|&weaker| self.at(weaker).is_some_and(LevelResult::is_violation))
+    }
+}
+
+/// The engine's outcome for an object or invariant workload, with no proof checked.
+pub(crate) fn object_outcome(
+    workload: &Workload,
+    subject: Subject,
+    may_be_linearizable: bool,
+    budget: &Budget,
+) -> Outcome {
+    match (subject.bound, workload.scan_at(subject.level)) {
+        (Some(bound), _) => object::check(bound, subject.level, may_be_linearizable, budget),
+        (None, Some(judge)) => scan::check(subject.history, subject.entry, judge, budget),
+        (None, None) => unreachable!("a subject is bound unless a scan decides it"),
+    }
+}
+
+fn decide_transactions(history: &History, levels: &[Level], budget: &Budget) -> Decided {
+    if let Some(op) = history.ops.iter().find(|op| op.input != Value::ABSENT && op.status != Status::Failed) {
+        return Decided::alike(levels, Conclusion::Unknown(Undecided::foreign_function(history, op)));
+    }
+    let (outcomes, strongest) = transaction::check(history, levels, budget);
+    let check = |(outcome, &level)| {
+        checked(level, outcome, CHECKED_TRANSACTION_FINDINGS, |proof| match proof {
+            Proof::Transaction(proof) => verify::transaction::check(history, level, proof),
+            Proof::Object(_) => Err(Rejected("the proof is about objects".into())),
+        })
+    };
+    Decided { results: outcomes.into_iter().zip(levels).map(check).collect(), strongest }
+}
+
+/// Checks the witness, or the proofs of the first `findings` findings.
+fn checked(
+    level: Level,
+    outcome: Outcome,
+    findings: usize,
+    check: impl Fn(&Proof) -> Result<Verdict, Rejected>,
+) -> LevelResult {
+    let proofs: Vec<&Proof> = match &outcome.conclusion {
+        Conclusion::Consistent(proof) => proof.iter().collect(),
+        other => other.findings().iter().take(findings).filter_map(|finding| finding.proof.as_ref()).collect(),
+    };
+    let verdict = outcome.conclusion.verdict();
+    let Some(rejected) = proofs.iter().map(|proof| check(proof)).find(|proved| *proved != Ok(verdict)) else {
+        return LevelResult { level: Some(level), verified: !proofs.is_empty(), outcome };
+    };
+    let why = rejected.map_or_else(|rejected| rejected.0, |other| format!("it shows {other}"));
+    let message = format!(
+        "the proof checker rejected the proof of {verdict}: {why}; this is a fault in histsweep or in the model, so please report it"
+    );
+    LevelResult::plain(Some(level), Conclusion::Unknown(Undecided::new(Reason::InternalError, message)))
+}
+
+fn unfit(history: &History, error: &BindError, is_model_stated: bool) -> Conclusion {
+    let model = history.header.model.as_deref().unwrap_or_default();
+    match error {
+        BindError::Initial(cause) if history.header.initial.is_none() => {
+            Conclusion::Unknown(Undecided::new(Reason::InitialValue, cause).or(Remedy::change(Setting::Initial)))
+        }
+        BindError::Initial(cause) => {
+            Conclusion::Error(Malformed::new(1, format!("the initial value does not fit {model}: {cause}")))
+        }
+        BindError::Op(id, unfit) => {
+            let op = history.op(*id);
+            let (function, argument) = (history.values.brief(op.f), history.values.brief(op.input));
+            match unfit {
+                Unfit::Argument(what) => {
+                    let malformed =
+                        Malformed::new(op.call_line, format!("{function} of {model} takes {what}, not {argument}"));
+                    if is_model_stated {
+                        Conclusion::Error(malformed)
+                    } else {
+                        // The function's name was all that suggested the model, and its argument says otherwise.
+                        Conclusion::Unknown(Registry::nothing_fits(&malformed.to_string()))
+                    }
+                }
+                Unfit::Mismatch => Conclusion::Error(Malformed::new(
+                    op.ret_line,
+                    format!("the completion's value is not the {argument} that line {} invoked", op.call_line),
+                )),
+                Unfit::Function | Unfit::Result => Conclusion::Unknown(Undecided::foreign_function(history, op)),
+            }
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! The one way from a history to its verdicts: history, question, answer.
+//!
+//! [`pose`] settles what is asked, and gives a history whose keys are split and whose header states the question.
+//! Nothing changes that history afterwards. [`Posed::answer`] runs the `engines`, has the kernel check each proof, and
+//! reviews the `assumptions` that a violation rests on.
+
+mod answer;
+mod assumptions;
+mod engines;
+pub(crate) mod keys;
+pub mod options;
+mod pose;
+mod question;
+
+use crate::check::workload::Registry;
+use crate::kernel::budget::Budget;
+use crate::kernel::history::History;
+
+pub use answer::{Analysis, Answered, LevelResult};
+pub use assumptions::Alternative;
+pub(crate) use engines::object_outcome;
+pub use options::Options;
+pub use pose::{Posed, needs_header, pose, with_options};
+pub use question::{Question, Source, Sourced};
+
+/// Decides a history.
+pub fn analyse(history: &History, options: &Options, registry: &Registry, budget: &Budget) -> Analysis {
+    pose(history.clone(), options, registry).answer(registry, budget).analysis
+}

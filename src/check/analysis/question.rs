@@ -1,0 +1,66 @@
+//! What is asked of a history, and where each part of that came from.
+
+use std::sync::Arc;
+
+use crate::check::workload::Workload;
+use crate::kernel::history::{Level, Pending};
+use crate::kernel::names::named_enum;
+use crate::kernel::value::Value;
+
+named_enum! {
+    /// Where a part of a question came from, the strongest first.
+    pub enum Source {
+        Option = "option",
+        /// A rule of a pipeline file.
+        Rule = "rule",
+        /// The history's own file.
+        Header = "header",
+        /// The run's test map, command line or results.
+        Run = "run",
+        /// The name of the test or of its folder.
+        Name = "name",
+        /// Nobody said. It was told from the operations, or is the default.
+        Assumed = "assumed",
+    }
+}
+
+/// A part of a question, with its source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sourced<T> {
+    /// The part.
+    pub value: T,
+    /// Where it came from.
+    pub source: Source,
+}
+
+impl<T> Sourced<T> {
+    /// A part that nobody stated.
+    pub fn assumed(value: T) -> Sourced<T> {
+        Sourced { value, source: Source::Assumed }
+    }
+
+    /// The part as `source` gives it, if it does.
+    pub fn from(source: Source, value: Option<T>) -> Option<Sourced<T>> {
+        value.map(|value| Sourced { value, source })
+    }
+
+    /// Whether somebody said so. What is stated is never doubted.
+    pub fn is_stated(&self) -> bool {
+        self.source != Source::Assumed
+    }
+}
+
+/// The workload, levels and parameters of a check.
+#[derive(Clone, Debug)]
+pub struct Question {
+    /// What the operations mean.
+    pub workload: Sourced<Arc<Workload>>,
+    /// Why it is that workload, in words.
+    pub why: String,
+    /// At least one, each once.
+    pub levels: Sourced<Vec<Level>>,
+    /// The initial state, unless it is the model's own.
+    pub initial: Option<Sourced<Value>>,
+    /// What pending operations mean.
+    pub pending: Sourced<Pending>,
+}

@@ -1,0 +1,106 @@
+//! Checks one history in a test.
+
+use std::fmt::{self, Display};
+
+use crate::check::analysis::{self, Analysis, Answered, Options};
+use crate::check::explain;
+use crate::check::reduce::{self, Reduction};
+use crate::check::workload::Registry;
+use crate::kernel::budget::{Budget, Limits};
+use crate::kernel::history::{History, Level};
+use crate::kernel::model::Model;
+use crate::kernel::verdict::{Conclusion, Verdict};
+
+/// A model with a level and a budget.
+#[derive(Clone)]
+pub struct Checker {
+    registry: Registry,
+    options: Options,
+    limits: Limits,
+}
+
+/// What a [`Checker`] found. Its `Display` is the verdict with the counterexample's timeline.
+#[derive(Clone, Debug)]
+pub struct Checked {
+    /// The history, with its header filled in.
+    pub history: History,
+    /// The verdict and its grounds.
+    pub analysis: Analysis,
+    /// The counterexample of a violation.
+    pub reduction: Option<Reduction>,
+}
+
+impl Checker {
+    /// Checks against the built-in model `name`.
+    pub fn named(name: &str) -> Checker {
+        Checker {
+            registry: Registry::default(),
+            options: Options { model: Some(name.into()), ..Options::default() },
+            limits: Limits::default(),
+        }
+    }
+
+    /// Checks against a model of your own.
+    pub fn new(model: impl Model) -> Checker {
+        let mut checker = Checker::named("custom");
+        checker.registry.register("custom", "", model);
+        checker
+    }
+
+    /// Checks at `level` and not at the model's default.
+    pub fn level(mut self, level: Level) -> Checker {
+        self.options.levels = vec![level];
+        self
+    }
+
+    /// Starts from this state.
+    pub fn initial(mut self, initial: impl Into<serde_json::Value>) -> Checker {
+        self.options.initial = Some(initial.into().to_string());
+        self
+    }
+
+    /// Allows this much for the check, and as much again for shrinking a violation.
+    pub fn limits(mut self, limits: Limits) -> Checker {
+        self.limits = limits;
+        self
+    }
+
+    /// Decides `history`, and shrinks it if it is a violation.
+    pub fn check(&self, history: History) -> Checked {
+        let posed = analysis::pose(history, &self.options, &self.registry);
+        let Answered { history, analysis } = posed.answer(&self.registry, &Budget::start(self.limits));
+        let result = &analysis.results[0];
+        let violation = result.level.zip(result.outcome.conclusion.findings().first());
+        let reduction = violation.and_then(|(level, finding)| {
+            reduce::reduce(&history, level, finding, &self.registry, &Budget::start(self.limits)).ok()
+        });
+        Checked { history, analysis, reduction }
+    }
+}
+
+impl Checked {
+    /// The verdict.
+    pub fn verdict(&self) -> Verdict {
+        self.analysis.results[0].verdict()
+    }
+
+    /// # Panics
+    /// With the counterexample, unless the verdict is `consistent`. An `unknown` is not a pass.
+    #[track_caller]
+    pub fn assert_consistent(&self) {
+        assert!(self.verdict() == Verdict::Consistent, "{self}");
+    }
+}
+
+impl Display for Checked {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}", self.verdict())?;
+        match (&self.analysis.results[0].outcome.conclusion, &self.reduction) {
+            (_, Some(reduction)) => write!(out, "\n{}", explain::text(&self.history, reduction, 100)),
+            (Conclusion::Violation(findings), None) => write!(out, ": {}", findings[0].explanation),
+            (Conclusion::Unknown(undecided), _) => write!(out, " ({}): {undecided}", undecided.reason),
+            (Conclusion::Error(malformed), _) => write!(out, ": {malformed}"),
+            (Conclusion::Consistent(_), _) => Ok(()),
+        }
+    }
+}

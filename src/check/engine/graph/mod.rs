@@ -1,0 +1,37 @@
+//! Directed graphs in flat arrays: orders, components and paths. Nothing here recurses.
+
+mod incremental;
+mod traverse;
+
+pub use crate::kernel::grouped::{Groups, Sorter};
+pub use incremental::{IncrementalOrder, Tag};
+pub use traverse::{Components, components, shortest_path, topological_order};
+
+/// A node's number.
+pub type Node = u32;
+
+/// Stands for no node, or no index of any kind.
+pub const NONE: u32 = u32::MAX;
+
+/// An edge as its head sees it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Incoming<L> {
+    /// Its tail.
+    pub from: Node,
+    /// What it means.
+    pub label: L,
+}
+
+/// Each node's incoming edges.
+pub type Graph<L> = Groups<Incoming<L>>;
+
+/// One edge of a path.
+#[derive(Clone, Copy, Debug)]
+pub struct Hop<L> {
+    /// Its tail.
+    pub from: Node,
+    /// Its head.
+    pub to: Node,
+    /// What it means.
+    pub label: L,
+}

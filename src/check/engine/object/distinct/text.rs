@@ -1,0 +1,108 @@
+//! Strings under `get`, `put` and `append`: a string that was read spells out the updates that made it.
+
+use foldhash::HashMap;
+
+use super::chains::Link;
+use crate::check::engine::object::Decision;
+use crate::kernel::budget::{Exhausted, Meter};
+use crate::kernel::history::OpId;
+use crate::kernel::model::{Bound, Effect};
+use crate::kernel::value::Value;
+
+/// Strings, each with the index of the one operation that wrote it, or `None` if several did.
+#[derive(Default)]
+struct Pieces<'a> {
+    writers: HashMap<&'a [u8], Option<u32>>,
+    lengths: Vec<usize>,
+}
+
+impl<'a> Pieces<'a> {
+    fn add(&mut self, text: &'a [u8], writer: u32) {
+        self.writers.entry(text).and_modify(|known| *known = None).or_insert(Some(writer));
+        if let Err(at) = self.lengths.binary_search(&text.len()) {
+            self.lengths.insert(at, text.len());
+        }
+    }
+
+    /// The length and writer of each piece that `text` begins with.
+    fn prefixes(&self, text: &'a [u8]) -> impl Iterator<Item = (usize, Option<u32>)> {
+        self.lengths
+            .iter()
+            .map_while(move |&length| text.get(..length))
+            .filter_map(|piece| Some((piece.len(), *self.writers.get(piece)?)))
+    }
+}
+
+/// How the first so many bytes of a string can have been made.
+#[derive(Clone, Copy)]
+enum Made {
+    Never,
+    /// By this update, after an append that ended at this length, or with none before it.
+    Once(u32, Option<usize>),
+    Ambiguously,
+}
+
+/// What each of one key's `ops` comes after, or a refutation; `None` if some string can be spelled in two ways.
+pub(in crate::check::engine::object) fn links(
+    bound: &Bound,
+    key: Value,
+    ops: &[OpId],
+    meter: &mut Meter,
+) -> Result<Option<Result<Vec<Link>, Decision>>, Exhausted> {
+    let history = bound.history;
+    let text = |value| history.values.as_text(value).unwrap_or_default().as_bytes();
+    let (mut bases, mut appends) = (Pieces::default(), Pieces::default());
+    bases.add(bound.initial(key).map_or(&[], text), ops.len() as u32);
+    for (&op, at) in ops.iter().zip(0..) {
+        match bound.effect(op) {
+            Effect::Overwrites(_) => bases.add(text(history.op(op).input), at),
+            Effect::Blind => appends.add(text(history.op(op).input), at),
+            _ => {}
+        }
+    }
+    if appends.lengths.first() == Some(&0) {
+        return Ok(None);
+    }
+    // An append that nobody saw is followed by no read until the next put, just as a put that nobody saw.
+    let mut links = vec![Link::Head; ops.len()];
+    let mut made = Vec::new();
+    for (at, &op) in ops.iter().enumerate().filter(|(_, op)| bound.is_read_only(**op)) {
+        let seen = text(history.op(op).output);
+        meter.spend(1 + seen.len() as u64 / 64)?;
+        spell(seen, &bases, &appends, &mut made);
+        let Made::Once(last, mut before) = made[seen.len()] else {
+            return Ok(matches!(made[seen.len()], Made::Never).then(|| Err(Decision::refuted(op, []))));
+        };
+        links[at] = Link::Reads(last);
+        let mut update = last as usize;
+        while let Some(Made::Once(previous, earlier)) = before.map(|length| made[length]) {
+            if ![Link::Head, Link::Extends(previous)]
+                .contains(&std::mem::replace(&mut links[update], Link::Extends(previous)))
+            {
+                return Ok(Some(Err(Decision::refuted(op, [ops[update]]))));
+            }
+            (update, before) = (previous as usize, earlier);
+        }
+    }
+    Ok(Some(Ok(links)))
+}
+
+/// Fills `made` for each length of `seen`.
+fn spell<'a>(seen: &'a [u8], bases: &Pieces<'a>, appends: &Pieces<'a>, made: &mut Vec<Made>) {
+    made.clear();
+    made.resize(seen.len() + 1, Made::Never);
+    for (length, writer) in bases.prefixes(seen) {
+        made[length] = writer.map_or(Made::Ambiguously, |writer| Made::Once(writer, None));
+    }
+    for start in 0..seen.len() {
+        if matches!(made[start], Made::Never) {
+            continue;
+        }
+        for (length, writer) in appends.prefixes(&seen[start..]) {
+            made[start + length] = match (made[start], made[start + length], writer) {
+                (Made::Once(..), Made::Never, Some(writer)) => Made::Once(writer, Some(start)),
+                _ => Made::Ambiguously,
+            };
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The operations that are open at one moment.
+
+use super::mask::Mask;
+use super::task::{Item, Task};
+use crate::kernel::history::OpId;
+use crate::kernel::model::{Class, Effect, Move};
+
+#[derive(Clone)]
+pub(super) struct Slot<M> {
+    pub op: OpId,
+    pub class: Class,
+    pub effect: Move,
+    deadline: u32,
+    /// The open updates that go first: identical ones with earlier deadlines, and those that it overrules or the guide names.
+    pub after: M,
+}
+
+#[derive(Clone)]
+pub(super) struct Window<M> {
+    pub slots: Vec<Slot<M>>,
+    pub reads: M,
+    pub updates: M,
+    pub overwrites: M,
+    /// Updates that are always legal, and so can hide just before an overwrite.
+    pub blind: M,
+    pub commuting: M,
+    /// Updates that are neither blind nor optional.
+    pub rigid: M,
+    /// Operations that can be legal in more than one state and not in all.
+    pub opaque: M,
+}
+
+impl<M: Mask> Window<M> {
+    pub fn new(slots: usize) -> Self {
+        let none = M::empty(slots);
+        let vacant = Slot { op: 0, class: 0, effect: Effect::Reads, deadline: 0, after: none.clone() };
+        let [reads, updates, overwrites, blind, commuting, rigid, opaque] = std::array::from_fn(|_| none.clone());
+        Window { slots: vec![vacant; slots], reads, updates, overwrites, blind, commuting, rigid, opaque }
+    }
+
+    #[inline(always)]
+    pub fn open(&mut self, task: &Task, item: Item, slot: u32) {
+        let (class, effect) = (task.bound.class(item.op).unwrap_or_default(), task.bound.effect(item.op));
+        let reads = matches!(effect, Effect::Reads | Effect::Sees(_));
+        let overwrites = matches!(effect, Effect::Overwrites(_));
+        let own = &mut self.slots[slot as usize];
+        (own.op, own.class, own.effect, own.deadline) = (item.op, class, effect, item.deadline);
+        if !reads {
+            for other_slot in self.updates.clone().slots() {
+                let other = &mut self.slots[other_slot as usize];
+                // Swapping two identical operations keeps an order legal, and the one due later fits the later place.
+                let (first, second) = match task.guide {
+                    _ if other.class == class => (item.deadline < other.deadline, other.deadline <= item.deadline),
+                    Some(guide) => (guide.precedes(item.op, other.op), guide.precedes(other.op, item.op)),
+                    // An update that is overruled can move to just before the one that overrules it.
+                    None if effect == Effect::Other => {
+                        (task.bound.overrules(other.class, class), task.bound.overrules(class, other.class))
+                    }
+                    None => (false, false),
+                };
+                other.after.set(slot, first);
+                self.slots[slot as usize].after.set(other_slot, second);
+            }
+        }
+        self.reads.set(slot, reads);
+        self.updates.set(slot, !reads);
+        self.overwrites.set(slot, overwrites);
+        self.commuting.set(slot, matches!(effect, Effect::Adds(_) | Effect::Commutes));
+        let blind = overwrites || effect == Effect::Blind;
+        self.blind.set(slot, blind);
+        self.rigid.set(slot, !reads && !blind && !item.optional);
+        self.opaque.set(slot, !overwrites && !matches!(effect, Effect::Sees(_) | Effect::Swaps(..)));
+    }
+
+    #[inline(always)]
+    pub fn close(&mut self, slot: u32) {
+        self.updates.set(slot, false);
+    }
+}

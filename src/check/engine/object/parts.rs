@@ -1,0 +1,109 @@
+//! Splits a history into parts that can be decided apart, decides them in parallel, and merges their orders.
+
+use std::time::Instant;
+
+use rayon::prelude::*;
+
+use super::Decision;
+use crate::check::engine::graph;
+use crate::kernel::budget::{Budget, Exhausted};
+use crate::kernel::history::{Groups, History, OpId};
+use crate::kernel::model::{Bound, Shape};
+use crate::kernel::value::Value;
+
+/// The operations that a model has something to say about, by key.
+pub(super) fn by_key(bound: &Bound) -> Groups<Value> {
+    Groups::new(bound.history, |op| (bound.history.op(op).key, matters(bound, op)))
+}
+
+/// The same of all keys together.
+pub(super) fn all(bound: &Bound) -> Vec<OpId> {
+    bound.history.numbered().map(|(op, _)| op).filter(|&op| matters(bound, op)).collect()
+}
+
+fn matters(bound: &Bound, op: OpId) -> bool {
+    bound.class(op).is_some() || bound.is_impossible(op)
+}
+
+/// By key and, in a set that is never read whole, by element. Linearizability is local, so this is sound.
+pub(super) fn by_object(bound: &Bound) -> Groups<(Value, Value)> {
+    let history = bound.history;
+    let splits = bound.shape == Shape::Set
+        && history.numbered().all(|(op, _)| bound.class(op).is_none() || bound.element(op).is_some());
+    Groups::new(history, |op| {
+        ((history.op(op).key, splits.then(|| bound.element(op)).flatten().unwrap_or(Value::ABSENT)), matters(bound, op))
+    })
+}
+
+/// A part's result, and the milliseconds that it took.
+pub(super) type Timed = (Result<Decision, Exhausted>, f64);
+
+/// Histories smaller than this are done before another thread would have woken.
+const WORTH_THREADS: usize = 4096;
+
+/// Decides each part. The results do not depend on the number of threads.
+pub(super) fn decide_each(
+    parts: &Groups<(Value, Value)>,
+    budget: &Budget,
+    decide: impl Fn(Value, &[OpId], &Budget) -> Result<Decision, Exhausted> + Sync,
+) -> Vec<Timed> {
+    let timed = |part: usize, budget: &Budget| {
+        let started = Instant::now();
+        let decision = budget.check_time().and_then(|()| decide(parts.labels[part].0, parts.ops(part), budget));
+        (decision, started.elapsed().as_secs_f64() * 1e3)
+    };
+    let count = parts.labels.len();
+    // Threads would race for a shared number of states.
+    if count == 1 || budget.limits().max_states.is_some() {
+        return (0..count).map(|part| timed(part, budget)).collect();
+    }
+    let limited = |part: usize, states_per_op: u64| {
+        let side = budget.side(states_per_op * (parts.ops(part).len() as u64 + 1000));
+        let result = timed(part, &side);
+        budget.count(side.states());
+        result
+    };
+    // A first pass with few states keeps one hard part from using up the time of the easy ones.
+    let mut results: Vec<Timed> = if parts.operations() < WORTH_THREADS {
+        (0..count).map(|part| limited(part, 200)).collect()
+    } else {
+        (0..count).into_par_iter().map(|part| limited(part, 200)).collect()
+    };
+    if results.iter().any(|result| result.0.is_err()) {
+        let refuted = results.iter().any(|result| matches!(result.0, Ok(Decision::Refuted(_))));
+        let again = |part, result: &mut Timed| {
+            let (decision, ms) = if refuted { limited(part, 2000) } else { timed(part, budget) };
+            *result = (decision, result.1 + ms);
+        };
+        results
+            .par_iter_mut()
+            .enumerate()
+            .filter(|(_, result)| result.0.is_err())
+            .for_each(|(part, result)| again(part, result));
+        // A part that ran out of memory beside others may fit alone.
+        results
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, result)| matches!(result.0, Err(Exhausted::Memory)))
+            .for_each(|(part, result)| again(part, result));
+    }
+    results
+}
+
+/// One order that keeps real time, from such an order for each part.
+///
+/// An operation can take effect at the latest call among itself and those before it in its part.
+pub(super) fn merge(history: &History, mut orders: Vec<Vec<OpId>>) -> Vec<OpId> {
+    if orders.len() == 1 {
+        return orders.swap_remove(0);
+    }
+    let by_moment = graph::Groups::build(history.ops.len(), |merged| {
+        for order in &orders {
+            order.iter().fold(0, |latest, &op| {
+                merged.add(latest.max(op), op);
+                latest.max(op)
+            });
+        }
+    });
+    by_moment.into_items()
+}

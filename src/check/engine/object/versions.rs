@@ -1,0 +1,177 @@
+//! Decides registers as transactions, whose engine is at its best where each read names the write that it saw.
+//!
+//! That engine leaves out a read that several writes could explain, and a pending operation's reads. So its
+//! refutations always hold, and its orders hold if the model accepts them.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+use super::distinct::{self, Link};
+use super::{Decision, parts};
+use crate::check::engine::transaction;
+use crate::kernel::budget::{Budget, Exhausted};
+use crate::kernel::history::{History, Level, Op, OpId, Status, Step, StepKind};
+use crate::kernel::model::{Bound, Effect, Shape, assigned, needed};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Conclusion, Reason, Transactions};
+
+/// `None` if the operations are not those of registers, or the answer is not conclusive.
+///
+/// `level` is `linearizable` or `sequential`, and `ops` are in order of their calls.
+pub(super) fn decide(
+    bound: &Bound,
+    level: Level,
+    ops: &[OpId],
+    budget: &Budget,
+) -> Result<Option<Decision>, Exhausted> {
+    let transactions = match bound.shape {
+        Shape::Opaque => of_assignments(bound, ops),
+        Shape::Registers => Some(of_steps(bound, ops)),
+        Shape::Text => match of_strings(bound, ops, budget)? {
+            Some(Err(refuted)) => return Ok(Some(refuted)),
+            other => other.and_then(Result::ok),
+        },
+        _ => None,
+    };
+    let Some(mut transactions) = transactions else { return Ok(None) };
+    transactions.header.model = Some(Transactions::REGISTERS.into());
+    let level = if level == Level::Linearizable { Level::StrictSerializable } else { Level::StrongSessionSerializable };
+    loop {
+        let conclude = |side: &Budget| match transaction::conclude(&transactions, level, side) {
+            Conclusion::Unknown(why) if why.reason == Reason::States => Err(Exhausted::States),
+            conclusion => Ok(conclusion),
+        };
+        let order = match budget.attempt(1000 * (ops.len() as u64 + 1000), conclude)? {
+            Some(Conclusion::Violation(findings)) => {
+                return Ok(Some(blame(bound, ops, findings[0].ops.iter().map(|&at| ops[at as usize]).collect())));
+            }
+            Some(Conclusion::Consistent(Some(proof))) => proof.order().unwrap_or_default(),
+            _ => return Ok(None),
+        };
+        let own: Vec<_> = order.iter().map(|&at| ops[at as usize]).collect();
+        if bound.replay(&own).is_ok() {
+            return Ok(Some(Decision::Order(own)));
+        } else if !confirm_pending(&mut transactions, &order) {
+            return Ok(None);
+        }
+    }
+}
+
+/// Blames the last ok operation that is `cited` and could be illegal, or else one that saw a cited pending update.
+fn blame(bound: &Bound, ops: &[OpId], cited: Vec<OpId>) -> Decision {
+    let history = bound.history;
+    let observes = |&op: &OpId| {
+        history.op(op).is_ok()
+            && !matches!(bound.effect(op), Effect::Overwrites(_) | Effect::Blind)
+            && (history.op(op).step_count == 0
+                || history.steps_of(history.op(op)).iter().any(|step| step.kind == StepKind::Read))
+    };
+    let saw = |op: OpId, update: OpId| {
+        history.op(op).key == history.op(update).key
+            && needed(bound.effect(op)).is_some_and(|state| Some(state) == assigned(bound.effect(update)))
+    };
+    let saw_pending =
+        |op: &OpId| observes(op) && cited.iter().any(|&update| !history.op(update).is_ok() && saw(*op, update));
+    let culprit = cited.iter().copied().filter(observes).max().or_else(|| ops.iter().copied().find(saw_pending));
+    Decision::refuted(culprit.unwrap_or(cited[cited.len() - 1]), cited)
+}
+
+/// Marks as ok the pending operations in `order`, so that their reads count, and says whether there were any.
+///
+/// Each was seen, so it happened. It must still precede nothing: it never returns, and has to be its process's last.
+fn confirm_pending(transactions: &mut History, order: &[OpId]) -> bool {
+    let last: HashMap<_, _> = transactions.numbered().map(|(at, op)| (op.process, at)).collect();
+    let mut any = false;
+    for &at in order {
+        let op = &mut transactions.ops[at as usize];
+        if !op.is_ok() && last[&op.process] == at {
+            (op.status, any) = (Status::Ok, true);
+        }
+    }
+    any
+}
+
+/// Transactions under construction, over registers of the type `R` that hold an `S`.
+struct Builder<R, S> {
+    transactions: History,
+    /// Each register's number and initial state.
+    registers: HashMap<R, (Value, S)>,
+    states: HashMap<S, Value>,
+}
+
+impl<R: Hash + Eq + Copy, S: Hash + Eq + Copy> Builder<R, S> {
+    fn new() -> Self {
+        Builder { transactions: History::default(), registers: HashMap::default(), states: HashMap::default() }
+    }
+
+    fn add(&mut self, op: &Op, accesses: impl IntoIterator<Item = (StepKind, R, S)>, initial: impl Fn(R) -> S) {
+        let number = |count: usize| Value::small(count as i64).expect("a history holds fewer than 2^30 of anything");
+        let step = |(kind, register, state)| {
+            let [key, value] = [self.registers.len(), self.states.len()].map(number);
+            let &mut (key, initial) = self.registers.entry(register).or_insert_with(|| (key, initial(register)));
+            Step {
+                kind,
+                key,
+                value: if state == initial { Value::NIL } else { *self.states.entry(state).or_insert(value) },
+            }
+        };
+        let (key, input, output) = (Value::ABSENT, Value::ABSENT, Value::ABSENT);
+        self.transactions.push(Op { key, input, output, ret: op.deadline(), ..*op }, accesses.into_iter().map(step));
+    }
+}
+
+fn of_assignments(bound: &Bound, ops: &[OpId]) -> Option<History> {
+    let mut builder = Builder::new();
+    for (&id, op) in ops.iter().map(|id| (id, bound.history.op(*id))) {
+        let states = match bound.effect(id) {
+            Effect::Reads => [None, None],
+            Effect::Sees(state) => [Some(state), None],
+            Effect::Overwrites(state) | Effect::Leaves(state) => [None, Some(state)],
+            Effect::Swaps(old, new) => [Some(old), Some(new)],
+            _ => return None,
+        };
+        builder.add(op, accesses(op.key, states), |key| bound.machine(key).initial());
+    }
+    Some(builder.transactions)
+}
+
+/// The read and then the write of one register.
+fn accesses<S>(key: Value, states: [Option<S>; 2]) -> impl Iterator<Item = (StepKind, Value, S)> {
+    [StepKind::Read, StepKind::Write].into_iter().zip(states).filter_map(move |(kind, state)| Some((kind, key, state?)))
+}
+
+fn of_steps(bound: &Bound, ops: &[OpId]) -> History {
+    let (history, mut builder) = (bound.history, Builder::new());
+    let initial = |(key, register)| {
+        let entries = bound.initial(key).and_then(|map| history.values.as_map(map)).unwrap_or_default();
+        entries.binary_search_by_key(&register, |entry| entry[0]).map_or(Value::NIL, |at| entries[at][1])
+    };
+    for op in ops.iter().map(|&id| history.op(id)) {
+        let known = history.steps_of(op).iter().filter(|step| op.is_ok() || step.kind == StepKind::Write);
+        builder.add(op, known.map(|step| (step.kind, (op.key, step.key), step.value)), initial);
+    }
+    builder.transactions
+}
+
+/// A string is known by the update that made it.
+fn of_strings(bound: &Bound, ops: &[OpId], budget: &Budget) -> Result<Option<Result<History, Decision>>, Exhausted> {
+    const INITIAL: OpId = OpId::MAX;
+    let (mut sources, mut builder) = (HashMap::default(), Builder::new());
+    for (key, own) in parts::by_key(bound).iter() {
+        let links = match distinct::spelled_links(bound, key, own, &mut budget.meter())? {
+            Some(Ok(links)) => links,
+            other => return Ok(other.and_then(Result::err).map(Err)),
+        };
+        for (&op, link) in own.iter().zip(links) {
+            if let Link::Reads(source) | Link::Extends(source) = link {
+                sources.insert(op, own.get(source as usize).copied().unwrap_or(INITIAL));
+            }
+        }
+    }
+    for (&id, op) in ops.iter().map(|id| (id, bound.history.op(*id))) {
+        let states = [sources.get(&id).copied(), Some(id).filter(|_| !bound.is_read_only(id))];
+        builder.add(op, accesses(op.key, states), |_| INITIAL);
+    }
+    Ok(Some(Ok(builder.transactions)))
+}

@@ -1,0 +1,374 @@
+//! Finds a shortest cycle of each kind in a dependency graph that has some.
+
+use super::dependencies::{Dependencies, Layout, Link, Shape};
+use crate::check::engine::graph::{Components, Graph, Hop, Incoming, NONE, Node, components, shortest_path};
+use crate::kernel::budget::{Budget, Exhausted};
+use crate::kernel::history::OpId;
+use crate::kernel::verdict::Anomaly;
+use crate::kernel::verdict::{Edge, EdgeKind, GraphStats, Isolation, Precedence, Visibility};
+
+/// Adya's classes of cycle, the gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Class {
+    G0,
+    G1c,
+    Single,
+    Nonadjacent,
+    G2,
+}
+
+/// Elle's name for a cycle.
+pub(super) fn name(cycle: &[Edge]) -> Anomaly {
+    const NAMES: [[Anomaly; 3]; 5] = [
+        [Anomaly::G0, Anomaly::G0Process, Anomaly::G0Realtime],
+        [Anomaly::G1c, Anomaly::G1cProcess, Anomaly::G1cRealtime],
+        [Anomaly::GSingleItem, Anomaly::GSingleItemProcess, Anomaly::GSingleItemRealtime],
+        [Anomaly::GNonadjacentItem, Anomaly::GNonadjacentItemProcess, Anomaly::GNonadjacentItemRealtime],
+        [Anomaly::G2Item, Anomaly::G2ItemProcess, Anomaly::G2ItemRealtime],
+    ];
+    let count = |kind| cycle.iter().filter(|edge| edge.kind() == kind).count();
+    let class = match count(EdgeKind::Rw) {
+        0 if count(EdgeKind::Wr) == 0 => Class::G0,
+        0 => Class::G1c,
+        1 => Class::Single,
+        _ if Edge::adjacent_misses(cycle) => Class::G2,
+        _ => Class::Nonadjacent,
+    };
+    NAMES[class as usize][cycle.iter().map(Edge::precedence).max().unwrap_or(Precedence::None) as usize]
+}
+
+/// A shortest cycle through the first node that lies on any, with its relays left out.
+pub(super) fn any(graph: &Graph<Link>, layout: Layout, found: &Components) -> Option<Vec<Hop<Link>>> {
+    let node = (0..layout.first_relay()).find(|&node| found.is_cyclic(node))?;
+    let cycle = shortest_path(graph, [node, node], |edge| found.of[edge.from as usize] == found.of[node as usize])?;
+    Some(layout.condense(&cycle))
+}
+
+/// The cycles in `graph`, the cyclic graph of `isolation`: at least one, and at most one of each name.
+pub(super) fn classify(
+    dependencies: &Dependencies,
+    isolation: Isolation,
+    graph: &Graph<Link>,
+    budget: &Budget,
+) -> (Vec<Vec<Edge>>, GraphStats) {
+    let shape = dependencies.shape(isolation);
+    let count = dependencies.versions.committed.len();
+    let found = components(graph, 0..graph.count() as Node, |_| true);
+    let on_cycle = |&op: &OpId| found.is_cyclic(op) || found.is_cyclic(shape.layout.commit(op));
+    let suspects: Vec<OpId> = (0..count as OpId).filter(on_cycle).collect();
+    let stats =
+        GraphStats { edges: 0, components: found.cyclic_count() as u64, transactions_in_cycles: suspects.len() as u64 };
+
+    let layout = Layout::new(count, false);
+    let whole = dependencies.graph(Shape { layout, sessions: isolation.precedence > Precedence::None, ..shape }, &[]);
+    let mut finder = Finder::new(dependencies, &whole, suspects, budget);
+    // A tick counts only if it lies on a cycle; else every search would walk back to the start of time.
+    let relays = layout.first_relay() as usize..whole.count();
+    for (relay, node) in relays.zip(shape.layout.first_relay()..) {
+        finder.is_suspect[relay] = found.is_cyclic(node);
+    }
+    let gravest = match isolation.visibility {
+        Visibility::Uncommitted => Class::G0,
+        Visibility::Committed | Visibility::Atomic | Visibility::Causal => Class::G1c,
+        Visibility::Snapshot => Class::Nonadjacent,
+        Visibility::Repeatable | Visibility::Serial => Class::G2,
+    };
+    let mut cycles = Vec::new();
+    // Running out of time here costs only the other kinds: the violation is certain already.
+    _ = finder.find_all(gravest, isolation.precedence, &mut cycles);
+    if cycles.is_empty() {
+        cycles.extend(any(graph, shape.layout, &found));
+    }
+    (cycles.iter().map(|cycle| dependencies.edges(cycle, Precedence::None)).collect(), stats)
+}
+
+/// What a path holds so far, as far as the kind that is sought cares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Progress(u8);
+
+impl Progress {
+    const PROCESS: u8 = 1;
+    /// The edge taken last is `rw`.
+    const MISSED: u8 = 2;
+    /// A `wr` edge for G1c, an `rw` edge for G-single, two for G-nonadjacent, two in a row for G2.
+    const COMPLETE: u8 = 4;
+    /// The first of the two for G-nonadjacent.
+    const HALF: u8 = 8;
+
+    fn has(self, flag: u8) -> bool {
+        self.0 & flag != 0
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Kind {
+    class: Class,
+    precedence: Precedence,
+}
+
+impl Kind {
+    /// Whether a cycle of this kind can hold such an edge.
+    fn admits(self, link: Link) -> bool {
+        match link.kind() {
+            None | Some(EdgeKind::Ww) => true,
+            Some(EdgeKind::Wr) => self.class > Class::G0,
+            Some(EdgeKind::Rw) => self.class > Class::G1c,
+            Some(EdgeKind::Process) => self.precedence == Precedence::Session,
+            Some(EdgeKind::Realtime) => self.precedence == Precedence::Realtime,
+        }
+    }
+
+    /// The edge that a search starts with: every cycle of this kind can be turned so as to end with one.
+    fn anchor(self) -> Option<EdgeKind> {
+        match self.class {
+            _ if self.precedence == Precedence::Realtime => None,
+            Class::G0 => Some(EdgeKind::Ww),
+            Class::G1c => Some(EdgeKind::Wr),
+            _ => Some(EdgeKind::Rw),
+        }
+    }
+
+    fn advance(self, progress: Progress, edge: EdgeKind) -> Option<Progress> {
+        let flags = progress.0 & !Progress::MISSED;
+        Some(Progress(match (edge, self.class) {
+            (EdgeKind::Realtime, _) => return None,
+            (EdgeKind::Process, _) => flags | Progress::PROCESS,
+            (EdgeKind::Wr, Class::G1c) | (EdgeKind::Ww, Class::G0) => flags | Progress::COMPLETE,
+            (EdgeKind::Wr | EdgeKind::Ww, _) => flags,
+            (EdgeKind::Rw, Class::G2) if progress.has(Progress::MISSED) && self.anchor().is_none() => {
+                flags | Progress::COMPLETE
+            }
+            (EdgeKind::Rw, Class::G2) => flags | Progress::MISSED,
+            (EdgeKind::Rw, Class::Nonadjacent) if progress.has(Progress::MISSED) => return None,
+            (EdgeKind::Rw, Class::Nonadjacent) if progress.has(Progress::HALF) => {
+                flags | Progress::MISSED | Progress::COMPLETE
+            }
+            (EdgeKind::Rw, Class::Nonadjacent) => flags | Progress::MISSED | Progress::HALF,
+            (EdgeKind::Rw, _) if progress.has(Progress::COMPLETE) => return None,
+            (EdgeKind::Rw, _) => flags | Progress::COMPLETE,
+        }))
+    }
+
+    fn accepts(self, progress: Progress) -> bool {
+        let is_complete = match (self.class, self.anchor()) {
+            (Class::G2, Some(_)) => progress.has(Progress::MISSED),
+            (Class::Nonadjacent, Some(_)) => progress.has(Progress::COMPLETE) && !progress.has(Progress::MISSED),
+            _ => progress.has(Progress::COMPLETE),
+        };
+        is_complete && progress.has(Progress::PROCESS) == (self.precedence == Precedence::Session)
+    }
+
+    fn least_length(self) -> u32 {
+        match self.class {
+            Class::Nonadjacent => 4,
+            Class::G2 if self.precedence > Precedence::None => 3,
+            _ => 2,
+        }
+    }
+}
+
+/// One state of a breadth-first search that runs against the edges.
+#[derive(Clone, Copy, Debug)]
+struct Visit {
+    hop: Hop<Link>,
+    progress: Progress,
+    length: u32,
+    /// The index of the visit that `hop` leads to.
+    onward: u32,
+}
+
+/// The edges that one search may look at in the first round; each later round allows eight times as many.
+const FIRST_ALLOWANCE: usize = 64;
+/// The edges that one kind may look at: this many, and some for each transaction on a cycle.
+const LEAST_EFFORT: usize = 200_000;
+const EFFORT_PER_SUSPECT: usize = 32;
+
+struct Finder<'a> {
+    dependencies: &'a Dependencies<'a>,
+    graph: &'a Graph<Link>,
+    budget: &'a Budget,
+    suspects: Vec<OpId>,
+    is_suspect: Vec<bool>,
+    visits: Vec<Visit>,
+    /// By node: one bit for each progress that the search in hand has reached it with.
+    reached: Vec<u16>,
+    relays: Vec<Node>,
+    /// The edges that the search in hand has looked at.
+    scanned: usize,
+}
+
+impl<'a> Finder<'a> {
+    fn new(dependencies: &'a Dependencies, graph: &'a Graph<Link>, suspects: Vec<OpId>, budget: &'a Budget) -> Self {
+        let mut is_suspect = vec![false; graph.count()];
+        suspects.iter().for_each(|&op| is_suspect[op as usize] = true);
+        let reached = vec![0; graph.count()];
+        Finder {
+            dependencies,
+            graph,
+            budget,
+            suspects,
+            is_suspect,
+            visits: Vec::new(),
+            reached,
+            relays: Vec::new(),
+            scanned: 0,
+        }
+    }
+
+    fn components(&self, kind: Kind) -> Components {
+        let follows = |edge: &Incoming<Link>| self.is_suspect[edge.from as usize] && kind.admits(edge.label);
+        components(self.graph, self.suspects.iter().copied(), follows)
+    }
+
+    fn find_all(
+        &mut self,
+        last: Class,
+        strongest: Precedence,
+        cycles: &mut Vec<Vec<Hop<Link>>>,
+    ) -> Result<(), Exhausted> {
+        let mut latest_calls = Vec::new();
+        for precedence in [Precedence::None, Precedence::Session, Precedence::Realtime] {
+            let families: [&[Class]; 3] =
+                [&[Class::Single, Class::Nonadjacent, Class::G2], &[Class::G1c], &[Class::G0]];
+            let mut found = Vec::new();
+            // Each family admits fewer edges than the one before, so once one has no cycle the rest have none.
+            for family in families.into_iter().filter(|family| precedence <= strongest && family[0] <= last) {
+                let components = self.components(Kind { class: family[0], precedence });
+                if strongest == Precedence::Realtime && latest_calls.is_empty() {
+                    latest_calls = self.latest_calls(&components);
+                }
+                if components.cyclic_count() == 0 {
+                    break;
+                }
+                for &class in family.iter().filter(|&&class| class <= last) {
+                    let cycle = self.shortest(Kind { class, precedence }, &components, &latest_calls)?;
+                    found.extend(cycle.map(|cycle| (class, cycle)));
+                }
+            }
+            found.sort_by_key(|&(class, _)| class);
+            cycles.extend(found.into_iter().map(|(_, cycle)| cycle));
+        }
+        Ok(())
+    }
+
+    /// By node: the latest call among it and its ancestors by data edges, whose components are `data`.
+    fn latest_calls(&self, data: &Components) -> Vec<u32> {
+        let ops = &self.dependencies.recorded.history.ops;
+        let mut latest = vec![0; self.graph.count()];
+        for members in data.members.chunk_by(|&a, &b| data.of[a as usize] == data.of[b as usize]) {
+            let own = members.iter().filter_map(|&node| ops.get(node as usize)).map(|op| op.call);
+            let edges = members.iter().flat_map(|&node| &self.graph[node]);
+            let edges = edges.filter(|edge| !matches!(edge.label.kind(), Some(EdgeKind::Process | EdgeKind::Realtime)));
+            let call = edges.map(|edge| latest[edge.from as usize]).chain(own).max().unwrap_or(0);
+            members.iter().for_each(|&node| latest[node as usize] = call);
+        }
+        latest
+    }
+
+    /// Searches from every transaction in rounds of growing reach, so that one long search cannot starve the rest.
+    fn shortest(
+        &mut self,
+        kind: Kind,
+        found: &Components,
+        latest: &[u32],
+    ) -> Result<Option<Vec<Hop<Link>>>, Exhausted> {
+        let mut ends: Vec<OpId> = self.suspects.iter().copied().filter(|&op| found.is_cyclic(op)).collect();
+        let mut effort = LEAST_EFFORT + EFFORT_PER_SUSPECT * ends.len();
+        let (mut best, mut allowance): (Option<Vec<Hop<Link>>>, _) = (None, FIRST_ALLOWANCE);
+        while !ends.is_empty() {
+            self.budget.check_time()?;
+            for end in std::mem::take(&mut ends) {
+                let shorter_than = best.as_ref().map_or(NONE, |best| best.len() as u32);
+                if shorter_than <= kind.least_length() || effort == 0 {
+                    return Ok(best);
+                }
+                // Two real-time edges in a cycle can always be cut down to one, so one closes it: from `end` to an
+                // ancestor that was called after `end` returned.
+                let deadline = self.dependencies.op(end).deadline();
+                let is_useful = |node: Node| {
+                    found.of[node as usize] == found.of[end as usize]
+                        && (kind.anchor().is_some() || latest[node as usize] > deadline)
+                };
+                match self.search(kind, end, is_useful, shorter_than, allowance) {
+                    Some(cycle) => best = Some(cycle),
+                    None if self.scanned >= allowance => ends.push(end),
+                    None => {}
+                }
+                effort = effort.saturating_sub(1 + std::mem::take(&mut self.scanned));
+                self.relays.drain(..).for_each(|relay| self.reached[relay as usize] = 0);
+                self.visits.drain(..).for_each(|visit| self.reached[visit.hop.from as usize] = 0);
+            }
+            allowance *= 8;
+        }
+        Ok(best)
+    }
+
+    /// The shortest simple cycle of `kind` that ends at `end`, within the limits.
+    fn search(
+        &mut self,
+        kind: Kind,
+        end: OpId,
+        is_useful: impl Fn(Node) -> bool,
+        shorter_than: u32,
+        allowance: usize,
+    ) -> Option<Vec<Hop<Link>>> {
+        let (graph, dependencies) = (self.graph, self.dependencies);
+        let first_relay = dependencies.versions.committed.len() as Node;
+        let first_tick = first_relay + dependencies.versions.keys.len() as Node;
+        let closing = u32::from(kind.anchor().is_none());
+        let start = Hop { from: end, to: NONE, label: Link::RELAY };
+        self.visits.push(Visit { hop: start, progress: Progress(0), length: 0, onward: NONE });
+        for index in 0.. {
+            let visit = *self.visits.get(index).filter(|visit| visit.length + 1 + closing < shorter_than)?;
+            if self.scanned >= allowance {
+                break;
+            }
+            self.scanned += graph[visit.hop.from].len();
+            for edge in graph[visit.hop.from].iter().filter(|edge| edge.from < first_tick && is_useful(edge.from)) {
+                let mut edges = std::slice::from_ref(edge);
+                if edge.from >= first_relay {
+                    let bit = 1 << visit.progress.0;
+                    if self.reached[edge.from as usize] & bit != 0 {
+                        continue;
+                    }
+                    self.reached[edge.from as usize] |= bit;
+                    self.relays.push(edge.from);
+                    edges = &graph[edge.from];
+                    self.scanned += edges.len();
+                }
+                for edge in edges.iter().filter(|edge| kind.admits(edge.label) && is_useful(edge.from)) {
+                    let edge_kind = edge.label.kind().filter(|&it| index > 0 || kind.anchor().is_none_or(|a| a == it));
+                    let Some(progress) = edge_kind.and_then(|it| kind.advance(visit.progress, it)) else { continue };
+                    let hop = Hop { from: edge.from, to: visit.hop.from, label: edge.label };
+                    let reached = self.reached[edge.from as usize];
+                    let path = || self.path(index as u32);
+                    if edge.from == end {
+                        if closing == 0 && kind.accepts(progress) {
+                            return Some([hop].into_iter().chain(path()).collect());
+                        }
+                    } else if reached == 0 || (reached >> progress.0 & 1 == 0 && path().all(|it| it.from != edge.from))
+                    {
+                        let [last, first] = [end, edge.from].map(|op| dependencies.op(op));
+                        if closing == 1
+                            && kind.accepts(progress)
+                            && dependencies.recorded.in_realtime_order(last, first)
+                        {
+                            let closing = Hop { from: end, to: edge.from, label: Link::new(EdgeKind::Realtime, 0) };
+                            return Some([closing, hop].into_iter().chain(path()).collect());
+                        }
+                        self.reached[edge.from as usize] |= 1 << progress.0;
+                        self.visits.push(Visit { hop, progress, length: visit.length + 1, onward: index as u32 });
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    /// The edges from a visit's node to the end of the search.
+    fn path(&self, visit: u32) -> impl Iterator<Item = Hop<Link>> {
+        let visits =
+            std::iter::successors(self.visits.get(visit as usize), |visit| self.visits.get(visit.onward as usize));
+        visits.filter(|visit| visit.length > 0).map(|visit| visit.hop)
+    }
+}

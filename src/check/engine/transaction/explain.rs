@@ -1,0 +1,308 @@
+//! Findings in words, with source lines.
+
+use super::cycles;
+use super::decide::Evidence;
+use crate::kernel::history::{Dialect, OpId};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::Anomaly;
+use crate::kernel::verdict::{
+    DirectAnomaly, Edge, EdgeKind, Finding, Grounds, Proof, StepId, TransactionProof, Transactions,
+};
+
+/// The most cases, and edges of one cycle, that an explanation spells out.
+const MOST_CASES: usize = 4;
+const MOST_EDGES: usize = 12;
+
+/// Orders direct anomalies so that a cause comes before what it leads to.
+pub(super) fn gravity(anomaly: &DirectAnomaly) -> u8 {
+    match anomaly {
+        DirectAnomaly::Garbage { .. } => 0,
+        DirectAnomaly::Duplicate { .. } => 1,
+        DirectAnomaly::Aborted { .. } => 2,
+        DirectAnomaly::DirtyUpdate { .. } => 3,
+        DirectAnomaly::Future { .. } => 4,
+        DirectAnomaly::Diverging { .. } | DirectAnomaly::Reordered { .. } => 5,
+        DirectAnomaly::Intermediate { .. } => 6,
+        DirectAnomaly::Internal { .. } => 7,
+        DirectAnomaly::LostUpdate { .. } => 8,
+    }
+}
+
+/// Puts the steps and edges of one history into words.
+#[derive(Clone, Copy, Debug)]
+pub struct Teller<'a>(pub &'a Transactions<'a>);
+
+impl Teller<'_> {
+    fn who(self, op: OpId) -> String {
+        let (history, op) = (self.0.history, self.0.history.op(op));
+        let (name, line) = (history.values.label(op.process).escape_debug().to_string(), op.line());
+        match history.header.dialect {
+            _ if op.process.is_nil() => format!("the transaction on line {line}"),
+            Dialect::TxnV1 => format!("transaction {name} (line {line})"),
+            Dialect::Plume => format!("session {name} (line {line})"),
+            _ => format!("process {name} (line {line})"),
+        }
+    }
+
+    fn value(self, at: StepId) -> String {
+        let value = at.of(self.0.history).value;
+        if self.0.lists && value.is_nil() { "[]".into() } else { self.0.history.values.brief(value) }
+    }
+
+    fn key(self, at: StepId) -> String {
+        format!("key {}", self.0.history.values.brief(at.of(self.0.history).key))
+    }
+
+    fn read(self, at: StepId) -> String {
+        format!("{} read {} from {}", self.who(at.op), self.value(at), self.key(at))
+    }
+
+    fn wrote(self) -> &'static str {
+        if self.0.lists { "appended" } else { "wrote" }
+    }
+
+    fn write(self, at: StepId) -> String {
+        format!("the {} that {} {}", self.value(at), self.who(at.op), self.wrote())
+    }
+
+    /// An edge's kind, with its key if it has one.
+    pub fn label(self, edge: &Edge) -> String {
+        let key = edge.steps().first().map(|at| self.0.history.values.brief(at.of(self.0.history).key));
+        key.map_or_else(|| edge.kind().to_string(), |key| format!("{} {key}", edge.kind()))
+    }
+
+    /// Why the edge's first transaction precedes its second.
+    pub fn edge(self, edge: &Edge) -> String {
+        match *edge {
+            Edge::Wr { write, read } => {
+                format!("{} {} {} and {}", self.who(write.op), self.wrote(), self.value(write), self.read(read))
+            }
+            Edge::Ww { earlier, later, grounds } => {
+                let (first, grounds) = (self.who(earlier.op), self.grounds(grounds));
+                format!(
+                    "{first} {} {} to {} before {}{grounds}",
+                    self.wrote(),
+                    self.value(earlier),
+                    self.key(earlier),
+                    self.write(later)
+                )
+            }
+            Edge::Rw { read, seen: None, later, .. } => format!("{}, missing {}", self.read(read), self.write(later)),
+            Edge::Rw { read, later, grounds, .. } => {
+                format!("{}, missing {} later{}", self.read(read), self.write(later), self.grounds(grounds))
+            }
+            Edge::Process { from, to } => format!("{} came before {} in its session", self.who(from), self.who(to)),
+            Edge::Realtime { from, to } => format!("{} completed before {} began", self.who(from), self.who(to)),
+        }
+    }
+
+    fn grounds(self, grounds: Grounds) -> String {
+        match grounds {
+            Grounds::Initial => String::new(),
+            Grounds::Asserted => ", by the asserted version order".into(),
+            Grounds::Listed(read) => format!(", since {} read {}", self.who(read.op), self.value(read)),
+            Grounds::Updated(read) => format!(", having read {}", self.value(read)),
+            Grounds::Process => ", by the order of the writers' session".into(),
+            Grounds::Realtime => ", since the one writer completed before the other began".into(),
+            Grounds::Assumed => ", as supposed".into(),
+        }
+    }
+
+    fn cycle(self, cycle: &[Edge]) -> String {
+        let told = |edge| format!("{} ({})", self.edge(edge), edge.kind());
+        let mut parts: Vec<_> = cycle.iter().take(MOST_EDGES).map(told).collect();
+        parts.extend(
+            (cycle.len() > MOST_EDGES).then(|| format!("and {} more edges lead back", cycle.len() - MOST_EDGES)),
+        );
+        parts.join("; ")
+    }
+
+    fn cases(self, cycles: &[&[Edge]]) -> String {
+        let mut text = "No order of the writes explains the reads: each closes a cycle.".to_owned();
+        for cycle in cycles.iter().take(MOST_CASES) {
+            let order = |[first, second]: [StepId; 2]| {
+                format!("{} precedes {} on {}", self.value(first), self.value(second), self.key(first))
+            };
+            let supposed: Vec<_> = cycle.iter().filter_map(Edge::assumption).take(MOST_EDGES).map(order).collect();
+            text += &format!(" Suppose that {}: then {}.", supposed.join(" and "), self.cycle(cycle));
+        }
+        if cycles.len() > MOST_CASES {
+            text += &format!(" The other orders close {} more cycles.", cycles.len() - MOST_CASES);
+        }
+        text
+    }
+
+    fn direct(self, anomaly: &DirectAnomaly) -> String {
+        const ALONE: &str = "This is a data inconsistency and not a race, so look at the recording too";
+        let history = self.0.history;
+        let element =
+            |read: StepId, index| history.values.brief(self.0.elements(read.of(history).value)[index as usize]);
+        let (read, fault) = match *anomaly {
+            DirectAnomaly::Garbage { read, element: None } => (read, format!("which nobody wrote. {ALONE}")),
+            DirectAnomaly::Garbage { read, element: Some(index) } => {
+                (read, format!("but nobody appended {}. {ALONE}", element(read, index)))
+            }
+            DirectAnomaly::Duplicate { read, element: index } => {
+                (read, format!("which holds {} more often than it was appended", element(read, index)))
+            }
+            DirectAnomaly::Aborted { read, write } => {
+                (read, format!("which shows {}, though that transaction failed", self.write(write)))
+            }
+            DirectAnomaly::DirtyUpdate { read, aborted, committed } => (
+                read,
+                format!("where {} follows {} in a transaction that failed", self.write(committed), self.write(aborted)),
+            ),
+            DirectAnomaly::Intermediate { read, write } => (
+                read,
+                format!("the state after {}, which was not that transaction's last change to it", self.write(write)),
+            ),
+            DirectAnomaly::Future { read, write } => {
+                (read, format!("before it {} {} itself. {ALONE}", self.wrote(), self.value(write)))
+            }
+            DirectAnomaly::Diverging { read, other: None } => {
+                (read, format!("which does not begin with the initial list. {ALONE}"))
+            }
+            DirectAnomaly::Diverging { read, other: Some(other) } => (
+                read,
+                format!("and {} read {}: neither is a prefix of the other", self.who(other.op), self.value(other)),
+            ),
+            DirectAnomaly::Reordered { read, earlier, later } => (
+                read,
+                format!("but {} appended {} before {}", self.who(later.op), self.value(earlier), self.value(later)),
+            ),
+            DirectAnomaly::Internal { read } => {
+                let steps = history.steps_of(history.op(read.op));
+                let earlier = (0..read.step).rfind(|&step| steps[step as usize].key == read.of(history).key);
+                let step = steps[earlier.unwrap_or(read.step) as usize];
+                let step =
+                    format!("[{} {} {}]", step.kind, history.values.brief(step.key), history.values.brief(step.value));
+                (read, format!("which disagrees with its own earlier steps, the last of them {step}"))
+            }
+            DirectAnomaly::LostUpdate { reads: [first, second], writes } => {
+                let [mine, theirs] = writes.map(|write| format!("{} {}", self.wrote(), self.value(write)));
+                (
+                    first,
+                    format!("and {mine}; {} read the same and {theirs}, so neither saw the other", self.who(second.op)),
+                )
+            }
+        };
+        let mut sentence = format!("{}, {fault}.", self.read(read));
+        sentence[..1].make_ascii_uppercase();
+        sentence
+    }
+
+    pub(super) fn unknown_source(self, read: StepId) -> String {
+        format!(
+            "{}, which no recorded transaction wrote; record its writer, or start the log from that version",
+            self.read(read)
+        )
+    }
+
+    pub(super) fn missing_interval(self, op: OpId) -> String {
+        format!("{} has no start and end; record both on one clock, or check a level without real time", self.who(op))
+    }
+
+    pub(super) fn ambiguous(self, read: StepId) -> String {
+        format!("{}, which more than one write could explain; write each value to a key only once", self.read(read))
+    }
+
+    pub(super) fn finding(self, evidence: &Evidence) -> Finding {
+        let (anomaly, shape, explanation, proof) = match evidence {
+            Evidence::Direct(anomaly, count) => {
+                let more = if *count > 1 { format!(" The history has {count} of these.") } else { String::new() };
+                (anomaly.name(), String::new(), self.direct(anomaly) + &more, Some(TransactionProof::Direct(*anomaly)))
+            }
+            Evidence::Cycles(refutation) => {
+                let proof = Some(TransactionProof::Cycles(refutation.clone()));
+                match refutation.sole_cycle() {
+                    Some(cycle) => {
+                        let text = format!(
+                            "{}: {}. So each must precede the next, round to the first.",
+                            summary(cycle),
+                            self.cycle(cycle)
+                        );
+                        (cycles::name(cycle), shape(cycle), text, proof)
+                    }
+                    None => (
+                        Anomaly::NoValidExecution,
+                        String::new(),
+                        self.cases(&refutation.cycles().collect::<Vec<_>>()),
+                        proof,
+                    ),
+                }
+            }
+            Evidence::Unsplit(cycles) => (
+                Anomaly::NoValidExecution,
+                String::new(),
+                self.cases(&cycles.iter().map(Vec::as_slice).collect::<Vec<_>>()),
+                None,
+            ),
+        };
+        let keys = self.keys(evidence);
+        Finding {
+            anomaly,
+            key: keys.first().copied().filter(|&first| keys.iter().all(|&key| key == first)),
+            ops: transactions(evidence),
+            explanation,
+            signature: format!("{anomaly}{shape}"),
+            proof: proof.map(Proof::Transaction),
+        }
+    }
+
+    /// The keys that the evidence speaks of, with repeats.
+    pub(super) fn keys(self, evidence: &Evidence) -> Vec<Value> {
+        let steps = match evidence {
+            Evidence::Direct(anomaly, _) => anomaly.steps(),
+            _ => edges(evidence).into_iter().flat_map(Edge::steps).collect(),
+        };
+        steps.iter().map(|at| at.of(self.0.history).key).collect()
+    }
+}
+
+fn edges(evidence: &Evidence) -> Vec<&Edge> {
+    match evidence {
+        Evidence::Direct(..) => Vec::new(),
+        Evidence::Cycles(refutation) => refutation.cycles().flatten().collect(),
+        Evidence::Unsplit(cycles) => cycles.iter().flatten().collect(),
+    }
+}
+
+/// Every transaction that the evidence needs, once: first those that only give grounds, then those on its cycles.
+fn transactions(evidence: &Evidence) -> Vec<OpId> {
+    let edges = edges(evidence);
+    let steps = match evidence {
+        Evidence::Direct(anomaly, _) => anomaly.steps(),
+        Evidence::Cycles(refutation) => refutation.observed.concat(),
+        Evidence::Unsplit(_) => Vec::new(),
+    };
+    let cited = steps.into_iter().chain(edges.iter().flat_map(|edge| edge.steps())).map(|at| at.op);
+    let mut seen = foldhash::HashSet::default();
+    let all: Vec<OpId> = cited.chain(edges.iter().map(|edge| edge.ends()[0])).collect();
+    let mut ops: Vec<OpId> = all.into_iter().rev().filter(|&op| seen.insert(op)).collect();
+    ops.reverse();
+    ops
+}
+
+/// The cycle's kinds of edge from a fixed starting point. How many `ww` or `wr` edges stand in a row is chance.
+fn shape(cycle: &[Edge]) -> String {
+    let mut kinds: Vec<EdgeKind> = cycle.iter().map(Edge::kind).collect();
+    kinds.dedup_by(|a, b| a == b && *a != EdgeKind::Rw);
+    kinds.truncate(MOST_EDGES);
+    let turned = |start| kinds[start..].iter().chain(&kinds[..start]).map(|kind| kind.name()).collect::<Vec<_>>();
+    format!(":{}", (0..kinds.len()).map(turned).min().unwrap_or_default().join(","))
+}
+
+/// What such a cycle is called in plain words.
+fn summary(cycle: &[Edge]) -> &'static str {
+    use EdgeKind::*;
+    match cycle.iter().map(Edge::kind).collect::<Vec<_>>()[..] {
+        [Rw, Rw] => "Write skew",
+        [Wr, Rw] => "Read skew",
+        [Ww, Rw] => "An unseen earlier write",
+        [Realtime | Process, Rw] => "A stale read",
+        [Wr, Rw, Wr, Rw] => "A long fork",
+        ref kinds if kinds.iter().all(|&kind| kind == Ww) => "A cycle of writes",
+        ref kinds if kinds.iter().all(|&kind| kind == Ww || kind == Wr) => "Circular information flow",
+        _ => "A dependency cycle",
+    }
+}

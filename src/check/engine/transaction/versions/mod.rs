@@ -1,0 +1,158 @@
+//! The versions of each key, who read them, and what the history shows of their order.
+
+mod lists;
+mod registers;
+mod scan;
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use crate::check::engine::graph::{Groups, NONE};
+use crate::kernel::history::OpId;
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{DirectAnomaly, Grounds, StepId, VersionOrderSource};
+
+pub(super) use scan::Accesses;
+
+/// An index into [`Versions::all`].
+pub(super) type VersionId = u32;
+
+/// A state of a key that a committed transaction left, or the initial one.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Version {
+    /// An index into [`Versions::keys`].
+    pub key: u32,
+    /// The last write to a register, or the first of a run of appends. Its `op` is [`NONE`] for the initial version.
+    pub write: StepId,
+    /// A version known to follow: the next recorded one, else that of a transaction that read this one. Or [`NONE`].
+    pub next: VersionId,
+}
+
+/// A key. Its versions are consecutive: the initial one, the others whose place is settled, then the loose ones.
+#[derive(Clone, Debug)]
+pub(super) struct Key {
+    pub value: Value,
+    pub initial: VersionId,
+    /// The versions below this are in their recorded order. Loose ones may fall between those that are not settled.
+    pub recorded_end: VersionId,
+    /// The versions that follow all settled ones, in an order to be found.
+    pub loose: Range<VersionId>,
+    /// The read that shows the order of a list.
+    pub longest: Option<StepId>,
+    pub reads: u32,
+    pub writes: u32,
+    pub unknown_source_reads: u32,
+    /// [`VersionOrderSource::Missing`] if the order is not fully recorded.
+    pub source: VersionOrderSource,
+}
+
+/// A read of a version that another transaction wrote.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Reader {
+    pub read: StepId,
+    /// Whether its transaction writes a loose version of the key.
+    pub updates: bool,
+}
+
+/// The first anomaly of one name on one key.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sighting {
+    pub key: u32,
+    pub anomaly: DirectAnomaly,
+    /// How many of that name the key has.
+    pub count: u32,
+}
+
+/// All that can be learnt from one key at a time.
+///
+/// A read whose source is unknown or ambiguous is left out. That only removes constraints, so a violation
+/// stands, and a pass does not.
+#[derive(Debug, Default)]
+pub(super) struct Versions {
+    pub keys: Vec<Key>,
+    pub all: Vec<Version>,
+    /// By version.
+    pub readers: Groups<Reader>,
+    /// By transaction: it is ok, or pending and seen. Nothing depends on a pending one that nobody saw, so
+    /// taking it as aborted loses no execution.
+    pub committed: Vec<bool>,
+    /// For each pending transaction that was seen, its write and the read.
+    pub observed: HashMap<OpId, [StepId; 2]>,
+    pub sightings: Vec<Sighting>,
+    /// The first read of a version from outside the history.
+    pub unknown_source: Option<StepId>,
+    /// The first read that could have come from more than one write.
+    pub ambiguous: Option<StepId>,
+    by_transaction: OnceCell<ByTransaction>,
+}
+
+/// The versions that each transaction read and wrote, ascending, and so grouped by key.
+#[derive(Debug)]
+pub(super) struct ByTransaction {
+    pub reads: Groups<VersionId>,
+    pub writes: Groups<VersionId>,
+}
+
+impl Versions {
+    #[inline]
+    pub fn get(&self, version: VersionId) -> &Version {
+        &self.all[version as usize]
+    }
+
+    #[inline]
+    pub fn key_of(&self, version: VersionId) -> &Key {
+        &self.keys[self.get(version).key as usize]
+    }
+
+    /// [`NONE`] for an initial version.
+    #[inline]
+    pub fn writer(&self, version: VersionId) -> OpId {
+        self.get(version).write.op
+    }
+
+    pub fn by_transaction(&self) -> &ByTransaction {
+        let (count, ids) = (self.committed.len(), 0..self.all.len() as VersionId);
+        self.by_transaction.get_or_init(|| ByTransaction {
+            reads: Groups::build(count, |reads| {
+                for version in ids.clone() {
+                    self.readers[version].iter().for_each(|reader| reads.add(reader.read.op, version));
+                }
+            }),
+            writes: Groups::build(count, |writes| {
+                for version in ids.clone().filter(|&version| self.writer(version) != NONE) {
+                    writes.add(self.writer(version), version);
+                }
+            }),
+        })
+    }
+
+    /// The first of the ascending `versions` that is of the same key as `of` and not below `least`.
+    pub fn first_of_key(&self, versions: &[VersionId], of: VersionId, least: VersionId) -> Option<VersionId> {
+        let found = versions.get(versions.partition_point(|&version| version < least));
+        found.copied().filter(|&found| found < self.key_of(of).loose.end)
+    }
+
+    /// The step with which `op` read `version`.
+    pub fn read_by(&self, version: VersionId, op: OpId) -> Option<StepId> {
+        let readers = &self.readers[version];
+        let found = readers.get(readers.partition_point(|reader| reader.read.op < op));
+        found.map(|reader| reader.read).filter(|read| read.op == op)
+    }
+
+    /// What in the history, if anything, puts one version of a key before another.
+    pub fn recorded_order(&self, earlier: VersionId, later: VersionId) -> Option<Grounds> {
+        let key = self.key_of(earlier);
+        match key.longest {
+            _ if earlier == key.initial => Some(Grounds::Initial),
+            Some(read) => (earlier < later && earlier < key.loose.start).then_some(Grounds::Listed(read)),
+            None if earlier < later && later < key.recorded_end => Some(Grounds::Asserted),
+            None => self.read_by(earlier, self.writer(later)).map(Grounds::Updated),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.keys) + size_of_val(&*self.all) + self.readers.bytes() + self.committed.len()
+    }
+}

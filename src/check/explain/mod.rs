@@ -1,0 +1,28 @@
+//! Tells a verdict to a reader: what is said and drawn of it, and its timeline as text.
+
+pub(crate) mod account;
+pub(crate) mod scene;
+pub(crate) mod table;
+mod terminal;
+
+use crate::check::analysis::LevelResult;
+use crate::check::reduce::Reduction;
+use crate::kernel::history::History;
+
+pub use scene::Scene;
+pub use terminal::{DEFAULT_LIMIT, text};
+
+/// A verdict at one level, with its grounds. Only `consistent` and `violation` can have a bundle.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    /// The source file's name, without its directories.
+    pub source: &'a str,
+    /// The source file's SHA-256, in hexadecimal.
+    pub sha256: &'a str,
+    /// The history, after analysis.
+    pub history: &'a History,
+    /// The result at the level.
+    pub result: &'a LevelResult,
+    /// For a violation.
+    pub reduction: Option<&'a Reduction>,
+}

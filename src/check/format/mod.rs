@@ -1,0 +1,66 @@
+//! Readers and writers of histories.
+
+mod conventions;
+mod detect;
+mod historycheck;
+mod jepsen_text;
+mod lincheck;
+mod plume;
+mod record;
+mod txn_v1;
+
+use std::io::Read;
+
+use crate::kernel::budget::Budget;
+use crate::kernel::events;
+use crate::kernel::history::History;
+use crate::kernel::names::named_enum;
+use crate::kernel::text::window::Window;
+
+pub use crate::kernel::events::write::{Style, write, write_jsonl};
+pub use crate::kernel::text::{ReadError, parse_value};
+pub(crate) use conventions::Conventions;
+pub use detect::detect;
+
+named_enum! {
+    /// A file format.
+    pub enum Format {
+        JepsenEdn = "jepsen-edn",
+        JepsenJson = "jepsen-json",
+        JepsenText = "jepsen-text",
+        Lincheck = "lincheck",
+        Historycheck = "historycheck",
+        TxnV1 = "txn-v1",
+        Plume = "plume",
+    }
+}
+
+/// Reads a history from uncompressed bytes. Without `format`, the file's `name` and first bytes tell it.
+pub fn read(
+    input: &mut dyn Read,
+    name: &str,
+    format: Option<Format>,
+    budget: &Budget,
+) -> Result<(History, Format), ReadError> {
+    let mut window = Window::open(input, budget)?;
+    let format = match format {
+        Some(format) => format,
+        None => loop {
+            let guess = detect::guess(name, window.bytes());
+            if guess.settled || window.finished() {
+                break guess.format.ok_or(ReadError::Unrecognised)?;
+            }
+            window.extend(0)?;
+        },
+    };
+    let history = match format {
+        Format::JepsenEdn => events::maps::read::<false>(&mut window)?,
+        Format::JepsenJson => events::maps::read::<true>(&mut window)?,
+        Format::JepsenText => jepsen_text::read(&mut window)?,
+        Format::Lincheck => lincheck::read(&mut window)?,
+        Format::Historycheck => historycheck::read(window.whole()?, budget)?,
+        Format::TxnV1 => txn_v1::read(window.whole()?, budget)?,
+        Format::Plume => plume::read(&mut window)?,
+    };
+    Ok((history, format))
+}

@@ -1,0 +1,132 @@
+//! Seeded histories, consistent or with a named fault.
+
+pub(crate) mod object;
+mod transaction;
+
+use crate::check::workload::{Registry, Workload};
+use crate::kernel::history::{History, Level};
+use object::Simulation;
+
+/// The most operations that can be generated; they take about 5 GB of memory.
+pub const MAX_OPERATIONS: u32 = 50_000_000;
+/// The most clients, keys or values.
+pub const MAX_COUNT: u32 = 1_000_000;
+
+/// What to generate. The same settings always give the same history.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The model's name.
+    pub model: String,
+    /// The level that the simulated system keeps; `None` is the model's default.
+    pub level: Option<Level>,
+    /// Client processes, which step in random order.
+    pub clients: u32,
+    /// The most operations in flight at once; `None` is one for each client.
+    pub concurrency: Option<u32>,
+    /// Operations or transactions.
+    pub operations: u32,
+    /// How many values are written: `Some(0)` makes them all distinct, and `None` is the model's default.
+    pub values: Option<u32>,
+    /// Keys; for transactions, how many are live at once. `None` is one unnamed object, or ten live keys.
+    pub keys: Option<u32>,
+    /// For transactions, the writes after which a key is retired.
+    pub writes_per_key: u32,
+    /// The share of operations that time out, from 0 to 1.
+    pub pending: f64,
+    /// The name of a fault to plant, which makes the history a violation at the level.
+    pub fault: Option<String>,
+    /// Where to plant it, from 0 (the start) to 1 (the very end).
+    pub fault_at: f64,
+    /// The seed.
+    pub seed: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            model: "cas-register".into(),
+            level: None,
+            clients: 5,
+            concurrency: None,
+            operations: 1000,
+            values: None,
+            keys: None,
+            writes_per_key: 32,
+            pending: 0.0,
+            fault: None,
+            fault_at: 1.0,
+            seed: 0,
+        }
+    }
+}
+
+/// How a workload's histories are made.
+pub enum Generator {
+    /// Clients step against a simulated object.
+    Object(Simulation),
+    /// Clients run transactions against a simulated database.
+    Transactions {
+        /// Whether keys hold lists, and not registers.
+        lists: bool,
+    },
+}
+
+impl From<Simulation> for Generator {
+    fn from(simulation: Simulation) -> Generator {
+        Generator::Object(simulation)
+    }
+}
+
+impl Workload {
+    /// The names of the faults that are sure to make a generated history a violation at `level`.
+    pub fn faults(&self, level: Level) -> Vec<&'static str> {
+        match &self.generator {
+            Some(Generator::Object(simulation)) => {
+                let breaking = simulation.faults.iter().filter(|fault| fault.levels.contains(&level));
+                breaking.map(|fault| fault.name).collect()
+            }
+            Some(Generator::Transactions { lists }) => transaction::faults(*lists, level),
+            None => Vec::new(),
+        }
+    }
+}
+
+/// Generates a history whose header names its model and level. An error is a message for the user.
+pub fn generate(settings: &Settings) -> Result<History, String> {
+    let registry = Registry::default();
+    let workload = registry.supporting(&settings.model, settings.level.as_slice()).map_err(|why| why.to_string())?;
+    let level = settings.level.unwrap_or(workload.usual_level());
+    let counts = [
+        ("clients", Some(settings.clients)),
+        ("concurrency", settings.concurrency),
+        ("keys", settings.keys),
+        ("writes-per-key", Some(settings.writes_per_key)),
+    ];
+    if let Some((name, _)) =
+        counts.iter().find(|(_, count)| count.is_some_and(|count| !(1..=MAX_COUNT).contains(&count)))
+    {
+        return Err(format!("--{name} must be from 1 to {MAX_COUNT}"));
+    } else if settings.operations > MAX_OPERATIONS || settings.values > Some(MAX_COUNT) {
+        return Err(format!("--operations can be at most {MAX_OPERATIONS}, and --values at most {MAX_COUNT}"));
+    } else if ![settings.pending, settings.fault_at].iter().all(|share| (0.0..=1.0).contains(share)) {
+        return Err("--pending and --fault-at must be from 0 to 1".into());
+    }
+    let known = workload.faults(level);
+    if let Some(fault) = settings.fault.as_deref().filter(|fault| !known.contains(fault)) {
+        let choices = if known.is_empty() { "it has none".into() } else { format!("use one of: {}", known.join(", ")) };
+        return Err(format!("{fault:?} is not a fault of {} at {level}; {choices}", settings.model));
+    }
+    // Clients that can never get a turn would only slow the simulation.
+    let clients = settings
+        .clients
+        .min(settings.operations.max(1))
+        .min(settings.concurrency.map_or(u32::MAX, |most| most.saturating_mul(64)));
+    let settings = Settings { level: Some(level), clients, ..settings.clone() };
+    let mut history = match &workload.generator {
+        Some(Generator::Object(simulation)) => object::generate(&settings, &workload.specification, simulation, level),
+        Some(Generator::Transactions { lists }) => transaction::generate(&settings, *lists, level)?,
+        None => return Err(format!("there is no generator for {}", settings.model)),
+    };
+    (history.header.model, history.header.level) = (Some(settings.model), Some(level));
+    Ok(history)
+}

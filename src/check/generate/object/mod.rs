@@ -1,0 +1,297 @@
+//! Simulates clients that step in random order against an object.
+
+pub(crate) mod faults;
+
+use fastrand::Rng;
+use foldhash::HashMap;
+
+use super::Settings;
+use crate::kernel::history::{History, Level, Op, Status, Step, StepKind};
+use crate::kernel::model::Entry;
+use crate::kernel::value::{Value, Values};
+
+pub(crate) use faults::Fault;
+
+/// How many values are written unless the settings or the simulation say otherwise.
+const USUAL_VALUES: u32 = 5;
+
+/// How to simulate one workload.
+pub struct Simulation {
+    /// Makes the object of one key.
+    pub(crate) object: Box<dyn Fn(Level) -> Box<dyn Simulated> + Send + Sync>,
+    /// Whether every written value differs, unless a number of values is asked for.
+    pub(crate) distinct_values: bool,
+    /// Whether keys go in tuples, as Jepsen has them. Reads must make the tuples recognisable.
+    pub(crate) keys_in_tuples: bool,
+    /// The initial value, for a model that needs one.
+    pub(crate) initial: Option<i64>,
+    pub(crate) faults: Vec<Fault>,
+    /// What closes one key's history at the level `eventual`.
+    pub(crate) ending: fn(&mut Simulator, &mut [Client], u32),
+}
+
+impl Simulation {
+    pub(crate) fn new<S: Simulated + 'static>(
+        object: impl Fn(Level) -> S + Send + Sync + 'static,
+        faults: Vec<Fault>,
+    ) -> Simulation {
+        Simulation {
+            object: Box::new(move |level| Box::new(object(level))),
+            distinct_values: false,
+            keys_in_tuples: false,
+            initial: None,
+            faults,
+            ending: faults::final_reads,
+        }
+    }
+}
+
+/// A function with its argument, or the steps of a transaction.
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub f: &'static str,
+    pub input: Value,
+    pub steps: Vec<Step>,
+}
+
+pub(crate) fn request(f: &'static str, input: Value) -> Request {
+    Request { f, input, steps: Vec::new() }
+}
+
+pub(crate) fn transaction(f: &'static str, steps: impl IntoIterator<Item = (StepKind, i64, Value)>) -> Request {
+    let step = |(kind, key, value)| Step { kind, key: Value::small(key).unwrap_or(Value::NIL), value };
+    Request { f, input: Value::ABSENT, steps: steps.into_iter().map(step).collect() }
+}
+
+/// The source of arguments.
+pub(crate) struct Draw {
+    pub rng: Rng,
+    pub values: Values,
+    /// How many values are written; 0 makes them all distinct.
+    pub range: u32,
+    pub drawn: i64,
+}
+
+impl Draw {
+    /// A number that no other draw gives, greater than all so far.
+    pub fn fresh(&mut self) -> i64 {
+        self.drawn += 1;
+        self.drawn + i64::from(self.range)
+    }
+
+    pub fn number(&mut self) -> i64 {
+        if self.range == 0 { self.fresh() } else { self.rng.u32(..self.range).into() }
+    }
+
+    /// A number that has probably been drawn.
+    pub fn familiar(&mut self) -> i64 {
+        if self.range == 0 { self.drawn - self.rng.i64(0..4) } else { self.number() }
+    }
+
+    pub fn value(&mut self) -> Value {
+        let number = self.number();
+        self.values.int(number)
+    }
+
+    pub fn pair(&mut self, first: i64, second: i64) -> Value {
+        let items = [self.values.int(first), self.values.int(second)];
+        self.values.list(&items)
+    }
+}
+
+/// An implementation of a model, written apart from the model so that each tests the other.
+pub(crate) trait Simulated {
+    fn request(&mut self, draw: &mut Draw) -> Request;
+
+    /// The result, or `None` if the request fails. A transaction's reads are filled in.
+    fn apply(&mut self, request: &mut Request, values: &mut Values) -> Option<Value>;
+
+    /// An update that no other can undo or imitate, and the read that shows it.
+    fn landmark(&mut self, _draw: &mut Draw) -> Option<[Request; 2]> {
+        None
+    }
+}
+
+/// An operation between its call and its return.
+struct Flight {
+    id: usize,
+    key: u32,
+    request: Request,
+    /// Set once it has taken effect or failed.
+    result: Option<Option<Value>>,
+    times_out: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Client {
+    process: u32,
+    flight: Option<Flight>,
+    /// An operation that took effect before its call, as the weaker levels allow.
+    early: Option<(u32, Request, Option<Value>)>,
+}
+
+pub(crate) struct Simulator<'a> {
+    settings: &'a Settings,
+    simulation: &'a Simulation,
+    has_keys: bool,
+    level: Level,
+    pub draw: Draw,
+    objects: HashMap<u32, Box<dyn Simulated>>,
+    history: History,
+    position: u32,
+    processes: u32,
+    /// How many operations have timed out so far.
+    pub pending: u32,
+}
+
+pub(super) fn generate(settings: &Settings, entry: &Entry, simulation: &Simulation, level: Level) -> History {
+    // Causal memory is defined for distinct values.
+    let is_distinct = simulation.distinct_values || level == Level::Causal;
+    let range = settings.values.unwrap_or(if is_distinct { 0 } else { USUAL_VALUES });
+    let draw = Draw { rng: Rng::with_seed(settings.seed), values: Values::default(), range, drawn: 0 };
+    let mut run = Simulator {
+        settings,
+        simulation,
+        has_keys: settings.keys.is_some() || entry.is_map(),
+        level,
+        draw,
+        objects: HashMap::default(),
+        history: History::default(),
+        position: 0,
+        processes: settings.clients,
+        pending: 0,
+    };
+    let mut clients: Vec<_> = (0..settings.clients).map(|process| Client { process, ..Client::default() }).collect();
+    let before = if settings.fault.is_some() {
+        (f64::from(settings.operations) * settings.fault_at) as u32
+    } else {
+        settings.operations
+    };
+    run.race(&mut clients, before);
+    let fault = simulation.faults.iter().find(|fault| Some(fault.name) == settings.fault.as_deref());
+    if level == Level::Eventual {
+        // Any later update would make up for the one that is lost.
+        run.race(&mut clients, settings.operations - before);
+        run.plant(fault, &mut clients[0]);
+        for key in 0..settings.keys.unwrap_or(1) {
+            (simulation.ending)(&mut run, &mut clients, key);
+        }
+    } else {
+        run.plant(fault, &mut clients[0]);
+        run.race(&mut clients, settings.operations - before);
+    }
+    let Simulator { mut history, mut draw, .. } = run;
+    history.header.initial = simulation.initial.map(|initial| draw.values.int(initial));
+    history.values = draw.values;
+    history
+}
+
+impl Simulator<'_> {
+    /// Runs `operations` more, until all have returned.
+    fn race(&mut self, clients: &mut [Client], operations: u32) {
+        let (mut left, mut active) = (operations, 0);
+        while left > 0 || active > 0 {
+            let client = &mut clients[self.draw.rng.usize(..clients.len())];
+            if let Some(flight) = client.flight.as_mut().filter(|flight| flight.result.is_none()) {
+                let lost = flight.times_out && self.draw.rng.bool();
+                flight.result = Some(if lost { None } else { self.apply(flight.key, &mut flight.request) });
+                if matches!(self.level, Level::Sequential | Level::Causal)
+                    && left > 0
+                    && !flight.times_out
+                    && self.draw.rng.bool()
+                {
+                    let (key, mut request) = self.request();
+                    let result = self.apply(key, &mut request);
+                    (client.early, left, active) = (Some((key, request, result)), left - 1, active + 1);
+                }
+            } else if let Some(flight) = client.flight.take() {
+                self.complete(client, flight);
+                active -= 1;
+            } else if let Some((key, request, result)) = client.early.take() {
+                client.flight = Some(Flight { result: Some(result), ..self.invoke(client, key, request) });
+            } else if left > 0 && active < self.settings.concurrency.unwrap_or(u32::MAX) {
+                let ((key, request), times_out) = (self.request(), self.draw.rng.f64() < self.settings.pending);
+                client.flight = Some(Flight { times_out, ..self.invoke(client, key, request) });
+                (left, active) = (left - 1, active + 1);
+            }
+        }
+    }
+
+    fn plant(&mut self, fault: Option<&Fault>, client: &mut Client) {
+        if let Some(fault) = fault {
+            (fault.plant)(self, client);
+        }
+    }
+
+    pub fn mark_last_final(&mut self) {
+        if let Some(op) = self.history.ops.last_mut() {
+            op.is_final = true;
+        }
+    }
+
+    pub fn object(&mut self, key: u32) -> (&mut dyn Simulated, &mut Draw) {
+        let object = self.objects.entry(key).or_insert_with(|| (self.simulation.object)(self.level));
+        (&mut **object, &mut self.draw)
+    }
+
+    fn request(&mut self) -> (u32, Request) {
+        let key = self.draw.rng.u32(..self.settings.keys.unwrap_or(1));
+        let (object, draw) = self.object(key);
+        (key, object.request(draw))
+    }
+
+    pub fn apply(&mut self, key: u32, request: &mut Request) -> Option<Value> {
+        let (object, draw) = self.object(key);
+        object.apply(request, &mut draw.values)
+    }
+
+    fn uses_tuples(&self) -> bool {
+        self.settings.keys.is_some() && self.simulation.keys_in_tuples
+    }
+
+    fn keyed(&mut self, key: u32, value: Value) -> Value {
+        let key = self.draw.values.int(key.into());
+        if self.uses_tuples() { self.draw.values.list(&[key, value]) } else { value }
+    }
+
+    fn invoke(&mut self, client: &Client, key: u32, request: Request) -> Flight {
+        let (process, f) = (self.draw.values.int(client.process.into()), self.draw.values.text(request.f));
+        let mut op = Op::invoked(process, f, self.keyed(key, request.input), self.position, self.position + 1);
+        if !self.uses_tuples() && self.has_keys {
+            op.key = self.draw.values.int(key.into());
+        }
+        self.history.push(op, request.steps.iter().copied());
+        self.position += 1;
+        Flight { id: self.history.ops.len() - 1, key, request, result: None, times_out: false }
+    }
+
+    fn complete(&mut self, client: &mut Client, flight: Flight) {
+        let output = flight.result.flatten().filter(|_| !flight.times_out).map(|output| self.keyed(flight.key, output));
+        let op = &mut self.history.ops[flight.id];
+        (op.ret, op.ret_line) = (self.position, self.position + 1);
+        self.position += 1;
+        if let Some(output) = output {
+            (op.status, op.output) = (Status::Ok, output);
+            self.history.steps[op.first_step as usize..][..flight.request.steps.len()]
+                .copy_from_slice(&flight.request.steps);
+        } else if flight.times_out {
+            // As in Jepsen, a client that timed out comes back as a new process.
+            (client.process, self.processes, self.pending) = (self.processes, self.processes + 1, self.pending + 1);
+        } else {
+            op.status = Status::Failed;
+        }
+    }
+
+    /// Records an operation that overlaps no other, with the given result.
+    pub fn record(&mut self, client: &mut Client, key: u32, request: Request, result: Option<Value>) {
+        let flight = self.invoke(client, key, request);
+        self.complete(client, Flight { result: Some(result), ..flight });
+    }
+
+    /// Runs an operation that overlaps no other.
+    pub fn perform(&mut self, client: &mut Client, key: u32, mut request: Request) -> Option<Value> {
+        let result = self.apply(key, &mut request);
+        self.record(client, key, request, result);
+        result
+    }
+}

@@ -1,0 +1,152 @@
+//! Simulates a transactional database and its clients.
+
+mod database;
+mod faults;
+
+use fastrand::Rng;
+
+use super::Settings;
+use crate::kernel::history::{History, Level, Op, Status, Step, StepKind};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::Isolation;
+use database::{Database, Running};
+
+const DEFAULT_LIVE_KEYS: u32 = 10;
+const MOST_STEPS: u32 = 4;
+
+/// The faults that make a history of lists, or else of registers, a violation at `level`.
+pub(super) fn faults(lists: bool, level: Level) -> Vec<&'static str> {
+    let isolation = Isolation::of(level);
+    let breaks = |fault: &&faults::Fault| isolation.is_some_and(|it| fault.breaks(it, lists));
+    faults::ALL.iter().filter(breaks).map(|fault| fault.name).collect()
+}
+
+pub(super) fn generate(settings: &Settings, lists: bool, level: Level) -> Result<History, String> {
+    let isolation = Isolation::of(level).ok_or_else(|| format!("transactions have no level {level}"))?;
+    let live_keys = settings.keys.unwrap_or(DEFAULT_LIVE_KEYS);
+    let mut fault = faults::ALL.iter().find(|fault| Some(fault.name) == settings.fault.as_deref());
+    let ordinary = settings.operations;
+    let fault_after = (f64::from(ordinary) * settings.fault_at) as u32;
+
+    let mut run = Run {
+        settings,
+        rng: Rng::with_seed(settings.seed),
+        database: Database::new(isolation, lists, live_keys),
+        recorder: Recorder { history: History::default(), position: 0 },
+        live_keys: (0..live_keys).map(|key| (key, 0)).collect(),
+        processes: settings.clients,
+    };
+    let mut clients: Vec<Client> =
+        (0..settings.clients).map(|process| Client { process, ..Client::default() }).collect();
+    let (mut started, mut in_flight) = (0, 0);
+    while started < ordinary || in_flight > 0 || fault.is_some() {
+        if let Some(fault) = fault.take_if(|_| started >= fault_after && (started < ordinary || in_flight == 0)) {
+            let keys = [(); 2].map(|()| run.database.add_key());
+            run.processes = fault.plant(&mut run.recorder, lists, keys, run.processes);
+        }
+        let client = &mut clients[run.rng.usize(..settings.clients as usize)];
+        if client.running.is_some() {
+            in_flight -= u32::from(run.advance(client));
+        } else if started < ordinary && in_flight < settings.concurrency.unwrap_or(u32::MAX) {
+            run.invoke(client);
+            (started, in_flight) = (started + 1, in_flight + 1);
+        }
+    }
+    Ok(run.recorder.history)
+}
+
+fn number(n: u32) -> Value {
+    Value::small(n.into()).expect("a history holds fewer than 2^30 of anything")
+}
+
+/// Writes down calls and returns.
+struct Recorder {
+    history: History,
+    position: u32,
+}
+
+impl Recorder {
+    /// Gives the new operation's index.
+    fn call(&mut self, process: u32, steps: impl Iterator<Item = Step>) -> usize {
+        self.position += 1;
+        self.history
+            .push(Op::invoked(number(process), Value::TXN, Value::ABSENT, self.position - 1, self.position), steps);
+        self.history.ops.len() - 1
+    }
+
+    /// `reads` are what its read steps saw, in order: whole lists, or the writes to a register so far.
+    fn complete(&mut self, op: usize, status: Status, lists: bool, reads: &[Vec<Value>]) {
+        let History { ops, steps, values, .. } = &mut self.history;
+        let op = &mut ops[op];
+        self.position += 1;
+        (op.status, op.ret, op.ret_line) = (status, self.position - 1, self.position);
+        let steps = steps[op.first_step as usize..][..op.step_count as usize].iter_mut();
+        for (step, seen) in steps.filter(|step| step.kind == StepKind::Read && status == Status::Ok).zip(reads) {
+            step.value = seen.last().map_or(Value::NIL, |&last| if lists { values.list(seen) } else { last });
+        }
+    }
+}
+
+#[derive(Default)]
+struct Client {
+    process: u32,
+    /// The latest commit that its session has seen.
+    horizon: u32,
+    running: Option<(usize, Running)>,
+}
+
+struct Run<'a> {
+    settings: &'a Settings,
+    rng: Rng,
+    database: Database,
+    recorder: Recorder,
+    /// Each with the number of writes to it so far.
+    live_keys: Vec<(u32, u32)>,
+    /// How many process numbers have been used.
+    processes: u32,
+}
+
+impl Run<'_> {
+    fn invoke(&mut self, client: &mut Client) {
+        let steps: Vec<(u32, Option<Value>)> = (0..self.rng.u32(1..=MOST_STEPS)).map(|_| self.next_step()).collect();
+        let write = if self.database.lists { StepKind::Append } else { StepKind::Write };
+        let step = |&(key, value): &(u32, Option<Value>)| Step {
+            kind: value.map_or(StepKind::Read, |_| write),
+            key: number(key),
+            value: value.unwrap_or(Value::NIL),
+        };
+        let op = self.recorder.call(client.process, steps.iter().map(step));
+        client.running = Some((op, Running::new(steps)));
+    }
+
+    /// A key, and the value to write to it if the step is not a read.
+    fn next_step(&mut self) -> (u32, Option<Value>) {
+        let slot = self.rng.usize(..self.live_keys.len());
+        let (key, writes) = self.live_keys[slot];
+        if self.rng.bool() {
+            return (key, None);
+        }
+        let is_spent = writes + 1 >= self.settings.writes_per_key;
+        self.live_keys[slot] = if is_spent { (self.database.add_key(), 0) } else { (key, writes + 1) };
+        (key, Some(number(1 + self.settings.values.and_then(|values| writes.checked_rem(values)).unwrap_or(writes))))
+    }
+
+    /// Takes a running transaction one step further, and tells if it has completed.
+    fn advance(&mut self, client: &mut Client) -> bool {
+        let Some((op, running)) = &mut client.running else { return false };
+        let Some(mut status) = running.outcome else {
+            // Half of the timeouts lose the request, and half the reply.
+            running.times_out = running.times_out.or_else(|| Some(self.rng.f64() < self.settings.pending));
+            self.database.advance(running, &mut client.horizon, &mut self.rng);
+            return false;
+        };
+        if running.times_out == Some(true) {
+            status = Status::Pending;
+            client.process = self.processes;
+            self.processes += 1;
+        }
+        self.recorder.complete(*op, status, self.database.lists, &running.reads);
+        client.running = None;
+        true
+    }
+}

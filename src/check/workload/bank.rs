@@ -1,0 +1,114 @@
+//! A bank, whose transfers keep the total and overdraw no account.
+
+use foldhash::HashMap;
+
+use super::{Fit, Survey, Workload, invariant};
+use crate::check::engine::scan::{Key, ScanJudge, nothing_observed};
+use crate::check::generate::Generator;
+use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, request};
+use crate::kernel::history::Level;
+use crate::kernel::model::{BankRules, balances, catalogue};
+use crate::kernel::value::{Value, Values};
+use crate::kernel::verdict::{Anomaly, Claim, Finding, Judgement, Reason, Undecided};
+
+pub(super) fn workload() -> Workload {
+    Workload {
+        specification: catalogue::bank(),
+        summary: "transfer, read of every balance".into(),
+        recognise: recognise,
+        default_level: invariant,
+        alternatives: &[],
+        scan: Some(ScanJudge { admits: Some(|_, op| matches!(op.f, Value::READ | Value::TRANSFER)), judge }),
+        generator: Some(simulation()),
+    }
+}
+
+fn recognise(survey: &Survey) -> Fit {
+    survey
+        .fit_if(survey.calls_only(&["read", "transfer"]) && (survey.calls_any(&["transfer"]) || reads_accounts(survey)))
+}
+
+/// Whether the first result is a map of balances.
+pub(super) fn reads_accounts(survey: &Survey) -> bool {
+    let values = &survey.history.values;
+    survey.results().next().is_some_and(|result| values.as_map(result).is_some() && balances(result, values).is_some())
+}
+
+fn judge(key: &Key) -> Judgement {
+    let history = key.history;
+    let rules = match BankRules::parse(key.initial, &history.values) {
+        Ok(rules) => rules,
+        Err(advice) => return Judgement::Open(Undecided::new(Reason::InitialValue, advice)),
+    };
+    let (mut reads, mut counts) = (Vec::new(), HashMap::<i128, usize>::default());
+    for (id, read) in key.completed(&[Value::READ]) {
+        let Some(balances) = balances(read.output, &history.values) else {
+            return Judgement::Broken(Finding::malformed(history, id));
+        };
+        let total = balances.iter().sum();
+        *counts.entry(total).or_default() += 1;
+        reads.push((id, total, balances.into_iter().min().filter(|&least| least < 0 && !rules.negative_balances)));
+    }
+    // Where no total is given, any two that differ are a violation, and the commonest is the likeliest to be right.
+    let Some(&(usual, usual_total, _)) = reads.iter().rev().max_by_key(|read| counts[&read.1]) else {
+        return nothing_observed("read");
+    };
+    let (reference, expected) = rules.total.map_or((Some(usual), usual_total), |total| (None, total));
+    if let Some(&(id, total, _)) = reads.iter().find(|read| read.1 != expected) {
+        let source =
+            reference.map_or("the accounts began with".into(), |usual| format!("{} totals", history.cite(usual)));
+        let account = format!("{} totals {total}, but {source} {expected}.", history.cite(id));
+        return Judgement::Broken(Finding::claimed(
+            history,
+            Anomaly::WrongTotal,
+            Claim::WrongTotal(reference, id),
+            &account,
+        ));
+    }
+    reads.iter().find_map(|&(id, _, least)| Some((id, least?))).map_or(Judgement::Holds, |(id, least)| {
+        let account = format!("{} has a balance of {least}.", history.cite(id));
+        Judgement::Broken(Finding::claimed(history, Anomaly::NegativeBalance, Claim::Overdrawn(id), &account))
+    })
+}
+
+fn simulation() -> Generator {
+    let misread = |name, shown: [i64; 5]| {
+        Fault::new(name, &[Level::Invariant], move |run, client| {
+            run.perform(client, 0, request("read", Value::NIL));
+            let shown = accounts(&shown, &mut run.draw.values);
+            run.record(client, 0, request("read", Value::NIL), Some(shown));
+        })
+    };
+    let faults = vec![misread("wrong-total", [101, 0, 0, 0, 0]), misread("negative-balance", [101, -1, 0, 0, 0])];
+    Simulation::new(|_| Bank([20; 5]), faults).into()
+}
+
+struct Bank([i64; 5]);
+
+fn accounts(balances: &[i64], values: &mut Values) -> Value {
+    let pairs =
+        balances.iter().zip(0..).map(|(&balance, account)| [values.int(account), values.int(balance)]).collect();
+    values.map(pairs)
+}
+
+impl Simulated for Bank {
+    fn request(&mut self, draw: &mut Draw) -> Request {
+        if draw.rng.bool() {
+            return request("read", Value::NIL);
+        }
+        let fields = [("from", 0..5), ("to", 0..5), ("amount", 1..6)]
+            .map(|(name, range)| [draw.values.text(name), draw.values.int(draw.rng.i64(range))]);
+        request("transfer", draw.values.map(fields.into()))
+    }
+
+    fn apply(&mut self, request: &mut Request, values: &mut Values) -> Option<Value> {
+        if request.f == "read" {
+            return Some(accounts(&self.0, values));
+        }
+        let field = |name| values.as_int(values.field(request.input, name)?);
+        let (from, to, amount) = (field("from")? as usize, field("to")? as usize, field("amount")?);
+        self.0[from] = Some(self.0[from] - amount).filter(|&left| left >= 0)?;
+        self.0[to] += amount;
+        Some(request.input)
+    }
+}

@@ -1,0 +1,184 @@
+//! Stacks, deques, bounded and priority queues, and the simulation that every container shares.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use super::{Workload, linearizable, only_by_name};
+use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, faults, request};
+use crate::kernel::model::catalogue;
+use crate::kernel::value::{Value, Values};
+
+/// The capacity of a generated bounded queue.
+const CAPACITY: i64 = 8;
+
+pub(super) fn bounded_queue() -> Workload {
+    Workload {
+        specification: catalogue::bounded_queue(),
+        summary: "a queue whose enqueue answers false when it is full".into(),
+        recognise: only_by_name,
+        default_level: linearizable,
+        alternatives: &[],
+        scan: None,
+        generator: Some(
+            Simulation { initial: Some(CAPACITY), ..simulation(ContainerKind { is_bounded: true, ..QUEUE }) }.into(),
+        ),
+    }
+}
+
+pub(super) fn stack() -> Workload {
+    Workload {
+        specification: catalogue::stack(),
+        summary: "push v, pop, peek".into(),
+        recognise: |survey| survey.fit_if(survey.calls_only(&["push", "pop", "peek"])),
+        default_level: linearizable,
+        alternatives: &[],
+        scan: None,
+        generator: Some(simulation(ContainerKind { puts: &["push"], takes: &["pop"], ..QUEUE }).into()),
+    }
+}
+
+pub(super) fn deque() -> Workload {
+    Workload {
+        specification: catalogue::deque(),
+        summary: "push-front v, push-back v, pop-front, pop-back".into(),
+        recognise: |survey| survey.fit_if(survey.calls_only(&["push-front", "push-back", "pop-front", "pop-back"])),
+        default_level: linearizable,
+        alternatives: &[],
+        scan: None,
+        generator: Some(simulation(DEQUE).into()),
+    }
+}
+
+pub(super) fn priority_queue() -> Workload {
+    Workload {
+        specification: catalogue::priority_queue(),
+        summary: "insert v, poll, peek; least first".into(),
+        recognise: |survey| survey.fit_if(survey.calls_only(&["insert", "poll", "peek"])),
+        default_level: linearizable,
+        alternatives: &[],
+        scan: None,
+        generator: Some(simulation(ContainerKind { puts: &["insert"], takes: &["poll"], ..QUEUE }).into()),
+    }
+}
+
+/// How a simulated container behaves.
+#[derive(Clone, Copy)]
+pub(super) struct ContainerKind {
+    /// The functions that put an element in, and those that take one out. Faults use the first of each.
+    pub puts: &'static [&'static str],
+    pub takes: &'static [&'static str],
+    pub is_bounded: bool,
+    pub is_unordered: bool,
+}
+
+pub(super) const QUEUE: ContainerKind =
+    ContainerKind { puts: &["enqueue"], takes: &["dequeue"], is_bounded: false, is_unordered: false };
+const DEQUE: ContainerKind =
+    ContainerKind { puts: &["push-back", "push-front"], takes: &["pop-front", "pop-back"], ..QUEUE };
+
+/// No simulation puts in a number this low.
+const NEVER_PUT: i64 = -(1 << 29);
+
+pub(super) fn simulation(kind: ContainerKind) -> Simulation {
+    let mut planted = Vec::new();
+    if !kind.is_bounded && !kind.is_unordered {
+        planted.push(Fault::new("out-of-order", faults::TIMED, move |run, client| {
+            let [first, second] = kind.put_two_and_take_them(run, client);
+            kind.record_take(run, client, second);
+            kind.record_take(run, client, first);
+        }));
+        planted.push(Fault::new("lost-element", faults::TIMED, move |run, client| {
+            // Each pending removal can have taken one.
+            for _ in 0..=run.pending {
+                kind.put_fresh(run, client);
+            }
+            kind.record_take(run, client, Value::NIL);
+        }));
+    }
+    planted.push(Fault::new("duplicate", faults::EVERY_READ, move |run, client| {
+        let [_, second] = kind.put_two_and_take_them(run, client);
+        kind.record_take(run, client, second);
+        kind.record_take(run, client, second);
+    }));
+    planted.push(Fault::new("garbage-read", faults::EVERY_READ, move |run, client| {
+        let garbage = run.draw.values.int(NEVER_PUT);
+        kind.record_take(run, client, garbage);
+    }));
+    let object = move |_| Container { kind, row: VecDeque::new(), heap: BinaryHeap::new() };
+    Simulation { distinct_values: true, ..Simulation::new(object, planted) }
+}
+
+impl ContainerKind {
+    fn take(self) -> Request {
+        request(self.takes[0], Value::NIL)
+    }
+
+    fn record_take(self, run: &mut Simulator, client: &mut Client, element: Value) {
+        run.record(client, 0, self.take(), Some(element));
+    }
+
+    /// Each is less than all before it, so that a priority queue gives it up first.
+    fn put_fresh(self, run: &mut Simulator, client: &mut Client) -> Value {
+        let number = -run.draw.fresh();
+        let element = run.draw.values.int(number);
+        run.perform(client, 0, request(self.puts[0], element));
+        element
+    }
+
+    /// Gives two fresh elements in the order in which they left. Their removals are for the caller to record.
+    fn put_two_and_take_them(self, run: &mut Simulator, client: &mut Client) -> [Value; 2] {
+        if self.is_bounded {
+            for _ in 0..CAPACITY {
+                run.perform(client, 0, self.take());
+            }
+        }
+        let fresh = [self.put_fresh(run, client), self.put_fresh(run, client)];
+        let mut taken = Vec::new();
+        while taken.len() < fresh.len() {
+            match run.apply(0, &mut self.take()) {
+                Some(element) if fresh.contains(&element) => taken.push(element),
+                other => run.record(client, 0, self.take(), other),
+            }
+        }
+        [taken[0], taken[1]]
+    }
+}
+
+struct Container {
+    kind: ContainerKind,
+    row: VecDeque<Value>,
+    heap: BinaryHeap<Reverse<i64>>,
+}
+
+impl Simulated for Container {
+    fn request(&mut self, draw: &mut Draw) -> Request {
+        if draw.rng.bool() {
+            return request(self.kind.takes[draw.rng.usize(..self.kind.takes.len())], Value::NIL);
+        }
+        let mut number = draw.number();
+        if self.kind.puts == ["insert"] && draw.range == 0 {
+            // Multiplying by an odd number shuffles the priorities and keeps them distinct.
+            number = (number * 0x1234_5679) % (1 << 29) + (1 << 29);
+        }
+        request(self.kind.puts[draw.rng.usize(..self.kind.puts.len())], draw.values.int(number))
+    }
+
+    fn apply(&mut self, request: &mut Request, values: &mut Values) -> Option<Value> {
+        let taken = match request.f {
+            "enqueue" if self.kind.is_bounded && self.row.len() as i64 >= CAPACITY => return Some(Value::FALSE),
+            "dequeue" if self.kind.is_unordered => self.row.swap_remove_front(self.row.len() / 2),
+            "dequeue" | "pop-front" => self.row.pop_front(),
+            "pop" | "pop-back" => self.row.pop_back(),
+            "poll" => self.heap.pop().map(|least| values.int(least.0)),
+            put => {
+                match put {
+                    "insert" => self.heap.push(Reverse(values.as_int(request.input)?)),
+                    "push-front" => self.row.push_front(request.input),
+                    _ => self.row.push_back(request.input),
+                }
+                Some(request.input)
+            }
+        };
+        Some(taken.unwrap_or(Value::NIL))
+    }
+}

@@ -1,0 +1,51 @@
+//! A boolean that is set and cleared.
+
+use super::{Fit, Survey, Workload, linearizable};
+use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, faults, request};
+use crate::kernel::model::catalogue;
+use crate::kernel::value::{Value, Values};
+
+pub(super) fn workload() -> Workload {
+    Workload {
+        specification: catalogue::flag(),
+        summary: "read, set, clear".into(),
+        recognise: recognise,
+        default_level: linearizable,
+        alternatives: &[],
+        scan: None,
+        generator: Some(
+            Simulation::new(|_| Flag(false), vec![Fault::new("stale-read", faults::TIMED, plant_stale_read)]).into(),
+        ),
+    }
+}
+
+fn recognise(survey: &Survey) -> Fit {
+    let has_no_arguments = || survey.history.ops.iter().all(|op| op.f == Value::READ || op.input == Value::NIL);
+    survey.fit_if(
+        survey.calls_only(&["read", "set", "clear"]) && survey.calls_any(&["set", "clear"]) && has_no_arguments(),
+    )
+}
+
+/// Each pending `clear` can excuse one such read.
+fn plant_stale_read(run: &mut Simulator, client: &mut Client) {
+    for _ in 0..=run.pending {
+        run.perform(client, 0, request("set", Value::NIL));
+        run.record(client, 0, request("read", Value::NIL), Some(Value::FALSE));
+    }
+}
+
+struct Flag(bool);
+
+impl Simulated for Flag {
+    fn request(&mut self, draw: &mut Draw) -> Request {
+        request(["read", "read", "set", "clear"][draw.rng.usize(..4)], Value::NIL)
+    }
+
+    fn apply(&mut self, request: &mut Request, _: &mut Values) -> Option<Value> {
+        if request.f == "read" {
+            return Some(Value::boolean(self.0));
+        }
+        self.0 = request.f == "set";
+        Some(Value::NIL)
+    }
+}

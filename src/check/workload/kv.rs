@@ -1,0 +1,59 @@
+//! A string for each key, under `get`, `put` and `append`.
+
+use super::{Fit, Survey, Workload, linearizable};
+use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
+use crate::kernel::model::catalogue;
+use crate::kernel::value::{Value, Values};
+
+pub(super) fn workload() -> Workload {
+    Workload {
+        specification: catalogue::kv(),
+        summary: "get, put s, append s, on a string for each key".into(),
+        recognise: recognise,
+        default_level: linearizable,
+        alternatives: &[],
+        scan: None,
+        generator: Some(
+            Simulation {
+                distinct_values: true,
+                ..Simulation::new(|_| Text(String::new()), vec![faults::stale_read()])
+            }
+            .into(),
+        ),
+    }
+}
+
+fn recognise(survey: &Survey) -> Fit {
+    // A map's missing key reads as nil, and this store's as the empty string.
+    let reads_empty_text = || survey.results().any(|result| survey.history.values.as_text(result) == Some(""));
+    survey.fit_if(survey.calls_only(&["get", "put", "append"]) && (survey.calls_any(&["append"]) || reads_empty_text()))
+}
+
+struct Text(String);
+
+impl Simulated for Text {
+    fn request(&mut self, draw: &mut Draw) -> Request {
+        let f = match draw.rng.u8(..20) {
+            0 => "put",
+            1..10 => "append",
+            _ => return request("get", Value::NIL),
+        };
+        let piece = format!("{};", draw.number());
+        request(f, draw.values.text(&piece))
+    }
+
+    fn apply(&mut self, request: &mut Request, values: &mut Values) -> Option<Value> {
+        match request.f {
+            "get" => return Some(values.text(&self.0)),
+            "put" => self.0.clear(),
+            _ => {}
+        }
+        self.0.push_str(values.as_text(request.input)?);
+        Some(request.input)
+    }
+
+    fn landmark(&mut self, draw: &mut Draw) -> Option<[Request; 2]> {
+        let piece = format!("{};", draw.fresh());
+        Some([request("put", draw.values.text(&piece)), request("get", Value::NIL)])
+    }
+}

@@ -1,0 +1,109 @@
+//! Workloads. Each is one value, in the file of its family, and [`registry`] lists them.
+//!
+//! To add one, write its specification in the kernel, its [`Workload`] in a file here, and a line in that list.
+
+mod bank;
+mod container;
+mod counter;
+mod flag;
+mod growing_set;
+mod kv;
+mod lock;
+mod long_fork;
+mod multi_register;
+mod queue;
+mod ranked_register;
+mod register;
+mod register_readings;
+mod registry;
+mod set;
+mod survey;
+mod transactions;
+mod unique_ids;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::check::analysis::{Alternative, Question};
+use crate::check::engine::scan::ScanJudge;
+use crate::check::generate::Generator;
+use crate::kernel::history::{History, Level};
+use crate::kernel::model::Entry;
+
+pub use registry::Registry;
+pub use survey::{Fit, Survey};
+
+/// Gives another way to read a posed history, if the question leaves room for it.
+pub type FindAlternative = fn(&History, &Question) -> Option<Alternative>;
+
+/// All that is particular to one kind of test.
+pub struct Workload {
+    /// Its name, its levels, and what the kernel holds its proofs to.
+    pub specification: Entry,
+    /// Its operations, in a line.
+    pub summary: Cow<'static, str>,
+    /// Whether a history that names no workload is one of these.
+    pub recognise: fn(&Survey) -> Fit,
+    /// The level that Jepsen's tests claim for a history of it.
+    pub default_level: fn(&History) -> Level,
+    /// What else a history may mean where something had to be assumed.
+    pub alternatives: &'static [FindAlternative],
+    /// Its judge at `eventual` or `invariant`. The specification's family names the engine for the other levels.
+    pub scan: Option<ScanJudge>,
+    /// What `gen` and `selfcheck` simulate.
+    pub generator: Option<Generator>,
+}
+
+impl Workload {
+    /// A model that is checked only where it is named, and has no generator.
+    fn named_only(specification: Entry, summary: &str) -> Workload {
+        Workload {
+            specification,
+            summary: summary.to_owned().into(),
+            recognise: only_by_name,
+            default_level: linearizable,
+            alternatives: &[],
+            scan: None,
+            generator: None,
+        }
+    }
+
+    /// The name in options, headers and tables.
+    pub fn name(&self) -> &str {
+        &self.specification.name
+    }
+
+    /// The levels that it can be checked at, strongest first.
+    pub fn levels(&self) -> &'static [Level] {
+        self.specification.levels
+    }
+
+    /// The default level of a history that gives no sign of another.
+    pub fn usual_level(&self) -> Level {
+        (self.default_level)(&History::default())
+    }
+
+    /// The scan that decides `level`, if one does.
+    pub(crate) fn scan_at(&self, level: Level) -> Option<ScanJudge> {
+        self.specification.scan(level).and(self.scan)
+    }
+}
+
+impl fmt::Debug for Workload {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}
+
+/// For a workload whose histories look like those of a commoner relative.
+fn only_by_name(_: &Survey) -> Fit {
+    Fit::No
+}
+
+fn linearizable(_: &History) -> Level {
+    Level::Linearizable
+}
+
+fn invariant(_: &History) -> Level {
+    Level::Invariant
+}

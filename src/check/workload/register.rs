@@ -1,0 +1,172 @@
+//! Registers that are read, written and swapped, alone or one for each key.
+
+use super::register_readings::READINGS;
+use super::{Fit, Survey, Workload, linearizable};
+use crate::check::engine::scan::{Key, ScanJudge};
+use crate::check::generate::Generator;
+use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
+use crate::kernel::history::{Level, Op, Status};
+use crate::kernel::model::{catalogue, reads_register, written};
+use crate::kernel::value::{Value, Values};
+use crate::kernel::verdict::{Anomaly, Claim, DATA_INCONSISTENCY, Finding, Judgement};
+
+pub(super) fn plain() -> Workload {
+    Workload {
+        specification: catalogue::register(),
+        summary: "read, write v".into(),
+        recognise: recognise_plain,
+        default_level: linearizable,
+        alternatives: READINGS,
+        scan: Some(ScanJudge { admits: None, judge }),
+        generator: Some(simulation("write")),
+    }
+}
+
+pub(super) fn with_cas() -> Workload {
+    Workload {
+        specification: catalogue::cas_register(),
+        summary: "read, write v, cas [old new]".into(),
+        recognise: |survey| survey.fit_if(survey.calls_only(&["read", "write", "cas"]) && survey.calls_any(&["cas"])),
+        default_level: linearizable,
+        alternatives: READINGS,
+        scan: Some(ScanJudge { admits: None, judge }),
+        generator: Some(simulation("cas")),
+    }
+}
+
+pub(super) fn keyed() -> Workload {
+    Workload {
+        specification: catalogue::kv_register(),
+        summary: "a cas-register for each key".into(),
+        recognise: |survey| survey.fit_if(survey.calls_only(&["get", "put", "cas"]) && survey.calls_any(&["cas"])),
+        default_level: linearizable,
+        alternatives: READINGS,
+        scan: Some(ScanJudge { admits: None, judge }),
+        generator: Some(simulation("cas")),
+    }
+}
+
+pub(super) fn map() -> Workload {
+    Workload {
+        specification: catalogue::map(),
+        summary: "get, put v, remove, for each key".into(),
+        recognise: |survey| {
+            survey.fit_if(
+                survey.calls_only(&["get", "put", "remove", "delete"]) && survey.calls_any(&["get", "put", "delete"]),
+            )
+        },
+        default_level: linearizable,
+        alternatives: &[],
+        scan: None,
+        generator: Some(
+            Simulation::new(
+                |_| Cell { reads: "get", writes: "put", other: "remove", held: None },
+                vec![faults::stale_read(), faults::garbage_read()],
+            )
+            .into(),
+        ),
+    }
+}
+
+fn recognise_plain(survey: &Survey) -> Fit {
+    // With no update to go by, the shape of what was read must tell.
+    if survey.calls_only(&["read"]) && (survey.reads_collections() || super::bank::reads_accounts(survey)) {
+        return Fit::No;
+    }
+    survey.fit_if(survey.calls_only(&["read", "write"]) || survey.calls_only(&["r", "w"]))
+}
+
+/// `other` is the function that is called besides `read` and `write`.
+fn simulation(other: &'static str) -> Generator {
+    // Causal memory has no compare-and-set.
+    let object = move |level| {
+        let other = if level == Level::Causal { "write" } else { other };
+        Cell { reads: "read", writes: "write", other, held: None }
+    };
+    let faults = vec![faults::stale_read(), faults::garbage_read(), faults::lost_write()];
+    Simulation { keys_in_tuples: true, ..Simulation::new(object, faults) }.into()
+}
+
+/// A register converges: its final reads agree, on a value that was written.
+fn judge(key: &Key) -> Judgement {
+    let history = key.history;
+    let finals = history.final_reads(key.ops, |op| reads_register(history.op(op).f));
+    let attempts = key.ops.iter().map(|&id| (id, history.op(id))).filter(|(_, op)| op.status != Status::Failed);
+    let updates: Vec<_> = attempts.filter_map(|(id, op)| Some((id, op, written(history, op)?))).collect();
+    let writers = |read: &Op| {
+        let (value, end) = (read.output, read.ret);
+        updates.iter().filter(move |update| update.2 == value && update.1.call < end)
+    };
+    let broken =
+        |anomaly, claim, account: String| Judgement::Broken(Finding::claimed(history, anomaly, claim, &account));
+    for &id in finals.iter().filter(|&&id| writers(history.op(id)).next().is_none()) {
+        let read = history.op(id);
+        if read.output != key.initial.unwrap_or(Value::NIL) {
+            return broken(
+                Anomaly::GarbageRead,
+                Claim::Invented(id),
+                format!("{} saw a value that nobody had written. {DATA_INCONSISTENCY}", history.cite(id)),
+            );
+        } else if let Some(&(write, ..)) = updates.iter().rfind(|update| update.1.deadline() < read.call) {
+            return broken(
+                Anomaly::LostWrite,
+                Claim::Lost(write, id),
+                format!(
+                    "{} is final and saw the initial value, but {} had completed.",
+                    history.cite(id),
+                    history.cite(write)
+                ),
+            );
+        }
+    }
+    // A write that had not completed when the final reads began may land between two of them.
+    let start = finals.first().map_or(0, |&first| history.op(first).call);
+    let mut settled =
+        finals.iter().copied().filter(|&id| writers(history.op(id)).all(|update| update.1.deadline() < start));
+    if let Some(first) = settled.next()
+        && let Some(other) = settled.find(|&id| history.op(id).output != history.op(first).output)
+    {
+        return broken(
+            Anomaly::Divergence,
+            Claim::Diverged(first, other),
+            format!("{} and {} are both final, and differ.", history.cite(first), history.cite(other)),
+        );
+    }
+    if finals.is_empty() { Judgement::no_final_read() } else { Judgement::Holds }
+}
+
+/// Half reads, a quarter writes, and a quarter of `other`.
+struct Cell {
+    reads: &'static str,
+    writes: &'static str,
+    other: &'static str,
+    held: Option<Value>,
+}
+
+impl Simulated for Cell {
+    fn request(&mut self, draw: &mut Draw) -> Request {
+        match [self.reads, self.reads, self.writes, self.other][draw.rng.usize(..4)] {
+            "cas" => {
+                let (old, new) = (draw.familiar(), draw.number());
+                request("cas", draw.pair(old, new))
+            }
+            f if f == self.writes => request(f, draw.value()),
+            f => request(f, Value::NIL),
+        }
+    }
+
+    fn apply(&mut self, request: &mut Request, values: &mut Values) -> Option<Value> {
+        self.held = match request.f {
+            "remove" => return Some(Value::boolean(self.held.take().is_some())),
+            "cas" => Some(values.as_pair(request.input).filter(|[old, _]| Some(*old) == self.held)?[1]),
+            f if f == self.writes => Some(request.input),
+            _ => return Some(self.held.unwrap_or(Value::NIL)),
+        };
+        Some(request.input)
+    }
+
+    fn landmark(&mut self, draw: &mut Draw) -> Option<[Request; 2]> {
+        let fresh = draw.fresh();
+        Some([request(self.writes, draw.values.int(fresh)), request(self.reads, Value::NIL)])
+    }
+}

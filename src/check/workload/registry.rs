@@ -1,0 +1,145 @@
+//! The workloads that can be named.
+
+use std::sync::Arc;
+
+use super::{Fit, Survey, Workload};
+use super::{
+    bank, container, counter, flag, growing_set, kv, lock, long_fork, multi_register, queue, ranked_register, register,
+    set, transactions, unique_ids,
+};
+use crate::kernel::history::{Dialect, History, Level};
+use crate::kernel::model::{Catalogue, Entry, Model};
+use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
+
+/// The built-in workloads. Where two recognise a history, it is the earlier one's.
+const BUILT_IN: &[fn() -> Workload] = &[
+    register::plain,
+    register::with_cas,
+    register::keyed,
+    multi_register::workload,
+    ranked_register::greatest,
+    ranked_register::least,
+    ranked_register::latest,
+    flag::workload,
+    kv::workload,
+    register::map,
+    ranked_register::latest_by_key,
+    set::plain,
+    growing_set::workload,
+    set::two_phase,
+    set::last_writer,
+    set::observed_remove,
+    set::multiset,
+    counter::growing,
+    counter::signed,
+    queue::ordered,
+    queue::unordered,
+    container::bounded_queue,
+    container::stack,
+    container::deque,
+    container::priority_queue,
+    lock::mutex,
+    lock::semaphore,
+    lock::readers_writer,
+    transactions::list_append,
+    transactions::rw_register,
+    bank::workload,
+    unique_ids::workload,
+    long_fork::workload,
+];
+
+/// The models that can be named. `Registry::default()` holds the built-in ones.
+#[derive(Clone)]
+pub struct Registry {
+    workloads: Vec<Arc<Workload>>,
+    catalogue: Catalogue,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        let catalogue = Catalogue::default();
+        let of_one_format = catalogue.entries().iter().filter(|entry| entry.dialect.is_some());
+        let variants = of_one_format.map(|entry| Workload::named_only(entry.clone(), ""));
+        let workloads = variants.chain(BUILT_IN.iter().map(|workload| workload())).map(Arc::new).collect();
+        Registry { workloads, catalogue }
+    }
+}
+
+impl Registry {
+    /// Adds a model of your own, at the levels `linearizable` and `sequential`. It replaces any of that name.
+    pub fn register(&mut self, name: &str, summary: &str, model: impl Model) -> &mut Registry {
+        let specification = Entry::custom(name, model);
+        self.catalogue.add(specification.clone());
+        self.workloads.retain(|workload| workload.name() != name);
+        self.workloads.push(Arc::new(Workload::named_only(specification, summary)));
+        self
+    }
+
+    /// The specifications alone, which is all that checking a proof needs.
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.catalogue
+    }
+
+    /// Every workload, without the other formats' variants.
+    #[doc(hidden)]
+    pub fn workloads(&self) -> impl Iterator<Item = &Arc<Workload>> {
+        self.workloads.iter().filter(|workload| workload.specification.dialect.is_none())
+    }
+
+    /// The workload that `name` means in files of `dialect`.
+    pub(crate) fn get(&self, name: &str, dialect: Dialect) -> Result<&Arc<Workload>, Undecided> {
+        let found = self.workloads.iter().find(|workload| workload.specification.answers_to(name, dialect));
+        found.ok_or_else(|| {
+            let nearest = self.workloads().min_by_key(|workload| strsim::damerau_levenshtein(workload.name(), name));
+            let nearest = nearest.map_or("", |workload| workload.name());
+            Undecided::new(Reason::UnsupportedWorkload, format!("there is no model {name:?}; the nearest is {nearest}"))
+        })
+    }
+
+    /// The workload that a history's header names.
+    pub(crate) fn of(&self, history: &History) -> Option<&Arc<Workload>> {
+        self.get(history.header.model.as_deref()?, history.header.dialect).ok()
+    }
+
+    /// The workload of a history that names none, and why.
+    pub(crate) fn recognise(&self, survey: &Survey) -> Result<(&Arc<Workload>, String), Undecided> {
+        for workload in self.workloads() {
+            match (workload.recognise)(survey) {
+                Fit::No => {}
+                Fit::Yes(why) => return Ok((workload, why)),
+                Fit::Ambiguous(undecided) => return Err(undecided),
+            }
+        }
+        Err(Registry::nothing_fits(&survey.describe()))
+    }
+
+    /// The answer for a history that is of no known workload.
+    pub(crate) fn nothing_fits(why: &str) -> Undecided {
+        Undecided::new(Reason::UnsupportedWorkload, format!("no model fits: {why}"))
+            .or(Remedy::change(Setting::Model).when("if one does"))
+    }
+
+    /// The workload `name`, if it exists and has each of `levels`.
+    pub(crate) fn supporting(&self, name: &str, levels: &[Level]) -> Result<&Arc<Workload>, Undecided> {
+        let workload = self.get(name, Dialect::Jepsen)?;
+        match levels.iter().find(|level| !workload.levels().contains(level)) {
+            Some(level) => Err(Undecided::foreign_level(level, name, workload.levels())),
+            None => Ok(workload),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernel_knows_every_workload_and_no_other() {
+        let registry = Registry::default();
+        let mut workloads: Vec<&str> = registry.workloads.iter().map(|workload| workload.name()).collect();
+        let mut specified: Vec<&str> = registry.catalogue.entries().iter().map(|entry| &*entry.name).collect();
+        workloads.sort_unstable();
+        specified.sort_unstable();
+        assert_eq!(workloads, specified);
+    }
+}

@@ -1,0 +1,52 @@
+//! Elle's workloads: transactions over lists or registers.
+
+use super::register_readings::READINGS;
+use super::{Fit, Survey, Workload};
+use crate::check::generate::Generator;
+use crate::kernel::history::{History, Level, Step, StepKind};
+use crate::kernel::model::catalogue;
+
+pub(super) fn list_append() -> Workload {
+    Workload {
+        specification: catalogue::list_append(),
+        summary: "txn of [r k list] and [append k v]".into(),
+        recognise: recognise_lists,
+        default_level: |_| Level::StrictSerializable,
+        alternatives: &[],
+        scan: None,
+        generator: Some(Generator::Transactions { lists: true }),
+    }
+}
+
+pub(super) fn rw_register() -> Workload {
+    Workload {
+        specification: catalogue::rw_register(),
+        summary: "txn of [r k v] and [w k v]".into(),
+        recognise: recognise_registers,
+        default_level: |_| Level::StrictSerializable,
+        alternatives: READINGS,
+        scan: None,
+        generator: Some(Generator::Transactions { lists: false }),
+    }
+}
+
+fn recognise_lists(survey: &Survey) -> Fit {
+    if survey.has_transactions && holds_lists(survey.history) {
+        return Fit::Yes("its transactions append to lists".into());
+    }
+    Fit::No
+}
+
+fn recognise_registers(survey: &Survey) -> Fit {
+    if survey.has_transactions && !super::long_fork::fits(survey) {
+        return Fit::Yes("its transactions read and write registers".into());
+    }
+    Fit::No
+}
+
+/// Whether something is appended, or else nothing is written and a list is read.
+pub(super) fn holds_lists(history: &History) -> bool {
+    let has = |kind| history.steps.iter().any(|step| step.kind == kind);
+    let reads_a_list = |step: &Step| step.kind == StepKind::Read && history.values.as_items(step.value).is_some();
+    has(StepKind::Append) || (!has(StepKind::Write) && history.steps.iter().any(reads_a_list))
+}

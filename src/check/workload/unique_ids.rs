@@ -1,0 +1,52 @@
+//! A generator that gives no id twice.
+
+use foldhash::HashMap;
+
+use super::{Workload, invariant};
+use crate::check::engine::scan::{Key, ScanJudge};
+use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, request};
+use crate::kernel::history::Level;
+use crate::kernel::model::catalogue;
+use crate::kernel::value::{Value, Values};
+use crate::kernel::verdict::{Anomaly, Claim, Finding, Judgement};
+
+pub(super) fn workload() -> Workload {
+    Workload {
+        specification: catalogue::unique_ids(),
+        summary: "generate".into(),
+        recognise: |survey| survey.fit_if(survey.calls_only(&["generate"])),
+        default_level: invariant,
+        alternatives: &[],
+        scan: Some(ScanJudge { admits: Some(|_, op| op.f == Value::GENERATE), judge }),
+        generator: Some(
+            Simulation::new(|_| Ids(0), vec![Fault::new("duplicate", &[Level::Invariant], plant_duplicate)]).into(),
+        ),
+    }
+}
+
+fn judge(key: &Key) -> Judgement {
+    let mut first = HashMap::default();
+    let repeated = key.completed(&[Value::GENERATE]).find_map(|(id, op)| Some((first.insert(op.output, id)?, id)));
+    repeated.map_or(Judgement::Holds, |(earlier, later)| {
+        let account = format!("{} repeats the id of {}.", key.history.cite(later), key.history.cite(earlier));
+        Judgement::Broken(Finding::claimed(key.history, Anomaly::Duplicate, Claim::Duplicate(earlier, later), &account))
+    })
+}
+
+fn plant_duplicate(run: &mut Simulator, client: &mut Client) {
+    let id = run.perform(client, 0, request("generate", Value::NIL));
+    run.record(client, 0, request("generate", Value::NIL), id);
+}
+
+struct Ids(i64);
+
+impl Simulated for Ids {
+    fn request(&mut self, _: &mut Draw) -> Request {
+        request("generate", Value::NIL)
+    }
+
+    fn apply(&mut self, _: &mut Request, values: &mut Values) -> Option<Value> {
+        self.0 += 1;
+        Some(values.int(self.0))
+    }
+}

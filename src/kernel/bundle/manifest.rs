@@ -1,0 +1,82 @@
+//! `manifest.json`: what a bundle claims, and the hash of each of its files.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::history::{History, Level, Pending};
+use crate::kernel::names::named_enum;
+use crate::kernel::value::Syntax;
+use crate::kernel::verdict::Verdict;
+
+/// The format version of bundles.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The name of the file.
+pub const MANIFEST: &str = "manifest.json";
+
+named_enum! {
+    /// A file of a bundle. A manifest can name no other, so it cannot point outside the bundle.
+    pub enum Part {
+        Operations = "operations.jsonl",
+        Counterexample = "counterexample.jsonl",
+        Derivation = "derivation.json",
+        Proof = "proof.json",
+        Finding = "finding.json",
+        Explanation = "explanation.txt",
+        View = "view.html",
+    }
+}
+
+named_enum! {
+    /// The history that a proof is about.
+    pub enum Subject {
+        Operations = "operations",
+        Counterexample = "counterexample",
+    }
+}
+
+/// What a bundle claims.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// [`FORMAT_VERSION`] when it was written.
+    pub format_version: u32,
+    /// The version of the program that wrote it.
+    pub checker_version: String,
+    /// The source file's name, without its directories.
+    pub source: String,
+    /// The SHA-256 of the source file as stored.
+    pub source_sha256: String,
+    /// How the history was checked.
+    pub options: Options,
+    /// `consistent` or `violation`.
+    pub verdict: Verdict,
+    /// The kinds of anomaly, the counterexample's first.
+    pub anomalies: Vec<String>,
+    /// What the proof is about; `None` if there is no proof.
+    pub proof_of: Option<Subject>,
+    /// Each file's SHA-256.
+    pub files: BTreeMap<Part, String>,
+}
+
+/// All that a verdict depends on, apart from the operations.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Options {
+    /// The model's name.
+    pub model: Option<String>,
+    /// The level.
+    pub level: Level,
+    /// The initial state as JSON text, unless it is the model's own.
+    pub initial: Option<String>,
+    /// What pending operations mean, unless it is the format's default.
+    pub pending: Option<Pending>,
+}
+
+impl Options {
+    /// The options that an analysed history records in its header.
+    pub(crate) fn of(history: &History, level: Level) -> Options {
+        let header = &history.header;
+        let initial = header.initial.map(|initial| history.values.print(initial, Syntax::Json).to_string());
+        Options { model: header.model.clone(), level, initial, pending: header.pending }
+    }
+}

@@ -1,0 +1,216 @@
+//! Events as EDN or JSON maps: one after another, or all in one list.
+
+use super::layout::{Field, Layout};
+use super::pairing::Pairing;
+use super::{Event, EventType, header};
+use crate::kernel::history::{History, Step};
+use crate::kernel::text::ReadError;
+use crate::kernel::text::scan::{Scanner, Stop};
+use crate::kernel::text::window::Window;
+use crate::kernel::value::{Value, Values};
+use crate::kernel::verdict::Malformed;
+
+/// Where the reader stands in the file's outer structure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Start,
+    /// Among maps that follow one another.
+    Sequence,
+    List {
+        close: u8,
+        first: bool,
+    },
+    AfterList,
+}
+
+enum Item {
+    Event(Event),
+    /// A map with the key `histsweep`.
+    Header,
+    Bracket,
+    End,
+}
+
+pub(crate) fn read<const JSON: bool>(window: &mut Window) -> Result<History, ReadError> {
+    let (mut values, mut pairing, mut steps) = (Values::default(), Pairing::default(), Vec::new());
+    let (mut place, mut own_file, mut layout) = (Place::Start, false, Layout::default());
+    loop {
+        let finished = window.finished();
+        let mut scanner = Scanner::<JSON>::new(window.bytes(), window.line, &mut values);
+        scanner.tagged = own_file;
+        let (at, line) = loop {
+            let (at, line, mut next) = (scanner.at, scanner.line, place);
+            match item(&mut scanner, &mut next, &mut layout, &mut steps) {
+                Ok(Item::Event(event)) => pairing.add(event, &steps, scanner.values)?,
+                Ok(Item::Header) => {
+                    scanner.rewind(at, line);
+                    pairing.describe(read_header(&mut scanner, place)?, scanner.line)?;
+                    own_file = true;
+                }
+                Ok(Item::Bracket) => {}
+                Ok(Item::End) if finished => return Ok(pairing.finish(values)),
+                Ok(Item::End) => break (at, line),
+                // A token that the window's edge cuts can look like any error.
+                Err(_) if !finished && scanner.at + 16 >= scanner.bytes.len() => break (at, line),
+                Err(stop) => return Err(explain(&mut scanner, stop, (at, line), place).into()),
+            }
+            place = next;
+        };
+        window.consume(at, line);
+        window.extend(pairing.bytes() + values.bytes())?;
+    }
+}
+
+/// Blames the line where the event began if the scanner ran on past it, as it does after a missing bracket.
+#[cold]
+fn explain<const JSON: bool>(
+    scanner: &mut Scanner<JSON>,
+    stop: Stop,
+    (at, line): (usize, u32),
+    place: Place,
+) -> Malformed {
+    let stopped = scanner.line;
+    let cut = scanner.at_end() && !matches!(stop, Stop::TooDeep | Stop::NotAnEvent | Stop::RepeatedKey);
+    let stop = if cut { Stop::Truncated } else { stop };
+    scanner.rewind(at, line);
+    let _ = to_item(scanner, place);
+    match scanner.line {
+        began if began < stopped && !cut => Malformed::new(began, format!("{stop} (noticed on line {stopped})")),
+        began => Malformed::new(began, stop.to_string()),
+    }
+}
+
+/// Moves to the next item, and says whether there is one before the end of the list or window.
+#[inline(always)]
+fn to_item<const JSON: bool>(scanner: &mut Scanner<JSON>, place: Place) -> Result<bool, Stop> {
+    match place {
+        Place::List { close, first } => scanner.more(close, first),
+        _ => scanner.space().map(|_| !scanner.at_end()),
+    }
+}
+
+fn read_header<const JSON: bool>(
+    scanner: &mut Scanner<JSON>,
+    place: Place,
+) -> Result<crate::kernel::history::Header, Malformed> {
+    scanner.tagged = true;
+    let map = to_item(scanner, place).and_then(|_| scanner.value()).map_err(|stop| scanner.malformed(stop))?;
+    header::parse(map, scanner.values).map_err(|cause| Malformed::new(scanner.line, cause))
+}
+
+#[inline(always)]
+fn item<const JSON: bool>(
+    scanner: &mut Scanner<JSON>,
+    place: &mut Place,
+    layout: &mut Layout,
+    steps: &mut Vec<Step>,
+) -> Result<Item, Stop> {
+    let more = to_item(scanner, *place)?;
+    *place = match *place {
+        Place::List { .. } if !more => {
+            *place = Place::AfterList;
+            return Ok(Item::Bracket);
+        }
+        _ if !more => return Ok(Item::End),
+        Place::AfterList => return Err(Stop::Unexpected),
+        Place::List { close, .. } => Place::List { close, first: false },
+        Place::Start if let Some(close) = scanner.open_list() => {
+            *place = Place::List { close, first: true };
+            return Ok(Item::Bracket);
+        }
+        Place::Start | Place::Sequence => Place::Sequence,
+    };
+    event(scanner, layout, steps)
+}
+
+/// Returns what goes with the first of some usual spellings, in EDN and in JSON, that comes next.
+/// One comparison for each then replaces a loop over the bytes.
+macro_rules! usual {
+    ($scanner:ident, $($edn:literal $json:literal $meaning:expr,)*) => {
+        $(if if JSON { $scanner.eat($json) } else { $scanner.eat($edn) } {
+            return Ok($meaning);
+        })*
+    };
+}
+
+#[inline(always)]
+fn event<const JSON: bool>(
+    scanner: &mut Scanner<JSON>,
+    layout: &mut Layout,
+    steps: &mut Vec<Step>,
+) -> Result<Item, Stop> {
+    if !JSON && scanner.peek() == b'#' {
+        scanner.token();
+        scanner.space()?;
+    }
+    if scanner.peek() != b'{' {
+        return Err(if scanner.at_end() { Stop::Truncated } else { Stop::NotAnEvent });
+    }
+    let (mut event, mut seen, mut nth) = (Event::new(EventType::Info, scanner.line), 0u16, 0);
+    scanner.at += 1;
+    while let Some(field) = layout.field(scanner, nth)? {
+        nth += 1;
+        let bit = 1 << field as u16;
+        if seen & bit & !(1 << Field::Other as u16) != 0 {
+            return Err(Stop::RepeatedKey);
+        }
+        seen |= bit;
+        match field {
+            Field::Type => event.kind = event_type(scanner)?,
+            Field::Process => event.process = scanner.value()?,
+            Field::F => event.f = function(scanner)?,
+            Field::Value => event.value = scanner.event_value(steps)?,
+            Field::Key => event.key = scanner.value()?,
+            Field::Time => event.time = integer(scanner)?,
+            Field::Final => event.is_final = scanner.value()? == Value::TRUE,
+            Field::SourceLine if scanner.tagged => {
+                event.line = integer(scanner)?.and_then(|line| line.try_into().ok()).unwrap_or(event.line);
+            }
+            Field::Untimed if scanner.tagged => event.untimed = scanner.value()? == Value::TRUE,
+            Field::Overlap if scanner.tagged => event.overlap = Some(scanner.value()?),
+            _ => scanner.skip()?,
+        }
+    }
+    match (seen >> Field::Type as u16 & 1, seen >> Field::Histsweep as u16 & 1) {
+        (1, _) => Ok(Item::Event(event)),
+        (_, 1) => Ok(Item::Header),
+        _ => Err(Stop::NotAnEvent),
+    }
+}
+
+#[inline(always)]
+fn event_type<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<EventType, Stop> {
+    usual! { scanner,
+        b":invoke," b"\"invoke\"" EventType::Invoke,
+        b":ok," b"\"ok\"" EventType::Ok,
+        b":fail," b"\"fail\"" EventType::Fail,
+    }
+    EventType::named(scanner.name()?).ok_or(Stop::BadType)
+}
+
+#[inline(always)]
+fn function<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Value, Stop> {
+    usual! { scanner,
+        b":read," b"\"read\"" Value::READ,
+        b":write," b"\"write\"" Value::WRITE,
+        b":cas," b"\"cas\"" Value::CAS,
+        b":txn," b"\"txn\"" Value::TXN,
+    }
+    if !JSON && scanner.peek() == b':' {
+        let keyword = scanner.token();
+        return scanner.intern(&keyword[1..]);
+    }
+    scanner.value().map(|f| if f == Value::NIL { Value::ABSENT } else { f })
+}
+
+/// Reads a value that is only of use if it is a 64-bit integer.
+#[inline(always)]
+fn integer<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Option<i64>, Stop> {
+    if let Some(n) = scanner.natural() {
+        return Ok(Some(n));
+    }
+    scanner.space()?;
+    let start = scanner.at;
+    scanner.skip()?;
+    Ok(str::from_utf8(&scanner.bytes[start..scanner.at]).ok().and_then(|text| text.parse().ok()))
+}

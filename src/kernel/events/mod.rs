@@ -1,0 +1,123 @@
+//! Jepsen's events, as EDN or JSON. A bundle's histories are written this way, so the kernel reads it.
+
+pub(crate) mod header;
+mod layout;
+pub(crate) mod maps;
+pub(crate) mod pairing;
+pub(crate) mod write;
+
+use crate::kernel::history::{Step, StepKind};
+use crate::kernel::text::scan::{Scanner, Stop};
+use crate::kernel::value::Value;
+
+/// The process that injects faults.
+const NEMESIS: &str = "nemesis";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EventType {
+    Invoke,
+    Ok,
+    Fail,
+    Info,
+}
+
+impl EventType {
+    #[inline(always)]
+    pub(crate) fn named(name: &[u8]) -> Option<EventType> {
+        match name {
+            b"invoke" => Some(EventType::Invoke),
+            b"ok" => Some(EventType::Ok),
+            b"fail" => Some(EventType::Fail),
+            b"info" => Some(EventType::Info),
+            _ => None,
+        }
+    }
+}
+
+/// One event. Its `value` is absent when it is a transaction, whose steps travel beside it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Event {
+    pub kind: EventType,
+    pub process: Value,
+    pub f: Value,
+    pub key: Value,
+    pub value: Value,
+    pub time: Option<i64>,
+    pub line: u32,
+    pub is_final: bool,
+    pub untimed: bool,
+    /// Tells apart the operations of one process that overlap, as other formats allow.
+    pub overlap: Option<Value>,
+}
+
+impl Event {
+    pub(crate) fn new(kind: EventType, line: u32) -> Event {
+        let (absent, nil) = (Value::ABSENT, Value::NIL);
+        Event {
+            kind,
+            process: nil,
+            f: absent,
+            key: absent,
+            value: nil,
+            time: None,
+            line,
+            is_final: false,
+            untimed: false,
+            overlap: None,
+        }
+    }
+}
+
+impl<const JSON: bool> Scanner<'_, JSON> {
+    /// Reads an event's value. A transaction goes into `steps`, with no list interned, and gives an absent value.
+    #[inline(always)]
+    pub(crate) fn event_value(&mut self, steps: &mut Vec<Step>) -> Result<Value, Stop> {
+        steps.clear();
+        let opens_list = matches!(self.space()?, b'[' | b'(');
+        if opens_list && self.byte(1).is_ascii_digit() {
+            return self.tuple().map_or_else(|| self.value(), Ok);
+        } else if opens_list {
+            let (at, line) = (self.at, self.line);
+            if self.steps(steps) == Some(()) {
+                return Ok(Value::ABSENT);
+            }
+            steps.clear();
+            (self.at, self.line) = (at, line);
+        }
+        self.value()
+    }
+
+    /// `None` for anything but a list of steps; reading it again as a plain value reports any error.
+    pub(crate) fn steps(&mut self, steps: &mut Vec<Step>) -> Option<()> {
+        let close = self.open_list()?;
+        while self.more(close, steps.is_empty()).ok()? {
+            let close = self.open_list()?;
+            self.more(close, true).ok().filter(|&more| more)?;
+            let kind = match self.name().ok()? {
+                b"r" | b"read" => StepKind::Read,
+                b"w" | b"write" => StepKind::Write,
+                b"append" => StepKind::Append,
+                _ => return None,
+            };
+            self.more(close, false).ok().filter(|&more| more)?;
+            let key = self.value().ok()?;
+            self.more(close, false).ok().filter(|&more| more)?;
+            let value = self.value().ok()?;
+            self.more(close, false).ok().filter(|&more| !more)?;
+            steps.push(Step { kind, key, value });
+        }
+        (!steps.is_empty()).then_some(())
+    }
+
+    /// Steps into a list and returns the byte that will close it.
+    #[inline(always)]
+    pub(crate) fn open_list(&mut self) -> Option<u8> {
+        let close = match self.peek() {
+            b'[' => b']',
+            b'(' if !JSON => b')',
+            _ => return None,
+        };
+        self.at += 1;
+        Some(close)
+    }
+}

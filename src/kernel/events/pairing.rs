@@ -1,0 +1,174 @@
+//! Pairs each completion with its process's open invocation.
+
+use foldhash::HashMap;
+
+use super::{Event, EventType, NEMESIS};
+use crate::kernel::history::{FaultEvent, Header, History, Op, OpId, Status, Step};
+use crate::kernel::value::{Value, Values};
+use crate::kernel::verdict::Malformed;
+
+const IDLE: OpId = OpId::MAX;
+/// Process numbers below this index an array.
+const DENSE_PROCESSES: i64 = 1 << 20;
+
+/// A history under construction. Its table of values is the scanner's until the end.
+#[derive(Default)]
+pub(crate) struct Pairing {
+    history: History,
+    position: u32,
+    described: bool,
+    open_by_number: Vec<OpId>,
+    open_by_name: HashMap<Value, OpId>,
+}
+
+impl Pairing {
+    pub fn bytes(&self) -> usize {
+        self.history.bytes()
+    }
+
+    pub fn describe(&mut self, header: Header, line: u32) -> Result<(), Malformed> {
+        if self.position > 0 || self.described {
+            return Err(Malformed::new(line, "a histsweep header must come first, and only once"));
+        }
+        (self.history.header, self.described) = (header, true);
+        Ok(())
+    }
+
+    pub fn finish(mut self, values: Values) -> History {
+        if self.history.times.len() < self.position as usize {
+            self.history.times = Vec::new();
+        }
+        History { values, ..self.history }
+    }
+
+    /// Adds an event; `steps` are its steps if its value is absent.
+    #[inline(always)]
+    pub fn add(&mut self, mut event: Event, steps: &[Step], values: &mut Values) -> Result<(), Malformed> {
+        let position = self.position;
+        if position >= 1 << 30 {
+            return Err(Malformed::new(event.line, "the file has more than the limit of a billion events"));
+        }
+        self.position += 1;
+        if let Some(time) = event.time
+            && self.history.times.len() == position as usize
+        {
+            self.history.times.push(time);
+        }
+        let open = match event.process.as_small() {
+            _ if let Some(overlap) = event.overlap => {
+                self.open_by_name.entry(values.list(&[event.process, overlap])).or_insert(IDLE)
+            }
+            Some(number @ 0..DENSE_PROCESSES) => {
+                if number as usize >= self.open_by_number.len() {
+                    self.open_by_number.resize(number as usize + 1, IDLE);
+                }
+                &mut self.open_by_number[number as usize]
+            }
+            _ if is_fault(&event, &self.open_by_name, values) => {
+                self.history.faults.push(FaultEvent { f: event.f, position, line: event.line });
+                return Ok(());
+            }
+            _ => self.open_by_name.entry(event.process).or_insert(IDLE),
+        };
+        let history = &mut self.history;
+        match (event.kind, *open) {
+            (EventType::Invoke, IDLE) => {
+                *open = history.ops.len() as OpId;
+                if event.value == Value::ABSENT && !may_hold_steps(event.f) {
+                    event.value = as_value(steps, values);
+                } else if event.f == Value::TXN && values.as_items(event.value).is_some_and(<[_]>::is_empty) {
+                    event.value = Value::ABSENT;
+                }
+                let op = Op::invoked(event.process, event.f, event.value, position, event.line);
+                let steps = if event.value == Value::ABSENT { steps } else { &[] };
+                history.push(
+                    Op { key: event.key, is_final: event.is_final, untimed: event.untimed, ..op },
+                    steps.iter().copied(),
+                );
+                Ok(())
+            }
+            (EventType::Info, IDLE) => Ok(()),
+            (EventType::Invoke, id) => Err(mispaired(&event, Some(history.op(id)), values)),
+            (_, IDLE) => Err(mispaired(&event, None, values)),
+            (_, id) => {
+                *open = IDLE;
+                complete(history, id, event, position, steps, values)
+                    .ok_or_else(|| mispaired(&event, Some(history.op(id)), values))
+            }
+        }
+    }
+}
+
+/// `None` if the event does not match the invocation.
+#[inline(always)]
+fn complete(
+    history: &mut History,
+    id: OpId,
+    event: Event,
+    position: u32,
+    steps: &[Step],
+    values: &mut Values,
+) -> Option<()> {
+    let op = &mut history.ops[id as usize];
+    let agree = |a: Value, b: Value| a == b || a == Value::ABSENT || b == Value::ABSENT;
+    if !agree(op.f, event.f) || !agree(op.key, event.key) {
+        return None;
+    }
+    (op.ret, op.ret_line) = (position, event.line);
+    op.is_final |= event.is_final;
+    op.key = op.key.present().unwrap_or(event.key);
+    op.status = match event.kind {
+        EventType::Ok => Status::Ok,
+        EventType::Fail => Status::Failed,
+        _ => Status::Pending,
+    };
+    if event.kind != EventType::Ok {
+        return Some(());
+    }
+    if op.input != Value::ABSENT {
+        op.output = if event.value == Value::ABSENT { as_value(steps, values) } else { event.value };
+        return Some(());
+    }
+    let invoked = &mut history.steps[op.first_step as usize..][..op.step_count as usize];
+    let completed = if event.value == Value::ABSENT { steps } else { &[] };
+    if !Step::complete(invoked, completed) {
+        return None;
+    }
+    invoked.copy_from_slice(completed);
+    Some(())
+}
+
+/// An `enqueue` of something that looks like a transaction is still an `enqueue`.
+fn may_hold_steps(f: Value) -> bool {
+    !f.is_known() || matches!(f, Value::TXN | Value::READ | Value::WRITE | Value::R | Value::W | Value::APPEND)
+}
+
+#[cold]
+fn as_value(steps: &[Step], values: &mut Values) -> Value {
+    let as_list = |step: &Step| {
+        let kind = values.text(step.kind.name());
+        values.list(&[kind, step.key, step.value])
+    };
+    let lists: Vec<_> = steps.iter().map(as_list).collect();
+    values.list(&lists)
+}
+
+/// A process that invokes is a client, whatever else its name holds: passing over its operations could hide a violation.
+#[cold]
+fn is_fault(event: &Event, open: &HashMap<Value, OpId>, values: &Values) -> bool {
+    let stands_alone = event.kind == EventType::Info && open.get(&event.process).is_none_or(|&id| id == IDLE);
+    values.as_text(event.process).is_some_and(|name| name == NEMESIS || (stands_alone && name.contains(NEMESIS)))
+}
+
+#[cold]
+fn mispaired(event: &Event, open: Option<&Op>, values: &Values) -> Malformed {
+    let process = values.brief(event.process);
+    let cause = match open {
+        None => format!("process {process} completes an operation that it never invoked"),
+        Some(op) if event.kind == EventType::Invoke => {
+            format!("process {process} invokes an operation while that of line {} is still open", op.call_line)
+        }
+        Some(op) => format!("process {process}'s completion does not match its invocation on line {}", op.call_line),
+    };
+    Malformed::new(event.line, cause)
+}

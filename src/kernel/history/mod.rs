@@ -1,0 +1,260 @@
+//! A history in memory: operations in flat arrays, whatever format they were read from.
+
+mod faults;
+mod groups;
+mod intervals;
+mod level;
+mod summary;
+
+use crate::kernel::names::named_enum;
+use crate::kernel::value::{Value, Values};
+
+pub use faults::Faults;
+pub(crate) use groups::Groups;
+pub use level::{Level, Pending};
+pub use summary::Summary;
+
+/// An index into [`History::ops`].
+pub type OpId = u32;
+
+/// How an operation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Status {
+    /// It happened.
+    Ok,
+    /// It did not happen.
+    Failed,
+    /// It may take effect at any moment after its call, or never.
+    Pending,
+}
+
+/// One operation or transaction, from its call to its return.
+///
+/// `call` and `ret` are positions in the order of events: no two events share one, and A precedes
+/// B in real time exactly when A is [`Status::Ok`] and `A.ret < B.call`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Op {
+    /// The client or session.
+    pub process: Value,
+    /// The function's name, or [`Value::ABSENT`].
+    pub f: Value,
+    /// The object that it acts on, or [`Value::ABSENT`].
+    pub key: Value,
+    /// The call's value. [`Value::ABSENT`] for a transaction.
+    pub input: Value,
+    /// The return's value. [`Value::ABSENT`] for a transaction, and unless the status is ok.
+    pub output: Value,
+    /// The position of the call.
+    pub call: u32,
+    /// The position of the completion, of whichever type, or [`Op::NEVER`].
+    pub ret: u32,
+    /// The call's line in the source file, from 1.
+    pub call_line: u32,
+    /// The completion's line in the source file, or 0.
+    pub ret_line: u32,
+    /// Where its steps start in [`History::steps`].
+    pub first_step: u32,
+    /// How many steps it has.
+    pub step_count: u32,
+    /// How it ended.
+    pub status: Status,
+    /// Marked `final?` by the test.
+    pub is_final: bool,
+    /// The source gave no interval, so its positions say nothing about real time.
+    pub untimed: bool,
+}
+
+impl Op {
+    /// The `ret` of an operation with no completion.
+    pub const NEVER: u32 = u32::MAX;
+
+    /// An operation that was called at position `call` and has not returned.
+    pub fn invoked(process: Value, f: Value, input: Value, call: u32, line: u32) -> Op {
+        Op {
+            process,
+            f,
+            key: Value::ABSENT,
+            input,
+            output: Value::ABSENT,
+            call,
+            ret: Op::NEVER,
+            call_line: line,
+            ret_line: 0,
+            first_step: 0,
+            step_count: 0,
+            status: Status::Pending,
+            is_final: false,
+            untimed: false,
+        }
+    }
+
+    /// Whether it is known to have happened.
+    #[inline]
+    pub fn is_ok(&self) -> bool {
+        self.status == Status::Ok
+    }
+
+    /// The position by which it has taken effect: [`Op::NEVER`] unless it is ok.
+    #[inline]
+    pub fn deadline(&self) -> u32 {
+        if self.is_ok() { self.ret } else { Op::NEVER }
+    }
+
+    /// The line to cite: the completion's if it is ok, since that holds the result, else the call's.
+    pub fn line(&self) -> u32 {
+        if self.is_ok() { self.ret_line } else { self.call_line }
+    }
+
+    /// The same operation with its completion forgotten.
+    pub fn reopened(self) -> Op {
+        Op { status: Status::Pending, output: Value::ABSENT, ret: Op::NEVER, ret_line: 0, ..self }
+    }
+}
+
+named_enum! {
+    /// What a transaction's step does.
+    pub enum StepKind {
+        Read = "r" | "read",
+        Write = "w" | "write",
+        Append = "append",
+    }
+}
+
+/// One step of a transaction. A read's value means nothing unless the transaction is ok.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Step {
+    /// What it does.
+    pub kind: StepKind,
+    /// The key.
+    pub key: Value,
+    /// The value read, written or appended.
+    pub value: Value,
+}
+
+impl Step {
+    /// Whether `completed` are the steps `invoked`, but for what the reads saw.
+    #[inline]
+    pub(crate) fn complete(invoked: &[Step], completed: &[Step]) -> bool {
+        let same = |(a, b): (&Step, &Step)| {
+            a.kind == b.kind && a.key == b.key && (a.kind == StepKind::Read || a.value == b.value)
+        };
+        invoked.len() == completed.len() && invoked.iter().zip(completed).all(same)
+    }
+}
+
+/// An event of the fault injector. Only its name is kept: its value can hold host names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FaultEvent {
+    /// Its `f`, such as `start-partition`.
+    pub f: Value,
+    /// Its position in the order of events.
+    pub position: u32,
+    /// Its line in the source file.
+    pub line: u32,
+}
+
+named_enum! {
+    /// Whose conventions the operations follow. It survives conversion to another format.
+    #[derive(Default)]
+    pub enum Dialect {
+        #[default]
+        Jepsen = "jepsen",
+        Lincheck = "lincheck",
+        Historycheck = "historycheck",
+        /// The log may be a window, so a read's source may lie outside it. There are no sessions.
+        TxnV1 = "txn-v1",
+        /// There is no real time; positions give only each session's order.
+        Plume = "plume",
+    }
+}
+
+/// What a file says about how to check it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    /// The model's name.
+    pub model: Option<String>,
+    /// The level.
+    pub level: Option<Level>,
+    /// The initial state: of each key, or for several keys a map from key to state.
+    pub initial: Option<Value>,
+    /// What pending operations mean.
+    pub pending: Option<Pending>,
+    /// Whose conventions the operations follow.
+    pub dialect: Dialect,
+    /// Keys stand in [`Op::key`] already, so a value that is a pair is only a pair.
+    pub keys_split: bool,
+    /// Asserted version orders: a map from key to the list of its versions, the initial one first.
+    pub version_orders: Option<Value>,
+}
+
+/// The operations of one run.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    /// The table that every [`Value`] here belongs to.
+    pub values: Values,
+    /// Client operations, in the order of their calls.
+    pub ops: Vec<Op>,
+    /// The steps of all transactions.
+    pub steps: Vec<Step>,
+    /// The fault injector's events, in order.
+    pub faults: Vec<FaultEvent>,
+    /// Each event's recorded time by position, for display only. Empty unless every event has one.
+    pub times: Vec<i64>,
+    /// What the file says about itself.
+    pub header: Header,
+}
+
+impl History {
+    /// The operation numbered `id`.
+    #[inline]
+    pub fn op(&self, id: OpId) -> &Op {
+        &self.ops[id as usize]
+    }
+
+    /// Every operation with its number.
+    pub fn numbered(&self) -> impl DoubleEndedIterator<Item = (OpId, &Op)> + Clone {
+        self.ops.iter().enumerate().map(|(id, op)| (id as OpId, op))
+    }
+
+    /// A transaction's steps, in program order.
+    #[inline]
+    pub fn steps_of(&self, op: &Op) -> &[Step] {
+        &self.steps[op.first_step as usize..][..op.step_count as usize]
+    }
+
+    /// Appends an operation with the given steps. Its call must come after all earlier calls.
+    #[inline]
+    pub fn push(&mut self, mut op: Op, steps: impl IntoIterator<Item = Step>) {
+        op.first_step = self.steps.len() as u32;
+        self.steps.extend(steps);
+        op.step_count = self.steps.len() as u32 - op.first_step;
+        self.ops.push(op);
+    }
+
+    /// A history of the given operations of this one, which may be altered copies, in call order.
+    ///
+    /// It keeps the header, positions and lines, leaves out faults and times, and has a table of its own.
+    pub fn select(&self, ops: impl IntoIterator<Item = Op>) -> History {
+        let mut part = History { header: self.header.clone(), ..History::default() };
+        let mut values = std::mem::take(&mut part.values);
+        let mut import = |value| values.import(&self.values, value);
+        part.header.initial = self.header.initial.map(&mut import);
+        part.header.version_orders = self.header.version_orders.map(&mut import);
+        for op in ops {
+            let [process, f, key, input, output] = [op.process, op.f, op.key, op.input, op.output].map(&mut import);
+            let steps = self.steps_of(&op).iter().map(|step| Step {
+                key: import(step.key),
+                value: import(step.value),
+                ..*step
+            });
+            part.push(Op { process, f, key, input, output, ..op }, steps);
+        }
+        part.values = values;
+        part
+    }
+
+    /// Roughly the memory that the history holds.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.ops) + size_of_val(&*self.steps) + size_of_val(&*self.times) + self.values.bytes()
+    }
+}

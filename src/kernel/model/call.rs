@@ -1,0 +1,163 @@
+//! A recorded operation as a model sees it, with the conventions for arguments and results.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use crate::kernel::history::{Dialect, History, Op, Step};
+use crate::kernel::value::{Syntax, Value, Values, View};
+
+/// Why a model cannot use an operation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unfit {
+    /// The model has no such function. The verdict is `unknown`.
+    Function,
+    /// The argument is not what the text describes, such as "a pair". The verdict is `error`.
+    Argument(&'static str),
+    /// The completion does not repeat the invocation's argument. The verdict is `error`.
+    Mismatch,
+    /// No state gives this result. The verdict is `violation`.
+    Result,
+}
+
+/// One recorded operation.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    /// The function.
+    pub f: Value,
+    /// The invocation's value, without its key.
+    pub input: Value,
+    /// The completion's value, without its key; `None` if the operation is pending.
+    pub output: Option<Value>,
+    /// The steps, if it is a transaction.
+    pub steps: &'a [Step],
+    /// The table that gives the values their meaning.
+    pub values: &'a Values,
+    /// Whose conventions it follows.
+    pub dialect: Dialect,
+}
+
+/// A number or string that can be ordered without its table.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Rank {
+    /// The order of the nearest float, and then the integer that it may have rounded.
+    Number(i64, i64),
+    Text(Arc<str>),
+}
+
+impl Rank {
+    pub fn of(value: Value, values: &Values) -> Option<Rank> {
+        if let View::Text(text) = values.view(value) {
+            return Some(Rank::Text(text.into()));
+        }
+        let float = values.as_float(value)?;
+        let bits = float.to_bits() as i64;
+        Some(Rank::Number(if bits < 0 { bits ^ i64::MAX } else { bits }, values.as_int(value).unwrap_or(float as i64)))
+    }
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub(crate) fn of(history: &'a History, op: &Op) -> Call<'a> {
+        Call {
+            f: op.f,
+            input: op.input,
+            output: op.is_ok().then_some(op.output),
+            steps: history.steps_of(op),
+            values: &history.values,
+            dialect: history.header.dialect,
+        }
+    }
+
+    /// The function's name.
+    pub fn name(&self) -> &'a str {
+        self.values.as_text(self.f).unwrap_or_default()
+    }
+
+    /// The argument as a type of your own.
+    pub fn input_as<T: DeserializeOwned>(&self) -> Result<T, Unfit> {
+        self.decode(self.input).ok_or(Unfit::Argument(std::any::type_name::<T>()))
+    }
+
+    /// The result as a type of your own; `None` if the operation is pending.
+    pub fn output_as<T: DeserializeOwned>(&self) -> Result<Option<T>, Unfit> {
+        self.output.map(|output| self.decode(output).ok_or(Unfit::Result)).transpose()
+    }
+
+    fn decode<T: DeserializeOwned>(&self, value: Value) -> Option<T> {
+        serde_json::from_str(&self.values.print(value, Syntax::Json).to_string()).ok()
+    }
+
+    /// The argument of an update that returns nothing but an acknowledgement.
+    #[inline]
+    pub fn argument(&self) -> Result<Value, Unfit> {
+        match (self.output, self.dialect) {
+            (None | Some(Value::OK), _) => Ok(self.input),
+            (Some(output), Dialect::Jepsen) if output == self.input || self.input == Value::NIL => Ok(self.input),
+            (Some(Value::NIL | Value::TRUE), Dialect::Jepsen) => Ok(self.input),
+            (_, Dialect::Jepsen) => Err(Unfit::Mismatch),
+            _ => Err(Unfit::Result),
+        }
+    }
+
+    /// The answer of an operation that can refuse. Jepsen's `ok` alone means that it did not.
+    #[inline]
+    pub(super) fn succeeded(&self) -> Result<Option<bool>, Unfit> {
+        match self.dialect {
+            Dialect::Jepsen if self.output != Some(Value::FALSE) => self.argument().map(|_| self.output.map(|_| true)),
+            _ => self.truth(),
+        }
+    }
+
+    /// The answer of a question.
+    pub(super) fn truth(&self) -> Result<Option<bool>, Unfit> {
+        match self.answer() {
+            None => Ok(None),
+            Some(answer @ (Value::TRUE | Value::FALSE)) => Ok(Some(answer == Value::TRUE)),
+            Some(_) => Err(Unfit::Result),
+        }
+    }
+
+    /// The result of a question about an element, which Jepsen tests give alone or as `[element answer]`.
+    pub(super) fn answer(&self) -> Option<Value> {
+        self.output.map(|output| match self.values.as_pair(output) {
+            Some([element, answer]) if element == self.input && self.dialect == Dialect::Jepsen => answer,
+            _ => output,
+        })
+    }
+
+    /// Whether an update found its element, if the test recorded that and did not just acknowledge it.
+    pub(super) fn found(&self) -> Result<Option<bool>, Unfit> {
+        let acknowledged = |output| output == self.input || matches!(output, Value::NIL | Value::OK);
+        if self.dialect == Dialect::Jepsen && self.output.is_some_and(acknowledged) { Ok(None) } else { self.truth() }
+    }
+
+    /// What was taken from a container: `Some(None)` if it was empty.
+    #[inline]
+    pub(crate) fn taken(&self) -> Result<Option<Option<Value>>, Unfit> {
+        let Some(output) = self.output else { return Ok(None) };
+        if self.dialect == Dialect::Jepsen
+            || (self.dialect == Dialect::Lincheck && !matches!(output, Value::OK | Value::TRUE | Value::FALSE))
+        {
+            return Ok(Some((output != Value::NIL).then_some(output)));
+        }
+        match self.values.as_map(output) {
+            Some(&[[key, value]]) if self.values.as_text(key) == Some("value") => Ok(Some(Some(value))),
+            Some(&[[key, Value::TRUE]]) if self.values.as_text(key) == Some("empty") => Ok(Some(None)),
+            _ => Err(Unfit::Result),
+        }
+    }
+
+    #[inline]
+    pub(super) fn pair(&self, what: &'static str) -> Result<[Value; 2], Unfit> {
+        self.values.as_pair(self.input).ok_or(Unfit::Argument(what))
+    }
+
+    /// The argument of an update that is `[value timestamp]`.
+    pub(super) fn stamped(&self) -> Result<(Value, i64), Unfit> {
+        const WHAT: &str = "a pair of a value and an integer timestamp";
+        let [value, time] = self.pair(WHAT)?;
+        self.argument()?;
+        Ok((value, self.values.as_int(time).ok_or(Unfit::Argument(WHAT))?))
+    }
+}

@@ -1,0 +1,308 @@
+//! The specifications that a proof can name.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::bound::AnyModel;
+use super::container::{Bag, PriorityQueue, Sequence};
+use super::counter::Counter;
+use super::lock::{Mutex, RwLock, Semaphore};
+use super::map::{Slot, Text};
+use super::register::{BestWins, Flag, MultiRegister, Register};
+use super::set::{Membership, OrSet, SmallSet};
+use super::{BindError, Bound, Model, Scan};
+use crate::kernel::history::Level::{self, *};
+use crate::kernel::history::{Dialect, History};
+
+/// The family of engines that decides a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// A concurrent object with a [`Model`].
+    Object,
+    /// Transactions over lists or registers.
+    Transaction,
+    /// A workload whose results must keep an invariant.
+    Invariant,
+}
+
+/// A specification under its name.
+#[derive(Clone)]
+pub struct Entry {
+    /// The name in options, headers and tables.
+    pub name: Cow<'static, str>,
+    /// The kind of proof that it has.
+    pub family: Family,
+    /// The levels that it can be checked at, strongest first.
+    pub levels: &'static [Level],
+    /// The format whose own definition of the name this is.
+    pub dialect: Option<Dialect>,
+    /// Whether the object is a map, so that its initial value is one too.
+    is_map: bool,
+    scan: Option<Scan>,
+    model: Option<Arc<dyn AnyModel>>,
+}
+
+impl Entry {
+    /// A model of the user's own, at the levels `linearizable` and `sequential`.
+    pub fn custom(name: &str, model: impl Model) -> Entry {
+        Entry { name: name.to_owned().into(), ..object("", model, ORDERS) }
+    }
+
+    /// Whether this is what `name` means in files of `dialect`.
+    pub fn answers_to(&self, name: &str, dialect: Dialect) -> bool {
+        self.name == name && self.dialect.is_none_or(|own| own == dialect)
+    }
+
+    pub(crate) fn bind<'a>(&'a self, history: &'a History) -> Result<Bound<'a>, BindError> {
+        let model = self.model.as_ref().ok_or_else(|| BindError::Initial(format!("{} is not an object", self.name)))?;
+        model.bind(history, self.is_map)
+    }
+
+    /// The rule that decides `level`, if a scan does.
+    pub(crate) fn scan(&self, level: Level) -> Option<Scan> {
+        self.scan.filter(|_| matches!(level, Eventual | Invariant))
+    }
+
+    fn scanned(self, scan: Scan) -> Entry {
+        Entry { scan: Some(scan), ..self }
+    }
+
+    pub(crate) fn is_map(&self) -> bool {
+        self.is_map
+    }
+}
+
+/// The specifications that proofs are checked against. `Catalogue::default()` holds the built-in ones.
+#[derive(Clone)]
+pub struct Catalogue {
+    entries: Vec<Entry>,
+}
+
+impl Catalogue {
+    /// Adds a specification, in place of any of that name.
+    pub fn add(&mut self, entry: Entry) {
+        self.entries.retain(|known| known.name != entry.name);
+        self.entries.push(entry);
+    }
+
+    /// Every specification.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The specification that a history's header names.
+    pub fn of(&self, history: &History) -> Option<&Entry> {
+        let name = history.header.model.as_deref()?;
+        self.entries.iter().find(|entry| entry.answers_to(name, history.header.dialect))
+    }
+}
+
+impl Default for Catalogue {
+    fn default() -> Self {
+        // A format's own meaning of a name comes before the general one.
+        let entries = vec![
+            lincheck_counter(),
+            lincheck_set(),
+            historycheck_or_set(),
+            register(),
+            cas_register(),
+            kv_register(),
+            multi_register(),
+            max_register(),
+            min_register(),
+            lww_register(),
+            flag(),
+            kv(),
+            map(),
+            lww_map(),
+            set(),
+            g_set(),
+            two_phase_set(),
+            lww_set(),
+            or_set(),
+            multiset(),
+            counter(),
+            pn_counter(),
+            queue(),
+            unordered_queue(),
+            bounded_queue(),
+            stack(),
+            deque(),
+            priority_queue(),
+            mutex(),
+            semaphore(),
+            rw_lock(),
+            list_append(),
+            rw_register(),
+            bank(),
+            unique_ids(),
+            long_fork(),
+        ];
+        Catalogue { entries }
+    }
+}
+
+const ORDERS: &[Level] = &[Linearizable, Sequential];
+const CONVERGING: &[Level] = &[Linearizable, Sequential, Eventual];
+const MEMORY: &[Level] = &[Linearizable, Sequential, Causal, Eventual];
+const COUNTING: &[Level] = &[Linearizable, Sequential, Bounded, Eventual];
+
+fn without_model(name: &'static str, family: Family, levels: &'static [Level]) -> Entry {
+    Entry { name: name.into(), family, levels, dialect: None, is_map: false, scan: None, model: None }
+}
+
+fn object(name: &'static str, model: impl Model, levels: &'static [Level]) -> Entry {
+    Entry { model: Some(Arc::new(model)), ..without_model(name, Family::Object, levels) }
+}
+
+fn keyed(name: &'static str, model: impl Model, levels: &'static [Level]) -> Entry {
+    Entry { is_map: true, ..object(name, model, levels) }
+}
+
+fn variant(name: &'static str, dialect: Dialect, model: impl Model) -> Entry {
+    Entry { dialect: Some(dialect), ..object(name, model, ORDERS) }
+}
+
+pub(crate) fn lincheck_counter() -> Entry {
+    variant("counter", Dialect::Lincheck, BestWins::Greatest)
+}
+
+pub(crate) fn lincheck_set() -> Entry {
+    variant("set", Dialect::Lincheck, SmallSet)
+}
+
+pub(crate) fn historycheck_or_set() -> Entry {
+    variant("or-set", Dialect::Historycheck, OrSet { shared_tags: true })
+}
+
+pub(crate) fn register() -> Entry {
+    object("register", Register { cas: false }, MEMORY).scanned(Scan::Register)
+}
+
+pub(crate) fn cas_register() -> Entry {
+    object("cas-register", Register { cas: true }, MEMORY).scanned(Scan::Register)
+}
+
+pub(crate) fn kv_register() -> Entry {
+    keyed("kv-register", Register { cas: true }, MEMORY).scanned(Scan::Register)
+}
+
+pub(crate) fn multi_register() -> Entry {
+    object("multi-register", MultiRegister, ORDERS)
+}
+
+pub(crate) fn max_register() -> Entry {
+    object("max-register", BestWins::Greatest, ORDERS)
+}
+
+pub(crate) fn min_register() -> Entry {
+    object("min-register", BestWins::Least, ORDERS)
+}
+
+pub(crate) fn lww_register() -> Entry {
+    object("lww-register", BestWins::Latest, ORDERS)
+}
+
+pub(crate) fn flag() -> Entry {
+    object("flag", Flag, ORDERS)
+}
+
+pub(crate) fn kv() -> Entry {
+    keyed("kv", Text, ORDERS)
+}
+
+pub(crate) fn map() -> Entry {
+    keyed("map", Slot, ORDERS)
+}
+
+pub(crate) fn lww_map() -> Entry {
+    keyed("lww-map", BestWins::LatestEntry, ORDERS)
+}
+
+pub(crate) fn set() -> Entry {
+    object("set", Membership::Plain, ORDERS)
+}
+
+pub(crate) fn g_set() -> Entry {
+    object("g-set", Membership::Growing, CONVERGING).scanned(Scan::Set)
+}
+
+pub(crate) fn two_phase_set() -> Entry {
+    object("two-phase-set", Membership::TwoPhase, ORDERS)
+}
+
+pub(crate) fn lww_set() -> Entry {
+    object("lww-set", Membership::LastWriter, ORDERS)
+}
+
+pub(crate) fn or_set() -> Entry {
+    object("or-set", OrSet { shared_tags: false }, ORDERS)
+}
+
+pub(crate) fn multiset() -> Entry {
+    object("multiset", Membership::Counted, ORDERS)
+}
+
+pub(crate) fn counter() -> Entry {
+    object("counter", Counter, COUNTING)
+}
+
+pub(crate) fn pn_counter() -> Entry {
+    object("pn-counter", Counter, COUNTING)
+}
+
+pub(crate) fn queue() -> Entry {
+    object("queue", Sequence::Queue, CONVERGING).scanned(Scan::Queue)
+}
+
+pub(crate) fn unordered_queue() -> Entry {
+    object("unordered-queue", Bag, CONVERGING).scanned(Scan::Queue)
+}
+
+pub(crate) fn bounded_queue() -> Entry {
+    object("bounded-queue", Sequence::BoundedQueue, ORDERS)
+}
+
+pub(crate) fn stack() -> Entry {
+    object("stack", Sequence::Stack, ORDERS)
+}
+
+pub(crate) fn deque() -> Entry {
+    object("deque", Sequence::Deque, ORDERS)
+}
+
+pub(crate) fn priority_queue() -> Entry {
+    object("priority-queue", PriorityQueue, ORDERS)
+}
+
+pub(crate) fn mutex() -> Entry {
+    object("mutex", Mutex, ORDERS)
+}
+
+pub(crate) fn semaphore() -> Entry {
+    object("semaphore", Semaphore, ORDERS)
+}
+
+pub(crate) fn rw_lock() -> Entry {
+    object("rw-lock", RwLock, ORDERS)
+}
+
+pub(crate) fn list_append() -> Entry {
+    without_model("list-append", Family::Transaction, Level::ISOLATION)
+}
+
+pub(crate) fn rw_register() -> Entry {
+    without_model("rw-register", Family::Transaction, Level::ISOLATION)
+}
+
+pub(crate) fn bank() -> Entry {
+    without_model("bank", Family::Invariant, &[Invariant]).scanned(Scan::Bank)
+}
+
+pub(crate) fn unique_ids() -> Entry {
+    without_model("unique-ids", Family::Invariant, &[Invariant]).scanned(Scan::UniqueIds)
+}
+
+pub(crate) fn long_fork() -> Entry {
+    without_model("long-fork", Family::Invariant, &[Invariant]).scanned(Scan::LongFork)
+}

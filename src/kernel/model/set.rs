@@ -1,0 +1,366 @@
+//! Sets, plain and replicated.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Call, Effect, End, Model, Role, Shape, Unfit, agrees, initial_field, initial_int, initial_items, legal_if,
+};
+use crate::kernel::history::Dialect;
+use crate::kernel::value::{Syntax, Value, Values};
+
+/// How additions and removals of one element combine. Elements never affect one another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Membership {
+    /// The last one decides.
+    Plain,
+    /// There is no removal.
+    Growing,
+    /// A removal is for ever.
+    TwoPhase,
+    /// The one with the later timestamp decides, and an addition wins a tie.
+    LastWriter,
+    /// Copies are counted.
+    Counted,
+}
+
+/// What is known of one element. It is present when it has an `added` that `removed` does not exceed.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Marks {
+    /// A timestamp, a number of copies, or just 0.
+    added: Option<i64>,
+    removed: Option<i64>,
+}
+
+impl Marks {
+    fn present(self) -> bool {
+        self.added.is_some() && self.added >= self.removed
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum SetOp {
+    Add(Value, i64),
+    /// With a timestamp, and what was found if that was recorded.
+    Remove(Value, i64, Option<Found>),
+    Query(Value, Option<Found>),
+    /// The whole set, sorted by handle.
+    Read(Option<Vec<Value>>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Found {
+    Present(bool),
+    Copies(i64),
+}
+
+impl Membership {
+    fn copies(self, marks: Marks) -> i64 {
+        if self == Membership::Counted { marks.added.unwrap_or(0) } else { marks.present().into() }
+    }
+
+    fn finds(self, found: Option<Found>, marks: Marks) -> bool {
+        match found {
+            None => true,
+            Some(Found::Present(present)) => present == marks.present(),
+            Some(Found::Copies(copies)) => copies == self.copies(marks),
+        }
+    }
+
+    fn add(self, marks: Marks, time: i64) -> Marks {
+        let added =
+            if self == Membership::Counted { Some(self.copies(marks) + 1) } else { marks.added.max(Some(time)) };
+        Marks { added, ..marks }
+    }
+
+    fn remove(self, marks: Marks, time: i64) -> Marks {
+        match self {
+            Membership::LastWriter => Marks { removed: marks.removed.max(Some(time)), ..marks },
+            Membership::TwoPhase if marks.present() => Marks { removed: Some(1), ..marks },
+            Membership::TwoPhase => marks,
+            _ => Marks { added: Some(self.copies(marks) - 1).filter(|&left| left > 0), removed: None },
+        }
+    }
+}
+
+fn copies(call: &Call) -> Result<Option<Found>, Unfit> {
+    call.answer().map(|answer| call.values.as_int(answer).map(Found::Copies).ok_or(Unfit::Result)).transpose()
+}
+
+fn whole(call: &Call, repeats_count: bool) -> Result<Option<Vec<Value>>, Unfit> {
+    let Some(output) = call.output else { return Ok(None) };
+    let mut items = initial_items(Some(output), call.values).map_err(|_| Unfit::Result)?.to_vec();
+    items.sort_unstable();
+    if !repeats_count {
+        items.dedup();
+    }
+    Ok(Some(items))
+}
+
+impl Model for Membership {
+    type State = BTreeMap<Value, Marks>;
+    type Op = SetOp;
+
+    fn initial(&self, given: Option<Value>, values: &Values) -> Result<Self::State, String> {
+        let mut state = Self::State::new();
+        let field = |name| initial_field(given, name, values);
+        if *self == Membership::LastWriter {
+            for (side, adding) in [("adds", true), ("rems", false)] {
+                let table = field(side)?
+                    .map_or(Some(&[][..]), |table| values.as_map(table))
+                    .ok_or("expected maps of timestamps")?;
+                for &[element, time] in table {
+                    let marks = state.entry(element).or_default();
+                    *if adding { &mut marks.added } else { &mut marks.removed } =
+                        Some(initial_int(Some(time), 0, values)?);
+                }
+            }
+            return Ok(state);
+        }
+        let (added, removed) =
+            if *self == Membership::TwoPhase { (field("added")?, field("removed")?) } else { (given, None) };
+        for &element in initial_items(added, values)? {
+            let marks = state.entry(element).or_default();
+            *marks = self.add(*marks, 0);
+        }
+        initial_items(removed, values)?.iter().for_each(|&element| state.entry(element).or_default().removed = Some(1));
+        Ok(state)
+    }
+
+    fn parse(&self, call: &Call) -> Result<SetOp, Unfit> {
+        let (stamped, counted) = (*self == Membership::LastWriter, *self == Membership::Counted);
+        match call.f {
+            Value::ADD if stamped => call.stamped().map(|(element, time)| SetOp::Add(element, time)),
+            Value::REMOVE if stamped => call.stamped().map(|(element, time)| SetOp::Remove(element, time, None)),
+            Value::ADD | Value::BROADCAST => call.argument().map(|element| SetOp::Add(element, 0)),
+            Value::REMOVE if counted && call.dialect == Dialect::Historycheck => {
+                Ok(SetOp::Remove(call.input, 0, copies(call)?))
+            }
+            Value::REMOVE if *self != Membership::Growing => {
+                Ok(SetOp::Remove(call.input, 0, call.found()?.map(Found::Present)))
+            }
+            Value::CONTAINS => Ok(SetOp::Query(call.input, call.truth()?.map(Found::Present))),
+            Value::READ => whole(call, counted).map(SetOp::Read),
+            _ if counted && call.name() == "count" => Ok(SetOp::Query(call.input, copies(call)?)),
+            _ => Err(Unfit::Function),
+        }
+    }
+
+    fn step(&self, mut state: Self::State, op: &SetOp) -> impl IntoIterator<Item = Self::State> {
+        let marks = |element| state.get(element).copied().unwrap_or_default();
+        let (element, after) = match op {
+            SetOp::Add(element, time) => (element, self.add(marks(element), *time)),
+            SetOp::Remove(element, time, found) if self.finds(*found, marks(element)) => {
+                (element, self.remove(marks(element), *time))
+            }
+            SetOp::Remove(..) => return None,
+            SetOp::Query(element, found) => return legal_if(self.finds(*found, marks(element)), state),
+            SetOp::Read(seen) => {
+                let members = state
+                    .iter()
+                    .flat_map(|(element, &marks)| std::iter::repeat_n(element, self.copies(marks) as usize));
+                return legal_if(seen.as_ref().is_none_or(|seen| members.eq(seen)), state);
+            }
+        };
+        if after == Marks::default() {
+            state.remove(element)
+        } else {
+            state.insert(*element, after)
+        };
+        Some(state)
+    }
+
+    fn effect(&self, op: &SetOp) -> Effect<Self::State> {
+        match op {
+            SetOp::Add(..) => Effect::Commutes,
+            SetOp::Remove(..) if *self == Membership::LastWriter => Effect::Commutes,
+            SetOp::Remove(_, _, Some(Found::Present(false) | Found::Copies(0))) | SetOp::Query(..) | SetOp::Read(_) => {
+                Effect::Reads
+            }
+            SetOp::Remove(..) => Effect::Other,
+        }
+    }
+
+    fn start_for(&self, op: &SetOp, values: &Values) -> Option<String> {
+        let (element, copies) = match (self, op) {
+            (Membership::Plain | Membership::Growing, SetOp::Add(element, _))
+            | (Membership::Plain, SetOp::Remove(element, _, None)) => (element, 0),
+            (Membership::Plain, SetOp::Remove(element, _, Some(Found::Present(present)))) => {
+                (element, usize::from(*present))
+            }
+            (Membership::Counted, SetOp::Query(element, Some(Found::Copies(copies @ 0..10_000)))) => {
+                (element, *copies as usize)
+            }
+            _ => return None,
+        };
+        Some(format!("[{}]", vec![values.print(*element, Syntax::Json).to_string(); copies].join(",")))
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Set
+    }
+
+    fn role(&self, op: &SetOp) -> Role {
+        match *op {
+            SetOp::Add(element, _) if matches!(self, Membership::Plain | Membership::Growing) => {
+                Role::Put(element, End::Back)
+            }
+            SetOp::Add(element, _) | SetOp::Remove(element, ..) | SetOp::Query(element, _) => Role::About(element),
+            SetOp::Read(_) => Role::Lists,
+        }
+    }
+}
+
+/// An observed-remove set: `add` and `remove` take `[element tag]`, and a removed tag stays removed.
+pub(super) struct OrSet {
+    /// Whether removing a tag hides it on every element, as `historycheck` defines. Elements then interact.
+    pub shared_tags: bool,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum OrSetOp {
+    Add([Value; 2]),
+    Remove([Value; 2], Option<bool>),
+    Contains(Value, Option<bool>),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Tagged {
+    live: BTreeSet<[Value; 2]>,
+    /// Pairs of element and tag; the element is absent where tags are shared.
+    removed: BTreeSet<[Value; 2]>,
+}
+
+impl OrSet {
+    fn tombstone(&self, [element, tag]: [Value; 2]) -> [Value; 2] {
+        [if self.shared_tags { Value::ABSENT } else { element }, tag]
+    }
+}
+
+impl Model for OrSet {
+    type State = Tagged;
+    type Op = OrSetOp;
+
+    fn initial(&self, given: Option<Value>, values: &Values) -> Result<Tagged, String> {
+        let list = |name| initial_items(initial_field(given, name, values)?, values);
+        let gone = list("removes")?;
+        let mut state =
+            Tagged { live: BTreeSet::new(), removed: gone.iter().map(|&tag| [Value::ABSENT, tag]).collect() };
+        for &entry in list("adds")? {
+            let pair = values
+                .field(entry, "value")
+                .zip(values.field(entry, "tag"))
+                .ok_or("expected a value and a tag in each of adds")?;
+            if gone.contains(&pair.1) {
+                state.removed.insert(self.tombstone(pair.into()))
+            } else {
+                state.live.insert(pair.into())
+            };
+        }
+        Ok(state)
+    }
+
+    fn parse(&self, call: &Call) -> Result<OrSetOp, Unfit> {
+        let pair = || call.pair("a pair of an element and a tag");
+        match call.f {
+            Value::ADD => call.argument().and_then(|_| pair()).map(OrSetOp::Add),
+            Value::REMOVE => Ok(OrSetOp::Remove(pair()?, call.found()?)),
+            Value::CONTAINS => Ok(OrSetOp::Contains(call.input, call.truth()?)),
+            _ => Err(Unfit::Function),
+        }
+    }
+
+    fn step(&self, mut state: Tagged, op: &OrSetOp) -> impl IntoIterator<Item = Tagged> {
+        let legal = match op {
+            OrSetOp::Add(pair) => {
+                if !state.removed.contains(&self.tombstone(*pair)) {
+                    state.live.insert(*pair);
+                }
+                true
+            }
+            OrSetOp::Remove(pair, found) => {
+                let was_live = state.live.remove(pair);
+                if was_live {
+                    state.removed.insert(self.tombstone(*pair));
+                }
+                if was_live && self.shared_tags {
+                    state.live.retain(|other| other[1] != pair[1]);
+                }
+                agrees(found, was_live)
+            }
+            OrSetOp::Contains(element, found) => {
+                let last = state.live.range(..=[*element, Value::ABSENT]).next_back();
+                agrees(found, last.is_some_and(|pair| pair[0] == *element))
+            }
+        };
+        legal_if(legal, state)
+    }
+
+    fn effect(&self, op: &OrSetOp) -> Effect<Tagged> {
+        match op {
+            OrSetOp::Add(_) => Effect::Commutes,
+            OrSetOp::Contains(..) | OrSetOp::Remove(_, Some(false)) => Effect::Reads,
+            OrSetOp::Remove(..) => Effect::Other,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        if self.shared_tags { Shape::Opaque } else { Shape::Set }
+    }
+
+    fn role(&self, op: &OrSetOp) -> Role {
+        let (OrSetOp::Add([element, _]) | OrSetOp::Remove([element, _], _) | OrSetOp::Contains(element, _)) = *op;
+        Role::About(element)
+    }
+}
+
+/// The `set` of the `lincheck` format: the numbers 0 to 63, of which `pop` removes the least and `read` shows any.
+pub(super) struct SmallSet;
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum SmallSetOp {
+    Add(u32),
+    Pop(Option<bool>),
+    /// A member, or -1 for the empty set.
+    Read(Option<i64>),
+}
+
+impl Model for SmallSet {
+    type State = u64;
+    type Op = SmallSetOp;
+
+    fn initial(&self, given: Option<Value>, values: &Values) -> Result<u64, String> {
+        let add = |set, element: &Value| Some(set | 1 << element.as_small().filter(|n| (0..64).contains(n))?);
+        initial_items(given, values)?.iter().try_fold(0, add).ok_or("expected numbers from 0 to 63".into())
+    }
+
+    fn parse(&self, call: &Call) -> Result<SmallSetOp, Unfit> {
+        match call.f {
+            Value::APPEND | Value::WRITE => match call.argument()?.as_small() {
+                Some(element @ 0..64) => Ok(SmallSetOp::Add(element as u32)),
+                _ => Err(Unfit::Result),
+            },
+            Value::POP => call.truth().map(SmallSetOp::Pop),
+            Value::READ => {
+                call.output.map(|seen| seen.as_small().ok_or(Unfit::Result)).transpose().map(SmallSetOp::Read)
+            }
+            _ => Err(Unfit::Function),
+        }
+    }
+
+    fn step(&self, set: u64, op: &SmallSetOp) -> impl IntoIterator<Item = u64> {
+        match op {
+            SmallSetOp::Add(element) => Some(set | 1 << element),
+            SmallSetOp::Pop(found) => legal_if(agrees(found, set != 0), set & set.wrapping_sub(1)),
+            SmallSetOp::Read(Some(member @ 0..64)) => legal_if(set >> member & 1 == 1, set),
+            SmallSetOp::Read(seen) => legal_if(seen.is_none_or(|seen| seen == -1 && set == 0), set),
+        }
+    }
+
+    fn effect(&self, op: &SmallSetOp) -> Effect<u64> {
+        match op {
+            SmallSetOp::Add(_) => Effect::Commutes,
+            SmallSetOp::Read(_) | SmallSetOp::Pop(Some(false)) => Effect::Reads,
+            SmallSetOp::Pop(_) => Effect::Other,
+        }
+    }
+}

@@ -1,0 +1,476 @@
+//! A scanner for EDN and JSON that goes from bytes straight to interned values.
+
+mod number;
+mod text;
+
+use crate::kernel::value::{Value, Values};
+use crate::kernel::verdict::Malformed;
+
+/// The deepest nesting that is accepted. A stack trace under `:exception` reaches about ten.
+pub const MAX_DEPTH: u32 = 256;
+
+/// Why scanning stopped. It is one byte, so that results stay in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Stop {
+    #[error("the file ends in the middle of a value; it was probably cut off")]
+    Truncated,
+    #[error("values are nested more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error("a bracket or separator is out of place")]
+    Unexpected,
+    #[error("a map has a key without a value")]
+    OddMap,
+    #[error("a key stands twice in one map")]
+    RepeatedKey,
+    #[error("a number is malformed")]
+    BadNumber,
+    #[error("a string or character has a malformed escape")]
+    BadEscape,
+    #[error("a string or name is not UTF-8")]
+    NotUtf8,
+    #[error("a bare word is not a JSON value; quote it")]
+    BareWord,
+    #[error("an event must be a map with a type, such as {{:type :invoke ...}}")]
+    NotAnEvent,
+    #[error("expected an object")]
+    NotAMap,
+    #[error("an event's type must be invoke, ok, fail or info")]
+    BadType,
+}
+
+const SPACE: u8 = 1;
+const ENDS_TOKEN: u8 = 2;
+
+const fn classes(json: bool) -> [u8; 256] {
+    let mut table = [0; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        table[byte] = match byte as u8 {
+            b' ' | b'\t' | b'\r' | b'\n' | 0x0c => SPACE | ENDS_TOKEN,
+            b',' if !json => SPACE | ENDS_TOKEN,
+            b':' if json => ENDS_TOKEN,
+            0..0x20 | b',' | b'"' | b';' | b'(' | b')' | b'[' | b']' | b'{' | b'}' => ENDS_TOKEN,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    table
+}
+
+/// A position in some text, and the table that its values go into.
+pub(crate) struct Scanner<'a, const JSON: bool> {
+    pub bytes: &'a [u8],
+    pub at: usize,
+    pub line: u32,
+    pub values: &'a mut Values,
+    /// Decode `{"#set":…}` and its like, which only files of our own writing hold.
+    pub tagged: bool,
+    /// Read `1.0` as `1`, for a format whose numbers are all doubles.
+    pub whole_floats: bool,
+    /// The line on which the last object that [`Scanner::fields`] read began.
+    pub object_line: u32,
+    /// The items of the collections that are open.
+    stack: Vec<Value>,
+    depth: u32,
+}
+
+impl<'a, const JSON: bool> Scanner<'a, JSON> {
+    const CLASSES: &'static [u8; 256] = &classes(JSON);
+
+    pub fn new(bytes: &'a [u8], line: u32, values: &'a mut Values) -> Self {
+        Scanner {
+            bytes,
+            at: 0,
+            line,
+            values,
+            tagged: false,
+            whole_floats: false,
+            object_line: line,
+            stack: Vec::new(),
+            depth: 0,
+        }
+    }
+
+    /// Goes back to an earlier position outside any collection.
+    pub fn rewind(&mut self, at: usize, line: u32) {
+        (self.at, self.line, self.depth) = (at, line, 0);
+        self.stack.clear();
+    }
+
+    /// The error for `stop` at the current line.
+    pub fn malformed(&self, stop: Stop) -> Malformed {
+        Malformed::new(self.line, stop.to_string())
+    }
+
+    /// The next byte, or 0 at the end.
+    #[inline(always)]
+    pub fn peek(&self) -> u8 {
+        self.byte(0)
+    }
+
+    #[inline(always)]
+    pub fn byte(&self, ahead: usize) -> u8 {
+        self.bytes.get(self.at + ahead).copied().unwrap_or(0)
+    }
+
+    pub fn at_end(&self) -> bool {
+        self.at >= self.bytes.len()
+    }
+
+    /// The next `N` bytes, if there are as many.
+    #[inline(always)]
+    pub fn ahead<const N: usize>(&self) -> Option<&'a [u8; N]> {
+        self.bytes.get(self.at..self.at + N)?.first_chunk()
+    }
+
+    /// Steps over `literal` if it comes next.
+    #[inline(always)]
+    pub fn eat<const N: usize>(&mut self, literal: &[u8; N]) -> bool {
+        let found = self.ahead() == Some(literal);
+        if found {
+            self.at += N;
+        }
+        found
+    }
+
+    /// Steps over white space, comments and discarded forms, and returns the next byte.
+    #[inline(always)]
+    pub fn space(&mut self) -> Result<u8, Stop> {
+        loop {
+            let byte = self.peek();
+            if Self::CLASSES[byte as usize] & SPACE != 0 {
+                self.line += u32::from(byte == b'\n');
+                self.at += 1;
+            } else if !JSON && (byte == b';' || (byte == b'#' && self.byte(1) == b'_')) {
+                self.ignored()?;
+            } else {
+                return Ok(byte);
+            }
+        }
+    }
+
+    #[cold]
+    fn ignored(&mut self) -> Result<(), Stop> {
+        if self.eat(b"#_") {
+            return self.nested(Self::skip);
+        }
+        self.at =
+            memchr::memchr2(b'\n', b'\r', &self.bytes[self.at..]).map_or(self.bytes.len(), |found| self.at + found);
+        Ok(())
+    }
+
+    pub fn unexpected(&self) -> Stop {
+        if self.at_end() { Stop::Truncated } else { Stop::Unexpected }
+    }
+
+    #[inline(always)]
+    fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T, Stop>) -> Result<T, Stop> {
+        if self.depth == MAX_DEPTH {
+            return Err(Stop::TooDeep);
+        }
+        self.depth += 1;
+        let result = inner(self);
+        self.depth -= 1;
+        result
+    }
+
+    /// Moves to a collection's next item and says whether there is one; if not, steps over `close`.
+    #[inline(always)]
+    pub fn more(&mut self, close: u8, first: bool) -> Result<bool, Stop> {
+        let mut next = self.space()?;
+        if JSON && !first && next != close {
+            if next != b',' {
+                return Err(self.unexpected());
+            }
+            self.at += 1;
+            next = self.space()?;
+        }
+        self.at += usize::from(next == close);
+        Ok(next != close)
+    }
+
+    /// Calls `item` at each item of the collection that opens here and ends with `close`.
+    #[inline(always)]
+    pub fn each(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Result<(), Stop>) -> Result<(), Stop> {
+        self.at += 1;
+        self.nested(|scanner| {
+            let mut first = true;
+            while scanner.more(close, first)? {
+                first = false;
+                item(scanner)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Steps from a map's key to its value.
+    #[inline(always)]
+    pub fn after_key(&mut self) -> Result<(), Stop> {
+        match self.space()? {
+            b':' if JSON => self.at += 1,
+            b'}' => return Err(Stop::OddMap),
+            _ if JSON => return Err(self.unexpected()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The bytes up to the next delimiter.
+    #[inline(always)]
+    pub fn token(&mut self) -> &'a [u8] {
+        let rest = &self.bytes[self.at..];
+        let length = rest.iter().position(|&byte| Self::ends_token(byte)).unwrap_or(rest.len());
+        self.at += length;
+        &rest[..length]
+    }
+
+    #[inline(always)]
+    pub fn ends_token(byte: u8) -> bool {
+        Self::CLASSES[byte as usize] & ENDS_TOKEN != 0
+    }
+
+    /// Reads one value.
+    #[inline(always)]
+    pub fn value(&mut self) -> Result<Value, Stop> {
+        self.simple_value().map_or_else(|| self.spaced_value(), Ok)
+    }
+
+    fn spaced_value(&mut self) -> Result<Value, Stop> {
+        self.space()?;
+        self.simple_value().map_or_else(|| self.any_value(), Ok)
+    }
+
+    /// Reads a natural number or nil, which most values are; leaves anything else where it is.
+    #[inline(always)]
+    fn simple_value(&mut self) -> Option<Value> {
+        if self.peek() != b'n' {
+            return self.small_natural();
+        }
+        let is_nil = if JSON {
+            Self::ends_token(self.byte(4)) && self.eat(b"null")
+        } else {
+            Self::ends_token(self.byte(3)) && self.eat(b"nil")
+        };
+        is_nil.then_some(Value::NIL)
+    }
+
+    /// Reads `[key value]` as Jepsen writes it, with a number for a key; leaves anything else where it is.
+    #[inline(always)]
+    pub fn tuple(&mut self) -> Option<Value> {
+        let (at, line) = (self.at, self.line);
+        let tuple = self.numbered_pair(
+            #[inline(always)]
+            |scanner| scanner.simple_value().or_else(|| scanner.keyed_value()),
+        );
+        if tuple.is_none() {
+            self.rewind(at, line);
+        }
+        tuple
+    }
+
+    /// The value of a keyed cas is a pair too.
+    fn keyed_value(&mut self) -> Option<Value> {
+        let at = self.at;
+        self.numbered_pair(Self::simple_value).or_else(|| {
+            self.at = at;
+            self.nested(Self::value).ok()
+        })
+    }
+
+    #[inline(always)]
+    fn numbered_pair(&mut self, second: impl FnOnce(&mut Self) -> Option<Value>) -> Option<Value> {
+        let first = if self.eat(b"[") { self.small_natural()? } else { return None };
+        if !JSON && self.eat(b" ") || JSON && self.eat(b",") {
+            self.eat(b" ");
+            let pair = [first, second(self)?];
+            if self.eat(b"]") {
+                return Some(self.values.list(&pair));
+            }
+        }
+        None
+    }
+
+    fn any_value(&mut self) -> Result<Value, Stop> {
+        match self.peek() {
+            b'[' => self.collect(b']', Values::list),
+            b'(' if !JSON => self.collect(b')', Values::list),
+            b'{' => self.map(),
+            b'"' => self.string(),
+            b':' if !JSON => {
+                self.at += 1;
+                let name = self.token();
+                self.intern(name)
+            }
+            b'#' if !JSON => self.dispatch(),
+            b'\\' if !JSON => self.character(),
+            _ => match (self.token(), JSON) {
+                (b"nil", false) | (b"null", true) => Ok(Value::NIL),
+                (b"true", _) => Ok(Value::TRUE),
+                (b"false", _) => Ok(Value::FALSE),
+                ([], _) => Err(self.unexpected()),
+                (token @ ([b'0'..=b'9', ..] | [b'-' | b'+', b'0'..=b'9', ..]), _) => self.number(token),
+                (token @ (b"NaN" | b"Infinity" | b"-Infinity"), true) => self.number(token),
+                (_, true) => Err(Stop::BareWord),
+                (symbol, false) => self.intern(symbol),
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn collect(&mut self, close: u8, build: impl FnOnce(&mut Values, &[Value]) -> Value) -> Result<Value, Stop> {
+        let base = self.stack.len();
+        self.each(close, |scanner| {
+            let item = scanner.value()?;
+            scanner.stack.push(item);
+            Ok(())
+        })?;
+        let value = build(self.values, &self.stack[base..]);
+        self.stack.truncate(base);
+        Ok(value)
+    }
+
+    fn map(&mut self) -> Result<Value, Stop> {
+        let mut pairs = Vec::new();
+        self.each(b'}', |scanner| {
+            let key = scanner.value()?;
+            scanner.after_key()?;
+            pairs.push([key, scanner.value()?]);
+            Ok(())
+        })?;
+        if self.tagged
+            && let [[tag, inner]] = pairs[..]
+            && let Some(value) = self.untag(tag, inner)
+        {
+            return Ok(value);
+        }
+        let count = pairs.len();
+        let map = self.values.map(pairs);
+        if self.values.as_map(map).is_some_and(|pairs| pairs.len() < count) { Err(Stop::RepeatedKey) } else { Ok(map) }
+    }
+
+    fn untag(&mut self, tag: Value, inner: Value) -> Option<Value> {
+        let values = &mut *self.values;
+        match values.as_text(tag)? {
+            "#set" => Some(values.set(values.as_items(inner)?.to_vec())),
+            "#map" => {
+                let pairs = values.as_items(inner)?.iter().map(|&pair| values.as_pair(pair)).collect::<Option<_>>()?;
+                Some(values.map(pairs))
+            }
+            "#number" => {
+                let spelling = values.as_text(inner)?.to_owned();
+                self.number(spelling.as_bytes()).ok()
+            }
+            _ => None,
+        }
+    }
+
+    /// Reads an EDN form that begins with `#`.
+    fn dispatch(&mut self) -> Result<Value, Stop> {
+        match self.byte(1) {
+            b'{' => {
+                self.at += 1;
+                self.collect(b'}', |values, items| values.set(items.to_vec()))
+            }
+            b'#' => {
+                let token = self.token();
+                self.number(token)
+            }
+            b'\'' => {
+                let variable = self.token();
+                self.intern(variable)
+            }
+            b'<' => {
+                let object = self.unreadable_object()?;
+                self.intern(object)
+            }
+            // The tag stays part of the value, so that records of two types differ.
+            _ => {
+                let tag = self.token();
+                let tag = self.intern(tag)?;
+                let inner = self.nested(Self::value)?;
+                Ok(self.values.map(vec![[tag, inner]]))
+            }
+        }
+    }
+
+    /// Steps over `#<…>`, which old versions of Clojure print for objects.
+    fn unreadable_object(&mut self) -> Result<&'a [u8], Stop> {
+        let (start, mut open) = (self.at, 0u32);
+        loop {
+            match self.peek() {
+                b'<' => open += 1,
+                b'>' if open == 1 => break,
+                b'>' => open -= 1,
+                b'\n' => self.line += 1,
+                _ if self.at_end() => return Err(Stop::Truncated),
+                _ => {}
+            }
+            self.at += 1;
+        }
+        self.at += 1;
+        Ok(&self.bytes[start..self.at])
+    }
+
+    /// Steps over one value without interning any of it.
+    #[inline(always)]
+    pub fn skip(&mut self) -> Result<(), Stop> {
+        if self.space()?.is_ascii_digit() {
+            self.at += self.eight_digits().1;
+            self.token();
+            return Ok(());
+        }
+        self.skip_any()
+    }
+
+    fn skip_any(&mut self) -> Result<(), Stop> {
+        match (self.peek(), self.byte(1)) {
+            (b'[', _) => self.each(b']', Self::skip),
+            (b'(', _) if !JSON => self.each(b')', Self::skip),
+            (b'{', _) if !JSON => self.each(b'}', Self::skip),
+            (b'{', _) => self.each(b'}', |scanner| {
+                scanner.skip()?;
+                scanner.after_key()?;
+                scanner.skip()
+            }),
+            (b'"', _) => self.raw_string().map(drop),
+            (b'\\', _) if !JSON => self.character().map(drop),
+            (b'#', b'<') if !JSON => self.unreadable_object().map(drop),
+            (b'#', next) if !JSON && next != b'#' && next != b'\'' => {
+                self.token();
+                self.nested(Self::skip)
+            }
+            _ if self.token().is_empty() => Err(self.unexpected()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads a value that must be all that is left.
+    pub fn only_value(&mut self) -> Result<Value, Stop> {
+        let value = self.value()?;
+        self.end().map(|()| value)
+    }
+
+    /// Fails unless only white space is left.
+    pub fn end(&mut self) -> Result<(), Stop> {
+        self.space()?;
+        if self.at_end() { Ok(()) } else { Err(Stop::Unexpected) }
+    }
+
+    /// Calls `field` with the name of each field of the map that comes next, to read or skip its value.
+    pub fn fields(&mut self, mut field: impl FnMut(&mut Self, &[u8]) -> Result<(), Stop>) -> Result<(), Stop> {
+        if self.space()? != b'{' {
+            return Err(if self.at_end() { Stop::Truncated } else { Stop::NotAMap });
+        }
+        let (line, mut names) = (self.line, smallvec::SmallVec::<[smallvec::SmallVec<[u8; 16]>; 8]>::new());
+        self.each(b'}', |scanner| {
+            let name = smallvec::SmallVec::from_slice(scanner.name()?);
+            scanner.after_key()?;
+            field(scanner, &name)?;
+            names.push(name);
+            Ok(())
+        })?;
+        self.object_line = line;
+        names.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
+        if names.windows(2).any(|pair| pair[0] == pair[1]) { Err(Stop::RepeatedKey) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,73 @@
+//! The kinds of violation, by the names that tables and reports use.
+
+use crate::kernel::names::named_enum;
+
+named_enum! {
+    /// A kind of violation. It describes a finding, and is no part of its proof.
+    pub enum Anomaly {
+        // Of objects.
+        StaleRead = "stale-read",
+        LostWrite = "lost-write",
+        FutureRead = "future-read",
+        AbortedRead = "aborted-read",
+        GarbageRead = "garbage-read",
+        ImpossibleResult = "impossible-result",
+        LostElement = "lost-element",
+        Duplicate = "duplicate",
+        OutOfOrder = "out-of-order",
+        Overcount = "overcount",
+        ImpossibleCount = "impossible-count",
+        DoubleAcquire = "double-acquire",
+        UnheldRelease = "unheld-release",
+        Divergence = "divergence",
+        NoValidOrder = "no-valid-order",
+        // The session guarantees.
+        ReadYourWrites = "read-your-writes",
+        MonotonicReads = "monotonic-reads",
+        MonotonicWrites = "monotonic-writes",
+        WritesFollowReads = "writes-follow-reads",
+        // Of a workload's own rule.
+        WrongTotal = "wrong-total",
+        NegativeBalance = "negative-balance",
+        LongFork = "long-fork",
+        // Of transactions, as the literature and Elle name them.
+        DuplicateElements = "duplicate-elements",
+        G1a = "G1a",
+        DirtyUpdate = "dirty-update",
+        G1b = "G1b",
+        IncompatibleOrder = "incompatible-order",
+        Internal = "internal",
+        LostUpdate = "lost-update",
+        G0 = "G0",
+        G0Process = "G0-process",
+        G0Realtime = "G0-realtime",
+        G1c = "G1c",
+        G1cProcess = "G1c-process",
+        G1cRealtime = "G1c-realtime",
+        GSingleItem = "G-single-item",
+        GSingleItemProcess = "G-single-item-process",
+        GSingleItemRealtime = "G-single-item-realtime",
+        GNonadjacentItem = "G-nonadjacent-item",
+        GNonadjacentItemProcess = "G-nonadjacent-item-process",
+        GNonadjacentItemRealtime = "G-nonadjacent-item-realtime",
+        G2Item = "G2-item",
+        G2ItemProcess = "G2-item-process",
+        G2ItemRealtime = "G2-item-realtime",
+        NoValidExecution = "no-valid-execution",
+    }
+}
+
+impl Anomaly {
+    /// Whether an operation needed a state that nothing before it had brought about.
+    pub fn is_unsourced(self) -> bool {
+        matches!(self, Anomaly::GarbageRead | Anomaly::FutureRead | Anomaly::AbortedRead | Anomaly::UnheldRelease)
+    }
+
+    /// Whether it names one of the four guarantees that causal consistency gives a session.
+    pub fn is_session_guarantee(self) -> bool {
+        matches!(
+            self,
+            Anomaly::ReadYourWrites | Anomaly::MonotonicReads | Anomaly::MonotonicWrites | Anomaly::WritesFollowReads
+        )
+    }
+}

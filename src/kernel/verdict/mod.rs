@@ -1,0 +1,221 @@
+//! What an engine concludes, and the proofs that back it.
+
+mod anomaly;
+mod keys;
+mod object;
+mod transaction;
+mod undecided;
+
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::history::{History, OpId};
+use crate::kernel::names::named_enum;
+use crate::kernel::value::Value;
+
+pub use anomaly::Anomaly;
+pub(crate) use keys::Judgement;
+pub use object::*;
+pub use transaction::*;
+pub use undecided::{Reason, Remedy, Setting, Undecided};
+
+named_enum! {
+    /// The answer for one history at one level.
+    pub enum Verdict {
+        /// A legal execution exists.
+        Consistent = "consistent",
+        /// None exists.
+        Violation = "violation",
+        /// Not decided.
+        Unknown = "unknown",
+        /// The input could not be read or is malformed.
+        Error = "error",
+    }
+}
+
+/// Input that breaks the rules of its format or model.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct Malformed {
+    /// The line in the source file, from 1.
+    pub line: u32,
+    /// What is wrong there.
+    pub cause: String,
+}
+
+impl Malformed {
+    /// Pairs a line with what is wrong there.
+    pub fn new(line: u32, cause: impl Into<String>) -> Malformed {
+        Malformed { line, cause: cause.into() }
+    }
+}
+
+/// Something that `verify` can check against a history without searching.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Proof {
+    /// About a history of objects or of an invariant workload.
+    Object(ObjectProof),
+    /// About a history of transactions.
+    Transaction(TransactionProof),
+}
+
+impl Proof {
+    /// A witness as an order of operations: for a schedule, that of the commits.
+    pub fn order(&self) -> Option<Vec<OpId>> {
+        match self {
+            Proof::Object(ObjectProof::Order(order)) => Some(order.clone()),
+            Proof::Object(_) => None,
+            Proof::Transaction(proof) => proof.commit_order(),
+        }
+    }
+}
+
+/// One anomaly in a history.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    /// Its kind, such as `stale-read` or `G2-item`.
+    pub anomaly: Anomaly,
+    /// The key, if it concerns just one.
+    pub key: Option<Value>,
+    /// The operations that show it, with the one that cannot be explained last.
+    pub ops: Vec<OpId>,
+    /// What happened, in sentences that cite source lines.
+    pub explanation: String,
+    /// Its shape without keys, values or processes, so that one bug in many runs has one signature.
+    pub signature: String,
+    /// A proof about the whole history, where the engine has one before reduction.
+    pub proof: Option<Proof>,
+}
+
+impl Finding {
+    /// A finding about objects, whose signature is its kind and the function of the operation to blame.
+    pub(crate) fn about(history: &History, anomaly: Anomaly, ops: Vec<OpId>, account: &str) -> Finding {
+        let culprit = history.op(*ops.last().expect("a finding has an operation to blame"));
+        let key = culprit.key.present();
+        let explanation = match key {
+            Some(key) => format!("On key {}, {account}", history.values.brief(key)),
+            None => account.chars().take(1).flat_map(char::to_uppercase).chain(account.chars().skip(1)).collect(),
+        };
+        let function = culprit.f.present().map_or("txn".into(), |f| history.values.label(f));
+        let signature = format!("{anomaly}: {} {function}", history.header.model.as_deref().unwrap_or("object"));
+        Finding { anomaly, key, ops, explanation, signature, proof: None }
+    }
+
+    /// A finding that `claim` proves.
+    pub(crate) fn claimed(history: &History, anomaly: Anomaly, claim: Claim, account: &str) -> Finding {
+        let finding = Finding::about(history, anomaly, claim.ops(), account);
+        Finding { proof: Some(Proof::Object(ObjectProof::Claim(claim))), ..finding }
+    }
+
+    /// The finding that no state gives the result of `op`.
+    pub(crate) fn malformed(history: &History, op: OpId) -> Finding {
+        let account = format!("{} has a result that this function never gives. {DATA_INCONSISTENCY}", history.cite(op));
+        Finding::claimed(history, Anomaly::ImpossibleResult, Claim::Malformed(op), &account)
+    }
+}
+
+/// The end of the explanation of a violation that one operation causes by itself.
+pub(crate) const DATA_INCONSISTENCY: &str = "This is a data inconsistency, not a race: look at the recording.";
+
+/// What an engine concludes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Conclusion {
+    /// A legal execution exists. Levels that a scan decides have no proof.
+    Consistent(Option<Proof>),
+    /// None exists. There is at least one finding, and the first is the one to reduce.
+    Violation(Vec<Finding>),
+    /// Not decided.
+    Unknown(Undecided),
+    /// An operation makes no sense under the model.
+    Error(Malformed),
+}
+
+impl Conclusion {
+    /// The verdict alone.
+    pub fn verdict(&self) -> Verdict {
+        match self {
+            Conclusion::Consistent(_) => Verdict::Consistent,
+            Conclusion::Violation(_) => Verdict::Violation,
+            Conclusion::Unknown(_) => Verdict::Unknown,
+            Conclusion::Error(_) => Verdict::Error,
+        }
+    }
+
+    /// The findings of a violation; none otherwise.
+    pub fn findings(&self) -> &[Finding] {
+        if let Conclusion::Violation(findings) = self { findings } else { &[] }
+    }
+}
+
+named_enum! {
+    /// Where the order of a key's versions came from.
+    pub enum VersionOrderSource {
+        Asserted = "asserted",
+        SingleWriter = "single-writer",
+        Observed = "observed",
+        Searched = "searched",
+        Missing = "missing",
+    }
+}
+
+/// The outcome and coverage of one key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeyOutcome {
+    /// The key, or [`Value::ABSENT`] for a history of one unnamed object.
+    pub key: Value,
+    /// Its verdict.
+    pub verdict: Verdict,
+    /// Completed operations or steps that only observe it.
+    pub reads: u64,
+    /// Completed operations or steps that may change it.
+    pub writes: u64,
+    /// Reads of a version that no recorded transaction wrote.
+    pub unknown_source_reads: u64,
+    /// For transactions.
+    pub version_order_source: Option<VersionOrderSource>,
+    /// Time spent on it, where keys are checked apart.
+    pub check_ms: Option<f64>,
+}
+
+/// The size of a transaction history's dependency graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GraphStats {
+    /// Dependency edges.
+    pub edges: u64,
+    /// Strongly connected components that hold a cycle.
+    pub components: u64,
+    /// Transactions in those components.
+    pub transactions_in_cycles: u64,
+}
+
+/// All that an engine reports for one level.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// The conclusion.
+    pub conclusion: Conclusion,
+    /// Each key, in order of first use.
+    pub keys: Vec<KeyOutcome>,
+    /// For transactions.
+    pub graph: Option<GraphStats>,
+}
+
+impl From<Conclusion> for Outcome {
+    fn from(conclusion: Conclusion) -> Outcome {
+        Outcome { conclusion, keys: Vec::new(), graph: None }
+    }
+}
+
+/// How a counterexample follows from the history that was checked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Derivation {
+    /// Steps to apply in turn.
+    Object(Vec<ObjectStep>),
+    /// The transactions and steps that were kept.
+    Transaction(TransactionDerivation),
+}
+
+/// Why `verify` did not accept a proof.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Rejected(pub String);

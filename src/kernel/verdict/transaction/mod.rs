@@ -1,0 +1,273 @@
+//! Proofs about histories of transactions, and the definitions that they are held to.
+//!
+//! Proofs name operations and steps by index, so they survive writing a history out and reading it back.
+
+mod isolation;
+mod recorded;
+
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::history::{History, OpId, Step};
+use crate::kernel::names::named_enum;
+use crate::kernel::verdict::Anomaly;
+
+pub use isolation::{Isolation, Precedence, Visibility};
+pub use recorded::Transactions;
+
+/// One step of one transaction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StepId {
+    /// The transaction.
+    pub op: OpId,
+    /// The step's place in it, from 0.
+    pub step: u32,
+}
+
+impl StepId {
+    /// Every step of a history, with its name, in ascending order.
+    pub fn all(history: &History) -> impl Iterator<Item = (StepId, &Step)> {
+        let steps = history.numbered().map(|(id, op)| (id, history.steps_of(op)));
+        steps.flat_map(|(op, steps)| steps.iter().zip(0..).map(move |(it, step)| (StepId { op, step }, it)))
+    }
+
+    /// The step itself. Panics if `history` has none by this name.
+    pub fn of(self, history: &History) -> Step {
+        history.steps_of(history.op(self.op))[self.step as usize]
+    }
+}
+
+/// A proof about a history of transactions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TransactionProof {
+    /// A legal order of every ok transaction and some pending ones.
+    Serial(Vec<OpId>),
+    /// The same with each transaction named twice: where it takes its snapshot, then where it commits.
+    Snapshots(Vec<OpId>),
+    /// Steps that no order of the transactions can explain.
+    Direct(DirectAnomaly),
+    /// Every order of the versions gives a cycle that the level forbids.
+    Cycles(Refutation),
+}
+
+impl TransactionProof {
+    /// The order in which a schedule's transactions commit; `None` for a proof of a violation.
+    pub fn commit_order(&self) -> Option<Vec<OpId>> {
+        let mut begun = foldhash::HashSet::default();
+        match self {
+            TransactionProof::Serial(order) => Some(order.clone()),
+            TransactionProof::Snapshots(events) => {
+                Some(events.iter().copied().filter(|&op| !begun.insert(op)).collect())
+            }
+            TransactionProof::Direct(_) | TransactionProof::Cycles(_) => None,
+        }
+    }
+}
+
+/// An anomaly that needs no dependency graph. Each `element` is an index into the list that `read` returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DirectAnomaly {
+    /// `read` returned a value, or a list with an element, that nobody wrote.
+    Garbage { read: StepId, element: Option<u32> },
+    /// `read` holds an element more often than it was appended.
+    Duplicate { read: StepId, element: u32 },
+    /// `read` saw `write`, whose transaction failed.
+    Aborted { read: StepId, write: StepId },
+    /// `read` shows `committed` appended to a list that held `aborted`.
+    DirtyUpdate { read: StepId, aborted: StepId, committed: StepId },
+    /// `read` saw the state after `write`, whose transaction went on to change the key again.
+    Intermediate { read: StepId, write: StepId },
+    /// `read` saw `write`, a later step of its own transaction.
+    Future { read: StepId, write: StepId },
+    /// Neither list is a prefix of the other. With no `other`, `read` does not begin with the initial list.
+    Diverging { read: StepId, other: Option<StepId> },
+    /// `read` shows `later` without `earlier` before it, though one transaction appended them in that order.
+    Reordered { read: StepId, earlier: StepId, later: StepId },
+    /// `read` disagrees with the earlier steps of its own transaction.
+    Internal { read: StepId },
+    /// Two transactions read one version and each wrote over it.
+    LostUpdate { reads: [StepId; 2], writes: [StepId; 2] },
+}
+
+impl DirectAnomaly {
+    /// Its name in the literature and in Elle.
+    pub fn name(&self) -> Anomaly {
+        match self {
+            DirectAnomaly::Garbage { .. } => Anomaly::GarbageRead,
+            DirectAnomaly::Duplicate { .. } => Anomaly::DuplicateElements,
+            DirectAnomaly::Aborted { .. } => Anomaly::G1a,
+            DirectAnomaly::DirtyUpdate { .. } => Anomaly::DirtyUpdate,
+            DirectAnomaly::Intermediate { .. } => Anomaly::G1b,
+            DirectAnomaly::Future { .. } => Anomaly::FutureRead,
+            DirectAnomaly::Diverging { .. } | DirectAnomaly::Reordered { .. } => Anomaly::IncompatibleOrder,
+            DirectAnomaly::Internal { .. } => Anomaly::Internal,
+            DirectAnomaly::LostUpdate { .. } => Anomaly::LostUpdate,
+        }
+    }
+
+    /// The steps that it names, all of one key, with the read that cannot be explained last.
+    pub fn steps(&self) -> Vec<StepId> {
+        use DirectAnomaly::*;
+        match *self {
+            Garbage { read, .. } | Duplicate { read, .. } | Internal { read } => vec![read],
+            Aborted { read, write } | Intermediate { read, write } | Future { read, write } => vec![write, read],
+            DirtyUpdate { read, aborted: earlier, committed: later } | Reordered { read, earlier, later } => {
+                vec![earlier, later, read]
+            }
+            Diverging { read, other } => other.into_iter().chain([read]).collect(),
+            LostUpdate { reads, writes } => vec![writes[0], reads[0], writes[1], reads[1]],
+        }
+    }
+}
+
+named_enum! {
+    /// The kinds of dependency between two transactions.
+    pub enum EdgeKind {
+        Ww = "ww",
+        Wr = "wr",
+        Rw = "rw",
+        Process = "process",
+        Realtime = "realtime",
+    }
+}
+
+/// Why one version of a key precedes another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Grounds {
+    /// The first is the initial version.
+    Initial,
+    /// The history asserts their order.
+    Asserted,
+    /// This read of a list holds the first before the second, or without it.
+    Listed(StepId),
+    /// With this step, the second's transaction read the first.
+    Updated(StepId),
+    /// One process ran their transactions in this order.
+    Process,
+    /// The first's transaction completed before the second's began.
+    Realtime,
+    /// It is supposed, and another [`Case`] covers the opposite order.
+    Assumed,
+}
+
+/// A reason why one transaction comes before another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Edge {
+    /// The version that `earlier` wrote precedes the one that `later` wrote.
+    Ww { earlier: StepId, later: StepId, grounds: Grounds },
+    /// `read` saw `write`.
+    Wr { write: StepId, read: StepId },
+    /// `read` missed `later`. For a register, `seen` is the write that it did see, unless it saw the initial
+    /// version, and `grounds` put that before `later`. A list speaks for itself.
+    Rw { read: StepId, seen: Option<StepId>, later: StepId, grounds: Grounds },
+    /// One process completed `from` and then began `to`.
+    Process { from: OpId, to: OpId },
+    /// `from` completed before `to` began.
+    Realtime { from: OpId, to: OpId },
+}
+
+impl Edge {
+    /// Its kind.
+    pub fn kind(&self) -> EdgeKind {
+        match self {
+            Edge::Ww { .. } => EdgeKind::Ww,
+            Edge::Wr { .. } => EdgeKind::Wr,
+            Edge::Rw { .. } => EdgeKind::Rw,
+            Edge::Process { .. } => EdgeKind::Process,
+            Edge::Realtime { .. } => EdgeKind::Realtime,
+        }
+    }
+
+    /// The transaction that comes first, then the other.
+    pub fn ends(&self) -> [OpId; 2] {
+        match *self {
+            Edge::Ww { earlier: from, later: to, .. }
+            | Edge::Wr { write: from, read: to }
+            | Edge::Rw { read: from, later: to, .. } => [from.op, to.op],
+            Edge::Process { from, to } | Edge::Realtime { from, to } => [from, to],
+        }
+    }
+
+    /// The two writes whose order it rests on, and why they are in that order.
+    pub fn version_order(&self) -> Option<([StepId; 2], Grounds)> {
+        match *self {
+            Edge::Ww { earlier, later, grounds } | Edge::Rw { seen: Some(earlier), later, grounds, .. } => {
+                Some(([earlier, later], grounds))
+            }
+            _ => None,
+        }
+    }
+
+    /// The two writes whose order it supposes.
+    pub fn assumption(&self) -> Option<[StepId; 2]> {
+        self.version_order().filter(|&(_, grounds)| grounds == Grounds::Assumed).map(|(writes, _)| writes)
+    }
+
+    /// The order of transactions that it needs a level to keep, itself or through its grounds.
+    pub fn precedence(&self) -> Precedence {
+        match (self.kind(), self.version_order().map(|(_, grounds)| grounds)) {
+            (EdgeKind::Realtime, _) | (_, Some(Grounds::Realtime)) => Precedence::Realtime,
+            (EdgeKind::Process, _) | (_, Some(Grounds::Process)) => Precedence::Session,
+            _ => Precedence::None,
+        }
+    }
+
+    /// The steps that it names, grounds included. They are all of one key.
+    pub fn steps(&self) -> Vec<StepId> {
+        let cited =
+            |grounds| if let Grounds::Listed(read) | Grounds::Updated(read) = grounds { Some(read) } else { None };
+        let steps = match *self {
+            Edge::Ww { earlier, later, grounds } => [Some(earlier), Some(later), None, cited(grounds)],
+            Edge::Wr { write, read } => [Some(write), Some(read), None, None],
+            Edge::Rw { read, seen, later, grounds } => [Some(read), Some(later), seen, cited(grounds)],
+            Edge::Process { .. } | Edge::Realtime { .. } => [None; 4],
+        };
+        steps.into_iter().flatten().collect()
+    }
+}
+
+/// Shows that some suppositions about the order of versions cannot all hold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Case {
+    /// A forbidden cycle. It refutes what its edges assume.
+    Cycle(Vec<Edge>),
+    /// Two writes of one key are in one order or the other, so this refutes the rest of what both cases assume.
+    Split {
+        /// The writes.
+        writes: [StepId; 2],
+        /// The earlier cases that assume them in this order, and in the opposite one.
+        cases: [u32; 2],
+    },
+}
+
+/// A proof by cycles.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refutation {
+    /// The last one assumes nothing.
+    pub cases: Vec<Case>,
+    /// For each pending transaction in the cases, a write of it and a read that saw the write: so it committed.
+    pub observed: Vec<[StepId; 2]>,
+}
+
+impl Refutation {
+    /// The cycles of all cases.
+    pub fn cycles(&self) -> impl Iterator<Item = &[Edge]> {
+        self.cases.iter().filter_map(|case| if let Case::Cycle(edges) = case { Some(&edges[..]) } else { None })
+    }
+
+    /// The cycle, if that is the whole proof.
+    pub fn sole_cycle(&self) -> Option<&[Edge]> {
+        self.cycles().next().filter(|_| self.cases.len() == 1)
+    }
+}
+
+/// The part of a history that a counterexample keeps.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TransactionDerivation {
+    /// The steps, in ascending order. A transaction is kept if one of its steps is.
+    pub kept: Vec<StepId>,
+}
