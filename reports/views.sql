@@ -3,7 +3,9 @@
 -- A sweep writes these files only where they are missing, so edits are kept.
 
 CREATE OR REPLACE TEMP VIEW verdicts AS FROM 'verdicts.parquet';
-CREATE OR REPLACE TEMP VIEW anomalies AS FROM read_parquet('anomalies.parquet', file_row_number = true);
+-- The empty half supplies the columns that results of format version 1 lack.
+CREATE OR REPLACE TEMP VIEW anomalies AS FROM read_parquet('anomalies.parquet', file_row_number = true)
+UNION ALL BY NAME SELECT NULL::VARCHAR AS evidence WHERE false;
 CREATE OR REPLACE TEMP VIEW keys AS FROM 'keys.parquet';
 CREATE OR REPLACE TEMP VIEW sweeps AS FROM 'sweeps.parquet';
 
@@ -45,7 +47,8 @@ FROM verdicts;
 -- Findings with their run's labels. A run's first finding is the one that was reduced, and that its bundle shows.
 CREATE OR REPLACE TEMP VIEW findings AS
 SELECT
-    anomalies.* EXCLUDE (file_row_number), database, version, test, model, started_at, outcome, evidence,
+    anomalies.* EXCLUDE (file_row_number, evidence), database, version, test, model, started_at, outcome,
+    coalesce(anomalies.evidence, runs.evidence) AS evidence,
     CASE WHEN file_row_number = min(file_row_number) OVER (PARTITION BY path, level)
         THEN counterexample_operations END AS counterexample_operations
 FROM anomalies JOIN runs USING (path, level);

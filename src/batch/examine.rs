@@ -84,6 +84,7 @@ impl Examined {
             format: Some(self.format),
             model: self.analysis.model.clone(),
             level: result.level,
+            level_source: self.analysis.question.as_ref().map(|question| question.levels.source.to_string()),
             strongest_level: self.analysis.strongest_level,
             verified: result.verified,
             operations: summary.operations,
@@ -141,6 +142,7 @@ impl Examined {
                 lines,
                 active_faults: faults.during(ops),
                 explanation: finding.explanation.clone(),
+                ..AnomalyRow::default()
             }
         };
         let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());

@@ -57,10 +57,13 @@ fn results_of_format_version_1_can_be_compared_merged_and_added_to() {
     let sandbox = Sandbox::with_store(1);
     sandbox.link("kept", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/pipeline/results-v1"));
     sandbox.run("compare kept --by version --baseline 1.0 --candidate 1.1").exits(1).says("stale-read");
+    let old = sandbox.table::<VerdictRow>("kept");
+    assert!(old.iter().all(|row| row.checker_version == "0.1.0" && row.level_source.is_none()), "{old:?}");
     sandbox.run("merge kept --out out").exits(0);
     assert_eq!(sandbox.contents("out"), sandbox.contents("kept"));
     assert_eq!(sandbox.sweep(""), (1, 0));
     assert_eq!(sandbox.table::<VerdictRow>("out").len(), sandbox.table::<VerdictRow>("kept").len() + 1);
+    assert_eq!(sandbox.row("store/0000.edn").level_source.as_deref(), Some("assumed"));
 }
 
 #[test]
@@ -71,11 +74,11 @@ fn a_newer_format_is_refused_even_with_force() {
     let schema = arrow_schema::Schema::new(vec![arrow_schema::Field::new("x", arrow_schema::DataType::Int64, true)]);
     let mut writer =
         parquet::arrow::ArrowWriter::try_new(File::create(&path).unwrap(), Arc::new(schema), None).unwrap();
-    writer.append_key_value_metadata(KeyValue::new("histsweep.format_version".into(), "2".to_owned()));
+    writer.append_key_value_metadata(KeyValue::new("histsweep.format_version".into(), "3".to_owned()));
     writer.close().unwrap();
     let newer = std::fs::read(&path).unwrap();
-    sandbox.run("sweep store --out out --force").exits(4).says("format version 2");
-    sandbox.run("merge out --out merged").exits(4).says("format version 2");
+    sandbox.run("sweep store --out out --force").exits(4).says("format version 3");
+    sandbox.run("merge out --out merged").exits(4).says("format version 3");
     assert_eq!(std::fs::read(&path).unwrap(), newer);
 }
 

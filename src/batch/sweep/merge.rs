@@ -122,19 +122,30 @@ impl Merger<'_> {
         let earlier = group.into_iter().rfind(|(_, other)| better(other));
         let (stream, mut record) = earlier.unwrap_or(latest);
         let from = self.parts[stream].dir;
-        for row in &mut record.rows.verdicts {
+        for row in &record.rows.verdicts {
             self.merged.tally.add(&row.path, &Brief::of(row), row.expected, row.recorded_verdict);
-            let Some(evidence) = &row.evidence else { continue };
-            match bundle::name_in(evidence).filter(|name| from.join(EVIDENCE_DIR).join(name).is_dir()) {
+        }
+        self.bring_bundles(&mut record, from)?;
+        Ok(record)
+    }
+
+    /// Copies a record's bundles from the directory `from`. A missing one is left for the next sweep to make.
+    fn bring_bundles(&mut self, record: &mut Record, from: &Path) -> Result<(), SweepError> {
+        let named: BTreeSet<String> = record.rows.evidence_mut().filter_map(|cell| cell.clone()).collect();
+        for evidence in named {
+            match bundle::name_in(&evidence).filter(|name| from.join(EVIDENCE_DIR).join(name).is_dir()) {
                 Some(_) if from == self.out => {}
-                Some(name) => bundle::copy(from, self.out, name).at(&self.out.join(evidence))?,
+                Some(name) => bundle::copy(from, self.out, name).at(&self.out.join(&evidence))?,
                 None => {
-                    (row.evidence, record.source.evidence) = (None, Evidence::None);
+                    for cell in record.rows.evidence_mut() {
+                        cell.take_if(|named| *named == evidence);
+                    }
+                    record.source.evidence = Evidence::None;
                     self.lost += 1;
                 }
             }
         }
-        Ok(record)
+        Ok(())
     }
 }
 

@@ -20,6 +20,14 @@ pub(super) struct Checked {
     pub(super) keys: Vec<KeyRow>,
 }
 
+impl Checked {
+    /// The cells that can name a bundle. Several may name the same one.
+    pub(super) fn evidence_mut(&mut self) -> impl Iterator<Item = &mut Option<String>> {
+        let of_verdicts = self.verdicts.iter_mut().map(|row| &mut row.evidence);
+        of_verdicts.chain(self.anomalies.iter_mut().map(|row| &mut row.evidence))
+    }
+}
+
 impl From<Vec<VerdictRow>> for Checked {
     fn from(verdicts: Vec<VerdictRow>) -> Checked {
         Checked { verdicts, ..Checked::default() }

@@ -100,7 +100,8 @@ fn convert(slots: Vec<Slot>) -> Result<Chunk, SweepError> {
         verdicts.extend(rows.verdicts);
         sources.push(source);
     }
-    let named = verdicts.iter().filter_map(|row| bundle::name_in(row.evidence.as_deref()?));
+    let cells = verdicts.iter().map(|row| &row.evidence).chain(anomalies.iter().map(|row| &row.evidence));
+    let named = cells.filter_map(|evidence| bundle::name_in(evidence.as_deref()?));
     Ok(Chunk {
         bundles: named.map(str::to_owned).collect(),
         sources: Batch::of(&sources),

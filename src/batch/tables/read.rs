@@ -134,11 +134,16 @@ fn version(reader: &ParquetRecordBatchReaderBuilder<File>) -> Option<&str> {
 
 fn batches<R: Row>(path: &Path, wanted: Option<&[&str]>) -> Result<ParquetRecordBatchReader, TableError> {
     let reader = open(path)?;
-    let all: Vec<&str> = R::COLUMNS.iter().map(|column| column.name).collect();
-    let position = |name: &&str| {
-        reader.schema().index_of(name).map_err(|_| TableError::unreadable(path, format!("it has no column {name}")))
-    };
-    let positions = wanted.unwrap_or(&all).iter().map(position).collect::<Result<Vec<_>, _>>()?;
+    // Another tool drops the version when it rewrites a table, and then only the oldest columns are required.
+    let written_as = version(&reader).and_then(|version| version.parse().ok()).unwrap_or(1);
+    let mut positions = Vec::new();
+    for column in R::COLUMNS.iter().filter(|column| wanted.is_none_or(|wanted| wanted.contains(&column.name))) {
+        match reader.schema().index_of(column.name) {
+            Ok(position) => positions.push(position),
+            Err(_) if column.since > written_as => {}
+            Err(_) => return Err(TableError::unreadable(path, format!("it has no column {}", column.name))),
+        }
+    }
     let projection = ProjectionMask::roots(reader.parquet_schema(), positions);
     let batches = reader.with_projection(projection).with_batch_size(BATCH_ROWS).build();
     batches.map_err(|error| TableError::unreadable(path, error))

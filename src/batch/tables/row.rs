@@ -45,6 +45,8 @@ table! {
         minimal: Option<bool>,
         evidence: Option<String>,
         checker_version: String,
+        #[since(2)] level_source: Option<String>,
+        #[since(2)] assumed: Option<String>,
     }
 }
 
@@ -59,6 +61,7 @@ table! {
         lines: Vec<u32>,
         active_faults: Vec<String>,
         explanation: String,
+        #[since(2)] evidence: Option<String>,
     }
 }
 

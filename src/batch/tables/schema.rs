@@ -9,6 +9,8 @@ pub(super) type Decoder<R> = Box<dyn Fn(&mut R, usize) -> Option<()> + Send>;
 pub struct Column<R> {
     pub(super) name: &'static str,
     pub(super) nullable: bool,
+    /// The first format version that has it.
+    pub(super) since: u32,
     pub(super) encode: fn(&[R]) -> ArrayRef,
     pub(super) decoder: fn(ArrayRef) -> Option<Decoder<R>>,
 }
@@ -22,8 +24,12 @@ pub trait Row: Default + Send + Sync + 'static {
 }
 
 /// Declares a row struct, whose fields are the columns of the table in `$file`.
+///
+/// A field marked `#[since(N)]` came with format version N, and is blank in the rows of an older file.
 macro_rules! table {
-    ($(#[$meta:meta])* $row:ident in $file:literal { $($field:ident: $type:ty,)* }) => {
+    (@since) => { 1 };
+    (@since $version:literal) => { $version };
+    ($(#[$meta:meta])* $row:ident in $file:literal { $($(#[since($since:literal)])? $field:ident: $type:ty,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
         #[allow(missing_docs, reason = "docs/tables.md describes each column")]
@@ -42,6 +48,7 @@ macro_rules! table {
             const COLUMNS: &'static [Column<Self>] = &[$(Column {
                 name: stringify!($field),
                 nullable: <$type>::NULLABLE,
+                since: table!(@since $($since)?),
                 encode: |rows| Cell::encode(rows.iter().map(|row| Some(&row.$field))),
                 decoder: |array| {
                     let refill = <$type>::decoder(array)?;
