@@ -30,7 +30,8 @@ pub(super) struct Args {
     operations: u32,
     #[command(flatten)]
     shape: Shape,
-    /// A fault to plant, which makes the history a violation
+    /// A fault to plant, which makes the history a violation; for an object also split-brain or dropped-updates, which
+    /// strike among ordinary operations and usually do
     #[arg(long, value_name = "NAME")]
     fault: Option<String>,
     /// Where to plant it, from 0 (the start) to 1 (the very end)
@@ -68,6 +69,9 @@ pub(super) struct Shape {
     /// The share of operations that time out, from 0 to 1
     #[arg(long, visible_alias = "pending-rate", value_name = "SHARE", default_value_t = 0.0)]
     pending: f64,
+    /// Partition the network for half of the run: bursts of timeouts, late effects and long latency tails
+    #[arg(long)]
+    partitions: bool,
     /// The seed
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -75,8 +79,18 @@ pub(super) struct Shape {
 
 impl Shape {
     pub(super) fn settings(&self) -> Settings {
-        let Shape { clients, concurrency, values, keys, writes_per_key, pending, seed } = *self;
-        Settings { clients, concurrency, values, keys, writes_per_key, pending, seed, ..Settings::default() }
+        let Shape { clients, concurrency, values, keys, writes_per_key, pending, partitions, seed } = *self;
+        Settings {
+            clients,
+            concurrency,
+            values,
+            keys,
+            writes_per_key,
+            pending,
+            partitions,
+            seed,
+            ..Settings::default()
+        }
     }
 }
 

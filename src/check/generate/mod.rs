@@ -1,11 +1,12 @@
 //! Seeded histories, consistent or with a named fault.
 
 pub(crate) mod object;
+mod partitions;
 mod transaction;
 
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::history::{History, Level};
-use object::Simulation;
+use object::{Mishap, Simulation};
 
 /// The most operations that can be generated; they take about 5 GB of memory.
 pub const MAX_OPERATIONS: u32 = 50_000_000;
@@ -33,7 +34,11 @@ pub struct Settings {
     pub writes_per_key: u32,
     /// The share of operations that time out, from 0 to 1.
     pub pending: f64,
-    /// The name of a fault to plant, which makes the history a violation at the level.
+    /// Whether the network is partitioned for half of the run, in five bursts. A tenth of the operations then time out,
+    /// and some of those take effect long after. Latencies have a long tail throughout.
+    pub partitions: bool,
+    /// The name of a fault to plant, which makes the history a violation at the level. For an object it can also be
+    /// `split-brain` or `dropped-updates`, which use ordinary values and so may be excused by other operations.
     pub fault: Option<String>,
     /// Where to plant it, from 0 (the start) to 1 (the very end).
     pub fault_at: f64,
@@ -53,6 +58,7 @@ impl Default for Settings {
             keys: None,
             writes_per_key: 32,
             pending: 0.0,
+            partitions: false,
             fault: None,
             fault_at: 1.0,
             seed: 0,
@@ -111,7 +117,10 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
     } else if ![settings.pending, settings.fault_at].iter().all(|share| (0.0..=1.0).contains(share)) {
         return Err("--pending and --fault-at must be from 0 to 1".into());
     }
-    let known = workload.faults(level);
+    let mut known = workload.faults(level);
+    if matches!(workload.generator, Some(Generator::Object(_))) {
+        known.extend(Mishap::NAMES);
+    }
     if let Some(fault) = settings.fault.as_deref().filter(|fault| !known.contains(fault)) {
         let choices = if known.is_empty() { "it has none".into() } else { format!("use one of: {}", known.join(", ")) };
         return Err(format!("{fault:?} is not a fault of {} at {level}; {choices}", settings.model));

@@ -1,16 +1,22 @@
 //! Simulates clients that step in random order against an object.
 
 pub(crate) mod faults;
+mod replica;
+
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use foldhash::HashMap;
 
 use super::Settings;
+use super::partitions::{Passage, Timeout};
 use crate::kernel::history::{History, Level, Op, Status, Step, StepKind};
 use crate::kernel::model::Entry;
 use crate::kernel::value::{Value, Values};
 
 pub(crate) use faults::Fault;
+pub(super) use replica::Mishap;
+use replica::Replica;
 
 /// How many values are written unless the settings or the simulation say otherwise.
 const USUAL_VALUES: u32 = 5;
@@ -120,14 +126,29 @@ struct Flight {
     /// Set once it has taken effect or failed.
     result: Option<Option<Value>>,
     times_out: bool,
+    passage: Passage,
+}
+
+/// An operation that took effect before its call, as the weaker levels allow.
+struct Early {
+    key: u32,
+    request: Request,
+    result: Option<Value>,
+}
+
+/// A request that is still on its way though its client has given up.
+struct Late {
+    key: u32,
+    request: Request,
 }
 
 #[derive(Default)]
 pub(crate) struct Client {
     process: u32,
     flight: Option<Flight>,
-    /// An operation that took effect before its call, as the weaker levels allow.
-    early: Option<(u32, Request, Option<Value>)>,
+    early: Option<Early>,
+    /// The turns that it has yet to sit out.
+    delay: u32,
 }
 
 pub(crate) struct Simulator<'a> {
@@ -140,6 +161,12 @@ pub(crate) struct Simulator<'a> {
     history: History,
     position: u32,
     processes: u32,
+    /// How many ordinary operations have begun, and how many of those have yet to return.
+    started: u32,
+    active: u32,
+    /// By the value of `started` at which each arrives, and then by operation.
+    late: BTreeMap<(u32, usize), Late>,
+    replica: Option<Replica>,
     /// How many operations have timed out so far.
     pub pending: u32,
 }
@@ -149,6 +176,8 @@ pub(super) fn generate(settings: &Settings, entry: &Entry, simulation: &Simulati
     let is_distinct = simulation.distinct_values || level == Level::Causal;
     let range = settings.values.unwrap_or(if is_distinct { 0 } else { USUAL_VALUES });
     let draw = Draw { rng: Rng::with_seed(settings.seed), values: Values::default(), range, drawn: 0 };
+    let mishap = settings.fault.as_deref().and_then(Mishap::named);
+    let replica = |mishap| Replica::new(mishap, (simulation.object)(level), settings.operations, settings.fault_at);
     let mut run = Simulator {
         settings,
         simulation,
@@ -159,16 +188,17 @@ pub(super) fn generate(settings: &Settings, entry: &Entry, simulation: &Simulati
         history: History::default(),
         position: 0,
         processes: settings.clients,
+        started: 0,
+        active: 0,
+        late: BTreeMap::new(),
+        replica: mishap.map(replica),
         pending: 0,
     };
     let mut clients: Vec<_> = (0..settings.clients).map(|process| Client { process, ..Client::default() }).collect();
-    let before = if settings.fault.is_some() {
-        (f64::from(settings.operations) * settings.fault_at) as u32
-    } else {
-        settings.operations
-    };
-    run.race(&mut clients, before);
     let fault = simulation.faults.iter().find(|fault| Some(fault.name) == settings.fault.as_deref());
+    let before =
+        if fault.is_some() { (f64::from(settings.operations) * settings.fault_at) as u32 } else { settings.operations };
+    run.race(&mut clients, before);
     if level == Level::Eventual {
         // Any later update would make up for the one that is lost.
         run.race(&mut clients, settings.operations - before);
@@ -189,32 +219,67 @@ pub(super) fn generate(settings: &Settings, entry: &Entry, simulation: &Simulati
 impl Simulator<'_> {
     /// Runs `operations` more, until all have returned.
     fn race(&mut self, clients: &mut [Client], operations: u32) {
-        let (mut left, mut active) = (operations, 0);
-        while left > 0 || active > 0 {
+        let end = self.started + operations;
+        while self.started < end || self.active > 0 {
             let client = &mut clients[self.draw.rng.usize(..clients.len())];
-            if let Some(flight) = client.flight.as_mut().filter(|flight| flight.result.is_none()) {
-                let lost = flight.times_out && self.draw.rng.bool();
-                flight.result = Some(if lost { None } else { self.apply(flight.key, &mut flight.request) });
-                if matches!(self.level, Level::Sequential | Level::Causal)
-                    && left > 0
-                    && !flight.times_out
-                    && self.draw.rng.bool()
-                {
+            if client.delay > 0 {
+                client.delay -= 1;
+            } else if let Some(flight) = client.flight.as_mut().filter(|flight| flight.result.is_none()) {
+                self.deliver(flight);
+                client.delay = flight.passage.reply_delay;
+                let may_run_ahead = matches!(self.level, Level::Sequential | Level::Causal) && !flight.times_out;
+                if may_run_ahead && self.started < end && self.draw.rng.bool() {
                     let (key, mut request) = self.request();
-                    let result = self.apply(key, &mut request);
-                    (client.early, left, active) = (Some((key, request, result)), left - 1, active + 1);
+                    let result = self.serve(key, &mut request);
+                    client.early = Some(Early { key, request, result });
                 }
             } else if let Some(flight) = client.flight.take() {
                 self.complete(client, flight);
-                active -= 1;
-            } else if let Some((key, request, result)) = client.early.take() {
+                self.active -= 1;
+            } else if let Some(Early { key, request, result }) = client.early.take() {
                 client.flight = Some(Flight { result: Some(result), ..self.invoke(client, key, request) });
-            } else if left > 0 && active < self.settings.concurrency.unwrap_or(u32::MAX) {
-                let ((key, request), times_out) = (self.request(), self.draw.rng.f64() < self.settings.pending);
-                client.flight = Some(Flight { times_out, ..self.invoke(client, key, request) });
-                (left, active) = (left - 1, active + 1);
+            } else if self.started < end && self.active < self.settings.concurrency.unwrap_or(u32::MAX) {
+                self.begin(client);
             }
         }
+    }
+
+    fn begin(&mut self, client: &mut Client) {
+        let passage = Passage::draw(self.settings, self.started, &mut self.draw.rng);
+        let (key, request) = self.request();
+        let times_out = self.draw.rng.f64() < self.settings.pending || passage.timeout.is_some();
+        client.flight = Some(Flight { times_out, passage, ..self.invoke(client, key, request) });
+        client.delay = passage.request_delay;
+        while let Some(due) = self.late.first_entry().filter(|late| late.key().0 <= self.started) {
+            let mut late = due.remove();
+            self.serve(late.key, &mut late.request);
+        }
+    }
+
+    /// Brings a request to its object, unless it is lost or late.
+    fn deliver(&mut self, flight: &mut Flight) {
+        let arrives = match flight.passage.timeout {
+            None => !(flight.times_out && self.draw.rng.bool()),
+            Some(Timeout::ReplyLost) => true,
+            Some(Timeout::RequestLost) => false,
+            Some(Timeout::Late(operations)) => {
+                let late = Late { key: flight.key, request: flight.request.clone() };
+                self.late.insert((self.started + operations, flight.id), late);
+                false
+            }
+        };
+        flight.result = Some(if arrives { self.serve(flight.key, &mut flight.request) } else { None });
+    }
+
+    /// Applies an ordinary request, to the object or to a faulty copy of it.
+    fn serve(&mut self, key: u32, request: &mut Request) -> Option<Value> {
+        if key == 0
+            && let Some(replica) = &mut self.replica
+            && let Some(result) = replica.intercept(request, self.started, &mut self.draw)
+        {
+            return result;
+        }
+        self.apply(key, request)
     }
 
     fn plant(&mut self, fault: Option<&Fault>, client: &mut Client) {
@@ -234,7 +299,10 @@ impl Simulator<'_> {
         (&mut **object, &mut self.draw)
     }
 
+    /// Begins an ordinary operation, and gives its key and request.
     fn request(&mut self) -> (u32, Request) {
+        self.started += 1;
+        self.active += 1;
         let key = self.draw.rng.u32(..self.settings.keys.unwrap_or(1));
         let (object, draw) = self.object(key);
         (key, object.request(draw))
@@ -262,7 +330,14 @@ impl Simulator<'_> {
         }
         self.history.push(op, request.steps.iter().copied());
         self.position += 1;
-        Flight { id: self.history.ops.len() - 1, key, request, result: None, times_out: false }
+        Flight {
+            id: self.history.ops.len() - 1,
+            key,
+            request,
+            result: None,
+            times_out: false,
+            passage: Passage::default(),
+        }
     }
 
     fn complete(&mut self, client: &mut Client, flight: Flight) {
