@@ -84,3 +84,20 @@ fn the_scanner_agrees_with_clojure_reader() {
         assert_eq!(history.ops[0].input.as_small(), Some(7), "{text}");
     }
 }
+
+#[test]
+fn what_clojure_prints_beyond_edn_has_the_value_that_clojure_reads() {
+    let mut values = Values::default();
+    let mut parse = |text: &str| parse_value(text.as_bytes(), Syntax::Edn, &mut values).expect(text);
+    for (printed, plain) in [
+        (r#"#:acct{:a 1, :other/b 2, :_/c 3, "d" 4, e 5, 6 7}"#, r#"{:acct/a 1 :other/b 2 :c 3 "d" 4 acct/e 5 6 7}"#),
+        ("#:outer {:a {:b 1}}", "{:outer/a {:b 1}}"),
+        ("^{:line 3} [1 ^:private x ^String ^:dynamic y]", "[1 x y]"),
+        (r#"[#"a\d+\"" 1]"#, r##"["#\"a\\d+\\\"\"" 1]"##),
+        ("[#<Fn a->b> 1]", r##"["#<Fn a->b>" 1]"##),
+        ("[#<Atom@1: #<List<String> a<b, c > d>> 1]", r##"["#<Atom@1: #<List<String> a<b, c > d>>" 1]"##),
+    ] {
+        assert_eq!(parse(printed), parse(plain), "{printed}");
+    }
+    assert_ne!(parse("^{:m 1} [1]"), parse("^{:m 1} [2]"));
+}

@@ -71,8 +71,8 @@ fn a_directory_stands_for_every_bundle_under_it() {
     desk.run("verify all").says(4, "2 of 3 bundles verified");
     desk.write("all/c/proof.json", "{}");
     desk.run("replay all").says(1, "1 of 3 bundles replayed");
-    desk.run("verify nowhere").says(4, "name a bundle made by");
-    desk.run("verify history.edn").says(4, "name a bundle made by");
+    desk.run("verify nowhere").says(4, "name the directory of a bundle");
+    desk.run("verify history.edn").says(4, "name the directory of a bundle");
 }
 
 #[test]

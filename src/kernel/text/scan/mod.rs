@@ -1,5 +1,6 @@
 //! A scanner for EDN and JSON that goes from bytes straight to interned values.
 
+mod clojure;
 mod number;
 mod text;
 
@@ -133,7 +134,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         found
     }
 
-    /// Steps over white space, comments and discarded forms, and returns the next byte.
+    /// Steps over white space, comments, discarded forms and metadata, and returns the next byte.
     #[inline(always)]
     pub fn space(&mut self) -> Result<u8, Stop> {
         loop {
@@ -141,7 +142,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
             if Self::CLASSES[byte as usize] & SPACE != 0 {
                 self.line += u32::from(byte == b'\n');
                 self.at += 1;
-            } else if !JSON && (byte == b';' || (byte == b'#' && self.byte(1) == b'_')) {
+            } else if !JSON && (byte == b';' || byte == b'^' || (byte == b'#' && self.byte(1) == b'_')) {
                 self.ignored()?;
             } else {
                 return Ok(byte);
@@ -151,7 +152,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
 
     #[cold]
     fn ignored(&mut self) -> Result<(), Stop> {
-        if self.eat(b"#_") {
+        if self.eat(b"#_") || self.eat(b"^") {
             return self.nested(Self::skip);
         }
         self.at =
@@ -294,7 +295,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         match self.peek() {
             b'[' => self.collect(b']', Values::list),
             b'(' if !JSON => self.collect(b')', Values::list),
-            b'{' => self.map(),
+            b'{' => self.map(Self::value),
             b'"' => self.string(),
             b':' if !JSON => {
                 self.at += 1;
@@ -329,10 +330,11 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         Ok(value)
     }
 
-    fn map(&mut self) -> Result<Value, Stop> {
+    /// Reads the map that opens here, each of whose keys `read_key` reads.
+    fn map(&mut self, read_key: impl Fn(&mut Self) -> Result<Value, Stop>) -> Result<Value, Stop> {
         let mut pairs = Vec::new();
         self.each(b'}', |scanner| {
-            let key = scanner.value()?;
+            let key = read_key(scanner)?;
             scanner.after_key()?;
             pairs.push([key, scanner.value()?]);
             Ok(())
@@ -362,53 +364,6 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
             }
             _ => None,
         }
-    }
-
-    /// Reads an EDN form that begins with `#`.
-    fn dispatch(&mut self) -> Result<Value, Stop> {
-        match self.byte(1) {
-            b'{' => {
-                self.at += 1;
-                self.collect(b'}', |values, items| values.set(items.to_vec()))
-            }
-            b'#' => {
-                let token = self.token();
-                self.number(token)
-            }
-            b'\'' => {
-                let variable = self.token();
-                self.intern(variable)
-            }
-            b'<' => {
-                let object = self.unreadable_object()?;
-                self.intern(object)
-            }
-            // The tag stays part of the value, so that records of two types differ.
-            _ => {
-                let tag = self.token();
-                let tag = self.intern(tag)?;
-                let inner = self.nested(Self::value)?;
-                Ok(self.values.map(vec![[tag, inner]]))
-            }
-        }
-    }
-
-    /// Steps over `#<…>`, which old versions of Clojure print for objects.
-    fn unreadable_object(&mut self) -> Result<&'a [u8], Stop> {
-        let (start, mut open) = (self.at, 0u32);
-        loop {
-            match self.peek() {
-                b'<' => open += 1,
-                b'>' if open == 1 => break,
-                b'>' => open -= 1,
-                b'\n' => self.line += 1,
-                _ if self.at_end() => return Err(Stop::Truncated),
-                _ => {}
-            }
-            self.at += 1;
-        }
-        self.at += 1;
-        Ok(&self.bytes[start..self.at])
     }
 
     /// Steps over one value without interning any of it.
