@@ -1,14 +1,16 @@
 //! Takes one history from its operations to its rows, for `check` and `sweep` alike.
 
 use std::io::ErrorKind;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use crate::batch::advice;
 use crate::batch::archive::{Loaded, Unread};
+use crate::batch::evidence;
 use crate::batch::pipeline::Settings;
 use crate::batch::tables::{AnomalyRow, KeyRow, VerdictRow};
 use crate::check::analysis::{self, Analysis, Answered};
-use crate::check::explain::Case;
+use crate::check::explain::{self, Case, Scene};
 use crate::check::format::{Format, ReadError};
 use crate::check::reduce::{self, Reduction};
 use crate::check::workload::Registry;
@@ -30,6 +32,8 @@ pub struct Examined {
     pub sha256: Option<String>,
     /// What was found.
     pub analysis: Analysis,
+    /// Only a verdict that is drawn needs it.
+    told_run: OnceLock<explain::Run>,
     parse_time: Duration,
     check_time: Duration,
 }
@@ -49,7 +53,16 @@ impl Examined {
         let start = Instant::now();
         let Answered { history, analysis } =
             analysis::pose(history, &settings.options, registry).answer(registry, budget);
-        Examined { path, history, format, sha256, analysis, parse_time: elapsed, check_time: start.elapsed() }
+        Examined {
+            path,
+            history,
+            format,
+            sha256,
+            analysis,
+            told_run: OnceLock::new(),
+            parse_time: elapsed,
+            check_time: start.elapsed(),
+        }
     }
 
     /// Reduces the result numbered `index`, under a fresh budget, if it is a violation.
@@ -63,16 +76,29 @@ impl Examined {
 
     /// What a bundle for the result numbered `index` is made from, if it can have one.
     pub fn case<'a>(&'a self, index: usize, shrunk: Option<&'a Shrunk>) -> Option<Case<'a>> {
-        let result = &self.analysis.results[index];
-        let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
-        let source = self.path.rsplit('/').next().unwrap_or_default();
-        (reduction.is_some() || result.outcome.conclusion.verdict() == Verdict::Consistent).then_some(Case {
-            source,
-            sha256: self.sha256.as_deref()?,
+        let case = self.shown_case(index, shrunk);
+        let is_proven = case.reduction.is_some() || case.result.outcome.conclusion.verdict() == Verdict::Consistent;
+        (is_proven && self.sha256.is_some()).then_some(case)
+    }
+
+    /// What a reader is told of the history's run.
+    pub fn told_run(&self) -> &explain::Run {
+        self.told_run.get_or_init(|| evidence::describe_run(self))
+    }
+
+    /// What is drawn of the result numbered `index`, whatever its verdict.
+    pub fn scene<'a>(&'a self, index: usize, shrunk: Option<&'a Shrunk>) -> Scene<'a> {
+        Scene::of(self.shown_case(index, shrunk)).in_run(self.told_run())
+    }
+
+    fn shown_case<'a>(&'a self, index: usize, shrunk: Option<&'a Shrunk>) -> Case<'a> {
+        Case {
+            source: self.path.rsplit('/').next().unwrap_or_default(),
+            sha256: self.sha256.as_deref().unwrap_or_default(),
             history: &self.history,
-            result,
-            reduction,
-        })
+            result: &self.analysis.results[index],
+            reduction: shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok()),
+        }
     }
 
     /// The row of the result numbered `index`, without what comes from the history's place in an archive.

@@ -21,6 +21,12 @@ pub(crate) fn counted(number: impl std::borrow::Borrow<u64>, noun: &str) -> Stri
     }
 }
 
+/// `text` as the start of a sentence.
+pub(crate) fn capitalized(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
 /// At least one line, each at most `width` columns, broken at spaces where possible.
 pub(crate) fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut lines = Vec::new();

@@ -1,18 +1,18 @@
 //! `histsweep check`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::options::AnalysisArgs;
-use super::output::{self, safe, safe_lines};
+use super::output::{self, safe};
 use super::{Exit, Failure, input};
 use crate::batch::evidence;
 use crate::batch::examine::{Examined, Shrunk};
 use crate::batch::pipeline::Settings;
 use crate::batch::tables::VerdictRow;
-use crate::check::explain;
+use crate::check::explain::{CitedOperation, DEFAULT_LIMIT, Hosts, LOG_WIDTH, Scene};
 use crate::check::workload::Registry;
 use crate::kernel::verdict::{GraphStats, Verdict};
 
@@ -31,12 +31,18 @@ pub(super) struct Args {
     /// Print one JSON object for each level, with the columns of verdicts.parquet
     #[arg(long)]
     json: bool,
+    /// Reduce a violation, and add its `explanation`, its `counterexample` and the `text` that `show` draws to the JSON
+    #[arg(long, requires = "json")]
+    explain: bool,
     /// Save the evidence here; with several levels, in a directory for each
     #[arg(long, value_name = "DIR")]
     bundle: Option<PathBuf>,
     /// Write the bundle even if its directory is not empty
     #[arg(long, requires = "bundle")]
     force: bool,
+    /// Let the bundle name the nodes, which it otherwise numbers
+    #[arg(long, requires = "bundle")]
+    host_names: bool,
     #[command(flatten)]
     analysis: AnalysisArgs,
 }
@@ -47,6 +53,30 @@ struct JsonLine<'a> {
     row: &'a VerdictRow,
     #[serde(skip_serializing_if = "Option::is_none")]
     graph: Option<GraphStats>,
+    #[serde(flatten)]
+    explained: Option<Explained>,
+}
+
+/// What `--explain` adds. The fields are null unless the verdict is a violation.
+#[derive(Default, Serialize)]
+struct Explained {
+    /// What went wrong, in sentences.
+    explanation: Option<String>,
+    /// The operations that show it, as the source has them.
+    counterexample: Option<Vec<CitedOperation>>,
+    /// Both, drawn for a terminal or a failing test's message.
+    text: Option<String>,
+}
+
+impl Explained {
+    fn of(scene: &Scene) -> Explained {
+        let Some(violation) = &scene.violation else { return Explained::default() };
+        Explained {
+            explanation: Some(violation.account.explanation.clone()),
+            counterexample: Some(scene.cited_operations()),
+            text: Some(scene.text(LOG_WIDTH, DEFAULT_LIMIT)),
+        }
+    }
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
@@ -54,15 +84,17 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     if let Some(dir) = &args.bundle {
         output::ensure_free_dir(dir, args.force)?;
     }
-    let unanalysed = |rows: Vec<VerdictRow>| print_unanalysed(&rows, args.json);
+    let unanalysed = |rows: Vec<VerdictRow>| print_unanalysed(&rows, &args);
     let hash = if args.json || args.bundle.is_some() { input::Hash::Needed } else { input::Hash::Unused };
     let examined = match input::try_examine(&args.file, &settings, hash, registry, unanalysed) {
         Ok(examined) => examined,
         Err(rows) => return unanalysed(rows),
     };
     let results = &examined.analysis.results;
+    let mut last_bundle = None;
     for index in 0..results.len() {
-        print_result(&args, &examined, index, &settings, registry)?;
+        last_bundle =
+            print_result(&args, &examined, index, &settings, registry, last_bundle.as_deref())?.or(last_bundle);
     }
     let exit = Exit::of_all(results.iter().map(|result| result.outcome.conclusion.verdict()));
     // Freeing a large history takes longer than exiting with it.
@@ -70,35 +102,52 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     Ok(exit)
 }
 
-fn print_unanalysed(rows: &[VerdictRow], json: bool) -> Result<Exit, Failure> {
-    match rows.first() {
-        Some(row) if !json => print_verdict(row)?,
-        _ => rows.iter().try_for_each(|row| print_json(row, None))?,
+fn print_unanalysed(rows: &[VerdictRow], args: &Args) -> Result<Exit, Failure> {
+    if args.json {
+        for row in rows {
+            output::print_json(&JsonLine { row, graph: None, explained: args.explain.then(Explained::default) })?;
+        }
+    } else if let Some(row) = rows.first() {
+        print_verdict(row)?;
     }
     Ok(Exit::of_all(rows.iter().map(|row| row.verdict)))
 }
 
+/// Returns where the bundle went, if one was written. `last_bundle` is where that of an earlier level did.
 fn print_result(
     args: &Args,
     examined: &Examined,
     index: usize,
     settings: &Settings,
     registry: &Registry,
-) -> Result<(), Failure> {
+    last_bundle: Option<&Path>,
+) -> Result<Option<PathBuf>, Failure> {
     if !args.json {
         print_verdict(&examined.verdict_row(index, None))?;
     }
-    let needs_counterexample = !args.json || args.bundle.is_some();
-    let shrunk = needs_counterexample.then(|| examined.reduce(index, settings, registry)).flatten();
+    let needs_counterexample = !args.json || args.explain || args.bundle.is_some();
+    let shrunk = if needs_counterexample { examined.reduce(index, settings, registry) } else { None };
     let mut row = examined.verdict_row(index, shrunk.as_ref());
-    let saved = save_bundle(args, examined, index, shrunk.as_ref());
-    row.evidence = saved.as_ref().ok().cloned().flatten();
-    if args.json {
-        print_json(&row, examined.analysis.results[index].outcome.graph)?;
-    } else {
-        print_grounds(examined, index, shrunk.as_ref(), &row)?;
+    let saved = save_bundle(args, examined, index, shrunk.as_ref(), last_bundle);
+    if let Ok(Some(dir)) = &saved {
+        row.evidence = Some(dir.display().to_string());
     }
-    saved.map(drop)
+    let scene = shrunk.as_ref().map(|shrunk| examined.scene(index, Some(shrunk)));
+    if args.json {
+        let explained = args.explain.then(|| scene.as_ref().map(Explained::of).unwrap_or_default());
+        output::print_json(&JsonLine { row: &row, graph: examined.analysis.results[index].outcome.graph, explained })?;
+        return saved;
+    }
+    if shrunk.as_ref().is_some_and(|shrunk| shrunk.reduction.is_err()) {
+        output::warn(row.message.as_deref().unwrap_or_default());
+    }
+    if let Some(scene) = scene {
+        output::print(format_args!("\n{}", scene.violation_text(output::width(), DEFAULT_LIMIT)))?;
+    }
+    if let Some(dir) = &row.evidence {
+        output::print(format_args!("  evidence: {}", safe(dir)))?;
+    }
+    saved
 }
 
 /// Returns where the bundle went, if one was asked for and the verdict has evidence.
@@ -107,7 +156,8 @@ fn save_bundle(
     examined: &Examined,
     index: usize,
     shrunk: Option<&Shrunk>,
-) -> Result<Option<String>, Failure> {
+    sibling: Option<&Path>,
+) -> Result<Option<PathBuf>, Failure> {
     let Some(dir) = &args.bundle else { return Ok(None) };
     let Some(case) = examined.case(index, shrunk) else {
         output::warn("no bundle was written, since there is no proven verdict to hold");
@@ -117,12 +167,11 @@ fn save_bundle(
         Some(level) if examined.analysis.results.len() > 1 => dir.join(level.name()),
         _ => dir.clone(),
     };
-    output::write_bundle(&dir, args.force, |staged| evidence::write(case, staged))?;
-    Ok(Some(dir.display().to_string()))
-}
-
-fn print_json(row: &VerdictRow, graph: Option<GraphStats>) -> io::Result<()> {
-    output::print(serde_json::to_string(&JsonLine { row, graph })?)
+    let hosts = if args.host_names { Hosts::Named } else { Hosts::Numbered };
+    output::write_bundle(&dir, args.force, |staged| {
+        evidence::write(case, examined.told_run(), hosts, staged, sibling)
+    })?;
+    Ok(Some(dir))
 }
 
 fn print_verdict(row: &VerdictRow) -> io::Result<()> {
@@ -151,20 +200,4 @@ fn print_verdict(row: &VerdictRow) -> io::Result<()> {
     }
     writeln!(out)?;
     out.flush()
-}
-
-fn print_grounds(examined: &Examined, index: usize, shrunk: Option<&Shrunk>, row: &VerdictRow) -> io::Result<()> {
-    let text = match shrunk.map(|shrunk| &shrunk.reduction) {
-        Some(Ok(reduction)) => Some(explain::text(&examined.history, reduction, output::width())),
-        Some(Err(_)) => {
-            output::warn(row.message.as_deref().unwrap_or_default());
-            let findings = examined.analysis.results[index].outcome.conclusion.findings();
-            findings.first().map(|finding| finding.explanation.clone())
-        }
-        None => None,
-    };
-    if let Some(text) = text {
-        output::print(format_args!("\n{}\n", safe_lines(text.trim_end())))?;
-    }
-    row.evidence.as_ref().map_or(Ok(()), |dir| output::print(format_args!("  evidence: {}", safe(dir))))
 }

@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::Failure;
-use crate::kernel::bundle::Part;
-pub(super) use crate::kernel::printable::{safe, safe_lines};
+use crate::kernel::bundle::FileName;
+pub(super) use crate::kernel::printable::{safe, safe_json, safe_lines};
 
 const BUFFER: usize = 64 << 10;
 
@@ -23,6 +23,11 @@ pub(super) fn print(text: impl std::fmt::Display) -> io::Result<()> {
     let mut out = stdout();
     writeln!(out, "{text}")?;
     out.flush()
+}
+
+/// Prints `value` as one line of JSON that cannot steer a terminal.
+pub(super) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    print(safe_json(&serde_json::to_string(value)?))
 }
 
 /// Prints a diagnostic to standard error, with control characters escaped.
@@ -100,7 +105,9 @@ pub(super) fn write_bundle(
         let staged = temporary(0o777).tempdir_in(path)?;
         write(staged.path())?;
         if path.join("manifest.json").exists() {
-            Part::ALL.iter().for_each(|part| drop(fs::remove_file(path.join(part.name()))));
+            for name in FileName::all() {
+                fs::remove_file(path.join(name.to_string())).ok();
+            }
         }
         let files = fs::read_dir(staged.path())?.collect::<io::Result<Vec<_>>>()?;
         files.iter().try_for_each(|file| fs::rename(file.path(), path.join(file.file_name())))

@@ -12,6 +12,17 @@ pub fn safe_lines(text: &str) -> Cow<'_, str> {
     escape(text, |character| character != '\n' && steers_terminal(character))
 }
 
+/// JSON text of the same value, with `\u` escapes for the control and direction characters that JSON allows raw.
+pub fn safe_json(json: &str) -> Cow<'_, str> {
+    // What is below a space is escaped in any string already, and outside one it is layout.
+    let is_unsafe = |character: char| character > ' ' && steers_terminal(character);
+    if !json.contains(is_unsafe) {
+        return json.into();
+    }
+    let shown = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    json.chars().map(shown).collect()
+}
+
 fn steers_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -111,8 +111,8 @@ fn a_manifest_that_cannot_be_understood_is_unreadable() {
         forge.copy("bad").0.write("forged/manifest.json", text);
         forge.fails_both(4, "manifest.json");
     }
-    forge.0.write("forged/manifest.json", "{\"format_version\":2,\"shape\":\"new\"}");
-    forge.fails_both(4, "format version 2, and this program reads 1");
+    forge.0.write("forged/manifest.json", "{\"format_version\":3,\"shape\":\"new\"}");
+    forge.fails_both(4, "format version 3, and this program reads 1 to 2");
     forge.run("show").says(4, "use a newer histsweep");
 }
 
@@ -123,7 +123,7 @@ fn nothing_outside_the_bundle_is_read() {
     let outside = forge.0.path("bad/proof.json");
     for name in ["../bad/proof.json", outside.to_str().unwrap()] {
         forge.copy("bad").manifest(|manifest| manifest["files"][name] = manifest["files"]["proof.json"].clone());
-        forge.fails_both(4, "unknown variant");
+        forge.fails_both(4, "is not known");
     }
     for (part, code) in PARTS.map(|part| (part, 1)).into_iter().chain([("manifest.json", 4)]) {
         let path = forge.copy("bad").0.path("forged").join(part);

@@ -1,9 +1,11 @@
 //! Bundles on disk: writing, opening and replaying them, and the page that each one holds.
 
 mod cycle;
+mod files;
 mod open;
 mod page;
 mod replay;
+mod run;
 mod timeline;
 mod write;
 
@@ -11,4 +13,6 @@ pub use open::{find_bundles, open};
 pub use replay::replay;
 pub use write::write;
 
+pub(crate) use files::link_or_copy;
 pub(crate) use page::script_json;
+pub(crate) use run::describe_run;

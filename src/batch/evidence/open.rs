@@ -7,11 +7,15 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::kernel::bundle::{Bundle, BundleError, MANIFEST, NOT_PLAIN, Part};
+use crate::kernel::bundle::{Bundle, BundleError, FileName, MANIFEST, NOT_PLAIN, Part};
 
 /// Reads the bundle in `dir` and checks its hashes.
 pub fn open(dir: &Path) -> Result<Bundle, BundleError> {
-    Bundle::read(|name| read_plain_file(&dir.join(name)))
+    Bundle::read_compressed(|name| read_plain_file(&dir.join(name)), decompress)
+}
+
+fn decompress(stored: &[u8]) -> io::Result<Box<dyn Read + '_>> {
+    Ok(Box::new(zstd::Decoder::with_buffer(stored)?))
 }
 
 /// A link could lead outside the bundle, and a pipe or device could block for ever.
@@ -38,14 +42,13 @@ pub fn find_bundles(path: &Path) -> Vec<PathBuf> {
     if path.ends_with(MANIFEST) {
         return vec![path.parent().filter(|parent| *parent != "").unwrap_or(Path::new(".")).to_owned()];
     }
-    let holds = |dir: &Path, name| dir.join::<&str>(name).symlink_metadata().is_ok();
     let unpublished = |entry: &walkdir::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
     let mut found = Vec::new();
     let walk = walkdir::WalkDir::new(path).sort_by_file_name().into_iter();
     let mut walk = walk.filter_entry(|entry| entry.depth() == 0 || (entry.file_type().is_dir() && !unpublished(entry)));
     while let Some(entry) = walk.next() {
         match entry {
-            Ok(entry) if holds(entry.path(), MANIFEST) || holds(entry.path(), Part::Operations.name()) => {
+            Ok(entry) if is_bundle(entry.path()) => {
                 found.push(entry.into_path());
                 walk.skip_current_dir();
             }
@@ -54,4 +57,9 @@ pub fn find_bundles(path: &Path) -> Vec<PathBuf> {
         }
     }
     if found.is_empty() { vec![path.to_owned()] } else { found }
+}
+
+fn is_bundle(dir: &Path) -> bool {
+    let holds = |name: &str| dir.join(name).symlink_metadata().is_ok();
+    holds(MANIFEST) || FileName::all().any(|name| name.part == Part::Operations && holds(&name.to_string()))
 }

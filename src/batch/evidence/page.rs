@@ -5,7 +5,7 @@ use askama::Template;
 use super::cycle::Graph;
 use super::timeline::Timeline;
 use crate::check::explain::scene::{Scene, Violation};
-use crate::check::explain::table::{Row, Table, actor};
+use crate::check::explain::table::{Bar, Row, Table, actor};
 use crate::check::words::{counted, thousands};
 use crate::kernel::history::{Dialect, Status, Summary};
 
@@ -34,7 +34,7 @@ impl Scene<'_> {
     pub fn page(&self) -> String {
         let found = self.violation.as_ref().map(|violation| {
             let Violation { account, counterexample } = violation;
-            let table = Table::of(counterexample, 0..counterexample.ops.len().min(MOST_ROWS));
+            let table = Table::of_counterexample(&self.history, violation, 0..counterexample.ops.len().min(MOST_ROWS));
             let drawable = account.dependencies.len() <= MOST_ROWS;
             Found {
                 violation,
@@ -62,8 +62,9 @@ impl Found<'_> {
     fn bar(&self, row: &Row) -> Option<String> {
         let percent = |columns: usize| columns * 1000 / self.table.columns.saturating_sub(1).max(1);
         let tenths = |n: usize| format!("{}.{}%", n / 10, n % 10);
-        row.bar
-            .map(|(call, ret)| format!("margin-left:{};width:{}", tenths(percent(call)), tenths(percent(ret - call))))
+        row.bar.map(|Bar { call, ret }| {
+            format!("margin-left:{};width:{}", tenths(percent(call)), tenths(percent(ret - call)))
+        })
     }
 
     fn class(&self, row: &Row) -> &'static str {

@@ -1,44 +1,56 @@
 //! Writes a bundle.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
-
-use crate::check::explain::{Case, DEFAULT_LIMIT, Scene};
-use crate::check::format;
+use super::files::{Files, Storage};
+use crate::check::explain::{Case, DEFAULT_LIMIT, Hosts, LOG_WIDTH, Run, Scene};
 use crate::check::reduce;
 use crate::kernel::bundle::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part, Subject};
-use crate::kernel::printable::hexadecimal;
+use crate::kernel::events::write::{Annotations, write_annotated_jsonl, write_counterexample};
 use crate::kernel::verdict::{Conclusion, Proof, Verdict};
 
-const EXPLANATION_WIDTH: usize = 100;
-
 /// Writes the bundle's files into the existing, empty directory `dir`. The caller syncs and publishes it.
-pub fn write(case: Case, dir: &Path) -> io::Result<()> {
+///
+/// `sibling` is a bundle that was just written of the same history, whose operations this one can share.
+pub fn write(case: Case, run: &Run, hosts: Hosts, dir: &Path, sibling: Option<&Path>) -> io::Result<()> {
     let conclusion = &case.result.outcome.conclusion;
     let verdict = conclusion.verdict();
     let (Some(level), Verdict::Consistent | Verdict::Violation) = (case.result.level, verdict) else {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("the verdict {verdict} has no evidence")));
     };
-    let (scene, proof) = (Scene::of(case), proof(case));
+    let (mut scene, proof) = (Scene::of(case).in_run(run), proof(case));
+    scene.whereabouts = scene.whereabouts.for_bundle(case.history, hosts);
 
-    let mut parts = Parts { dir, hashes: BTreeMap::new() };
-    parts.put(Part::Operations, |out| format::write_jsonl(case.history, out))?;
+    let mut files = Files::new(dir);
+    let is_shared = match sibling {
+        Some(sibling) => files.share(Part::Operations, sibling)?,
+        None => false,
+    };
+    if !is_shared {
+        files.put(Part::Operations, |out, storage| {
+            let is_terse = storage == Storage::Compressed;
+            let node_names = Some(&scene.whereabouts.node_names);
+            let annotations = Annotations { times: &case.history.times, node_names, is_terse };
+            write_annotated_jsonl(case.history, annotations, out)
+        })?;
+    }
     if let Some(reduction) = case.reduction {
-        parts.put(Part::Counterexample, |out| format::write_jsonl(&reduction.counterexample, out))?;
-        parts.put_json(Part::Derivation, &reduction.derivation)?;
+        files.put(Part::Counterexample, |out, _| write_counterexample(&reduction.counterexample, case.history, out))?;
+        files.put_json(Part::Derivation, &reduction.derivation)?;
     }
     if let Some((_, proof)) = proof {
-        parts.put_json(Part::Proof, proof)?;
+        files.put_json(Part::Proof, proof)?;
     }
     if let Some(violation) = &scene.violation {
-        parts.put_json(Part::Finding, &violation.account)?;
+        files.put_json(Part::Finding, &violation.account)?;
     }
-    parts.put(Part::Explanation, |out| out.write_all(scene.text(EXPLANATION_WIDTH, DEFAULT_LIMIT).as_bytes()))?;
-    parts.put(Part::View, |out| out.write_all(scene.page().as_bytes()))?;
+    if scene.whereabouts.run != Run::default() {
+        files.put_json(Part::Run, &scene.whereabouts.run)?;
+    }
+    files.put_plain(Part::Explanation, scene.text(LOG_WIDTH, DEFAULT_LIMIT).as_bytes())?;
+    files.put_plain(Part::View, scene.page().as_bytes())?;
 
     let manifest = Manifest {
         format_version: FORMAT_VERSION,
@@ -49,7 +61,7 @@ pub fn write(case: Case, dir: &Path) -> io::Result<()> {
         verdict,
         anomalies: reduce::anomalies(conclusion.findings(), case.reduction),
         proof_of: proof.map(|(subject, _)| subject),
-        files: parts.hashes,
+        files: files.hashes,
     };
     File::create_new(dir.join(MANIFEST))?.write_all((serde_json::to_string_pretty(&manifest)? + "\n").as_bytes())
 }
@@ -62,42 +74,4 @@ fn proof(case: Case<'_>) -> Option<(Subject, &Proof)> {
     };
     let of_counterexample = case.reduction.and_then(|reduction| reduction.finding.proof.as_ref());
     Some(Subject::Counterexample).zip(of_counterexample).or(Some(Subject::Operations).zip(of_operations))
-}
-
-/// The files written so far.
-struct Parts<'a> {
-    dir: &'a Path,
-    hashes: BTreeMap<Part, String>,
-}
-
-impl Parts<'_> {
-    fn put(&mut self, part: Part, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-        let mut out = HashedFile { file: File::create_new(self.dir.join(part.name()))?, hasher: Sha256::new() };
-        fill(&mut out)?;
-        self.hashes.insert(part, hexadecimal(&out.hasher.finalize()));
-        Ok(())
-    }
-
-    fn put_json(&mut self, part: Part, value: &impl serde::Serialize) -> io::Result<()> {
-        let text = serde_json::to_string(value)? + "\n";
-        self.put(part, |out| out.write_all(text.as_bytes()))
-    }
-}
-
-/// Hashes as it writes, so that a large history is never held as text.
-struct HashedFile {
-    file: File,
-    hasher: Sha256,
-}
-
-impl Write for HashedFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
-        self.hasher.update(&bytes[..written]);
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
 }

@@ -2,11 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use foldhash::HashSet;
 
 use crate::batch::archive::{EVIDENCE_DIR, digest};
+use crate::batch::evidence::link_or_copy;
 use crate::batch::tables::VerdictRow;
 
 const HASH_DIGITS: usize = 16;
@@ -69,8 +71,15 @@ pub(super) fn copy(from: &Path, to: &Path, name: &str) -> io::Result<()> {
         for file in fs::read_dir(from.join(EVIDENCE_DIR).join(name))? {
             let file = file?;
             // A link could draw in any file of this machine.
-            if file.file_type()?.is_file() {
-                fs::copy(file.path(), staged.join(file.file_name()))?;
+            if !file.file_type()?.is_file() {
+                continue;
+            }
+            let target = staged.join(file.file_name());
+            // What bundles share stays shared.
+            if file.metadata()?.nlink() > 1 {
+                link_or_copy(&file.path(), &target)?;
+            } else {
+                fs::copy(file.path(), target)?;
             }
         }
         Ok(())

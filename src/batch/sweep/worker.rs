@@ -19,6 +19,7 @@ use crate::batch::archive::Opener;
 use crate::batch::evidence;
 use crate::batch::examine::Examined;
 use crate::batch::pipeline::Evidence;
+use crate::check::explain::Hosts;
 use crate::check::workload::Registry;
 
 /// The hidden subcommand that a binary must answer by calling [`serve`] with the argument that follows it.
@@ -186,6 +187,7 @@ impl Job<'_> {
             keys: levels.clone().flat_map(|index| examined.key_rows(index)).collect(),
         };
         let secure = |rows: &Checked| self.shared.line().send(&Reply::SoFar(rows.clone()));
+        let mut sibling = None;
         for index in levels {
             let wanted = self.evidence.covers(rows.verdicts[index].verdict);
             if wanted || !anomalies[index].is_empty() {
@@ -204,8 +206,13 @@ impl Job<'_> {
             let row = &mut rows.verdicts[index];
             let path = bundle::path_for(row, &reuse::fingerprint(&self.task.settings));
             let name = bundle::name_in(&path).expect("the name was just made");
-            match bundle::publish(self.dir, name, |staged| evidence::write(case, staged)) {
-                Ok(()) => row.evidence = Some(path),
+            match bundle::publish(self.dir, name, |staged| {
+                evidence::write(case, examined.told_run(), Hosts::Numbered, staged, sibling.as_deref())
+            }) {
+                Ok(()) => {
+                    sibling = Some(self.dir.join(&path));
+                    row.evidence = Some(path);
+                }
                 Err(error) => match error.raw_os_error() {
                     Some(number) => return Reply::CannotWrite(number),
                     None => row.message = Some(format!("there is no bundle: {error}")),

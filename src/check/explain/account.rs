@@ -2,9 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::quote::original_of;
 use crate::check::reduce::Reduction;
-use crate::kernel::history::{Faults, History, Op, OpId};
-use crate::kernel::verdict::Finding;
+use crate::kernel::history::{Faults, History, OpId};
+use crate::kernel::verdict::{Anomaly, Finding};
+
+/// How much of the end of the longest legal prefix is kept: as many operations as a page holds.
+const MOST_OF_PREFIX: usize = 20_000;
 
 /// A violation, as the pictures need it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,8 +24,11 @@ pub(crate) struct Account {
     pub dependencies: Vec<Dependency>,
     /// For each operation of the counterexample, its number in the whole history.
     pub originals: Vec<OpId>,
-    /// Operations of the whole history.
+    /// The end of the longest legal order that was found, as operations of the whole history.
     pub legal_prefix: Vec<OpId>,
+    /// How many operations of that order come before `legal_prefix`.
+    #[serde(default)]
+    pub legal_prefix_start: u32,
 }
 
 /// An [`Arrow`](crate::check::reduce::Arrow) as it is stored.
@@ -36,8 +43,7 @@ pub(crate) struct Dependency {
 impl Account {
     pub fn of_reduction(history: &History, reduction: &Reduction) -> Account {
         let Reduction { counterexample, finding, arrows, .. } = reduction;
-        let original = |op: &Op| history.ops.partition_point(|other| other.call < op.call) as OpId;
-        let originals: Vec<OpId> = counterexample.ops.iter().map(original).collect();
+        let originals: Vec<OpId> = counterexample.ops.iter().map(|op| original_of(history, op)).collect();
         let involved = finding.ops.iter().filter_map(|&id| history.ops.get(*originals.get(id as usize)? as usize));
         let dependencies = arrows.iter().map(|arrow| Dependency {
             from: arrow.from,
@@ -45,13 +51,16 @@ impl Account {
             label: arrow.label.clone(),
             grounds: arrow.grounds.clone(),
         });
+        // Every member of a cycle is equally to blame.
+        let is_circular = arrows.len() > 1 || finding.anomaly == Anomaly::NoValidExecution;
+        let legal_prefix_start = reduction.legal_prefix.len().saturating_sub(MOST_OF_PREFIX);
         Account {
             active_faults: Faults::of(history).during(involved),
             minimal: reduction.minimal,
-            // Every member of a cycle is equally to blame.
-            culprit: finding.ops.last().copied().filter(|_| arrows.len() < 2),
+            culprit: if is_circular { None } else { finding.ops.last().copied() },
             dependencies: dependencies.collect(),
-            legal_prefix: reduction.legal_prefix.clone(),
+            legal_prefix: reduction.legal_prefix[legal_prefix_start..].to_vec(),
+            legal_prefix_start: legal_prefix_start as u32,
             originals,
             ..Account::in_words(finding)
         }

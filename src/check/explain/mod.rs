@@ -1,6 +1,9 @@
 //! Tells a verdict to a reader: what is said and drawn of it, and its timeline as text.
 
 pub(crate) mod account;
+pub(crate) mod cited;
+pub(crate) mod quote;
+pub(crate) mod run;
 pub(crate) mod scene;
 pub(crate) mod table;
 mod terminal;
@@ -9,8 +12,10 @@ use crate::check::analysis::LevelResult;
 use crate::check::reduce::Reduction;
 use crate::kernel::history::History;
 
+pub use cited::CitedOperation;
+pub use run::{Clock, Hosts, Run};
 pub use scene::Scene;
-pub use terminal::{DEFAULT_LIMIT, text};
+pub use terminal::{DEFAULT_LIMIT, LOG_WIDTH, text};
 
 /// A verdict at one level, with its grounds. Only `consistent` and `violation` can have a bundle.
 #[derive(Clone, Copy)]

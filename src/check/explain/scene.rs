@@ -4,9 +4,11 @@ use std::borrow::Cow;
 
 use super::Case;
 use super::account::Account;
+use super::run::{Run, Whereabouts};
+use crate::check::reduce::Reduction;
 use crate::check::words::counted;
 use crate::kernel::bundle::{Bundle, BundleError, Part, malformed};
-use crate::kernel::history::{History, Level, Op, OpId, Status};
+use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Proof, Verdict};
 
@@ -14,6 +16,7 @@ use crate::kernel::verdict::{Conclusion, Proof, Verdict};
 pub struct Scene<'a> {
     pub(crate) source: &'a str,
     pub(crate) history: Cow<'a, History>,
+    pub(crate) whereabouts: Whereabouts,
     pub(crate) level: Option<Level>,
     pub(crate) verdict: Verdict,
     /// Why there is no decision.
@@ -36,6 +39,7 @@ impl<'a> Scene<'a> {
         let mut scene = Scene {
             source: case.source,
             history: Cow::Borrowed(case.history),
+            whereabouts: Whereabouts::new(case.history, Run::default()),
             level: case.result.level,
             verdict: conclusion.verdict(),
             message: None,
@@ -47,8 +51,7 @@ impl<'a> Scene<'a> {
                 scene.witness = proof.as_ref().and_then(Proof::order).unwrap_or_default();
             }
             (Conclusion::Violation(_), Some(reduction)) => {
-                let account = Account::of_reduction(case.history, reduction);
-                scene.violation = Some(Violation { account, counterexample: Cow::Borrowed(&reduction.counterexample) });
+                scene.violation = Some(Violation::of_reduction(case.history, reduction));
             }
             (Conclusion::Violation(findings), None) => {
                 scene.violation = findings.first().map(|finding| Violation {
@@ -79,8 +82,10 @@ impl<'a> Scene<'a> {
         } else if bundle.has(Part::Proof) {
             witness = bundle.json::<Proof>(Part::Proof)?.order().unwrap_or_default();
         }
+        let run = if bundle.has(Part::Run) { bundle.json(Part::Run)? } else { Run::default() };
         Ok(Scene {
             source: &bundle.manifest().source,
+            whereabouts: Whereabouts::new(&history, run),
             history: Cow::Owned(history),
             level: Some(bundle.manifest().options.level),
             verdict: bundle.manifest().verdict,
@@ -88,6 +93,26 @@ impl<'a> Scene<'a> {
             violation,
             witness,
         })
+    }
+
+    /// A counterexample alone, with nothing known of its source or run.
+    pub(crate) fn of_reduction(history: &'a History, reduction: &'a Reduction) -> Scene<'a> {
+        Scene {
+            source: "",
+            history: Cow::Borrowed(history),
+            whereabouts: Whereabouts::new(history, Run::default()),
+            level: reduction.counterexample.header.level,
+            verdict: Verdict::Violation,
+            message: None,
+            violation: Some(Violation::of_reduction(history, reduction)),
+            witness: Vec::new(),
+        }
+    }
+
+    /// The same scene, with what is known of its run.
+    pub fn in_run(mut self, run: &Run) -> Scene<'a> {
+        self.whereabouts.run = run.clone();
+        self
     }
 
     /// The verdict that is shown.
@@ -109,8 +134,13 @@ impl<'a> Scene<'a> {
     }
 }
 
-impl Violation<'_> {
-    /// `3 operations of 2,000 (minimal), starting from 4`.
+impl<'a> Violation<'a> {
+    fn of_reduction(history: &History, reduction: &'a Reduction) -> Violation<'a> {
+        let counterexample = Cow::Borrowed(&reduction.counterexample);
+        Violation { account: Account::of_reduction(history, reduction), counterexample }
+    }
+
+    /// `3 of 2,000 operations (minimal), on key 4`.
     pub fn caption(&self, whole: &History) -> String {
         let part = &*self.counterexample;
         let size = counted(whole.ops.len() as u64, if whole.steps.is_empty() { "operation" } else { "transaction" });
@@ -119,16 +149,32 @@ impl Violation<'_> {
         if let Some(key) = sole_key(part) {
             caption += &format!(", on key {}", part.values.brief(key));
         }
-        if let Some(initial) = part.header.initial.filter(|_| part.steps.is_empty()) {
-            caption += &format!(", starting from {}", part.values.brief(initial));
-        }
-        // Otherwise a reader who looks the operation up would take its result for a mistake.
-        let was_reopened = |&(op, &original): &(&Op, &OpId)| op.status == Status::Pending && whole.op(original).is_ok();
-        match part.ops.iter().zip(&self.account.originals).filter(was_reopened).count() {
-            0 => caption,
-            count => format!("{caption}, with {count} that completed left pending"),
+        match part.header.initial {
+            Some(start) if !start.is_nil() && part.steps.is_empty() => {
+                let shown = part.values.brief(start);
+                if is_start_of(whole, part, start) {
+                    format!("{caption}, in a history that starts from {shown}")
+                } else {
+                    format!("{caption}, with {shown} as the state that earlier operations left")
+                }
+            }
+            _ => caption,
         }
     }
+}
+
+/// Whether `start`, a value of `part`, is the initial value of `whole`, or that of some of its keys.
+fn is_start_of(whole: &History, part: &History, start: Value) -> bool {
+    let spelled = |history: &History, value: Value| -> Vec<String> {
+        let edn = |value| history.values.edn(value);
+        match history.values.as_map(value) {
+            Some(entries) => entries.iter().map(|&[key, state]| format!("{} {}", edn(key), edn(state))).collect(),
+            None => vec![edn(value).to_string()],
+        }
+    };
+    let Some(own) = whole.header.initial else { return false };
+    let own: foldhash::HashSet<String> = spelled(whole, own).into_iter().collect();
+    spelled(part, start).iter().all(|entry| own.contains(entry))
 }
 
 /// The key that all of a history's operations have.

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::scene::sole_key;
+use super::quote::Quoter;
+use super::scene::{Violation, sole_key};
 use crate::kernel::history::{Dialect, History, Op, OpId, Status};
 
 /// Rows, and the number of columns that their bars span.
@@ -11,52 +12,93 @@ pub(crate) struct Table {
     pub columns: usize,
 }
 
+/// An operation as the source has it.
 pub(crate) struct Row {
+    /// Its number among those that are drawn: in the counterexample, if there is one.
     pub id: OpId,
+    /// Its number in the whole history.
+    pub original: OpId,
     pub lines: String,
     pub process: String,
     pub operation: String,
     pub status: Status,
-    /// The columns of its call and its return. Only the order of events is kept, and not the gaps between them.
-    /// A pending operation runs to the last column; one without an interval has no bar.
-    pub bar: Option<(usize, usize)>,
+    /// An operation without an interval has none.
+    pub bar: Option<Bar>,
+}
+
+/// The columns of a call and its return. Only the order of events is kept, and not the gaps between them. A pending
+/// operation runs to the last column.
+#[derive(Clone, Copy)]
+pub(crate) struct Bar {
+    pub call: usize,
+    pub ret: usize,
 }
 
 impl Table {
-    pub fn of(history: &History, ids: Range<usize>) -> Table {
-        let ops = &history.ops[ids.clone()];
+    /// Some operations of a history.
+    pub fn of_history(history: &History, ids: Range<usize>) -> Table {
+        let name_keys = sole_key(history).is_none();
+        let row = |id| Row::new(history, id, id, history.describe(history.op(id)), name_keys);
+        Table::with_bars(history, ids.map(|id| row(id as OpId)).collect())
+    }
+
+    /// Some operations of a counterexample.
+    pub fn of_counterexample(whole: &History, violation: &Violation, ids: Range<usize>) -> Table {
+        let quoter = Quoter::new(whole, &violation.counterexample);
+        let name_keys = sole_key(&violation.counterexample).is_none();
+        let mut rows = Vec::new();
+        for id in ids {
+            let (id, original) = (id as OpId, violation.account.originals[id]);
+            rows.push(Row::new(whole, id, original, quoter.operation(id, whole.op(original)), name_keys));
+        }
+        Table::with_bars(whole, rows)
+    }
+
+    fn with_bars(history: &History, mut rows: Vec<Row>) -> Table {
         let end = |op: &Op| if op.status == Status::Pending { Op::NEVER } else { op.ret };
-        let mut events: Vec<u32> = ops.iter().filter(|op| !op.untimed).flat_map(|op| [op.call, end(op)]).collect();
+        let timed = rows.iter().map(|row| history.op(row.original)).filter(|op| !op.untimed);
+        let mut events: Vec<u32> = timed.flat_map(|op| [op.call, end(op)]).collect();
         events.sort_unstable();
         events.dedup();
         let column = |position| events.partition_point(|&event| event < position);
-        let name_keys = sole_key(history).is_none();
-        let row = |(op, id): (&Op, usize)| Row {
-            id: id as OpId,
-            lines: lines(op),
-            process: history.values.label(op.process),
-            operation: operation(history, op, name_keys),
-            status: op.status,
-            bar: (!op.untimed).then(|| (column(op.call), column(end(op)))),
+        for row in &mut rows {
+            let op = history.op(row.original);
+            if !op.untimed {
+                row.bar = Some(Bar { call: column(op.call), ret: column(end(op)) });
+            }
+        }
+        Table { rows, columns: events.len() }
+    }
+}
+
+impl Row {
+    fn new(history: &History, id: OpId, original: OpId, description: String, name_key: bool) -> Row {
+        let op = history.op(original);
+        let key = match op.key.present() {
+            Some(key) if name_key => format!("key {}: ", history.values.brief(key)),
+            _ => String::new(),
         };
-        Table { rows: ops.iter().zip(ids).map(row).collect(), columns: events.len() }
+        Row {
+            id,
+            original,
+            lines: lines(history, op),
+            process: history.values.brief_label(op.process),
+            operation: format!("{key}{description}{}", status_note(op.status)),
+            status: op.status,
+            bar: None,
+        }
     }
 }
 
-fn lines(op: &Op) -> String {
-    if op.ret_line == 0 || op.ret_line == op.call_line {
-        op.call_line.to_string()
-    } else {
-        format!("{}–{}", op.call_line, op.ret_line)
-    }
+/// From the call to the completion, in what [`lines_title`] names.
+fn lines(history: &History, op: &Op) -> String {
+    let (call, ret) = if history.is_one_line() { (op.call, op.ret) } else { (op.call_line, op.ret_line) };
+    if op.ret == Op::NEVER || ret == 0 || ret == call { call.to_string() } else { format!("{call}–{ret}") }
 }
 
-fn operation(history: &History, op: &Op, name_key: bool) -> String {
-    let mut text = history.describe(op);
-    if let Some(key) = op.key.present().filter(|_| name_key) {
-        text = format!("key {}: {text}", history.values.brief(key));
-    }
-    text + status_note(op.status)
+/// What locates an operation in the source.
+pub(crate) fn lines_title(history: &History) -> &'static str {
+    if history.is_one_line() { "events" } else { "lines" }
 }
 
 /// What follows the description of an operation that did not simply happen.
@@ -73,6 +115,6 @@ pub(crate) fn actor(history: &History) -> &'static str {
     match history.header.dialect {
         Dialect::TxnV1 => "transaction",
         Dialect::Plume => "session",
-        Dialect::Jepsen | Dialect::Lincheck | Dialect::Historycheck => "process",
+        _ => "process",
     }
 }

@@ -1,13 +1,13 @@
 //! Timelines and cycles as text that fits a terminal.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::account::{Account, Dependency};
+use super::account::Dependency;
+use super::cited::Column;
 use super::scene::{Scene, Violation};
-use super::table::{Row, Table, actor};
+use super::table::{Bar, Row, Table, actor, lines_title};
 use crate::check::reduce::Reduction;
 use crate::check::words::{counted, pad, wrap};
 use crate::kernel::history::{History, OpId, Status};
@@ -26,16 +26,12 @@ const LABELS_WIDTH: usize = 48;
 
 /// How many operations are drawn unless the user asks for more.
 pub const DEFAULT_LIMIT: usize = 40;
+/// The width of text that goes to a file or a log.
+pub const LOG_WIDTH: usize = 100;
 
 /// A counterexample as a timeline or cycle for a terminal `width` columns wide, with its explanation.
 pub fn text(history: &History, reduction: &Reduction, width: usize) -> String {
-    let account = Account::of_reduction(history, reduction);
-    violation(
-        history,
-        &Violation { account, counterexample: Cow::Borrowed(&reduction.counterexample) },
-        width,
-        DEFAULT_LIMIT,
-    )
+    Scene::of_reduction(history, reduction).violation_text(width, DEFAULT_LIMIT)
 }
 
 impl Scene<'_> {
@@ -46,28 +42,100 @@ impl Scene<'_> {
         let mut out = paragraph(&format!("{}: {}", self.verdict, self.subject()), width);
         out.extend(self.message.as_ref().map(|message| paragraph(message, width)));
         out.push('\n');
-        if let Some(found) = &self.violation {
-            return out + &violation(&self.history, found, width, limit);
+        if self.violation.is_some() {
+            return out + &self.violation_text(width, limit);
         }
-        out + &timeline(&self.history, None, width, limit)
+        let shown = 0..limit.min(self.history.ops.len());
+        let table = |ids| Table::of_history(&self.history, ids);
+        out += &timeline(&self.history, table, shown.clone(), None, width);
+        out += &left_out(self.history.ops.len() - shown.len(), width);
+        out + &self.directions(&[], width)
+    }
+
+    /// The counterexample, its explanation, and where to look in the logs. It is empty for another verdict.
+    pub fn violation_text(&self, width: usize, limit: usize) -> String {
+        let Some(violation) = &self.violation else { return String::new() };
+        let (account, width) = (&violation.account, width.max(NARROWEST));
+        let shown = shown_operations(violation, limit);
+        let table = |ids| Table::of_counterexample(&self.history, violation, ids);
+        let rows = table(shown.clone()).rows;
+        let mut out = String::new();
+        if !account.originals.is_empty() {
+            out += &paragraph(&format!("{} in {}", account.anomaly, violation.caption(&self.history)), width);
+            out.push('\n');
+            if is_cycle(&account.dependencies) {
+                out += &cycle(&self.history, &rows, &account.dependencies, width);
+            } else {
+                out += &timeline(&self.history, table, shown.clone(), account.culprit, width);
+                out += &left_out(account.originals.len() - shown.len(), width);
+            }
+            out.push('\n');
+        }
+        out.extend(account.explanation.lines().map(|line| paragraph(line, width)));
+        if !account.active_faults.is_empty() {
+            out += &paragraph(&format!("Faults active at the time: {}.", account.active_faults.join(", ")), width);
+        }
+        out + &self.directions(&rows, width)
+    }
+
+    /// When and where `rows` ran, and where the run's logs are.
+    fn directions(&self, rows: &[Row], width: usize) -> String {
+        let mut out = String::new();
+        let mut columns = self.when_and_where(rows);
+        if !columns.is_empty() {
+            let cells = rows.iter().map(|row| row.lines.clone()).collect();
+            columns.insert(0, Column { title: lines_title(&self.history), cells });
+            out += &format!("\n{}", grid(&columns, width));
+        }
+        let run = &self.whereabouts.run;
+        let mut notes: String =
+            run.title().map(|title| paragraph(&format!("Run: {title}."), width)).unwrap_or_default();
+        if !rows.is_empty() {
+            notes.extend(self.whereabouts.clock_note().map(|note| paragraph(&note, width)));
+        }
+        if let Some(folder) = &run.folder {
+            // A path that is broken across lines cannot be copied.
+            notes += &format!("Folder: {}\n", safe(folder));
+        }
+        if !run.logs.is_empty() {
+            notes += &paragraph(&format!("Logs there: {}", run.logs.join(", ")), width);
+        }
+        if notes.is_empty() { out } else { format!("{out}\n{notes}") }
     }
 }
 
-fn violation(history: &History, violation: &Violation, width: usize, limit: usize) -> String {
-    let (Violation { account, counterexample }, width) = (violation, width.max(NARROWEST));
-    let mut out = String::new();
-    if !counterexample.ops.is_empty() {
-        out += &paragraph(&format!("{} in {}", account.anomaly, violation.caption(history)), width);
-        out.push('\n');
-        out += &match is_cycle(&account.dependencies) {
-            true => cycle(counterexample, &account.dependencies, width),
-            false => timeline(counterexample, account.culprit, width, limit),
-        };
-        out.push('\n');
+/// All of a cycle. Otherwise the first `limit` operations, or those up to the culprit if it comes later.
+fn shown_operations(Violation { account, .. }: &Violation, limit: usize) -> Range<usize> {
+    let total = account.originals.len();
+    if is_cycle(&account.dependencies) {
+        return 0..total;
     }
-    out.extend(account.explanation.lines().map(|line| paragraph(line, width)));
-    if !account.active_faults.is_empty() {
-        out += &paragraph(&format!("Faults active at the time: {}.", account.active_faults.join(", ")), width);
+    let end = limit.max(account.culprit.map_or(0, |id| id as usize + 1)).min(total);
+    end.saturating_sub(limit)..end
+}
+
+/// Columns side by side, or where they do not fit, a paragraph for each row.
+fn grid(columns: &[Column], width: usize) -> String {
+    let widest =
+        |column: &Column| column.cells.iter().map(|cell| safe(cell).width()).fold(column.title.len(), usize::max);
+    let widths: Vec<usize> = columns.iter().map(widest).collect();
+    let rows = 0..columns[0].cells.len();
+    if widths.iter().map(|width| width + 2).sum::<usize>() > width {
+        let sentence = |row: usize| {
+            let filled = columns.iter().filter(|column| !column.cells[row].is_empty());
+            let parts: Vec<_> = filled.map(|column| format!("{} {}", column.title, column.cells[row])).collect();
+            hanging(&parts.join(", "), "  ", "    ", width)
+        };
+        return rows.map(sentence).collect();
+    }
+    let line = |cells: Vec<&str>| {
+        let padded: String =
+            cells.iter().zip(&widths).map(|(cell, &width)| format!("  {}", pad(&safe(cell), width))).collect();
+        format!("{}\n", padded.trim_end())
+    };
+    let mut out = line(columns.iter().map(|column| column.title).collect());
+    for row in rows {
+        out += &line(columns.iter().map(|column| column.cells[row].as_str()).collect());
     }
     out
 }
@@ -78,11 +146,10 @@ fn is_cycle(dependencies: &[Dependency]) -> bool {
     !dependencies.is_empty() && dependencies.iter().zip(next).all(|(edge, next)| edge.to == next.from)
 }
 
-fn cycle(history: &History, dependencies: &[Dependency], width: usize) -> String {
-    let rows = Table::of(history, 0..history.ops.len()).rows;
+fn cycle(history: &History, rows: &[Row], dependencies: &[Dependency], width: usize) -> String {
     let entry = |row: &Row, first: &str, rest: &str| {
-        let text = format!("line {}, {} {}: {}", history.op(row.id).line(), actor(history), row.process, row.operation);
-        hanging(&text, first, rest, width)
+        let place = history.locate(history.op(row.original));
+        hanging(&format!("{place}, {} {}: {}", actor(history), row.process, row.operation), first, rest, width)
     };
     let mut out = String::new();
     for (position, edge) in dependencies.iter().enumerate() {
@@ -93,35 +160,41 @@ fn cycle(history: &History, dependencies: &[Dependency], width: usize) -> String
     let in_cycle = |row: &&Row| dependencies.iter().any(|edge| edge.from == row.id);
     for (position, row) in rows.iter().filter(|row| !in_cycle(row)).enumerate() {
         if position == 0 {
-            out += "\n  Grounded by:\n";
+            out += "\n  Also needed to show it:\n";
         }
         out += &entry(row, "      ", "        ");
     }
     out
 }
 
-/// The first `limit` operations, or those up to the culprit if it comes later.
-fn timeline(history: &History, culprit: Option<OpId>, width: usize, limit: usize) -> String {
-    let total = history.ops.len();
-    let end = limit.max(culprit.map_or(0, |id| id as usize + 1)).min(total);
-    let shown = end.saturating_sub(limit)..end;
+/// The operations `shown`, in blocks whose rows `table` gives.
+fn timeline(
+    history: &History,
+    table: impl Fn(Range<usize>) -> Table,
+    shown: Range<usize>,
+    culprit: Option<OpId>,
+    width: usize,
+) -> String {
     // A long block's events would share columns, and hide which of two came first.
     let rows = (width.saturating_sub(LABELS_WIDTH) / 2).clamp(4, BLOCK_ROWS);
-    let block = |start: usize| block(history, start..end.min(start + rows), culprit, width);
-    let mut out = shown.clone().step_by(rows).map(block).collect::<Vec<_>>().join("\n");
-    if shown.len() < total {
-        let rest = counted((total - shown.len()) as u64, "more operation");
-        out += &paragraph(&format!("… and {rest}; `show` draws them with --limit N or --html FILE"), width);
-    }
-    out
+    let block = |start: usize| block(history, &table(start..shown.end.min(start + rows)), culprit, width);
+    shown.clone().step_by(rows).map(block).collect::<Vec<_>>().join("\n")
 }
 
-fn block(history: &History, ids: Range<usize>, culprit: Option<OpId>, width: usize) -> String {
-    let (table, actor) = (Table::of(history, ids), actor(history));
+fn left_out(count: usize, width: usize) -> String {
+    if count == 0 {
+        return String::new();
+    }
+    let rest = counted(count as u64, "more operation");
+    paragraph(&format!("… and {rest}; `show` draws them with --limit N or --html FILE"), width)
+}
+
+fn block(history: &History, table: &Table, culprit: Option<OpId>, width: usize) -> String {
+    let (lines_title, actor) = (lines_title(history), actor(history));
     let widest = |title: &str, cell: fn(&Row) -> &str| {
         table.rows.iter().map(|row| safe(cell(row)).width()).fold(title.len(), usize::max)
     };
-    let lines = widest("lines", |row| &row.lines);
+    let lines = widest(lines_title, |row| &row.lines);
     let process = widest(actor, |row| &row.process).min(width / 6).max(actor.len());
     let room = width.saturating_sub(lines + process + 8);
     let bars = (2 * table.columns).min(room / 2).max(table.columns);
@@ -134,7 +207,7 @@ fn block(history: &History, ids: Range<usize>, culprit: Option<OpId>, width: usi
         out += format!("{mark} {a}  {b}  {c}  {}", cells[3]).trim_end();
         out.push('\n');
     };
-    put(" ", ["lines", actor, "operation", ""]);
+    put(" ", [lines_title, actor, "operation", ""]);
     for row in &table.rows {
         let parts = wrap(&safe(&row.operation), operation);
         let mark = if culprit == Some(row.id) { "▶" } else { " " };
@@ -145,7 +218,7 @@ fn block(history: &History, ids: Range<usize>, culprit: Option<OpId>, width: usi
 }
 
 fn bar(row: &Row, spacing: usize) -> String {
-    let Some((call, ret)) = row.bar else { return String::new() };
+    let Some(Bar { call, ret }) = row.bar else { return String::new() };
     let (fill, end) = match row.status {
         Status::Ok => ("─", '┤'),
         Status::Failed => ("─", '✗'),
@@ -156,7 +229,9 @@ fn bar(row: &Row, spacing: usize) -> String {
 
 fn paragraph(text: &str, width: usize) -> String {
     let indent = " ".repeat((text.len() - text.trim_start_matches(' ').len()).min(8));
-    hanging(text.trim_start(), &indent, &indent, width.min(PROSE_WIDTH))
+    // An item of a list hangs from its dash.
+    let rest = if text.starts_with("- ") { "  " } else { &indent };
+    hanging(text.trim_start(), &indent, rest, width.min(PROSE_WIDTH))
 }
 
 /// `text` wrapped, with `first` before its first line and `rest`, which is no narrower, before the others.

@@ -56,7 +56,7 @@ fn arrows(history: &History, finding: &Finding) -> Vec<Arrow> {
     };
     let arrow = |edge: &Edge| {
         let [from, to] = edge.ends();
-        Arrow { from, to, label: Teller(&recorded).label(edge), grounds: Teller(&recorded).edge(edge) }
+        Arrow { from, to, label: Teller::of(&recorded).label(edge), grounds: Teller::of(&recorded).edge(edge) }
     };
     refutation.sole_cycle().unwrap_or_default().iter().map(arrow).collect()
 }

@@ -1,16 +1,18 @@
 //! `manifest.json`: what a bundle claims, and the hash of each of its files.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::history::{History, Level, Pending};
-use crate::kernel::names::named_enum;
+use crate::kernel::names::{UnknownName, named_enum};
 use crate::kernel::value::Syntax;
 use crate::kernel::verdict::Verdict;
 
-/// The format version of bundles.
-pub const FORMAT_VERSION: u32 = 1;
+/// The format version of the bundles that are written. Version 1 had no compressed files, no `run.json` and no times
+/// in its counterexample.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The name of the file.
 pub const MANIFEST: &str = "manifest.json";
@@ -23,8 +25,50 @@ named_enum! {
         Derivation = "derivation.json",
         Proof = "proof.json",
         Finding = "finding.json",
+        Run = "run.json",
         Explanation = "explanation.txt",
         View = "view.html",
+    }
+}
+
+/// What the name of a file that is compressed with Zstandard ends in.
+const COMPRESSED: &str = ".zst";
+
+/// A part as it is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct FileName {
+    /// What it holds.
+    pub part: Part,
+    /// Whether it is compressed with Zstandard.
+    pub is_compressed: bool,
+}
+
+impl FileName {
+    /// Every name that a bundle's file can have, but for the manifest's.
+    pub fn all() -> impl Iterator<Item = FileName> {
+        Part::ALL.iter().flat_map(|&part| [false, true].map(|is_compressed| FileName { part, is_compressed }))
+    }
+}
+
+impl fmt::Display for FileName {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}{}", self.part, if self.is_compressed { COMPRESSED } else { "" })
+    }
+}
+
+impl From<FileName> for String {
+    fn from(name: FileName) -> String {
+        name.to_string()
+    }
+}
+
+impl TryFrom<String> for FileName {
+    type Error = UnknownName;
+
+    fn try_from(name: String) -> Result<FileName, UnknownName> {
+        let plain = name.strip_suffix(COMPRESSED);
+        Ok(FileName { part: plain.unwrap_or(&name).parse()?, is_compressed: plain.is_some() })
     }
 }
 
@@ -55,8 +99,8 @@ pub struct Manifest {
     pub anomalies: Vec<String>,
     /// What the proof is about; `None` if there is no proof.
     pub proof_of: Option<Subject>,
-    /// Each file's SHA-256.
-    pub files: BTreeMap<Part, String>,
+    /// The SHA-256 of each file as it is stored.
+    pub files: BTreeMap<FileName, String>,
 }
 
 /// All that a verdict depends on, apart from the operations.

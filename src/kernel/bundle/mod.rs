@@ -1,10 +1,11 @@
 //! A bundle: a verdict with the files that prove it. Anyone may have made it, so nothing in it is believed.
 
 mod manifest;
+mod stored;
 mod verify;
 
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, Read};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -16,8 +17,10 @@ use crate::kernel::history::History;
 use crate::kernel::printable::hexadecimal;
 use crate::kernel::text::window::Window;
 use crate::kernel::verdict::Verdict;
+use stored::Stored;
 
-pub use manifest::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part, Subject};
+pub use manifest::{FORMAT_VERSION, FileName, MANIFEST, Manifest, Options, Part, Subject};
+pub use stored::{Decompress, MOST_EXPANSION};
 pub use verify::verify;
 
 /// Why a bundle was not accepted.
@@ -38,34 +41,49 @@ pub enum BundleError {
 #[derive(Debug)]
 pub struct Bundle {
     manifest: Manifest,
-    files: BTreeMap<Part, Vec<u8>>,
+    files: BTreeMap<Part, Stored>,
+    decompress: Decompress,
 }
 
 impl Bundle {
-    /// Reads a bundle and checks its hashes.
+    /// Reads a bundle that has no compressed files, and checks its hashes.
     ///
     /// `read_file` gives the bytes of the file of a name, or [`io::ErrorKind::InvalidData`] if it is no plain file.
     pub fn read(read_file: impl Fn(&str) -> io::Result<Vec<u8>>) -> Result<Bundle, BundleError> {
+        Bundle::read_compressed(read_file, stored::refuse)
+    }
+
+    /// As [`Bundle::read`], for any bundle. Files of more than a megabyte are compressed with Zstandard.
+    pub fn read_compressed(
+        read_file: impl Fn(&str) -> io::Result<Vec<u8>>,
+        decompress: Decompress,
+    ) -> Result<Bundle, BundleError> {
         let manifest = parse_manifest(read_file(MANIFEST))?;
         let mut files = BTreeMap::new();
-        for &part in Part::ALL {
-            let invalid = |what| Err(BundleError::Invalid(format!("{part} {what}; get an undamaged copy")));
-            match (read_file(part.name()), manifest.files.get(&part)) {
-                (Ok(bytes), Some(hash)) if hexadecimal(&Sha256::digest(&bytes)) == *hash => files.insert(part, bytes),
+        for name in FileName::all() {
+            let invalid = |what| Err(BundleError::Invalid(format!("{name} {what}; get an undamaged copy")));
+            let bytes = match (read_file(&name.to_string()), manifest.files.get(&name)) {
+                (Ok(bytes), Some(hash)) if hexadecimal(&Sha256::digest(&bytes)) == *hash => bytes,
                 (Ok(_), Some(_)) => return invalid("does not match its hash in the manifest"),
                 (Ok(_), None) => return invalid("has no hash in the manifest"),
                 (Err(error), hash) => match error.kind() {
                     io::ErrorKind::NotFound if hash.is_none() => continue,
                     io::ErrorKind::NotFound => return invalid("is missing"),
                     io::ErrorKind::InvalidData => return invalid(NOT_PLAIN),
-                    _ => return Err(BundleError::Unreadable(format!("{part}: {error}"))),
+                    _ => return Err(BundleError::Unreadable(format!("{name}: {error}"))),
                 },
             };
+            // A reader might look at the one that was not checked.
+            if files.insert(name.part, Stored { bytes, is_compressed: name.is_compressed }).is_some() {
+                return invalid("stands beside a file of the same part");
+            }
         }
-        let bundle = Bundle { manifest, files };
+        let bundle = Bundle { manifest, files, decompress };
         let always = [Part::Operations, Part::Explanation, Part::View];
         let finding = (bundle.manifest.verdict == Verdict::Violation).then_some(Part::Finding);
-        always.into_iter().chain(finding).try_for_each(|part| bundle.bytes(part).map(drop))?;
+        for part in always.into_iter().chain(finding) {
+            bundle.open(part)?;
+        }
         Ok(bundle)
     }
 
@@ -78,20 +96,27 @@ impl Bundle {
         self.files.contains_key(&part)
     }
 
-    pub(crate) fn bytes(&self, part: Part) -> Result<&[u8], BundleError> {
+    fn open(&self, part: Part) -> Result<Box<dyn Read + '_>, BundleError> {
         let missing = || BundleError::Invalid(format!("{part} is missing; get an undamaged copy"));
-        self.files.get(&part).map(Vec::as_slice).ok_or_else(missing)
+        let stored = self.files.get(&part).ok_or_else(missing)?;
+        stored.open(self.decompress).map_err(|error| BundleError::Unreadable(format!("{part}: {error}")))
+    }
+
+    pub(crate) fn bytes(&self, part: Part) -> Result<Vec<u8>, BundleError> {
+        let mut bytes = Vec::new();
+        self.open(part)?.read_to_end(&mut bytes).map_err(|error| malformed(part, error))?;
+        Ok(bytes)
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self, part: Part) -> Result<T, BundleError> {
-        serde_json::from_slice(self.bytes(part)?).map_err(|error| malformed(part, error))
+        serde_json::from_slice(&self.bytes(part)?).map_err(|error| malformed(part, error))
     }
 
     pub(crate) fn history(&self, part: Part) -> Result<History, BundleError> {
-        // The text is in memory already, and the history is no larger.
+        // The history is no larger than its text, and `MOST_EXPANSION` limits that.
         let budget = Budget::start(Limits { timeout: Duration::MAX, max_memory: u64::MAX, max_states: None });
-        let mut bytes = self.bytes(part)?;
-        let read = Window::open(&mut bytes, &budget).and_then(|mut window| events::maps::read::<true>(&mut window));
+        let mut text = self.open(part)?;
+        let read = Window::open(&mut text, &budget).and_then(|mut window| events::maps::read::<true>(&mut window));
         read.map_err(|error| malformed(part, error))
     }
 
@@ -120,9 +145,9 @@ fn parse_manifest(bytes: io::Result<Vec<u8>>) -> Result<Manifest, BundleError> {
     let bytes = bytes.map_err(|error| unreadable(&error))?;
     // The version is read alone first: a newer manifest may have another shape.
     let Versioned { format_version } = serde_json::from_slice(&bytes).map_err(|error| unreadable(&error))?;
-    if format_version != u64::from(FORMAT_VERSION) {
+    if !(1..=u64::from(FORMAT_VERSION)).contains(&format_version) {
         return Err(BundleError::Unreadable(format!(
-            "it has format version {format_version}, and this program reads {FORMAT_VERSION}; use a newer histsweep"
+            "it has format version {format_version}, and this program reads 1 to {FORMAT_VERSION}; use a newer histsweep"
         )));
     }
     let manifest: Manifest = serde_json::from_slice(&bytes).map_err(|error| unreadable(&error))?;

@@ -2,7 +2,7 @@
 
 use super::manifest::{Part, Subject};
 use super::{Bundle, BundleError};
-use crate::kernel::events::write::write_jsonl;
+use crate::kernel::events::write::{write_counterexample, write_jsonl};
 use crate::kernel::history::History;
 use crate::kernel::model::Catalogue;
 use crate::kernel::verdict::Verdict;
@@ -46,7 +46,11 @@ fn derive_counterexample(
         verify::derive(operations, bundle.manifest().options.level, &bundle.json(Part::Derivation)?, catalogue)
             .or_else(|rejected| invalid(format!("its derivation is wrong: {rejected}")))?;
     let mut text = Vec::new();
-    if write_jsonl(&derived, &mut text).is_err() || text != bundle.bytes(Part::Counterexample)? {
+    let written = match bundle.manifest().format_version {
+        1 => write_jsonl(&derived, &mut text),
+        _ => write_counterexample(&derived, operations, &mut text),
+    };
+    if written.is_err() || text != bundle.bytes(Part::Counterexample)? {
         return invalid(format!("{} is not what its derivation makes of the operations", Part::Counterexample));
     }
     // The proof is checked against the file as `check` would read it.

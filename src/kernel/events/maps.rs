@@ -2,7 +2,7 @@
 
 use super::layout::{Field, Layout};
 use super::pairing::Pairing;
-use super::{Event, EventType, header};
+use super::{Event, EventType, UNNUMBERED_HEADER, header};
 use crate::kernel::history::{History, Step};
 use crate::kernel::text::ReadError;
 use crate::kernel::text::scan::{Scanner, Stop};
@@ -95,7 +95,11 @@ fn read_header<const JSON: bool>(
 ) -> Result<crate::kernel::history::Header, Malformed> {
     scanner.tagged = true;
     let map = to_item(scanner, place).and_then(|_| scanner.value()).map_err(|stop| scanner.malformed(stop))?;
-    header::parse(map, scanner.values).map_err(|cause| Malformed::new(scanner.line, cause))
+    let header = header::parse(map, scanner.values).map_err(|cause| Malformed::new(scanner.line, cause))?;
+    if scanner.values.field(map, UNNUMBERED_HEADER) == Some(Value::TRUE) {
+        scanner.line = scanner.line.saturating_sub(1);
+    }
+    Ok(header)
 }
 
 #[inline(always)]
@@ -161,6 +165,7 @@ fn event<const JSON: bool>(
             Field::F => event.f = function(scanner)?,
             Field::Value => event.value = scanner.event_value(steps)?,
             Field::Key => event.key = scanner.value()?,
+            Field::Node => event.node = scanner.value()?,
             Field::Time => event.time = integer(scanner)?,
             Field::Final => event.is_final = scanner.value()? == Value::TRUE,
             Field::SourceLine if scanner.tagged => {

@@ -13,6 +13,10 @@ use crate::kernel::value::Value;
 /// The process that injects faults.
 const NEMESIS: &str = "nemesis";
 
+/// A field of the header. If it is true, the header's own line is not counted, so that the events' lines can be those
+/// of a source that had no header.
+const UNNUMBERED_HEADER: &str = "unnumbered_header";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EventType {
     Invoke,
@@ -42,6 +46,8 @@ pub(crate) struct Event {
     pub f: Value,
     pub key: Value,
     pub value: Value,
+    /// Nil if it names none.
+    pub node: Value,
     pub time: Option<i64>,
     pub line: u32,
     pub is_final: bool,
@@ -59,6 +65,7 @@ impl Event {
             f: absent,
             key: absent,
             value: nil,
+            node: nil,
             time: None,
             line,
             is_final: false,

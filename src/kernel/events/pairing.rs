@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Event, EventType, NEMESIS};
-use crate::kernel::history::{FaultEvent, Header, History, Op, OpId, Status, Step};
+use crate::kernel::history::{FaultEvent, Header, History, NodeField, Op, OpId, Status, Step};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Malformed;
 
@@ -71,6 +71,9 @@ impl Pairing {
             _ => self.open_by_name.entry(event.process).or_insert(IDLE),
         };
         let history = &mut self.history;
+        if event.node != Value::NIL {
+            history.nodes.push(NodeField { position, node: event.node });
+        }
         match (event.kind, *open) {
             (EventType::Invoke, IDLE) => {
                 *open = history.ops.len() as OpId;

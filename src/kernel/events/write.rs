@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 
-use super::{NEMESIS, header};
+use super::{NEMESIS, UNNUMBERED_HEADER, header};
 use crate::kernel::history::{History, Op, Status, StepKind};
 use crate::kernel::value::{Syntax, Value};
 
@@ -21,6 +21,21 @@ pub struct Style {
     pub source_lines: bool,
 }
 
+/// What is written beside the operations. No verdict depends on it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Annotations<'a> {
+    /// Each event's time by position. A counterexample takes them from the history that it came from.
+    pub times: &'a [i64],
+    /// What to write for each value of a `node` field. Nodes that it lacks are left out.
+    pub node_names: Option<&'a HashMap<Value, String>>,
+    /// Let an event's place in the file stand for its `index` and, where it can, for its `source_line`. Those two
+    /// counters would be a quarter of the compressed file.
+    pub is_terse: bool,
+}
+
+/// The most blank lines that bring an event to the line that it had in the source.
+const MOST_BLANK_LINES: u32 = 1000;
+
 #[derive(Clone, Copy)]
 enum Entry {
     Call(u32),
@@ -30,10 +45,18 @@ enum Entry {
 
 /// Writes `history` in `style`. Events keep their order; extra fields and faults' values are left out.
 pub fn write(history: &History, style: Style, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = Writer { history, style, text: Vec::new(), fields: 0, overlaps: overlaps(history) };
+    write_annotated(history, style, Annotations { times: &history.times, ..Annotations::default() }, out)
+}
+
+fn write_annotated(history: &History, style: Style, annotations: Annotations, out: &mut dyn Write) -> io::Result<()> {
+    let overlaps = overlaps(history);
+    let mut writer = Writer { history, style, annotations, text: Vec::new(), fields: 0, line: 1, overlaps };
     if style.header || writer.overlaps.contains(&true) || history.ops.iter().any(|op| op.untimed) {
         for (name, value) in header::fields(&history.header, &history.values, style.syntax) {
             writer.field(name, value)?;
+        }
+        if annotations.is_terse {
+            writer.field(UNNUMBERED_HEADER, true)?;
         }
         writer.close();
     }
@@ -47,11 +70,7 @@ pub fn write(history: &History, style: Style, out: &mut dyn Write) -> io::Result
     entries.extend(history.faults.iter().zip(0..).map(|(fault, id)| (fault.position, Entry::Fault(id))));
     entries.sort_by_key(|&(position, _)| position);
     for (index, (position, entry)) in entries.into_iter().enumerate() {
-        writer.field("index", itoa::Buffer::new().format(index))?;
-        if let Some(time) = history.times.get(position as usize) {
-            writer.field("time", itoa::Buffer::new().format(*time))?;
-        }
-        writer.entry(entry)?;
+        writer.entry(entry, index, position)?;
         if writer.text.len() > 1 << 16 {
             out.write_all(&writer.text)?;
             writer.text.clear();
@@ -77,9 +96,12 @@ fn overlaps(history: &History) -> Vec<bool> {
 struct Writer<'a> {
     history: &'a History,
     style: Style,
+    annotations: Annotations<'a>,
     text: Vec<u8>,
     /// Fields written of the open map.
     fields: usize,
+    /// The line that the next event will stand on, not counting the header.
+    line: u32,
     overlaps: Vec<bool>,
 }
 
@@ -140,9 +162,29 @@ impl Writer<'_> {
         self.fields = 0;
     }
 
-    fn entry(&mut self, entry: Entry) -> io::Result<()> {
+    fn source_line(&self, entry: Entry) -> u32 {
+        match entry {
+            Entry::Call(id) => self.history.op(id).call_line,
+            Entry::Return(id) => self.history.op(id).ret_line,
+            Entry::Fault(id) => self.history.faults[id as usize].line,
+        }
+    }
+
+    fn entry(&mut self, entry: Entry, index: usize, position: u32) -> io::Result<()> {
+        let (source_line, is_terse) = (self.source_line(entry), self.annotations.is_terse);
+        if is_terse && source_line.checked_sub(self.line).is_some_and(|gap| gap <= MOST_BLANK_LINES) {
+            self.text.resize(self.text.len() + (source_line - self.line) as usize, b'\n');
+            self.line = source_line;
+        }
+        // One index is enough to say that the file's order is that of the events.
+        if !is_terse || index == 0 {
+            self.field("index", itoa::Buffer::new().format(index))?;
+        }
+        if let Some(time) = self.annotations.times.get(position as usize) {
+            self.field("time", itoa::Buffer::new().format(*time))?;
+        }
         self.key("type");
-        let line = match entry {
+        match entry {
             Entry::Call(id) => self.event(id, true)?,
             Entry::Return(id) => self.event(id, false)?,
             Entry::Fault(id) => {
@@ -151,18 +193,18 @@ impl Writer<'_> {
                 self.key("process");
                 self.name(NEMESIS);
                 self.function(fault.f)?;
-                fault.line
             }
-        };
-        if self.style.source_lines {
-            self.field("source_line", itoa::Buffer::new().format(line))?;
+        }
+        if self.style.source_lines && !(is_terse && source_line == self.line) {
+            self.field("source_line", itoa::Buffer::new().format(source_line))?;
         }
         self.close();
+        self.line += 1;
         Ok(())
     }
 
-    /// Writes a call or return from its type on, and gives its line in the source.
-    fn event(&mut self, id: u32, call: bool) -> io::Result<u32> {
+    /// Writes a call or return from its type on.
+    fn event(&mut self, id: u32, call: bool) -> io::Result<()> {
         let op = self.history.op(id);
         self.name(match op.status {
             _ if call => "invoke",
@@ -188,7 +230,13 @@ impl Writer<'_> {
         for (name, _) in [("final?", op.is_final), ("untimed", op.untimed)].into_iter().filter(|flag| flag.1) {
             self.field(name, true)?;
         }
-        Ok(if call { op.call_line } else { op.ret_line })
+        if call
+            && let Some(names) = self.annotations.node_names
+            && let Some(name) = self.history.node_of(op).and_then(|node| names.get(&node))
+        {
+            self.field("node", serde_json::Value::from(name.as_str()))?;
+        }
+        Ok(())
     }
 
     fn steps(&mut self, op: &Op, with_results: bool) -> io::Result<()> {
@@ -214,5 +262,21 @@ impl Writer<'_> {
 
 /// Writes self-describing JSON Lines, from which a reader gets the same operations, order and source lines.
 pub fn write_jsonl(history: &History, out: &mut dyn Write) -> io::Result<()> {
-    write(history, Style { syntax: Syntax::Json, header: true, source_lines: true }, out)
+    write(history, SELF_DESCRIBING, out)
 }
+
+/// As [`write_jsonl`], with these annotations in place of the history's own times.
+pub(crate) fn write_annotated_jsonl(
+    history: &History,
+    annotations: Annotations,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    write_annotated(history, SELF_DESCRIBING, annotations, out)
+}
+
+/// Writes `counterexample` with the times that its events have in `whole`.
+pub(crate) fn write_counterexample(counterexample: &History, whole: &History, out: &mut dyn Write) -> io::Result<()> {
+    write_annotated_jsonl(counterexample, Annotations { times: &whole.times, ..Annotations::default() }, out)
+}
+
+const SELF_DESCRIBING: Style = Style { syntax: Syntax::Json, header: true, source_lines: true };

@@ -153,6 +153,15 @@ pub struct FaultEvent {
     pub line: u32,
 }
 
+/// The `node` field of a client's event. It can be a host's name, so it is written only where that is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeField {
+    /// The event's position.
+    pub position: u32,
+    /// The server that the client spoke to.
+    pub node: Value,
+}
+
 named_enum! {
     /// Whose conventions the operations follow. It survives conversion to another format.
     #[derive(Default)]
@@ -200,6 +209,8 @@ pub struct History {
     pub faults: Vec<FaultEvent>,
     /// Each event's recorded time by position, for display only. Empty unless every event has one.
     pub times: Vec<i64>,
+    /// The events that name their node, in order, for display only.
+    pub nodes: Vec<NodeField>,
     /// What the file says about itself.
     pub header: Header,
 }
@@ -233,7 +244,7 @@ impl History {
 
     /// A history of the given operations of this one, which may be altered copies, in call order.
     ///
-    /// It keeps the header, positions and lines, leaves out faults and times, and has a table of its own.
+    /// It keeps the header, positions and lines, leaves out faults, times and nodes, and has a table of its own.
     pub fn select(&self, ops: impl IntoIterator<Item = Op>) -> History {
         let mut part = History { header: self.header.clone(), ..History::default() };
         let mut values = std::mem::take(&mut part.values);
@@ -253,8 +264,15 @@ impl History {
         part
     }
 
+    /// The node that the operation's call names, or else its completion.
+    pub fn node_of(&self, op: &Op) -> Option<Value> {
+        let at = |position| self.nodes.binary_search_by_key(&position, |field| field.position).ok();
+        at(op.call).or_else(|| at(op.ret)).map(|index| self.nodes[index].node)
+    }
+
     /// Roughly the memory that the history holds.
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.ops) + size_of_val(&*self.steps) + size_of_val(&*self.times) + self.values.bytes()
+        let for_display = size_of_val(&*self.times) + size_of_val(&*self.nodes);
+        size_of_val(&*self.ops) + size_of_val(&*self.steps) + for_display + self.values.bytes()
     }
 }

@@ -3,8 +3,11 @@
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{History, Op, Status};
+use super::{Dialect, History, Op, OpId, Status, Step};
 use crate::kernel::value::Value;
+
+/// The most steps of a transaction that its description spells out.
+const MOST_STEPS: usize = 24;
 
 /// The size and shape of a history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,36 +85,71 @@ impl History {
     }
 
     /// An operation for a sentence: "process 3's read → 2 (line 812)".
-    pub fn cite(&self, id: super::OpId) -> String {
-        let op = self.op(id);
-        let who =
-            if op.process.is_nil() { "the".into() } else { format!("process {}'s", self.values.brief(op.process)) };
+    pub fn cite(&self, id: OpId) -> String {
+        self.cite_as(self.op(id), &self.describe(self.op(id)))
+    }
+
+    /// As [`History::cite`], with `description` for what the operation did.
+    pub(crate) fn cite_as(&self, op: &Op, description: &str) -> String {
+        let owner = match op.process {
+            Value::NIL => "the".to_owned(),
+            process => format!("process {}'s", self.values.brief(process)),
+        };
         let state = match op.status {
             Status::Ok => "",
             Status::Failed => "failed ",
             Status::Pending => "pending ",
         };
-        format!("{who} {state}{} (line {})", self.describe(op), op.line())
+        let noun = if op.process.is_nil() && op.input == Value::ABSENT { "transaction " } else { "" };
+        format!("{owner} {state}{noun}{description} ({})", self.locate(op))
+    }
+
+    /// Where the source holds an operation: `line 812`, or `event 57` in a file that is all one line.
+    pub(crate) fn locate(&self, op: &Op) -> String {
+        if self.is_one_line() {
+            format!("event {}", if op.is_ok() { op.ret } else { op.call })
+        } else {
+            format!("line {}", op.line())
+        }
+    }
+
+    /// Whether the source is a list of events with no line breaks, so that only their positions tell them apart.
+    pub(crate) fn is_one_line(&self) -> bool {
+        let [first, .., last] = self.ops.as_slice() else { return false };
+        self.header.dialect == Dialect::Jepsen && first.call_line == last.call_line
     }
 
     /// An operation in a few words: `write 4`, `read → 2`, `[r 1 nil] [w 1 5]`.
     pub fn describe(&self, op: &Op) -> String {
-        let brief = |value| self.values.brief(value);
+        self.describe_with(op, |value| self.values.brief(value))
+    }
+
+    /// As [`History::describe`], where `quote` spells each argument and result.
+    pub(crate) fn describe_with(&self, op: &Op, quote: impl Fn(Value) -> String) -> String {
         if op.input == Value::ABSENT {
-            let step = |step: &super::Step| format!("[{} {} {}]", step.kind, brief(step.key), brief(step.value));
-            return self.steps_of(op).iter().map(step).collect::<Vec<_>>().join(" ");
+            let steps = self.steps_of(op);
+            let mut shown: Vec<_> =
+                steps.iter().take(MOST_STEPS).map(|step| self.describe_step(step, &quote)).collect();
+            if steps.len() > MOST_STEPS {
+                shown.push("…".to_owned());
+            }
+            return shown.join(" ");
         }
-        let mut text = self.values.label(op.f).escape_debug().to_string();
-        let observes = op.is_ok()
-            && op.output != Value::ABSENT
-            && (op.input.is_nil() || op.output != op.input || op.f == Value::READ);
-        if !op.input.is_nil() && op.f != Value::READ {
-            text += &format!(" {}", brief(op.input));
+        let mut text = self.values.brief_label(op.f);
+        let has_argument = !op.input.is_nil() && op.f != Value::READ;
+        if has_argument {
+            text += &format!(" {}", quote(op.input));
         }
-        let is_update = (!op.input.is_nil() && op.f != Value::READ) || matches!(op.f, Value::ACQUIRE | Value::RELEASE);
-        if observes && !(is_update && matches!(op.output, Value::NIL | Value::OK)) {
-            text += &format!(" → {}", brief(op.output));
+        let is_update = has_argument || matches!(op.f, Value::ACQUIRE | Value::RELEASE);
+        let only_acknowledges = is_update && (op.output == op.input || matches!(op.output, Value::NIL | Value::OK));
+        if op.is_ok() && op.output != Value::ABSENT && !only_acknowledges {
+            text += &format!(" → {}", quote(op.output));
         }
         text
+    }
+
+    /// A transaction's step, where `quote` spells its value: `[w 1 5]`.
+    pub(crate) fn describe_step(&self, step: &Step, quote: impl Fn(Value) -> String) -> String {
+        format!("[{} {} {}]", step.kind, self.values.brief(step.key), quote(step.value))
     }
 }

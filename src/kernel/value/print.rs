@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter, Write};
 
 use super::{Value, Values, View};
+use crate::kernel::printable::safe;
 
 /// A notation for values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,17 +39,37 @@ impl Values {
     /// The value as EDN, with the middle left out if it is too long for a sentence.
     pub fn brief(&self, value: Value) -> String {
         let text = self.edn(value).to_string();
-        let length = text.chars().count();
-        if length <= BRIEF {
-            return text;
+        let Some((head, tail)) = ends_if_long(&text) else { return text };
+        if self.as_text(value).is_some() {
+            return format!("{head} … {tail}");
         }
-        text.chars().take(BRIEF / 2).chain(" … ".chars()).chain(text.chars().skip(length - BRIEF / 2)).collect()
+        // Half of a number would read as another number.
+        let head = head.rsplit_once(' ').map_or(head, |(whole_items, _)| whole_items);
+        let tail = tail.split_once(' ').map_or(tail, |(_, whole_items)| whole_items);
+        format!("{head} … {tail}")
+    }
+
+    /// As [`Values::label`], on one line and with the middle left out if it is too long for a sentence.
+    pub fn brief_label(&self, value: Value) -> String {
+        let Some(text) = self.as_text(value) else { return self.brief(value) };
+        match ends_if_long(text) {
+            Some((head, tail)) => format!("{} … {}", safe(head), safe(tail)),
+            None => safe(text).into_owned(),
+        }
     }
 
     /// A key or name as a table cell: a string as it is, anything else as EDN.
     pub fn label(&self, value: Value) -> String {
         self.as_text(value).map_or_else(|| self.edn(value).to_string(), str::to_owned)
     }
+}
+
+/// The start and the end of a text of more than [`BRIEF`] characters.
+fn ends_if_long(text: &str) -> Option<(&str, &str)> {
+    text.chars().nth(BRIEF)?;
+    let (head_end, _) = text.char_indices().nth(BRIEF / 2)?;
+    let (tail_start, _) = text.char_indices().nth_back(BRIEF / 2 - 1)?;
+    Some((&text[..head_end], &text[tail_start..]))
 }
 
 impl Printed<'_> {

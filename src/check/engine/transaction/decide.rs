@@ -199,7 +199,7 @@ impl<'a> Decider<'a> {
             _ => versions.ambiguous,
         };
         let untimed = untimed.filter(|_| isolation.precedence == Precedence::Realtime);
-        let teller = explain::Teller(recorded);
+        let teller = explain::Teller::of(recorded);
         (versions.unknown_source.map(|read| Undecided::new(Reason::UnknownReadSource, teller.unknown_source(read))))
             .or_else(|| untimed.map(|op| Undecided::new(Reason::MissingInterval, teller.missing_interval(op))))
             .or_else(|| ambiguous.map(|read| Undecided::new(Reason::RepeatedValues, teller.ambiguous(read))))

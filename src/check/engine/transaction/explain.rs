@@ -2,6 +2,7 @@
 
 use super::cycles;
 use super::decide::Evidence;
+use crate::check::words::capitalized;
 use crate::kernel::history::{Dialect, OpId};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Anomaly;
@@ -12,6 +13,9 @@ use crate::kernel::verdict::{
 /// The most cases, and edges of one cycle, that an explanation spells out.
 const MOST_CASES: usize = 4;
 const MOST_EDGES: usize = 12;
+
+/// Why a cycle is a violation.
+const CIRCLE: &str = "each transaction below must come before the next, and the last before the first";
 
 /// Orders direct anomalies so that a cause comes before what it leads to.
 pub(super) fn gravity(anomaly: &DirectAnomaly) -> u8 {
@@ -30,27 +34,44 @@ pub(super) fn gravity(anomaly: &DirectAnomaly) -> u8 {
 
 /// Puts the steps and edges of one history into words.
 #[derive(Clone, Copy, Debug)]
-pub struct Teller<'a>(pub &'a Transactions<'a>);
+pub struct Teller<'a> {
+    recorded: &'a Transactions<'a>,
+    /// For a counterexample, each step's value as the source has it. Otherwise empty.
+    quotes: &'a [String],
+}
 
-impl Teller<'_> {
+impl<'a> Teller<'a> {
+    /// Tells of a history as it is.
+    pub fn of(recorded: &'a Transactions<'a>) -> Teller<'a> {
+        Teller { recorded, quotes: &[] }
+    }
+
+    /// Tells of a counterexample, with a quotation from the source for each of its steps.
+    pub fn quoting(recorded: &'a Transactions<'a>, quotes: &'a [String]) -> Teller<'a> {
+        Teller { recorded, quotes }
+    }
+
     fn who(self, op: OpId) -> String {
-        let (history, op) = (self.0.history, self.0.history.op(op));
-        let (name, line) = (history.values.label(op.process).escape_debug().to_string(), op.line());
+        let (history, op) = (self.recorded.history, self.recorded.history.op(op));
+        let (name, place) = (history.values.brief_label(op.process), history.locate(op));
         match history.header.dialect {
-            _ if op.process.is_nil() => format!("the transaction on line {line}"),
-            Dialect::TxnV1 => format!("transaction {name} (line {line})"),
-            Dialect::Plume => format!("session {name} (line {line})"),
-            _ => format!("process {name} (line {line})"),
+            _ if op.process.is_nil() => format!("the transaction on {place}"),
+            Dialect::TxnV1 => format!("transaction {name} ({place})"),
+            Dialect::Plume => format!("session {name} ({place})"),
+            _ => format!("process {name} ({place})"),
         }
     }
 
     fn value(self, at: StepId) -> String {
-        let value = at.of(self.0.history).value;
-        if self.0.lists && value.is_nil() { "[]".into() } else { self.0.history.values.brief(value) }
+        let history = self.recorded.history;
+        match self.quotes.get((history.op(at.op).first_step + at.step) as usize) {
+            Some(quote) => quote.clone(),
+            None => history.values.brief(at.of(history).value),
+        }
     }
 
     fn key(self, at: StepId) -> String {
-        format!("key {}", self.0.history.values.brief(at.of(self.0.history).key))
+        format!("key {}", self.recorded.history.values.brief(at.of(self.recorded.history).key))
     }
 
     fn read(self, at: StepId) -> String {
@@ -58,7 +79,7 @@ impl Teller<'_> {
     }
 
     fn wrote(self) -> &'static str {
-        if self.0.lists { "appended" } else { "wrote" }
+        if self.recorded.lists { "appended" } else { "wrote" }
     }
 
     fn write(self, at: StepId) -> String {
@@ -67,7 +88,7 @@ impl Teller<'_> {
 
     /// An edge's kind, with its key if it has one.
     pub fn label(self, edge: &Edge) -> String {
-        let key = edge.steps().first().map(|at| self.0.history.values.brief(at.of(self.0.history).key));
+        let key = edge.steps().first().map(|at| self.recorded.history.values.brief(at.of(self.recorded.history).key));
         key.map_or_else(|| edge.kind().to_string(), |key| format!("{} {key}", edge.kind()))
     }
 
@@ -89,7 +110,7 @@ impl Teller<'_> {
             }
             Edge::Rw { read, seen: None, later, .. } => format!("{}, missing {}", self.read(read), self.write(later)),
             Edge::Rw { read, later, grounds, .. } => {
-                format!("{}, missing {} later{}", self.read(read), self.write(later), self.grounds(grounds))
+                format!("{}, missing {}, a later version{}", self.read(read), self.write(later), self.grounds(grounds))
             }
             Edge::Process { from, to } => format!("{} came before {} in its session", self.who(from), self.who(to)),
             Edge::Realtime { from, to } => format!("{} completed before {} began", self.who(from), self.who(to)),
@@ -101,42 +122,57 @@ impl Teller<'_> {
             Grounds::Initial => String::new(),
             Grounds::Asserted => ", by the asserted version order".into(),
             Grounds::Listed(read) => format!(", since {} read {}", self.who(read.op), self.value(read)),
-            Grounds::Updated(read) => format!(", having read {}", self.value(read)),
+            Grounds::Updated(read) => format!(", whose writer had read {}", self.value(read)),
             Grounds::Process => ", by the order of the writers' session".into(),
-            Grounds::Realtime => ", since the one writer completed before the other began".into(),
+            Grounds::Realtime => ", since one writer completed before the other began".into(),
             Grounds::Assumed => ", as supposed".into(),
         }
     }
 
+    /// A line for each edge.
     fn cycle(self, cycle: &[Edge]) -> String {
-        let told = |edge| format!("{} ({})", self.edge(edge), edge.kind());
-        let mut parts: Vec<_> = cycle.iter().take(MOST_EDGES).map(told).collect();
-        parts.extend(
-            (cycle.len() > MOST_EDGES).then(|| format!("and {} more edges lead back", cycle.len() - MOST_EDGES)),
-        );
-        parts.join("; ")
+        let mut text = String::new();
+        for edge in cycle.iter().take(MOST_EDGES) {
+            text += &format!("\n- {} ({}).", self.edge(edge), edge.kind());
+        }
+        if cycle.len() > MOST_EDGES {
+            text += &format!("\n- {} more such steps lead back to the first.", cycle.len() - MOST_EDGES);
+        }
+        text
     }
 
     fn cases(self, cycles: &[&[Edge]]) -> String {
-        let mut text = "No order of the writes explains the reads: each closes a cycle.".to_owned();
+        let mut text = format!("No order of the writes explains the reads. Whichever is supposed, {CIRCLE}.");
         for cycle in cycles.iter().take(MOST_CASES) {
             let order = |[first, second]: [StepId; 2]| {
                 format!("{} precedes {} on {}", self.value(first), self.value(second), self.key(first))
             };
             let supposed: Vec<_> = cycle.iter().filter_map(Edge::assumption).take(MOST_EDGES).map(order).collect();
-            text += &format!(" Suppose that {}: then {}.", supposed.join(" and "), self.cycle(cycle));
+            text += &format!("\nSuppose that {}:{}", supposed.join(" and "), self.cycle(cycle));
         }
         if cycles.len() > MOST_CASES {
-            text += &format!(" The other orders close {} more cycles.", cycles.len() - MOST_CASES);
+            text += &format!("\nThe other orders end the same way, in {} more cases.", cycles.len() - MOST_CASES);
         }
         text
     }
 
+    /// What a proof of a violation shows.
+    pub(crate) fn proof(self, proof: &TransactionProof) -> Option<String> {
+        match proof {
+            TransactionProof::Direct(anomaly) => Some(self.direct(anomaly)),
+            TransactionProof::Cycles(refutation) => Some(match refutation.sole_cycle() {
+                Some(cycle) => format!("{}. No order fits, since {CIRCLE}:{}", summary(cycle), self.cycle(cycle)),
+                None => self.cases(&refutation.cycles().collect::<Vec<_>>()),
+            }),
+            _ => None,
+        }
+    }
+
     fn direct(self, anomaly: &DirectAnomaly) -> String {
-        const ALONE: &str = "This is a data inconsistency and not a race, so look at the recording too";
-        let history = self.0.history;
+        const ALONE: &str = "No timing explains that: the data was corrupted, or the test recorded it wrongly";
+        let history = self.recorded.history;
         let element =
-            |read: StepId, index| history.values.brief(self.0.elements(read.of(history).value)[index as usize]);
+            |read: StepId, index| history.values.brief(self.recorded.elements(read.of(history).value)[index as usize]);
         let (read, fault) = match *anomaly {
             DirectAnomaly::Garbage { read, element: None } => (read, format!("which nobody wrote. {ALONE}")),
             DirectAnomaly::Garbage { read, element: Some(index) } => {
@@ -173,22 +209,17 @@ impl Teller<'_> {
             DirectAnomaly::Internal { read } => {
                 let steps = history.steps_of(history.op(read.op));
                 let earlier = (0..read.step).rfind(|&step| steps[step as usize].key == read.of(history).key);
-                let step = steps[earlier.unwrap_or(read.step) as usize];
-                let step =
-                    format!("[{} {} {}]", step.kind, history.values.brief(step.key), history.values.brief(step.value));
-                (read, format!("which disagrees with its own earlier steps, the last of them {step}"))
+                let at = StepId { step: earlier.unwrap_or(read.step), ..read };
+                let step = history.describe_step(&at.of(history), |_| self.value(at));
+                (read, format!("which disagrees with its own earlier steps, among them {step}"))
             }
             DirectAnomaly::LostUpdate { reads: [first, second], writes } => {
                 let [mine, theirs] = writes.map(|write| format!("{} {}", self.wrote(), self.value(write)));
-                (
-                    first,
-                    format!("and {mine}; {} read the same and {theirs}, so neither saw the other", self.who(second.op)),
-                )
+                let (other, seen) = (self.who(second.op), self.value(second));
+                (first, format!("and {mine}; {other} read {seen} and {theirs}, so neither saw the other's change"))
             }
         };
-        let mut sentence = format!("{}, {fault}.", self.read(read));
-        sentence[..1].make_ascii_uppercase();
-        sentence
+        capitalized(&format!("{}, {fault}.", self.read(read)))
     }
 
     pub(super) fn unknown_source(self, read: StepId) -> String {
@@ -207,37 +238,25 @@ impl Teller<'_> {
     }
 
     pub(super) fn finding(self, evidence: &Evidence) -> Finding {
-        let (anomaly, shape, explanation, proof) = match evidence {
-            Evidence::Direct(anomaly, count) => {
-                let more = if *count > 1 { format!(" The history has {count} of these.") } else { String::new() };
-                (anomaly.name(), String::new(), self.direct(anomaly) + &more, Some(TransactionProof::Direct(*anomaly)))
-            }
+        let (anomaly, shape, proof) = match evidence {
+            Evidence::Direct(anomaly, _) => (anomaly.name(), String::new(), Some(TransactionProof::Direct(*anomaly))),
             Evidence::Cycles(refutation) => {
                 let proof = Some(TransactionProof::Cycles(refutation.clone()));
                 match refutation.sole_cycle() {
-                    Some(cycle) => {
-                        let text = format!(
-                            "{}: {}. So each must precede the next, round to the first.",
-                            summary(cycle),
-                            self.cycle(cycle)
-                        );
-                        (cycles::name(cycle), shape(cycle), text, proof)
-                    }
-                    None => (
-                        Anomaly::NoValidExecution,
-                        String::new(),
-                        self.cases(&refutation.cycles().collect::<Vec<_>>()),
-                        proof,
-                    ),
+                    Some(cycle) => (cycles::name(cycle), shape(cycle), proof),
+                    None => (Anomaly::NoValidExecution, String::new(), proof),
                 }
             }
-            Evidence::Unsplit(cycles) => (
-                Anomaly::NoValidExecution,
-                String::new(),
-                self.cases(&cycles.iter().map(Vec::as_slice).collect::<Vec<_>>()),
-                None,
-            ),
+            Evidence::Unsplit(_) => (Anomaly::NoValidExecution, String::new(), None),
         };
+        let mut explanation = proof.as_ref().and_then(|proof| self.proof(proof)).unwrap_or_default();
+        match evidence {
+            Evidence::Direct(_, count @ 2..) => explanation += &format!(" The history has {count} of these."),
+            Evidence::Unsplit(cycles) => {
+                explanation = self.cases(&cycles.iter().map(Vec::as_slice).collect::<Vec<_>>())
+            }
+            _ => {}
+        }
         let keys = self.keys(evidence);
         Finding {
             anomaly,
@@ -255,7 +274,7 @@ impl Teller<'_> {
             Evidence::Direct(anomaly, _) => anomaly.steps(),
             _ => edges(evidence).into_iter().flat_map(Edge::steps).collect(),
         };
-        steps.iter().map(|at| at.of(self.0.history).key).collect()
+        steps.iter().map(|at| at.of(self.recorded.history).key).collect()
     }
 }
 

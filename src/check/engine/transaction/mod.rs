@@ -79,7 +79,7 @@ fn unsupported(level: Level) -> Conclusion {
 }
 
 fn conclusion(decider: &Decider, decision: &Decision) -> Conclusion {
-    let teller = Teller(decider.dependencies.recorded);
+    let teller = Teller::of(decider.dependencies.recorded);
     match decision {
         Decision::Holds(witness) => Conclusion::Consistent(witness.clone().map(Proof::Transaction)),
         Decision::Broken(evidence, _) => Conclusion::Violation(evidence.iter().map(|it| teller.finding(it)).collect()),
@@ -133,7 +133,7 @@ impl Ladder<'_, '_> {
         if let Decision::Broken(evidence, found) = decision {
             let sightings = dependencies.versions.sightings.iter().filter(|it| isolation.forbids(&it.anomaly));
             blamed.extend(sightings.map(|sighting| dependencies.versions.keys[sighting.key as usize].value));
-            blamed.extend(evidence.iter().flat_map(|evidence| Teller(dependencies.recorded).keys(evidence)));
+            blamed.extend(evidence.iter().flat_map(|evidence| Teller::of(dependencies.recorded).keys(evidence)));
             stats = *found;
         }
         let holds = matches!(decision, Decision::Holds(_));
