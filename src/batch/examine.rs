@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use crate::batch::advice;
-use crate::batch::archive::{Loaded, Unread};
+use crate::batch::archive::{Loaded, Setup, Unread};
 use crate::batch::evidence;
 use crate::batch::pipeline::Settings;
 use crate::batch::tables::{AnomalyRow, KeyRow, VerdictRow};
@@ -34,6 +34,8 @@ pub struct Examined {
     pub analysis: Analysis,
     /// Only a verdict that is drawn needs it.
     told_run: OnceLock<explain::Run>,
+    /// Where its run took place. A worker leaves it empty, so that no host can reach what a sweep writes.
+    pub setup: Setup,
     parse_time: Duration,
     check_time: Duration,
 }
@@ -59,6 +61,7 @@ impl Examined {
             format,
             sha256,
             analysis,
+            setup: Setup::default(),
             told_run: OnceLock::new(),
             parse_time: elapsed,
             check_time: start.elapsed(),

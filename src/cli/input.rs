@@ -8,10 +8,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Instant;
 
 use super::{Exit, Failure};
-use crate::batch::archive::{self, Loaded, Reading, Unread};
+use crate::batch::archive::{self, Found, Loaded, Location, Opener, Reading, Run, Unread};
 use crate::batch::examine::{self, Examined};
 use crate::batch::machine;
 use crate::batch::pipeline::Settings;
+use crate::batch::sweep::Task;
 use crate::batch::tables::VerdictRow;
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
@@ -24,10 +25,26 @@ pub(super) enum Hash {
     Unused,
 }
 
+/// The history that a path names.
+struct Source<'a> {
+    path: &'a Path,
+    /// How rows and messages name it: as it was given, with the file's name if it was given by its run.
+    name: String,
+    /// `None` for standard input, a pipe, or a file that is no part of a run or an archive.
+    stored: Option<(Found, Location)>,
+}
+
 /// Reads the history at `path`, where `-` is standard input.
 pub(super) fn read(path: &Path, settings: &Settings) -> Result<Loaded, Failure> {
-    let rows = |unread| examine::unread_rows(&path.display().to_string(), settings, &unread);
-    load(path, settings, Hash::Unused, &Budget::start(settings.limits)).map_err(rows).map_err(failure)
+    let source = Source::find(path, settings).map_err(failure)?;
+    source.load(settings, Hash::Unused, &Budget::start(settings.limits)).map_err(failure)
+}
+
+/// The result that a command of one level speaks of. A run may claim several levels: then it is the first violated.
+pub(super) fn most_telling(examined: &Examined) -> usize {
+    let first =
+        |verdict| examined.analysis.results.iter().position(|result| result.outcome.conclusion.verdict() == verdict);
+    first(Verdict::Violation).or_else(|| first(Verdict::Unknown)).unwrap_or(0)
 }
 
 /// Reads and analyses the history at `path`, where `-` is standard input.
@@ -45,13 +62,18 @@ pub(super) fn try_examine(
     registry: &Registry,
     give_up: impl FnOnce(Vec<VerdictRow>) -> Result<Exit, Failure> + Send,
 ) -> Result<Examined, Vec<VerdictRow>> {
-    let name = path.display().to_string();
-    let undecided = |why: Undecided| examine::undecided_rows(&name, settings, &why);
+    let source = Source::find(path, settings)?;
+    let Run { statement, setup, .. } = source.stored.as_ref().map(|(found, _)| found.run()).unwrap_or_default();
+    let mut settings = settings.clone();
+    settings.options.run = statement;
+    let settings = &settings;
+    let undecided = |why: Undecided| examine::undecided_rows(&source.name, settings, &why);
     let examine = || {
         let budget = Budget::start(settings.limits);
-        let loaded =
-            load(path, settings, hash, &budget).map_err(|unread| examine::unread_rows(&name, settings, &unread))?;
-        Ok(Examined::new(name.clone(), loaded, settings, registry, &budget))
+        let loaded = source.load(settings, hash, &budget)?;
+        let mut examined = Examined::new(source.name.clone(), loaded, settings, registry, &budget);
+        examined.setup = setup;
+        Ok(examined)
     };
     let (finished, watch) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
@@ -70,19 +92,43 @@ pub(super) fn try_examine(
     })
 }
 
-fn load(path: &Path, settings: &Settings, hash: Hash, budget: &Budget) -> Result<Loaded, Unread> {
-    let reading =
-        |name, size| Reading { hash: hash == Hash::Needed, ..settings.reading(name, size, rayon::current_num_threads) };
-    if path == "-" {
-        return archive::load(io::stdin().lock(), reading("-", 0), budget);
+impl<'a> Source<'a> {
+    fn find(path: &'a Path, settings: &Settings) -> Result<Source<'a>, Vec<VerdictRow>> {
+        let given = path.display().to_string();
+        let found = if path == "-" { Ok(None) } else { archive::find_one(path, settings.max_decompressed) };
+        let Some(found) = found.map_err(|error| examine::error_rows(&given, settings, error))? else {
+            return Ok(Source { path, name: given, stored: None });
+        };
+        let location = Task::locate(&found, &given, settings)?;
+        let name = match (path.is_dir(), location == Location::File) {
+            (true, _) => path.join(found.name()).display().to_string(),
+            (false, true) => given,
+            (false, false) => found.spelled.clone(),
+        };
+        Ok(Source { path, name, stored: Some((found, location)) })
     }
-    let file = File::open(path)?;
-    let metadata = file.metadata()?;
-    if metadata.is_dir() {
-        return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a folder; `histsweep sweep` takes those").into());
+
+    fn load(&self, settings: &Settings, hash: Hash, budget: &Budget) -> Result<Loaded, Vec<VerdictRow>> {
+        self.try_load(settings, hash, budget).map_err(|unread| examine::unread_rows(&self.name, settings, &unread))
     }
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    archive::load(file, reading(&name, metadata.len()), budget)
+
+    fn try_load(&self, settings: &Settings, hash: Hash, budget: &Budget) -> Result<Loaded, Unread> {
+        let reading = |name, size| Reading {
+            hash: hash == Hash::Needed,
+            ..settings.reading(name, size, rayon::current_num_threads)
+        };
+        if let Some((found, location)) = &self.stored {
+            let mut opener = Opener::default();
+            let stored = opener.open(&found.path, location, || ())?;
+            return archive::load(stored, reading(found.name(), found.size), budget);
+        }
+        if self.path == "-" {
+            return archive::load(io::stdin().lock(), reading("-", 0), budget);
+        }
+        let file = File::open(self.path)?;
+        let (name, size) = (self.path.file_name().unwrap_or_default().to_string_lossy(), file.metadata()?.len());
+        archive::load(file, reading(&name, size), budget)
+    }
 }
 
 fn failure(mut rows: Vec<VerdictRow>) -> Failure {

@@ -55,6 +55,8 @@ struct Entry<'a> {
     labels: BTreeMap<String, String>,
     started_at: Option<jiff::Timestamp>,
     expected: Option<Verdict>,
+    /// What could not be understood in the files of its run.
+    lost: Vec<String>,
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
@@ -105,7 +107,7 @@ fn entry<'a>(
     registry: &Registry,
     opener: &mut Opener,
 ) -> Option<Entry<'a>> {
-    let Resolved { settings, context, rules } = pipeline.resolve(found, base);
+    let Resolved { settings, context, rules, lost } = pipeline.resolve(found, base);
     let entry = Entry {
         path: &found.path,
         rules: rules.iter().map(|rule| rule + 1).collect(),
@@ -113,6 +115,7 @@ fn entry<'a>(
         labels: context.labels.into_iter().collect(),
         started_at: context.started_at,
         expected: context.expected,
+        lost,
         ..Entry::default()
     };
     let options = settings.options.clone();
@@ -158,6 +161,7 @@ fn print(entry: &Entry, out: &mut impl Write) -> io::Result<()> {
         ("initial", entry.initial.clone()),
         ("expected", entry.expected.map(|verdict| verdict.to_string())),
         ("labels", Some(joined(labels))),
+        ("lost", Some(entry.lost.join("; "))),
         ("started", entry.started_at.map(|time| time.to_string())),
     ];
     for (name, text) in details.iter().filter_map(|(name, text)| Some((name, text.as_ref()?))) {

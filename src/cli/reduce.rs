@@ -16,7 +16,7 @@ use crate::kernel::verdict::Verdict;
 #[command(after_help = "Example:
   histsweep reduce store/latest/history.edn --out counterexample.jsonl")]
 pub(super) struct Args {
-    /// The history, which may be gzip or zstd compressed; `-` is standard input
+    /// A history or a run directory, on disk or inside an archive; `-` is standard input
     file: PathBuf,
     /// The file to write; `-` is standard output
     #[arg(long, short, value_name = "FILE")]
@@ -32,8 +32,9 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let settings = args.analysis.single_level_settings(registry)?;
     output::ensure_free(&args.out, args.force)?;
     let examined = input::examine(&args.file, &settings, input::Hash::Unused, registry)?;
-    let shrunk = examined.reduce(0, &settings, registry);
-    let row = examined.verdict_row(0, shrunk.as_ref());
+    let index = input::most_telling(&examined);
+    let shrunk = examined.reduce(index, &settings, registry);
+    let row = examined.verdict_row(index, shrunk.as_ref());
     let message = row.message.unwrap_or_default();
     let reduction = match (shrunk.map(|shrunk| shrunk.reduction), row.verdict) {
         (Some(Ok(reduction)), _) => reduction,

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::options::AnalysisArgs;
 use super::{Exit, Failure, input, output};
-use crate::batch::advice;
 use crate::batch::evidence::{self, find_bundles};
+use crate::batch::{advice, archive};
 use crate::check::explain::{Case, DEFAULT_LIMIT, Scene};
 use crate::check::workload::Registry;
 use crate::kernel::bundle::BundleError;
@@ -21,7 +21,7 @@ use crate::kernel::verdict::Conclusion;
   histsweep show history.edn --level serializable --html view.html
   histsweep show my-bundle")]
 pub(super) struct Args {
-    /// A history, where `-` is standard input, or a bundle's directory
+    /// A history, where `-` is standard input, a run directory, or a bundle's directory
     #[arg(value_name = "FILE|BUNDLE")]
     path: PathBuf,
     /// Write the interactive page here; `-` is standard output
@@ -42,7 +42,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     if let Some(page) = &args.html {
         output::ensure_free(page, args.force)?;
     }
-    if args.path.is_dir() || args.path.ends_with("manifest.json") {
+    if (args.path.is_dir() && archive::run_at(&args.path).is_none()) || args.path.ends_with("manifest.json") {
         if settings.options != Default::default() {
             let advice =
                 "a bundle fixes its own model, level and initial state; to change them, show its operations.jsonl";
@@ -51,15 +51,16 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         return show_bundle(&args);
     }
     let examined = input::examine(&args.path, &settings, input::Hash::Needed, registry)?;
-    let shrunk = examined.reduce(0, &settings, registry);
+    let index = input::most_telling(&examined);
+    let shrunk = examined.reduce(index, &settings, registry);
     let reduction = shrunk.as_ref().and_then(|shrunk| {
         let warn = |rejected: &&_| output::warn(format_args!("the counterexample was rejected: {rejected}"));
         shrunk.reduction.as_ref().inspect_err(warn).ok()
     });
-    let source = args.path.file_name().unwrap_or_default().to_string_lossy();
-    let result = &examined.analysis.results[0];
+    let source = examined.path.rsplit('/').next().unwrap_or_default();
+    let result = &examined.analysis.results[index];
     let case = Case {
-        source: &source,
+        source,
         sha256: examined.sha256.as_deref().unwrap_or_default(),
         history: &examined.history,
         result,

@@ -7,7 +7,7 @@ use histsweep::internals::kernel::verdict::Verdict;
 use crate::discovery::untidy_store;
 use crate::sandbox::{RUN, Sandbox, good, gzip, stale};
 
-fn tar(files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Vec<u8> {
+pub fn tar(files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Vec<u8> {
     let mut tar = tar::Builder::new(Vec::new());
     for (path, bytes) in files {
         let mut header = tar::Header::new_gnu();
@@ -17,7 +17,7 @@ fn tar(files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Vec<u8> {
     tar.into_inner().unwrap()
 }
 
-fn zip(files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Vec<u8> {
+pub fn zip(files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (path, bytes) in files {
         zip.start_file(path.as_ref(), zip::write::SimpleFileOptions::default()).unwrap();

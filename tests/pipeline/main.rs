@@ -7,6 +7,7 @@ mod discovery;
 mod incremental;
 mod isolation;
 mod pipelines;
+mod runs;
 mod sandbox;
 mod shards;
 mod tables;

@@ -1,7 +1,7 @@
 //! Walks the inputs, and finds each history once.
 
 use std::ffi::OsString;
-use std::fs::{self, DirEntry, Metadata};
+use std::fs::{self, DirEntry, File, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
@@ -9,9 +9,10 @@ use std::sync::{Mutex, OnceLock};
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::found::{Content, Found, Place, Recorded, path_text, stamp};
-use super::layout::{self, Layout};
+use super::found::{Content, Found, Place, digest, path_text, stamp};
+use super::layout::{self, Layout, RunFiles};
 use super::location::{Location, Opener};
+use super::run::Events;
 use super::{packed, sniff};
 
 /// A file or folder to sweep.
@@ -125,15 +126,7 @@ impl Walk {
         match place.real.metadata() {
             Ok(metadata) if metadata.is_dir() => self.tree(place),
             Ok(metadata) if metadata.is_file() && layout::is_packed(name) => self.archive(place, &metadata),
-            metadata => {
-                let found = history(place.clone(), &metadata, Content::History(Location::File));
-                let Some(folder) = place.real.parent().filter(|_| layout::is_run_history(name)) else {
-                    return Discovery::of(found);
-                };
-                let results = folder.join(layout::RESULTS);
-                let metadata = results.metadata().ok();
-                Discovery::of(in_run(found, folder, Some(results).zip(metadata.as_ref())))
-            }
+            _ => Discovery::of(named_file(place)),
         }
     }
 
@@ -175,30 +168,14 @@ impl Walk {
         if !self.first_visit(place) {
             return Discovery::default();
         }
-        let entries = match fs::read_dir(&place.real).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
-            Ok(entries) => entries,
+        let Listing { files, folders, linked_folders, layout } = match Listing::of(&place.real) {
+            Ok(listing) => listing,
             Err(_) if place.real.ends_with("lost+found") => return Discovery::default(),
             Err(error) => return Discovery::of(Found::unlisted(place, error)),
         };
-        let is_dir = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
-        let (folders, files): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_dir);
-        let (linked_folders, files): (Vec<_>, Vec<_>) =
-            files.into_iter().map(FileEntry::new).partition(|file| file.is_link && file.is(Metadata::is_dir));
-        let is_empty = |file: &FileEntry| layout::is_run_history(&file.name) && !file.is(|metadata| metadata.len() > 0);
-        let names: Vec<_> = files.iter().map(|file| (file.name.as_str(), is_empty(file))).collect();
-        let layout = Layout::of(&place.real, &names, !folders.is_empty() || !linked_folders.is_empty());
-
         let settled = vec![path_text(&place.real)];
         let mut here = Discovery { passed_over: layout.passed_over, settled, ..Discovery::default() };
-        if let Some(run) = &layout.run {
-            let found = match run.history.map(|index| &files[index]) {
-                Some(file) => history(file.place(place), file.metadata(), Content::History(Location::File)),
-                None => Found::dead_run(place),
-            };
-            let results = run.results.map(|index| &files[index]);
-            let results = results.and_then(|file| Some((file.entry.path(), file.metadata().as_ref().ok()?)));
-            here.found.push(in_run(found, &place.real, results));
-        }
+        here.found.extend(layout.run.as_ref().map(|run| run_history(place, run, &files)));
         let loose = layout.loose.iter().map(|&index| &files[index]);
         let (links, loose): (Vec<_>, Vec<_>) = loose.partition(|file| file.is_link);
         let links = links.into_iter().chain(linked_folders.iter().filter(|link| layout.descends_into(&link.name)));
@@ -209,6 +186,28 @@ impl Walk {
             folders.iter().map(DirEntry::file_name).filter(|name| layout.descends_into(&name.to_string_lossy()));
         here.folders.extend(folders.map(|name| place.join(name)));
         here.and(loose.reduce(Discovery::default, Discovery::and))
+    }
+}
+
+/// What one folder holds.
+struct Listing {
+    files: Vec<FileEntry>,
+    folders: Vec<DirEntry>,
+    linked_folders: Vec<FileEntry>,
+    layout: Layout,
+}
+
+impl Listing {
+    fn of(folder: &Path) -> io::Result<Listing> {
+        let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+        let is_dir = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+        let (folders, files): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_dir);
+        let (linked_folders, files): (Vec<_>, Vec<_>) =
+            files.into_iter().map(FileEntry::new).partition(|file| file.is_link && file.is(Metadata::is_dir));
+        let is_empty = |file: &FileEntry| layout::is_run_history(&file.name) && !file.is(|metadata| metadata.len() > 0);
+        let names: Vec<_> = files.iter().map(|file| (file.name.as_str(), is_empty(file))).collect();
+        let layout = Layout::of(folder, &names, !folders.is_empty() || !linked_folders.is_empty());
+        Ok(Listing { files, folders, linked_folders, layout })
     }
 }
 
@@ -238,17 +237,58 @@ impl FileEntry {
 
 fn history(place: Place, metadata: &io::Result<Metadata>, content: Content) -> Found {
     match metadata {
-        Ok(file) if file.is_file() => Found { size: file.len(), stamp: stamp(file), ..Found::new(place, content) },
+        Ok(file) if file.is_file() => Found::new(place, content).stored(file.len(), stamp(file)),
         Ok(_) => Found::unreadable(place, "it is not a regular file; pipe a stream to `histsweep check -`"),
         Err(error) => Found::unreadable(place, error),
     }
 }
 
-fn in_run(found: Found, folder: &Path, results: Option<(PathBuf, &Metadata)>) -> Found {
-    match results.filter(|(_, metadata)| metadata.is_file()) {
-        Some((path, metadata)) => found.in_run(folder, Recorded::InFile(path), stamp(metadata)),
-        None => found.in_run(folder, Recorded::Known(None), Some(0)),
+/// The history of the run directory that `input` is, if it is one.
+pub(super) fn run(Input(place): &Input) -> Option<Found> {
+    let Listing { files, layout, .. } = Listing::of(&place.real).ok()?;
+    Some(run_history(place, &layout.run?, &files))
+}
+
+/// The file that `input` is, as a history.
+pub(super) fn file(Input(place): &Input) -> Found {
+    named_file(place)
+}
+
+/// A file that was asked for by name is a history, and has a run if it has one of a run's names.
+fn named_file(place: &Place) -> Found {
+    let found = history(place.clone(), &place.real.metadata(), Content::History(Location::File));
+    let Some(folder) = place.real.parent().filter(|_| layout::may_hold_run_events(found.name())) else { return found };
+    match Listing::of(folder) {
+        Ok(Listing { files, layout: Layout { run: Some(run), .. }, .. }) => in_run(found, folder, &run, &files),
+        _ => found,
     }
+}
+
+fn run_history(folder: &Place, run: &RunFiles, files: &[FileEntry]) -> Found {
+    let chosen = run.history(|kind, index| match &files[index] {
+        // Opening a pipe could block for ever.
+        file if !file.is(Metadata::is_file) => Events::None,
+        file => File::open(file.entry.path()).map_or(Events::Unreadable, |stored| kind.events(stored)),
+    });
+    let found = match chosen.map(|index| &files[index]) {
+        Some(file) => history(file.place(folder), file.metadata(), Content::History(Location::File)),
+        None => Found::dead_run(folder),
+    };
+    in_run(found, &folder.real, run, files)
+}
+
+fn in_run(found: Found, folder: &Path, run: &RunFiles, files: &[FileEntry]) -> Found {
+    let mut beside = Vec::new();
+    let mut stamps = Some(Vec::new());
+    for &(kind, index) in &run.beside {
+        if let Ok(metadata) = files[index].metadata()
+            && metadata.is_file()
+        {
+            beside.push((kind, files[index].entry.path()));
+            stamps = stamps.zip(stamp(metadata)).map(|(all, one)| [all, one.to_le_bytes().into()].concat());
+        }
+    }
+    found.in_run(folder, beside, stamps.map(|stamps| digest(&[&stamps])))
 }
 
 /// Each `latest` or `current` that is a copy of another run. One that is the only copy is a run like any other.

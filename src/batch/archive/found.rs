@@ -1,17 +1,19 @@
 //! One thing that discovery found, which will have rows.
 
 use std::borrow::Cow;
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
+use super::layout;
 use super::location::Location;
-use super::{layout, recorded};
+use super::run::{Run, RunFile, Told, Whereabouts};
 use crate::kernel::verdict::Verdict;
 
 /// A history, a run that has none, or a place that could not be searched.
@@ -27,13 +29,15 @@ pub struct Found {
     pub content: Content,
     /// Its bytes as stored.
     pub size: u64,
-    /// Changes whenever it or its run's `results.edn` does. `None` if a change could go unnoticed.
+    /// Changes whenever it or a file that its run keeps beside it does. `None` if a change could go unnoticed.
     pub stamp: Option<u64>,
     /// What a run's path says of its test, version and database; none for any other history.
     pub labels: Vec<(String, String)>,
     /// The start time in the run's name.
     pub started_at: Option<Timestamp>,
-    pub(super) recorded: Recorded,
+    beside: Beside,
+    /// Kept from the first reading of the run, which is too large to keep whole for every history.
+    recorded_verdict: OnceLock<Option<Verdict>>,
 }
 
 /// What a [`Found`] is.
@@ -51,11 +55,15 @@ pub enum Content {
     Unlisted(String),
 }
 
-/// Where the verdict of the run's own checker is.
+/// What stands beside a history.
 #[derive(Clone, Debug)]
-pub(super) enum Recorded {
-    Known(Option<Verdict>),
-    InFile(PathBuf),
+enum Beside {
+    /// It is in no run directory.
+    Nothing,
+    /// A run directory and its files, which are read only when they are needed.
+    OnDisk(PathBuf, Vec<(RunFile, PathBuf)>),
+    /// What they told as their archive went by.
+    Packed(Arc<Run>),
 }
 
 /// A file or folder, by both of its names.
@@ -86,8 +94,23 @@ impl Found {
             Content::History(_) | Content::Candidate => None,
         };
         let Place { spelled, below, .. } = place;
-        let recorded = Recorded::Known(None);
-        Found { path, spelled, below, content, size: 0, stamp, labels: Vec::new(), started_at: None, recorded }
+        Found {
+            path,
+            spelled,
+            below,
+            content,
+            size: 0,
+            stamp,
+            labels: Vec::new(),
+            started_at: None,
+            beside: Beside::Nothing,
+            recorded_verdict: OnceLock::new(),
+        }
+    }
+
+    /// With the size and stamp of its bytes.
+    pub(super) fn stored(self, size: u64, stamp: Option<u64>) -> Found {
+        Found { size, stamp, ..self }
     }
 
     pub(super) fn unreadable(place: Place, cause: impl ToString) -> Found {
@@ -103,11 +126,44 @@ impl Found {
         Found::new(Place { real: folder.real.clone(), ..folder.join("history.edn") }, Content::DeadRun)
     }
 
-    /// Adds what the run directory at `folder` tells.
-    pub(super) fn in_run(self, folder: &Path, recorded: Recorded, results_stamp: Option<u64>) -> Found {
+    /// Places it in the run directory at `folder`. `files_stamp` changes whenever one of `files` does.
+    pub(super) fn in_run(self, folder: &Path, files: Vec<(RunFile, PathBuf)>, files_stamp: Option<u64>) -> Found {
+        Found { beside: Beside::OnDisk(folder.into(), files), ..self.in_folder(folder, files_stamp) }
+    }
+
+    /// Places it in the run directory at `folder` inside an archive.
+    pub(super) fn in_packed_run(self, folder: &Path, files: &[(RunFile, &Told)]) -> Found {
+        let found = self.in_folder(folder, Some(0));
+        let run = Run::gather(&found.whereabouts(folder), files, |_, &told| told.clone());
+        let told = serde_json::to_vec(&(&run.statement, &run.labels, run.recorded_verdict, run.setup.started_at));
+        let stamp = found.stamp.map(|history| history ^ digest(&[&told.expect("it is plain data")]));
+        Found { stamp, beside: Beside::Packed(Arc::new(run)), ..found }
+    }
+
+    fn in_folder(self, folder: &Path, files_stamp: Option<u64>) -> Found {
         let (labels, started_at) = layout::labels_and_start(folder);
-        let stamp = self.stamp.zip(results_stamp).map(|(history, results)| history ^ (results >> 1));
-        Found { stamp, labels, started_at, recorded, ..self }
+        let stamp = self.stamp.zip(files_stamp).map(|(history, files)| history ^ (files >> 1));
+        Found { stamp, labels, started_at, ..self }
+    }
+
+    fn whereabouts<'a>(&'a self, folder: &'a Path) -> Whereabouts<'a> {
+        let test = self.labels.first().map(|(_, name)| name.as_str());
+        Whereabouts { folder, test, started_at: self.started_at, history: RunFile::named(self.name()) }
+    }
+
+    pub(super) fn is_in_run(&self) -> bool {
+        !matches!(self.beside, Beside::Nothing)
+    }
+
+    /// What its run directory tells, which is nothing if it is in none. This reads files.
+    pub fn run(&self) -> Run {
+        let run = match &self.beside {
+            Beside::Nothing => Run::default(),
+            Beside::OnDisk(folder, files) => Run::on_disk(&self.whereabouts(folder), files),
+            Beside::Packed(run) => Run::clone(run),
+        };
+        self.recorded_verdict.get_or_init(|| run.recorded_verdict);
+        run
     }
 
     /// The part of its path below the input.
@@ -140,10 +196,7 @@ impl Found {
 
     /// What the run's own checker concluded about consistency.
     pub fn recorded_verdict(&self) -> Option<Verdict> {
-        match &self.recorded {
-            Recorded::Known(verdict) => *verdict,
-            Recorded::InFile(path) => recorded::verdict(File::open(path).ok()?),
-        }
+        self.recorded_verdict.get().copied().unwrap_or_else(|| self.run().recorded_verdict)
     }
 }
 

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
+use super::run::{Events, RunFile};
 use super::sniff::may_be_history;
-use super::stream::uncompressed_name;
+use super::stream::{plain_name, strip_suffix};
 
 /// Marks a results directory, and keeps two sweeps out of it.
 pub const LOCK_FILE: &str = ".histsweep.lock";
@@ -15,16 +16,26 @@ pub const EVIDENCE_DIR: &str = "evidence";
 
 /// The names of a run's history, the one that holds the most first.
 const HISTORIES: [&str; 4] = ["history.edn", "history.jsonl", "history.json", "history.txt"];
-pub(super) const RESULTS: &str = "results.edn";
-const TEST_FILES: [&str; 2] = ["test.jepsen", "test.fressian"];
-const LOG: &str = "jepsen.log";
-const PACKED: [&str; 7] = [".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.zstd", ".tzst", ".zip"];
+const PACKED: [&str; 12] = [
+    ".tar",
+    ".tar.gz",
+    ".tgz",
+    ".tar.zst",
+    ".tar.zstd",
+    ".tzst",
+    ".tar.xz",
+    ".txz",
+    ".tar.bz2",
+    ".tbz2",
+    ".tbz",
+    ".zip",
+];
 
 /// The files of one folder, sorted by their parts.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Layout {
     /// Set if the folder is a run directory.
-    pub(super) run: Option<Run>,
+    pub(super) run: Option<RunFiles>,
     /// Files that may be histories, or archives, in their own right.
     pub(super) loose: Vec<usize>,
     /// Files that are neither, and not part of a run.
@@ -35,15 +46,37 @@ pub(super) struct Layout {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Run {
-    pub(super) history: Option<usize>,
-    pub(super) results: Option<usize>,
+pub(super) struct RunFiles {
+    /// Its `history.*`.
+    history: Option<usize>,
+    history_is_empty: bool,
+    /// The files that say something about the history, one of each kind, in the order of their kinds.
+    pub(super) beside: Vec<(RunFile, usize)>,
+}
+
+impl RunFiles {
+    /// The file to take the events from. `events` looks into one, and is asked only if no `history.*` has any.
+    pub(super) fn history(&self, events: impl Fn(RunFile, usize) -> Events) -> Option<usize> {
+        if self.history.is_some() && !self.history_is_empty {
+            return self.history;
+        }
+        let mut unreadable = None;
+        for wanted in RunFile::WITH_EVENTS {
+            let Some(&(_, index)) = self.beside.iter().find(|(file, _)| *file == wanted) else { continue };
+            match events(wanted, index) {
+                Events::Some => return Some(index),
+                Events::Unreadable => unreadable = unreadable.or(Some(index)),
+                Events::None => {}
+            }
+        }
+        self.history.or(unreadable)
+    }
 }
 
 impl Layout {
     /// `files` are names, each with whether the file is empty, and the answer numbers them.
     pub(super) fn of(folder: &Path, files: &[(&str, bool)], has_folders: bool) -> Layout {
-        let has = |wanted: &[&str]| files.iter().any(|(name, _)| wanted.contains(&uncompressed_name(name)));
+        let has = |wanted: &[&str]| files.iter().any(|(name, _)| wanted.contains(&&*plain_name(name)));
         if has(&["manifest.json"]) && has(&["operations.jsonl"]) {
             // A bundle's histories are copies.
             return Layout { closed: true, passed_over: files.len() as u64, ..Layout::default() };
@@ -52,16 +85,23 @@ impl Layout {
             // A run that died while saving leaves an empty file beside a whole one.
             Some((is_empty, history_rank(name)?, name, index))
         });
-        let history = ranked.min().map(|(.., index)| index);
-        let results = files.iter().position(|(name, _)| uncompressed_name(name) == RESULTS);
+        let best = ranked.min();
+        let (history, history_is_empty) = (best.map(|(.., index)| index), best.is_some_and(|(is_empty, ..)| is_empty));
+        let mut beside: Vec<(RunFile, usize)> =
+            (0..files.len()).filter_map(|index| Some((RunFile::named(files[index].0)?, index))).collect();
+        beside.sort_by_key(|&(file, index)| (file, files[index].0));
+        beside.dedup_by_key(|(file, _)| *file);
+        let has_any = |wanted: [RunFile; 2]| beside.iter().any(|(file, _)| wanted.contains(file));
         let foreign: Vec<usize> = (0..files.len()).filter(|&index| !belongs_to_run(files[index].0)).collect();
         let loose: Vec<usize> = foreign.iter().copied().filter(|&index| may_be_history(files[index].0)).collect();
 
         let dated = start_time(&name_of(folder)).is_some();
-        let marked = has(&[RESULTS, LOG]);
+        let marked = has_any([RunFile::Results, RunFile::Log]);
         let bare = loose.is_empty() && !has_folders;
-        let closed = has(&TEST_FILES) || (dated && (history.is_some() || marked || bare));
-        let run = (closed || history.is_some() || (marked && bare)).then_some(Run { history, results });
+        let closed =
+            has_any([RunFile::Container, RunFile::Fressian]) || (dated && (history.is_some() || marked || bare));
+        let run =
+            (closed || history.is_some() || (marked && bare)).then_some(RunFiles { history, history_is_empty, beside });
         let considered = if run.is_some() { foreign.len() } else { files.len() };
         let loose = if closed { Vec::new() } else { loose };
         let passed_over = (considered - loose.len()) as u64;
@@ -77,7 +117,8 @@ impl Layout {
 }
 
 fn history_rank(name: &str) -> Option<usize> {
-    HISTORIES.iter().position(|&known| known == uncompressed_name(name))
+    let name = plain_name(name);
+    HISTORIES.iter().position(|&known| known == name)
 }
 
 /// Whether this is the name that a run's history has.
@@ -85,22 +126,23 @@ pub(super) fn is_run_history(name: &str) -> bool {
     history_rank(name).is_some()
 }
 
-pub(super) fn is_results(name: &str) -> bool {
-    uncompressed_name(name) == RESULTS
+fn belongs_to_run(name: &str) -> bool {
+    is_run_history(name) || RunFile::named(name).is_some()
 }
 
-fn belongs_to_run(name: &str) -> bool {
-    is_run_history(name) || is_results(name) || uncompressed_name(name) == LOG || TEST_FILES.contains(&name)
+/// Whether a run may have its events in a file of this name.
+pub(super) fn may_hold_run_events(name: &str) -> bool {
+    is_run_history(name) || RunFile::named(name).is_some_and(|file| RunFile::WITH_EVENTS.contains(&file))
 }
 
 /// The run directory of the history at `path`, if it has the name of a run's history.
 pub fn run_of(path: &str) -> Option<&str> {
-    path.rsplit_once('/').filter(|(_, name)| is_run_history(name)).map(|(folder, _)| folder)
+    path.rsplit_once('/').filter(|(_, name)| may_hold_run_events(name)).map(|(folder, _)| folder)
 }
 
 /// Whether this is the name of a tar or zip file.
 pub(super) fn is_packed(name: &str) -> bool {
-    PACKED.iter().any(|suffix| name.ends_with(suffix))
+    strip_suffix(name, &PACKED).is_some()
 }
 
 /// Whether Jepsen gives this name to a link to a run, which copying may have made a directory.
@@ -111,7 +153,7 @@ pub(super) fn is_alias(name: &str) -> bool {
 /// A folder's name; an archive counts as a folder of the same name without its suffix.
 fn name_of(folder: &Path) -> String {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    PACKED.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name).to_owned()
+    strip_suffix(&name, &PACKED).unwrap_or(&name).to_owned()
 }
 
 /// The labels and start time in `[<database>/<version>/]<test>/<run>`. A version is taken only if it looks like one,
@@ -135,7 +177,7 @@ fn is_version(name: &str) -> bool {
 }
 
 /// Parses `20220411T190128.000+0300` and its like. A time with no zone is taken as UTC.
-fn start_time(name: &str) -> Option<Timestamp> {
+pub(super) fn start_time(name: &str) -> Option<Timestamp> {
     if !name.starts_with(|first: char| first.is_ascii_digit()) || !name.contains('T') {
         return None;
     }

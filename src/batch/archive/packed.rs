@@ -9,12 +9,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::discover::Discovery;
-use super::found::{Content, Found, Place, Recorded, digest, path_text};
+use super::found::{Content, Found, Place, digest, path_text};
 use super::layout::{self, Layout};
 use super::location::{Location, open_tar};
-use super::stream::{Expanding, Hashing, too_large};
-use super::{recorded, sniff};
-use crate::kernel::verdict::Verdict;
+use super::run::{Events, RunFile, Told};
+use super::sniff;
+use super::stream::{Expanding, Hashing, strip_suffix, too_large};
 
 /// Histories compress by well under this, so an archive of many may expand this far beyond the limit for one.
 const MAX_RATIO: u64 = 200;
@@ -26,10 +26,31 @@ const MAX_PATH: usize = 4096;
 /// What was learned about a member while its bytes went by.
 #[derive(Clone)]
 enum Kind {
-    History { location: Location, stamp: u64 },
-    Results(Option<Verdict>),
+    History {
+        location: Location,
+        stamp: u64,
+    },
+    /// One of the files beside a history, and what it is if it must stand in for that.
+    Beside {
+        told: Box<Told>,
+        events: Events,
+        as_history: Box<Kind>,
+    },
     Unreadable(String),
     Other,
+}
+
+impl Kind {
+    fn found(&self, place: Place, size: u64) -> Option<Found> {
+        match self {
+            Kind::History { location, stamp } => {
+                Some(Found::new(place, Content::History(location.clone())).stored(size, Some(*stamp)))
+            }
+            Kind::Beside { as_history, .. } => as_history.found(place, size),
+            Kind::Unreadable(cause) => Some(Found::unreadable(place, cause)),
+            Kind::Other => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -50,7 +71,7 @@ pub(super) fn list(place: &Place, size: u64, max_size: u64) -> Discovery {
     let mut discovery = Discovery::default();
     let mut lister = Lister { archive: path_text(&place.real), max_size, root: Folder::default() };
     let max_total = max_size.max(size.saturating_mul(MAX_RATIO));
-    let listed = match place.spelled.ends_with(".zip") {
+    let listed = match strip_suffix(&place.spelled, &[".zip"]).is_some() {
         true => lister.zip(&place.real, max_total),
         false => lister.tar(&place.real, max_total),
     };
@@ -125,21 +146,35 @@ impl Lister {
 
     fn inspect(&self, path: &Path, size: u64, location: Location, bytes: impl Read) -> io::Result<Kind> {
         let name = file_name(path);
-        if layout::is_results(&name) {
-            return Ok(Kind::Results(recorded::verdict(bytes)));
+        if let Some(file) = RunFile::named(&name) {
+            return self.inspect_run_file(file, size, location, bytes);
         } else if layout::is_packed(&name) {
             return Ok(Kind::Unreadable("an archive inside an archive is not searched; unpack the outer one".into()));
         } else if !sniff::may_be_history(&name) {
             return Ok(Kind::Other);
         }
         let mut bytes = Hashing::new(bytes);
-        Ok(if !layout::is_run_history(&name) && !sniff::is_history(&name, &mut bytes) {
-            Kind::Other
-        } else if size > self.max_size {
-            Kind::Unreadable(too_large(self.max_size))
-        } else {
-            Kind::History { location, stamp: digest(&[bytes.finish(None)?.as_bytes()]) }
-        })
+        if !layout::is_run_history(&name) && !sniff::is_history(&name, &mut bytes) {
+            return Ok(Kind::Other);
+        }
+        self.history(size, location, bytes)
+    }
+
+    fn inspect_run_file(&self, file: RunFile, size: u64, location: Location, bytes: impl Read) -> io::Result<Kind> {
+        let mut bytes = Hashing::new(bytes);
+        // The member goes by only once, and is asked two questions.
+        let mut head = Vec::new();
+        bytes.by_ref().take(file.bytes_needed()).read_to_end(&mut head)?;
+        let (told, events) = (file.read(&*head), file.events(&*head));
+        let as_history = if events == Events::None { Kind::Other } else { self.history(size, location, bytes)? };
+        Ok(Kind::Beside { told: Box::new(told), events, as_history: Box::new(as_history) })
+    }
+
+    fn history(&self, size: u64, location: Location, bytes: Hashing<impl Read>) -> io::Result<Kind> {
+        if size > self.max_size {
+            return Ok(Kind::Unreadable(too_large(self.max_size)));
+        }
+        Ok(Kind::History { location, stamp: digest(&[bytes.finish(None)?.as_bytes()]) })
     }
 
     fn folder(&mut self, path: &Path) -> &mut Folder {
@@ -183,23 +218,20 @@ fn collect(root: &Place, folder: Folder, whole: bool, discovery: &mut Discovery)
         let layout = Layout::of(&place.real, &names, !folder.folders.is_empty());
         let found = |index: usize| {
             let (name, _, size, kind) = files[index];
-            match kind {
-                Kind::History { location, stamp } => {
-                    let found = Found::new(place.join(name), Content::History(location.clone()));
-                    Some(Found { size, stamp: Some(*stamp), ..found })
-                }
-                Kind::Unreadable(cause) => Some(Found::unreadable(place.join(name), cause)),
-                Kind::Results(_) | Kind::Other => None,
-            }
+            kind.found(place.join(name), size)
         };
         if let Some(run) = &layout.run {
-            let recorded =
-                run.results.and_then(|index| if let Kind::Results(verdict) = files[index].3 { *verdict } else { None });
-            let stamp = recorded.map_or(0, |verdict| digest(&[verdict.name().as_bytes()]));
-            let history = run.history.and_then(found).or_else(|| whole.then(|| Found::dead_run(&place)));
-            discovery
-                .found
-                .extend(history.map(|found| found.in_run(&place.real, Recorded::Known(recorded), Some(stamp))));
+            let events = |_, index: usize| match files[index].3 {
+                Kind::Beside { events, .. } if whole => *events,
+                _ => Events::None,
+            };
+            let told = |&(file, index): &(RunFile, usize)| match files[index].3 {
+                Kind::Beside { told, .. } => Some((file, &**told)),
+                _ => None,
+            };
+            let beside: Vec<_> = run.beside.iter().filter_map(told).collect();
+            let history = run.history(events).and_then(found).or_else(|| whole.then(|| Found::dead_run(&place)));
+            discovery.found.extend(history.map(|found| found.in_packed_run(&place.real, &beside)));
         }
         let loose: Vec<Found> = layout.loose.iter().copied().filter_map(found).collect();
         discovery.passed_over += layout.passed_over + (layout.loose.len() - loose.len()) as u64;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use super::stream::{decompress, uncompressed_name};
+use super::stream::{decompress, plain_name};
 use crate::check::format::{self, Format};
 use crate::kernel::value::{Syntax, Values};
 
@@ -12,13 +12,13 @@ use crate::kernel::value::{Syntax, Values};
 const HEAD: u64 = 64 << 10;
 
 /// A log can go on for long before its first event, and the reader looks this far for one.
-const LOG_HEAD: u64 = 16 << 20;
+pub(super) const LOG_HEAD: u64 = 16 << 20;
 
 /// False for names that are never a history's, which spares opening the file.
 pub(super) fn may_be_history(name: &str) -> bool {
     const NEVER: [&str; 14] =
         ["html", "png", "svg", "jpg", "pdf", "md", "parquet", "sql", "pcap", "toml", "yaml", "py", "clj", "sh"];
-    !name.starts_with('.') && !NEVER.contains(&extension(name))
+    !name.starts_with('.') && !NEVER.contains(&&*extension(name))
 }
 
 /// Whether the file at `path` is a history, whole or broken.
@@ -31,7 +31,7 @@ pub(super) fn is_history(name: &str, stored: impl Read) -> bool {
     let read_head = || {
         let (mut text, mut head) = (decompress(BufReader::new(stored), u64::MAX)?, Vec::new());
         text.by_ref().take(HEAD).read_to_end(&mut head)?;
-        if format::detect(uncompressed_name(name), &head).is_none() {
+        if format::detect(&plain_name(name), &head).is_none() {
             text.take(LOG_HEAD).read_to_end(&mut head)?;
         }
         io::Result::Ok(head)
@@ -40,7 +40,7 @@ pub(super) fn is_history(name: &str, stored: impl Read) -> bool {
 }
 
 fn begins_as_history(name: &str, head: &[u8]) -> bool {
-    let named_as_one = matches!(extension(name), "edn" | "jsonl" | "ndjson");
+    let named_as_one = matches!(&*extension(name), "edn" | "jsonl" | "ndjson");
     if head.trim_ascii().is_empty() {
         return named_as_one;
     }
@@ -54,13 +54,13 @@ fn begins_as_history(name: &str, head: &[u8]) -> bool {
     // A package.json has a "type" too, but is well formed and holds no event.
     let other_document =
         || !mentions(b"invoke") && !mentions(b"process") && (is_document(head) || is_document(first_line));
-    match format::detect(uncompressed_name(name), head) {
+    match format::detect(&plain_name(name), head) {
         Some(Format::JepsenEdn | Format::JepsenJson) => named_as_one || !other_document(),
         Some(_) => true,
         None => named_as_one && !other_document(),
     }
 }
 
-fn extension(name: &str) -> &str {
-    uncompressed_name(name).rsplit_once('.').map_or("", |(_, extension)| extension)
+fn extension(name: &str) -> String {
+    plain_name(name).rsplit_once('.').map_or("", |(_, extension)| extension).to_owned()
 }

@@ -1,10 +1,14 @@
 //! Reads a history from stored bytes, hashing and decompressing them in the same pass.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
+use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::MultiGzDecoder;
+use liblzma::bufread::XzDecoder;
+use liblzma::stream::{CONCATENATED, Stream as XzStream};
 use sha2::{Digest, Sha256};
 
 use super::ahead::read_ahead;
@@ -15,6 +19,9 @@ use crate::kernel::printable::hexadecimal;
 
 /// The most bytes that one compressed history may expand to, unless `--max-decompressed` says otherwise.
 pub const DEFAULT_MAX_SIZE: u64 = 8 << 30;
+
+/// An xz header can ask for gigabytes. `xz -9` needs 65 MiB.
+const MAX_XZ_MEMORY: u64 = 256 << 20;
 
 const MAGIC_LENGTH: usize = 4;
 
@@ -66,13 +73,13 @@ pub struct Reading<'a> {
     pub hash: bool,
 }
 
-/// Reads the history in `stored`, which may be gzip or zstd compressed.
+/// Reads the history in `stored`, which may be compressed.
 pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Loaded, Unread> {
     let start = Instant::now();
     let mut stored = BufReader::with_capacity(BUFFER, Hashing { enabled: reading.hash, ..Hashing::new(stored) });
     let read = {
         let mut text = decompress(&mut stored, reading.max_size)?;
-        let parse = |text: &mut dyn Read| format::read(text, uncompressed_name(reading.name), reading.format, budget);
+        let parse = |text: &mut dyn Read| format::read(text, &plain_name(reading.name), reading.format, budget);
         if reading.ahead { read_ahead(text, parse)? } else { parse(&mut text) }
     };
     let sha256 = match read {
@@ -93,15 +100,26 @@ pub(super) fn brief() -> Budget {
     Budget::start(Limits { timeout: Duration::from_millis(100), ..Limits::default() })
 }
 
-/// A file's name without the suffix of its compression.
-pub(super) fn uncompressed_name(name: &str) -> &str {
-    [".gz", ".zst", ".zstd"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
+/// A file's name in lower case, without the suffix of its compression.
+pub(super) fn plain_name(name: &str) -> Cow<'_, str> {
+    let stem = strip_suffix(name, &[".gz", ".zst", ".zstd", ".xz", ".bz2"]).unwrap_or(name);
+    if stem.bytes().any(|byte| byte.is_ascii_uppercase()) { stem.to_ascii_lowercase().into() } else { stem.into() }
+}
+
+/// `name` without the first of `suffixes` that it has, in any letter case.
+pub(super) fn strip_suffix<'a>(name: &'a str, suffixes: &[&str]) -> Option<&'a str> {
+    suffixes.iter().find_map(|suffix| {
+        let (stem, end) = name.split_at_checked(name.len().checked_sub(suffix.len())?)?;
+        end.eq_ignore_ascii_case(suffix).then_some(stem)
+    })
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Compression {
     Gzip,
     Zstd,
+    Xz,
+    Bzip2,
 }
 
 impl Compression {
@@ -110,16 +128,23 @@ impl Compression {
             [0x1f, 0x8b, ..] => Some(Compression::Gzip),
             // A frame, or one of the skippable frames that parallel compressors begin with.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Compression::Zstd),
+            [0xfd, b'7', b'z', b'X', ..] => Some(Compression::Xz),
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Compression::Bzip2),
             _ => None,
         }
     }
 }
 
-/// The bytes of `stored`, decompressed if they begin as gzip or zstd do.
+/// The bytes of `stored`, decompressed if they begin as gzip, zstd, xz or bzip2 do.
 pub(super) fn decompress<'a>(mut stored: impl BufRead + 'a, max_size: u64) -> io::Result<Box<dyn Read + 'a>> {
     Ok(match Compression::of(stored.fill_buf()?) {
         Some(Compression::Gzip) => Box::new(Expanding::new(MultiGzDecoder::new(stored), "gzip", max_size)),
         Some(Compression::Zstd) => Box::new(Expanding::new(zstd::Decoder::with_buffer(stored)?, "zstd", max_size)),
+        Some(Compression::Xz) => {
+            let stream = XzStream::new_stream_decoder(MAX_XZ_MEMORY, CONCATENATED)?;
+            Box::new(Expanding::new(XzDecoder::new_stream(stored, stream), "xz", max_size))
+        }
+        Some(Compression::Bzip2) => Box::new(Expanding::new(MultiBzDecoder::new(stored), "bzip2", max_size)),
         None => Box::new(stored),
     })
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{PathPattern, Pipeline, Settings};
-use crate::batch::archive::{self, Content, Discovery, Found, Input, MissingInput};
+use crate::batch::archive::{self, Content, Discovery, Found, Input, MissingInput, Run};
 use crate::kernel::verdict::Verdict;
 
 /// What a history's place in the archive says about it. Changing this never needs a new check.
@@ -30,6 +30,8 @@ pub struct Resolved {
     pub context: Context,
     /// The rules that match it, by position.
     pub rules: Vec<usize>,
+    /// What could not be understood in the files of its run.
+    pub lost: Vec<String>,
 }
 
 /// The histories that a sweep takes, and what it leaves.
@@ -75,8 +77,10 @@ impl Pipeline {
     /// How `found` is checked and labelled, where `base` holds the defaults of this machine.
     pub fn resolve(&self, found: &Found, base: &Settings) -> Resolved {
         let rules: Vec<usize> = (0..self.rules.len()).filter(|&rule| any(&self.rules[rule].patterns, found)).collect();
+        let Run { statement, mut labels, setup, lost, .. } = found.run();
         let mut settings = base.clone().with(&self.defaults);
-        let mut labels = found.labels.clone();
+        settings.options.run = statement;
+        labels.extend(found.labels.iter().cloned());
         labels.extend(self.label.iter().filter_map(|pattern| pattern.labels(found)).flatten());
         let mut expected = None;
         for rule in rules.iter().map(|&rule| &self.rules[rule]) {
@@ -88,8 +92,8 @@ impl Pipeline {
         labels.reverse();
         labels.sort_by(|a, b| a.0.cmp(&b.0));
         labels.dedup_by(|a, b| a.0 == b.0);
-        let context = Context { labels, started_at: found.started_at, expected };
-        Resolved { settings: settings.with(&self.flags), context, rules }
+        let context = Context { labels, started_at: setup.started_at, expected };
+        Resolved { settings: settings.with(&self.flags), context, rules, lost }
     }
 
     fn reason_to_skip(&self, found: &Found) -> Option<String> {

@@ -44,19 +44,22 @@ pub enum Fetched {
 impl Task {
     /// The task for `found`, or its rows if it has no bytes to read.
     pub fn new(found: &Found, settings: Settings) -> Result<Task, Vec<VerdictRow>> {
-        let location = match &found.content {
-            Content::History(location) => location.clone(),
-            Content::Candidate => Location::File,
-            Content::Unreadable(cause) | Content::Unlisted(cause) => {
-                return Err(error_rows(&found.path, &settings, cause));
-            }
-            Content::DeadRun => {
-                let advice = "the run has no history.edn or history.txt; export one from Jepsen, or run the test again";
-                return Err(undecided_rows(&found.path, &settings, &Undecided::new(Reason::NoHistory, advice)));
-            }
-        };
+        let location = Task::locate(found, &found.path, &settings)?;
         let doubtful = found.content == Content::Candidate;
         Ok(Task { path: found.path.clone(), name: found.name().into(), size: found.size, location, doubtful, settings })
+    }
+
+    /// Where the bytes of `found` are, or its rows under the name `path` if it has none.
+    pub fn locate(found: &Found, path: &str, settings: &Settings) -> Result<Location, Vec<VerdictRow>> {
+        match &found.content {
+            Content::History(location) => Ok(location.clone()),
+            Content::Candidate => Ok(Location::File),
+            Content::Unreadable(cause) | Content::Unlisted(cause) => Err(error_rows(path, settings, cause)),
+            Content::DeadRun => {
+                let advice = "the run has no history file, and no events in test.jepsen or jepsen.log; run it again";
+                Err(undecided_rows(path, settings, &Undecided::new(Reason::NoHistory, advice)))
+            }
+        }
     }
 
     /// Reads the history. `alive` is called now and then on the way to it, which its budget does not pay for.

@@ -1,0 +1,195 @@
+//! What a run directory says about its history, in the files beside it.
+//!
+//! Those files hold passwords and hosts. Only the fields that `test_map` lists are taken from them, and no message
+//! quotes them.
+
+mod log;
+mod results;
+mod test_map;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::sniff::LOG_HEAD;
+use super::stream::plain_name;
+use crate::check::analysis::options::Statement;
+use crate::kernel::verdict::Verdict;
+use results::Results;
+use test_map::TestMap;
+
+/// The most that is read to learn what a file tells, since the driver of a sweep must stay small.
+const MAX_SIZE: u64 = 64 << 20;
+
+/// All that a run directory tells.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    /// What decides how its history is checked.
+    pub statement: Statement,
+    /// Those of `version`, `workload`, `nemesis` and `test_commit` that its files give.
+    pub labels: Vec<(String, String)>,
+    /// What its own checker concluded about consistency.
+    pub recorded_verdict: Option<Verdict>,
+    /// Where and when it ran.
+    pub setup: Setup,
+    /// What could not be understood, and so tells nothing. Each begins with the file's name.
+    pub lost: Vec<String>,
+}
+
+/// Where and when a run took place. It names hosts, so it must reach no table, bundle or journal.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Setup {
+    /// The nodes, in the test's order. Process `p` talks to node `p % concurrency % nodes.len()`.
+    pub nodes: Vec<String>,
+    /// How many clients ran at once.
+    pub concurrency: Option<u64>,
+    /// When the test began, which is before the time 0 of its history.
+    pub started_at: Option<Timestamp>,
+    /// The run directory, which may lie inside an archive.
+    pub folder: Option<PathBuf>,
+}
+
+/// A file that Jepsen leaves beside a history. Where two disagree, the earlier here is believed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum RunFile {
+    Results,
+    Container,
+    Log,
+    Fressian,
+}
+
+impl RunFile {
+    const ALL: [RunFile; 4] = [RunFile::Results, RunFile::Container, RunFile::Log, RunFile::Fressian];
+
+    /// Those that can stand in for a missing history, the most faithful first.
+    pub(super) const WITH_EVENTS: [RunFile; 3] = [RunFile::Container, RunFile::Fressian, RunFile::Log];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            RunFile::Results => "results.edn",
+            RunFile::Container => "test.jepsen",
+            RunFile::Log => "jepsen.log",
+            RunFile::Fressian => "test.fressian",
+        }
+    }
+
+    pub(super) fn named(name: &str) -> Option<RunFile> {
+        let name = plain_name(name);
+        RunFile::ALL.into_iter().find(|file| file.name() == name)
+    }
+
+    /// How much of the file's beginning is enough for [`RunFile::read`] and [`RunFile::events`].
+    pub(super) fn bytes_needed(self) -> u64 {
+        match self {
+            RunFile::Log => LOG_HEAD,
+            RunFile::Results | RunFile::Container | RunFile::Fressian => MAX_SIZE + 1,
+        }
+    }
+
+    /// Reads the file from a stream, which may be compressed.
+    pub(super) fn read(self, stored: impl Read) -> Told {
+        let told = match self {
+            RunFile::Results => results::read(stored),
+            RunFile::Log => log::read(stored),
+            RunFile::Container | RunFile::Fressian => Ok(Told::default()),
+        };
+        told.unwrap_or_else(Told::nothing)
+    }
+
+    fn read_file(self, path: &Path) -> Told {
+        File::open(path).map_or_else(Told::nothing, |file| self.read(file))
+    }
+
+    /// Whether the file holds events.
+    pub(super) fn events(self, stored: impl Read) -> Events {
+        match self {
+            RunFile::Log => log::events(stored),
+            RunFile::Results | RunFile::Container | RunFile::Fressian => Events::None,
+        }
+    }
+}
+
+/// Whether a file can stand in for a run's history. The best answer is the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Events {
+    Some,
+    /// Reading it as a history will say what is wrong with it.
+    Unreadable,
+    None,
+}
+
+/// What one file tells.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Told {
+    test_map: TestMap,
+    /// Whether it holds the test map, and every field that we take could be read.
+    has_whole_map: bool,
+    results: Option<Results>,
+    test_commit: Option<String>,
+    lost: Vec<String>,
+}
+
+impl Told {
+    fn nothing(cause: io::Error) -> Told {
+        Told { lost: vec![cause.to_string()], ..Told::default() }
+    }
+}
+
+/// What the path of a run says, and which of its files is the history.
+pub(super) struct Whereabouts<'a> {
+    pub(super) folder: &'a Path,
+    /// The name of the folder that is named after the test.
+    pub(super) test: Option<&'a str>,
+    pub(super) started_at: Option<Timestamp>,
+    /// `None` for a `history.*`.
+    pub(super) history: Option<RunFile>,
+}
+
+impl Run {
+    /// Reads the run's `files`, which are in the order of [`RunFile`], from the disk.
+    pub(super) fn on_disk(place: &Whereabouts, files: &[(RunFile, PathBuf)]) -> Run {
+        Run::gather(place, files, |file, path| file.read_file(path))
+    }
+
+    /// Puts together what `files`, which are in the order of [`RunFile`], tell when they are read with `read`.
+    pub(super) fn gather<T>(place: &Whereabouts, files: &[(RunFile, T)], read: impl Fn(RunFile, &T) -> Told) -> Run {
+        let mut all = Told::default();
+        for (file, source) in files {
+            // The history lies in the middle of this file's test map, so reading it costs as much as a check.
+            if *file == RunFile::Fressian && all.has_whole_map && all.results.is_some() {
+                continue;
+            }
+            let told = read(*file, source);
+            all.test_map.fill_from(told.test_map);
+            all.has_whole_map |= told.has_whole_map;
+            all.results = all.results.or(told.results);
+            all.test_commit = all.test_commit.or(told.test_commit);
+            all.lost.extend(told.lost.iter().map(|cause| format!("{}: {cause}", file.name())));
+        }
+        Run::of(place, all)
+    }
+
+    fn of(place: &Whereabouts, told: Told) -> Run {
+        let Told { test_map, results, test_commit, lost, .. } = told;
+        // These two are written while the test runs, and results only once it has ended.
+        let died = matches!(place.history, Some(RunFile::Container | RunFile::Log)) && results.is_none();
+        let Results { verdict, fields } = results.unwrap_or_default();
+        let passed = match verdict {
+            Some(Verdict::Consistent) => Some(true),
+            Some(Verdict::Violation) => Some(false),
+            _ => None,
+        };
+        let mut statement = Statement { result_fields: fields, passed, died, ..test_map.statement() };
+        statement.names.extend(place.test.map(str::to_owned));
+        statement.names.dedup();
+
+        let mut labels = test_map.labels();
+        labels.extend(test_commit.map(|commit| ("test_commit".to_owned(), commit)));
+        let mut setup = test_map.setup();
+        setup.started_at = place.started_at.or(setup.started_at);
+        setup.folder = Some(place.folder.to_owned());
+        Run { statement, labels, recorded_verdict: verdict, setup, lost }
+    }
+}

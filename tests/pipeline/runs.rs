@@ -1,0 +1,93 @@
+//! What a run directory says about its history.
+
+use histsweep::internals::batch::archive::{DEFAULT_MAX_SIZE, Run, find_one};
+
+use crate::archives::{tar, zip};
+use crate::sandbox::{RUN, Sandbox, good, gzip, stale};
+
+const PREFIX: &str = "2024-01-01 12:00:00,000{GMT}\tINFO\t[jepsen test runner] jepsen.core:";
+
+pub fn log(command_line: &str, test_map: &str) -> String {
+    format!(
+        "{PREFIX} Test version 28a200cbc82b (plus uncommitted changes)\n{PREFIX} Command line:\nlein run test \
+         {command_line}\n{PREFIX} Running test:\n{test_map}\n\n{PREFIX} Relative time begins now\n"
+    )
+}
+
+pub fn run_with(files: &[(&str, &[u8])]) -> Run {
+    let sandbox = Sandbox::new();
+    sandbox.write(format!("folder/{RUN}/history.edn"), good());
+    for (name, bytes) in files {
+        sandbox.write(format!("folder/{RUN}/{name}"), bytes);
+    }
+    find_one(&sandbox.path(format!("folder/{RUN}")), DEFAULT_MAX_SIZE).unwrap().unwrap().run()
+}
+
+fn pairs(pairs: impl IntoIterator<Item = (String, String)>) -> Vec<String> {
+    pairs.into_iter().map(|(name, value)| format!("{name}={value}")).collect()
+}
+
+#[test]
+fn the_test_map_wins_over_the_command_line_and_survives_what_is_not_edn() {
+    let map = " {:db #object[demo.Db 0x1f \"demo\"],\n :broken #<Thing (unbalanced,\n :workload :append,\n \
+               :ssh {:username \"u\",\n  :name \"inner\"},\n :name \"demo append\",\n :accounts (0 1 2),\n \
+               :sub-via #{:subscribe :assign},\n :nodes [\"n1\" \"n2\"],\n :concurrency 4,\n :version \"1.2.3\",\n \
+               :expected-consistency-model :snapshot-isolation}";
+    let text =
+        log("-w bank --isolation=serializable --nemesis kill,pause --no-ww-deps --note \"a --total-amount 3\"", map);
+    for bytes in [text.clone().into_bytes(), format!("\u{feff}{}", text.replace('\n', "\r\n")).into(), gzip(&text)] {
+        let Run { statement, labels, setup, lost, .. } = run_with(&[("jepsen.log", &bytes)]);
+        assert_eq!(statement.workload.as_deref(), Some("append"));
+        assert_eq!(statement.claimed_levels, ["snapshot-isolation"]);
+        assert_eq!(statement.isolation.as_deref(), Some("serializable"));
+        assert_eq!(statement.names, ["demo append", "folder"]);
+        let parameters = ["accounts=[0,1,2]", "concurrency=4", r#"sub-via=["assign","subscribe"]"#, "ww-deps=false"];
+        assert_eq!(pairs(statement.parameters), parameters);
+        assert_eq!(
+            pairs(labels),
+            ["version=1.2.3", "workload=append", "nemesis=kill,pause", "test_commit=28a200cbc82b"]
+        );
+        assert_eq!((setup.nodes, setup.concurrency), (vec!["n1".into(), "n2".into()], Some(4)));
+        assert!(lost.is_empty(), "{lost:?}");
+    }
+}
+
+#[test]
+fn a_shortened_or_cut_field_is_lost_and_not_guessed() {
+    let run = run_with(&[("jepsen.log", log("", "{:accounts [0 1 ...]\n :total-amount 100}").as_bytes())]);
+    assert_eq!(pairs(run.statement.parameters), ["total-amount=100"]);
+    assert!(run.lost[0].contains(":accounts"));
+
+    let whole = log("", "{:workload :bank\n :total-amount 100}");
+    let run = run_with(&[("jepsen.log", &whole.as_bytes()[..whole.find("00}").unwrap()])]);
+    assert_eq!((run.statement.workload.as_deref(), run.statement.parameters.len()), (Some("bank"), 0));
+    assert!(run.lost[0].contains("cut off"));
+}
+
+#[test]
+fn the_results_are_those_of_the_workload_summed_over_its_keys() {
+    let results = "{:stats {:valid? false, :count 9}, :valid? false, :workload {:valid? true, :results \
+                   {1 {:valid? true, :stale-count 1, :stale (1)}, 2 {:valid? true, :stale-count 2, :stale (1 2)}}}}";
+    let statement = run_with(&[("results.edn", results.as_bytes())]).statement;
+    assert_eq!(statement.passed, Some(true));
+    let fields: Vec<_> = statement.result_fields.iter().map(|(name, count)| (name.as_str(), *count)).collect();
+    assert_eq!(fields, [("stale", None), ("stale-count", Some(3)), ("workload", None)]);
+}
+
+#[test]
+fn commands_for_one_history_take_a_run_and_a_path_inside_an_archive() {
+    let sandbox = Sandbox::new();
+    let files = [(format!("t/{RUN}/history.edn"), stale()), ("other.edn".into(), good())];
+    sandbox.write(&files[0].0, stale());
+    sandbox.write("a.zip", zip(&files));
+    sandbox.write("a.tgz", gzip(tar(&files)));
+    for path in [format!("t/{RUN}"), format!("a.zip/t/{RUN}"), format!("a.tgz/t/{RUN}/history.edn")] {
+        sandbox.run(&format!("check {path}")).exits(1).says(&format!("t/{RUN}/history.edn"));
+        sandbox.run(&format!("show {path}")).exits(1);
+        sandbox.run(&format!("reduce {path} --out -")).exits(1);
+    }
+    sandbox.run("check a.zip/other.edn").exits(0);
+    sandbox.run("check a.zip").exits(4).says("it holds 2 histories");
+    sandbox.run("check a.zip/missing.edn").exits(4).says("no history there");
+    sandbox.run("check t").exits(4).says("histsweep sweep");
+}
