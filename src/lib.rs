@@ -16,11 +16,13 @@ mod kernel;
 #[cfg(feature = "check")]
 pub use check::checker::{Checked, Checker};
 #[cfg(feature = "check")]
+pub use check::model::{Effect, Model};
+#[cfg(feature = "check")]
 pub use check::record::{Invocation, Recorder};
 #[cfg(feature = "check")]
 pub use check::workload::Registry;
 pub use kernel::history::{History, Level};
-pub use kernel::model::{Call, Effect, Model, Unfit};
+pub use kernel::model::{Call, Unfit};
 pub use kernel::value::{Value, Values};
 pub use kernel::verdict::Verdict;
 
@@ -50,8 +52,10 @@ pub mod format {
 /// What a model of your own is written in.
 pub mod model {
     #[cfg(feature = "check")]
+    pub use crate::check::model::{Effect, Model, Role, Shape};
+    #[cfg(feature = "check")]
     pub use crate::check::workload::Registry;
-    pub use crate::kernel::model::{Call, Effect, End, Model, Role, Shape, Unfit};
+    pub use crate::kernel::model::{Call, End, Mistake, Unfit};
 }
 
 /// The layers as they are, for this package's own tests and fuzzers. They change without notice.

@@ -4,11 +4,11 @@ use std::fmt::{self, Display};
 
 use crate::check::analysis::{self, Analysis, Answered, Options};
 use crate::check::explain;
+use crate::check::model::Model;
 use crate::check::reduce::{self, Reduction};
 use crate::check::workload::Registry;
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::{History, Level};
-use crate::kernel::model::Model;
 use crate::kernel::verdict::{Conclusion, Verdict};
 
 /// A model with a level and a budget.

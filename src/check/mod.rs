@@ -8,6 +8,7 @@ pub mod engine;
 pub mod explain;
 pub mod format;
 pub mod generate;
+pub mod model;
 pub mod record;
 pub mod reduce;
 pub(crate) mod words;

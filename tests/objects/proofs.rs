@@ -202,9 +202,8 @@ fn a_graph_pruned_or_not_is_accepted_just_where_brute_force_finds_no_order() {
             analyse(&mut history, None);
             let levels = [(Level::Linearizable, case.is_linearizable()), (Level::Sequential, case.is_sequential())];
             for ((level, holds), pruned) in levels.into_iter().flat_map(|level| [(level, false), (level, true)]) {
-                let graph =
-                    reduce::graph::state_graph(&history, level, pruned, registry().catalogue(), &Budget::default());
-                let Some(graph) = graph.unwrap() else { continue };
+                let graph = reduce::graph::state_graph(&history, level, pruned, registry(), &Budget::default());
+                let Some(graph) = graph else { continue };
                 let verdict =
                     verify::check(&history, level, &Proof::Object(ObjectProof::Closure(graph)), registry().catalogue());
                 assert_eq!(verdict.is_err(), holds, "{level}, pruned: {pruned}, {verdict:?}\n{}", case.text());

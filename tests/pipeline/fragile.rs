@@ -5,9 +5,7 @@ use std::hint::black_box;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use histsweep::internals::check::workload::Registry;
-use histsweep::internals::kernel::model::{Call, Model, Unfit};
-use histsweep::internals::kernel::value::{Value, Values};
+use histsweep::{Call, Model, Registry, Unfit, Value, Values};
 
 struct Fragile;
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::{LevelResult, Sourced};
 use crate::check::engine::{object, scan, transaction};
+use crate::check::model::HintedHistory;
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Status};
-use crate::kernel::model::{BindError, Bound, Family, Unfit};
+use crate::kernel::model::{Family, ParseError, Unfit};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{
     Conclusion, Malformed, Outcome, Proof, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
@@ -67,9 +68,11 @@ pub(super) fn decide(
 
 fn decide_objects(history: &History, workload: &Sourced<Arc<Workload>>, levels: &[Level], budget: &Budget) -> Decided {
     let entry = &workload.value.specification;
-    let bound = (entry.family == Family::Object).then(|| entry.bind(history));
+    let bound = workload.value.apply(history);
     let mut meter = budget.meter();
-    if let Err(exhausted) = meter.hold(history.bytes() + bound.iter().flatten().map(Bound::bytes).sum::<usize>()) {
+    if let Err(exhausted) =
+        meter.hold(history.bytes() + bound.iter().flatten().map(HintedHistory::bytes).sum::<usize>())
+    {
         return Decided::alike(levels, Conclusion::Unknown(exhausted.into()));
     }
     let mut ladder = ObjectLadder { history, workload, bound: bound.as_ref(), results: Vec::new() };
@@ -86,7 +89,7 @@ struct ObjectLadder<'a> {
     history: &'a History,
     workload: &'a Sourced<Arc<Workload>>,
     /// `None` for a workload that has no model.
-    bound: Option<&'a Result<Bound<'a>, BindError>>,
+    bound: Option<&'a Result<HintedHistory<'a>, ParseError>>,
     results: Vec<LevelResult>,
 }
 
@@ -106,13 +109,19 @@ impl ObjectLadder<'_> {
             Some(Ok(bound)) if scan.is_none() => Some(bound),
             _ => None,
         };
-        let subject = Subject { history: self.history, entry: &workload.specification, level, bound };
+        let parsed = bound.map(HintedHistory::parsed);
+        let subject = Subject { history: self.history, entry: &workload.specification, level, parsed, budget };
         let may_be_linearizable = self.at(Level::Linearizable).is_none_or(LevelResult::holds);
-        let outcome = object_outcome(workload, subject, may_be_linearizable, budget);
-        self.results.push(checked(level, outcome, CHECKED_OBJECT_FINDINGS, |proof| match proof {
+        let outcome = object_outcome(workload, self.history, bound, level, may_be_linearizable, budget);
+        let result = checked(level, outcome, CHECKED_OBJECT_FINDINGS, |proof| match proof {
             Proof::Object(proof) => verify::object::check(subject, proof),
             Proof::Transaction(_) => Err(Rejected("the proof is about transactions".into())),
-        }));
+        });
+        // A step that failed looked like an illegal one, so nothing that was found can be relied on.
+        self.results.push(match parsed.and_then(|parsed| parsed.mistake()) {
+            Some(error) => LevelResult::plain(Some(level), unfit(self.history, &error, true)),
+            None => result,
+        });
     }
 
     /// Whether `level` can be shown to hold, with little work if nobody asked for it.
@@ -141,14 +150,16 @@ impl ObjectLadder<'_> {
 /// The engine's outcome for an object or invariant workload, with no proof checked.
 pub(crate) fn object_outcome(
     workload: &Workload,
-    subject: Subject,
+    history: &History,
+    hinted: Option<&HintedHistory>,
+    level: Level,
     may_be_linearizable: bool,
     budget: &Budget,
 ) -> Outcome {
-    match (subject.bound, workload.scan_at(subject.level)) {
-        (Some(bound), _) => object::check(bound, subject.level, may_be_linearizable, budget),
-        (None, Some(judge)) => scan::check(subject.history, subject.entry, judge, budget),
-        (None, None) => unreachable!("a subject is bound unless a scan decides it"),
+    match (hinted, workload.scan_at(level)) {
+        (Some(hinted), _) => object::check(hinted, level, may_be_linearizable, budget),
+        (None, Some(judge)) => scan::check(history, &workload.specification, judge, budget),
+        (None, None) => unreachable!("a history is parsed unless a scan decides it"),
     }
 }
 
@@ -188,16 +199,16 @@ fn checked(
     LevelResult::plain(Some(level), Conclusion::Unknown(Undecided::new(Reason::InternalError, message)))
 }
 
-fn unfit(history: &History, error: &BindError, is_model_stated: bool) -> Conclusion {
+fn unfit(history: &History, error: &ParseError, is_model_stated: bool) -> Conclusion {
     let model = history.header.model.as_deref().unwrap_or_default();
     match error {
-        BindError::Initial(cause) if history.header.initial.is_none() => {
+        ParseError::Initial(cause) if history.header.initial.is_none() => {
             Conclusion::Unknown(Undecided::new(Reason::InitialValue, cause).or(Remedy::change(Setting::Initial)))
         }
-        BindError::Initial(cause) => {
+        ParseError::Initial(cause) => {
             Conclusion::Error(Malformed::new(1, format!("the initial value does not fit {model}: {cause}")))
         }
-        BindError::Op(id, unfit) => {
+        ParseError::Op(id, unfit) => {
             let op = history.op(*id);
             let (function, argument) = (history.values.brief(op.f), history.values.brief(op.input));
             match unfit {
@@ -214,6 +225,10 @@ fn unfit(history: &History, error: &BindError, is_model_stated: bool) -> Conclus
                 Unfit::Mismatch => Conclusion::Error(Malformed::new(
                     op.ret_line,
                     format!("the completion's value is not the {argument} that line {} invoked", op.call_line),
+                )),
+                Unfit::Mistake(mistake) => Conclusion::Error(Malformed::new(
+                    op.line(),
+                    format!("the model {model} failed on {function}: {mistake}"),
                 )),
                 Unfit::Function | Unfit::Result => Conclusion::Unknown(Undecided::foreign_function(history, op)),
             }

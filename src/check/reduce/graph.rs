@@ -6,11 +6,11 @@ use foldhash::HashMap;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
+use super::beginnings::{Beginning, Beginnings};
+use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::model::Catalogue;
-use crate::kernel::verdict::{Closure, ClosureNode, Rejected};
-use crate::kernel::verify::object::{Point, Space, Subject};
+use crate::kernel::verdict::{Closure, ClosureNode};
 
 /// Up to this many nodes, a graph is not pruned: it then rests on the level's definition alone.
 const FEW_NODES: usize = 2000;
@@ -25,37 +25,43 @@ pub fn state_graph(
     history: &History,
     level: Level,
     pruned: bool,
-    catalogue: &Catalogue,
+    registry: &Registry,
     budget: &Budget,
-) -> Result<Option<Closure>, Rejected> {
-    let entry = crate::kernel::verify::model(history, false, catalogue)?;
-    Subject::with(history, entry, level, |subject| build(subject, None, pruned, most_nodes(history), budget))
+) -> Option<Closure> {
+    let workload = registry.of(history)?;
+    let hinted = workload.apply(history)?.ok()?;
+    let beginnings = Beginnings::new(&hinted, level, None, pruned, workload.specification.has_laws());
+    Some(Closure { viewer: None, pruned, nodes: build(beginnings, pruned, most_nodes(history), budget)? })
 }
 
 fn most_nodes(history: &History) -> usize {
     MOST_NODES.min(50_000 + 50 * history.ops.len())
 }
 
-pub(super) fn plainest(subject: Subject, viewer: Option<OpId>, budget: &Budget) -> Result<Option<Closure>, Rejected> {
-    let most = most_nodes(subject.history);
-    match build(subject, viewer, false, if viewer.is_some() { most } else { FEW_NODES }, budget)? {
-        None if viewer.is_none() => build(subject, None, true, most, budget),
-        graph => Ok(graph),
+/// The graph that rests on the fewest rules, among those that are small enough.
+pub(super) fn plainest(
+    history: &History,
+    workload: &Workload,
+    level: Level,
+    viewer: Option<OpId>,
+    budget: &Budget,
+) -> Option<Closure> {
+    let hinted = workload.apply(history)?.ok()?;
+    let attempt = |pruned, most| {
+        let beginnings = Beginnings::new(&hinted, level, viewer, pruned, workload.specification.has_laws());
+        Some(Closure { viewer, pruned, nodes: build(beginnings, pruned, most, budget)? })
+    };
+    match viewer {
+        Some(_) => attempt(false, most_nodes(history)),
+        None => attempt(false, FEW_NODES).or_else(|| attempt(true, most_nodes(history))),
     }
 }
 
 /// Breadth first, so that a node is numbered before any point that it covers is reached.
-fn build(
-    subject: Subject,
-    viewer: Option<OpId>,
-    pruned: bool,
-    most: usize,
-    budget: &Budget,
-) -> Result<Option<Closure>, Rejected> {
-    let mut space = Space::new(subject, viewer, pruned)?;
+fn build(mut space: Beginnings, pruned: bool, most: usize, budget: &Budget) -> Option<Vec<ClosureNode>> {
     // Points that may cover one another must meet in the table.
-    let hash = |point: &Point| match pruned {
-        true => FixedState::default().hash_one(&point.place),
+    let hash = |point: &Beginning| match pruned {
+        true => FixedState::default().hash_one(&point.progress),
         false => FixedState::default().hash_one(point),
     };
     let (mut points, mut numbers, mut states) = (vec![space.root()], HashTable::new(), HashMap::default());
@@ -63,11 +69,11 @@ fn build(
     let (mut nodes, mut bytes, mut comparisons) = (Vec::new(), 0, 0);
     while let Some(point) = points.get(nodes.len()) {
         if points.len() > most || bytes > MOST_BYTES || comparisons > 100 * most || budget.check_time().is_err() {
-            return Ok(None);
+            return None;
         }
         let fresh = states.len() as u32;
         let mut node =
-            ClosureNode { state: *states.entry(point.place.states.clone()).or_insert(fresh), next: Vec::new() };
+            ClosureNode { state: *states.entry(point.progress.states.clone()).or_insert(fresh), next: Vec::new() };
         for (op, next) in space.successors(point) {
             let stands_for = |&known: &u32| {
                 comparisons += 1;
@@ -83,5 +89,5 @@ fn build(
         }
         nodes.push(node);
     }
-    Ok(Some(Closure { viewer, pruned, nodes }))
+    Some(nodes)
 }

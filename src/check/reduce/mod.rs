@@ -1,5 +1,6 @@
 //! Shrinks a violation to a small history that fails by itself.
 
+mod beginnings;
 pub mod graph;
 mod object;
 mod transaction;

@@ -6,10 +6,10 @@ use crate::check::engine::object::never_emptied;
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::model::Effect;
+use crate::kernel::model::laws::{Facts, Needs};
 use crate::kernel::verdict::Anomaly;
 use crate::kernel::verdict::{
-    Claim, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict,
+    Claim, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Outcome, Proof, Rejected, Verdict,
 };
 use crate::kernel::verify::object::{Subject, add_visible, apply, check};
 
@@ -73,12 +73,14 @@ pub(super) fn reduce(
     let mut counterexample = current.unwrap_or_else(|| history.select(history.ops.iter().copied()));
     counterexample.header.level = Some(level);
     finding.key = finding.ops.last().and_then(|&culprit| counterexample.op(culprit).key.present());
-    finding.proof = Subject::with(&counterexample, entry, level, |subject| {
+    finding.proof = Subject::with(&counterexample, entry, level, &Budget::default(), |subject| {
         let proof = match &finding.proof {
             Some(Proof::Object(proof)) => Some(proof.clone()),
-            _ => graph::plainest(subject, finding.ops.last().copied().filter(|_| level == Level::Causal), budget)?
-                .map(ObjectProof::Closure)
-                .or_else(|| lost_elements(subject)),
+            _ => {
+                let viewer = finding.ops.last().copied().filter(|_| level == Level::Causal);
+                let closure = graph::plainest(&counterexample, workload, level, viewer, budget);
+                closure.map(ObjectProof::Closure).or_else(|| lost_elements(&counterexample, workload, level))
+            }
         };
         match proof.as_ref().map(|proof| check(subject, proof)).transpose()? {
             Some(Verdict::Violation) | None => Ok(proof.map(Proof::Object)),
@@ -87,7 +89,7 @@ pub(super) fn reduce(
     })?;
     let legal_prefix = match first_culprit.filter(|_| level == Level::Linearizable) {
         Some(culprit) => {
-            Subject::with(history, entry, level, |subject| legal_prefix(workload, subject, culprit, budget))?
+            Subject::with(history, entry, level, budget, |subject| legal_prefix(workload, subject, culprit, budget))?
         }
         None => Vec::new(),
     };
@@ -102,10 +104,33 @@ pub(super) fn reduce(
 }
 
 /// Proves by counting what a graph would have to show for each way of sharing out the pending removals.
-fn lost_elements(subject: Subject) -> Option<ObjectProof> {
-    let bound = subject.bound.filter(|_| subject.level == Level::Linearizable)?;
-    let (puts, empty) = never_emptied(bound, bound.on_key(subject.history.ops.first()?.key))?;
+fn lost_elements(history: &History, workload: &Workload, level: Level) -> Option<ObjectProof> {
+    if level != Level::Linearizable || !workload.specification.has_laws() {
+        return None;
+    }
+    let hinted = workload.apply(history)?.ok()?;
+    let (puts, empty) = never_emptied(&hinted, hinted.on_key(history.ops.first()?.key))?;
     Some(ObjectProof::Claim(Claim::Undelivered(puts, empty)))
+}
+
+/// What the engine finds, unless the history does not fit the model or the model fails on it.
+fn decide(
+    history: &History,
+    workload: &Workload,
+    level: Level,
+    may_be_linearizable: bool,
+    budget: &Budget,
+) -> Option<Outcome> {
+    let hinted = match workload.scan_at(level) {
+        Some(_) => None,
+        None => Some(workload.apply(history)?.ok()?),
+    };
+    let outcome = object_outcome(workload, history, hinted.as_ref(), level, may_be_linearizable, budget);
+    hinted.is_none_or(|hinted| hinted.parsed().mistake().is_none()).then_some(outcome)
+}
+
+fn facts(subject: Subject<'_>) -> Option<&Facts> {
+    subject.parsed.map(|parsed| parsed.facts())
 }
 
 /// A legal order of the culprit's key up to shortly before the culprit returned, if a few tries find one.
@@ -122,14 +147,12 @@ fn legal_prefix(workload: &Workload, subject: Subject, culprit: OpId, budget: &B
         let mut cut = apply(subject, &ObjectStep::CutAfter(last))?;
         let key = cut.op(last).key;
         cut.ops.retain(|op| op.key == key);
-        match Subject::with(&cut, subject.entry, subject.level, |cut| Ok(object_outcome(workload, cut, true, &side)))?
-            .conclusion
-        {
-            Conclusion::Consistent(Some(proof)) => {
+        match decide(&cut, workload, subject.level, true, &side).map(|outcome| outcome.conclusion) {
+            Some(Conclusion::Consistent(Some(proof))) => {
                 let original = |op| history.ops.partition_point(|known| known.call < cut.op(op).call) as OpId;
                 return Ok(proof.order().unwrap_or_default().into_iter().map(original).collect());
             }
-            Conclusion::Violation(_) => {}
+            Some(Conclusion::Violation(_)) => {}
             _ => break,
         }
     }
@@ -151,7 +174,7 @@ impl Reducer<'_> {
             self.in_doubt = true;
             return false;
         }
-        let applied = Subject::with(self.history(), &self.workload.specification, self.level, |subject| {
+        let applied = Subject::with(self.history(), &self.workload.specification, self.level, self.budget, |subject| {
             propose(subject, &self.finding).map(|step| Ok((apply(subject, &step)?, step))).transpose()
         });
         let before = self.history().ops.len();
@@ -161,26 +184,24 @@ impl Reducer<'_> {
             return false;
         }
         let side = self.budget.side(self.allowance.min(self.budget.limits().max_states.unwrap_or(u64::MAX)) / 2 + 1000);
-        let outcome = Subject::with(&smaller, &self.workload.specification, self.level, |subject| {
-            Ok(object_outcome(self.workload, subject, false, &side))
-        });
+        let outcome = decide(&smaller, self.workload, self.level, false, &side);
         self.allowance = self.allowance.saturating_sub(side.states());
         let kind = self.finding.anomaly;
         // Dropping a source would make an unsourced violation of any other.
         let is_same = |finding: &Finding| {
             finding.anomaly == kind || (kind == Anomaly::NoValidOrder && !finding.anomaly.is_unsourced())
-// Once the values that are left are distinct, the engine can tell which guarantee a stale read broke.
-|| (kind == Anomaly::StaleRead && finding.anomaly.is_session_guarantee())
+                // Once the values that are left are distinct, the engine can tell which guarantee a stale read broke.
+                || (kind == Anomaly::StaleRead && finding.anomaly.is_session_guarantee())
         };
         match outcome.as_ref().map(|outcome| &outcome.conclusion) {
-            Ok(Conclusion::Violation(findings))
+            Some(Conclusion::Violation(findings))
                 if let Some(finding) = findings.iter().find(|finding| is_same(finding)) =>
             {
                 (self.current, self.finding) = (Some(smaller), finding.clone());
                 self.steps.push(step);
                 return true;
             }
-            Ok(Conclusion::Unknown(_)) => self.in_doubt = true,
+            Some(Conclusion::Unknown(_)) => self.in_doubt = true,
             _ => {}
         }
         false
@@ -204,13 +225,10 @@ impl Reducer<'_> {
                 self.trim_start(|_, finding| finding.ops.last().copied());
             }
             self.delete_blocks(|subject, doomed| {
-                let elements: foldhash::HashSet<_> = doomed.filter_map(|op| subject.bound?.element(op)).collect();
-                let others = subject.history.numbered().map(|(op, _)| op).filter(|&op| {
-                    subject
-                        .bound
-                        .and_then(|bound| bound.element(op))
-                        .is_some_and(|element| !elements.contains(&element))
-                });
+                let facts = facts(subject)?;
+                let elements: foldhash::HashSet<_> = doomed.filter_map(|op| facts.element(op)).collect();
+                let is_other = |&op: &OpId| facts.element(op).is_some_and(|element| !elements.contains(&element));
+                let others = subject.history.numbered().map(|(op, _)| op).filter(is_other);
                 keep_elements(subject, others.collect()).filter(|_| !elements.is_empty())
             });
             self.delete_blocks(|subject, doomed| keep(subject, |op| !doomed.contains(&op)));
@@ -251,10 +269,10 @@ impl Reducer<'_> {
             let mut distance = 0;
             while distance < self.history().ops.len() {
                 let trimmed = self.attempt(|subject, finding| {
-                    let (bound, goal) = (subject.bound?, goal(subject.history, finding)?);
+                    let (parsed, goal) = (subject.parsed?, goal(subject.history, finding)?);
                     let settles = |&op: &OpId| {
                         subject.history.op(op).is_ok()
-                            && (matches!(bound.effect(op), Effect::Overwrites(_)) || bound.start_for(op).is_some())
+                            && (parsed.facts().footprint(op).needs == Needs::Nothing || parsed.has_start(op))
                     };
                     let start = (0..goal).rev().filter(|op| fold || settles(op)).nth(distance)?;
                     Some(if fold { ObjectStep::FoldBefore(start) } else { ObjectStep::StartAt(start) })
@@ -288,13 +306,13 @@ impl Reducer<'_> {
 /// Keeps the `wanted` operations and all that they could have seen.
 fn keep(subject: Subject, wanted: impl Fn(OpId) -> bool) -> Option<ObjectStep> {
     let mut kept: Vec<_> = subject.history.numbered().map(|(op, _)| wanted(op)).collect();
-    add_visible(subject.bound?, subject.level, &mut kept);
+    add_visible(subject.history, facts(subject)?, subject.level, &mut kept);
     kept.contains(&false)
         .then(|| ObjectStep::Keep((0..).zip(kept).filter_map(|(op, kept)| kept.then_some(op)).collect()))
 }
 
 fn keep_elements(subject: Subject, mut ops: Vec<OpId>) -> Option<ObjectStep> {
-    let (bound, mut named) = (subject.bound?, foldhash::HashSet::default());
-    ops.retain(|&op| bound.element(op).is_some_and(|element| named.insert(element)));
-    bound.shape.has_elements().then_some(ObjectStep::KeepElements(ops))
+    let (facts, mut named) = (facts(subject)?, foldhash::HashSet::default());
+    ops.retain(|&op| facts.element(op).is_some_and(|element| named.insert(element)));
+    facts.has_elements().then_some(ObjectStep::KeepElements(ops))
 }

@@ -14,6 +14,7 @@ use crate::kernel::verdict::{Anomaly, Claim, Finding, Judgement, Reason, Undecid
 pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::bank(),
+        hints: None,
         summary: "transfer, read of every balance".into(),
         recognise: recognise,
         default_level: invariant,

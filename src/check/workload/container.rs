@@ -5,7 +5,8 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use super::{Workload, linearizable, only_by_name};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, faults, request};
-use crate::kernel::model::catalogue;
+use crate::check::model::hints_of;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
 
 /// The capacity of a generated bounded queue.
@@ -14,6 +15,7 @@ const CAPACITY: i64 = 8;
 pub(super) fn bounded_queue() -> Workload {
     Workload {
         specification: catalogue::bounded_queue(),
+        hints: hints_of::<model::container::Sequence>(),
         summary: "a queue whose enqueue answers false when it is full".into(),
         recognise: only_by_name,
         default_level: linearizable,
@@ -28,6 +30,7 @@ pub(super) fn bounded_queue() -> Workload {
 pub(super) fn stack() -> Workload {
     Workload {
         specification: catalogue::stack(),
+        hints: hints_of::<model::container::Sequence>(),
         summary: "push v, pop, peek".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["push", "pop", "peek"])),
         default_level: linearizable,
@@ -40,6 +43,7 @@ pub(super) fn stack() -> Workload {
 pub(super) fn deque() -> Workload {
     Workload {
         specification: catalogue::deque(),
+        hints: hints_of::<model::container::Sequence>(),
         summary: "push-front v, push-back v, pop-front, pop-back".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["push-front", "push-back", "pop-front", "pop-back"])),
         default_level: linearizable,
@@ -52,6 +56,7 @@ pub(super) fn deque() -> Workload {
 pub(super) fn priority_queue() -> Workload {
     Workload {
         specification: catalogue::priority_queue(),
+        hints: hints_of::<model::container::PriorityQueue>(),
         summary: "insert v, poll, peek; least first".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["insert", "poll", "peek"])),
         default_level: linearizable,

@@ -2,14 +2,16 @@
 
 use super::{Fit, Survey, Workload, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
+use crate::check::model::hints_of;
 use crate::kernel::history::{History, Level};
-use crate::kernel::model::catalogue;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 
 pub(super) fn growing() -> Workload {
     Workload {
         specification: catalogue::counter(),
+        hints: hints_of::<model::counter::Counter>(),
         summary: "add n, read".into(),
         recognise: recognise_growing,
         default_level: claimed_level,
@@ -22,6 +24,7 @@ pub(super) fn growing() -> Workload {
 pub(super) fn signed() -> Workload {
     Workload {
         specification: catalogue::pn_counter(),
+        hints: hints_of::<model::counter::Counter>(),
         summary: "add n, increment n, decrement n, read".into(),
         recognise: |survey| {
             survey.fit_if(

@@ -2,12 +2,14 @@
 
 use super::{Fit, Survey, Workload, linearizable};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, faults, request};
-use crate::kernel::model::catalogue;
+use crate::check::model::hints_of;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::flag(),
+        hints: hints_of::<model::register::Flag>(),
         summary: "read, set, clear".into(),
         recognise: recognise,
         default_level: linearizable,

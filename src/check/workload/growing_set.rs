@@ -5,14 +5,16 @@ use foldhash::HashMap;
 use super::set::{self, SetKind};
 use super::{Fit, Survey, Workload};
 use crate::check::engine::scan::{Key, ScanJudge};
+use crate::check::model::hints_of;
 use crate::kernel::history::{Level, Op, OpId};
-use crate::kernel::model::catalogue;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Anomaly, Claim, DATA_INCONSISTENCY, Finding, Judgement};
 
 pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::g_set(),
+        hints: hints_of::<model::set::Membership>(),
         summary: "add v (or broadcast v), contains v, read".into(),
         recognise: recognise,
         default_level: |_| Level::Eventual,

@@ -2,12 +2,14 @@
 
 use super::{Fit, Survey, Workload, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
-use crate::kernel::model::catalogue;
+use crate::check::model::hints_of;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::kv(),
+        hints: hints_of::<model::map::Text>(),
         summary: "get, put s, append s, on a string for each key".into(),
         recognise: recognise,
         default_level: linearizable,

@@ -2,7 +2,8 @@
 
 use super::{Workload, linearizable, only_by_name};
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, faults, request};
-use crate::kernel::model::catalogue;
+use crate::check::model::hints_of;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
 
 /// The permits of a generated semaphore.
@@ -11,6 +12,7 @@ const PERMITS: i64 = 3;
 pub(super) fn mutex() -> Workload {
     Workload {
         specification: catalogue::mutex(),
+        hints: hints_of::<model::lock::Mutex>(),
         summary: "acquire, release".into(),
         recognise: |survey| {
             survey.fit_if(survey.calls_only(&["acquire", "release"]) || survey.calls_only(&["lock", "unlock"]))
@@ -25,6 +27,7 @@ pub(super) fn mutex() -> Workload {
 pub(super) fn semaphore() -> Workload {
     Workload {
         specification: catalogue::semaphore(),
+        hints: hints_of::<model::lock::Semaphore>(),
         summary: "acquire, release, with several permits".into(),
         recognise: only_by_name,
         default_level: linearizable,
@@ -37,6 +40,7 @@ pub(super) fn semaphore() -> Workload {
 pub(super) fn readers_writer() -> Workload {
     Workload {
         specification: catalogue::rw_lock(),
+        hints: hints_of::<model::lock::RwLock>(),
         summary: "acquire-read, release-read, acquire-write, release-write".into(),
         recognise: |survey| {
             survey.fit_if(survey.calls_only(&["acquire-read", "release-read", "acquire-write", "release-write"]))

@@ -15,6 +15,7 @@ use crate::kernel::verdict::{Anomaly, Claim, Finding, Judgement, Reason, Remedy,
 pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::long_fork(),
+        hints: None,
         summary: "write of one key once, read of several".into(),
         recognise: recognise,
         default_level: invariant,

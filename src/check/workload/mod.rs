@@ -1,6 +1,7 @@
 //! Workloads. Each is one value, in the file of its family, and [`registry`] lists them.
 //!
-//! To add one, write its specification in the kernel, its [`Workload`] in a file here, and a line in that list.
+//! To add one, write its specification in the kernel, its hints in `model`, its [`Workload`] in a file here,
+//! and a line in that list.
 
 mod bank;
 mod container;
@@ -27,8 +28,9 @@ use std::fmt;
 use crate::check::analysis::{Alternative, Question};
 use crate::check::engine::scan::ScanJudge;
 use crate::check::generate::Generator;
+use crate::check::model::{HintedHistory, ModelHints};
 use crate::kernel::history::{History, Level};
-use crate::kernel::model::Entry;
+use crate::kernel::model::{Entry, ParseError};
 
 pub use registry::Registry;
 pub use survey::{Fit, Survey};
@@ -40,6 +42,8 @@ pub type FindAlternative = fn(&History, &Question) -> Option<Alternative>;
 pub struct Workload {
     /// Its name, its levels, and what the kernel holds its proofs to.
     pub specification: Entry,
+    /// What the engines may assume of the specification of an object: `hints_of::<ItsType>()`.
+    pub hints: Option<ModelHints>,
     /// Its operations, in a line.
     pub summary: Cow<'static, str>,
     /// Whether a history that names no workload is one of these.
@@ -56,9 +60,10 @@ pub struct Workload {
 
 impl Workload {
     /// A model that is checked only where it is named, and has no generator.
-    fn named_only(specification: Entry, summary: &str) -> Workload {
+    fn named_only(specification: Entry, hints: Option<ModelHints>, summary: &str) -> Workload {
         Workload {
             specification,
+            hints,
             summary: summary.to_owned().into(),
             recognise: only_by_name,
             default_level: linearizable,
@@ -81,6 +86,11 @@ impl Workload {
     /// The default level of a history that gives no sign of another.
     pub fn usual_level(&self) -> Level {
         (self.default_level)(&History::default())
+    }
+
+    /// The history as the engines take it; `None` unless the workload is an object.
+    pub(crate) fn apply<'a>(&'a self, history: &'a History) -> Option<Result<HintedHistory<'a>, ParseError>> {
+        self.hints.map(|hints| hints.apply(&self.specification, history))
     }
 
     /// The scan that decides `level`, if one does.

@@ -4,8 +4,9 @@ use foldhash::HashSet;
 
 use super::{Fit, Survey, Workload, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, transaction};
+use crate::check::model::hints_of;
 use crate::kernel::history::{History, Level, StepKind};
-use crate::kernel::model::catalogue;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
 
 /// Elle's workloads never repeat a written value, and others do so at once.
@@ -14,6 +15,7 @@ const SAMPLED_WRITES: usize = 2000;
 pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::multi_register(),
+        hints: hints_of::<model::register::MultiRegister>(),
         summary: "txn of [read k v] and [write k v]".into(),
         recognise: recognise,
         default_level: linearizable,

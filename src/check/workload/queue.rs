@@ -7,8 +7,9 @@ use super::{Workload, only_by_name};
 use crate::check::engine::scan::{Key, ScanJudge};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Client, Fault, Simulation, Simulator, request};
+use crate::check::model::hints_of;
 use crate::kernel::history::{History, Level, Op, OpId, Status};
-use crate::kernel::model::{catalogue, delivered};
+use crate::kernel::model::{self, catalogue, delivered};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Anomaly, Claim, DATA_INCONSISTENCY, Finding, Judgement, Reason, Undecided};
 
@@ -23,6 +24,7 @@ const DRAINED: ScanJudge = ScanJudge {
 pub(super) fn ordered() -> Workload {
     Workload {
         specification: catalogue::queue(),
+        hints: hints_of::<model::container::Sequence>(),
         summary: "enqueue v, dequeue, peek; drain at eventual".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["enqueue", "dequeue", "peek", "drain"])),
         default_level: claimed_level,
@@ -35,6 +37,7 @@ pub(super) fn ordered() -> Workload {
 pub(super) fn unordered() -> Workload {
     Workload {
         specification: catalogue::unordered_queue(),
+        hints: hints_of::<model::container::Bag>(),
         summary: "enqueue v, dequeue, in any order".into(),
         recognise: only_by_name,
         default_level: claimed_level,

@@ -4,12 +4,14 @@ use super::register_readings::READINGS;
 use super::{Workload, linearizable, only_by_name};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
-use crate::kernel::model::catalogue;
+use crate::check::model::hints_of;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn greatest() -> Workload {
     Workload {
         specification: catalogue::max_register(),
+        hints: hints_of::<model::register::BestWins>(),
         summary: "read, write n; the greatest stays".into(),
         recognise: only_by_name,
         default_level: linearizable,
@@ -22,6 +24,7 @@ pub(super) fn greatest() -> Workload {
 pub(super) fn least() -> Workload {
     Workload {
         specification: catalogue::min_register(),
+        hints: hints_of::<model::register::BestWins>(),
         summary: "read, write n; the least stays".into(),
         recognise: only_by_name,
         default_level: linearizable,
@@ -34,6 +37,7 @@ pub(super) fn least() -> Workload {
 pub(super) fn latest() -> Workload {
     Workload {
         specification: catalogue::lww_register(),
+        hints: hints_of::<model::register::BestWins>(),
         summary: "read, write [v timestamp]; the latest stays".into(),
         recognise: only_by_name,
         default_level: linearizable,
@@ -46,6 +50,7 @@ pub(super) fn latest() -> Workload {
 pub(super) fn latest_by_key() -> Workload {
     Workload {
         specification: catalogue::lww_map(),
+        hints: hints_of::<model::register::BestWins>(),
         summary: "get, put [v timestamp], for each key".into(),
         recognise: only_by_name,
         default_level: linearizable,

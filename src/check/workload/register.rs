@@ -5,14 +5,16 @@ use super::{Fit, Survey, Workload, linearizable};
 use crate::check::engine::scan::{Key, ScanJudge};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
+use crate::check::model::hints_of;
 use crate::kernel::history::{Level, Op, Status};
-use crate::kernel::model::{catalogue, reads_register, written};
+use crate::kernel::model::{self, catalogue, reads_register, written};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::{Anomaly, Claim, DATA_INCONSISTENCY, Finding, Judgement};
 
 pub(super) fn plain() -> Workload {
     Workload {
         specification: catalogue::register(),
+        hints: hints_of::<model::register::Register>(),
         summary: "read, write v".into(),
         recognise: recognise_plain,
         default_level: linearizable,
@@ -25,6 +27,7 @@ pub(super) fn plain() -> Workload {
 pub(super) fn with_cas() -> Workload {
     Workload {
         specification: catalogue::cas_register(),
+        hints: hints_of::<model::register::Register>(),
         summary: "read, write v, cas [old new]".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["read", "write", "cas"]) && survey.calls_any(&["cas"])),
         default_level: linearizable,
@@ -37,6 +40,7 @@ pub(super) fn with_cas() -> Workload {
 pub(super) fn keyed() -> Workload {
     Workload {
         specification: catalogue::kv_register(),
+        hints: hints_of::<model::register::Register>(),
         summary: "a cas-register for each key".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["get", "put", "cas"]) && survey.calls_any(&["cas"])),
         default_level: linearizable,
@@ -49,6 +53,7 @@ pub(super) fn keyed() -> Workload {
 pub(super) fn map() -> Workload {
     Workload {
         specification: catalogue::map(),
+        hints: hints_of::<model::map::Slot>(),
         summary: "get, put v, remove, for each key".into(),
         recognise: |survey| {
             survey.fit_if(

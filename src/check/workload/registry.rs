@@ -7,8 +7,9 @@ use super::{
     bank, container, counter, flag, growing_set, kv, lock, long_fork, multi_register, queue, ranked_register, register,
     set, transactions, unique_ids,
 };
+use crate::check::model::{Custom, Hints, Model, hints_of};
 use crate::kernel::history::{Dialect, History, Level};
-use crate::kernel::model::{Catalogue, Entry, Model};
+use crate::kernel::model::{self, Catalogue, Entry, catalogue};
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 
 /// The built-in workloads. Where two recognise a history, it is the earlier one's.
@@ -57,21 +58,29 @@ pub struct Registry {
 
 impl Default for Registry {
     fn default() -> Self {
-        let catalogue = Catalogue::default();
-        let of_one_format = catalogue.entries().iter().filter(|entry| entry.dialect.is_some());
-        let variants = of_one_format.map(|entry| Workload::named_only(entry.clone(), ""));
-        let workloads = variants.chain(BUILT_IN.iter().map(|workload| workload())).map(Arc::new).collect();
-        Registry { workloads, catalogue }
+        // A format's own meaning of a name comes before the general one.
+        let variants = [
+            Workload::named_only(catalogue::lincheck_counter(), hints_of::<model::register::BestWins>(), ""),
+            Workload::named_only(catalogue::lincheck_set(), hints_of::<model::set::SmallSet>(), ""),
+            Workload::named_only(catalogue::historycheck_or_set(), hints_of::<model::set::OrSet>(), ""),
+        ];
+        let workloads = variants.into_iter().chain(BUILT_IN.iter().map(|workload| workload())).map(Arc::new).collect();
+        Registry { workloads, catalogue: Catalogue::default() }
     }
 }
 
 impl Registry {
     /// Adds a model of your own, at the levels `linearizable` and `sequential`. It replaces any of that name.
     pub fn register(&mut self, name: &str, summary: &str, model: impl Model) -> &mut Registry {
+        self.register_specification(name, summary, Custom(model))
+    }
+
+    /// The same for a specification that is not written as a [`Model`]. Its `impl Hints` may be empty.
+    pub(crate) fn register_specification<S: Hints>(&mut self, name: &str, summary: &str, model: S) -> &mut Registry {
         let specification = Entry::custom(name, model);
         self.catalogue.add(specification.clone());
         self.workloads.retain(|workload| workload.name() != name);
-        self.workloads.push(Arc::new(Workload::named_only(specification, summary)));
+        self.workloads.push(Arc::new(Workload::named_only(specification, hints_of::<S>(), summary)));
         self
     }
 
@@ -141,5 +150,14 @@ mod tests {
         workloads.sort_unstable();
         specified.sort_unstable();
         assert_eq!(workloads, specified);
+    }
+
+    #[test]
+    fn every_object_has_the_hints_of_its_own_specification() {
+        for workload in &Registry::default().workloads {
+            let entry = &workload.specification;
+            let is_object = entry.family == model::Family::Object;
+            assert_eq!(workload.hints.map(|hints| hints.are_for(entry)), is_object.then_some(true), "{workload:?}");
+        }
     }
 }

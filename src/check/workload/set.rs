@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use super::{Workload, linearizable, only_by_name};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
-use crate::kernel::model::catalogue;
+use crate::check::model::hints_of;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn plain() -> Workload {
     Workload {
         specification: catalogue::set(),
+        hints: hints_of::<model::set::Membership>(),
         summary: "add v, remove v, contains v, read".into(),
         recognise: |survey| {
             survey.fit_if(
@@ -26,6 +28,7 @@ pub(super) fn plain() -> Workload {
 pub(super) fn two_phase() -> Workload {
     Workload {
         specification: catalogue::two_phase_set(),
+        hints: hints_of::<model::set::Membership>(),
         summary: "a set whose removals are for ever".into(),
         recognise: only_by_name,
         default_level: linearizable,
@@ -38,6 +41,7 @@ pub(super) fn two_phase() -> Workload {
 pub(super) fn last_writer() -> Workload {
     Workload {
         specification: catalogue::lww_set(),
+        hints: hints_of::<model::set::Membership>(),
         summary: "add [v timestamp], remove [v timestamp], contains v, read".into(),
         recognise: only_by_name,
         default_level: linearizable,
@@ -50,6 +54,7 @@ pub(super) fn last_writer() -> Workload {
 pub(super) fn observed_remove() -> Workload {
     Workload {
         specification: catalogue::or_set(),
+        hints: hints_of::<model::set::OrSet>(),
         summary: "add [v tag], remove [v tag], contains v".into(),
         recognise: only_by_name,
         default_level: linearizable,
@@ -62,6 +67,7 @@ pub(super) fn observed_remove() -> Workload {
 pub(super) fn multiset() -> Workload {
     Workload {
         specification: catalogue::multiset(),
+        hints: hints_of::<model::set::Membership>(),
         summary: "add v, remove v, count v, contains v, read".into(),
         recognise: |survey| {
             survey.fit_if(

@@ -9,6 +9,7 @@ use crate::kernel::model::catalogue;
 pub(super) fn list_append() -> Workload {
     Workload {
         specification: catalogue::list_append(),
+        hints: None,
         summary: "txn of [r k list] and [append k v]".into(),
         recognise: recognise_lists,
         default_level: |_| Level::StrictSerializable,
@@ -21,6 +22,7 @@ pub(super) fn list_append() -> Workload {
 pub(super) fn rw_register() -> Workload {
     Workload {
         specification: catalogue::rw_register(),
+        hints: None,
         summary: "txn of [r k v] and [w k v]".into(),
         recognise: recognise_registers,
         default_level: |_| Level::StrictSerializable,

@@ -13,6 +13,7 @@ use crate::kernel::verdict::{Anomaly, Claim, Finding, Judgement};
 pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::unique_ids(),
+        hints: None,
         summary: "generate".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["generate"])),
         default_level: invariant,

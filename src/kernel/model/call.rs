@@ -1,11 +1,10 @@
 //! A recorded operation as a model sees it, with the conventions for arguments and results.
 
-use std::sync::Arc;
-
 use serde::de::DeserializeOwned;
 
+use super::Mistake;
 use crate::kernel::history::{Dialect, History, Op, Step};
-use crate::kernel::value::{Syntax, Value, Values, View};
+use crate::kernel::value::{Syntax, Value, Values};
 
 /// Why a model cannot use an operation.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +17,8 @@ pub enum Unfit {
     Mismatch,
     /// No state gives this result. The verdict is `violation`.
     Result,
+    /// The model itself is at fault. The verdict is `error`.
+    Mistake(Mistake),
 }
 
 /// One recorded operation.
@@ -37,24 +38,8 @@ pub struct Call<'a> {
     pub dialect: Dialect,
 }
 
-/// A number or string that can be ordered without its table.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Rank {
-    /// The order of the nearest float, and then the integer that it may have rounded.
-    Number(i64, i64),
-    Text(Arc<str>),
-}
-
-impl Rank {
-    pub fn of(value: Value, values: &Values) -> Option<Rank> {
-        if let View::Text(text) = values.view(value) {
-            return Some(Rank::Text(text.into()));
-        }
-        let float = values.as_float(value)?;
-        let bits = float.to_bits() as i64;
-        Some(Rank::Number(if bits < 0 { bits ^ i64::MAX } else { bits }, values.as_int(value).unwrap_or(float as i64)))
-    }
-}
+/// What the argument of a timestamped update must be.
+pub(super) const STAMPED: &str = "a pair of a value and an integer timestamp";
 
 impl<'a> Call<'a> {
     #[inline]
@@ -93,11 +78,19 @@ impl<'a> Call<'a> {
     pub fn argument(&self) -> Result<Value, Unfit> {
         match (self.output, self.dialect) {
             (None | Some(Value::OK), _) => Ok(self.input),
+            // A model that knows what a refusal of this update means has asked already.
+            _ if self.is_refused() => Err(Unfit::Mismatch),
             (Some(output), Dialect::Jepsen) if output == self.input || self.input == Value::NIL => Ok(self.input),
             (Some(Value::NIL | Value::TRUE), Dialect::Jepsen) => Ok(self.input),
             (_, Dialect::Jepsen) => Err(Unfit::Mismatch),
             _ => Err(Unfit::Result),
         }
+    }
+
+    /// Whether a Jepsen test recorded false as an update's answer, and not as an echo of its argument.
+    #[inline]
+    pub(crate) fn is_refused(&self) -> bool {
+        self.output == Some(Value::FALSE) && self.input != Value::FALSE && self.dialect == Dialect::Jepsen
     }
 
     /// The answer of an operation that can refuse. Jepsen's `ok` alone means that it did not.
@@ -155,9 +148,8 @@ impl<'a> Call<'a> {
 
     /// The argument of an update that is `[value timestamp]`.
     pub(super) fn stamped(&self) -> Result<(Value, i64), Unfit> {
-        const WHAT: &str = "a pair of a value and an integer timestamp";
-        let [value, time] = self.pair(WHAT)?;
+        let [value, time] = self.pair(STAMPED)?;
         self.argument()?;
-        Ok((value, self.values.as_int(time).ok_or(Unfit::Argument(WHAT))?))
+        Ok((value, self.values.as_int(time).ok_or(Unfit::Argument(STAMPED))?))
     }
 }

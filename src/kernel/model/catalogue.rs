@@ -1,23 +1,26 @@
 //! The specifications that a proof can name.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::bound::AnyModel;
 use super::container::{Bag, PriorityQueue, Sequence};
 use super::counter::Counter;
+use super::laws::{Laws, NoLaws};
 use super::lock::{Mutex, RwLock, Semaphore};
 use super::map::{Slot, Text};
+use super::parsed::{AnySpecification, Specified};
 use super::register::{BestWins, Flag, MultiRegister, Register};
 use super::set::{Membership, OrSet, SmallSet};
-use super::{BindError, Bound, Model, Scan};
+use super::{Operations, ParseError, ParsedHistory, Scan, Specification};
 use crate::kernel::history::Level::{self, *};
 use crate::kernel::history::{Dialect, History};
+use crate::kernel::value::{Value, Values};
 
 /// The family of engines that decides a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
-    /// A concurrent object with a [`Model`].
+    /// A concurrent object with a [`Specification`].
     Object,
     /// Transactions over lists or registers.
     Transaction,
@@ -38,14 +41,15 @@ pub struct Entry {
     pub dialect: Option<Dialect>,
     /// Whether the object is a map, so that its initial value is one too.
     is_map: bool,
+    has_laws: bool,
     scan: Option<Scan>,
-    model: Option<Arc<dyn AnyModel>>,
+    model: Option<Arc<dyn AnySpecification>>,
 }
 
 impl Entry {
     /// A model of the user's own, at the levels `linearizable` and `sequential`.
-    pub fn custom(name: &str, model: impl Model) -> Entry {
-        Entry { name: name.to_owned().into(), ..object("", model, ORDERS) }
+    pub fn custom(name: &str, specification: impl Specification) -> Entry {
+        Entry { name: name.to_owned().into(), ..without_laws("", specification, ORDERS) }
     }
 
     /// Whether this is what `name` means in files of `dialect`.
@@ -53,9 +57,46 @@ impl Entry {
         self.name == name && self.dialect.is_none_or(|own| own == dialect)
     }
 
-    pub(crate) fn bind<'a>(&'a self, history: &'a History) -> Result<Bound<'a>, BindError> {
-        let model = self.model.as_ref().ok_or_else(|| BindError::Initial(format!("{} is not an object", self.name)))?;
-        model.bind(history, self.is_map)
+    /// The history's operations as the specification understands them.
+    pub(crate) fn parse<'a>(&'a self, history: &'a History) -> Result<Box<dyn ParsedHistory + 'a>, ParseError> {
+        let model =
+            self.model.as_ref().ok_or_else(|| ParseError::Initial(format!("{} is not an object", self.name)))?;
+        model.parse(history, self.is_map)
+    }
+
+    /// The same with their types, for a caller who knows that the specification is an `S`.
+    pub(crate) fn parse_as<'a, S: Specification>(
+        &'a self,
+        history: &'a History,
+    ) -> Result<Operations<'a, S>, ParseError> {
+        let other = || ParseError::Initial(format!("{} is not a {}", self.name, std::any::type_name::<S>()));
+        Operations::parse(self.specified::<S>().ok_or_else(other)?, history, self.is_map)
+    }
+
+    fn specified<S: Specification>(&self) -> Option<&Specified<S>> {
+        let model: &dyn Any = self.model.as_deref()?;
+        model.downcast_ref()
+    }
+
+    /// The specification, if it is an `S`.
+    pub(crate) fn specification<S: Specification>(&self) -> Option<&Arc<S>> {
+        self.specified::<S>().map(|specified| &specified.specification)
+    }
+
+    /// The same entry under other laws. No catalogue may hold it unless they are the kernel's.
+    pub(crate) fn under<S: Specification>(&self, specification: Arc<S>, laws: Arc<dyn Laws<S::State, S::Op>>) -> Entry {
+        Entry { model: Some(Arc::new(Specified { specification, laws })), has_laws: true, ..self.clone() }
+    }
+
+    /// Whether the kernel knows more of the specification than its `step`.
+    pub(crate) fn has_laws(&self) -> bool {
+        self.has_laws
+    }
+
+    /// Whether two initial values stand for one state.
+    pub(crate) fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, dialect: Dialect) -> bool {
+        let [first, second] = given;
+        first == second || self.model.as_ref().is_some_and(|model| model.starts_alike(given, values, dialect))
     }
 
     /// The rule that decides `level`, if a scan does.
@@ -148,18 +189,25 @@ const MEMORY: &[Level] = &[Linearizable, Sequential, Causal, Eventual];
 const COUNTING: &[Level] = &[Linearizable, Sequential, Bounded, Eventual];
 
 fn without_model(name: &'static str, family: Family, levels: &'static [Level]) -> Entry {
-    Entry { name: name.into(), family, levels, dialect: None, is_map: false, scan: None, model: None }
+    Entry { name: name.into(), family, levels, dialect: None, is_map: false, has_laws: false, scan: None, model: None }
 }
 
-fn object(name: &'static str, model: impl Model, levels: &'static [Level]) -> Entry {
-    Entry { model: Some(Arc::new(model)), ..without_model(name, Family::Object, levels) }
+/// An object of which the kernel knows only `step`.
+fn without_laws(name: &'static str, specification: impl Specification, levels: &'static [Level]) -> Entry {
+    let specified = Specified { specification: Arc::new(specification), laws: Arc::new(NoLaws) };
+    Entry { model: Some(Arc::new(specified)), ..without_model(name, Family::Object, levels) }
 }
 
-fn keyed(name: &'static str, model: impl Model, levels: &'static [Level]) -> Entry {
+fn object<S: Specification + Laws<S::State, S::Op>>(name: &'static str, model: S, levels: &'static [Level]) -> Entry {
+    let model = Arc::new(model);
+    without_model(name, Family::Object, levels).under(model.clone(), model)
+}
+
+fn keyed<S: Specification + Laws<S::State, S::Op>>(name: &'static str, model: S, levels: &'static [Level]) -> Entry {
     Entry { is_map: true, ..object(name, model, levels) }
 }
 
-fn variant(name: &'static str, dialect: Dialect, model: impl Model) -> Entry {
+fn variant<S: Specification + Laws<S::State, S::Op>>(name: &'static str, dialect: Dialect, model: S) -> Entry {
     Entry { dialect: Some(dialect), ..object(name, model, ORDERS) }
 }
 

@@ -3,18 +3,24 @@
 use std::collections::btree_map::{Entry, OccupiedEntry};
 use std::collections::{BTreeMap, VecDeque};
 
-use super::call::Rank;
-use super::{
-    Call, Effect, End, Model, Role, Shape, Unfit, agrees, initial_field, initial_int, initial_items, legal_if,
-};
+use super::{Call, Mistake, Rank, Specification, Unfit, agrees, initial_field, initial_int, initial_items, legal_if};
 use crate::kernel::history::Dialect;
 use crate::kernel::value::{Value, Values};
+
+/// An end of a sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum End {
+    /// Where a queue's elements leave.
+    Front,
+    /// Where a queue's elements arrive, and the top of a stack.
+    Back,
+}
 
 /// What left a container: `None` if the operation is pending, `Some(None)` if the container was empty.
 type Taken = Option<Option<Value>>;
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum ContainerOp {
+pub(crate) enum ContainerOp {
     Put(Value, End),
     /// A put that was answered with false.
     Full,
@@ -28,38 +34,26 @@ impl ContainerOp {
     #[inline]
     fn put(call: &Call, end: End) -> Result<ContainerOp, Unfit> {
         match call.argument()? {
-            // Taking it out would look like finding the container empty.
-            Value::NIL if call.dialect == Dialect::Jepsen => Err(Unfit::Argument("a value other than nil")),
-            element => Ok(ContainerOp::Put(element, end)),
-        }
-    }
-
-    fn effect<S>(&self) -> Effect<S> {
-        match self {
-            ContainerOp::Put(..) | ContainerOp::Take(None | Some(Some(_)), _) => Effect::Other,
-            _ => Effect::Reads,
-        }
-    }
-
-    fn start(&self) -> Option<String> {
-        (self.role() == Role::TakeNothing).then(|| "[]".into())
-    }
-
-    fn role(&self) -> Role {
-        match *self {
-            ContainerOp::Put(element, end) => Role::Put(element, end),
-            ContainerOp::Take(Some(Some(element)), end) => Role::Take(element, end),
-            ContainerOp::Take(Some(None), _) | ContainerOp::Peek(Some(None), _) => Role::TakeNothing,
-            ContainerOp::Take(None, _) => Role::TakeAnything,
-            ContainerOp::Peek(Some(Some(element)), _) => Role::About(element),
-            ContainerOp::Full | ContainerOp::Sentinel(_) | ContainerOp::Peek(None, _) => Role::Other,
+            element if can_be_held(element, call.dialect) => Ok(ContainerOp::Put(element, end)),
+            _ => Err(Unfit::Argument("a value other than nil")),
         }
     }
 }
 
+/// In Jepsen's histories, taking out nil would look like finding the container empty.
+#[inline]
+fn can_be_held(element: Value, dialect: Dialect) -> bool {
+    element != Value::NIL || dialect != Dialect::Jepsen
+}
+
+/// An element of an initial value, which must be one that an operation could have put there.
+fn initial_element(element: Value, dialect: Dialect) -> Result<Value, String> {
+    if can_be_held(element, dialect) { Ok(element) } else { Err("expected elements other than nil".into()) }
+}
+
 /// Elements in a row.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sequence {
+pub(crate) enum Sequence {
     Queue,
     BoundedQueue,
     Stack,
@@ -67,16 +61,16 @@ pub(super) enum Sequence {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Row {
-    items: VecDeque<Value>,
+pub(crate) struct Row {
+    pub items: VecDeque<Value>,
     capacity: usize,
 }
 
-impl Model for Sequence {
+impl Specification for Sequence {
     type State = Row;
     type Op = ContainerOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<Row, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Row, String> {
         let (items, capacity) = match given {
             _ if *self != Sequence::BoundedQueue => (given, i64::MAX),
             None => return Err("a bounded queue needs its capacity as its initial value".into()),
@@ -87,7 +81,12 @@ impl Model for Sequence {
             ),
         };
         let capacity = capacity.try_into().map_err(|_| "expected a capacity of 0 or more")?;
-        Ok(Row { items: initial_items(items, values)?.iter().copied().collect(), capacity })
+        let items = initial_items(items, values)?;
+        if items.len() > capacity {
+            return Err(format!("expected at most {capacity} items, which is the capacity"));
+        }
+        let items = items.iter().map(|&item| initial_element(item, dialect)).collect::<Result<_, _>>()?;
+        Ok(Row { items, capacity })
     }
 
     #[inline]
@@ -123,7 +122,7 @@ impl Model for Sequence {
     }
 
     #[inline]
-    fn step(&self, mut row: Row, op: &ContainerOp) -> impl IntoIterator<Item = Row> {
+    fn step(&self, mut row: Row, op: &ContainerOp) -> Result<impl IntoIterator<Item = Row>, Mistake> {
         let (full, items) = (row.items.len() >= row.capacity, &mut row.items);
         let legal = match op {
             ContainerOp::Put(element, end) => {
@@ -141,31 +140,12 @@ impl Model for Sequence {
             ContainerOp::Peek(seen, End::Front) => agrees(seen, items.front().copied()),
             ContainerOp::Peek(seen, End::Back) => agrees(seen, items.back().copied()),
         };
-        legal_if(legal, row)
-    }
-
-    fn effect(&self, op: &ContainerOp) -> Effect<Row> {
-        op.effect()
-    }
-
-    fn start_for(&self, op: &ContainerOp, _: &Values) -> Option<String> {
-        op.start().filter(|_| *self != Sequence::BoundedQueue)
-    }
-
-    fn shape(&self) -> Shape {
-        match self {
-            Sequence::Queue => Shape::Queue,
-            Sequence::Stack => Shape::Stack,
-            Sequence::BoundedQueue | Sequence::Deque => Shape::Sequence,
-        }
-    }
-
-    fn role(&self, op: &ContainerOp) -> Role {
-        op.role()
+        Ok(legal_if(legal, row))
     }
 }
 
-fn take_copy<K: Ord>(mut copies: OccupiedEntry<K, u32>) {
+/// Takes away one of the copies that an entry counts.
+pub(crate) fn take_copy<K: Ord>(mut copies: OccupiedEntry<K, u32>) {
     *copies.get_mut() -= 1;
     if *copies.get() == 0 {
         copies.remove();
@@ -173,64 +153,74 @@ fn take_copy<K: Ord>(mut copies: OccupiedEntry<K, u32>) {
 }
 
 /// A queue that may give up its elements in any order.
-pub(super) struct Bag;
+pub(crate) struct Bag;
 
-impl Model for Bag {
+impl Specification for Bag {
     /// Each element with its number of copies.
     type State = BTreeMap<Value, u32>;
     type Op = ContainerOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<Self::State, String> {
-        let put = |bag, &element| {
-            self.step(bag, &ContainerOp::Put(element, End::Back)).into_iter().next().unwrap_or_default()
-        };
-        Ok(initial_items(given, values)?.iter().fold(BTreeMap::new(), put))
+    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Self::State, String> {
+        let mut bag = BTreeMap::new();
+        for &item in initial_items(given, values)? {
+            *bag.entry(initial_element(item, dialect)?).or_default() += 1;
+        }
+        Ok(bag)
     }
 
     fn parse(&self, call: &Call) -> Result<ContainerOp, Unfit> {
-        if call.f == Value::PEEK { Err(Unfit::Function) } else { Sequence::Queue.parse(call) }
+        if matches!(call.f, Value::PEEK | Value::READ) { Err(Unfit::Function) } else { Sequence::Queue.parse(call) }
     }
 
-    fn step(&self, mut bag: Self::State, op: &ContainerOp) -> impl IntoIterator<Item = Self::State> {
+    fn step(&self, mut bag: Self::State, op: &ContainerOp) -> Result<impl IntoIterator<Item = Self::State>, Mistake> {
         let legal = match *op {
             ContainerOp::Put(element, _) => {
                 *bag.entry(element).or_default() += 1;
                 true
             }
-            ContainerOp::Take(Some(Some(element)), _) => match bag.entry(element) {
-                Entry::Occupied(copies) => {
-                    take_copy(copies);
-                    true
-                }
-                Entry::Vacant(_) => false,
-            },
-            // A pending dequeue can always wait until just before one that finds the bag empty. There every element
-            // has to go, so which one it takes makes no difference.
-            ContainerOp::Take(None, _) => bag.last_entry().map(take_copy).is_some(),
+            ContainerOp::Take(Some(Some(element)), _) => take_from(&mut bag, element),
+            ContainerOp::Take(None, _) => return Ok(BagOutcomes::LessAny { bag, below: Value::ABSENT }),
             _ => bag.is_empty(),
         };
-        legal_if(legal, bag)
+        Ok(BagOutcomes::One(legal_if(legal, bag)))
     }
+}
 
-    fn effect(&self, op: &ContainerOp) -> Effect<Self::State> {
-        if let ContainerOp::Put(..) = op { Effect::Commutes } else { op.effect() }
-    }
+/// Takes a copy of `element` out of `bag`, and says whether there was one.
+fn take_from(bag: &mut BTreeMap<Value, u32>, element: Value) -> bool {
+    let Entry::Occupied(copies) = bag.entry(element) else { return false };
+    take_copy(copies);
+    true
+}
 
-    fn start_for(&self, op: &ContainerOp, _: &Values) -> Option<String> {
-        op.start()
-    }
+/// The bags that an operation can leave. Each is made only when it is asked for.
+enum BagOutcomes {
+    One(Option<BTreeMap<Value, u32>>),
+    /// `bag` less one element, for each element under `below`, the greatest handle first.
+    LessAny {
+        bag: BTreeMap<Value, u32>,
+        below: Value,
+    },
+}
 
-    fn shape(&self) -> Shape {
-        Shape::Bag
-    }
+impl Iterator for BagOutcomes {
+    type Item = BTreeMap<Value, u32>;
 
-    fn role(&self, op: &ContainerOp) -> Role {
-        op.role()
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            BagOutcomes::One(bag) => bag.take(),
+            BagOutcomes::LessAny { bag, below } => {
+                *below = *bag.range(..*below).next_back()?.0;
+                let mut rest = bag.clone();
+                take_from(&mut rest, *below);
+                Some(rest)
+            }
+        }
     }
 }
 
 /// `insert` and `poll`, least first. In `historycheck` files an element has a priority apart, and ties keep their order.
-pub(super) struct PriorityQueue;
+pub(crate) struct PriorityQueue;
 
 /// Runs of one element, each with its rank and its place among the runs of that rank, and their lengths.
 type Heap = BTreeMap<(Rank, u32, Value), u32>;
@@ -243,16 +233,16 @@ impl PriorityQueue {
     }
 }
 
-impl Model for PriorityQueue {
+impl Specification for PriorityQueue {
     type State = Heap;
     type Op = (ContainerOp, Option<Rank>);
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<Self::State, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Self::State, String> {
         let mut heap = Heap::new();
         for &item in initial_items(given, values)? {
             let (element, priority) = (values.field(item, "value"), values.field(item, "priority"));
             let rank = Rank::of(priority.unwrap_or(item), values).ok_or("expected numbers or strings")?;
-            Self::insert(&mut heap, &rank, element.unwrap_or(item));
+            Self::insert(&mut heap, &rank, initial_element(element.unwrap_or(item), dialect)?);
         }
         Ok(heap)
     }
@@ -273,7 +263,7 @@ impl Model for PriorityQueue {
         }
     }
 
-    fn step(&self, mut heap: Self::State, op: &Self::Op) -> impl IntoIterator<Item = Self::State> {
+    fn step(&self, mut heap: Self::State, op: &Self::Op) -> Result<impl IntoIterator<Item = Self::State>, Mistake> {
         let legal = match op {
             (ContainerOp::Put(element, _), Some(rank)) => {
                 Self::insert(&mut heap, rank, *element);
@@ -288,30 +278,6 @@ impl Model for PriorityQueue {
             (ContainerOp::Peek(seen, _), _) => agrees(seen, heap.keys().next().map(|least| least.2)),
             _ => false,
         };
-        legal_if(legal, heap)
-    }
-
-    fn effect(&self, op: &Self::Op) -> Effect<Self::State> {
-        match op {
-            // Elements that are their own priority tie only with their copies.
-            (ContainerOp::Put(element, _), Some(Rank::Number(_, priority)))
-                if element.as_small() == Some(*priority) =>
-            {
-                Effect::Commutes
-            }
-            _ => op.0.effect(),
-        }
-    }
-
-    fn start_for(&self, op: &Self::Op, _: &Values) -> Option<String> {
-        op.0.start()
-    }
-
-    fn shape(&self) -> Shape {
-        Shape::PriorityQueue
-    }
-
-    fn role(&self, op: &Self::Op) -> Role {
-        op.0.role()
+        Ok(legal_if(legal, heap))
     }
 }

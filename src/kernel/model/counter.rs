@@ -1,23 +1,23 @@
 //! Counters.
 
-use super::{Call, Effect, Model, Unfit, agrees, initial_int, legal_if};
+use super::{Call, Mistake, Specification, Unfit, agrees, initial_int, legal_if};
 use crate::kernel::history::Dialect;
 use crate::kernel::value::{Value, Values};
 
 /// A 64-bit integer under `add`, `increment`, `decrement` and `read`. It wraps, as a `long` does.
-pub(super) struct Counter;
+pub(crate) struct Counter;
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum CounterOp {
+pub(crate) enum CounterOp {
     Read(Option<i64>),
     Add(i64),
 }
 
-impl Model for Counter {
+impl Specification for Counter {
     type State = i64;
     type Op = CounterOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<i64, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<i64, String> {
         let Some(map) = given.filter(|&value| values.as_map(value).is_some()) else {
             return initial_int(given, 0, values);
         };
@@ -47,33 +47,17 @@ impl Model for Counter {
             (Value::READ | Value::GET, Some(seen)) => {
                 Ok(CounterOp::Read(Some(call.values.as_int(seen).ok_or(Unfit::Result)?)))
             }
+            (Value::ADD | Value::INCREMENT | Value::DECREMENT, _) if call.is_refused() => Ok(CounterOp::Add(0)),
             (Value::ADD | Value::INCREMENT, _) => amount().map(CounterOp::Add),
             (Value::DECREMENT, _) => amount().map(|amount| CounterOp::Add(amount.wrapping_neg())),
             _ => Err(Unfit::Function),
         }
     }
 
-    fn step(&self, state: i64, op: &CounterOp) -> impl IntoIterator<Item = i64> {
-        match op {
+    fn step(&self, state: i64, op: &CounterOp) -> Result<impl IntoIterator<Item = i64>, Mistake> {
+        Ok(match op {
             CounterOp::Read(seen) => legal_if(agrees(seen, state), state),
             CounterOp::Add(amount) => Some(state.wrapping_add(*amount)),
-        }
-    }
-
-    fn effect(&self, op: &CounterOp) -> Effect<i64> {
-        match *op {
-            CounterOp::Read(seen) => seen.map_or(Effect::Reads, Effect::Sees),
-            CounterOp::Add(amount) => Effect::Adds(amount),
-        }
-    }
-
-    fn count(&self, state: &i64) -> Option<i64> {
-        Some(*state)
-    }
-
-    fn fold(&self, state: i64, ops: &[&CounterOp], _: &[&CounterOp], _: &Values) -> Option<String> {
-        let add =
-            |sum: i64, op: &&CounterOp| if let CounterOp::Add(amount) = op { sum.wrapping_add(*amount) } else { sum };
-        Some(ops.iter().fold(state, add).to_string())
+        })
     }
 }

@@ -1,22 +1,24 @@
 //! Locks. None has owners: any client may release.
 
-use serde_json::json;
-
-use super::{Call, Effect, Model, Unfit, initial_bool, initial_field, initial_int, legal_if};
+use super::{Call, Mistake, Specification, Unfit, initial_bool, initial_fields, initial_int, legal_if};
+use crate::kernel::history::Dialect;
 use crate::kernel::value::{Value, Values};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum LockOp {
+pub(crate) enum LockOp {
     Acquire,
     /// An `acquire` that was answered with false.
     Refused,
     Release,
+    /// A `release` that was answered with false. It frees nothing, and shows nothing: the lock may have been another's.
+    Kept,
 }
 
 impl LockOp {
     fn parse(call: &Call, verb: &str) -> Result<LockOp, Unfit> {
         match verb {
             "acquire" | "lock" => Ok(if call.succeeded()? == Some(false) { LockOp::Refused } else { LockOp::Acquire }),
+            "release" | "unlock" if call.is_refused() => Ok(LockOp::Kept),
             "release" | "unlock" => call.argument().map(|_| LockOp::Release),
             _ => Err(Unfit::Function),
         }
@@ -25,28 +27,22 @@ impl LockOp {
     /// The holders after this operation, given whether one more may enter.
     fn step(self, holders: i64, may_enter: bool) -> Option<i64> {
         match self {
-            LockOp::Acquire => legal_if(may_enter, holders + 1),
+            LockOp::Acquire => legal_if(may_enter, holders.saturating_add(1)),
             LockOp::Refused => legal_if(!may_enter, holders),
             LockOp::Release => legal_if(holders > 0, holders - 1),
+            LockOp::Kept => Some(holders),
         }
-    }
-
-    /// Any number of steps up and down can be ordered to stay within bounds that both ends respect.
-    fn fold(holders: i64, permits: i64, ops: &[&LockOp]) -> Option<i64> {
-        let count = |kind| ops.iter().filter(|op| ***op == kind).count() as i64;
-        Some(holders + count(LockOp::Acquire) - count(LockOp::Release))
-            .filter(|held| permits > 0 && (0..=permits).contains(held))
     }
 }
 
 /// A lock that is held or free.
-pub(super) struct Mutex;
+pub(crate) struct Mutex;
 
-impl Model for Mutex {
+impl Specification for Mutex {
     type State = bool;
     type Op = LockOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<bool, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<bool, String> {
         initial_bool(given, values)
     }
 
@@ -54,47 +50,31 @@ impl Model for Mutex {
         LockOp::parse(call, call.name())
     }
 
-    fn step(&self, held: bool, op: &LockOp) -> impl IntoIterator<Item = bool> {
-        op.step(held.into(), !held).map(|holders| holders > 0)
-    }
-
-    fn effect(&self, op: &LockOp) -> Effect<bool> {
-        match op {
-            LockOp::Acquire => Effect::Swaps(false, true),
-            LockOp::Refused => Effect::Sees(true),
-            LockOp::Release => Effect::Swaps(true, false),
-        }
-    }
-
-    fn fold(&self, held: bool, ops: &[&LockOp], _: &[&LockOp], _: &Values) -> Option<String> {
-        LockOp::fold(held.into(), 1, ops).map(|holders| (holders > 0).to_string())
-    }
-
-    fn start_for(&self, op: &LockOp, _: &Values) -> Option<String> {
-        Some((*op != LockOp::Acquire).to_string())
+    fn step(&self, held: bool, op: &LockOp) -> Result<impl IntoIterator<Item = bool>, Mistake> {
+        Ok(op.step(held.into(), !held).map(|holders| holders > 0))
     }
 }
 
 /// A lock that several may hold.
-pub(super) struct Semaphore;
+pub(crate) struct Semaphore;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Permits {
-    permits: i64,
-    taken: i64,
+pub(crate) struct Permits {
+    pub permits: i64,
+    pub taken: i64,
 }
 
-impl Model for Semaphore {
+impl Specification for Semaphore {
     type State = Permits;
     type Op = LockOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<Permits, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Permits, String> {
         let given = given.ok_or("a semaphore needs its number of permits as its initial value")?;
         let (permits, taken) = match values.as_int(given) {
             Some(permits) => (permits, 0),
             None => {
-                let field = |name| initial_int(initial_field(Some(given), name, values)?, 0, values);
-                (field("permits")?, field("taken")?)
+                let [permits, taken] = initial_fields(Some(given), ["permits", "taken"], values)?;
+                (initial_int(permits, -1, values)?, initial_int(taken, 0, values)?)
             }
         };
         legal_if((0..=permits).contains(&taken), Permits { permits, taken })
@@ -105,32 +85,27 @@ impl Model for Semaphore {
         LockOp::parse(call, call.name())
     }
 
-    fn step(&self, state: Permits, op: &LockOp) -> impl IntoIterator<Item = Permits> {
-        op.step(state.taken, state.taken < state.permits).map(|taken| Permits { taken, ..state })
-    }
-
-    fn effect(&self, op: &LockOp) -> Effect<Permits> {
-        if *op == LockOp::Refused { Effect::Reads } else { Effect::Other }
-    }
-
-    fn fold(&self, state: Permits, ops: &[&LockOp], _: &[&LockOp], _: &Values) -> Option<String> {
-        LockOp::fold(state.taken, state.permits, ops)
-            .map(|taken| json!({"permits": state.permits, "taken": taken}).to_string())
+    fn step(&self, state: Permits, op: &LockOp) -> Result<impl IntoIterator<Item = Permits>, Mistake> {
+        Ok(op.step(state.taken, state.taken < state.permits).map(|taken| Permits { taken, ..state }))
     }
 }
 
 /// A lock for many readers or one writer.
-pub(super) struct RwLock;
+pub(crate) struct RwLock;
 
-impl Model for RwLock {
+impl Specification for RwLock {
     /// Readers and writers.
     type State = (i64, i64);
     /// With whether it is the writer's.
     type Op = (LockOp, bool);
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<(i64, i64), String> {
-        let readers = initial_int(initial_field(given, "readers", values)?, 0, values)?;
-        Ok((readers, initial_bool(initial_field(given, "writer", values)?, values)?.into()))
+    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<(i64, i64), String> {
+        let [readers, writer] = initial_fields(given, ["readers", "writer"], values)?;
+        let (readers, writer) = (initial_int(readers, 0, values)?, initial_bool(writer, values)?);
+        if readers < 0 || (writer && readers > 0) {
+            return Err("expected 0 or more readers, and none beside a writer".into());
+        }
+        Ok((readers, writer.into()))
     }
 
     fn parse(&self, call: &Call) -> Result<Self::Op, Unfit> {
@@ -140,23 +115,15 @@ impl Model for RwLock {
         }
     }
 
-    fn step(&self, (readers, writers): (i64, i64), &(op, writing): &Self::Op) -> impl IntoIterator<Item = (i64, i64)> {
-        if writing {
-            op.step(writers, readers + writers == 0).map(|writers| (readers, writers))
+    fn step(
+        &self,
+        (readers, writers): (i64, i64),
+        &(op, writing): &Self::Op,
+    ) -> Result<impl IntoIterator<Item = (i64, i64)>, Mistake> {
+        Ok(if writing {
+            op.step(writers, readers == 0 && writers == 0).map(|writers| (readers, writers))
         } else {
             op.step(readers, writers == 0).map(|readers| (readers, writers))
-        }
-    }
-
-    fn effect(&self, op: &Self::Op) -> Effect<(i64, i64)> {
-        match op {
-            (LockOp::Refused, _) => Effect::Reads,
-            (LockOp::Acquire, true) => Effect::Swaps((0, 0), (0, 1)),
-            _ => Effect::Other,
-        }
-    }
-
-    fn start_for(&self, op: &Self::Op, _: &Values) -> Option<String> {
-        (*op == (LockOp::Acquire, true)).then(|| "null".into())
+        })
     }
 }

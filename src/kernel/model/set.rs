@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Call, Effect, End, Model, Role, Shape, Unfit, agrees, initial_field, initial_int, initial_items, legal_if,
-};
+use super::{Call, Mistake, Specification, Unfit, agrees, initial_fields, initial_items, legal_if};
 use crate::kernel::history::Dialect;
-use crate::kernel::value::{Syntax, Value, Values};
+use crate::kernel::value::{Value, Values};
 
 /// How additions and removals of one element combine. Elements never affect one another.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Membership {
+pub(crate) enum Membership {
     /// The last one decides.
     Plain,
     /// There is no removal.
@@ -25,7 +23,7 @@ pub(super) enum Membership {
 
 /// What is known of one element. It is present when it has an `added` that `removed` does not exceed.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Marks {
+pub(crate) struct Marks {
     /// A timestamp, a number of copies, or just 0.
     added: Option<i64>,
     removed: Option<i64>,
@@ -38,7 +36,7 @@ impl Marks {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum SetOp {
+pub(crate) enum SetOp {
     Add(Value, i64),
     /// With a timestamp, and what was found if that was recorded.
     Remove(Value, i64, Option<Found>),
@@ -48,7 +46,7 @@ pub(super) enum SetOp {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Found {
+pub(crate) enum Found {
     Present(bool),
     Copies(i64),
 }
@@ -96,28 +94,30 @@ fn whole(call: &Call, repeats_count: bool) -> Result<Option<Vec<Value>>, Unfit> 
     Ok(Some(items))
 }
 
-impl Model for Membership {
+impl Specification for Membership {
     type State = BTreeMap<Value, Marks>;
     type Op = SetOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<Self::State, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Self::State, String> {
         let mut state = Self::State::new();
-        let field = |name| initial_field(given, name, values);
         if *self == Membership::LastWriter {
-            for (side, adding) in [("adds", true), ("rems", false)] {
-                let table = field(side)?
-                    .map_or(Some(&[][..]), |table| values.as_map(table))
-                    .ok_or("expected maps of timestamps")?;
+            let [adds, removals] = initial_fields(given, ["adds", "rems"], values)?;
+            for (side, adding) in [(adds, true), (removals, false)] {
+                let table =
+                    side.map_or(Some(&[][..]), |table| values.as_map(table)).ok_or("expected maps of timestamps")?;
                 for &[element, time] in table {
                     let marks = state.entry(element).or_default();
                     *if adding { &mut marks.added } else { &mut marks.removed } =
-                        Some(initial_int(Some(time), 0, values)?);
+                        Some(values.as_int(time).ok_or("expected integer timestamps")?);
                 }
             }
             return Ok(state);
         }
-        let (added, removed) =
-            if *self == Membership::TwoPhase { (field("added")?, field("removed")?) } else { (given, None) };
+        let [added, removed] = if *self == Membership::TwoPhase {
+            initial_fields(given, ["added", "removed"], values)?
+        } else {
+            [given, None]
+        };
         for &element in initial_items(added, values)? {
             let marks = state.entry(element).or_default();
             *marks = self.add(*marks, 0);
@@ -145,20 +145,20 @@ impl Model for Membership {
         }
     }
 
-    fn step(&self, mut state: Self::State, op: &SetOp) -> impl IntoIterator<Item = Self::State> {
+    fn step(&self, mut state: Self::State, op: &SetOp) -> Result<impl IntoIterator<Item = Self::State>, Mistake> {
         let marks = |element| state.get(element).copied().unwrap_or_default();
         let (element, after) = match op {
             SetOp::Add(element, time) => (element, self.add(marks(element), *time)),
             SetOp::Remove(element, time, found) if self.finds(*found, marks(element)) => {
                 (element, self.remove(marks(element), *time))
             }
-            SetOp::Remove(..) => return None,
-            SetOp::Query(element, found) => return legal_if(self.finds(*found, marks(element)), state),
+            SetOp::Remove(..) => return Ok(None),
+            SetOp::Query(element, found) => return Ok(legal_if(self.finds(*found, marks(element)), state)),
             SetOp::Read(seen) => {
                 let members = state
                     .iter()
                     .flat_map(|(element, &marks)| std::iter::repeat_n(element, self.copies(marks) as usize));
-                return legal_if(seen.as_ref().is_none_or(|seen| members.eq(seen)), state);
+                return Ok(legal_if(seen.as_ref().is_none_or(|seen| members.eq(seen)), state));
             }
         };
         if after == Marks::default() {
@@ -166,65 +166,25 @@ impl Model for Membership {
         } else {
             state.insert(*element, after)
         };
-        Some(state)
-    }
-
-    fn effect(&self, op: &SetOp) -> Effect<Self::State> {
-        match op {
-            SetOp::Add(..) => Effect::Commutes,
-            SetOp::Remove(..) if *self == Membership::LastWriter => Effect::Commutes,
-            SetOp::Remove(_, _, Some(Found::Present(false) | Found::Copies(0))) | SetOp::Query(..) | SetOp::Read(_) => {
-                Effect::Reads
-            }
-            SetOp::Remove(..) => Effect::Other,
-        }
-    }
-
-    fn start_for(&self, op: &SetOp, values: &Values) -> Option<String> {
-        let (element, copies) = match (self, op) {
-            (Membership::Plain | Membership::Growing, SetOp::Add(element, _))
-            | (Membership::Plain, SetOp::Remove(element, _, None)) => (element, 0),
-            (Membership::Plain, SetOp::Remove(element, _, Some(Found::Present(present)))) => {
-                (element, usize::from(*present))
-            }
-            (Membership::Counted, SetOp::Query(element, Some(Found::Copies(copies @ 0..10_000)))) => {
-                (element, *copies as usize)
-            }
-            _ => return None,
-        };
-        Some(format!("[{}]", vec![values.print(*element, Syntax::Json).to_string(); copies].join(",")))
-    }
-
-    fn shape(&self) -> Shape {
-        Shape::Set
-    }
-
-    fn role(&self, op: &SetOp) -> Role {
-        match *op {
-            SetOp::Add(element, _) if matches!(self, Membership::Plain | Membership::Growing) => {
-                Role::Put(element, End::Back)
-            }
-            SetOp::Add(element, _) | SetOp::Remove(element, ..) | SetOp::Query(element, _) => Role::About(element),
-            SetOp::Read(_) => Role::Lists,
-        }
+        Ok(Some(state))
     }
 }
 
 /// An observed-remove set: `add` and `remove` take `[element tag]`, and a removed tag stays removed.
-pub(super) struct OrSet {
+pub(crate) struct OrSet {
     /// Whether removing a tag hides it on every element, as `historycheck` defines. Elements then interact.
     pub shared_tags: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum OrSetOp {
+pub(crate) enum OrSetOp {
     Add([Value; 2]),
     Remove([Value; 2], Option<bool>),
     Contains(Value, Option<bool>),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Tagged {
+pub(crate) struct Tagged {
     live: BTreeSet<[Value; 2]>,
     /// Pairs of element and tag; the element is absent where tags are shared.
     removed: BTreeSet<[Value; 2]>,
@@ -236,16 +196,16 @@ impl OrSet {
     }
 }
 
-impl Model for OrSet {
+impl Specification for OrSet {
     type State = Tagged;
     type Op = OrSetOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<Tagged, String> {
-        let list = |name| initial_items(initial_field(given, name, values)?, values);
-        let gone = list("removes")?;
+    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Tagged, String> {
+        let [adds, removes] = initial_fields(given, ["adds", "removes"], values)?;
+        let gone = initial_items(removes, values)?;
         let mut state =
             Tagged { live: BTreeSet::new(), removed: gone.iter().map(|&tag| [Value::ABSENT, tag]).collect() };
-        for &entry in list("adds")? {
+        for &entry in initial_items(adds, values)? {
             let pair = values
                 .field(entry, "value")
                 .zip(values.field(entry, "tag"))
@@ -269,7 +229,7 @@ impl Model for OrSet {
         }
     }
 
-    fn step(&self, mut state: Tagged, op: &OrSetOp) -> impl IntoIterator<Item = Tagged> {
+    fn step(&self, mut state: Tagged, op: &OrSetOp) -> Result<impl IntoIterator<Item = Tagged>, Mistake> {
         let legal = match op {
             OrSetOp::Add(pair) => {
                 if !state.removed.contains(&self.tombstone(*pair)) {
@@ -292,43 +252,26 @@ impl Model for OrSet {
                 agrees(found, last.is_some_and(|pair| pair[0] == *element))
             }
         };
-        legal_if(legal, state)
-    }
-
-    fn effect(&self, op: &OrSetOp) -> Effect<Tagged> {
-        match op {
-            OrSetOp::Add(_) => Effect::Commutes,
-            OrSetOp::Contains(..) | OrSetOp::Remove(_, Some(false)) => Effect::Reads,
-            OrSetOp::Remove(..) => Effect::Other,
-        }
-    }
-
-    fn shape(&self) -> Shape {
-        if self.shared_tags { Shape::Opaque } else { Shape::Set }
-    }
-
-    fn role(&self, op: &OrSetOp) -> Role {
-        let (OrSetOp::Add([element, _]) | OrSetOp::Remove([element, _], _) | OrSetOp::Contains(element, _)) = *op;
-        Role::About(element)
+        Ok(legal_if(legal, state))
     }
 }
 
 /// The `set` of the `lincheck` format: the numbers 0 to 63, of which `pop` removes the least and `read` shows any.
-pub(super) struct SmallSet;
+pub(crate) struct SmallSet;
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum SmallSetOp {
+pub(crate) enum SmallSetOp {
     Add(u32),
     Pop(Option<bool>),
     /// A member, or -1 for the empty set.
     Read(Option<i64>),
 }
 
-impl Model for SmallSet {
+impl Specification for SmallSet {
     type State = u64;
     type Op = SmallSetOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values) -> Result<u64, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<u64, String> {
         let add = |set, element: &Value| Some(set | 1 << element.as_small().filter(|n| (0..64).contains(n))?);
         initial_items(given, values)?.iter().try_fold(0, add).ok_or("expected numbers from 0 to 63".into())
     }
@@ -347,20 +290,12 @@ impl Model for SmallSet {
         }
     }
 
-    fn step(&self, set: u64, op: &SmallSetOp) -> impl IntoIterator<Item = u64> {
-        match op {
+    fn step(&self, set: u64, op: &SmallSetOp) -> Result<impl IntoIterator<Item = u64>, Mistake> {
+        Ok(match op {
             SmallSetOp::Add(element) => Some(set | 1 << element),
             SmallSetOp::Pop(found) => legal_if(agrees(found, set != 0), set & set.wrapping_sub(1)),
             SmallSetOp::Read(Some(member @ 0..64)) => legal_if(set >> member & 1 == 1, set),
             SmallSetOp::Read(seen) => legal_if(seen.is_none_or(|seen| seen == -1 && set == 0), set),
-        }
-    }
-
-    fn effect(&self, op: &SmallSetOp) -> Effect<u64> {
-        match op {
-            SmallSetOp::Add(_) => Effect::Commutes,
-            SmallSetOp::Read(_) | SmallSetOp::Pop(Some(false)) => Effect::Reads,
-            SmallSetOp::Pop(_) => Effect::Other,
-        }
+        })
     }
 }

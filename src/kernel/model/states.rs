@@ -6,7 +6,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
 /// Distinct states, numbered from 0. The numbers of forgotten states are used again.
-pub(super) struct States<S> {
+pub(crate) struct States<S> {
     /// Each state with its hash and roughly its size.
     slots: Vec<Option<(S, u64, u32)>>,
     free: Vec<u32>,
@@ -49,7 +49,7 @@ impl<H: Hasher> Hasher for Measuring<H> {
 
 /// A state's hash and roughly its size.
 #[inline]
-pub(super) fn fingerprint<S: Hash>(state: &S) -> (u64, u32) {
+pub(crate) fn fingerprint<S: Hash>(state: &S) -> (u64, u32) {
     let mut hasher = Measuring(FixedState::default().build_hasher(), 0);
     state.hash(&mut hasher);
     (hasher.finish(), (2 * hasher.1 + size_of::<S>() + 32).min(u32::MAX as usize) as u32)

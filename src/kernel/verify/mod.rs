@@ -3,6 +3,7 @@
 pub(crate) mod object;
 pub mod transaction;
 
+use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level};
 use crate::kernel::model::{Catalogue, Entry, Family};
 use crate::kernel::verdict::{Derivation, Proof, Rejected, Verdict};
@@ -23,7 +24,9 @@ pub(crate) fn model<'a>(
 pub fn check(history: &History, level: Level, proof: &Proof, catalogue: &Catalogue) -> Result<Verdict, Rejected> {
     let entry = model(history, matches!(proof, Proof::Transaction(_)), catalogue)?;
     match proof {
-        Proof::Object(proof) => Subject::with(history, entry, level, |subject| object::check(subject, proof)),
+        Proof::Object(proof) => {
+            Subject::with(history, entry, level, &Budget::default(), |subject| object::check(subject, proof))
+        }
         Proof::Transaction(proof) => transaction::check(history, level, proof),
     }
 }
@@ -41,7 +44,7 @@ pub fn derive(
     let mut derived = match derivation {
         Derivation::Object(steps) => {
             let apply = |last: Option<History>, step| {
-                Subject::with(last.as_ref().unwrap_or(history), entry, level, |subject| {
+                Subject::with(last.as_ref().unwrap_or(history), entry, level, &Budget::default(), |subject| {
                     object::apply(subject, step).map(Some)
                 })
             };

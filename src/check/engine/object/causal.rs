@@ -8,9 +8,9 @@ use foldhash::HashMap;
 
 use super::sessions::Sessions;
 use super::{Refutation, explain, parts};
+use crate::check::model::{Effect, HintedHistory};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{Level, OpId};
-use crate::kernel::model::{Bound, Effect};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Anomaly;
 use crate::kernel::verdict::{Conclusion, Finding, Reason, Undecided};
@@ -19,7 +19,7 @@ use crate::kernel::verdict::{Remedy, Setting};
 const NONE: u32 = u32::MAX;
 
 struct Order<'a> {
-    bound: &'a Bound<'a>,
+    bound: &'a HintedHistory<'a>,
     /// Each operation's causal predecessors: the one before it in its process, and the write that it read.
     causes: Vec<[OpId; 2]>,
     /// For each key, its writes in each session.
@@ -34,7 +34,7 @@ struct View {
     implied: HashMap<OpId, Vec<(OpId, OpId)>>,
 }
 
-pub(super) fn check(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
+pub(super) fn check(bound: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
     let (history, all) = (bound.history, parts::all(bound));
     let sessions = Sessions::new(bound, &all)?;
     let violation = |finding| Ok(Conclusion::Violation(vec![finding]));

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 
 use super::sessions::Session;
+use crate::check::model::{Effect, HintedHistory};
 use crate::kernel::history::{Level, OpId};
-use crate::kernel::model::{Bound, Effect};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Anomaly;
 use crate::kernel::verdict::{Claim, Finding, Judgement, Reason, Undecided};
@@ -32,7 +32,7 @@ impl Sums {
 
 /// One key's adds, by call and by return.
 struct Adds<'a> {
-    bound: &'a Bound<'a>,
+    bound: &'a HintedHistory<'a>,
     ops: &'a [OpId],
     initial: i128,
     called: Sums,
@@ -40,7 +40,7 @@ struct Adds<'a> {
 }
 
 impl<'a> Adds<'a> {
-    fn new(bound: &'a Bound<'a>, key: Value, ops: &'a [OpId]) -> Adds<'a> {
+    fn new(bound: &'a HintedHistory<'a>, key: Value, ops: &'a [OpId]) -> Adds<'a> {
         let adds = || ops.iter().filter_map(|&op| Some((bound.history.op(op), amount(bound, op)?)));
         let called = Sums::new(adds().map(|(op, amount)| (op.call, amount)));
         let returned = Sums::new(adds().map(|(op, amount)| (op.deadline(), amount)));
@@ -122,16 +122,16 @@ impl<'a> Adds<'a> {
     }
 }
 
-fn amount(bound: &Bound, op: OpId) -> Option<i64> {
+fn amount(bound: &HintedHistory, op: OpId) -> Option<i64> {
     if let Effect::Adds(amount) = bound.effect(op) { Some(amount) } else { None }
 }
 
-fn count(bound: &Bound, op: OpId) -> Option<i128> {
+fn count(bound: &HintedHistory, op: OpId) -> Option<i128> {
     if let Effect::Sees(count) = bound.effect(op) { Some((count as i64).into()) } else { None }
 }
 
 /// A reason, found without search, why a counter's history is not linearizable.
-pub(super) fn refute(bound: &Bound, key: Value, ops: &[OpId]) -> Option<Claim> {
+pub(super) fn refute(bound: &HintedHistory, key: Value, ops: &[OpId]) -> Option<Claim> {
     if !bound.counts {
         return None;
     }
@@ -144,7 +144,7 @@ pub(super) fn refute(bound: &Bound, key: Value, ops: &[OpId]) -> Option<Claim> {
 
 /// A read that is less than what its process last read plus its own adds since, though all adds that subtract cannot
 /// make up the difference.
-pub(super) fn fell_in_session(bound: &Bound, sessions: &[Session]) -> Option<Finding> {
+pub(super) fn fell_in_session(bound: &HintedHistory, sessions: &[Session]) -> Option<Finding> {
     let (history, mut totals) = (Some(bound.history).filter(|_| bound.counts)?, HashMap::<_, [i128; 2]>::default());
     for (op, amount) in history.numbered().filter_map(|(id, op)| Some((op, amount(bound, id)?))) {
         totals.entry(op.key).or_default()[usize::from(amount < 0)] += i128::from(amount);
@@ -179,7 +179,7 @@ pub(super) fn fell_in_session(bound: &Bound, sessions: &[Session]) -> Option<Fin
 }
 
 /// Decides one key at `bounded` or `eventual`.
-pub(super) fn judge(bound: &Bound, level: Level, key: Value, ops: &[OpId]) -> Judgement {
+pub(super) fn judge(bound: &HintedHistory, level: Level, key: Value, ops: &[OpId]) -> Judgement {
     let (history, adds) = (bound.history, Adds::new(bound, key, ops));
     let judged =
         if level == Level::Bounded { ops.to_vec() } else { history.final_reads(ops, |op| bound.is_read_only(op)) };
@@ -206,7 +206,7 @@ pub(super) fn judge(bound: &Bound, level: Level, key: Value, ops: &[OpId]) -> Ju
     judgement
 }
 
-pub(super) fn describe(bound: &Bound, key: Value, ops: &[OpId], claim: Claim) -> Finding {
+pub(super) fn describe(bound: &HintedHistory, key: Value, ops: &[OpId], claim: Claim) -> Finding {
     let (history, read) = (bound.history, claim.culprit());
     let ((least, greatest), count) = (Adds::new(bound, key, ops).bounds(read), count(bound, read).unwrap_or_default());
     let (anomaly, but) = match claim {

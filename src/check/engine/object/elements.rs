@@ -4,13 +4,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::Refutation;
 use super::frontier::{self, Ended, Item, Task};
+use crate::check::model::{HintedHistory, Role};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
-use crate::kernel::model::{Bound, Role};
 use crate::kernel::value::Value;
 
 /// A removal of an element of which more leave than ever enter.
-pub(super) fn taken_too_often(bound: &Bound, all: &[OpId]) -> Option<OpId> {
+pub(super) fn taken_too_often(bound: &HintedHistory, all: &[OpId]) -> Option<OpId> {
     if !bound.starts_empty {
         return None;
     }
@@ -29,7 +29,7 @@ pub(super) fn taken_too_often(bound: &Bound, all: &[OpId]) -> Option<OpId> {
 }
 
 /// A removal that found nothing, and the insertions of more elements than all the removals until then could have taken.
-pub(crate) fn never_emptied(bound: &Bound, ops: &[OpId]) -> Option<(Vec<OpId>, OpId)> {
+pub(crate) fn never_emptied(bound: &HintedHistory, ops: &[OpId]) -> Option<(Vec<OpId>, OpId)> {
     let history = Some(bound.history).filter(|_| bound.shape.is_container())?;
     let (mut puts, mut taken, mut blind_calls) = (Vec::new(), HashMap::<_, usize>::default(), Vec::new());
     for &op in ops {
@@ -53,7 +53,7 @@ pub(crate) fn never_emptied(bound: &Bound, ops: &[OpId]) -> Option<(Vec<OpId>, O
 
 /// Searches just the elements of the few operations that were called around `deadline`.
 pub(super) fn refute_nearby(
-    bound: &Bound,
+    bound: &HintedHistory,
     key: Value,
     items: &[Item],
     deadline: u32,

@@ -3,8 +3,8 @@
 use super::Refutation;
 use crate::kernel::verdict::Anomaly;
 
+use crate::check::model::{Effect, HintedHistory, Role, Shape, StateId, left, needed};
 use crate::kernel::history::{History, Level, OpId, Status};
-use crate::kernel::model::{Bound, Effect, Role, Shape, StateId, left, needed};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{DATA_INCONSISTENCY, Finding};
 
@@ -14,7 +14,7 @@ use crate::kernel::verdict::{DATA_INCONSISTENCY, Finding};
 type Story = (Anomaly, Vec<OpId>, String);
 
 struct Scene<'a> {
-    bound: &'a Bound<'a>,
+    bound: &'a HintedHistory<'a>,
     history: &'a History,
     level: Level,
     /// The operations on the culprit's key.
@@ -22,7 +22,7 @@ struct Scene<'a> {
     culprit: OpId,
 }
 
-pub(super) fn refutation(bound: &Bound, level: Level, ops: &[OpId], refutation: &Refutation) -> Finding {
+pub(super) fn refutation(bound: &HintedHistory, level: Level, ops: &[OpId], refutation: &Refutation) -> Finding {
     // An update that cannot be illegal is not to blame for the read that came too early for it.
     let is_blind = |op| matches!(bound.effect(op), Effect::Overwrites(_) | Effect::Commutes | Effect::Blind);
     let (history, related) = (bound.history, &refutation.related);

@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 use super::frontier::{self, Ended, Item, Task};
 use super::guide::Guide;
 use super::{Decision, counter, elements};
+use crate::check::model::{HintedHistory, Machine, Shape, StateId, assigned, strings};
 use crate::kernel::budget::{Budget, Exhausted, Meter};
 use crate::kernel::history::{Op, OpId};
-use crate::kernel::model::{Bound, Machine, Shape, StateId, assigned, strings};
 use crate::kernel::value::Value;
 
 const FIRST_WIDTH: usize = 16;
 
-fn items(bound: &Bound, ops: &[OpId]) -> Vec<Item> {
+fn items(bound: &HintedHistory, ops: &[OpId]) -> Vec<Item> {
     let item = |&id: &OpId| {
         let op = bound.history.op(id);
         Item { op: id, call: op.call, deadline: op.deadline(), optional: false }
@@ -22,7 +22,7 @@ fn items(bound: &Bound, ops: &[OpId]) -> Vec<Item> {
     ops.iter().map(item).collect()
 }
 
-pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
+pub(super) fn decide(bound: &HintedHistory, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
     let mut items = items(bound, ops);
     let guide = match Guide::prepare(bound, &mut items) {
         Ok(guide) => guide,
@@ -73,7 +73,7 @@ pub(super) fn decide(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -
 
 /// Looks for a relaxation of the history up to `deadline` that has no legal order, nearby first.
 fn refute(
-    bound: &Bound,
+    bound: &HintedHistory,
     key: Value,
     items: &[Item],
     deadline: u32,
@@ -123,7 +123,7 @@ fn refute(
 ///
 /// Which of them runs out first can be hard to tell, while later on it is plain that they have.
 fn refute_by_count(
-    bound: &Bound,
+    bound: &HintedHistory,
     key: Value,
     items: &[Item],
     width: usize,
@@ -149,7 +149,7 @@ fn refute_by_count(
 
 /// Every state that the updates among `items` can reach in any number and order, if there are few.
 fn every_state(
-    bound: &Bound,
+    bound: &HintedHistory,
     items: &[Item],
     machine: &mut dyn Machine,
     meter: &mut Meter,
@@ -179,7 +179,7 @@ fn every_state(
 ///
 /// An operation that is open then may have come before it, so it is optional.
 fn window<'a>(
-    bound: &'a Bound<'a>,
+    bound: &'a HintedHistory<'a>,
     items: &[Item],
     [from, until]: [u32; 2],
     anchor: Option<OpId>,
@@ -228,7 +228,7 @@ mod tests {
             case.ops.retain(|op| op.key == 0);
             let (budget, registry) = (Budget::default(), crate::check::workload::Registry::default());
             let history = crate::check::format::read(&mut case.text().as_bytes(), "", None, &budget).unwrap().0;
-            let bound = registry.of(&history).unwrap().specification.bind(&history).unwrap();
+            let bound = registry.of(&history).unwrap().apply(&history).unwrap().unwrap();
             let items = items(
                 &bound,
                 &history.numbered().map(|(id, _)| id).filter(|&id| bound.class(id).is_some()).collect::<Vec<_>>(),

@@ -6,8 +6,8 @@
 use foldhash::HashMap;
 
 use super::frontier::Item;
+use crate::check::model::{End, HintedHistory, Role, Shape};
 use crate::kernel::history::{Op, OpId};
-use crate::kernel::model::{Bound, End, Role, Shape};
 
 /// A call's position and a deadline.
 type Interval = [u32; 2];
@@ -64,7 +64,7 @@ impl Guide {
     /// Makes the guide for a sequence that starts empty, and narrows the intervals of `items`.
     ///
     /// An error is two operations whose elements have no legal order, the one to blame first.
-    pub fn prepare(bound: &Bound, items: &mut Vec<Item>) -> Result<Option<Guide>, [OpId; 2]> {
+    pub fn prepare(bound: &HintedHistory, items: &mut Vec<Item>) -> Result<Option<Guide>, [OpId; 2]> {
         if !bound.shape.is_container() || !bound.starts_empty {
             return Ok(None);
         }
@@ -98,7 +98,7 @@ impl Guide {
 }
 
 /// The fates that are certain, and which items are pending insertions that nothing could notice.
-fn fates(bound: &Bound, items: &[Item]) -> (Vec<Fate>, Vec<bool>) {
+fn fates(bound: &HintedHistory, items: &[Item]) -> (Vec<Fate>, Vec<bool>) {
     #[derive(Default)]
     struct Uses {
         puts: u32,

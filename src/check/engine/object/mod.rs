@@ -14,9 +14,9 @@ mod sequential;
 mod sessions;
 mod versions;
 
+use crate::check::model::{HintedHistory, Shape};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{Groups, Level, OpId};
-use crate::kernel::model::{Bound, Shape};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Reason, Undecided, Verdict};
 
@@ -46,7 +46,7 @@ struct Refutation {
 /// Decides `level`: one of the three that order operations, or for a counter `bounded` or `eventual`.
 ///
 /// `may_be_linearizable` is false when that has been tried already.
-pub(crate) fn check(bound: &Bound, level: Level, may_be_linearizable: bool, budget: &Budget) -> Outcome {
+pub(crate) fn check(bound: &HintedHistory, level: Level, may_be_linearizable: bool, budget: &Budget) -> Outcome {
     match level {
         Level::Linearizable => linearizable(bound, budget),
         // A linearization is a witness for both levels, and usually far easier to find.
@@ -65,7 +65,7 @@ pub(crate) fn check(bound: &Bound, level: Level, may_be_linearizable: bool, budg
     }
 }
 
-fn linearize(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
+fn linearize(bound: &HintedHistory, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
     if let Some(&culprit) = ops.iter().find(|&&op| bound.is_impossible(op)) {
         return Ok(Decision::refuted(culprit, []));
     }
@@ -77,7 +77,7 @@ fn linearize(bound: &Bound, key: Value, ops: &[OpId], budget: &Budget) -> Result
     special.map_or_else(|| general::decide(bound, key, ops, budget), Ok)
 }
 
-fn linearizable(bound: &Bound, budget: &Budget) -> Outcome {
+fn linearizable(bound: &HintedHistory, budget: &Budget) -> Outcome {
     let parts = parts::by_object(bound);
     let results = parts::decide_each(&parts, budget, |key, ops, budget| linearize(bound, key, ops, budget));
     let (mut orders, mut judged) = (Vec::new(), Vec::new());
@@ -100,7 +100,7 @@ fn linearizable(bound: &Bound, budget: &Budget) -> Outcome {
 }
 
 /// A level at which keys cannot be checked apart.
-fn whole(bound: &Bound, level: Level, budget: &Budget) -> Outcome {
+fn whole(bound: &HintedHistory, level: Level, budget: &Budget) -> Outcome {
     let conclusion = if level == Level::Causal { causal(bound, budget) } else { sequential(bound, budget) };
     let conclusion = conclusion.unwrap_or_else(Conclusion::Unknown);
     let keys = parts::by_key(bound);
@@ -117,10 +117,10 @@ fn whole(bound: &Bound, level: Level, budget: &Budget) -> Outcome {
 
 /// Runs `check` on a few states for each operation. The result is `None` if it needed more.
 fn briefly(
-    bound: &Bound,
+    bound: &HintedHistory,
     budget: &Budget,
     per_operation: u64,
-    check: fn(&Bound, &Budget) -> Result<Conclusion, Undecided>,
+    check: fn(&HintedHistory, &Budget) -> Result<Conclusion, Undecided>,
 ) -> Result<Option<Result<Conclusion, Undecided>>, Exhausted> {
     budget.attempt(per_operation * (bound.history.ops.len() as u64 + 1000), |side| match check(bound, side) {
         Err(undecided) if undecided.reason == Reason::States => Err(Exhausted::States),
@@ -129,7 +129,7 @@ fn briefly(
 }
 
 /// A causal violation is a sequential one, and names the guarantee that broke.
-fn sequential(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
+fn sequential(bound: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
     match briefly(bound, budget, 2, causal::check)? {
         // A counter that is only read looks like a register, but has reasons of its own to give.
         Some(Ok(violation @ Conclusion::Violation(_))) if !bound.counts => Ok(violation),
@@ -138,7 +138,7 @@ fn sequential(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
 }
 
 /// A sequential history is causal. That decides one whose values repeat, and spares a pass for each of many processes.
-fn causal(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
+fn causal(bound: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
     let holds = |result: &Result<Conclusion, _>| matches!(result, Ok(Conclusion::Consistent(_)));
     match briefly(bound, budget, 4, causal::check)? {
         Some(Err(undecided)) => Some(sequential::check(bound, budget)).filter(holds).unwrap_or(Err(undecided)),
@@ -150,7 +150,7 @@ fn causal(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
 }
 
 fn conclude(
-    bound: &Bound,
+    bound: &HintedHistory,
     judged: impl Iterator<Item = (Value, Judgement, Option<f64>)>,
     witness: Option<Vec<OpId>>,
 ) -> Outcome {

@@ -6,27 +6,27 @@ use rayon::prelude::*;
 
 use super::Decision;
 use crate::check::engine::graph;
+use crate::check::model::{HintedHistory, Shape};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{Groups, History, OpId};
-use crate::kernel::model::{Bound, Shape};
 use crate::kernel::value::Value;
 
 /// The operations that a model has something to say about, by key.
-pub(super) fn by_key(bound: &Bound) -> Groups<Value> {
+pub(super) fn by_key(bound: &HintedHistory) -> Groups<Value> {
     Groups::new(bound.history, |op| (bound.history.op(op).key, matters(bound, op)))
 }
 
 /// The same of all keys together.
-pub(super) fn all(bound: &Bound) -> Vec<OpId> {
+pub(super) fn all(bound: &HintedHistory) -> Vec<OpId> {
     bound.history.numbered().map(|(op, _)| op).filter(|&op| matters(bound, op)).collect()
 }
 
-fn matters(bound: &Bound, op: OpId) -> bool {
+fn matters(bound: &HintedHistory, op: OpId) -> bool {
     bound.class(op).is_some() || bound.is_impossible(op)
 }
 
 /// By key and, in a set that is never read whole, by element. Linearizability is local, so this is sound.
-pub(super) fn by_object(bound: &Bound) -> Groups<(Value, Value)> {
+pub(super) fn by_object(bound: &HintedHistory) -> Groups<(Value, Value)> {
     let history = bound.history;
     let splits = bound.shape == Shape::Set
         && history.numbered().all(|(op, _)| bound.class(op).is_none() || bound.element(op).is_some());

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
+use crate::check::model::HintedHistory;
 use crate::kernel::history::OpId;
-use crate::kernel::model::Bound;
 use crate::kernel::verdict::{Reason, Undecided};
 
 /// Operations that take effect in order.
@@ -20,7 +20,7 @@ pub(super) struct Sessions {
 
 impl Sessions {
     /// The sessions of `ops`, which are in order of their calls and all matter to the model.
-    pub fn new(bound: &Bound, ops: &[OpId]) -> Result<Sessions, Undecided> {
+    pub fn new(bound: &HintedHistory, ops: &[OpId]) -> Result<Sessions, Undecided> {
         let (history, mut all, mut numbers) = (bound.history, Vec::<Session>::new(), HashMap::<_, usize>::default());
         for (id, op) in ops.iter().map(|&id| (id, history.op(id))) {
             let own = numbers.get(&op.process).copied();

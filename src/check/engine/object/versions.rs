@@ -10,9 +10,9 @@ use foldhash::HashMap;
 use super::distinct::{self, Link};
 use super::{Decision, parts};
 use crate::check::engine::transaction;
+use crate::check::model::{Effect, HintedHistory, Shape, assigned, needed};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{History, Level, Op, OpId, Status, Step, StepKind};
-use crate::kernel::model::{Bound, Effect, Shape, assigned, needed};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Reason, Transactions};
 
@@ -20,7 +20,7 @@ use crate::kernel::verdict::{Conclusion, Reason, Transactions};
 ///
 /// `level` is `linearizable` or `sequential`, and `ops` are in order of their calls.
 pub(super) fn decide(
-    bound: &Bound,
+    bound: &HintedHistory,
     level: Level,
     ops: &[OpId],
     budget: &Budget,
@@ -59,7 +59,7 @@ pub(super) fn decide(
 }
 
 /// Blames the last ok operation that is `cited` and could be illegal, or else one that saw a cited pending update.
-fn blame(bound: &Bound, ops: &[OpId], cited: Vec<OpId>) -> Decision {
+fn blame(bound: &HintedHistory, ops: &[OpId], cited: Vec<OpId>) -> Decision {
     let history = bound.history;
     let observes = |&op: &OpId| {
         history.op(op).is_ok()
@@ -121,7 +121,7 @@ impl<R: Hash + Eq + Copy, S: Hash + Eq + Copy> Builder<R, S> {
     }
 }
 
-fn of_assignments(bound: &Bound, ops: &[OpId]) -> Option<History> {
+fn of_assignments(bound: &HintedHistory, ops: &[OpId]) -> Option<History> {
     let mut builder = Builder::new();
     for (&id, op) in ops.iter().map(|id| (id, bound.history.op(*id))) {
         let states = match bound.effect(id) {
@@ -141,7 +141,7 @@ fn accesses<S>(key: Value, states: [Option<S>; 2]) -> impl Iterator<Item = (Step
     [StepKind::Read, StepKind::Write].into_iter().zip(states).filter_map(move |(kind, state)| Some((kind, key, state?)))
 }
 
-fn of_steps(bound: &Bound, ops: &[OpId]) -> History {
+fn of_steps(bound: &HintedHistory, ops: &[OpId]) -> History {
     let (history, mut builder) = (bound.history, Builder::new());
     let initial = |(key, register)| {
         let entries = bound.initial(key).and_then(|map| history.values.as_map(map)).unwrap_or_default();
@@ -155,7 +155,11 @@ fn of_steps(bound: &Bound, ops: &[OpId]) -> History {
 }
 
 /// A string is known by the update that made it.
-fn of_strings(bound: &Bound, ops: &[OpId], budget: &Budget) -> Result<Option<Result<History, Decision>>, Exhausted> {
+fn of_strings(
+    bound: &HintedHistory,
+    ops: &[OpId],
+    budget: &Budget,
+) -> Result<Option<Result<History, Decision>>, Exhausted> {
     const INITIAL: OpId = OpId::MAX;
     let (mut sources, mut builder) = (HashMap::default(), Builder::new());
     for (key, own) in parts::by_key(bound).iter() {

@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use super::steps::{narrow, select};
 use super::{Subject, numbered, require};
 use crate::kernel::history::{History, Level, Op, OpId, Status, StepKind};
+use crate::kernel::model::counter::{Counter, CounterOp};
+use crate::kernel::model::laws::{Concern, Facts, Structure};
 use crate::kernel::model::{
-    BankRules, Bound, Effect, Role, Scan, balances, delivered, initial_for, reads_register, written,
+    BankRules, Call, ParsedHistory, Scan, Specification, balances, delivered, initial_for, reads_register, written,
 };
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Claim, Rejected};
@@ -39,13 +41,13 @@ pub(super) fn check(subject: Subject, claim: &Claim) -> Result<Grounds, Rejected
     }
     let ops = history.numbered().filter(|(_, op)| op.key == key).map(|(id, _)| id).collect();
     let scope = Scope { history, ops, initial: initial_for(history, subject.entry.is_map())(key) };
-    let grounds = match (subject.entry.scan(subject.level), subject.bound) {
+    let grounds = match (subject.entry.scan(subject.level), subject.parsed) {
         (Some(Scan::Set), _) => scope.set(claim),
         (Some(Scan::Queue), _) => scope.queue(claim),
         (Some(Scan::Register), _) => scope.register(claim),
         (Some(Scan::Bank), _) => scope.bank(claim),
         (Some(scan), _) => scope.pairwise(scan, claim),
-        (None, bound) => bound.and_then(|bound| scope.modelled(bound, subject.level, claim)),
+        (None, parsed) => parsed.and_then(|parsed| scope.modelled(subject, parsed, claim)),
     };
     grounds.ok_or_else(|| Rejected(format!("what is claimed of line {} is not so", history.op(claim.culprit()).line())))
 }
@@ -59,7 +61,7 @@ pub(super) fn isolate(subject: Subject, claim: &Claim) -> Result<History, Reject
             && (id == claim.culprit() || matches!(claim, Claim::Diverged(first, _) if *first == id))
     };
     let ops = kept.into_iter().map(|id| Op { is_final: is_final(id), ..*history.op(id) });
-    let mut part = select(subject, ops, grounds.start.map(|count| count.to_string()));
+    let mut part = select(subject, ops, grounds.start.map(|count| count.to_string()))?;
     if let Some(elements) = grounds.elements {
         narrow(&mut part, history, &elements.into_iter().collect(), |op| matches!(op.f, Value::READ | Value::DRAIN));
     }
@@ -228,29 +230,27 @@ impl Scope<'_> {
     }
 
     /// Claims about results that a model gives meaning to.
-    fn modelled(&self, bound: &Bound, level: Level, claim: &Claim) -> Option<Grounds> {
-        let (history, id) = (self.history, claim.culprit());
-        if level == Level::Eventual && !history.final_reads(&self.ops, |id| bound.is_read_only(id)).contains(&id) {
+    fn modelled(&self, subject: Subject, parsed: &dyn ParsedHistory, claim: &Claim) -> Option<Grounds> {
+        let (history, level, id) = (self.history, subject.level, claim.culprit());
+        if level == Level::Eventual && !history.final_reads(&self.ops, |id| parsed.facts().only_reads(id)).contains(&id)
+        {
             return None;
         } else if let Claim::Malformed(_) = claim {
-            return plainly(bound.is_impossible(id));
+            return plainly(parsed.is_impossible(id));
         } else if let Claim::Undelivered(puts, _) = claim {
-            return self.never_emptied(bound, puts, id).filter(|_| level == Level::Linearizable);
+            return self.never_emptied(parsed.facts(), puts, id).filter(|_| level == Level::Linearizable);
         }
-        let count = |id| {
-            if let Effect::Sees(count) = bound.effect(id) {
-                Some(i128::from(count as i64)).filter(|_| bound.counts)
-            } else {
-                None
-            }
-        };
+        let counter = subject.entry.specification::<Counter>()?;
+        let initial = i128::from(counter.initial(self.initial, &history.values, history.header.dialect).ok()?);
+        let meaning = |id| parsed.class(id).and_then(|_| counter.parse(&Call::of(history, history.op(id))).ok());
+        let count = |id| if let CounterOp::Read(seen) = meaning(id)? { seen.map(i128::from) } else { None };
         let (seen, read, first) = (count(id)?, history.op(id), history.op(claim.ops()[0]));
         let amount = |&id: &OpId| {
-            if let Effect::Adds(amount) = bound.effect(id) { Some((id, i128::from(amount))) } else { None }
+            if let CounterOp::Add(amount) = meaning(id)? { Some((id, i128::from(amount))) } else { None }
         };
         if level == Level::Sequential {
             let start = match *claim {
-                Claim::OutOfBounds(_) => i128::from(bound.machine(read.key).initial() as i64),
+                Claim::OutOfBounds(_) => initial,
                 Claim::CountFell(earlier, _) if first.process == read.process && first.ret < read.call => {
                     count(earlier)?
                 }
@@ -264,7 +264,7 @@ impl Scope<'_> {
         let sum = |adds: &[(OpId, i128)], sign: i128| {
             adds.iter().map(|add| add.1).filter(|amount| amount.signum() != -sign).sum::<i128>()
         };
-        let base = i128::from(bound.machine(read.key).initial() as i64) + sum(&sure, 0);
+        let base = initial + sum(&sure, 0);
         let (least, greatest) = (base + sum(&unsure, -1), base + sum(&unsure, 1));
         let wraps = i64::try_from(least).and(i64::try_from(greatest)).is_err() && level == Level::Linearizable;
         let holds = match (claim, level) {
@@ -291,22 +291,22 @@ impl Scope<'_> {
     }
 
     /// Whether more copies of the elements of `puts` were in before `empty` was called than can have left by its return.
-    fn never_emptied(&self, bound: &Bound, puts: &[OpId], empty: OpId) -> Option<Grounds> {
-        let elements: BTreeSet<_> = puts.iter().filter_map(|&put| bound.element(put)).collect();
+    fn never_emptied(&self, facts: &Facts, puts: &[OpId], empty: OpId) -> Option<Grounds> {
+        let elements: BTreeSet<_> = puts.iter().filter_map(|&put| facts.element(put)).collect();
         let (found_empty, mut stock, mut ops) = (self.history.op(empty), 0, Vec::new());
         for (id, op) in self.ops.iter().map(|&id| (id, self.history.op(id))).filter(|(_, op)| op.call < found_empty.ret)
         {
-            let change = match bound.role(id) {
-                Role::Put(element, _) => i64::from(elements.contains(&element) && op.deadline() < found_empty.call),
-                Role::Take(element, _) => -i64::from(elements.contains(&element)),
-                Role::TakeAnything => -1,
-                _ if bound.is_read_only(id) => 0,
+            let change = match facts.concern(id) {
+                Concern::Adds(element) => i64::from(elements.contains(&element) && op.deadline() < found_empty.call),
+                Concern::Removes(element) => -i64::from(elements.contains(&element)),
+                Concern::RemovesAny => -1,
+                _ if facts.only_reads(id) => 0,
                 _ => return None,
             };
             stock += change;
             ops.extend((change != 0).then_some(id));
         }
-        let holds = stock > 0 && bound.shape.is_container() && bound.role(empty) == Role::TakeNothing;
+        let holds = stock > 0 && facts.structure == Structure::Container && facts.concern(empty) == Concern::FindsEmpty;
         holds.then(|| Grounds { ops, ..Grounds::default() })
     }
 

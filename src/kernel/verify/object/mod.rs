@@ -1,20 +1,27 @@
 //! Checks proofs about objects and invariant workloads.
 
+mod causal;
 mod claim;
 mod closure;
-mod sight;
 mod steps;
+mod visible;
 
 use foldhash::HashMap;
 
+use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{History, Level, Op, OpId};
-use crate::kernel::model::{Bound, Entry};
+use crate::kernel::model::{Entry, ParseError, ParsedHistory, Unfit, Unreplayable};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{ObjectProof, Rejected, Verdict};
 
-pub(crate) use closure::{Point, Space};
-pub(crate) use sight::add_visible;
 pub(crate) use steps::apply;
+pub(crate) use visible::add_visible;
+
+impl From<Exhausted> for Rejected {
+    fn from(exhausted: Exhausted) -> Rejected {
+        Rejected(format!("{exhausted} before the proof was checked"))
+    }
+}
 
 fn require(holds: bool, otherwise: impl ToString) -> Result<(), Rejected> {
     if holds { Ok(()) } else { Err(Rejected(otherwise.to_string())) }
@@ -31,7 +38,9 @@ pub(crate) struct Subject<'a> {
     pub entry: &'a Entry,
     pub level: Level,
     /// The history under its model; `None` at a level that a scan decides.
-    pub bound: Option<&'a Bound<'a>>,
+    pub parsed: Option<&'a dyn ParsedHistory>,
+    /// The time and memory that checking may take. It spends none of the search states.
+    pub budget: &'a Budget,
 }
 
 impl<'a> Subject<'a> {
@@ -40,18 +49,31 @@ impl<'a> Subject<'a> {
         history: &History,
         entry: &Entry,
         level: Level,
+        budget: &Budget,
         visit: impl FnOnce(Subject) -> Result<T, Rejected>,
     ) -> Result<T, Rejected> {
         require(entry.levels.contains(&level), format!("{} has no level {level}", entry.name))?;
-        let bound = entry.scan(level).is_none().then(|| entry.bind(history)).transpose();
-        let bound = bound.map_err(|_| Rejected(format!("the operations do not fit the model {}", entry.name)))?;
-        visit(Subject { history, entry, level, bound: bound.as_ref() })
+        let parsed = entry.scan(level).is_none().then(|| entry.parse(history)).transpose();
+        let parsed = parsed.map_err(|_| Rejected(format!("the operations do not fit the model {}", entry.name)))?;
+        visit(Subject { history, entry, level, parsed: parsed.as_deref(), budget })
     }
 
     /// The history under its model, at a level that asks for an order of operations.
-    fn ordered(&self) -> Result<&'a Bound<'a>, Rejected> {
-        let orders = matches!(self.level, Level::Linearizable | Level::Sequential | Level::Causal);
-        self.bound.filter(|_| orders).ok_or_else(|| Rejected(format!("the level {} is not about an order", self.level)))
+    fn ordered(&self) -> Result<&'a dyn ParsedHistory, Rejected> {
+        match (self.parsed, self.level) {
+            (Some(parsed), Level::Linearizable | Level::Sequential | Level::Causal) => Ok(parsed),
+            _ => Err(Rejected(format!("the level {} is not about an order", self.level))),
+        }
+    }
+
+    /// Fails if a step of the model has. It counted as illegal, which may be all that a proof rested on.
+    fn require_no_mistake(&self) -> Result<(), Rejected> {
+        match self.parsed.and_then(|parsed| parsed.mistake()) {
+            Some(ParseError::Op(id, Unfit::Mistake(mistake))) => {
+                Err(Rejected(format!("the model failed on line {}: {mistake}", self.history.op(id).line())))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Operations of one lane keep their real-time order.
@@ -62,15 +84,18 @@ impl<'a> Subject<'a> {
 
 /// The verdict that `proof` establishes.
 pub(crate) fn check(subject: Subject, proof: &ObjectProof) -> Result<Verdict, Rejected> {
-    match proof {
+    let verdict = match proof {
         ObjectProof::Order(order) => check_order(subject, order).map(|()| Verdict::Consistent),
         ObjectProof::Closure(closure) => closure::check(subject, closure).map(|()| Verdict::Violation),
         ObjectProof::Claim(claim) => claim::check(subject, claim).map(|_| Verdict::Violation),
-    }
+    };
+    subject.require_no_mistake().and(verdict)
 }
 
+/// The order must hold each ok operation once, keep each lane's real-time order, and be legal. Such an order of all
+/// processes is also a view for each, so it proves `causal` too.
 fn check_order(subject: Subject, order: &[OpId]) -> Result<(), Rejected> {
-    let (history, bound) = (subject.history, subject.ordered()?);
+    let (history, parsed) = (subject.history, subject.ordered()?);
     let (mut placed, mut latest_call, mut by_lane) = (vec![false; history.ops.len()], 0, HashMap::default());
     for &id in order {
         let op = numbered(history, id)?;
@@ -89,10 +114,16 @@ fn check_order(subject: Subject, order: &[OpId]) -> Result<(), Rejected> {
     if let Some((missing, _)) = history.ops.iter().zip(placed).find(|(op, placed)| op.is_ok() && !placed) {
         return Err(Rejected(format!("the order lacks the operation of line {}", missing.call_line)));
     }
-    bound.replay(order).map_err(|at| {
-        Rejected(format!(
-            "the operation of line {} is not legal where the order has it",
-            history.op(order[at]).call_line
-        ))
-    })
+    if parsed.follow(order).is_ok() {
+        return Ok(());
+    }
+    // Where a step has several outcomes, another than the first may be the one that the rest needs.
+    match parsed.follow_all(order, &mut subject.budget.side(u64::MAX).meter()) {
+        Ok(()) => Ok(()),
+        Err(Unreplayable::Exhausted(exhausted)) => Err(exhausted.into()),
+        Err(Unreplayable::Illegal(position)) => {
+            let line = history.op(order[position]).call_line;
+            Err(Rejected(format!("the operation of line {line} is not legal where the order has it")))
+        }
+    }
 }

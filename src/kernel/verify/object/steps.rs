@@ -1,108 +1,222 @@
 //! Applies the steps of a reduction, each only where it cannot turn a consistent history into a violation.
+//!
+//! So each function here argues one thing: how a legal order of the history gives a legal order of what is left.
 
 use foldhash::{HashMap, HashSet};
 
 use super::{Subject, add_visible, claim, numbered, require};
 use crate::kernel::history::{History, Level, Op, OpId, Status};
-use crate::kernel::model::{Bound, Effect, Role, Shape, initials_by_key};
+use crate::kernel::model::laws::{Concern, Needs, Structure};
+use crate::kernel::model::{initial_for, initials_by_key};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value};
 use crate::kernel::verdict::{ObjectStep, Rejected};
 
 /// The history that `step` leaves.
 pub(crate) fn apply(subject: Subject, step: &ObjectStep) -> Result<History, Rejected> {
-    let history = subject.history;
-    if let ObjectStep::Isolate(claim) = step {
-        return claim::isolate(subject, claim);
-    }
-    let bound = subject.ordered()?;
-    let timed = || require(subject.level == Level::Linearizable, "only a level that keeps real time allows this step");
-    let ok =
-        |id| numbered(history, id).and_then(|op| require(op.is_ok(), "the step needs an ok operation").map(|()| op));
-    match *step {
-        ObjectStep::KeepKey(id) => {
-            let key = numbered(history, id)?.key;
-            Ok(select(subject, history.ops.iter().filter(|op| op.key == key).copied(), None))
-        }
-        ObjectStep::Keep(ref ids) => {
-            let mut kept = vec![false; history.ops.len()];
-            ids.iter().try_for_each(|&id| numbered(history, id).map(|_| kept[id as usize] = true))?;
-            let listed = kept.clone();
-            add_visible(bound, subject.level, &mut kept);
-            require(kept == listed, "an update is dropped that a kept operation could have seen")?;
-            Ok(select(subject, history.ops.iter().zip(kept).filter(|(_, kept)| *kept).map(|(op, _)| *op), None))
-        }
-        ObjectStep::KeepElements(ref ids) => keep_elements(subject, bound, ids),
-        ObjectStep::CutAfter(id) => {
-            let end = timed().and(ok(id))?.ret;
-            let cut = |op: &Op| if op.ret > end && op.status != Status::Failed { op.reopened() } else { *op };
-            Ok(select(subject, history.ops.iter().filter(|op| op.call < end).map(cut), None))
-        }
-        ObjectStep::StartAt(id) => {
-            let first = timed().and(one_key(history)).and(ok(id))?;
-            let start = bound.start_for(id);
-            require(
-                start.is_some() || matches!(bound.effect(id), Effect::Overwrites(_)),
-                "the operation does not settle the state",
-            )?;
-            let own =
-                |(other, _): (OpId, &Op)| bound.class(other).is_none() || bound.element(other) == bound.element(id);
-            require(
-                bound.shape != Shape::Set || history.numbered().all(own),
-                "the operation settles only its own element",
-            )?;
-            // What overlaps it may have come before it, and is then left out of the order.
-            let later = history.numbered().filter(|(other, op)| {
-                *other == id || op.call > first.ret || (op.deadline() > first.call && !bound.is_read_only(*other))
-            });
-            Ok(select(
-                subject,
-                later.map(|(other, op)| {
-                    if other != id && op.call < first.ret {
-                        Op { ret: op.ret, ret_line: op.ret_line, ..op.reopened() }
-                    } else {
-                        *op
-                    }
-                }),
-                start,
-            ))
-        }
-        ObjectStep::FoldBefore(id) => {
-            let first = timed().and(one_key(history)).and(numbered(history, id))?;
-            let settled: Vec<_> =
-                history.numbered().filter(|(_, op)| op.deadline() < first.call).map(|(id, _)| id).collect();
-            let open: Vec<_> = (0..id).filter(|&other| history.op(other).deadline() > first.call).collect();
-            let start = bound
-                .fold(first.key, &settled, &open)
-                .ok_or(Rejected("the state after these operations depends on their order".into()))?;
-            let later = history
-                .numbered()
-                .filter(|(id, op)| op.call >= first.call || (op.deadline() > first.call && !bound.is_read_only(*id)));
-            Ok(select(subject, later.map(|(_, op)| *op), Some(start)))
-        }
-        ObjectStep::Isolate(_) => unreachable!("handled above"),
+    match step {
+        ObjectStep::KeepKey(id) => keep_key(subject, *id),
+        ObjectStep::Keep(ids) => keep(subject, ids),
+        ObjectStep::KeepElements(ids) => keep_elements(subject, ids),
+        ObjectStep::CutAfter(id) => cut_after(subject, *id),
+        ObjectStep::StartAt(id) => start_at(subject, *id),
+        ObjectStep::FoldBefore(id) => fold_before(subject, *id),
+        ObjectStep::Isolate(claim) => claim::isolate(subject, claim),
     }
 }
 
-fn one_key(history: &History) -> Result<(), Rejected> {
+/// Keys do not affect one another, so the order without the other keys is legal.
+fn keep_key(subject: Subject, id: OpId) -> Result<History, Rejected> {
+    subject.ordered()?;
+    let key = numbered(subject.history, id)?.key;
+    select(subject, subject.history.ops.iter().filter(|op| op.key == key).copied(), None)
+}
+
+/// See [`add_visible`].
+fn keep(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
+    let history = subject.history;
+    let mut kept = vec![false; history.ops.len()];
+    for &id in ids {
+        numbered(history, id)?;
+        kept[id as usize] = true;
+    }
+    let listed = kept.clone();
+    add_visible(history, subject.ordered()?.facts(), subject.level, &mut kept);
+    require(kept == listed, "an update is dropped that a kept operation could have seen")?;
+    select(subject, history.numbered().filter(|&(id, _)| kept[id as usize]).map(|(_, op)| *op), None)
+}
+
+/// End the order after the last of the operations that had returned by then. All before that point had been called, and
+/// a pending operation can do whatever it did when it was ok.
+fn cut_after(subject: Subject, id: OpId) -> Result<History, Rejected> {
+    require_real_time(subject)?;
+    let end = ok_operation(subject.history, id)?.ret;
+    let cut = |op: &Op| if op.ret > end && op.status != Status::Failed { op.reopened() } else { *op };
+    select(subject, subject.history.ops.iter().filter(|op| op.call < end).map(cut), None)
+}
+
+/// Begin the order at the operation. It leaves the state that it left, so the rest stays legal. An update that overlaps
+/// it may have come before it, and is then left out, as a pending operation can be. Reads that overlap it go.
+fn start_at(subject: Subject, id: OpId) -> Result<History, Rejected> {
+    require_real_time(subject)?;
+    let (history, parsed) = (subject.history, subject.ordered()?);
+    let (facts, first) = (parsed.facts(), ok_operation(history, id)?);
+    require_one_key(history)?;
+    let start = parsed.start_for(id);
+    require(start.is_some() || facts.footprint(id).needs == Needs::Nothing, "the operation does not settle the state")?;
+    if facts.structure == Structure::Set {
+        let is_alike = |other| facts.class(other).is_none() || facts.element(other) == facts.element(id);
+        require(history.numbered().all(|(other, _)| is_alike(other)), "the operation settles only its own element")?;
+    }
+    let mut later = Vec::new();
+    for (other, op) in history.numbered() {
+        if other == id || op.call > first.ret {
+            later.push(*op);
+        } else if op.deadline() > first.call && !facts.only_reads(other) {
+            later.push(Op { ret: op.ret, ret_line: op.ret_line, ..op.reopened() });
+        }
+    }
+    select(subject, later.into_iter(), start)
+}
+
+/// Split the order at the moment of the operation's call. Before it stand all that had returned, and some that were
+/// open. The law of the fold gives those open updates, which all overlap, an order of their own. Open reads go.
+fn fold_before(subject: Subject, id: OpId) -> Result<History, Rejected> {
+    require_real_time(subject)?;
+    let (history, parsed) = (subject.history, subject.ordered()?);
+    let (facts, first) = (parsed.facts(), numbered(history, id)?);
+    require_one_key(history)?;
+    let (settled, open): (Vec<OpId>, Vec<OpId>) = (0..id).partition(|&other| history.op(other).deadline() < first.call);
+    let start = parsed.fold(first.key, &settled, &open);
+    require(start.is_some(), "the state after these operations depends on their order")?;
+    let open_updates = open.iter().filter(|&&other| !facts.only_reads(other)).map(|&other| history.op(other));
+    select(subject, open_updates.chain(&history.ops[id as usize..]).copied(), start)
+}
+
+/// Take all that concerns the other elements out of the order, which the [`Structure`] of a collection allows.
+fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
+    let (history, parsed) = (subject.history, subject.ordered()?);
+    let facts = parsed.facts();
+    require(facts.has_elements(), "the model is not a collection")?;
+    let mut elements = HashSet::default();
+    for &id in ids {
+        numbered(history, id)?;
+        elements.extend(facts.element(id));
+    }
+    let mut listings = HashSet::default();
+    let mut surplus = HashMap::<_, i64>::default();
+    for (id, op) in history.numbered() {
+        match facts.concern(id) {
+            Concern::Adds(element) if elements.contains(&element) => {
+                *surplus.entry((op.key, element)).or_default() += 1
+            }
+            Concern::Removes(element) if elements.contains(&element) => {
+                *surplus.entry((op.key, element)).or_default() -= 1
+            }
+            Concern::Lists => _ = listings.insert(op.call),
+            Concern::Other => require(facts.only_reads(id), "an update concerns no one element")?,
+            _ => {}
+        }
+    }
+    // The initial value stays whole, so nothing that is kept may see the other elements in it.
+    let sees_one_element = facts.structure == Structure::Set && listings.is_empty();
+    require(facts.starts_empty || sees_one_element, "the collection does not start empty")?;
+
+    // A pending removal can only have taken a copy that no ok one took.
+    let untaken: i64 = surplus.values().map(|&copies| copies.max(0)).sum();
+    let mut removals = HashMap::<_, i64>::default();
+    let mut kept = Vec::new();
+    for (id, op) in history.numbered() {
+        let is_kept = match facts.concern(id) {
+            Concern::FindsEmpty | Concern::Lists => true,
+            // In real time, the earliest of identical ones can stand in for any others.
+            Concern::RemovesAny if subject.level == Level::Linearizable => {
+                let count = removals.entry((op.key, facts.class(id))).or_default();
+                *count += 1;
+                *count <= untaken
+            }
+            Concern::RemovesAny => untaken > 0,
+            // A failed attempt constrains nothing, but is part of its element's story.
+            Concern::Other => parsed.is_impossible(id) || (op.status == Status::Failed && elements.contains(&op.input)),
+            Concern::Adds(element) | Concern::Removes(element) | Concern::About(element) => elements.contains(&element),
+        };
+        if is_kept {
+            kept.push(*op);
+        }
+    }
+    let mut part = select(subject, kept.into_iter(), None)?;
+    narrow(&mut part, history, &elements, |op| listings.contains(&op.call));
+    Ok(part)
+}
+
+fn require_real_time(subject: Subject) -> Result<(), Rejected> {
+    require(subject.level == Level::Linearizable, "only a level that keeps real time allows this step")
+}
+
+fn require_one_key(history: &History) -> Result<(), Rejected> {
     require(history.ops.iter().all(|op| op.key == history.ops[0].key), "the step needs a history of one key")
 }
 
+fn ok_operation(history: &History, id: OpId) -> Result<&Op, Rejected> {
+    let op = numbered(history, id)?;
+    require(op.is_ok(), "the step needs an ok operation")?;
+    Ok(op)
+}
+
 /// A history of `ops`. It starts from the JSON `start` if that is given, else each key starts as it did.
-pub(super) fn select(subject: Subject, ops: impl Iterator<Item = Op>, start: Option<String>) -> History {
+///
+/// Whether an initial value is one for all keys or a map by key depends on the keys that a history has. So the header
+/// that is chosen is read back, and must give each key the start that was meant.
+pub(super) fn select(
+    subject: Subject,
+    ops: impl Iterator<Item = Op>,
+    start: Option<String>,
+) -> Result<History, Rejected> {
     let (history, is_map) = (subject.history, subject.entry.is_map());
-    let mut part = history.select(ops);
-    let keys: HashSet<Value> = part.ops.iter().filter_map(|op| op.key.present()).collect();
-    let values = &mut part.values;
-    if let Some(start) = start.and_then(|json| parse_value(json.as_bytes(), Syntax::Json, values).ok()) {
-        let by_key = keys.iter().next().filter(|_| is_map || values.as_map(start).is_some());
-        part.header.initial = Some(by_key.map_or(start, |&key| values.map(vec![[key, start]])));
-    } else if initials_by_key(history, is_map).is_some() && history.ops.iter().any(|op| op.key != Value::ABSENT) {
-        let entries = part.header.initial.and_then(|map| values.as_map(map)).unwrap_or_default();
-        let entries: Vec<_> = entries.iter().filter(|entry| keys.contains(&entry[0])).copied().collect();
-        part.header.initial = Some(if entries.is_empty() && !is_map { Value::NIL } else { values.map(entries) });
+    let ops: Vec<Op> = ops.collect();
+    let mut part = history.select(ops.iter().copied());
+    if start.is_none() && history.header.initial.is_none() {
+        return Ok(part);
     }
-    part
+    let mut source_keys: Vec<Value> = ops.iter().map(|op| op.key).collect();
+    source_keys.sort_unstable();
+    source_keys.dedup();
+    let start = match start.map(|json| parse_value(json.as_bytes(), Syntax::Json, &mut part.values)) {
+        Some(Ok(start)) => Some(start),
+        Some(Err(malformed)) => {
+            return Err(Rejected(format!("the new initial value is not JSON: {}", malformed.cause)));
+        }
+        None => None,
+    };
+    let initial_of = initial_for(history, is_map);
+    let mut meant = HashMap::default();
+    for key in source_keys {
+        let initial = start.or_else(|| initial_of(key).map(|initial| part.values.import(&history.values, initial)));
+        meant.insert(part.values.import(&history.values, key), initial);
+    }
+
+    let whole = start.or(part.header.initial);
+    let mut by_key = Vec::new();
+    for (&key, &initial) in &meant {
+        by_key.extend(key.present().zip(initial).map(<[Value; 2]>::from));
+    }
+    let prefers_keys = match start {
+        Some(start) => !by_key.is_empty() && (is_map || part.values.as_map(start).is_some()),
+        None => initials_by_key(history, is_map).is_some() && history.ops.iter().any(|op| op.key != Value::ABSENT),
+    };
+    let by_key = Some(if by_key.is_empty() && !is_map { Value::NIL } else { part.values.map(by_key) });
+    for header in [if prefers_keys { by_key } else { whole }, whole, None] {
+        part.header.initial = header;
+        let read_back = initial_for(&part, is_map);
+        let starts_as_meant = |(&key, &initial): (&Value, &Option<Value>)| {
+            subject.entry.starts_alike([read_back(key), initial], &part.values, part.header.dialect)
+        };
+        if meant.iter().all(starts_as_meant) {
+            drop(read_back);
+            return Ok(part);
+        }
+    }
+    Err(Rejected("no initial value gives each key that is kept its own start".into()))
 }
 
 /// Leaves in the results of `ops`, numbered in `part`, only the `elements` of `source`.
@@ -119,44 +233,4 @@ pub(super) fn narrow(
             op.output = part.values.list(&part.values.sorted(&items));
         }
     }
-}
-
-fn keep_elements(subject: Subject, bound: &Bound, ids: &[OpId]) -> Result<History, Rejected> {
-    let history = subject.history;
-    let mut elements = HashSet::default();
-    ids.iter().try_for_each(|&id| numbered(history, id).map(|_| elements.extend(bound.element(id))))?;
-    require(bound.shape.has_elements(), "the model is not a collection")?;
-    let listings: HashSet<_> =
-        history.numbered().filter(|(id, _)| bound.role(*id) == Role::Lists).map(|(_, op)| op.call).collect();
-    require(
-        bound.starts_empty || (bound.shape == Shape::Set && listings.is_empty()),
-        "the collection does not start empty",
-    )?;
-    // A pending removal can only have taken an element that no ok one took.
-    let mut surplus = HashMap::<_, i64>::default();
-    for (id, op) in history.numbered() {
-        match bound.role(id) {
-            Role::Put(element, _) if elements.contains(&element) => *surplus.entry((op.key, element)).or_default() += 1,
-            Role::Take(element, _) if elements.contains(&element) => {
-                *surplus.entry((op.key, element)).or_default() -= 1
-            }
-            Role::Other => require(bound.is_read_only(id), "an update concerns no one element")?,
-            _ => {}
-        }
-    }
-    let (staying, mut removals) =
-        (surplus.values().map(|&left| left.max(0)).sum::<i64>(), HashMap::<_, i64>::default());
-    let kept = history.numbered().filter(|&(id, op)| match bound.role(id) {
-        Role::TakeNothing | Role::Lists => true,
-        // In real time, the earliest of identical ones can stand in for any others.
-        Role::TakeAnything if subject.level == Level::Linearizable => {
-            *removals.entry((op.key, bound.class(id))).and_modify(|count| *count += 1).or_insert(1) <= staying
-        }
-        Role::TakeAnything => staying > 0,
-        Role::Other => bound.is_impossible(id) || (op.status == Status::Failed && elements.contains(&op.input)),
-        _ => bound.element(id).is_some_and(|element| elements.contains(&element)),
-    });
-    let mut part = select(subject, kept.map(|(_, op)| *op), None);
-    narrow(&mut part, history, &elements, |op| listings.contains(&op.call));
-    Ok(part)
 }

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use super::keeps_real_time;
 use crate::check::engine::object::Decision;
+use crate::check::model::{Effect, HintedHistory, assigned};
 use crate::kernel::history::{History, OpId};
-use crate::kernel::model::{Bound, Effect, assigned};
 
 use crate::kernel::value::Value;
 
@@ -25,7 +25,7 @@ pub(in crate::check::engine::object) enum Link {
     Broken,
 }
 
-pub(super) fn of_assignments(bound: &Bound, key: Value, ops: &[OpId]) -> Option<Decision> {
+pub(super) fn of_assignments(bound: &HintedHistory, key: Value, ops: &[OpId]) -> Option<Decision> {
     let mut source = HashMap::from_iter([(bound.machine(key).initial(), ops.len() as u32)]);
     for (&op, at) in ops.iter().zip(0..) {
         let effect = bound.effect(op);

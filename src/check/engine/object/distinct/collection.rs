@@ -11,8 +11,8 @@ use foldhash::HashMap;
 
 use super::{priority, queue, stack};
 use crate::check::engine::object::Decision;
+use crate::check::model::{HintedHistory, Role, Shape};
 use crate::kernel::history::{Dialect, History, Op, OpId};
-use crate::kernel::model::{Bound, Role, Shape};
 use crate::kernel::value::Value;
 
 /// An operation with the first and last gap in which it can take effect.
@@ -110,7 +110,7 @@ impl Clock {
 
 /// Decides `ops` as those of a collection of `shape`. `name` tells the elements apart, given an operation and its value.
 pub(super) fn decide<N: Hash + Eq>(
-    bound: &Bound,
+    bound: &HintedHistory,
     shape: Shape,
     ops: &[OpId],
     name: impl Fn(OpId, Value) -> N,

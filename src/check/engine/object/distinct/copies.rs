@@ -8,10 +8,10 @@ use foldhash::HashMap;
 
 use super::collection;
 use crate::check::engine::object::Decision;
+use crate::check::model::{HintedHistory, Role, Shape};
 use crate::kernel::history::{Op, OpId};
-use crate::kernel::model::{Bound, Role, Shape};
 
-pub(super) fn guess(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
+pub(super) fn guess(bound: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
     [false, true].into_iter().find_map(|cancels| {
         let sources = sources(bound, ops, cancels)?;
         let insertion = |op, _| sources.get(&op).copied().unwrap_or(op);
@@ -20,7 +20,7 @@ pub(super) fn guess(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
 }
 
 /// Each removal's insertion. With `cancels`, one that it overlaps is preferred to one whose copy is there already.
-fn sources(bound: &Bound, ops: &[OpId], cancels: bool) -> Option<HashMap<OpId, OpId>> {
+fn sources(bound: &HintedHistory, ops: &[OpId], cancels: bool) -> Option<HashMap<OpId, OpId>> {
     let history = bound.history;
     let mut takes: Vec<_> = ops.iter().copied().filter(|&op| matches!(bound.role(op), Role::Take(..))).collect();
     takes.sort_unstable_by_key(|&take| history.op(take).ret);

@@ -3,11 +3,11 @@
 use foldhash::HashMap;
 
 use crate::check::engine::object::Decision;
+use crate::check::model::{HintedHistory, Role};
 use crate::kernel::history::OpId;
-use crate::kernel::model::{Bound, Role};
 
 /// The one legal order that could keep real time or each process's order, or a refutation if none is legal.
-pub(in crate::check::engine::object) fn only_order(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
+pub(in crate::check::engine::object) fn only_order(bound: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
     const UNSEEN: usize = usize::MAX;
     let history = bound.history;
     // Each element's add, and the size of the smallest read that has it.

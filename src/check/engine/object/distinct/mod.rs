@@ -17,13 +17,13 @@ pub(super) use growing::only_order as growing_order;
 pub(super) use text::links as spelled_links;
 
 use super::Decision;
+use crate::check::model::{HintedHistory, Shape};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::{History, OpId};
-use crate::kernel::model::{Bound, Shape};
 use crate::kernel::value::Value;
 
 pub(super) fn decide(
-    bound: &Bound,
+    bound: &HintedHistory,
     key: Value,
     ops: &[OpId],
     meter: &mut Meter,

@@ -4,13 +4,13 @@ use foldhash::HashMap;
 
 use super::collection;
 use crate::check::engine::object::Decision;
+use crate::check::model::{End, HintedHistory, Role, Shape};
 use crate::kernel::history::OpId;
-use crate::kernel::model::{Bound, End, Role, Shape};
 
 /// How often an element is put in, and the last ends that it enters and leaves by.
 type Uses = (u32, [Option<End>; 2]);
 
-pub(super) fn refute(bound: &Bound, ops: &[OpId]) -> Option<Decision> {
+pub(super) fn refute(bound: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
     let mut uses = HashMap::<_, Uses>::default();
     for &op in ops {
         match bound.role(op) {

@@ -4,9 +4,9 @@ use foldhash::HashMap;
 
 use super::chains::Link;
 use crate::check::engine::object::Decision;
+use crate::check::model::{Effect, HintedHistory};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
-use crate::kernel::model::{Bound, Effect};
 use crate::kernel::value::Value;
 
 /// Strings, each with the index of the one operation that wrote it, or `None` if several did.
@@ -44,7 +44,7 @@ enum Made {
 
 /// What each of one key's `ops` comes after, or a refutation; `None` if some string can be spelled in two ways.
 pub(in crate::check::engine::object) fn links(
-    bound: &Bound,
+    bound: &HintedHistory,
     key: Value,
     ops: &[OpId],
     meter: &mut Meter,

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::mask::Mask;
 use super::trail::Link;
-use crate::kernel::model::StateId;
+use crate::check::model::StateId;
 
 /// What using a pending operation is charged to.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -16,9 +16,9 @@ use mask::Mask;
 use step::{Effort, Position, Stepper};
 pub(super) use task::{Item, Task};
 
+use crate::check::model::{Machine, Shape};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
-use crate::kernel::model::{Machine, Shape};
 
 /// The beam's usual width.
 const NARROW: usize = 4;

@@ -8,10 +8,10 @@ use super::mask::Mask;
 use super::task::Task;
 use super::trail::{Placed, ROOT, Trail};
 use super::window::Window;
+use crate::check::model::strings::UNREADABLE;
+use crate::check::model::{Class, Effect, Machine, Move, StateId, assigned};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
-use crate::kernel::model::strings::UNREADABLE;
-use crate::kernel::model::{Class, Effect, Machine, Move, StateId, assigned};
 
 /// All that changes as the search moves through the history.
 #[derive(Clone)]

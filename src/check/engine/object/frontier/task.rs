@@ -4,8 +4,8 @@ use foldhash::HashMap;
 
 use super::config::{Account, Spent};
 use crate::check::engine::object::guide::Guide;
+use crate::check::model::{Class, Effect, HintedHistory, Move, StateId, assigned, only_grows};
 use crate::kernel::history::{Op, OpId};
-use crate::kernel::model::{Bound, Class, Effect, Move, StateId, assigned, only_grows};
 
 /// An operation as a search sees it.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ pub(super) struct Pool {
 }
 
 pub(in crate::check::engine::object) struct Task<'a> {
-    pub(super) bound: &'a Bound<'a>,
+    pub(super) bound: &'a HintedHistory<'a>,
     /// The operations that have a deadline, in order of their calls, each with its slot.
     pub(super) items: Vec<(Item, u32)>,
     /// Indices into `items`, by deadline.
@@ -53,7 +53,7 @@ pub(in crate::check::engine::object) struct Task<'a> {
 
 impl<'a> Task<'a> {
     /// Lays out `items`, which are in order of their calls and all have a class.
-    pub fn new(bound: &'a Bound<'a>, items: impl Iterator<Item = Item>) -> Task<'a> {
+    pub fn new(bound: &'a HintedHistory<'a>, items: impl Iterator<Item = Item>) -> Task<'a> {
         let (mut timed, mut pools, mut pool_of) =
             (Vec::with_capacity(items.size_hint().0), Vec::<Pool>::new(), HashMap::default());
         for item in items {
@@ -202,7 +202,7 @@ fn assign_slots(items: &mut [(Item, u32)]) -> (Vec<u32>, usize) {
 }
 
 /// A count that only grows must never pass one that is still to be read.
-fn ceilings(bound: &Bound, items: &[(Item, u32)], pools: &[Pool]) -> Vec<(i64, OpId)> {
+fn ceilings(bound: &HintedHistory, items: &[(Item, u32)], pools: &[Pool]) -> Vec<(i64, OpId)> {
     let effects = items.iter().map(|(item, _)| bound.effect(item.op)).chain(pools.iter().map(|pool| pool.effect));
     let initial = |(item, _): &(Item, u32)| bound.machine(bound.history.op(item.op).key).initial();
     if !bound.counts || items.first().is_none_or(|first| !only_grows(initial(first), effects)) {

@@ -2,8 +2,8 @@
 
 use super::mask::Mask;
 use super::task::{Item, Task};
+use crate::check::model::{Class, Effect, Move};
 use crate::kernel::history::OpId;
-use crate::kernel::model::{Class, Effect, Move};
 
 #[derive(Clone)]
 pub(super) struct Slot<M> {

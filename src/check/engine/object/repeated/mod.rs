@@ -8,12 +8,12 @@ mod stack;
 mod stack_sets;
 
 use super::Decision;
+use crate::check::model::{HintedHistory, Role, Shape};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
-use crate::kernel::model::{Bound, Role, Shape};
 
 /// `None` unless the operations all just put or take.
-pub(super) fn decide(bound: &Bound, ops: &[OpId], meter: &mut Meter) -> Result<Option<Decision>, Exhausted> {
+pub(super) fn decide(bound: &HintedHistory, ops: &[OpId], meter: &mut Meter) -> Result<Option<Decision>, Exhausted> {
     let is_plain =
         |&op: &OpId| matches!(bound.role(op), Role::Put(..) | Role::Take(..) | Role::TakeNothing | Role::TakeAnything);
     match bound.shape {

@@ -6,16 +6,16 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 
 use crate::check::engine::object::Decision;
+use crate::check::model::{HintedHistory, Role};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::{History, Op, OpId};
-use crate::kernel::model::{Bound, Role};
 use crate::kernel::value::Value;
 
 /// An enqueue and its dequeue, or an empty dequeue twice.
 type Pair = [OpId; 2];
 
 struct Search<'a> {
-    bound: &'a Bound<'a>,
+    bound: &'a HintedHistory<'a>,
     history: &'a History,
     /// The ok enqueues and dequeues that are left. An empty dequeue is among both.
     left: [BTreeSet<OpId>; 2],
@@ -23,7 +23,7 @@ struct Search<'a> {
     pools: Vec<(Option<Value>, Vec<OpId>, usize)>,
 }
 
-pub(super) fn decide(bound: &Bound, ops: &[OpId], meter: &mut Meter) -> Result<Decision, Exhausted> {
+pub(super) fn decide(bound: &HintedHistory, ops: &[OpId], meter: &mut Meter) -> Result<Decision, Exhausted> {
     let history = bound.history;
     let (mut search, mut numbers) =
         (Search { bound, history, left: Default::default(), pools: Vec::new() }, HashMap::default());

@@ -8,9 +8,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::stack_sets::{EMPTY_STACK, Set, Sets};
 use crate::check::engine::object::Decision;
+use crate::check::model::{HintedHistory, Role};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::{Op, OpId};
-use crate::kernel::model::{Bound, Role};
 use crate::kernel::value::Value;
 
 /// The beam's usual width, which is also how many levels it goes back.
@@ -72,7 +72,7 @@ struct Search {
     levels: Vec<Vec<(Cut, Point)>>,
 }
 
-pub(super) fn decide(bound: &Bound, ops: &[OpId], meter: &mut Meter) -> Result<Decision, Exhausted> {
+pub(super) fn decide(bound: &HintedHistory, ops: &[OpId], meter: &mut Meter) -> Result<Decision, Exhausted> {
     let (mut items, mut pools, mut pool_of) =
         (Vec::new(), vec![Vec::new()], HashMap::from_iter([(Value::ABSENT, POPS)]));
     for (&id, op) in ops.iter().map(|id| (id, bound.history.op(*id))) {

@@ -5,8 +5,8 @@
 use foldhash::HashMap;
 
 use super::walk::{Item, Place};
+use crate::check::model::{End, HintedHistory, Role, Shape};
 use crate::kernel::history::{Op, OpId};
-use crate::kernel::model::{Bound, End, Role, Shape};
 
 /// The removals that one insertion is compared with.
 const FORESIGHT: usize = 1024;
@@ -35,7 +35,7 @@ pub(super) struct Fates {
 }
 
 impl Fates {
-    pub fn new<'a>(bound: &Bound, items: impl Iterator<Item = (&'a Item, Place)>) -> Fates {
+    pub fn new<'a>(bound: &HintedHistory, items: impl Iterator<Item = (&'a Item, Place)>) -> Fates {
         let mut found = Fates::default();
         if !matches!(bound.shape, Shape::Queue | Shape::Stack | Shape::Sequence) || !bound.starts_empty {
             return found;

@@ -11,14 +11,14 @@ mod walk;
 
 use super::sessions::Sessions;
 use super::{Decision, counter, explain, parts, versions};
+use crate::check::model::HintedHistory;
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{Level, OpId};
-use crate::kernel::model::Bound;
 use crate::kernel::verdict::{Conclusion, ObjectProof, Proof, Undecided};
 use beam::Beam;
 use walk::Walk;
 
-pub(super) fn check(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undecided> {
+pub(super) fn check(bound: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
     let all = parts::all(bound);
     let sessions = Sessions::new(bound, &all)?;
     if let Some(finding) = counter::fell_in_session(bound, &sessions.all) {
@@ -32,7 +32,7 @@ pub(super) fn check(bound: &Bound, budget: &Budget) -> Result<Conclusion, Undeci
     })
 }
 
-fn decide(bound: &Bound, sessions: &Sessions, all: &[OpId], budget: &Budget) -> Result<Decision, Undecided> {
+fn decide(bound: &HintedHistory, sessions: &Sessions, all: &[OpId], budget: &Budget) -> Result<Decision, Undecided> {
     if let Some(decision) = screen::decide(bound, all) {
         return Ok(decision);
     } else if let Some(decision) = versions::decide(bound, Level::Sequential, all, budget)? {

@@ -2,20 +2,20 @@
 
 use foldhash::HashMap;
 
+use crate::check::model::{HintedHistory, Shape};
 use crate::kernel::history::OpId;
-use crate::kernel::model::{Bound, Shape};
 
 use crate::check::engine::object::{Decision, distinct, elements, parts};
 
 /// `all` is every operation, in order of calls.
-pub(super) fn decide(bound: &Bound, all: &[OpId]) -> Option<Decision> {
+pub(super) fn decide(bound: &HintedHistory, all: &[OpId]) -> Option<Decision> {
     let culprit =
         all.iter().copied().find(|&op| bound.is_impossible(op)).or_else(|| elements::taken_too_often(bound, all));
     culprit.map(|culprit| Decision::refuted(culprit, [])).or_else(|| growing_sets(bound))
 }
 
 /// The reads of a set that only grows fix its order. Several such sets must still be ordered together.
-fn growing_sets(bound: &Bound) -> Option<Decision> {
+fn growing_sets(bound: &HintedHistory) -> Option<Decision> {
     let keys = (bound.shape == Shape::Set && bound.starts_empty).then(|| parts::by_key(bound))?;
     keys.iter().filter_map(|(_, ops)| distinct::growing_order(bound, ops)).find_map(|found| {
         let Decision::Order(order) = &found else { return Some(found) };

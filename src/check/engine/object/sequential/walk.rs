@@ -7,8 +7,10 @@ use foldhash::fast::FixedState;
 
 use super::fates::Fates;
 use crate::check::engine::object::sessions::Session;
+use crate::check::model::{
+    Class, Effect, HintedHistory, Machine, Move, StateId, assigned, needed, only_grows, strings,
+};
 use crate::kernel::history::{Op, OpId};
-use crate::kernel::model::{Bound, Class, Effect, Machine, Move, StateId, assigned, needed, only_grows, strings};
 use crate::kernel::value::Value;
 
 /// An operation of a session.
@@ -72,7 +74,7 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// Starts an order of `sessions`, whose operations are those of `objects`.
     pub fn new<'b>(
-        bound: &'a Bound<'a>,
+        bound: &'a HintedHistory<'a>,
         sessions: &'a [Session],
         objects: impl Iterator<Item = ((Value, Value), &'b [OpId])>,
     ) -> Walk<'a> {
@@ -98,7 +100,7 @@ impl<'a> Walk<'a> {
         walk
     }
 
-    fn note_needs(&mut self, bound: &Bound) {
+    fn note_needs(&mut self, bound: &HintedHistory) {
         let sessions = self.items.iter().zip(0..);
         let all =
             sessions.flat_map(|(items, session)| items.iter().zip(0..).map(move |(item, at)| (item, (session, at))));

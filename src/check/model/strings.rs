@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Bound, Class, Effect, Machine, Move, Shape, StateId, needed};
+use super::{Class, Effect, HintedHistory, Machine, Move, Shape, StateId, needed};
 use crate::kernel::history::OpId;
 use crate::kernel::value::Value;
 
@@ -12,7 +12,11 @@ pub(crate) const UNREADABLE: StateId = StateId::MAX;
 const PREFIX: StateId = 1 << 62;
 
 /// The machine for `ops`, which are those on `key`.
-pub(crate) fn machine<'a>(bound: &'a Bound, key: Value, ops: impl Iterator<Item = OpId>) -> Box<dyn Machine + 'a> {
+pub(crate) fn machine<'a>(
+    bound: &'a HintedHistory,
+    key: Value,
+    ops: impl Iterator<Item = OpId>,
+) -> Box<dyn Machine + 'a> {
     if bound.shape != Shape::Text {
         return bound.machine(key);
     }

@@ -1,0 +1,92 @@
+//! Hints for containers.
+
+use crate::check::model::{Effect, Hints, Role, Shape};
+use crate::kernel::model::container::{Bag, ContainerOp, PriorityQueue, Row, Sequence, take_copy};
+use crate::kernel::model::{Mistake, Rank, Specification};
+
+impl ContainerOp {
+    fn effect<S>(&self) -> Effect<S> {
+        match self {
+            ContainerOp::Put(..) | ContainerOp::Take(None | Some(Some(_)), _) => Effect::Other,
+            _ => Effect::Reads,
+        }
+    }
+
+    fn role(&self) -> Role {
+        match *self {
+            ContainerOp::Put(element, end) => Role::Put(element, end),
+            ContainerOp::Take(Some(Some(element)), end) => Role::Take(element, end),
+            ContainerOp::Take(Some(None), _) | ContainerOp::Peek(Some(None), _) => Role::TakeNothing,
+            ContainerOp::Take(None, _) => Role::TakeAnything,
+            ContainerOp::Peek(Some(Some(element)), _) => Role::About(element),
+            ContainerOp::Full | ContainerOp::Sentinel(_) | ContainerOp::Peek(None, _) => Role::Other,
+        }
+    }
+}
+
+impl Hints for Sequence {
+    fn effect(&self, op: &ContainerOp) -> Effect<Row> {
+        op.effect()
+    }
+
+    fn shape(&self) -> Shape {
+        match self {
+            Sequence::Queue => Shape::Queue,
+            Sequence::Stack => Shape::Stack,
+            Sequence::BoundedQueue | Sequence::Deque => Shape::Sequence,
+        }
+    }
+
+    fn role(&self, op: &ContainerOp) -> Role {
+        op.role()
+    }
+}
+
+impl Hints for Bag {
+    fn search_step(
+        &self,
+        mut bag: Self::State,
+        op: &ContainerOp,
+    ) -> Result<impl IntoIterator<Item = Self::State>, Mistake> {
+        if !matches!(op, ContainerOp::Take(None, _)) {
+            return Ok(self.step(bag, op)?.into_iter().next());
+        }
+        // A pending dequeue can always wait until just before one that finds the bag empty. There every element has
+        // to go, so which one it takes makes no difference.
+        let Some(last) = bag.last_entry() else { return Ok(None) };
+        take_copy(last);
+        Ok(Some(bag))
+    }
+
+    fn effect(&self, op: &ContainerOp) -> Effect<Self::State> {
+        if let ContainerOp::Put(..) = op { Effect::Commutes } else { op.effect() }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Bag
+    }
+
+    fn role(&self, op: &ContainerOp) -> Role {
+        op.role()
+    }
+}
+
+impl Hints for PriorityQueue {
+    fn effect(&self, op: &Self::Op) -> Effect<Self::State> {
+        match op {
+            // Elements that are their own priority tie only with their copies.
+            (ContainerOp::Put(element, _), Some(Rank::Integer(priority))) if element.as_small() == Some(*priority) => {
+                Effect::Commutes
+            }
+            _ => op.0.effect(),
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::PriorityQueue
+    }
+
+    fn role(&self, op: &Self::Op) -> Role {
+        op.0.role()
+    }
+}

@@ -1,0 +1,97 @@
+//! What the engines know of a specification beyond its `step`.
+//!
+//! Hints make a search fast and a counterexample short. The proof checker never sees them, so the violation that a
+//! false one leads to has no proof.
+
+mod custom;
+mod hinted;
+mod hints;
+mod machine;
+pub(crate) mod strings;
+mod vocabulary;
+
+use crate::kernel::history::History;
+use crate::kernel::model::{Entry, Mistake, ParseError, Specification};
+use crate::kernel::value::Values;
+
+pub(crate) use crate::kernel::model::{Class, End};
+pub use custom::{Custom, Model};
+pub(crate) use hinted::HintedHistory;
+pub(crate) use machine::{Machine, Move, StateId, assigned, left, needed, only_grows};
+pub use vocabulary::{Effect, Role, Shape};
+
+/// What the engines may assume of a specification. Every default is safe, so an empty `impl` will do.
+///
+/// The methods are those of [`Model`], which says what each promises.
+pub trait Hints: Specification {
+    /// The outcomes of `step` that a search has to try: all, unless a legal order can always do with fewer.
+    fn search_step(&self, state: Self::State, op: &Self::Op) -> Result<impl IntoIterator<Item = Self::State>, Mistake> {
+        self.step(state, op)
+    }
+
+    /// See [`Model::effect`].
+    fn effect(&self, _op: &Self::Op) -> Effect<Self::State> {
+        Effect::Other
+    }
+
+    /// See [`Model::shape`].
+    fn shape(&self) -> Shape {
+        Shape::Opaque
+    }
+
+    /// See [`Model::role`].
+    fn role(&self, _op: &Self::Op) -> Role {
+        Role::Other
+    }
+
+    /// See [`Model::count`].
+    fn count(&self, _state: &Self::State) -> Option<i64> {
+        None
+    }
+
+    /// See [`Model::overrules`].
+    fn overrules(&self, _winner: &Self::Op, _loser: &Self::Op) -> bool {
+        false
+    }
+
+    /// See [`Model::fold`]. This and the next two serve reduction, and only where the kernel has no laws.
+    fn fold(&self, _state: Self::State, _ops: &[&Self::Op], _others: &[&Self::Op], _values: &Values) -> Option<String> {
+        None
+    }
+
+    /// See [`Model::absorbs`].
+    fn absorbs(&self, _state: &Self::State, _op: &Self::Op) -> bool {
+        false
+    }
+
+    /// See [`Model::start_for`].
+    fn start_for(&self, _op: &Self::Op, _values: &Values) -> Option<String> {
+        None
+    }
+}
+
+/// The [`Hints`] of one type of specification, as a value that a workload can hold.
+#[derive(Clone, Copy)]
+pub struct ModelHints {
+    apply: for<'a> fn(&'a Entry, &'a History) -> Result<HintedHistory<'a>, ParseError>,
+    are_for: fn(&Entry) -> bool,
+}
+
+/// The hints of a workload whose specification is an `S`.
+pub fn hints_of<S: Hints>() -> Option<ModelHints> {
+    Some(ModelHints {
+        apply: |entry, history| HintedHistory::new::<S>(entry, history),
+        are_for: |entry| entry.specification::<S>().is_some(),
+    })
+}
+
+impl ModelHints {
+    pub(crate) fn apply<'a>(self, entry: &'a Entry, history: &'a History) -> Result<HintedHistory<'a>, ParseError> {
+        (self.apply)(entry, history)
+    }
+
+    /// Whether `entry` holds the type of specification that these are the hints of.
+    pub fn are_for(self, entry: &Entry) -> bool {
+        (self.are_for)(entry)
+    }
+}

@@ -1,0 +1,72 @@
+//! The laws of locks.
+
+use serde_json::json;
+
+use super::{Folded, Footprint, Laws};
+use crate::kernel::model::lock::{LockOp, Mutex, Permits, RwLock, Semaphore};
+use crate::kernel::value::Values;
+
+/// A refusal leaves the holders as they were.
+fn is_refusal(op: LockOp) -> bool {
+    matches!(op, LockOp::Refused | LockOp::Kept)
+}
+
+/// The holders after `settled`, if that many can hold the lock.
+///
+/// The open operations that came among them then lead from one count within the bounds to another. Such steps can be
+/// ordered to stay within them, if there is room for one holder: pair each step up with a step down, and take first
+/// whichever of a pair is legal.
+fn holders_after(holders: i64, permits: i64, settled: &[&LockOp]) -> Option<i64> {
+    let count = |kind| settled.iter().filter(|op| ***op == kind).count() as i64;
+    let after = holders.checked_add(count(LockOp::Acquire) - count(LockOp::Release))?;
+    (permits > 0 && (0..=permits).contains(&after)).then_some(after)
+}
+
+impl Laws<bool, LockOp> for Mutex {
+    fn footprint(&self, op: &LockOp) -> Footprint<bool> {
+        match op {
+            LockOp::Acquire => Footprint::swaps(false, true),
+            LockOp::Release => Footprint::swaps(true, false),
+            LockOp::Refused => Footprint::sees(true),
+            LockOp::Kept => Footprint::READS,
+        }
+    }
+
+    /// Each but a refused release is legal in just one state.
+    fn start_for(&self, op: &LockOp, _: &Values) -> Option<String> {
+        match op {
+            LockOp::Acquire => Some("false".into()),
+            LockOp::Release | LockOp::Refused => Some("true".into()),
+            LockOp::Kept => None,
+        }
+    }
+
+    fn fold(&self, held: bool, settled: &[&LockOp], _: &[&LockOp], _: &Values) -> Option<Folded<bool>> {
+        let state = holders_after(held.into(), 1, settled)? > 0;
+        Some(Folded { state, json: state.to_string() })
+    }
+}
+
+impl Laws<Permits, LockOp> for Semaphore {
+    fn footprint(&self, op: &LockOp) -> Footprint<Permits> {
+        Footprint::reads_if(is_refusal(*op))
+    }
+
+    fn fold(&self, start: Permits, settled: &[&LockOp], _: &[&LockOp], _: &Values) -> Option<Folded<Permits>> {
+        let state = Permits { taken: holders_after(start.taken, start.permits, settled)?, ..start };
+        Some(Folded { state, json: json!({"permits": state.permits, "taken": state.taken}).to_string() })
+    }
+}
+
+/// The writer enters only a free lock, which is the state that nil stands for.
+const WRITER_ENTERS: (LockOp, bool) = (LockOp::Acquire, true);
+
+impl Laws<(i64, i64), (LockOp, bool)> for RwLock {
+    fn footprint(&self, op: &(LockOp, bool)) -> Footprint<(i64, i64)> {
+        if *op == WRITER_ENTERS { Footprint::swaps((0, 0), (0, 1)) } else { Footprint::reads_if(is_refusal(op.0)) }
+    }
+
+    fn start_for(&self, op: &(LockOp, bool), _: &Values) -> Option<String> {
+        (*op == WRITER_ENTERS).then(|| "null".into())
+    }
+}

@@ -1,0 +1,60 @@
+//! The laws of the entries of maps.
+
+use super::{Footprint, Laws, Merger, Structure};
+use crate::kernel::model::map::{Slot, SlotOp, Text, TextOp};
+use crate::kernel::value::{Value, Values};
+
+impl Laws<String, TextOp> for Text {
+    fn footprint(&self, op: &TextOp) -> Footprint<String> {
+        match op {
+            TextOp::Get(seen) => seen.as_deref().map_or(Footprint::READS, |seen| Footprint::sees(seen.to_owned())),
+            TextOp::Put(new) => Footprint::overwrites(new.to_string()),
+            TextOp::Append(_) => Footprint::UNKNOWN,
+        }
+    }
+
+    fn structure(&self) -> Structure {
+        Structure::Text
+    }
+
+    /// A read is legal in just the string that it returned.
+    fn start_for(&self, op: &TextOp, _: &Values) -> Option<String> {
+        let TextOp::Get(Some(seen)) = op else { return None };
+        serde_json::to_string(&**seen).ok()
+    }
+
+    /// A string that begins no string that was read stays so under appends, and no read is legal in it until a put
+    /// replaces it. Puts and appends are always legal. So one such string can stand for all.
+    fn merger(&self, ops: &[&TextOp]) -> Option<Merger<String>> {
+        let mut read = Vec::new();
+        for op in ops {
+            if let TextOp::Get(Some(seen)) = op {
+                read.push(seen.clone());
+            }
+        }
+        read.sort_unstable();
+        // The strings that begin with `text` stand together, from the first that is not less than it.
+        let begins_one = move |text: &str| {
+            read.get(read.partition_point(|seen| **seen < *text)).is_some_and(|seen| seen.starts_with(text))
+        };
+        let mut unreadable = String::new();
+        while begins_one(&unreadable) {
+            unreadable.push('\0');
+        }
+        Some(Box::new(move |text| if begins_one(&text) { text } else { unreadable.clone() }))
+    }
+}
+
+impl Laws<Option<Value>, SlotOp> for Slot {
+    fn footprint(&self, op: &SlotOp) -> Footprint<Option<Value>> {
+        match op {
+            // A read of nil is legal in two states: with no entry, and with nil stored.
+            SlotOp::Get(None | Some(Value::NIL)) => Footprint::READS,
+            SlotOp::Get(Some(seen)) => Footprint::sees(Some(*seen)),
+            SlotOp::Put(new) => Footprint::overwrites(Some(*new)),
+            SlotOp::Remove(None) => Footprint::overwrites(None),
+            SlotOp::Remove(Some(true)) => Footprint::leaves(None),
+            SlotOp::Remove(Some(false)) => Footprint::sees(None),
+        }
+    }
+}

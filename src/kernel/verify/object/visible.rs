@@ -1,0 +1,213 @@
+//! Which updates an operation could have seen.
+//!
+//! Take some reads and updates out of a legal order. If no kept operation that depends on the state came directly after
+//! one of those updates, each still finds the state that it found, and the order stays legal. Several registers are each
+//! taken by itself.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use smallvec::{SmallVec, smallvec};
+
+use crate::kernel::history::{History, Level, OpId, StepKind};
+use crate::kernel::model::laws::{Facts, Footprint, Leaves, Needs, Structure};
+use crate::kernel::value::Value;
+
+/// More strings than this are not searched for each update.
+const FEW_READS: usize = 16;
+
+/// An object, or one register of an object.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Cell {
+    key: Value,
+    register: Value,
+}
+
+/// What a cell holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Held {
+    State(u32),
+    Value(Value),
+    Unknown,
+}
+
+/// What an operation does to a cell.
+#[derive(Clone, Copy)]
+struct Access {
+    cell: Cell,
+    /// `None` if it does not depend on the cell.
+    needs: Option<Held>,
+    /// `None` if it does not change the cell.
+    leaves: Option<Held>,
+}
+
+/// Some of the updates of one cell.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Group {
+    cell: Cell,
+    /// `None` for all of them, whatever they leave.
+    leaving: Option<Held>,
+    are_ok: bool,
+}
+
+/// The return of an ok update, with the latest call among those of its cell that had returned by then.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Return {
+    at: u32,
+    latest_call: u32,
+}
+
+struct Updates<'a> {
+    history: &'a History,
+    facts: &'a Facts,
+    keeps_real_time: bool,
+    /// Those that are not kept. One that has been taken from a group may still stand in others.
+    dropped: HashMap<Group, BTreeSet<OpId>>,
+    returns: HashMap<Cell, Vec<Return>>,
+    /// For each operation, the latest return among the ok updates up to it.
+    latest_return: Vec<u32>,
+    /// For a string, what the kept reads returned, if they are few.
+    strings_read: Option<Vec<&'a str>>,
+}
+
+/// Adds to `kept` each update that could come directly before a kept operation that depends on the state.
+pub(crate) fn add_visible(history: &History, facts: &Facts, level: Level, kept: &mut [bool]) {
+    let mut updates = Updates::new(history, facts, level, kept);
+    let mut unexamined: Vec<OpId> = (0..kept.len() as OpId).filter(|&id| kept[id as usize]).collect();
+    // A pending operation that comes after all the ok ones can be left out of the order.
+    let mut end = last_return(history, kept);
+    while let Some(id) = unexamined.pop() {
+        for update in updates.take_those_just_before(id, end) {
+            if !kept[update as usize] {
+                kept[update as usize] = true;
+                unexamined.push(update);
+            }
+        }
+        if unexamined.is_empty() && last_return(history, kept) > end {
+            end = last_return(history, kept);
+            let kept_pending = history.numbered().filter(|(id, op)| kept[*id as usize] && !op.is_ok());
+            unexamined.extend(kept_pending.map(|(id, _)| id));
+        }
+    }
+}
+
+fn last_return(history: &History, kept: &[bool]) -> u32 {
+    history.ops.iter().zip(kept).filter(|(op, kept)| **kept && op.is_ok()).map(|(op, _)| op.ret).max().unwrap_or(0)
+}
+
+fn accesses(history: &History, facts: &Facts, id: OpId) -> SmallVec<[Access; 2]> {
+    let op = history.op(id);
+    if facts.class(id).is_none() {
+        return SmallVec::new();
+    }
+    if facts.structure == Structure::Registers {
+        let mut accesses = SmallVec::new();
+        for step in history.steps_of(op) {
+            let (cell, held) = (Cell { key: op.key, register: step.key }, Some(Held::Value(step.value)));
+            if step.kind != StepKind::Read {
+                accesses.push(Access { cell, needs: None, leaves: held });
+            } else if op.is_ok() {
+                accesses.push(Access { cell, needs: held, leaves: None });
+            }
+        }
+        return accesses;
+    }
+    let Footprint { needs, leaves } = facts.footprint(id);
+    let needs = match needs {
+        Needs::Nothing => None,
+        Needs::Only(state) => Some(Held::State(state)),
+        Needs::Unknown => Some(Held::Unknown),
+    };
+    let leaves = match leaves {
+        _ if facts.is_absorbed(id) => None,
+        Leaves::Unchanged => None,
+        Leaves::Only(state) => Some(Held::State(state)),
+        Leaves::Unknown => Some(Held::Unknown),
+    };
+    smallvec![Access { cell: Cell { key: op.key, register: Value::ABSENT }, needs, leaves }]
+}
+
+impl<'a> Updates<'a> {
+    fn new(history: &'a History, facts: &'a Facts, level: Level, kept: &[bool]) -> Updates<'a> {
+        let mut dropped = HashMap::<_, BTreeSet<_>>::default();
+        let mut returns = HashMap::<_, Vec<Return>>::default();
+        let (mut latest_return, mut latest) = (Vec::with_capacity(kept.len()), 0);
+        let mut strings_read = Vec::new();
+        for (id, op) in history.numbered() {
+            for Access { cell, leaves, .. } in accesses(history, facts, id) {
+                if leaves.is_some() && op.is_ok() {
+                    returns.entry(cell).or_default().push(Return { at: op.ret, latest_call: op.call });
+                    latest = op.ret.max(latest);
+                }
+                if leaves.is_some() && !kept[id as usize] {
+                    for leaving in [leaves, None] {
+                        dropped.entry(Group { cell, leaving, are_ok: op.is_ok() }).or_default().insert(id);
+                    }
+                }
+            }
+            latest_return.push(latest);
+            if facts.structure == Structure::Text && kept[id as usize] && facts.only_reads(id) {
+                strings_read.push(history.values.as_text(op.output).unwrap_or_default());
+            }
+        }
+        for returns in returns.values_mut() {
+            returns.sort_unstable();
+            for at in 1..returns.len() {
+                returns[at].latest_call = returns[at].latest_call.max(returns[at - 1].latest_call);
+            }
+        }
+        let strings_read =
+            (facts.structure == Structure::Text && strings_read.len() <= FEW_READS).then_some(strings_read);
+        let keeps_real_time = level == Level::Linearizable;
+        Updates { history, facts, keeps_real_time, dropped, returns, latest_return, strings_read }
+    }
+
+    /// An update that had returned by this position is followed by another, which returned before `call`.
+    fn barrier(&self, cell: Cell, call: u32) -> u32 {
+        let Some(returns) = self.returns.get(&cell).filter(|_| self.keeps_real_time) else { return 0 };
+        returns[..returns.partition_point(|update| update.at < call)].last().map_or(0, |update| update.latest_call)
+    }
+
+    /// A string shows every update since the last put, so no kept read saw one whose text none of them has. The kept
+    /// updates after it may then find another string, but they are legal in any.
+    fn may_show(&self, update: OpId) -> bool {
+        let Some(strings_read) = &self.strings_read else { return true };
+        let text = self.history.values.as_text(self.history.op(update).input).unwrap_or_default();
+        strings_read.iter().any(|seen| seen.contains(text))
+    }
+
+    /// Takes out the dropped updates that could come directly before `id` in an order that ends by `end`.
+    fn take_those_just_before(&mut self, id: OpId, end: u32) -> Vec<OpId> {
+        let (history, op) = (self.history, self.history.op(id));
+        let mut taken = Vec::new();
+        for Access { cell, needs, .. } in accesses(history, self.facts, id) {
+            let leavings = match needs {
+                None => continue,
+                Some(Held::Unknown) => &[None][..],
+                known => &[known, Some(Held::Unknown)],
+            };
+            let barrier = self.barrier(cell, op.call);
+            let called =
+                history.ops.partition_point(|other| !self.keeps_real_time || other.call < op.deadline().min(end));
+            for group in
+                leavings.iter().flat_map(|&leaving| [true, false].map(|are_ok| Group { cell, leaving, are_ok }))
+            {
+                let Some(updates) = self.dropped.get(&group) else { continue };
+                let before = taken.len();
+                for &update in updates.range(..called as OpId).rev() {
+                    if group.are_ok && self.latest_return[update as usize] <= barrier {
+                        break;
+                    }
+                    if history.op(update).deadline() > barrier && self.may_show(update) {
+                        taken.push(update);
+                    }
+                }
+                let updates = self.dropped.entry(group).or_default();
+                for update in &taken[before..] {
+                    updates.remove(update);
+                }
+            }
+        }
+        taken
+    }
+}
