@@ -177,7 +177,7 @@ fn a_damaged_closure_is_rejected() {
     assert_eq!(verdict(&closure), Some(Verdict::Violation));
     let damages: [fn(&mut Closure, usize); 6] = [
         |closure, at| _ = closure.nodes[at].next.pop(),
-        |closure, at| closure.nodes[at].state += 1,
+        |closure, at| closure.nodes[at].state += 9,
         |closure, at| closure.nodes[at].next.iter_mut().for_each(|next| next.1 += 1),
         |closure, at| closure.nodes[at].next.push((3, 0)),
         |closure, at| closure.nodes.truncate(at),
