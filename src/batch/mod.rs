@@ -8,6 +8,7 @@ pub mod compare;
 pub mod evidence;
 pub mod examine;
 pub mod machine;
+pub mod operations;
 pub mod pipeline;
 pub mod report;
 pub mod sweep;

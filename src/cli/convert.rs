@@ -4,34 +4,58 @@ use std::path::{Path, PathBuf};
 
 use super::options::{AnalysisArgs, one_of};
 use super::{Exit, Failure, input, output};
-use crate::check::analysis;
-use crate::check::format::{self, Format, Style};
+use crate::batch::operations;
+use crate::check::analysis::{self, Options};
+use crate::check::format::{self, Format, Style, table};
 use crate::check::workload::Registry;
 use crate::kernel::history::History;
+use crate::kernel::names::named_enum;
 use crate::kernel::value::Syntax;
 
-/// Write a history of any format as Jepsen EDN or JSON Lines
+/// Write a history of any format as Jepsen EDN, JSON Lines, CSV or Parquet
 ///
-/// The result gets the same verdicts with no options. Fields that checking does not use, such as errors and
+/// EDN and JSON Lines get the same verdicts with no options; a table holds the operations alone. Fields that checking does not use, such as errors and
 /// the values of the nemesis's events, are left out.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep convert history.txt --out history.edn
-  histsweep convert operations.jsonl --model queue --to jepsen-json")]
+  histsweep convert operations.jsonl --model queue --to jepsen-json
+  histsweep convert history.edn --out operations.parquet")]
 pub(super) struct Args {
     /// The history, which may be gzip or zstd compressed; `-` is standard input
     file: PathBuf,
     /// The file to write [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// The format to write [default: jepsen-edn for a name that ends in .edn, else jepsen-json]
-    #[arg(long, value_name = "NAME", value_parser = writable())]
-    to: Option<Format>,
+    /// The format to write [default: by the name's .edn, .csv or .parquet, else jepsen-json]
+    #[arg(long, value_name = "NAME", value_parser = one_of(Target::ALL, Target::name))]
+    to: Option<Target>,
     /// Replace the file if it exists
     #[arg(long)]
     force: bool,
     #[command(flatten)]
     analysis: AnalysisArgs,
+}
+
+named_enum! {
+    /// What can be written.
+    enum Target {
+        Edn = "jepsen-edn",
+        Json = "jepsen-json",
+        Csv = "csv",
+        Parquet = "parquet",
+    }
+}
+
+impl Target {
+    fn by_name(path: &Path) -> Target {
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("edn") => Target::Edn,
+            Some("csv") => Target::Csv,
+            Some("parquet") => Target::Parquet,
+            _ => Target::Json,
+        }
+    }
 }
 
 pub(super) fn writable() -> impl clap::builder::TypedValueParser<Value = Format> {
@@ -47,10 +71,13 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     output::ensure_free(&out, args.force)?;
     let history = analysis::with_options(input::read(&args.file, &settings)?.history, &settings.options)
         .map_err(|malformed| Failure::Error(format!("{}: {malformed}", args.file.display())))?;
-    let is_edn = args
-        .to
-        .map_or(out.extension().is_some_and(|extension| extension == "edn"), |format| format == Format::JepsenEdn);
-    write(history, is_edn, &out, args.force, registry)?;
+    // Posing moves each key out of its tuple, and so into its column.
+    let with_keys = |history| analysis::pose(history, &Options::default(), registry).history;
+    match args.to.unwrap_or(Target::by_name(&out)) {
+        Target::Csv => output::write_file(&out, args.force, |out| table::write_csv(&with_keys(history), out))?,
+        Target::Parquet => output::write_file(&out, args.force, |out| operations::write(&with_keys(history), out))?,
+        target => write(history, target == Target::Edn, &out, args.force, registry)?,
+    }
     Ok(Exit::Success)
 }
 

@@ -9,6 +9,7 @@ use super::Failure;
 use crate::batch::advice;
 use crate::batch::pipeline::{self, Overrides, Settings};
 use crate::check::format::Format;
+use crate::check::format::table::Columns;
 use crate::check::workload::Registry;
 use crate::kernel::history::{Level, Pending};
 
@@ -21,6 +22,9 @@ pub(super) struct AnalysisArgs {
     /// The file format [default: told from the name and first bytes]
     #[arg(long, value_name = "NAME", value_parser = one_of(Format::ALL, Format::name))]
     format: Option<Format>,
+    /// A table's own names for its columns, such as call=t0,return=t1
+    #[arg(long, value_name = "PAIRS")]
+    columns: Option<Columns>,
     /// The model; `histsweep models` lists them [default: from the file, else inferred]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
@@ -74,6 +78,7 @@ impl AnalysisArgs {
         }
         Ok(Overrides {
             format: self.format,
+            columns: self.columns.clone(),
             model: self.model.clone(),
             level: self.level.clone(),
             initial: self.initial.clone(),

@@ -5,6 +5,7 @@ mod intervals;
 mod jepsen;
 mod mutation;
 mod survival;
+mod table;
 
 use histsweep::internals::check::analysis::{self, Options};
 use histsweep::internals::check::format::{self, ReadError};
@@ -37,7 +38,7 @@ fn jsonl(history: &History) -> String {
 }
 
 /// A violation in each format, most on a key that is not ASCII. They also seed the fuzzer.
-const SAMPLES: [&str; 9] = [
+const SAMPLES: [&str; 11] = [
     include_str!("samples/jepsen-edn/stale-read.edn"),
     include_str!("samples/jepsen-edn/future-read.edn"),
     include_str!("samples/jepsen-json/stale-read.jsonl"),
@@ -47,6 +48,8 @@ const SAMPLES: [&str; 9] = [
     include_str!("samples/historycheck/stale-read.json"),
     include_str!("samples/txn-v1/write-skew.json"),
     include_str!("samples/plume/write-skew.txt"),
+    include_str!("samples/table/stale-read.csv"),
+    include_str!("samples/table/stale-read.json"),
 ];
 
 #[test]

@@ -4,7 +4,10 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
+use bytes::Bytes;
+
 use super::stream::{decompress, plain_name};
+use crate::batch::operations::{self, PARQUET_MAGIC};
 use crate::check::format::{self, Format};
 use crate::kernel::value::{Syntax, Values};
 
@@ -14,16 +17,29 @@ const HEAD: u64 = 64 << 10;
 /// A log can go on for long before its first event, and the reader looks this far for one.
 pub(super) const LOG_HEAD: u64 = 16 << 20;
 
+/// Parquet names its columns at its end, so a stream of it is read whole, up to this size.
+const LARGEST_PARQUET: u64 = 256 << 20;
+
 /// False for names that are never a history's, which spares opening the file.
 pub(super) fn may_be_history(name: &str) -> bool {
-    const NEVER: [&str; 14] =
-        ["html", "png", "svg", "jpg", "pdf", "md", "parquet", "sql", "pcap", "toml", "yaml", "py", "clj", "sh"];
-    !name.starts_with('.') && !NEVER.contains(&&*extension(name))
+    const NEVER: [&str; 13] =
+        ["html", "png", "svg", "jpg", "pdf", "md", "sql", "pcap", "toml", "yaml", "py", "clj", "sh"];
+    !name.starts_with('.') && !is_result_table(name) && !NEVER.contains(&&*extension(name))
+}
+
+/// Whether a sweep writes a table of this name.
+fn is_result_table(name: &str) -> bool {
+    let stem = name.strip_suffix(".parquet");
+    stem.is_some_and(|stem| matches!(stem, "verdicts" | "anomalies" | "keys" | "sources" | "sweeps"))
 }
 
 /// Whether the file at `path` is a history, whole or broken.
 pub fn is_history_file(path: &Path, name: &str) -> bool {
-    File::open(path).map_or(true, |file| is_history(name, file))
+    match File::open(path) {
+        Ok(file) if plain_name(name) == name && extension(name) == "parquet" => operations::is_history(file),
+        Ok(file) => is_history(name, file),
+        Err(_) => true,
+    }
 }
 
 /// Whether `stored` is a history, whole or broken. What cannot be read counts as one, so that it is reported.
@@ -31,12 +47,18 @@ pub(super) fn is_history(name: &str, stored: impl Read) -> bool {
     let read_head = || {
         let (mut text, mut head) = (decompress(BufReader::new(stored), u64::MAX)?, Vec::new());
         text.by_ref().take(HEAD).read_to_end(&mut head)?;
-        if format::detect(&plain_name(name), &head).is_none() {
+        if head.starts_with(PARQUET_MAGIC) {
+            text.take(LARGEST_PARQUET).read_to_end(&mut head)?;
+        } else if format::detect(&plain_name(name), &head).is_none() {
             text.take(LOG_HEAD).read_to_end(&mut head)?;
         }
         io::Result::Ok(head)
     };
-    read_head().map_or(true, |head| begins_as_history(name, &head))
+    match read_head() {
+        Ok(whole) if whole.starts_with(PARQUET_MAGIC) => operations::is_history(Bytes::from(whole)),
+        Ok(head) => begins_as_history(name, &head),
+        Err(_) => true,
+    }
 }
 
 fn begins_as_history(name: &str, head: &[u8]) -> bool {

@@ -12,6 +12,8 @@ use liblzma::stream::{CONCATENATED, Stream as XzStream};
 use sha2::{Digest, Sha256};
 
 use super::ahead::read_ahead;
+use crate::batch::operations::{self, PARQUET_MAGIC};
+use crate::check::format::table::TableOptions;
 use crate::check::format::{self, Format, ReadError};
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::History;
@@ -65,6 +67,8 @@ pub struct Reading<'a> {
     pub name: &'a str,
     /// `None` tells it from the file.
     pub format: Option<Format>,
+    /// How to read it if it is a table.
+    pub table: TableOptions<'a>,
     /// The most bytes that it may expand to.
     pub max_size: u64,
     /// Whether to use a second thread.
@@ -79,7 +83,7 @@ pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Load
     let mut stored = BufReader::with_capacity(BUFFER, Hashing { enabled: reading.hash, ..Hashing::new(stored) });
     let read = {
         let mut text = decompress(&mut stored, reading.max_size)?;
-        let parse = |text: &mut dyn Read| format::read(text, &plain_name(reading.name), reading.format, budget);
+        let parse = |text: &mut dyn Read| parse(text, reading, budget);
         if reading.ahead { read_ahead(text, parse)? } else { parse(&mut text) }
     };
     let sha256 = match read {
@@ -93,6 +97,19 @@ pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Load
         (Ok(_), Err(source)) => Err(Unread { elapsed, ..source.into() }),
         (Err(error), sha256) => Err(Unread { error, sha256: sha256.ok().flatten(), elapsed }),
     }
+}
+
+fn parse(bytes: &mut dyn Read, reading: Reading, budget: &Budget) -> Result<(History, Format), ReadError> {
+    let mut head = Vec::new();
+    bytes
+        .take(PARQUET_MAGIC.len() as u64)
+        .read_to_end(&mut head)
+        .map_err(|source| ReadError::Io { line: 1, source })?;
+    let mut whole = head.as_slice().chain(bytes);
+    if head == PARQUET_MAGIC {
+        return Ok((operations::read(&mut whole, reading.table, budget)?, Format::Table));
+    }
+    format::read_with(&mut whole, &plain_name(reading.name), reading.format, reading.table, budget)
 }
 
 /// Time for the hash of a file that will get no verdict, which is worth having only if it is cheap.

@@ -8,6 +8,7 @@ use toml::Value;
 
 use super::{LabelPattern, Overrides, PathPattern, Pipeline, Rule, parse_duration, parse_initial, parse_size};
 use crate::batch::advice;
+use crate::check::format::table::Columns;
 use crate::check::workload::Registry;
 
 impl Pipeline {
@@ -62,6 +63,7 @@ fn overrides(keys: &mut Keys, registry: &Registry) -> Result<Overrides, String> 
     let initial = keys.one("initial", |value| parse_initial(&serde_json::to_string(&value).map_err(text)?))?;
     let overrides = Overrides {
         format: keys.one("format", named)?,
+        columns: keys.one("columns", columns)?,
         model: keys.one("model", string)?,
         level: keys.list("level", named)?,
         // TOML has no null.
@@ -82,6 +84,18 @@ fn budget(keys: &mut Keys, base: Overrides) -> Result<Overrides, String> {
         max_decompressed: keys.one("max_decompressed", size)?.or(base.max_decompressed),
         ..base
     })
+}
+
+/// A table such as `{ call = "t0" }`, or text as the flag takes it.
+fn columns(value: Value) -> Result<Columns, String> {
+    if value.is_str() {
+        return named(value);
+    }
+    let mut columns = Columns::default();
+    for (column, name) in labels(value)? {
+        columns.rename(&column, &name)?;
+    }
+    Ok(columns)
 }
 
 fn labels(value: Value) -> Result<BTreeMap<String, String>, String> {

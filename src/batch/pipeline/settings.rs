@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::archive::{DEFAULT_MAX_SIZE, Reading, WORTH_A_THREAD};
 use crate::check::analysis::Options;
+use crate::check::format::table::{Columns, TableOptions};
 use crate::check::format::{self, Format};
 use crate::kernel::budget::Limits;
 use crate::kernel::history::{Level, Pending};
@@ -16,6 +17,8 @@ use crate::kernel::value::{Syntax, Values};
 pub struct Settings {
     /// `None` tells it from the file.
     pub format: Option<Format>,
+    /// A table's own names for its columns.
+    pub columns: Columns,
     /// The model, levels and initial state.
     pub options: Options,
     /// The budget for reading and checking. Reduction gets as much again.
@@ -27,7 +30,13 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         let limits = Limits::default();
-        Settings { format: None, options: Options::default(), limits, max_decompressed: DEFAULT_MAX_SIZE }
+        Settings {
+            format: None,
+            columns: Columns::default(),
+            options: Options::default(),
+            limits,
+            max_decompressed: DEFAULT_MAX_SIZE,
+        }
     }
 }
 
@@ -36,6 +45,8 @@ impl Default for Settings {
 pub struct Overrides {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub format: Option<Format>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub columns: Option<Columns>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -60,9 +71,10 @@ fn in_words<S: serde::Serializer>(time: &Option<Duration>, serializer: S) -> Res
 
 impl Settings {
     /// How to read the file `name` of `size` bytes with `threads` to spare for it.
-    pub fn reading<'a>(&self, name: &'a str, size: u64, threads: impl FnOnce() -> usize) -> Reading<'a> {
+    pub fn reading<'a>(&'a self, name: &'a str, size: u64, threads: impl FnOnce() -> usize) -> Reading<'a> {
         let ahead = size >= WORTH_A_THREAD && threads() > 1;
-        Reading { name, format: self.format, max_size: self.max_decompressed, ahead, hash: true }
+        let table = TableOptions { columns: &self.columns, verbatim: false };
+        Reading { name, format: self.format, table, max_size: self.max_decompressed, ahead, hash: true }
     }
 
     /// These settings, but for what `overrides` speaks of.
@@ -72,6 +84,7 @@ impl Settings {
         levels.retain(|&level| seen.insert(level));
         Settings {
             format: overrides.format.or(self.format),
+            columns: overrides.columns.clone().unwrap_or(self.columns),
             options: Options {
                 model: overrides.model.clone().or(self.options.model),
                 levels,

@@ -2,6 +2,7 @@
 
 use super::Format;
 use super::jepsen_text::event_start;
+use super::table::{self, Columns};
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::Values;
 
@@ -17,10 +18,13 @@ fn settled(format: Option<Format>) -> Guess {
 
 /// The format of a file that begins with `start`, or `None` if it does not look like a history.
 pub fn detect(name: &str, start: &[u8]) -> Option<Format> {
-    guess(name, start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start)).format
+    guess(name, start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start), Columns::USUAL).format
 }
 
-pub(super) fn guess(name: &str, start: &[u8]) -> Guess {
+pub(super) fn guess(name: &str, start: &[u8], columns: &Columns) -> Guess {
+    if table::recognises(start, columns) {
+        return settled(Some(Format::Table));
+    }
     let by_name = name.rsplit('.').find_map(|extension| match extension {
         "edn" => Some(Format::JepsenEdn),
         "json" | "jsonl" | "ndjson" => Some(Format::JepsenJson),

@@ -7,6 +7,7 @@ mod jepsen_text;
 mod lincheck;
 mod plume;
 mod record;
+pub mod table;
 mod txn_v1;
 
 use std::io::Read;
@@ -21,6 +22,7 @@ pub use crate::kernel::events::write::{Style, write, write_jsonl};
 pub use crate::kernel::text::{ReadError, parse_value};
 pub(crate) use conventions::Conventions;
 pub use detect::detect;
+use table::TableOptions;
 
 named_enum! {
     /// A file format.
@@ -32,6 +34,7 @@ named_enum! {
         Historycheck = "historycheck",
         TxnV1 = "txn-v1",
         Plume = "plume",
+        Table = "table",
     }
 }
 
@@ -42,13 +45,26 @@ pub fn read(
     format: Option<Format>,
     budget: &Budget,
 ) -> Result<(History, Format), ReadError> {
+    read_with(input, name, format, TableOptions::default(), budget)
+}
+
+/// As [`read`], with a say in how a table is read.
+pub fn read_with(
+    input: &mut dyn Read,
+    name: &str,
+    format: Option<Format>,
+    table: TableOptions,
+    budget: &Budget,
+) -> Result<(History, Format), ReadError> {
     let mut window = Window::open(input, budget)?;
     let format = match format {
         Some(format) => format,
         None => loop {
-            let guess = detect::guess(name, window.bytes());
+            let guess = detect::guess(name, window.bytes(), table.columns);
             if guess.settled || window.finished() {
-                break guess.format.ok_or(ReadError::Unrecognised)?;
+                // The reader of tables says which column is missing.
+                let is_meant_as_table = !table.columns.is_empty() || name.ends_with(".csv") || name.ends_with(".tsv");
+                break guess.format.or(is_meant_as_table.then_some(Format::Table)).ok_or(ReadError::Unrecognised)?;
             }
             window.extend(0)?;
         },
@@ -61,6 +77,7 @@ pub fn read(
         Format::Historycheck => historycheck::read(window.whole()?, budget)?,
         Format::TxnV1 => txn_v1::read(window.whole()?, budget)?,
         Format::Plume => plume::read(&mut window)?,
+        Format::Table => table::read(window.whole()?, table, budget)?,
     };
     Ok((history, format))
 }
