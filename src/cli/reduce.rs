@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::options::AnalysisArgs;
 use super::{Exit, Failure, input, output};
-use crate::check::format::write_jsonl;
 use crate::check::workload::Registry;
+use crate::kernel::events::write::write_counterexample;
 use crate::kernel::verdict::Verdict;
 
 /// Shrink a violation to a small history that fails by itself
@@ -45,7 +45,9 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         (_, Verdict::Unknown) => return Err(Failure::Unknown(message)),
         _ => return Err(Failure::Error(message)),
     };
-    output::write_file(&args.out, args.force, |out| write_jsonl(&reduction.counterexample, out))?;
+    output::write_file(&args.out, args.force, |out| {
+        write_counterexample(&reduction.counterexample, &examined.history, out)
+    })?;
     let (kept, minimal) =
         (reduction.counterexample.ops.len(), if reduction.minimal { "minimal" } else { "not shown to be minimal" });
     let summary = format!("{}: {kept} of {} operations, {minimal}", reduction.finding.anomaly, row.operations);

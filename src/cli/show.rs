@@ -6,7 +6,7 @@ use super::options::AnalysisArgs;
 use super::{Exit, Failure, input, output};
 use crate::batch::evidence::{self, find_bundles};
 use crate::batch::{advice, archive};
-use crate::check::explain::{Case, DEFAULT_LIMIT, Scene};
+use crate::check::explain::{DEFAULT_LIMIT, Scene};
 use crate::check::workload::Registry;
 use crate::kernel::bundle::BundleError;
 use crate::kernel::verdict::Conclusion;
@@ -27,6 +27,9 @@ pub(super) struct Args {
     /// Write the interactive page here; `-` is standard output
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Of a long history, let the page hold the operations around this line of the source, and open there
+    #[arg(long, value_name = "LINE", requires = "html")]
+    around: Option<u32>,
     /// Overwrite the page if it exists
     #[arg(long, requires = "html")]
     force: bool,
@@ -50,24 +53,14 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         }
         return show_bundle(&args);
     }
-    let examined = input::examine(&args.path, &settings, input::Hash::Needed, registry)?;
+    let examined = input::examine(&args.path, &settings, input::Hash::Unused, registry)?;
     let index = input::most_telling(&examined);
     let shrunk = examined.reduce(index, &settings, registry);
-    let reduction = shrunk.as_ref().and_then(|shrunk| {
-        let warn = |rejected: &&_| output::warn(format_args!("the counterexample was rejected: {rejected}"));
-        shrunk.reduction.as_ref().inspect_err(warn).ok()
-    });
-    let source = examined.path.rsplit('/').next().unwrap_or_default();
-    let result = &examined.analysis.results[index];
-    let case = Case {
-        source,
-        sha256: examined.sha256.as_deref().unwrap_or_default(),
-        history: &examined.history,
-        result,
-        reduction,
-    };
-    let mut scene = Scene::of(case);
-    if let Conclusion::Unknown(undecided) = &result.outcome.conclusion {
+    if let Some(Err(rejected)) = shrunk.as_ref().map(|shrunk| &shrunk.reduction) {
+        output::warn(format_args!("the counterexample was rejected: {rejected}"));
+    }
+    let mut scene = examined.scene(index, shrunk.as_ref());
+    if let Conclusion::Unknown(undecided) = &examined.analysis.results[index].outcome.conclusion {
         scene.message = Some(format!("{}: {}", undecided.reason, advice::message(undecided)));
     }
     draw(&scene, &args)
@@ -86,7 +79,9 @@ fn show_bundle(args: &Args) -> Result<Exit, Failure> {
 
 fn draw(scene: &Scene, args: &Args) -> Result<Exit, Failure> {
     match &args.html {
-        Some(page) => output::write_file(page, args.force, |out| out.write_all(scene.page().as_bytes()))?,
+        Some(page) => {
+            output::write_file(page, args.force, |out| out.write_all(scene.page_around(args.around).as_bytes()))?
+        }
         None => output::print(scene.text(output::width(), args.limit).trim_end())?,
     }
     Ok(scene.verdict().into())

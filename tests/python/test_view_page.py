@@ -1,5 +1,7 @@
 """The page of one history, in headless Chromium."""
 
+import re
+
 import pytest
 from archives import HOSTILE_VALUE, event, register, save, write_skew
 from playwright.sync_api import expect
@@ -11,13 +13,57 @@ const fillRect = CanvasRenderingContext2D.prototype.fillRect;
 CanvasRenderingContext2D.prototype.fillRect = function (...box) { window.bars++; fillRect.apply(this, box); };
 """
 
+# Keeps the text of the last drawing, each with its opacity.
+KEEP_LABELS = """
+const fillText = CanvasRenderingContext2D.prototype.fillText;
+CanvasRenderingContext2D.prototype.fillText = function (text, ...place) {
+    window.labels?.push([this.globalAlpha, text]);
+    fillText.call(this, text, ...place);
+};
+"""
+
+COVERED_BY_LABELS = """() => [...document.querySelectorAll("#graph .label")].flatMap(label => {
+    const box = label.getBBox(), shown = label.getBoundingClientRect();
+    const holds = ({ x, y }) => x > box.x && x < box.x + box.width && y > box.y && y < box.y + box.height;
+    const points = arrow => Array.from({ length: 50 }, (_, n) => arrow.getPointAtLength(arrow.getTotalLength() * n / 49));
+    const meets = other =>
+        other.left < shown.right && shown.left < other.right && other.top < shown.bottom && shown.top < other.bottom;
+    return [
+        ...[...document.querySelectorAll("#graph .edge")].filter(arrow => points(arrow).some(holds)),
+        ...[...document.querySelectorAll("#graph rect")].filter(node => meets(node.getBoundingClientRect())),
+    ].map(covered => covered.tagName);
+})"""
+
+
+def write(process, value):
+    return [event(kind, process, "write", value) for kind in ("invoke", "ok")]
+
+
+def read(process, value):
+    return [event("invoke", process, "read"), event("ok", process, "read", value)]
+
+
+def transaction(process, steps):
+    return [event(kind, process, "txn", steps) for kind in ("invoke", "ok")]
+
+
+def two_keys():
+    """A stale read of the key a, long after a write to the key b on lines 3 and 4."""
+    filler = [item for value in range(100) for item in write(1, ["c", value])]
+    start = write(0, ["a", 0]) + write(1, ["b", 7]) + filler + write(1, ["b", 7])
+    stale = [event("invoke", 2, "read", ["a", None]), event("ok", 2, "read", ["a", 1])]
+    return start + write(0, ["a", 1]) + write(0, ["a", 2]) + stale
+
 
 @pytest.fixture
 def show(page, run, tmp_path):
+    page.add_init_script(KEEP_LABELS)
+
     def show(events, code):
         run("show", save(tmp_path / "history.jsonl", events), "--html", tmp_path / "view.html", code=code)
         page.goto((tmp_path / "view.html").as_uri())
         expect(page.locator("#range")).not_to_be_empty()
+        return tmp_path / "view.html"
 
     return show
 
@@ -25,6 +71,18 @@ def show(page, run, tmp_path):
 def settle(page):
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     return page.inner_text("#range")
+
+
+def drawn_labels(page):
+    settle(page)
+    page.evaluate("window.labels = []; dispatchEvent(new Event('resize'))")
+    settle(page)
+    return [tuple(label) for label in page.evaluate("labels")]
+
+
+def go_to_line(page, line):
+    page.fill("#line", str(line))
+    page.press("#line", "Enter")
 
 
 def hover_texts(page):
@@ -84,15 +142,17 @@ def test_an_undecided_history_has_a_page_too(page, show, events):
     hover_texts(page)
 
 
-def test_a_hundred_thousand_operations_zoom_and_move_without_drawing_them_all(page, show):
+def test_a_long_history_is_held_around_its_counterexample_and_drawn_in_few_strokes(page, show):
     page.add_init_script(COUNT_BARS)
-    show(register(stale=True, rounds=50_000), code=1)
+    assert show(register(stale=True, rounds=50_000), code=1).stat().st_size < 2_000_000
+    expect(page.locator("#partial")).to_contain_text("20,000 of the 100,00")
     at_counterexample = settle(page)
     page.click("#to-all")
     assert settle(page) == "calls on lines 1 to 200004"
-    assert 1000 < page.evaluate("bars") < 20_000
+    assert 500 < page.evaluate("bars") < 20_000
 
     seen = {settle(page)}
+    page.locator("#timeline").scroll_into_view_if_needed()
     box = page.locator("#timeline").bounding_box()
 
     def drag():
@@ -111,8 +171,123 @@ def test_a_hundred_thousand_operations_zoom_and_move_without_drawing_them_all(pa
         assert settle(page) not in seen
         seen.add(settle(page))
 
-    page.fill("#line", "100001")
-    page.press("#line", "Enter")
-    assert any("write 25001\n" in text for text in hover_texts(page))
+    go_to_line(page, 190_001)
+    expect(page.locator("#details")).to_contain_text("write 47501\n")
+    go_to_line(page, 100_001)
+    expect(page.locator("#message")).to_contain_text("--around 100001")
     page.click("#to-counterexample")
     assert settle(page) == at_counterexample
+
+
+def test_going_to_a_line_shows_its_operation_or_says_why_not(page, show):
+    show(two_keys(), code=1)
+    expect(page.locator("#key")).to_have_value('"a"')
+    go_to_line(page, 3)
+    expect(page.locator("#details")).to_contain_text('key "b"')
+    assert (1, "write 7") in drawn_labels(page)
+    there = settle(page)
+    page.click("#to-counterexample")
+    assert settle(page) != there
+    page.press("#line", "Enter")
+    assert settle(page) == there
+    go_to_line(page, 9999)
+    expect(page.locator("#message")).to_have_text("No operation is called or completed on line 9999.")
+
+
+@pytest.mark.parametrize("typed", ["b", '"b"', ":b", " b "])
+def test_a_key_is_found_however_it_is_spelled(page, show, typed):
+    show(two_keys(), code=1)
+    page.fill("#key", typed)
+    expect(page.locator("#message")).to_be_empty()
+    assert (1, "write 7") in drawn_labels(page)
+    page.fill("#key", "a")
+    assert (1, "write 7") not in drawn_labels(page)
+    page.fill("#key", "nowhere")
+    expect(page.locator("#message")).to_contain_text("has the key nowhere")
+    assert all(alpha == 1 for alpha, _ in drawn_labels(page))
+
+
+def test_transactions_are_filtered_by_the_keys_of_their_steps(page, show):
+    show(transaction(5, [["append", [1, 2], 1]]) + transaction(6, [["append", 3, 1]]), code=0)
+    page.fill("#key", "[1,2]")
+    assert {text: alpha for alpha, text in drawn_labels(page) if "append" in text} == {
+        "[append [1 2] 1]": 1,
+        "[append 3 1]": 0.25,
+    }
+
+
+def test_faults_that_overlap_each_have_a_band(page, show):
+    faults = [event("info", "nemesis", name) for name in ("start-partition", "start-clock-skew")]
+    show(faults + write(0, 1) + read(0, 1), code=0)
+    assert {"start-partition", "start-clock-skew"} <= {text for _, text in drawn_labels(page)}
+
+
+def test_fifty_lanes_have_labels(page, show):
+    show([event(kind, client, "write", client) for kind in ("invoke", "ok") for client in range(50)], code=0)
+    assert {f"write {client}" for client in range(40)} <= {text for _, text in drawn_labels(page)}
+
+
+def test_the_keyboard_steps_through_operations_and_the_address_keeps_the_choice(page, show):
+    show(two_keys(), code=1)
+    details = page.locator("#details")
+    page.press("#counterexample .culprit", "Enter")
+    expect(details).to_contain_text("the first that cannot be explained")
+    page.keyboard.press("[")
+    expect(details).to_contain_text("write 2")
+    page.keyboard.press("ArrowLeft")
+    expect(details).to_contain_text("write 1")
+    page.keyboard.press("ArrowDown")
+    expect(details).to_contain_text("process 1")
+    page.fill("#key", "b")
+    chosen, address = details.inner_text(), page.url
+    for come_back in (page.reload, page.go_back, lambda: page.goto(address)):
+        if come_back != page.reload:
+            page.goto("data:,elsewhere")
+        come_back()
+        assert details.inner_text() == chosen
+        expect(page.locator("#key")).to_have_value("b")
+    page.press("#timeline", "Escape")
+    expect(details).to_be_hidden()
+
+
+def test_a_tap_shows_details_and_two_fingers_zoom(page, show):
+    page.set_viewport_size({"width": 390, "height": 800})
+    show(register(stale=False, rounds=200), code=0)
+    page.locator("#timeline").scroll_into_view_if_needed()
+    box, browser = page.locator("#timeline").bounding_box(), page.context.new_cdp_session(page)
+
+    def touch(kind, *lefts):
+        points = [{"x": box["x"] + left, "y": box["y"] + 60, "id": finger} for finger, left in enumerate(lefts)]
+        browser.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    def lines_in_sight():
+        first, last = map(int, re.findall(r"\d+", settle(page)))
+        return last - first
+
+    before = lines_in_sight()
+    touch("touchStart", 80, 300)
+    touch("touchMove", 160, 220)
+    touch("touchEnd")
+    assert lines_in_sight() > 2 * before
+    touch("touchStart", page.evaluate("pixelOf(lanes[1].find(op => op.call > sight.from + 5).call)"))
+    touch("touchEnd")
+    expect(page.locator("#details")).to_contain_text("called on line")
+
+
+def test_a_phone_shows_the_whole_cycle_and_wide_cells(page, show):
+    page.set_viewport_size({"width": 390, "height": 800})
+    show(write_skew("a rather long key " * 3), code=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    expect(page.locator("#chain .link:visible")).to_have_count(2)
+    for part in page.locator("#chain .link, #counterexample .operation").all():
+        box = part.bounding_box()
+        assert box["width"] > 300 and box["x"] + box["width"] <= 390
+
+
+@pytest.mark.parametrize("length", [2, 3, 4, 5, 7])
+def test_long_keys_cover_no_arrow_and_no_box(page, show, length):
+    keys = [f"a-key-that-goes-on-and-on-{number}" for number in range(length)]
+    steps = [[["r", keys[number - 1], None], ["append", keys[number], 1]] for number in range(length)]
+    show([event(kind, client, "txn", steps[client]) for kind in ("invoke", "ok") for client in range(length)], code=1)
+    expect(page.locator("#graph .label")).to_have_count(length)
+    assert page.evaluate(COVERED_BY_LABELS) == []

@@ -2,6 +2,7 @@
 
 mod cycle;
 mod files;
+mod neighbourhood;
 mod open;
 mod page;
 mod replay;

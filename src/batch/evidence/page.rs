@@ -3,11 +3,12 @@
 use askama::Template;
 
 use super::cycle::Graph;
-use super::timeline::Timeline;
+use super::timeline;
+use crate::check::explain::cited::Column;
 use crate::check::explain::scene::{Scene, Violation};
-use crate::check::explain::table::{Bar, Row, Table, actor};
+use crate::check::explain::table::{Bar, Row, Table, actor, lines_title};
 use crate::check::words::{counted, thousands};
-use crate::kernel::history::{Dialect, Status, Summary};
+use crate::kernel::history::{Dialect, OpId, Status, Summary};
 
 /// A counterexample that a budget left larger than this is better seen on the timeline.
 const MOST_ROWS: usize = 200;
@@ -18,46 +19,74 @@ struct View<'a> {
     scene: &'a Scene<'a>,
     summary: Summary,
     actor: &'static str,
+    /// `lines`, or `events` where the source is all one line.
+    lines_title: &'static str,
     found: Option<Found<'a>>,
     timeline: String,
 }
 
 /// The part of the page that only a violation has.
 struct Found<'a> {
+    scene: &'a Scene<'a>,
     violation: &'a Violation<'a>,
     table: Table,
+    when_and_where: Vec<Column>,
     graph: Option<Graph>,
 }
 
 impl Scene<'_> {
     /// The interactive page. It loads nothing, and holds the history's values only as text.
+    ///
+    /// Of a long history it holds in full only the operations around the counterexample.
     pub fn page(&self) -> String {
-        let found = self.violation.as_ref().map(|violation| {
-            let Violation { account, counterexample } = violation;
-            let table = Table::of_counterexample(&self.history, violation, 0..counterexample.ops.len().min(MOST_ROWS));
-            let drawable = account.dependencies.len() <= MOST_ROWS;
-            Found {
-                violation,
-                table,
-                graph: drawable.then(|| Graph::of(counterexample, &account.dependencies)).flatten(),
-            }
-        });
-        let timeline = script_json(&Timeline::of(self));
-        let mut page = String::with_capacity(timeline.len() + 2 * View::SIZE_HINT);
-        let view = View { scene: self, summary: self.history.summary(), actor: actor(&self.history), found, timeline };
-        view.render_into(&mut page).expect("a string takes any text");
-        page
+        self.page_around(None)
+    }
+
+    /// As [`Scene::page`], with the operations around `focus_line` too.
+    pub fn page_around(&self, focus_line: Option<u32>) -> String {
+        let view = View {
+            scene: self,
+            summary: self.history.summary(),
+            actor: actor(&self.history),
+            lines_title: lines_title(&self.history),
+            found: self.violation.as_ref().map(|violation| Found::new(self, violation)),
+            timeline: timeline::json(self, focus_line),
+        };
+        view.render().expect("a string takes any text")
     }
 }
 
 impl View<'_> {
+    /// Tells this page from those of other runs, in a tab or a list of bookmarks.
+    fn title(&self) -> String {
+        let run = self.scene.whereabouts.run.title().map(|run| format!("{run}: ")).unwrap_or_default();
+        match &self.found {
+            Some(found) => format!("{} in {run}{}", found.violation.account.anomaly, self.scene.subject()),
+            None => format!("{}: {run}{}", self.scene.verdict, self.scene.subject()),
+        }
+    }
+
+    /// `line` or `event`.
+    fn unit(&self) -> &'static str {
+        self.lines_title.trim_end_matches('s')
+    }
+
     fn has_real_time(&self) -> bool {
         let history = &self.scene.history;
         history.header.dialect != Dialect::Plume && history.ops.iter().all(|op| !op.untimed)
     }
 }
 
-impl Found<'_> {
+impl<'a> Found<'a> {
+    fn new(scene: &'a Scene, violation: &'a Violation) -> Found<'a> {
+        let account = &violation.account;
+        // The culprit is last, or nearly.
+        let listed = account.originals.len().saturating_sub(MOST_ROWS)..account.originals.len();
+        let table = Table::of_counterexample(&scene.history, violation, listed);
+        let graph = if account.dependencies.len() <= MOST_ROWS { Graph::of(&scene.history, violation) } else { None };
+        Found { scene, violation, when_and_where: scene.when_and_where(&table.rows), table, graph }
+    }
+
     /// The style that places a row's bar.
     fn bar(&self, row: &Row) -> Option<String> {
         let percent = |columns: usize| columns * 1000 / self.table.columns.saturating_sub(1).max(1);
@@ -77,12 +106,12 @@ impl Found<'_> {
     }
 
     /// The number, in the whole history, of an operation of the counterexample.
-    fn original(&self, id: u32) -> u32 {
+    fn original(&self, id: OpId) -> OpId {
         self.violation.account.originals[id as usize]
     }
 
-    fn line(&self, id: u32) -> u32 {
-        self.violation.counterexample.op(id).line()
+    fn locate(&self, id: OpId) -> String {
+        self.scene.history.locate(self.scene.history.op(self.original(id)))
     }
 }
 

@@ -1,25 +1,122 @@
 //! Gathers what a reader is told of a history's run.
 
-use jiff::Timestamp;
-use jiff::tz::Offset;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
 
+use jiff::civil::{DateTime, Time};
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+
+use crate::batch::archive::Setup;
 use crate::batch::examine::Examined;
 use crate::check::explain::run::time_zero;
 use crate::check::explain::{Clock, Run};
+use crate::check::words::clip;
+use crate::kernel::history::History;
 
 /// Times from here on, which is in 2001, are nanoseconds since 1970: no test has run for as long.
 const EARLIEST_UNIX_TIME: i64 = 1_000_000_000_000_000_000;
 
+const LOG: &str = "jepsen.log";
+/// Where Maelstrom keeps its nodes' logs. Jepsen gives each node a folder of its own.
+const NODE_LOGS: &str = "node-logs";
+/// What Jepsen logs once the servers are set up, at the time 0 of the history.
+const TIME_ZERO_MESSAGE: &str = "Relative time begins now";
+/// Setting the servers up does not fill more of a log than this.
+const MOST_LOG_BYTES: u64 = 8 << 20;
+/// Every time zone is a whole number of these from UTC.
+const ZONE_STEP_SECONDS: i64 = 15 * 60;
+/// A log begins within this long of its run's start.
+const MOST_SECONDS_TO_LOG: i64 = 2 * 60;
+const LONGEST_NAME: usize = 120;
+
 pub(crate) fn describe_run(examined: &Examined) -> Run {
-    let unix_time = time_zero(&examined.history).filter(|&zero| zero >= EARLIEST_UNIX_TIME);
-    let origin = unix_time.and_then(|zero| Timestamp::from_nanosecond(zero.into()).ok());
-    Run { clock: origin.map(|origin| clock(origin, Offset::UTC, true)), ..Run::default() }
+    let Examined { history, setup, .. } = examined;
+    let folder = setup.folder.as_deref().filter(|folder| folder.is_dir());
+    let candidates = [LOG, NODE_LOGS].into_iter().chain(setup.nodes.iter().map(String::as_str));
+    // A node's name comes from the test, and must not lead out of the folder.
+    let is_there = |name: &&str| {
+        !name.contains('/') && !name.starts_with('.') && folder.is_some_and(|folder| folder.join(name).exists())
+    };
+    Run {
+        started: setup.started_at.map(|start| start.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()),
+        clock: clock_of(history, setup),
+        nodes: setup.nodes.iter().map(|node| clip(node, LONGEST_NAME)).collect(),
+        concurrency: setup.concurrency,
+        folder: folder.map(|folder| folder.display().to_string()),
+        logs: candidates.filter(is_there).map(str::to_owned).collect(),
+        ..Run::default()
+    }
 }
 
-fn clock(origin: Timestamp, offset: Offset, is_exact: bool) -> Clock {
-    let local = offset.to_datetime(origin);
-    let nanosecond = local.time().duration_since(jiff::civil::Time::midnight()).as_nanos() as i64;
-    Clock { date: local.date().to_string(), nanosecond, zone: zone_name(offset), is_exact }
+/// What the wall clock showed when the elapsed time was zero, from the best source that there is.
+fn clock_of(history: &History, setup: &Setup) -> Option<Clock> {
+    let zero = time_zero(history)?;
+    let in_utc = |moment, is_exact| clock(Offset::UTC.to_datetime(moment), zone_name(Offset::UTC), is_exact);
+    if zero >= EARLIEST_UNIX_TIME {
+        return Some(in_utc(Timestamp::from_nanosecond(zero.into()).ok()?, true));
+    }
+    let first_call = history.times.get(history.ops.first()?.call as usize)?.checked_sub(zero)?;
+    match setup.folder.as_deref().and_then(|folder| logged_times(&folder.join(LOG), first_call)) {
+        Some(LoggedTimes { first, zero }) => {
+            let offset = setup.started_at.and_then(|start| offset_between(first, start));
+            Some(clock(zero, offset.map_or(format!("the time zone of {LOG}"), zone_name), true))
+        }
+        None => Some(in_utc(setup.started_at?, false)),
+    }
+}
+
+fn clock(zero: DateTime, zone: String, is_exact: bool) -> Clock {
+    let nanosecond = zero.time().duration_since(Time::midnight()).as_nanos() as i64;
+    Clock { date: zero.date().to_string(), nanosecond, zone, is_exact }
+}
+
+/// Moments on the clock of a log, which names no time zone.
+struct LoggedTimes {
+    /// Of its first message.
+    first: DateTime,
+    /// The time 0 of the history.
+    zero: DateTime,
+}
+
+/// `first_call` is the elapsed time of the history's first call, which an older Jepsen logs where it does not log 0.
+fn logged_times(log: &Path, first_call: i64) -> Option<LoggedTimes> {
+    // Opening a pipe would wait for ever.
+    if !log.is_file() {
+        return None;
+    }
+    let mut first = None;
+    for line in BufReader::new(File::open(log).ok()?.take(MOST_LOG_BYTES)).split(b'\n') {
+        let line = line.ok()?;
+        let line = String::from_utf8_lossy(&line);
+        let Some(moment) = time_of_message(&line) else { continue };
+        let first = *first.get_or_insert(moment);
+        if line.contains(TIME_ZERO_MESSAGE) {
+            return Some(LoggedTimes { first, zero: moment });
+        }
+        if line.contains("jepsen.util") && line.contains("\t:invoke\t") {
+            return Some(LoggedTimes { first, zero: moment.checked_sub(SignedDuration::from_nanos(first_call)).ok()? });
+        }
+    }
+    None
+}
+
+/// The time in `2023-04-24 08:44:48,086{GMT} INFO …` or `INFO [2023-04-24 08:44:48,086] …`.
+fn time_of_message(line: &str) -> Option<DateTime> {
+    let from_date =
+        line.trim_start_matches(|character: char| character.is_ascii_uppercase() || " [".contains(character));
+    from_date.get(.."2023-04-24 08:44:48,086".len())?.parse().ok()
+}
+
+/// The zone of a clock that showed `local` just after `start`.
+fn offset_between(local: DateTime, start: Timestamp) -> Option<Offset> {
+    let ahead = local.duration_since(Offset::UTC.to_datetime(start)).as_secs();
+    let offset = (ahead + ZONE_STEP_SECONDS / 2).div_euclid(ZONE_STEP_SECONDS) * ZONE_STEP_SECONDS;
+    if (ahead - offset).abs() > MOST_SECONDS_TO_LOG {
+        return None;
+    }
+    Offset::from_seconds(offset.try_into().ok()?).ok()
 }
 
 /// `UTC`, or `UTC+03:00`.

@@ -1,84 +1,284 @@
-//! The whole history as the columns that the page's script draws.
+//! What the page's script draws: some operations in full, and an overview of all.
+
+use std::ops::Range;
 
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::neighbourhood;
+use super::page::script_json;
 use crate::check::explain::scene::{Scene, sole_key};
+use crate::check::words::clip;
 use crate::kernel::history::{History, Op, OpId, Status};
+use crate::kernel::printable::safe;
 use crate::kernel::value::Value;
 
-/// An entry of each `Vec` up to `ret_line` describes one operation. Columns of small numbers keep the page small.
+/// The most operations that a page holds in full, and the most bytes that it spends on its timeline.
+const MOST_OPERATIONS: usize = 20_000;
+const MOST_BYTES: usize = 3_000_000;
+/// The most keys of one transaction that the key filter knows.
+const MOST_KEYS: usize = 64;
+const MOST_FAULTS: usize = 2000;
+const LONGEST_FAULT_NAME: usize = 60;
+/// The overview has about a bar for every other pixel.
+const OVERVIEW_BARS: usize = 500;
+
+#[derive(Serialize)]
+struct Timeline {
+    operations: Columns,
+    /// The first is empty, and stands for none.
+    strings: Vec<String>,
+    /// How many operations the history has.
+    total: usize,
+    /// The position of its last event.
+    end: u32,
+    /// The stretches whose operations are left out.
+    gaps: Vec<Gap>,
+    overview: Vec<OverviewBar>,
+    faults: Vec<Fault>,
+    /// How many operations the legal order has.
+    ordered: usize,
+    /// These two are numbers in the whole history.
+    counterexample: Vec<OpId>,
+    culprit: Option<OpId>,
+    /// The key to bring forward at first.
+    focus_key: Option<String>,
+    /// The line to select at first.
+    focus_line: Option<u32>,
+    /// The time of day at which the elapsed time is zero, in microseconds.
+    clock: Option<i64>,
+}
+
+/// An entry of each describes one operation. Columns of small numbers keep the page small.
 #[derive(Default, Serialize)]
-pub(super) struct Timeline<'a> {
-    /// `process`, `key` and `text` index `strings`.
+struct Columns {
+    /// These four are differences from the operation before. A time is in microseconds.
+    id: Vec<i64>,
+    call: Vec<i64>,
+    call_line: Vec<i64>,
+    call_time: Vec<i64>,
+    /// These three are differences from its own call, and all 0 if it never returned.
+    ret: Vec<u32>,
+    ret_line: Vec<i64>,
+    ret_time: Vec<i64>,
+    /// These four index `strings`.
     process: Vec<u32>,
-    key: Vec<u32>,
+    node: Vec<u32>,
+    keys: Vec<Vec<u32>>,
     text: Vec<u32>,
     /// 0 ok, 1 failed, 2 pending.
     status: Vec<u8>,
-    /// From the call before it.
-    call: Vec<u32>,
-    /// From its own call; 0 if it never returned.
-    ret: Vec<u32>,
-    /// From the call before it.
-    call_line: Vec<i64>,
-    /// From its own call; 0 if it never returned.
-    ret_line: Vec<i64>,
-    /// The first is empty, and stands for no key.
-    strings: Vec<String>,
-    /// Name, start and end.
-    faults: Vec<(String, u32, Option<u32>)>,
-    order: &'a [OpId],
-    counterexample: &'a [OpId],
-    culprit: Option<OpId>,
-    /// The key to bring forward at first.
-    focus_key: u32,
+    /// Its place in the legal order, from 1; 0 if it has none.
+    rank: Vec<usize>,
 }
 
-impl<'a> Timeline<'a> {
-    pub fn of(scene: &'a Scene) -> Timeline<'a> {
-        let history = &*scene.history;
-        let mut timeline = Timeline { strings: vec![String::new()], order: scene.order(), ..Timeline::default() };
-        timeline.add_operations(history);
-        let spans = history.fault_spans().into_iter();
-        timeline.faults = spans.map(|span| (span.name, span.from, (span.to != Op::NEVER).then_some(span.to))).collect();
-        if let Some(violation) = &scene.violation {
-            let originals = &violation.account.originals;
-            timeline.counterexample = originals;
-            timeline.culprit = violation.account.culprit.and_then(|id| originals.get(id as usize).copied());
-            let first = originals.first().filter(|_| sole_key(&violation.counterexample).is_some());
-            timeline.focus_key = first.and_then(|&id| timeline.key.get(id as usize).copied()).unwrap_or(0);
+/// From the call of the first operation that is left out to that of the last.
+#[derive(Serialize)]
+struct Gap {
+    from: u32,
+    to: u32,
+    first_line: u32,
+    last_line: u32,
+}
+
+/// The operations that were called in one of equal stretches of positions.
+#[derive(Clone, Default, Serialize)]
+struct OverviewBar {
+    calls: u32,
+    ok: u32,
+    /// Of the first call, or else of the last one before it.
+    line: u32,
+}
+
+#[derive(Serialize)]
+struct Fault {
+    name: String,
+    from: u32,
+    to: Option<u32>,
+}
+
+/// The timeline as JSON, with the operations around the counterexample, and around `focus_line` if one is given.
+pub(super) fn json(scene: &Scene, focus_line: Option<u32>) -> String {
+    let history = &*scene.history;
+    let mut anchors = scene.violation.as_ref().map(|violation| violation.account.originals.clone()).unwrap_or_default();
+    if let Some(line) = focus_line {
+        let nearest = history.numbered().min_by_key(|(_, op)| call_line(history, op).abs_diff(line));
+        anchors.extend(nearest.map(|(id, _)| id));
+    }
+    let mut most = MOST_OPERATIONS;
+    loop {
+        let held = neighbourhood::around(&anchors, history.ops.len(), most);
+        let json = script_json(&Timeline { focus_line, ..Timeline::of(scene, &held) });
+        if json.len() <= MOST_BYTES || most == 1 {
+            return json;
         }
-        timeline
+        // A little less than would just fit, so that the next try is the last.
+        most = (most.min(history.ops.len()) * MOST_BYTES / json.len() * 9 / 10).max(1);
+    }
+}
+
+impl Timeline {
+    fn of(scene: &Scene, held: &[Range<usize>]) -> Timeline {
+        let history = &*scene.history;
+        let violation = scene.violation.as_ref();
+        let originals = violation.map_or(&[][..], |violation| &violation.account.originals);
+        let is_held = |id: &OpId| {
+            let range = held.get(held.partition_point(|range| range.end <= *id as usize));
+            range.is_some_and(|range| range.contains(&(*id as usize)))
+        };
+        let order_start = violation.map_or(0, |violation| violation.account.legal_prefix_start as usize);
+        let ranked = scene.order().iter().copied().zip(order_start + 1..);
+        let ranks: HashMap<OpId, usize> = ranked.filter(|(id, _)| is_held(id)).collect();
+        let mut builder = Builder::new(scene);
+        for id in held.iter().cloned().flatten() {
+            builder.add(id as OpId, ranks.get(&(id as OpId)).copied().unwrap_or(0));
+        }
+        let last_event = |op: &Op| if op.ret == Op::NEVER { op.call } else { op.ret };
+        let end = history.ops.iter().map(last_event).max().unwrap_or(0).max(1);
+        let focus_key = violation.and_then(|violation| {
+            let part = &*violation.counterexample;
+            sole_key(part).map(|key| part.values.brief(key))
+        });
+        Timeline {
+            operations: builder.columns,
+            strings: builder.strings,
+            total: history.ops.len(),
+            end,
+            gaps: gaps(history, held),
+            overview: overview(history, end),
+            faults: faults(history, originals.last().map_or(0, |&id| history.op(id).call)),
+            ordered: order_start + scene.order().len(),
+            counterexample: originals.iter().copied().filter(is_held).collect(),
+            culprit: violation.and_then(|violation| originals.get(violation.account.culprit? as usize).copied()),
+            focus_key,
+            focus_line: None,
+            clock: scene.whereabouts.run.clock.as_ref().map(|clock| clock.nanosecond / 1000),
+        }
+    }
+}
+
+/// In a file that is all one line, positions stand in for lines.
+fn call_line(history: &History, op: &Op) -> u32 {
+    if history.is_one_line() { op.call } else { op.call_line }
+}
+
+fn gaps(history: &History, held: &[Range<usize>]) -> Vec<Gap> {
+    let ends = [0].into_iter().chain(held.iter().map(|range| range.end));
+    let starts = held.iter().map(|range| range.start).chain([history.ops.len()]);
+    let mut gaps = Vec::new();
+    for (first, beyond) in ends.zip(starts).filter(|(first, beyond)| first < beyond) {
+        let (first, last) = (&history.ops[first], &history.ops[beyond - 1]);
+        let (first_line, last_line) = (call_line(history, first), call_line(history, last));
+        gaps.push(Gap { from: first.call, to: last.call, first_line, last_line });
+    }
+    gaps
+}
+
+fn overview(history: &History, end: u32) -> Vec<OverviewBar> {
+    let count = OVERVIEW_BARS.min(history.ops.len().div_ceil(10));
+    let mut bars = vec![OverviewBar::default(); count];
+    for op in &history.ops {
+        let bar = &mut bars[op.call as usize * count / (end as usize + 1)];
+        if bar.calls == 0 {
+            bar.line = call_line(history, op);
+        }
+        bar.calls += 1;
+        bar.ok += u32::from(op.is_ok());
+    }
+    for index in 1..count {
+        if bars[index].calls == 0 {
+            bars[index].line = bars[index - 1].line;
+        }
+    }
+    bars
+}
+
+/// The faults nearest to `position`.
+fn faults(history: &History, position: u32) -> Vec<Fault> {
+    let mut spans = history.fault_spans();
+    spans.sort_by_key(|span| span.from.saturating_sub(position).max(position.saturating_sub(span.to)));
+    spans.truncate(MOST_FAULTS);
+    spans.sort_by_key(|span| span.from);
+    let mut faults = Vec::new();
+    for span in spans {
+        let name = clip(&safe(&span.name), LONGEST_FAULT_NAME);
+        faults.push(Fault { name, from: span.from, to: (span.to != Op::NEVER).then_some(span.to) });
+    }
+    faults
+}
+
+/// Fills the columns, an operation at a time.
+struct Builder<'a> {
+    scene: &'a Scene<'a>,
+    columns: Columns,
+    strings: Vec<String>,
+    numbers: HashMap<String, u32>,
+    previous: Call,
+}
+
+/// What the next operation's differences are from.
+#[derive(Clone, Copy, Default)]
+struct Call {
+    id: i64,
+    position: i64,
+    line: i64,
+    time: i64,
+}
+
+impl<'a> Builder<'a> {
+    fn new(scene: &'a Scene) -> Builder<'a> {
+        let numbers = HashMap::from_iter([(String::new(), 0)]);
+        Builder { scene, columns: Columns::default(), strings: vec![String::new()], numbers, previous: Call::default() }
     }
 
-    fn add_operations(&mut self, history: &History) {
-        let mut labels: HashMap<Value, u32> = HashMap::from_iter([(Value::ABSENT, 0)]);
-        let mut texts: HashMap<[Value; 3], u32> = HashMap::default();
-        let mut add = |text: String| {
-            self.strings.push(text);
-            self.strings.len() as u32 - 1
-        };
-        let (mut call, mut line) = (0, 0);
-        for op in &history.ops {
-            let mut label = |value| *labels.entry(value).or_insert_with(|| add(history.values.label(value)));
-            self.process.push(label(op.process));
-            self.key.push(label(op.key));
-            self.text.push(match op.input {
-                Value::ABSENT => add(history.describe(op)),
-                _ => *texts.entry([op.f, op.input, op.output]).or_insert_with(|| add(history.describe(op))),
-            });
-            self.status.push(match op.status {
-                Status::Ok => 0,
-                Status::Failed => 1,
-                Status::Pending => 2,
-            });
-            self.call.push(op.call - call);
-            self.call_line.push(i64::from(op.call_line) - line);
-            (call, line) = (op.call, op.call_line.into());
-            let returned = op.ret != Op::NEVER;
-            self.ret.push(if returned { op.ret - call } else { 0 });
-            self.ret_line.push(if returned { i64::from(op.ret_line) - line } else { 0 });
+    fn number(&mut self, text: String) -> u32 {
+        if let Some(&number) = self.numbers.get(&text) {
+            return number;
         }
+        let number = self.strings.len() as u32;
+        self.strings.push(text.clone());
+        self.numbers.insert(text, number);
+        number
+    }
+
+    fn add(&mut self, id: OpId, rank: usize) {
+        let (history, whereabouts) = (&*self.scene.history, &self.scene.whereabouts);
+        let op = history.op(id);
+        let mut keys: Vec<Value> = Vec::from_iter(op.key.present());
+        for step in history.steps_of(op) {
+            if keys.len() < MOST_KEYS && !keys.contains(&step.key) {
+                keys.push(step.key);
+            }
+        }
+        let keys = keys.into_iter().map(|key| self.number(history.values.brief(key))).collect();
+        let process = self.number(history.values.brief_label(op.process));
+        let node = self.number(whereabouts.node(history, op).unwrap_or_default().to_owned());
+        let text = self.number(history.describe(op));
+
+        let time = |position| whereabouts.elapsed(history, position).map(|nanoseconds| nanoseconds / 1000);
+        let line = i64::from(call_line(history, op));
+        let call = Call { id: id.into(), position: op.call.into(), line, time: time(op.call).unwrap_or(0) };
+        let (columns, previous) = (&mut self.columns, std::mem::replace(&mut self.previous, call));
+        columns.id.push(call.id - previous.id);
+        columns.call.push(call.position - previous.position);
+        columns.call_line.push(call.line - previous.line);
+        if whereabouts.has_times() {
+            columns.call_time.push(call.time - previous.time);
+            columns.ret_time.push(time(op.ret).map_or(0, |time| time - call.time));
+        }
+        let has_returned = op.ret != Op::NEVER;
+        let ret_line = if history.is_one_line() { op.ret } else { op.ret_line };
+        columns.ret.push(if has_returned { op.ret - op.call } else { 0 });
+        columns.ret_line.push(if has_returned { i64::from(ret_line) - line } else { 0 });
+        columns.process.push(process);
+        columns.node.push(node);
+        columns.keys.push(keys);
+        columns.text.push(text);
+        columns.rank.push(rank);
+        columns.status.push(match op.status {
+            Status::Ok => 0,
+            Status::Failed => 1,
+            Status::Pending => 2,
+        });
     }
 }

@@ -124,6 +124,11 @@ impl Whereabouts {
         Some(&self.run.nodes[node as usize])
     }
 
+    /// Whether the history has times worth showing.
+    pub fn has_times(&self) -> bool {
+        self.zero.is_some()
+    }
+
     /// The nanoseconds from the start of the test to the event at `position`.
     pub fn elapsed(&self, history: &History, position: u32) -> Option<i64> {
         history.times.get(position as usize)?.checked_sub(self.zero?)
@@ -141,7 +146,7 @@ impl Whereabouts {
 
     /// How to read the wall-clock times, if there are any.
     pub fn clock_note(&self) -> Option<String> {
-        let Clock { date, zone, is_exact, .. } = self.run.clock.as_ref().filter(|_| self.zero.is_some())?;
+        let Clock { date, zone, is_exact, .. } = self.run.clock.as_ref().filter(|_| self.has_times())?;
         let doubt =
             " They count from the run's start, so the logs are later by the time that setting up the servers took.";
         Some(format!("Clock times are in {zone} on {date}.{}", if *is_exact { "" } else { doubt }))
