@@ -1,21 +1,42 @@
-# A nightly sweep for GitHub Actions, to copy into .github/workflows/. Not tested on GitHub.
-# It expects a runner of your own that has histsweep and keeps /srv/jepsen from night to night.
-name: nightly-sweep
+# A nightly gate for GitHub Actions, to copy into .github/workflows/. Not tested on GitHub.
+# It expects nightly.toml in the repository (start from jepsen-store.toml), and a runner that has histsweep.
+name: nightly-gate
 on:
   schedule:
     - cron: "0 3 * * *"
   workflow_dispatch:
-permissions: {}
-concurrency: nightly-sweep
+permissions:
+  contents: read
+concurrency: nightly-gate
 jobs:
-  sweep:
+  gate:
     runs-on: self-hosted
     steps:
-      - name: Check the new histories
-        run: histsweep sweep /srv/jepsen/store --out /srv/jepsen/results --fail-on violation,unknown,error
+      - uses: actions/checkout@v4
+      - name: Restore the results of earlier nights
+        uses: actions/cache/restore@v4
+        with:
+          path: results
+          key: histsweep-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: histsweep-
+      - name: Run tonight's tests, or fetch their runs, into store/
+        run: ./run-tests.sh
+      - name: Fail on a bug that has no ticket, or a history that has no verdict
+        run: histsweep sweep --pipeline nightly.toml --out results --fail-on new,unknown,error
+      - name: Say where each bug came in
+        if: always()
+        # The step above is the gate. This one has nothing to compare on the first night.
+        continue-on-error: true
+        run: histsweep compare results --format markdown >> "$GITHUB_STEP_SUMMARY"
+      - name: Save the results, on a red night too
+        if: always()
+        uses: actions/cache/save@v4
+        with:
+          path: results
+          key: histsweep-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Keep the report and the evidence
         if: always()
         uses: actions/upload-artifact@v4
         with:
           name: results
-          path: /srv/jepsen/results
+          path: results

@@ -1,6 +1,7 @@
 # Sweeps an archive as an indexed Job. Not tested on a real Kubernetes cluster.
 # Build an image that holds the binary, and name your own ReadWriteMany claim. When the Job is complete, run
-#   histsweep merge /data/results/.shards/*-of-8 --out /data/results
+#   histsweep merge /data/results/.shards/*-of-8 --out /data/results --fail-on new,unknown,error
+# The pipeline file lists the known bugs. Leave fail_on out of it, or a shard with a finding is retried.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -21,7 +22,8 @@ spec:
           args:
             - >-
               shard=`expr $JOB_COMPLETION_INDEX + 1`;
-              exec histsweep sweep /data/store --shard $shard/8 --out /data/results/.shards/$shard-of-8
+              exec histsweep sweep /data/store --pipeline /data/nightly.toml
+              --shard $shard/8 --out /data/results/.shards/$shard-of-8
           # The default jobs and memory budgets follow these limits.
           resources:
             limits: { cpu: "4", memory: 12Gi }

@@ -8,5 +8,5 @@ SELECT
     count(*) FILTER (outcome = 'expected-failure') AS expected_failures,
     count(*) FILTER (outcome = 'unexpected-pass') AS unexpected_passes
 FROM runs
-GROUP BY database, test, model, level, version
-ORDER BY database, test, model, level, version_key(version);
+GROUP BY database, test, model, level, version, version_rank
+ORDER BY database, test, model, level, version_rank;

@@ -1,10 +1,14 @@
 -- How often does each version fail, and within what 95% interval?
 WITH counted AS (
-    SELECT database, level, version, count(*) FILTER (outcome = 'violation') AS violations, count(*) AS decided
+    SELECT
+        database, level, version, version_rank,
+        count(*) FILTER (outcome = 'violation') AS violations, count(*) AS decided
     FROM runs
     WHERE outcome IN ('violation', 'consistent')
     GROUP BY ALL
 )
-SELECT *, violations / decided AS rate, wilson(violations, decided, -1) AS low, wilson(violations, decided, 1) AS high
+SELECT
+    * EXCLUDE (version_rank), violations / decided AS rate,
+    wilson(violations, decided, -1) AS low, wilson(violations, decided, 1) AS high
 FROM counted
-ORDER BY database, level, version_key(version);
+ORDER BY database, level, version_rank;

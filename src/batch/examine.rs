@@ -9,13 +9,13 @@ use crate::batch::archive::{Loaded, Setup, Unread};
 use crate::batch::evidence;
 use crate::batch::pipeline::Settings;
 use crate::batch::tables::{AnomalyRow, KeyRow, VerdictRow};
-use crate::check::analysis::{self, Analysis, Answered};
+use crate::check::analysis::{self, Analysis, Answered, Sourced};
 use crate::check::explain::{self, Case, Scene};
 use crate::check::format::{Format, ReadError};
 use crate::check::reduce::{self, Reduction};
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{Faults, History, Op};
+use crate::kernel::history::{Faults, History, Level, Op};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Finding, Rejected, Undecided, Verdict};
 
@@ -50,11 +50,23 @@ pub struct Shrunk {
 
 impl Examined {
     /// Analyses a history with what its reading left of `budget`.
-    pub fn new(path: String, loaded: Loaded, settings: &Settings, registry: &Registry, budget: &Budget) -> Examined {
+    ///
+    /// If there are several levels, `announce` hears of them first, since each may take a budget of its own.
+    pub fn new(
+        path: String,
+        loaded: Loaded,
+        settings: &Settings,
+        registry: &Registry,
+        budget: &Budget,
+        announce: impl FnOnce(&Sourced<Vec<Level>>),
+    ) -> Examined {
         let Loaded { history, format, sha256, elapsed } = loaded;
         let start = Instant::now();
-        let Answered { history, analysis } =
-            analysis::pose(history, &settings.options, registry).answer(registry, budget);
+        let posed = analysis::pose(history, &settings.options, registry);
+        if let Some(levels) = posed.levels().filter(|levels| levels.value.len() > 1) {
+            announce(levels);
+        }
+        let Answered { history, analysis } = posed.answer(registry, budget);
         Examined {
             path,
             history,
@@ -124,6 +136,7 @@ impl Examined {
             keys: summary.keys,
             max_concurrency: summary.max_concurrency,
             states: self.analysis.states,
+            ok_updates: result.outcome.keys.iter().map(|key| key.writes).reduce(u64::saturating_add),
             parse_ms: milliseconds(self.parse_time),
             check_ms: milliseconds(self.check_time),
             reduce_ms: shrunk.map(|shrunk| milliseconds(shrunk.elapsed)),

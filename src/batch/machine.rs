@@ -30,6 +30,11 @@ pub fn default_settings(jobs: usize) -> Settings {
     settings
 }
 
+/// What a process may use on a history with so many levels, each of which may run out of time.
+pub fn for_levels(limits: Limits, levels: usize) -> Limits {
+    Limits { timeout: limits.timeout.saturating_mul(levels.max(1) as u32), ..limits }
+}
+
 /// Fails if a process that began a check at `since` must be stopped.
 pub fn within_limits(process: u32, limits: Limits, since: Instant) -> Result<(), Exhausted> {
     if resident(process) > Some(ceiling(limits.max_memory)) {

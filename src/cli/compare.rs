@@ -11,11 +11,12 @@ use crate::kernel::names::named_enum;
 
 /// Did a new version get worse?
 ///
-/// Runs are compared like with like, and each group is regressed, still failing, fixed, unchanged or not comparable.
+/// Runs are compared like with like, and each group is regressed, still failing, known, fixed, unchanged or not comparable.
 /// A regression is a violation or a kind of anomaly that the baseline never showed, or a significantly higher rate.
 /// Unknowns, errors and expected failures are counted apart, never as passes.
 ///
-/// Given two results directories, it lists the histories whose verdict changed. Exits 1 on a regression.
+/// Given two results directories, it lists the histories whose verdict changed. Exits 1 on a regression, and else 3
+/// if the results are incomplete, or the candidate has no verdict or has violations with no baseline.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep compare results                The newest version against the one before
@@ -31,7 +32,7 @@ pub(super) struct Args {
     /// The label whose values are compared
     #[arg(long, value_name = "LABEL", default_value = "version")]
     by: String,
-    /// The value to compare against [default: the one before the candidate]
+    /// The value to compare against [default: for each group, the latest before the candidate that ran it]
     #[arg(long, value_name = "VALUE")]
     baseline: Option<String>,
     /// The value in question [default: the newest]
@@ -74,10 +75,10 @@ fn parse_alpha(text: &str) -> Result<f64, &'static str> {
 
 pub(super) fn run(args: Args, _registry: &crate::check::workload::Registry) -> Result<Exit, Failure> {
     let Args { dir, later, by, baseline, candidate, group_by, filters, alpha, format } = args;
-    let regressed = if let Some(later) = later {
+    let (regressed, is_in_doubt) = if let Some(later) = later {
         let changes = compare::compare_directories(&dir, &later).map_err(|error| Failure::Error(error.to_string()))?;
         print(format, &changes, Document::of_changes)?;
-        changes.regressed
+        (changes.regressed, !changes.incomplete.is_empty())
     } else {
         let group_by = group_by.map(|labels| labels.into_iter().filter(|label| !label.is_empty()).collect());
         let question = Question { by, baseline, candidate, group_by, filters, alpha };
@@ -86,9 +87,13 @@ pub(super) fn run(args: Args, _registry: &crate::check::workload::Registry) -> R
             _ => Failure::Usage(error.to_string()),
         })?;
         print(format, &comparison, |comparison| Document::of_comparison(comparison, &dir))?;
-        comparison.regressed
+        (comparison.regressed, !comparison.status.incomplete.is_empty() || !comparison.doubts.is_empty())
     };
-    Ok(if regressed { Exit::Negative } else { Exit::Success })
+    Ok(match (regressed, is_in_doubt) {
+        (true, _) => Exit::Negative,
+        (false, true) => Exit::Unknown,
+        (false, false) => Exit::Success,
+    })
 }
 
 fn print<T: serde::Serialize>(notation: Notation, answer: &T, tell: impl Fn(&T) -> Document) -> io::Result<()> {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Instant;
 
@@ -68,10 +69,13 @@ pub(super) fn try_examine(
     settings.options.run = statement;
     let settings = &settings;
     let undecided = |why: Undecided| examine::undecided_rows(&source.name, settings, &why);
+    let level_count = &AtomicUsize::new(1);
     let examine = || {
         let budget = Budget::start(settings.limits);
         let loaded = source.load(settings, hash, &budget)?;
-        let mut examined = Examined::new(source.name.clone(), loaded, settings, registry, &budget);
+        let mut examined = Examined::new(source.name.clone(), loaded, settings, registry, &budget, |levels| {
+            level_count.store(levels.value.len(), Relaxed);
+        });
         examined.setup = setup;
         Ok(examined)
     };
@@ -80,7 +84,8 @@ pub(super) fn try_examine(
         scope.spawn(move || {
             let since = Instant::now();
             while watch.recv_timeout(machine::WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                if let Err(exhausted) = machine::within_limits(std::process::id(), settings.limits, since) {
+                let limits = machine::for_levels(settings.limits, level_count.load(Relaxed));
+                if let Err(exhausted) = machine::within_limits(std::process::id(), limits, since) {
                     std::process::exit(super::conclude(give_up(undecided(exhausted.into()))) as i32);
                 }
             }

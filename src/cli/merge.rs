@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::summary;
+use super::summary::{self, Summary};
 use super::sweep::ResultsArgs;
 use super::{Exit, Failure, output};
 use crate::batch::sweep;
@@ -39,7 +39,8 @@ pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit, Failure> {
     if merged.kept > 0 {
         headline += &format!("; {} kept from before", counted(merged.kept, "other"));
     }
-    summary::print(&headline, &merged.tally, &args.out)?;
+    let (tally, status, fail_on) = (&merged.tally, &merged.status, &args.results.fail_on);
+    summary::print(Summary { headline: &headline, tally, status, fail_on, dir: &args.out })?;
     merged.gaps.iter().for_each(output::warn);
     Ok(match super::sweep::exit(&merged.tally, &args.results.fail_on) {
         Exit::Success if !merged.gaps.is_empty() => Exit::Unknown,

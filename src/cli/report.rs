@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Exit, Failure, output};
 use crate::batch::report;
 use crate::batch::sweep::REPORT_FILE;
+use crate::batch::tables::status::Status;
 use crate::kernel::printable::safe;
 
 /// Rebuild report.html from the tables
@@ -25,7 +26,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, _registry: &crate::check::workload::Registry) -> Result<Exit, Failure> {
     let path = args.dir.join(REPORT_FILE);
-    let page = report::render(&args.dir).map_err(|error| Failure::Error(error.to_string()))?;
+    let page = Status::read(&args.dir).and_then(|status| report::render(&args.dir, &status));
+    let page = page.map_err(|error| Failure::Error(error.to_string()))?;
     output::write_file(&path, args.force || is_ours(&path), |out| out.write_all(page.as_bytes()))?;
     report::write_queries(&args.dir)
         .map_err(|error| Failure::Error(format!("cannot write the queries in {}: {error}", args.dir.display())))?;

@@ -9,7 +9,7 @@ use signal_hook::flag;
 
 use super::options::{AnalysisArgs, one_of};
 use super::selection::{SelectionArgs, either};
-use super::summary;
+use super::summary::{self, Summary};
 use super::{Exit, Failure, output};
 use crate::batch::pipeline::{Evidence, FailOn};
 use crate::batch::sweep::{Outcome, Reuse, Sweep, SweepError, Tally, worker};
@@ -23,7 +23,7 @@ use crate::check::workload::Registry;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep sweep store/ --out results
-  histsweep sweep --pipeline pipelines/nightly.toml --out results --fail-on violation,error
+  histsweep sweep --pipeline pipelines/nightly.toml --out results --fail-on new,unknown,error
   histsweep sweep store/ --out results --retry-unknown --timeout 10m")]
 pub(super) struct Args {
     /// The results directory [default: the pipeline file's]
@@ -52,8 +52,9 @@ pub(super) struct Args {
 /// The options that `merge` takes too.
 #[derive(clap::Args)]
 pub(super) struct ResultsArgs {
-    /// Exit 1 if a row has one of these verdicts and no rule expects it
-    #[arg(long, value_name = "VERDICT,...", value_delimiter = ',', value_parser = one_of(FailOn::ALL, FailOn::name))]
+    /// Exit 1 if a row is of one of these kinds and no rule expects its verdict; `new` is a finding that no known bug
+    /// covers, and `disagreement` the opposite of the run's own verdict
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',', value_parser = one_of(FailOn::ALL, FailOn::name))]
     pub(super) fail_on: Vec<FailOn>,
     /// Replace tables or a report in the results directory that histsweep did not make or cannot read
     #[arg(long)]
@@ -92,7 +93,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     bar.finish_and_clear();
     let outcome = outcome?;
     outcome.warnings.iter().for_each(output::warn);
-    summary::print(&headline(&outcome), &outcome.tally, &out)?;
+    let Outcome { tally, status, .. } = &outcome;
+    summary::print(Summary { headline: &headline(&outcome), tally, status, fail_on: &fail_on, dir: &out })?;
     if !outcome.row.finished {
         output::warn("interrupted; what was done is saved, and the same command resumes");
         interrupt.pass_on();

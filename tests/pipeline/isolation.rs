@@ -78,6 +78,9 @@ fn a_crash_while_reducing_keeps_the_verdict() {
     let row = sandbox.row("a.edn");
     assert!(row.verdict == Verdict::Violation && row.evidence.is_none(), "{row:?}");
     assert!(row.message.unwrap().contains("the evidence was not completed"));
+    // The next sweeps try again, but not for ever.
+    assert_eq!([(); 3].map(|()| sandbox.sweep("--model fragile")), [(1, 0), (1, 0), (0, 1)]);
+    assert_eq!(sandbox.sweep("--model fragile --retry-unknown"), (1, 0));
 }
 
 #[test]

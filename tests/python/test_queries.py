@@ -2,9 +2,12 @@
 
 import contextlib
 import datetime
+import json
 import re
+import shutil
 from pathlib import Path
 
+import archives
 import duckdb
 import pytest
 from conftest import ROOT
@@ -99,6 +102,44 @@ def test_signatures(recorded, troubled, run):
         ("stale-read", 3, 1, "3.9", "3.10"),
         ("G2-item", 1, 0, "3.10", "3.10"),
     ]
+
+
+def test_service(recorded, troubled):
+    found = ask(recorded, "service", "test, version, runs, availability, p50_ms, p99_ms")
+    assert [row[1:3] for row in found if row[0] == "list-append-serializable"] == [("12.3", 16), ("18.6", 16)]
+    assert all(0 < availability <= 1 and 0 < p50 < p99 for *_, availability, p50, p99 in found)
+    found = ask(troubled, "service", "test, f, version, availability, availability_in_faults")
+    assert ("register", "write", "3.10", 0.75, 1) in found
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        ["f00dfee", "1a2b3c4", "9876543"],
+        ["9876543", "1234567"],
+        ["main", "2.0"],
+        ["2.0-ffe12ab", "2.0-3fa9c1d"],
+        ["v3.10", "3.9"],
+        ["pg12", "pg9"],
+        ["20270101", "20261231"],
+    ],
+)
+def test_versions_are_ranked_as_in_compare(run, tmp_path, versions):
+    for day, version in enumerate(versions, 1):
+        history = tmp_path / f"archive/db/{version}/t/202701{day:02}T000000.000Z/history.jsonl"
+        archives.save(history, archives.register(stale=False))
+    results = archives.sweep(run, tmp_path)
+    [pairing] = json.loads(run("compare", results, "--format", "json"))["comparisons"]
+    assert ask(results, "grid", "version")[-2:] == [(pairing["baseline"],), (pairing["candidate"],)]
+
+
+def test_queries_read_results_of_format_version_1(run, tmp_path):
+    results = shutil.copytree(ROOT / "tests/pipeline/results-v1", tmp_path / "results")
+    run("report", results)
+    for query in (results / "queries").glob("*.sql"):
+        if query.stem not in ("views", "service"):
+            ask(results, query.stem)
+    assert ask(results, "signatures", "anomaly, first_version, last_clean_version")[0] == ("stale-read", "1.1", "1.0")
 
 
 def test_faults(recorded, troubled):

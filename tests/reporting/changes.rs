@@ -2,7 +2,7 @@
 
 use histsweep::internals::batch::tables::VerdictRow;
 
-use crate::support::{Desk, Ran, expected, runs, with};
+use crate::support::{Desk, Ran, expected, known, runs, with};
 
 fn file(path: &str, result: &str) -> Vec<VerdictRow> {
     let content = path.rsplit('/').next().map(String::from);
@@ -42,4 +42,15 @@ fn an_expected_violation_is_no_regression() {
 #[test]
 fn options_for_labels_are_refused() {
     Desk::new().run("compare before after --baseline 1").says(2, "cannot be used with");
+}
+
+#[test]
+fn a_violation_that_only_the_second_has_regresses_unless_it_is_expected_or_known() {
+    let arrives = |rows| compare([file("/a", "pass")], [file("/a", "pass"), rows]);
+    arrives(file("/b", "G1a")).says(1, "new not run violation (G1a) serializable /b").says(1, "1 new violation");
+    arrives(known("G0", file("/b", "G0+G1a"))).says(1, "1 new violation");
+    arrives(known("G0", file("/b", "G0"))).says(0, "No regression");
+    arrives(expected(file("/b", "G0"))).says(0, "No regression");
+    let rerun = with(file("/a", "G0+G1a"), |row| row.sha256 = Some("other".into()));
+    compare([file("/a", "G0")], [rerun]).says(1, "regressed violation (G0) violation (G0, G1a)");
 }

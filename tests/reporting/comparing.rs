@@ -4,7 +4,7 @@ use histsweep::internals::batch::tables::VerdictRow;
 use histsweep::internals::kernel::history::Level;
 use serde_json::{Value, json};
 
-use crate::support::{Desk, Ran, expected, runs, with};
+use crate::support::{Desk, Ran, expected, known, on, runs, with};
 
 fn compare(rows: impl IntoIterator<Item = Vec<VerdictRow>>, options: &str) -> Ran {
     Desk::new().results("results", rows).run(format!("compare results {options}").trim_end())
@@ -65,9 +65,9 @@ fn only_like_runs_are_compared() {
     let rows = || [runs(3, "1", "t", "pass"), runs(3, "2", "new", "G0"), weaker.clone()];
     assert_eq!(classes(&groups(rows(), "")), ["not-comparable"; 3]);
     compare(rows(), "")
-        .says(0, "Nothing could be compared")
-        .says(0, "has violations in 2 groups with no baseline")
-        .says(0, "G0 in 3 of 3 runs of 2");
+        .says(3, "Nothing could be compared")
+        .says(3, "has violations in 2 groups with no baseline")
+        .says(3, "G0 in 3 of 3 runs of 2");
     assert_eq!(classes(&groups(rows(), "--group-by test")), ["regressed", "not-comparable"]);
     assert_eq!(classes(&groups(rows(), "--group-by=")), ["regressed"]);
 }
@@ -77,9 +77,10 @@ fn unknowns_and_errors_are_never_passes() {
     let rows = || [runs(4, "1", "t", "G0"), runs(3, "2", "t", "timeout"), runs(1, "2", "t", "error")];
     assert_eq!(classes(&groups(rows(), "")), ["not-comparable"]);
     compare(rows(), "")
-        .says(0, "4 of 4 0 of 0 (+3 unknowns, 1 error)")
-        .says(0, "Unknowns rose from 0 of 4 runs to 3 of 4 runs.")
-        .says(0, "Errors rose from 0 of 4 runs to 1 of 4 runs.");
+        .says(3, "No run of db 2 was decided.")
+        .says(3, "4 of 4 0 of 0 (+3 unknowns, 1 error)")
+        .says(3, "Unknowns rose from 0 of 4 runs to 3 of 4 runs.")
+        .says(3, "Errors rose from 0 of 4 runs to 1 of 4 runs.");
 }
 
 #[test]
@@ -130,10 +131,10 @@ fn any_label_can_be_compared_or_filtered_on() {
         [under("none", "1", "pass"), under("pause", "1", "G0"), under("none", "2", "pass"), under("pause", "2", "pass")]
     };
     compare(rows(), "--by nemesis --baseline none --candidate pause").says(1, "0 of 4 2 of 4");
-    compare(rows(), "--by nemesis --where version=2").says(0, "0 of 2 0 of 2");
+    compare(rows(), "--by nemesis --baseline none --candidate pause --where version=2").says(0, "0 of 2 0 of 2");
     compare(rows(), "--group-by nemesis").says(0, "1 fixed, 1 unchanged");
     let unlabelled = rows().into_iter().chain([runs(3, "1", "t", "pass")]);
-    compare(unlabelled, "--by nemesis").says(1, "Left out: 3 runs with no nemesis.");
+    compare(unlabelled, "--by nemesis --baseline none --candidate pause").says(1, "Left out: 3 runs with no nemesis.");
 }
 
 #[test]
@@ -147,4 +148,54 @@ fn what_matches_nothing_is_an_error_that_lists_what_exists() {
     compare(rows(), "--where test=v").says(2, "the values that exist are: t, u");
     compare(rows(), "--where test=t --where version=3.9").says(2, "drop one of them");
     Desk::new().run("compare nowhere").says(4, "give the --out directory");
+}
+
+#[test]
+fn values_that_are_not_version_numbers_are_ordered_by_time() {
+    let pairs = [["f00dfee", "1a2b3c4"], ["9876543", "1234567"], ["main", "2.0"], ["2.0-ffe12ab", "2.0-3fa9c1d"]];
+    for [older, newer] in pairs {
+        // A later run of the older commit does not make it the newer.
+        let dated = [(1, older, "pass"), (2, newer, "G0"), (3, older, "pass")];
+        let dated = dated.map(|(day, version, result)| on(day, runs(1, version, "t", result)));
+        compare(dated, "").says(1, &format!("db {newer} against baseline {older}"));
+        let undated = || [runs(1, older, "t", "pass"), runs(1, newer, "t", "G0")];
+        compare(undated(), "").says(2, "name both sides with --baseline and --candidate");
+        compare(undated(), &format!("--candidate {newer}")).says(2, "name both sides");
+        compare(undated(), &format!("--baseline {older} --candidate {newer}")).says(1, "regressed");
+    }
+    for [older, newer] in [["3.9", "v3.10"], ["pg9", "pg12"], ["20261231", "20270101"], ["18beta1", "18.6"]] {
+        let rows = [on(2, runs(1, older, "t", "pass")), on(1, runs(1, newer, "t", "pass"))];
+        compare(rows, "").says(0, &format!("db {newer} against baseline {older}"));
+    }
+}
+
+#[test]
+fn a_version_that_skipped_a_test_or_did_not_decide_it_is_not_its_baseline() {
+    let rows = || {
+        let others = ["1", "2", "3", "4"].map(|version| runs(1, version, "u", "pass"));
+        others.into_iter().chain([runs(5, "1", "t", "pass"), runs(1, "2", "t", "timeout"), runs(1, "4", "t", "G0")])
+    };
+    compare(rows(), "")
+        .says(1, "regressed t 0 of 5 in 1 1 of 1")
+        .says(1, "first seen in 4, last in 4; that is the newest version.")
+        .says(1, "The last clean version is 1, with 5 clean runs up to it; the chance of that by luck is 16.7%");
+    compare(rows(), "--baseline 3").says(3, "Inconclusive");
+}
+
+#[test]
+fn a_known_bug_is_no_regression_and_hides_none() {
+    let rows = |anomalies| [runs(20, "1", "t", "pass"), known("G0", runs(20, "2", "t", anomalies))];
+    compare(rows("G0"), "").says(0, "No regression: of 1 group, 1 known.").says(0, "G0:shape (known as DB-1)");
+    compare(rows("G0+G1a"), "").says(1, "never seen in 1: G1a.").says(1, "candidate - G1a:shape (no ticket)");
+    // The same kind is new where the entry does not cover it.
+    compare([known("G0", runs(1, "1", "t", "G0")), runs(1, "2", "t", "G0")], "").says(1, "regressed");
+    let without_baseline = known("G0", runs(1, "2", "u", "G0"));
+    compare([runs(1, "1", "t", "pass"), runs(1, "2", "t", "pass"), without_baseline], "").says(0, "No regression");
+}
+
+#[test]
+fn violations_of_a_database_with_one_version_are_not_passed_over() {
+    let other = with(runs(1, "7", "t", "G0"), |row| row.database = Some("other".into()));
+    compare([runs(1, "1", "t", "pass"), runs(1, "2", "t", "pass"), other], "")
+        .says(3, "The only version of other has violations, and no baseline.");
 }

@@ -6,6 +6,7 @@ mod comparing;
 mod damage;
 mod notations;
 mod page;
+mod service;
 mod show;
 mod statistics;
 mod support;

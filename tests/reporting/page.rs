@@ -7,7 +7,7 @@ use histsweep::internals::batch::tables::VerdictRow;
 use histsweep::internals::kernel::history::Level;
 use histsweep::internals::kernel::verdict::Verdict;
 
-use crate::support::{Desk, HOSTILE, expected, findings, numbered, runs, with};
+use crate::support::{Desk, HOSTILE, expected, findings, known, numbered, on, runs, with};
 
 fn page(rows: impl IntoIterator<Item = Vec<VerdictRow>>) -> String {
     let rows = numbered(rows);
@@ -55,7 +55,7 @@ fn each_section_answers_its_question() {
     assert_says(
         &page,
         "anomalies",
-        "G0 6 runs G0:shape db: first seen in 3.9, last in 3.10; not seen in the newest, 3.11.",
+        "G0 6 runs G0:shape no ticket db: first seen in 3.9, last in 3.10; not seen in 3 runs of its tests since",
     );
     // The run with a smaller counterexample shows G1c in it.
     assert!(page.contains("<a href=\"./evidence/4/view.html\">Smallest counterexample: 2 operations</a>"));
@@ -134,4 +134,17 @@ fn a_table_that_cannot_hold_every_run_keeps_the_violations_and_something_of_each
     assert_eq!(rows.iter().filter(|row| row[3] == "G0").count(), 300);
     assert_eq!(rows.last().unwrap()[1], "015300/history.edn");
     assert_says(&page, "runs", "10,000 of the 15,301 runs");
+}
+
+#[test]
+fn new_bugs_come_first_and_only_a_version_that_ran_a_test_has_not_seen_its_bug() {
+    let page = page([
+        on(1, known("G0", runs(9, "fedcba9", "t", "G0"))),
+        on(2, runs(1, "0123abc", "t", "G1a")),
+        on(3, runs(5, "abcdef0", "u", "pass")),
+    ]);
+    assert_says(&page, "anomalies", "processes. G1a 1 run G1a:shape no ticket db: first seen in 0123abc");
+    assert_says(&page, "anomalies", "no later version ran its tests. The last clean version is fedcba9");
+    assert_says(&page, "anomalies", "G0:shape known as DB-1");
+    assert_says(&page, "grid", "dbfedcba90123abcabcdef0");
 }

@@ -78,7 +78,7 @@ impl Desk {
     }
 }
 
-fn table<R: Row>(dir: &Path, rows: Vec<R>) {
+pub fn table<R: Row>(dir: &Path, rows: Vec<R>) {
     let mut writer = Writer::create(&dir.join(R::FILE)).unwrap();
     writer.extend(rows).unwrap();
     writer.finish().unwrap();
@@ -99,6 +99,7 @@ pub fn findings(rows: &[VerdictRow]) -> Vec<AnomalyRow> {
         level: row.level,
         anomaly: anomaly.clone(),
         signature: format!("{anomaly}:shape"),
+        ticket: row.known_anomalies.contains(anomaly).then(|| "DB-1".into()),
         explanation: format!("The story of {anomaly} in {}.", row.path),
         ..AnomalyRow::default()
     };
@@ -136,6 +137,16 @@ pub fn runs(count: usize, version: &str, test: &str, result: &str) -> Vec<Verdic
 pub fn with(mut rows: Vec<VerdictRow>, change: impl Fn(&mut VerdictRow)) -> Vec<VerdictRow> {
     rows.iter_mut().for_each(change);
     rows
+}
+
+/// The rows, with a known bug covering `anomaly`.
+pub fn known(anomaly: &str, rows: Vec<VerdictRow>) -> Vec<VerdictRow> {
+    with(rows, |row| row.known_anomalies = vec![anomaly.into()])
+}
+
+/// The rows, as begun on a day of January.
+pub fn on(day: u8, rows: Vec<VerdictRow>) -> Vec<VerdictRow> {
+    with(rows, |row| row.started_at = Some(format!("2027-01-{day:02}T00:00:00Z").parse().unwrap()))
 }
 
 pub fn expected(rows: Vec<VerdictRow>) -> Vec<VerdictRow> {

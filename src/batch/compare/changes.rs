@@ -21,6 +21,8 @@ pub struct Standing {
     pub reason: Option<Reason>,
     /// The kinds of anomaly.
     pub anomalies: Vec<String>,
+    /// Those of them that known bugs cover.
+    pub known_anomalies: Vec<String>,
     /// The verdict against what was expected.
     pub outcome: Outcome,
     /// Of the file.
@@ -28,7 +30,8 @@ pub struct Standing {
 }
 
 impl Standing {
-    pub(super) const COLUMNS: &[&str] = &["path", "level", "verdict", "reason", "anomalies", "expected", "sha256"];
+    pub(super) const COLUMNS: &[&str] =
+        &["path", "level", "verdict", "reason", "anomalies", "known_anomalies", "expected", "sha256"];
 
     /// What a row says.
     pub fn of(row: &VerdictRow) -> Standing {
@@ -38,13 +41,26 @@ impl Standing {
             verdict: row.verdict,
             reason: row.reason,
             anomalies: row.anomalies.clone(),
+            known_anomalies: row.known_anomalies.clone(),
             outcome: Outcome::of(row),
             sha256: row.sha256.clone(),
         }
     }
+
+    /// Whether it is a violation that no rule expects and known bugs do not cover.
+    fn is_new_violation(&self) -> bool {
+        let is_known = !self.anomalies.is_empty() && self.anomalies == self.known_anomalies;
+        self.outcome == Outcome::Violation && !is_known
+    }
+
+    /// Whether it is another run than `earlier`, with a kind of anomaly that is neither known nor among that one's.
+    fn adds_to(&self, earlier: &Standing) -> bool {
+        let is_old = |name| earlier.anomalies.contains(name) || self.known_anomalies.contains(name);
+        self.sha256 != earlier.sha256 && !self.anomalies.iter().all(is_old)
+    }
 }
 
-/// A history with another verdict than before.
+/// A history with another verdict than before, or a path whose new history has a new kind of anomaly.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Change {
     /// In the earlier sweep.
@@ -54,16 +70,16 @@ pub struct Change {
 }
 
 impl Change {
-    /// Whether it has become a violation that nobody expects.
+    /// Whether it has become a violation that is neither expected nor known.
     pub fn is_regression(&self) -> bool {
-        self.after.outcome == Outcome::Violation
+        self.after.is_new_violation()
     }
 }
 
 /// How a later sweep differs from an earlier one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Changes {
-    /// Whether any change is a regression.
+    /// Whether any change is a regression, or there is a new violation.
     pub regressed: bool,
     /// Rows that both sweeps have.
     pub compared: u64,
@@ -73,6 +89,10 @@ pub struct Changes {
     pub removed: super::Tally,
     /// Rows that only the later sweep has.
     pub added: super::Tally,
+    /// The violations among those that are neither expected nor known.
+    pub new_violations: Vec<Standing>,
+    /// Why either sweep may lack runs, in words.
+    pub incomplete: Vec<String>,
 }
 
 /// A path or a hash, and a level.
@@ -90,7 +110,9 @@ impl Changes {
         before.iter().for_each(|row| changes.removed.add(row.outcome));
         after.iter().for_each(|row| changes.added.add(row.outcome));
         changes.changed.sort_by_cached_key(|change| (!change.is_regression(), change.after.path.clone()));
-        changes.regressed = changes.changed.first().is_some_and(Change::is_regression);
+        changes.new_violations = after.into_iter().filter(Standing::is_new_violation).collect();
+        changes.regressed =
+            changes.changed.first().is_some_and(Change::is_regression) || !changes.new_violations.is_empty();
         changes
     }
 
@@ -113,7 +135,7 @@ impl Changes {
             if allowed(earlier, row) {
                 (paired_before[index as usize], *paired) = (true, true);
                 self.compared += 1;
-                let changed = earlier.verdict != row.verdict;
+                let changed = earlier.verdict != row.verdict || row.adds_to(earlier);
                 self.changed.extend(changed.then(|| Change { before: earlier.clone(), after: row.clone() }));
             }
         }

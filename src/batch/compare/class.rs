@@ -10,6 +10,8 @@ named_enum! {
         Regressed = "regressed",
         /// Both have violations, of no new kind and at no significantly higher rate.
         StillFailing = "still-failing",
+        /// The candidate has violations, and known bugs cover them all.
+        Known = "known",
         /// The baseline has violations and the candidate has none. That may be luck.
         Fixed = "fixed",
         /// One side has no run that passed or failed.

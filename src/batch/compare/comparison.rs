@@ -2,14 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashSet;
 use serde::Serialize;
 
 use super::CompareError;
+use super::bugs::{Sightings, Span, Timeline};
 use super::class::{Class, Findings, classify};
+use super::order::Order;
+use super::service::{self, ServiceChange};
 use super::statistics::{holm, is_significant, runs_to_settle};
-use super::survey::{Cell, GroupLabels, Placed, Side, Survey};
+use super::survey::{GroupLabels, Kind, Placed, Side, Survey};
 use super::tally::Outcome;
-use super::version::natural_order;
+use crate::batch::tables::status::Status;
+use crate::check::words::counted;
 
 /// The answer to a [`Question`](super::Question).
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -22,6 +27,11 @@ pub struct Comparison {
     pub alpha: f64,
     /// Whether any group regressed.
     pub regressed: bool,
+    /// Why "no regression" would say too much, in words.
+    pub doubts: Vec<String>,
+    /// The state of the results.
+    #[serde(flatten)]
+    pub status: Status,
     /// Runs that were left out because they lack the compared label.
     pub unlabelled_runs: u64,
     /// Databases that were left out because they lack one of the two versions.
@@ -41,6 +51,21 @@ pub struct Pairing {
     pub candidate: String,
     /// Gravest first.
     pub groups: Vec<Group>,
+    /// The bugs that the candidate shows, new ones first.
+    pub bugs: Vec<CandidateBug>,
+}
+
+/// The findings of a candidate that have one signature.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CandidateBug {
+    /// The signature.
+    pub signature: String,
+    /// Their kind.
+    pub anomaly: String,
+    /// The candidate's runs that show it.
+    pub runs: Sightings,
+    /// Where it came in.
+    pub versions: Option<Span>,
 }
 
 /// Like runs of the baseline and of the candidate.
@@ -50,11 +75,13 @@ pub struct Group {
     pub labels: BTreeMap<String, Option<String>>,
     /// The answer.
     pub class: Class,
+    /// The value that the baseline's runs have: the pairing's, or an earlier one if that did not decide this group.
+    pub baseline_value: String,
     /// The baseline's runs.
     pub baseline: Side,
     /// The candidate's runs.
     pub candidate: Side,
-    /// The kinds of anomaly that only the candidate shows.
+    /// The kinds of anomaly that only the candidate shows, leaving aside what known bugs cover.
     pub new_anomalies: Vec<String>,
     /// The chance of a candidate's rate this high if nothing changed.
     pub p_value: Option<f64>,
@@ -66,6 +93,8 @@ pub struct Group {
     pub runs_to_settle: Option<u64>,
     /// Outcomes outside the rate that call for a look: any unexpected pass, and those whose share rose.
     pub called_out: Vec<Outcome>,
+    /// Availability and latency.
+    pub functions: Vec<ServiceChange>,
 }
 
 /// Whose runs a pairing counts.
@@ -75,21 +104,34 @@ enum Scope<'a> {
     All,
 }
 
+/// The two values of one pairing.
+#[derive(Clone, Copy)]
+struct Choice<'a> {
+    scope: Scope<'a>,
+    baseline: &'a str,
+    candidate: &'a str,
+}
+
 impl Survey {
     /// Answers the question from the rows that were added.
     pub fn compare(&self) -> Result<Comparison, CompareError> {
         let question = &self.question;
         let by_database = self.by_database();
-        let chosen = self.choose(&by_database)?;
-        let scopes: BTreeSet<Scope> = chosen.iter().map(|&(scope, _)| scope).collect();
-        let is_unpaired =
-            |&name: &&str| !scopes.contains(&Scope::All) && !scopes.contains(&Scope::Database(Some(name)));
-        let unpaired_databases = by_database.keys().flatten().copied().filter(is_unpaired).map(str::to_owned).collect();
+        let orders = self.orders();
         let mut comparisons = Vec::new();
-        for (scope, values) in chosen {
-            comparisons.push(match scope {
-                Scope::Database(database) => self.pair(database, values, &by_database[&database]),
-                Scope::All => self.pair(None, values, by_database.values().flatten()),
+        let mut unpaired: BTreeSet<Option<&str>> = by_database.keys().copied().collect();
+        for choice in self.choose(&orders)? {
+            comparisons.push(match choice.scope {
+                Scope::Database(database) => {
+                    unpaired.remove(&database);
+                    // A baseline that was named is the only one.
+                    let order = question.baseline.is_none().then(|| &orders[&database]);
+                    self.pair(database, choice, order, &by_database[&database])
+                }
+                Scope::All => {
+                    unpaired.clear();
+                    self.pair(None, choice, None, by_database.values().flatten())
+                }
             });
         }
 
@@ -99,7 +141,23 @@ impl Survey {
         for (group, adjusted) in tested.into_iter().zip(adjusted) {
             group.conclude(adjusted, question.alpha);
         }
-        comparisons.iter_mut().for_each(|pairing| pairing.groups.sort_by_key(|group| group.class));
+        let groups = comparisons.iter_mut().flat_map(|pairing| &mut pairing.groups);
+        service::keep_significant(groups.flat_map(|group| &mut group.functions).collect(), question.alpha);
+        for pairing in &mut comparisons {
+            pairing.groups.sort_by_key(|group| (group.class != Class::Regressed, !group.lacks_baseline(), group.class));
+        }
+
+        let mut doubts: Vec<String> = comparisons.iter().flat_map(Pairing::doubts).collect();
+        // Naming a side leaves other databases out on purpose.
+        if question.baseline.is_none() && question.candidate.is_none() {
+            for database in &unpaired {
+                let is_failing = |it: &Placed| it.cell.value.is_some() && it.cell.side.uncovered_rate().violations > 0;
+                if by_database[database].iter().any(is_failing) {
+                    let name = database.unwrap_or("the runs with no database");
+                    doubts.push(format!("The only version of {name} has violations, and no baseline."));
+                }
+            }
+        }
 
         let unlabelled = self.cells().iter().filter(|cell| cell.value.is_none());
         Ok(Comparison {
@@ -108,101 +166,164 @@ impl Survey {
             alpha: question.alpha,
             regressed: comparisons.iter().flat_map(|pairing| &pairing.groups).any(|g| g.class == Class::Regressed),
             unlabelled_runs: unlabelled.map(|cell| cell.side.runs.total()).sum(),
-            unpaired_databases,
+            doubts,
+            status: Status::default(),
+            unpaired_databases: unpaired.into_iter().flatten().map(str::to_owned).collect(),
             comparisons,
         })
     }
 
+    /// Lists in each pairing the bugs of its candidate. The findings must have been added.
+    pub(super) fn list_bugs(&self, comparison: &mut Comparison) {
+        let (timeline, bugs) = (Timeline::of(self), self.bugs.sorted());
+        for pairing in &mut comparison.comparisons {
+            let cells: HashSet<usize> = pairing.groups.iter().flat_map(|it| &it.candidate.cells).copied().collect();
+            for &(signature, bug) in &bugs {
+                let runs = bug.sightings(&cells);
+                if runs.total > runs.expected {
+                    let mut spans = timeline.spans(bug).into_iter();
+                    let versions = spans.find(|span| span.is_ordered && span.database == pairing.database);
+                    let (signature, anomaly) = (signature.to_owned(), bug.anomaly.clone());
+                    pairing.bugs.push(CandidateBug { signature, anomaly, runs, versions });
+                }
+            }
+            pairing.bugs.sort_by_key(|bug| bug.runs.new == 0);
+        }
+    }
+
     /// The baseline and candidate for each database that has both, or else for all runs together.
-    fn choose<'a>(
-        &'a self,
-        by_database: &BTreeMap<Option<&'a str>, Vec<Placed<'a>>>,
-    ) -> Result<Vec<(Scope<'a>, [&'a str; 2])>, CompareError> {
-        let (label, all) = (self.question.by.clone(), values(self.cells()));
-        let known = || all.iter().map(|&value| value.to_owned()).collect();
-        if all.is_empty() {
+    fn choose<'a>(&'a self, orders: &BTreeMap<Option<&'a str>, Order<'a>>) -> Result<Vec<Choice<'a>>, CompareError> {
+        let (label, all) = (self.question.by.clone(), Order::of(self.cells()));
+        let names = |order: &Order| order.values.iter().map(|&value| value.to_owned()).collect();
+        if all.values.is_empty() {
             return Err(CompareError::NoLabel { label, known: Vec::new() });
         }
         let (baseline, candidate) = (self.question.baseline.as_deref(), self.question.candidate.as_deref());
-        if let Some(value) = baseline.into_iter().chain(candidate).find(|value| !all.contains(value)) {
-            return Err(CompareError::NoValue { label, value: value.to_owned(), known: known() });
+        if let Some(value) = baseline.into_iter().chain(candidate).find(|value| all.rank(value).is_none()) {
+            return Err(CompareError::NoValue { label, value: value.to_owned(), known: names(&all) });
         }
-        let choose_among = |values: &[&'a str]| {
-            let find = |wanted| values.iter().position(|&value| value == wanted);
-            let later = candidate.map_or(values.len().checked_sub(1), find)?;
-            let earlier = baseline.map_or(later.checked_sub(1), find)?;
-            (earlier != later || candidate.is_some()).then_some([values[earlier], values[later]])
-        };
-        let own_pair = |(&database, cells): (_, &Vec<Placed<'a>>)| {
-            Some((Scope::Database(database), choose_among(&values(cells.iter().map(|placed| placed.cell)))?))
-        };
-        let pairs: Vec<_> = by_database.iter().filter_map(own_pair).collect();
+        let mut choices = Vec::new();
+        for (&database, order) in orders {
+            if baseline.into_iter().chain(candidate).any(|value| order.rank(value).is_none()) {
+                continue;
+            }
+            if !order.is_known && baseline.zip(candidate).is_none() {
+                return Err(CompareError::Unordered { label, known: names(order) });
+            }
+            let Some(later) = candidate.map_or(order.values.len().checked_sub(1), |it| order.rank(it)) else {
+                continue;
+            };
+            let Some(earlier) = baseline.map_or(later.checked_sub(1), |it| order.rank(it)) else { continue };
+            if earlier != later || candidate.is_some() {
+                let scope = Scope::Database(database);
+                choices.push(Choice { scope, baseline: order.values[earlier], candidate: order.values[later] });
+            }
+        }
         match baseline.zip(candidate) {
-            _ if !pairs.is_empty() => Ok(pairs),
-            Some(named) => Ok(vec![(Scope::All, named.into())]),
-            None => Err(CompareError::NoPair { label, known: known() }),
+            _ if !choices.is_empty() => Ok(choices),
+            Some((baseline, candidate)) => Ok(vec![Choice { scope: Scope::All, baseline, candidate }]),
+            None => Err(CompareError::NoPair { label, known: names(&all) }),
         }
     }
 
+    /// With an `order`, a group that the baseline did not decide is held against the latest earlier value that did.
     fn pair<'a>(
         &self,
         database: Option<&str>,
-        values: [&str; 2],
+        Choice { baseline, candidate, .. }: Choice,
+        order: Option<&Order>,
         cells: impl IntoIterator<Item = &'a Placed<'a>>,
     ) -> Pairing {
-        let mut groups: BTreeMap<&GroupLabels, [Side; 2]> = BTreeMap::new();
-        for &Placed { cell, group, .. } in cells {
-            for side in (0..2).filter(|&side| cell.value.as_deref() == Some(values[side])) {
-                groups.entry(group).or_default()[side].merge(&cell.side);
+        let mut by_group: BTreeMap<&GroupLabels, Vec<(&str, &Side)>> = BTreeMap::new();
+        for placed in cells {
+            if let Some(value) = &placed.cell.value {
+                by_group.entry(placed.group).or_default().push((value, &placed.cell.side));
             }
         }
-        let group = |(group, sides): (&GroupLabels, _)| {
-            Group::new(self.group_labels.iter().cloned().zip(group.iter().cloned()).collect(), sides)
-        };
-        let [baseline, candidate] = values.map(str::to_owned);
-        Pairing {
-            database: database.map(str::to_owned),
-            baseline,
-            candidate,
-            groups: groups.into_iter().map(group).collect(),
+        let mut groups = Vec::new();
+        for (labels, sides) in by_group {
+            let side = |wanted: &str| {
+                let mut sum = Side::default();
+                for (_, side) in sides.iter().filter(|(value, _)| *value == wanted) {
+                    sum.merge(side);
+                }
+                sum
+            };
+            let after = side(candidate);
+            let mut baseline_value = baseline;
+            if let (Some(order), 1..) = (order, after.runs.total()) {
+                let decided = sides.iter().filter(|(_, side)| side.runs.is_decided()).map(|&(value, _)| value);
+                let earlier = decided.filter(|value| order.rank(value) < order.rank(candidate));
+                baseline_value = earlier.max_by_key(|value| order.rank(value)).unwrap_or(baseline);
+            }
+            let before = side(baseline_value);
+            if before.runs.total() + after.runs.total() > 0 {
+                let functions = self.services.as_ref().map(|services| services.changes(&before.cells, &after.cells));
+                let labels = self.group_labels.iter().cloned().zip(labels.iter().cloned()).collect();
+                groups.push(Group::new(labels, baseline_value, before, after, functions.unwrap_or_default()));
+            }
         }
+        let (database, baseline, candidate) = (database.map(str::to_owned), baseline.into(), candidate.into());
+        Pairing { database, baseline, candidate, groups, bugs: Vec::new() }
     }
 }
 
-/// The cells' values of the compared label, oldest first.
-fn values<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Vec<&'a str> {
-    let distinct: BTreeSet<&str> = cells.into_iter().filter_map(|cell| cell.value.as_deref()).collect();
-    let mut values = Vec::from_iter(distinct);
-    values.sort_by(|a, b| natural_order(a, b));
-    values
+impl Pairing {
+    fn doubts(&self) -> Option<String> {
+        let name = self.database.iter().chain([&self.candidate]).cloned().collect::<Vec<_>>().join(" ");
+        if !self.groups.iter().any(|group| group.candidate.runs.is_decided()) {
+            return Some(format!("No run of {name} was decided."));
+        }
+        let groups = self.groups.iter().filter(|group| group.lacks_baseline()).count() as u64;
+        (groups > 0).then(|| format!("{name} has violations in {} with no baseline.", counted(groups, "group")))
+    }
 }
 
 impl Group {
     /// Not comparable until it is concluded, which needs every group's p-value.
-    fn new(labels: BTreeMap<String, Option<String>>, [baseline, candidate]: [Side; 2]) -> Group {
-        let (before, after) = (baseline.runs.rate(), candidate.runs.rate());
-        let is_new = |name: &&String| !baseline.anomalies.contains_key(*name);
+    fn new(
+        labels: BTreeMap<String, Option<String>>,
+        baseline_value: &str,
+        baseline: Side,
+        candidate: Side,
+        functions: Vec<ServiceChange>,
+    ) -> Group {
+        let (before, after) = (baseline.uncovered_rate(), candidate.uncovered_rate());
+        let is_new = |(name, kind): &(&String, &Kind)| {
+            !kind.is_known() && baseline.anomalies.get(*name).is_none_or(Kind::is_known)
+        };
         let needs_a_look =
             |&outcome: &Outcome| outcome == Outcome::UnexpectedPass || candidate.runs.rose(&baseline.runs, outcome);
         Group {
             labels,
             class: Class::NotComparable,
-            new_anomalies: candidate.anomalies.keys().filter(is_new).cloned().collect(),
+            new_anomalies: candidate.anomalies.iter().filter(is_new).map(|(name, _)| name.clone()).collect(),
             p_value: (before.runs > 0 && after.runs > 0).then(|| after.chance_of_exceeding(before)),
             adjusted_p_value: None,
             chance_of_luck: None,
             runs_to_settle: None,
             called_out: candidate.runs.apart().map(|(outcome, _)| outcome).filter(needs_a_look).collect(),
+            functions,
+            baseline_value: baseline_value.into(),
             baseline,
             candidate,
         }
+    }
+
+    /// Whether the candidate has violations that no known bug covers, and nothing to hold them against.
+    fn lacks_baseline(&self) -> bool {
+        self.class == Class::NotComparable && self.candidate.uncovered_rate().violations > 0
     }
 
     fn conclude(&mut self, adjusted_p_value: f64, alpha: f64) {
         let (baseline, candidate) = (self.baseline.runs.rate(), self.candidate.runs.rate());
         let (new_kind, higher_rate) = (!self.new_anomalies.is_empty(), is_significant(adjusted_p_value, alpha));
         self.adjusted_p_value = Some(adjusted_p_value);
-        self.class = classify(Findings { baseline, candidate, new_kind, higher_rate });
+        self.class = if candidate.violations > 0 && self.candidate.known == candidate.violations {
+            Class::Known
+        } else {
+            classify(Findings { baseline, candidate, new_kind, higher_rate })
+        };
         if self.class == Class::Fixed {
             self.chance_of_luck = Some(baseline.chance_of_exceeding(candidate));
             self.runs_to_settle = Some(runs_to_settle(baseline, candidate.runs, alpha));

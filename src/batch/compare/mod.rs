@@ -1,18 +1,24 @@
 //! Did a candidate get worse than a baseline? Counts runs like with like, and classes each group.
 
+mod bugs;
 mod changes;
 pub mod class;
 mod comparison;
+mod order;
 mod results;
+mod service;
 pub mod statistics;
 mod survey;
 mod tally;
 mod version;
 
+pub use bugs::{Bug, Sightings, Span, Timeline};
 pub use changes::{Change, Changes, Standing};
 pub use class::Class;
-pub use comparison::{Comparison, Group, Pairing};
+pub use comparison::{CandidateBug, Comparison, Group, Pairing};
+pub use order::Order;
 pub use results::{compare, compare_directories};
+pub use service::{Measure, Service, ServiceChange, Shift};
 pub use survey::{GroupLabels, Kind, Placed, Question, Survey, is_from_analysis};
 pub use tally::{Outcome, Tally};
 pub use version::natural_order;
@@ -56,6 +62,18 @@ pub enum CompareError {
         /// The label.
         label: String,
         /// The values that runs have, in order.
+        known: Vec<String>,
+    },
+    /// The values are not version numbers, and their runs' start times do not tell which is newest.
+    #[error(
+        "the values of {label} are not version numbers, and their runs' start times do not put them in order; name \
+         both sides with --baseline and --candidate: {}",
+        list(.known)
+    )]
+    Unordered {
+        /// The label.
+        label: String,
+        /// The values that runs have.
         known: Vec<String>,
     },
     /// Each filter matches some run, but no run matches them all.

@@ -7,16 +7,16 @@ use foldhash::HashMap;
 
 use super::survey::{COLUMN_LABELS, Example, label};
 use super::{Changes, CompareError, Comparison, Question, Standing, Survey, natural_order};
-use crate::batch::tables::{self, AnomalyRow, TableError, VerdictRow};
+use crate::batch::tables::status::Status;
+use crate::batch::tables::{self, AnomalyRow, Mending, TableError, VerdictRow};
 
 /// Answers `question` from the tables in `dir`.
 pub fn compare(dir: &Path, question: &Question) -> Result<Comparison, CompareError> {
     let mut survey = Survey::new(question.clone());
     let filtered = question.filters.iter().map(|(name, _)| name);
-    let mut columns =
-        vec!["path", "database", "level", "verdict", "expected", "anomalies", "counterexample_operations", "evidence"];
-    columns.extend(survey.group_labels.iter().chain(filtered).chain([&question.by]).map(|name| column(name)));
-    tables::scan(dir, &columns, |row| _ = survey.add(row))?;
+    let labels = survey.group_labels.iter().chain(filtered).chain([&question.by]);
+    let columns: Vec<&str> = labels.map(|name| column(name)).collect();
+    survey.read(dir, &columns, |_, _, _| {})?;
 
     if survey.cells().is_empty() && !question.filters.is_empty() {
         return Err(blame_filter(dir, question)?);
@@ -26,18 +26,33 @@ pub fn compare(dir: &Path, question: &Question) -> Result<Comparison, CompareErr
     let unused = survey.group_labels.iter().enumerate().find(is_unused).filter(|_| question.group_by.is_some());
     match (survey.compare(), unused.map(|(_, label)| label.clone())) {
         (Err(CompareError::NoLabel { label, .. }), _) | (_, Some(label)) => Err(no_label(dir, label)?),
-        (comparison, None) => Ok(explained(comparison?, dir)?),
+        (comparison, None) => {
+            let mut comparison = Comparison { status: Status::read(dir)?, ..comparison? };
+            add_findings(&mut comparison, &mut survey, dir)?;
+            Ok(comparison)
+        }
     }
 }
 
 /// Lists the histories whose verdict in `after` is not the one in `before`.
 pub fn compare_directories(before: &Path, after: &Path) -> Result<Changes, TableError> {
-    let standings = |dir| {
-        let mut rows = Vec::new();
-        tables::scan(dir, Standing::COLUMNS, |row| rows.push(Standing::of(row))).map(|()| rows)
-    };
-    let (before, after) = rayon::join(|| standings(before), || standings(after));
-    Ok(Changes::between(before?, after?))
+    let (earlier, later) = rayon::join(|| standings(before), || standings(after));
+    let mut changes = Changes::between(earlier?, later?);
+    for dir in [before, after] {
+        let gaps = Status::read(dir)?.incomplete;
+        changes.incomplete.extend(gaps.into_iter().map(|gap| format!("in {}, {gap}", dir.display())));
+    }
+    Ok(changes)
+}
+
+fn standings(dir: &Path) -> Result<Vec<Standing>, TableError> {
+    let (mending, mut rows) = (Mending::of(dir)?, Vec::new());
+    tables::scan(dir, Standing::COLUMNS, |row: &VerdictRow| {
+        if mending.keeps(&row.path) {
+            rows.push(Standing::of(row));
+        }
+    })?;
+    Ok(rows)
 }
 
 /// The column that holds a label.
@@ -45,23 +60,29 @@ fn column(label: &str) -> &'static str {
     COLUMN_LABELS.into_iter().find(|&column| column == label).unwrap_or("labels")
 }
 
-fn explained(mut comparison: Comparison, dir: &Path) -> Result<Comparison, TableError> {
+/// Explains the examples of `comparison`, and lists its bugs.
+fn add_findings(comparison: &mut Comparison, survey: &mut Survey, dir: &Path) -> Result<(), TableError> {
     let mut waiting: HashMap<String, Vec<(&String, &mut Example)>> = HashMap::default();
     for group in comparison.comparisons.iter_mut().flat_map(|pairing| &mut pairing.groups) {
         for (name, kind) in group.baseline.anomalies.iter_mut().chain(&mut group.candidate.anomalies) {
             waiting.entry(kind.example.path.clone()).or_default().push((name, &mut kind.example));
         }
     }
-    if !waiting.is_empty() {
-        tables::scan(dir, &["path", "level", "anomaly", "explanation"], |row: &AnomalyRow| {
-            for (name, example) in waiting.get_mut(&row.path).into_iter().flatten() {
-                if **name == row.anomaly && example.level == row.level {
-                    example.explanation.get_or_insert_with(|| row.explanation.clone());
-                }
-            }
-        })?;
+    if waiting.is_empty() {
+        return Ok(());
     }
-    Ok(comparison)
+    let columns = ["path", "level", "anomaly", "signature", "ticket", "explanation", "evidence"];
+    tables::scan(dir, &columns, |row: &AnomalyRow| {
+        survey.bugs.add_finding(row);
+        for (name, example) in waiting.get_mut(&row.path).into_iter().flatten() {
+            if **name == row.anomaly && example.level == row.level && example.explanation.is_none() {
+                example.explanation = Some(row.explanation.clone());
+                example.evidence = example.evidence.take().or(row.evidence.clone());
+            }
+        }
+    })?;
+    survey.list_bugs(comparison);
+    Ok(())
 }
 
 fn no_label(dir: &Path, missing: String) -> Result<CompareError, TableError> {

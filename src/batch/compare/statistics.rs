@@ -1,4 +1,4 @@
-//! Tests and intervals for rates of violation.
+//! Tests and intervals for rates of violation, and a test for a shift in a measurement.
 
 use serde::Serialize;
 
@@ -77,4 +77,26 @@ pub fn holm(chances: &[f64]) -> Vec<f64> {
         adjusted[test] = highest;
     }
     adjusted
+}
+
+/// The chance that `after` has so many of the largest values if both samples have one distribution. `None` if a sample
+/// is empty or all values are equal, since then there is nothing to test.
+///
+/// This is Fisher's test of who is above a cut in the pooled values, so it is exact for few runs and for ties, of which
+/// availability has many. The cut has about as many above it as `after` has values, so that a sample that is worse
+/// throughout gets the least chance possible. It depends only on the pool, which keeps the test exact.
+pub fn chance_of_shift(before: &[f32], after: &[f32]) -> Option<f64> {
+    if before.is_empty() || after.is_empty() {
+        return None;
+    }
+    let mut pool = [before, after].concat();
+    let cut = *pool.select_nth_unstable_by(before.len(), f32::total_cmp).1;
+    let count = |values: &[f32], with_ties: bool| {
+        values.iter().filter(|&&value| value > cut || (with_ties && value == cut)).count() as u64
+    };
+    let divides = |&with_ties: &bool| (1..pool.len() as u64).contains(&count(&pool, with_ties));
+    let distance = |&with_ties: &bool| count(&pool, with_ties).abs_diff(after.len() as u64);
+    let with_ties = [true, false].into_iter().filter(divides).min_by_key(distance)?;
+    let above = |values: &[f32]| Rate { violations: count(values, with_ties), runs: values.len() as u64 };
+    Some(above(after).chance_of_exceeding(above(before)))
 }

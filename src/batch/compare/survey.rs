@@ -1,12 +1,18 @@
 //! Counts rows by group and label value, one row at a time, so that millions need no memory.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 use serde::Serialize;
 
+use super::bugs::Bugs;
+use super::order::Order;
+use super::service::Services;
+use super::statistics::Rate;
 use super::tally::{Outcome, Tally};
-use crate::batch::tables::VerdictRow;
+use crate::batch::tables::{self, FunctionRow, Mending, Row, TableError, VerdictRow};
 use crate::kernel::history::Level;
 
 /// What to compare with what.
@@ -14,7 +20,7 @@ use crate::kernel::history::Level;
 pub struct Question {
     /// The label whose values are compared.
     pub by: String,
-    /// By default, the value before the candidate.
+    /// By default, for each group, the latest value before the candidate that has a verdict in it.
     pub baseline: Option<String>,
     /// By default, the newest value.
     pub candidate: Option<String>,
@@ -69,8 +75,13 @@ pub(super) fn label<'a>(row: &'a VerdictRow, name: &str) -> Option<&'a str> {
 pub struct Side {
     /// How they came out.
     pub runs: Tally,
+    /// How many of the violations have only findings that known bugs cover.
+    pub known: u64,
     /// The kinds of anomaly among violations that were not expected.
     pub anomalies: BTreeMap<String, Kind>,
+    /// The numbers of the cells that it counts.
+    #[serde(skip)]
+    pub(super) cells: Vec<usize>,
 }
 
 /// One kind of anomaly on one side.
@@ -78,6 +89,8 @@ pub struct Side {
 pub struct Kind {
     /// How many runs show it.
     pub runs: u64,
+    /// In how many of them known bugs cover it.
+    pub known: u64,
     /// The one with the smallest counterexample.
     pub example: Example,
 }
@@ -97,14 +110,31 @@ pub struct Example {
     pub explanation: Option<String>,
 }
 
+impl Kind {
+    /// Whether known bugs cover it wherever it is.
+    pub fn is_known(&self) -> bool {
+        self.known == self.runs
+    }
+}
+
 impl Side {
+    /// The rate of violations that known bugs do not cover.
+    pub fn uncovered_rate(&self) -> Rate {
+        let rate = self.runs.rate();
+        Rate { violations: rate.violations - self.known, ..rate }
+    }
+
     fn add(&mut self, row: &VerdictRow) {
         let outcome = Outcome::of(row);
         self.runs.add(outcome);
-        for (position, name) in row.anomalies.iter().enumerate().filter(|_| outcome == Outcome::Violation) {
+        if outcome != Outcome::Violation {
+            return;
+        }
+        self.known += u64::from(row.is_known());
+        for (position, name) in row.anomalies.iter().enumerate() {
             // Only the first anomaly is reduced.
             let size = row.counterexample_operations.filter(|_| position == 0);
-            self.count(name, 1, size, || Example {
+            self.count(name, 1, row.known_anomalies.contains(name).into(), size, || Example {
                 path: row.path.clone(),
                 level: row.level,
                 counterexample_operations: size,
@@ -116,17 +146,20 @@ impl Side {
 
     pub(super) fn merge(&mut self, other: &Side) {
         self.runs.merge(&other.runs);
+        self.known += other.known;
+        self.cells.extend(&other.cells);
         for (name, kind) in &other.anomalies {
-            self.count(name, kind.runs, kind.example.counterexample_operations, || kind.example.clone());
+            self.count(name, kind.runs, kind.known, kind.example.counterexample_operations, || kind.example.clone());
         }
     }
 
-    fn count(&mut self, name: &str, runs: u64, size: Option<u64>, example: impl FnOnce() -> Example) {
+    fn count(&mut self, name: &str, runs: u64, known: u64, size: Option<u64>, example: impl FnOnce() -> Example) {
         let Some(kind) = self.anomalies.get_mut(name) else {
-            self.anomalies.insert(name.to_owned(), Kind { runs, example: example() });
+            self.anomalies.insert(name.to_owned(), Kind { runs, known, example: example() });
             return;
         };
         kind.runs += runs;
+        kind.known += known;
         if size.unwrap_or(u64::MAX) < kind.example.counterexample_operations.unwrap_or(u64::MAX) {
             kind.example = example();
         }
@@ -142,6 +175,8 @@ pub struct Cell {
     pub value: Option<String>,
     /// Their value of each of [`Question::group_labels`].
     pub group: Vec<Option<String>>,
+    /// When the first of them began.
+    pub first_start: Option<Timestamp>,
     /// The runs.
     pub side: Side,
 }
@@ -165,6 +200,10 @@ pub struct Placed<'a> {
 pub struct Survey {
     pub(super) question: Question,
     pub(super) group_labels: Vec<String>,
+    /// The findings, once they have been added.
+    pub bugs: Bugs,
+    /// The functions, if the results have them.
+    pub services: Option<Services>,
     cells: Vec<Cell>,
     index: HashMap<Vec<u8>, usize>,
     key: Vec<u8>,
@@ -174,7 +213,52 @@ impl Survey {
     /// A survey of no rows yet.
     pub fn new(question: Question) -> Survey {
         let group_labels = question.group_labels();
-        Survey { question, group_labels, cells: Vec::new(), index: HashMap::default(), key: Vec::new() }
+        Survey {
+            question,
+            group_labels,
+            bugs: Bugs::default(),
+            services: None,
+            cells: Vec::new(),
+            index: HashMap::default(),
+            key: Vec::new(),
+        }
+    }
+
+    /// The columns of the verdicts that counting needs, beside those of the question's labels.
+    pub const COLUMNS: &[&str] = &[
+        "path",
+        "database",
+        "level",
+        "verdict",
+        "expected",
+        "anomalies",
+        "known_anomalies",
+        "started_at",
+        "counterexample_operations",
+        "evidence",
+    ];
+
+    /// Counts the verdicts of `dir`, each history once, and then its functions. `visit` sees each row that counts, with
+    /// `columns` filled in, and the number of its cell.
+    pub fn read(
+        &mut self,
+        dir: &Path,
+        columns: &[&str],
+        mut visit: impl FnMut(&Survey, &VerdictRow, usize),
+    ) -> Result<(), TableError> {
+        self.services = dir.join(FunctionRow::FILE).exists().then(Services::default);
+        let mending = Mending::of(dir)?;
+        tables::scan(dir, &[Survey::COLUMNS, columns].concat(), |row: &VerdictRow| {
+            if mending.keeps(&row.path)
+                && let Some(cell) = self.add(row)
+            {
+                visit(self, row, cell);
+            }
+        })?;
+        match &mut self.services {
+            Some(services) => tables::scan(dir, Services::COLUMNS, |row| services.add_function(row)),
+            None => Ok(()),
+        }
     }
 
     /// Counts a row, and returns the number of its cell unless a filter leaves it out.
@@ -194,17 +278,37 @@ impl Survey {
         let number = self.index.get(&self.key).copied().unwrap_or_else(|| {
             let owned = |part: Option<&str>| part.map(str::to_owned);
             let group = group.map(owned).collect();
-            self.cells.push(Cell { database: owned(database), value: owned(value), group, side: Side::default() });
+            let side = Side { cells: vec![self.cells.len()], ..Side::default() };
+            self.cells.push(Cell { database: owned(database), value: owned(value), group, first_start: None, side });
             self.index.insert(self.key.clone(), self.cells.len() - 1);
             self.cells.len() - 1
         });
-        self.cells[number].side.add(row);
+        let cell = &mut self.cells[number];
+        cell.side.add(row);
+        if let Some(start) = row.started_at
+            && cell.first_start.is_none_or(|first| start < first)
+        {
+            cell.first_start = Some(start);
+        }
+        self.bugs.add(row, number, Outcome::of(row));
+        if let Some(services) = &mut self.services {
+            services.add_history(&row.path, number);
+        }
         Some(number)
     }
 
     /// The cells, in the order in which they were first met.
     pub fn cells(&self) -> &[Cell] {
         &self.cells
+    }
+
+    /// The order of each database's values.
+    pub fn orders(&self) -> BTreeMap<Option<&str>, Order<'_>> {
+        let mut databases: BTreeMap<_, Vec<&Cell>> = BTreeMap::new();
+        for cell in &self.cells {
+            databases.entry(cell.database.as_deref()).or_default().push(cell);
+        }
+        databases.into_iter().map(|(database, cells)| (database, Order::of(cells))).collect()
     }
 
     /// Each database's cells, with the groups that they count under.

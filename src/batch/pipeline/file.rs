@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 
+use jiff::civil::Date;
 use toml::Value;
 
-use super::{LabelPattern, Overrides, PathPattern, Pipeline, Rule, parse_duration, parse_initial, parse_size};
+use super::{
+    KnownBug, LabelPattern, NamePattern, Overrides, PathPattern, Pipeline, Rule, parse_duration, parse_initial,
+    parse_size,
+};
 use crate::batch::advice;
 use crate::check::format::table::Columns;
 use crate::check::workload::Registry;
+use crate::kernel::verdict::Anomaly;
 
 impl Pipeline {
     /// Reads the pipeline file at `path`. An error is a message for the user.
@@ -24,6 +29,7 @@ fn pipeline(table: toml::Table, base: &Path, registry: &Registry) -> Result<Pipe
     let mut keys = Keys::new(table);
     let numbered_rule =
         |(number, value)| rule(value, base, registry).map_err(|cause| format!("rule {number}: {cause}"));
+    let numbered_bug = |(number, value)| known_bug(value, base).map_err(|cause| format!("known {number}: {cause}"));
     let pipeline = Pipeline {
         inputs: keys.list("inputs", |value| Ok(base.join(string(value)?)))?,
         out: keys.one("out", |value| Ok(base.join(string(value)?)))?,
@@ -32,6 +38,7 @@ fn pipeline(table: toml::Table, base: &Path, registry: &Registry) -> Result<Pipe
         exclude: keys.list("exclude", |value| PathPattern::new(&string(value)?, base))?,
         defaults: overrides(&mut keys, registry)?,
         rules: (1..).zip(keys.list("rule", Ok)?).map(numbered_rule).collect::<Result<_, _>>()?,
+        known: (1..).zip(keys.list("known", Ok)?).map(numbered_bug).collect::<Result<_, _>>()?,
         evidence: keys.one("evidence", named)?.unwrap_or_default(),
         fail_on: keys.list("fail_on", named)?,
         ..Pipeline::default()
@@ -50,6 +57,51 @@ fn rule(value: Value, base: &Path, registry: &Registry) -> Result<Rule, String> 
     };
     keys.finish()?;
     if rule.patterns.is_empty() { Err("it needs a match, such as \"**/etcd/**\"".into()) } else { Ok(rule) }
+}
+
+fn known_bug(value: Value, base: &Path) -> Result<KnownBug, String> {
+    let mut keys = Keys::new(table(value)?);
+    // An empty list would read as "none", and mean "any".
+    for (key, value) in &keys.left {
+        if value.as_array().is_some_and(Vec::is_empty) {
+            return Err(format!("{key}: the list is empty; fill it, or leave the key out"));
+        }
+    }
+    let bug = KnownBug {
+        patterns: keys.list("match", |value| PathPattern::new(&string(value)?, base))?,
+        anomaly: keys.list("anomaly", anomaly_pattern)?,
+        signature: keys.list("signature", |value| NamePattern::new(&string(value)?))?,
+        ticket: keys.one("ticket", string)?.unwrap_or_default(),
+        until: keys.one("until", date)?,
+    };
+    keys.finish()?;
+    if bug.anomaly.is_empty() && bug.signature.is_empty() {
+        return Err("it needs an anomaly or a signature, such as anomaly = \"G2-item*\"".into());
+    }
+    if bug.ticket.trim().is_empty() {
+        return Err("it needs a ticket, such as ticket = \"DB-123\"".into());
+    }
+    Ok(bug)
+}
+
+fn anomaly_pattern(value: Value) -> Result<NamePattern, String> {
+    let text = string(value)?;
+    let pattern = NamePattern::new(&text)?;
+    let names = Anomaly::ALL.iter().map(|anomaly| anomaly.name());
+    if names.clone().any(|name| pattern.matches(name)) {
+        return Ok(pattern);
+    }
+    Err(format!("{text:?} matches no kind of anomaly; did you mean {:?}?", nearest(&text, names)))
+}
+
+fn date(value: Value) -> Result<Date, String> {
+    let text = value.as_datetime().map_or_else(|| quantity(value.clone()), ToString::to_string);
+    Date::strptime("%F", &text).map_err(|_| format!("give a date such as 2027-03-01, not {text}"))
+}
+
+fn nearest<'a>(unknown: &str, names: impl Iterator<Item = &'a str>) -> &'a str {
+    let likeness = |name: &str| strsim::jaro_winkler(unknown, name);
+    names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
 }
 
 fn overrides(keys: &mut Keys, registry: &Registry) -> Result<Overrides, String> {
@@ -152,8 +204,7 @@ impl Keys {
 
     fn finish(self) -> Result<(), String> {
         let Some(unknown) = self.left.keys().next() else { return Ok(()) };
-        let likeness = |known: &&&str| (strsim::jaro_winkler(unknown, known) * 1e6) as u32;
-        let nearest = self.known.iter().max_by_key(likeness).copied().unwrap_or_default();
+        let nearest = nearest(unknown, self.known.iter().copied());
         Err(format!("the key {unknown:?} is not known; did you mean {nearest:?}?"))
     }
 }

@@ -1,6 +1,7 @@
 //! What to sweep and how: flags and pipeline files, resolved for each history.
 
 mod file;
+mod known;
 mod pattern;
 mod resolve;
 mod settings;
@@ -11,7 +12,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub use pattern::{LabelPattern, PathPattern};
+pub use known::{KnownBug, NamePattern, literal_glob};
+pub use pattern::{LabelPattern, PathPattern, Spellings};
 pub use resolve::{Context, Resolved, Selection};
 pub use settings::{Overrides, Settings, parse_duration, parse_initial, parse_size};
 pub use shard::Shard;
@@ -50,14 +52,51 @@ named_enum! {
         Error = "error",
         /// Any verdict other than the one that a rule expects.
         Unexpected = "unexpected",
+        /// A violation with a finding that no known bug covers.
+        New = "new",
+        /// The opposite of what the run's own checker concluded.
+        Disagreement = "disagreement",
     }
 }
 
 impl FailOn {
     /// Whether a row is of this kind. A verdict that a rule expects is of none.
-    pub fn matches(self, verdict: Verdict, expected: Option<Verdict>) -> bool {
-        expected != Some(verdict)
-            && (self.name() == verdict.name() || (self == FailOn::Unexpected && expected.is_some()))
+    pub fn matches(self, row: RowKind) -> bool {
+        if row.expected == Some(row.verdict) {
+            return false;
+        }
+        match self {
+            FailOn::Consistent => row.verdict == Verdict::Consistent,
+            FailOn::Violation => row.verdict == Verdict::Violation,
+            FailOn::Unknown => row.verdict == Verdict::Unknown,
+            FailOn::Error => row.verdict == Verdict::Error,
+            FailOn::Unexpected => row.expected.is_some(),
+            FailOn::New => row.verdict == Verdict::Violation && !row.is_known,
+            FailOn::Disagreement => row.is_disputed(),
+        }
+    }
+}
+
+/// All that decides whether a row fails a sweep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RowKind {
+    /// What was found.
+    pub verdict: Verdict,
+    /// What a rule expects.
+    pub expected: Option<Verdict>,
+    /// What the run's own checker concluded.
+    pub recorded: Option<Verdict>,
+    /// Whether it has findings, and known bugs cover them all.
+    pub is_known: bool,
+}
+
+impl RowKind {
+    /// Whether both checkers decided, and differ.
+    pub fn is_disputed(self) -> bool {
+        matches!(
+            (self.verdict, self.recorded),
+            (Verdict::Consistent, Some(Verdict::Violation)) | (Verdict::Violation, Some(Verdict::Consistent))
+        )
     }
 }
 
@@ -80,6 +119,8 @@ pub struct Pipeline {
     pub defaults: Overrides,
     /// Later ones win.
     pub rules: Vec<Rule>,
+    /// The bugs that have tickets.
+    pub known: Vec<KnownBug>,
     /// What the flags say, which wins over the file.
     pub flags: Overrides,
     /// Which verdicts get a bundle.

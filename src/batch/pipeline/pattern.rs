@@ -34,13 +34,35 @@ impl PathPattern {
         Ok(PathPattern { text: text.into(), globs })
     }
 
-    /// A lone name is looked for below the input only, lest `*test*` match `/home/tester`.
     pub(super) fn matches(&self, found: &Found) -> bool {
+        self.matches_any(Spellings { path: &found.history_path(), ..Spellings::of(found) })
+    }
+
+    /// A lone name is looked for below the input only, lest `*test*` match `/home/tester`.
+    pub(super) fn matches_any(&self, history: Spellings) -> bool {
         if self.text.trim_end_matches('/').contains('/') {
-            self.globs.is_match(&found.spelled) || self.globs.is_match(&*found.history_path())
+            self.globs.is_match(history.spelled) || self.globs.is_match(history.path)
         } else {
-            self.globs.is_match(found.relative())
+            self.globs.is_match(history.relative)
         }
+    }
+}
+
+/// The forms of a history's path that a pattern is tried on.
+#[derive(Clone, Copy, Debug)]
+pub struct Spellings<'a> {
+    /// Absolute and free of links.
+    pub path: &'a str,
+    /// As it is reached from the input.
+    pub spelled: &'a str,
+    /// The part below the input.
+    pub relative: &'a str,
+}
+
+impl Spellings<'_> {
+    /// Those of a history that was found.
+    pub fn of(found: &Found) -> Spellings<'_> {
+        Spellings { path: &found.path, spelled: &found.spelled, relative: found.relative() }
     }
 }
 

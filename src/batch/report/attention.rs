@@ -39,8 +39,9 @@ impl Attention {
                 self.disagreements.offer(MOST_LISTED, || row.clone());
             }
         }
-        let thin =
-            row.ok_operations < FEW_OPERATIONS || row.ok_operations.saturating_mul(SMALL_FRACTION) < row.operations;
+        let thin = row.ok_updates == Some(0)
+            || row.ok_operations < FEW_OPERATIONS
+            || row.ok_operations.saturating_mul(SMALL_FRACTION) < row.operations;
         if thin && row.verdict == Verdict::Consistent {
             self.thin_passes.offer(MOST_LISTED, || row.clone());
         }

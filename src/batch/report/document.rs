@@ -7,11 +7,16 @@ use crate::check::words::{pad, wrap};
 use crate::kernel::printable::safe;
 
 const EVIDENCE: &str = "Evidence: ";
+const BUGS: &str = "Bugs in the candidate";
 
 /// A comparison, ready to print. Its strings are raw: each notation escapes them its own way.
 #[derive(Clone, Debug, Default)]
 pub struct Document {
     pub(super) headline: String,
+    /// What must be known before all else.
+    pub(super) warning: Option<String>,
+    /// Why the answer is neither yes nor no.
+    pub(super) doubts: Vec<String>,
     pub(super) sections: Vec<Section>,
     pub(super) footnotes: Vec<String>,
 }
@@ -21,6 +26,17 @@ pub(super) struct Section {
     pub title: String,
     pub columns: Vec<String>,
     pub entries: Vec<Entry>,
+    /// One line for each bug.
+    pub bugs: Vec<String>,
+    /// Figures that are no test cases.
+    pub figures: Option<Table>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Table {
+    pub title: String,
+    /// The first has the columns' names.
+    pub rows: Vec<Vec<String>>,
 }
 
 /// A row of a section's table, and a test case in JUnit.
@@ -62,7 +78,7 @@ impl Section {
         self.entries.iter().filter(|entry| entry.status == status).count()
     }
 
-    fn rows(&self) -> impl Iterator<Item = &Vec<String>> {
+    fn rows(&self) -> impl Iterator<Item = &Vec<String>> + Clone {
         std::iter::once(&self.columns).chain(self.entries.iter().map(|entry| &entry.cells))
     }
 }
@@ -85,21 +101,22 @@ impl Document {
                 wrap(&text, width.clamp(40, 120).saturating_sub(first.len()).max(longest_word + EVIDENCE.len()));
             format!("{first}{}\n", lines.join(&format!("\n{}", " ".repeat(first.len()))))
         };
-        let mut out = String::new();
+        let mut out = self.warning.as_ref().map(|warning| prose(warning, "") + "\n").unwrap_or_default();
         for section in &self.sections {
             out += &format!("{}\n\n", safe(&section.title));
-            let widest = |column: usize| section.rows().map(|row| safe(&row[column]).width()).max().unwrap_or(0);
-            let widths: Vec<usize> = (0..section.columns.len()).map(widest).collect();
-            for row in section.rows() {
-                let cells: Vec<String> =
-                    row.iter().zip(&widths).map(|(cell, &width)| pad(&safe(cell), width)).collect();
-                out += &format!("  {}\n", cells.join("  ").trim_end());
+            out += &text_table(section.rows());
+            if !section.bugs.is_empty() {
+                out += &format!("\n{BUGS}\n");
+                out.extend(section.bugs.iter().map(|line| prose(line, "  - ")));
             }
             for entry in section.annotated() {
                 out += &format!("\n{}: {}\n", entry.cells[0], safe(&entry.name));
                 for (number, line) in entry.notes.iter().flat_map(|note| note.lines().enumerate()) {
                     out += &prose(&line, if number == 0 { "  - " } else { "    " });
                 }
+            }
+            if let Some(Table { title, rows }) = &section.figures {
+                out += &format!("\n{title}\n\n{}", text_table(rows.iter()));
             }
             out.push('\n');
         }
@@ -110,13 +127,13 @@ impl Document {
     /// For a pull request or a CI summary.
     pub fn markdown(&self) -> String {
         let mut out = format!("## {}\n", markdown(&self.headline));
+        out.extend(self.warning.iter().map(|warning| format!("\n**{}**\n", markdown(warning))));
         for section in &self.sections {
             out += &format!("\n### {}\n\n", markdown(&section.title));
-            for (number, row) in section.rows().enumerate() {
-                out += &format!("| {} |\n", row.iter().map(|cell| markdown(cell)).collect::<Vec<_>>().join(" | "));
-                if number == 0 {
-                    out += &format!("{}|\n", "|---".repeat(row.len()));
-                }
+            out += &markdown_table(section.rows());
+            if !section.bugs.is_empty() {
+                out += &format!("\n**{BUGS}**\n\n");
+                out.extend(section.bugs.iter().map(|line| format!("- {}\n", markdown(line))));
             }
             for entry in section.annotated() {
                 out += &format!("\n**{}**: {}\n\n", markdown(&entry.cells[0]), markdown(&entry.name));
@@ -125,15 +142,40 @@ impl Document {
                     out += &format!("- {}\n", markdown(&note.lines().collect::<Vec<_>>().join(" · ")));
                 }
             }
+            if let Some(Table { title, rows }) = &section.figures {
+                out += &format!("\n**{title}**\n\n{}", markdown_table(rows.iter()));
+            }
         }
         out.extend(self.footnotes.iter().map(|line| format!("\n{}\n", markdown(line))));
         out
     }
 
-    /// For a CI server: a test case for each entry, which fails if it regressed.
+    /// For a CI server: a test case for each entry, which fails if it regressed, and one in error for each doubt.
     pub fn junit(&self) -> String {
         Junit { document: self }.to_string() + "\n"
     }
+}
+
+fn text_table<'a>(rows: impl Iterator<Item = &'a Vec<String>> + Clone) -> String {
+    let widest = |column: usize| rows.clone().map(|row| safe(&row[column]).width()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows.clone().next().map_or(0, Vec::len)).map(widest).collect();
+    let mut out = String::new();
+    for row in rows {
+        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, &width)| pad(&safe(cell), width)).collect();
+        out += &format!("  {}\n", cells.join("  ").trim_end());
+    }
+    out
+}
+
+fn markdown_table<'a>(rows: impl Iterator<Item = &'a Vec<String>>) -> String {
+    let mut out = String::new();
+    for (number, row) in rows.enumerate() {
+        out += &format!("| {} |\n", row.iter().map(|cell| markdown(cell)).collect::<Vec<_>>().join(" | "));
+        if number == 0 {
+            out += &format!("{}|\n", "|---".repeat(row.len()));
+        }
+    }
+    out
 }
 
 /// Text that no renderer takes for markup, HTML, mathematics or a web address.
@@ -162,9 +204,13 @@ impl Junit<'_> {
         self.document.sections.iter().map(count).sum()
     }
 
+    fn doubts(&self) -> Vec<&String> {
+        self.document.warning.iter().chain(&self.document.doubts).collect()
+    }
+
     fn totals(&self) -> [usize; 3] {
         let [failed, skipped] = [Status::Failed, Status::Skipped].map(|status| self.total(|part| part.count(status)));
-        [self.total(|section| section.entries.len()), failed, skipped]
+        [self.total(|section| section.entries.len()) + self.doubts().len(), failed, skipped]
     }
 
     fn details(section: &Section, entry: &Entry) -> String {

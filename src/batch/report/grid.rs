@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::narrative::{self, NONE};
 use super::shortlist::Shortlist;
 use crate::batch::compare::statistics::Rate;
-use crate::batch::compare::{GroupLabels, Outcome, Placed, Survey, Tally, natural_order};
+use crate::batch::compare::{GroupLabels, Order, Outcome, Placed, Survey, Tally};
 use crate::check::words::thousands;
 
 const MOST_DATABASES: usize = 12;
@@ -40,8 +40,11 @@ pub(super) struct Square {
 pub(super) fn grids(survey: &Survey) -> Shortlist<Grid<'_>> {
     let mut databases = Vec::from_iter(survey.by_database());
     databases.sort_by_cached_key(|(_, cells)| cells.iter().all(|placed| placed.cell.side.runs.rate().violations == 0));
+    let orders = survey.orders();
     let most_rows = MOST_ROWS / databases.len().clamp(1, MOST_DATABASES);
-    Shortlist::of(databases.into_iter(), MOST_DATABASES, |(database, cells)| Grid::of(database, &cells, most_rows))
+    Shortlist::of(databases.into_iter(), MOST_DATABASES, |(database, cells)| {
+        Grid::of(database, &cells, &orders[&database], most_rows)
+    })
 }
 
 pub(super) fn or_none(label: &Option<String>) -> &str {
@@ -49,8 +52,8 @@ pub(super) fn or_none(label: &Option<String>) -> &str {
 }
 
 impl<'a> Grid<'a> {
-    fn of(database: Option<&'a str>, cells: &[Placed<'a>], most_rows: usize) -> Grid<'a> {
-        let versions = newest(cells.iter().map(|placed| or_none(&placed.cell.value)), MOST_VERSIONS);
+    fn of(database: Option<&'a str>, cells: &[Placed<'a>], order: &Order, most_rows: usize) -> Grid<'a> {
+        let versions = newest(cells.iter().map(|placed| or_none(&placed.cell.value)), order, MOST_VERSIONS);
         let mut rows: BTreeMap<&GroupLabels, Vec<Square>> = BTreeMap::new();
         for &Placed { number, cell, group } in cells {
             let Some(column) = versions.shown.iter().position(|&version| version == or_none(&cell.value)) else {
@@ -74,9 +77,9 @@ impl<'a> Grid<'a> {
 }
 
 /// The `most` newest of `versions`, oldest first.
-pub(super) fn newest<'a>(versions: impl Iterator<Item = &'a str>, most: usize) -> Shortlist<&'a str> {
+pub(super) fn newest<'a>(versions: impl Iterator<Item = &'a str>, order: &Order, most: usize) -> Shortlist<&'a str> {
     let mut versions = Vec::from_iter(versions.collect::<BTreeSet<_>>());
-    versions.sort_by(|a, b| natural_order(b, a));
+    versions.sort_by_key(|version| std::cmp::Reverse(order.rank(version)));
     let mut newest = Shortlist::of(versions.into_iter(), most, |version| version);
     newest.shown.reverse();
     newest

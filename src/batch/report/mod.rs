@@ -8,6 +8,7 @@ mod narrative;
 mod page;
 pub mod queries;
 mod rates;
+mod service;
 mod shortlist;
 mod signatures;
 
@@ -17,12 +18,10 @@ pub use document::Document;
 pub use page::Digest;
 pub use queries::write_queries;
 
-use crate::batch::tables::{self, TableError};
+use crate::batch::tables::TableError;
+use crate::batch::tables::status::Status;
 
-/// The self-contained `report.html` for the tables in `dir`.
-pub fn render(dir: &Path) -> Result<String, TableError> {
-    let mut digest = Digest::default();
-    tables::scan(dir, Digest::VERDICT_COLUMNS, |row| digest.add(row))?;
-    tables::scan(dir, Digest::ANOMALY_COLUMNS, |row| digest.add_anomaly(row))?;
-    Ok(digest.page())
+/// The self-contained `report.html` for the tables in `dir`, which are in the state `status`.
+pub fn render(dir: &Path, status: &Status) -> Result<String, TableError> {
+    Ok(Digest::read(dir, status)?.page())
 }

@@ -9,11 +9,13 @@ use super::document::{Document, Status};
 use super::grid::{Grid, grids, sign};
 use super::listing::Listing;
 use super::rates::{Panel, Starts};
+use super::service::{self, ServiceGrid};
 use super::shortlist::Shortlist;
-use super::signatures::{Entry, Signatures};
-use crate::batch::compare::{Outcome, Question, Survey, Tally};
+use super::signatures::{self, Entry};
+use crate::batch::compare::{Comparison, Measure, Outcome, Question, Survey, Tally};
 use crate::batch::evidence::script_json;
-use crate::batch::tables::{AnomalyRow, VerdictRow};
+use crate::batch::tables::status;
+use crate::batch::tables::{self, AnomalyRow, TableError, VerdictRow};
 use crate::check::words::{clip, counted, thousands};
 use crate::kernel::printable::{safe, safe_lines};
 
@@ -26,6 +28,7 @@ const MOST_NOTES: usize = 6;
 #[derive(Debug)]
 pub struct Digest {
     survey: Survey,
+    status: status::Status,
     runs: Tally,
     operations: u64,
     histories: u64,
@@ -33,7 +36,6 @@ pub struct Digest {
     /// What all paths begin with.
     prefix: Vec<u8>,
     starts: Starts,
-    signatures: Signatures,
     attention: Attention,
     listing: Listing,
 }
@@ -48,7 +50,7 @@ impl Default for Digest {
             previous_path: String::new(),
             prefix: Vec::new(),
             starts: Starts::default(),
-            signatures: Signatures::default(),
+            status: status::Status::default(),
             attention: Attention::default(),
             listing: Listing::default(),
         }
@@ -57,26 +59,41 @@ impl Default for Digest {
 
 impl Digest {
     #[rustfmt::skip]
-    pub(super) const VERDICT_COLUMNS: &[&str] = &[
+    const VERDICT_COLUMNS: &[&str] = &[
         "path", "model", "level", "verdict", "reason", "message", "anomalies", "database", "version", "test",
         "started_at", "recorded_verdict", "expected", "operations", "ok_operations", "parse_ms", "check_ms",
-        "reduce_ms", "counterexample_operations", "evidence",
+        "reduce_ms", "counterexample_operations", "evidence", "ok_updates",
     ];
-    pub(super) const ANOMALY_COLUMNS: &[&str] =
-        &["path", "level", "anomaly", "signature", "active_faults", "explanation"];
+    const ANOMALY_COLUMNS: &[&str] =
+        &["path", "level", "anomaly", "signature", "active_faults", "explanation", "evidence", "ticket"];
+
+    /// Takes in the tables of `dir`.
+    pub(super) fn read(dir: &Path, status: &status::Status) -> Result<Digest, TableError> {
+        let (mut digest, mut survey) = (Digest::default(), Survey::new(Question::default()));
+        survey.read(dir, Digest::VERDICT_COLUMNS, |survey, row, cell| {
+            digest.add_counted(row, cell, survey.cells()[cell].side.runs);
+        })?;
+        tables::scan(dir, Digest::ANOMALY_COLUMNS, |row| survey.bugs.add_finding(row))?;
+        Ok(Digest { survey, status: status.clone(), ..digest })
+    }
 
     /// Takes in a verdict. A history's rows must be adjacent, as they are in the table.
     pub fn add(&mut self, row: &VerdictRow) {
-        let Some(cell) = self.survey.add(row) else { return };
+        if let Some(cell) = self.survey.add(row) {
+            self.add_counted(row, cell, self.survey.cells()[cell].side.runs);
+        }
+    }
+
+    /// Takes in a verdict that the survey has counted in `cell`, which then held `runs`.
+    fn add_counted(&mut self, row: &VerdictRow, cell: usize, runs: Tally) {
         let outcome = Outcome::of(row);
         self.runs.add(outcome);
         if self.histories == 0 || row.path != self.previous_path {
             self.add_history(row);
         }
         self.starts.add(row, cell, outcome);
-        self.signatures.add(row, cell, outcome);
         self.attention.add(row, outcome);
-        self.listing.add(row, cell, outcome, self.survey.cells()[cell].side.runs.of(outcome));
+        self.listing.add(row, cell, outcome, runs.of(outcome));
     }
 
     fn add_history(&mut self, row: &VerdictRow) {
@@ -93,7 +110,7 @@ impl Digest {
 
     /// Takes in a finding, after the verdict that it belongs to.
     pub fn add_anomaly(&mut self, row: &AnomalyRow) {
-        self.signatures.add_finding(row);
+        self.survey.bugs.add_finding(row);
     }
 
     /// The page.
@@ -108,7 +125,8 @@ impl Digest {
             comparison: self.comparison(),
             grids: grids(&self.survey),
             panels: self.starts.panels(&self.survey),
-            signatures: self.signatures.entries(&self.survey),
+            signatures: signatures::entries(&self.survey),
+            services: service::grids(&self.survey),
             listed: data.rows.len() as u64,
             data: script_json(&data),
         };
@@ -117,7 +135,8 @@ impl Digest {
 
     /// The newest version against the one before, if there are two, and whether it regressed.
     fn comparison(&self) -> Option<(Document, bool)> {
-        let comparison = self.survey.compare().ok()?;
+        let status = status::Status { stale_entries: Vec::new(), ..self.status.clone() };
+        let comparison = Comparison { status, ..self.survey.compare().ok()? };
         let mut document = Document::of_comparison(&comparison, Path::new(""));
         // Groups with nothing to tell are in the grid.
         document.sections.iter_mut().for_each(|section| section.entries.retain(|entry| !entry.notes.is_empty()));
@@ -145,6 +164,7 @@ struct Report<'a> {
     grids: Shortlist<Grid<'a>>,
     panels: Shortlist<Panel<'a>>,
     signatures: Shortlist<Entry<'a>>,
+    services: Shortlist<ServiceGrid<'a>>,
     listed: u64,
     data: String,
 }

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::{fs, io};
 
+use crate::batch::archive::digest;
+
 macro_rules! queries {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../reports/", $name)))),*] };
 }
@@ -16,6 +18,7 @@ pub const QUERIES: &[(&str, &str)] = queries![
     "rates_over_time.sql",
     "new_anomalies.sql",
     "signatures.sql",
+    "service.sql",
     "faults.sql",
     "failing_keys.sql",
     "undecided.sql",
@@ -24,16 +27,32 @@ pub const QUERIES: &[(&str, &str)] = queries![
     "slowest.sql",
 ];
 
-/// Puts [`QUERIES`] in `queries/` under the results directory `dir`. A file that is there already is left alone,
-/// since it may have been edited.
+/// The digests of the queries that earlier releases wrote and this one has changed. Such a file was never edited.
+const OUTDATED: &[u64] = &[
+    0x4bf8_85b5_f781_e033, // views.sql of 0.1.0
+    0x1030_29f4_1f7f_1048, // grid.sql of 0.1.0
+    0x2cdc_c5e2_d5df_bfad, // rates_by_version.sql of 0.1.0
+    0x64eb_e311_a7db_f752, // new_anomalies.sql of 0.1.0
+    0x54df_977b_721d_e7d9, // signatures.sql of 0.1.0
+    0x62b2_2cee_fc26_12df, // thin_passes.sql of 0.1.0
+];
+
+/// Puts [`QUERIES`] in `queries/` under the results directory `dir`. A file that may have been edited is left alone.
 pub fn write_queries(dir: &Path) -> io::Result<()> {
     let dir = dir.join("queries");
     fs::create_dir_all(&dir)?;
-    for (name, text) in QUERIES.iter().filter(|(name, _)| dir.join(name).symlink_metadata().is_err()) {
+    for (name, text) in QUERIES.iter().filter(|(name, _)| is_replaceable(&dir.join(name))) {
         // A file cut short by a crash would be taken for an edit, and stay.
         let unfinished = dir.join(format!(".{name}.{}.tmp", std::process::id()));
         fs::write(&unfinished, text)?;
         fs::rename(unfinished, dir.join(name))?;
     }
     Ok(())
+}
+
+fn is_replaceable(file: &Path) -> bool {
+    match file.symlink_metadata() {
+        Ok(metadata) => metadata.is_file() && fs::read(file).is_ok_and(|text| OUTDATED.contains(&digest(&[&text]))),
+        Err(_) => true,
+    }
 }

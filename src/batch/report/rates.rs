@@ -80,7 +80,7 @@ impl Starts {
 
     /// Those with violations first.
     pub fn panels<'a>(&self, survey: &'a Survey) -> Shortlist<Panel<'a>> {
-        let cells = survey.cells();
+        let (cells, orders) = (survey.cells(), survey.orders());
         let mut panels: BTreeMap<[Option<&str>; 2], Vec<usize>> = BTreeMap::new();
         for (number, cell) in cells.iter().enumerate().filter(|(_, cell)| cell.side.runs.rate().runs > 0) {
             let level = cell.group.last().and_then(Option::as_deref);
@@ -93,7 +93,7 @@ impl Starts {
             own.iter().for_each(|&cell| {
                 *rates.entry(or_none(&cells[cell].value)).or_default() += cells[cell].side.runs.rate()
             });
-            let Shortlist { shown, more } = newest(rates.keys().copied(), MOST_VERSIONS);
+            let Shortlist { shown, more } = newest(rates.keys().copied(), &orders[&names[0]], MOST_VERSIONS);
             let ceiling = ceiling(shown.iter().map(|version| rates[version]));
             let shown = shown.into_iter().map(|version| (version, Point::of(rates[version], ceiling))).collect();
             Panel {

@@ -12,15 +12,18 @@ use rayon::prelude::*;
 use super::journal::{Frames, Journal};
 use super::queue::Queue;
 use super::record::Record;
-use super::reuse::{Check, Planner, Reuse};
+use super::reuse::{Check, Planner, Reuse, Work};
+use super::revision::Revisions;
 use super::store::Store;
 use super::supervisor::Supervisor;
-use super::tally::{Brief, Tally};
+use super::tally::Tally;
+use super::tickets::Tickets;
 use super::{AtPath, SweepError};
 use crate::batch::examine::milliseconds;
 use crate::batch::machine;
 use crate::batch::pipeline::Pipeline;
 use crate::batch::tables::SweepRow;
+use crate::batch::tables::status::{self, Status};
 
 /// How often progress is reported and a request to stop is noticed.
 const TICK: Duration = Duration::from_millis(100);
@@ -69,25 +72,26 @@ pub struct Outcome {
     pub skipped: u64,
     /// Rules and label patterns that match nothing, in words.
     pub warnings: Vec<String>,
+    /// The state that it left the results in.
+    pub status: Status,
 }
 
 /// What the supervisors have delivered.
-#[derive(Default)]
-struct Harvest {
+struct Harvest<'a> {
+    revisions: Revisions<'a>,
     frames: Frames,
     tally: Tally,
     checked: u64,
     foreign: u64,
 }
 
-impl Harvest {
+impl Harvest<'_> {
     fn add(&mut self, record: Option<&Record>) {
         let Some(record) = record else { return self.foreign += 1 };
         self.checked += 1;
         self.frames.push(record);
-        for row in &record.rows.verdicts {
-            self.tally.add(&row.path, &Brief::of(row), row.expected, row.recorded_verdict);
-        }
+        self.tally.add_record(record);
+        self.revisions.confirm(&record.source.path, record.rows.verdicts.first().and_then(|row| row.sha256.as_deref()));
     }
 }
 
@@ -102,46 +106,57 @@ impl Sweep<'_> {
             return Err(SweepError::NoHistory);
         }
         let store = early.map_or_else(|| Store::open(self.out, self.force), Ok)?;
+        let tickets = Tickets::new(self.pipeline, status::day_of(started_at));
         let planner = Planner {
+            tickets: &tickets,
             pipeline: self.pipeline,
             base: machine::default_settings(self.jobs),
             reuse: self.reuse,
             prune: self.prune,
         };
-        let mut work = planner.plan(&selection, self.out)?;
+        let Work { checks, ready, reused, tally, pruned, revisions } = planner.plan(&selection, self.out)?;
 
         let mut journal = Journal::create(self.out)?;
-        let mut harvest = Harvest { tally: std::mem::take(&mut work.tally), ..Harvest::default() };
-        work.ready.drain(..).for_each(|record| harvest.add(Some(&record)));
-        let total = harvest.checked + work.checks.len() as u64;
+        let mut harvest = Harvest { revisions, frames: Frames::default(), tally, checked: 0, foreign: 0 };
+        for record in ready {
+            harvest.add(Some(&record));
+        }
+        let total = harvest.checked + checks.len() as u64;
         let report = |harvest: &Harvest| {
             observe(Progress { done: harvest.checked + harvest.foreign, total, tally: &harvest.tally })
         };
-        let checks = std::mem::take(&mut work.checks);
         let harvest = self.check_all(&checks, harvest, &mut journal, report)?;
         checks.into_par_iter().for_each(drop);
         let finished = harvest.checked + harvest.foreign == total;
         if finished && harvest.foreign == selection.taken.len() as u64 && selection.elsewhere.is_empty() {
             return journal.remove().and(Err(SweepError::NoHistory));
         }
-        if !journal.is_empty() || !work.revisions.is_empty() || !store.is_complete() {
-            store.absorb(&mut journal, |record| work.revise(record))?;
+        harvest.revisions.journal_moves(self.out, &mut journal)?;
+        if !journal.is_empty() || !harvest.revisions.is_empty() || !store.is_complete() {
+            store.absorb(&mut journal, |record| harvest.revisions.apply(record))?;
         }
         let row = SweepRow {
             started_at,
             wall_ms: milliseconds(clock.elapsed()),
             checked: harvest.checked,
-            reused: work.reused,
+            reused,
             passed_over: selection.passed_over + harvest.foreign,
-            pruned: work.pruned,
+            pruned,
             finished,
             shard: self.pipeline.shard.map(|shard| shard.to_string()),
             options: serde_json::to_string(self.pipeline).expect("a pipeline is plain data"),
             checker_version: crate::VERSION.into(),
+            merge_gaps: None,
         };
-        store.log(vec![row.clone()])?;
+        let status = store.conclude(vec![row.clone()], None)?;
         journal.remove()?;
-        Ok(Outcome { row, tally: harvest.tally, skipped: selection.skipped.len() as u64, warnings: selection.warnings })
+        Ok(Outcome {
+            row,
+            tally: harvest.tally,
+            skipped: selection.skipped.len() as u64,
+            warnings: selection.warnings.clone(),
+            status,
+        })
     }
 
     /// A directory in use is refused before the long search, but none is made until there is something to put in it.
@@ -153,13 +168,13 @@ impl Sweep<'_> {
         Store::open(self.out, self.force).map(Some)
     }
 
-    fn check_all(
+    fn check_all<'h>(
         &self,
         checks: &[Check],
-        harvest: Harvest,
+        harvest: Harvest<'h>,
         journal: &mut Journal,
         mut report: impl FnMut(&Harvest),
-    ) -> Result<Harvest, SweepError> {
+    ) -> Result<Harvest<'h>, SweepError> {
         report(&harvest);
         let shared = Mutex::new(harvest);
         let harvest = || shared.lock().expect("no holder panics");
@@ -194,6 +209,6 @@ impl Sweep<'_> {
             }
         });
         failure.and(save())?;
-        Ok(std::mem::take(&mut harvest()))
+        Ok(shared.into_inner().expect("no holder panics"))
     }
 }

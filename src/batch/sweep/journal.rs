@@ -9,9 +9,8 @@ use rayon::prelude::*;
 
 use super::record::Record;
 use super::{AtPath, SweepError, bundle};
+use crate::batch::tables::status::JOURNAL_FILE;
 use crate::batch::tables::{FORMAT_VERSION, TableError};
-
-pub(super) const FILE: &str = ".histsweep.journal";
 
 /// Each record follows its length and its checksum.
 const FRAME_HEADER: usize = 12;
@@ -31,6 +30,10 @@ struct Entry {
 }
 
 impl Frames {
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     pub(super) fn push(&mut self, record: &Record) {
         let start = self.bytes.len() + FRAME_HEADER;
         self.bytes.resize(start, 0);
@@ -65,7 +68,7 @@ fn first_line() -> String {
 
 impl Journal {
     pub(super) fn create(dir: &Path) -> Result<Journal, SweepError> {
-        let path = dir.join(FILE);
+        let path = dir.join(JOURNAL_FILE);
         let mut file = File::options().read(true).write(true).create(true).truncate(true).open(&path).at(&path)?;
         file.write_all(first_line().as_bytes()).at(&path)?;
         Ok(Journal { path, file, length: first_line().len() as u64, entries: Vec::new() })
@@ -73,7 +76,7 @@ impl Journal {
 
     /// What a killed sweep left in `dir`, up to the first record that is not whole.
     pub(super) fn recover(dir: &Path) -> Result<Option<Journal>, SweepError> {
-        let path = dir.join(FILE);
+        let path = dir.join(JOURNAL_FILE);
         let file = match File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => file.at(&path)?,

@@ -1,22 +1,24 @@
 //! Combines the results directories of shards or machines.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
+
 use super::journal::Journal;
-use super::record::{self, ByPath, Record, unless_missing};
+use super::record::{self, ByPath, Record, Records};
 use super::staging::Slot;
 use super::store::Store;
-use super::tally::{Brief, Tally};
+use super::tally::Tally;
 use super::{AtPath, SweepError, bundle};
 use crate::batch::archive::{self, EVIDENCE_DIR};
 use crate::batch::machine;
 use crate::batch::pipeline::{Evidence, Shard};
-use crate::batch::tables::{self, SweepRow, VerdictRow};
+use crate::batch::tables::identity::{self, Identity, RunMark};
+use crate::batch::tables::status::{self, Status};
+use crate::batch::tables::{self, Mending, SourceRow, SweepRow, VerdictRow, unless_missing};
 use crate::kernel::verdict::Verdict;
-
-/// How many missing shards are named.
-const NAMED: usize = 20;
 
 /// What a merge did.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +33,8 @@ pub struct Merged {
     pub tally: Tally,
     /// Why the result may not be that of one whole sweep, in words.
     pub gaps: Vec<String>,
+    /// The state that it left the results in.
+    pub status: Status,
 }
 
 struct Part<'a> {
@@ -61,19 +65,24 @@ pub fn merge(inputs: &[PathBuf], out: &Path, prune: bool, force: bool) -> Result
     let store = Store::open(out, force)?;
     let journal = Journal::create(out)?;
     let mut merger = Merger { parts: &parts, out, merged: Merged::default(), conflicts: 0, lost: 0 };
-    let mut streams = parts.iter().map(|part| record::in_tables(part.dir)).collect::<Result<Vec<_>, _>>()?;
+    let mut dirs: Vec<&Path> = parts.iter().map(|part| part.dir).collect();
     if !prune {
-        let runs = runs_in(&parts)?;
-        // The run may have been swept under another of its files since.
-        let current = move |old: &Record| !runs.contains(archive::run_of(&old.source.path).unwrap_or(&old.source.path));
-        streams.push(Box::new(record::in_tables(out)?.filter(move |old| old.as_ref().map_or(true, &current))));
+        dirs.push(out);
+    }
+    let superseded = superseded(&parts, &dirs)?;
+    merger.merged.repeats = superseded.iter().take(parts.len()).map(|paths| paths.len() as u64).sum();
+    let mut streams: Vec<Records> = Vec::new();
+    for (dir, paths) in dirs.into_iter().zip(superseded) {
+        let stands = move |record: &Result<Record, _>| !record.as_ref().is_ok_and(|it| paths.contains(&it.source.path));
+        streams.push(Box::new(record::in_tables(dir)?.filter(stands)));
     }
     let records = ByPath::new(streams)?.map(|group| merger.choose(group?).map(Slot::from));
     // Whatever is synced after the last record has been chosen is on the disk before the tables name it.
     store.publish(records.chain(std::iter::from_fn(|| store.sync_bundles().err().map(Err))))?;
 
     let Merger { mut merged, conflicts, lost, .. } = merger;
-    merged.gaps = gaps(&parts);
+    let incomplete = incomplete(&parts);
+    merged.gaps = [incomplete.clone(), mismatches(&parts)].concat();
     if conflicts > 0 {
         merged
             .gaps
@@ -82,18 +91,75 @@ pub fn merge(inputs: &[PathBuf], out: &Path, prune: bool, force: bool) -> Result
     if lost > 0 {
         merged.gaps.push(format!("{lost} bundles are missing from the inputs; sweep those again to restore them"));
     }
-    store.log(parts.into_iter().flat_map(|part| part.sweeps).collect())?;
+    merged.status = store.conclude(parts.into_iter().flat_map(|part| part.sweeps).collect(), Some(incomplete))?;
     journal.remove().map(|()| merged)
 }
 
-fn runs_in(parts: &[Part]) -> Result<foldhash::HashSet<String>, SweepError> {
-    let mut runs = foldhash::HashSet::default();
-    for part in parts {
-        tables::scan(part.dir, &["path"], |row: &VerdictRow| {
-            runs.extend(archive::run_of(&row.path).map(str::to_owned))
-        })?;
+/// A history in one of the directories that are merged.
+struct Held {
+    dir: usize,
+    identity: Identity,
+    unknowns: usize,
+}
+
+fn histories_in(dir: &Path, number: usize) -> Result<Vec<Held>, SweepError> {
+    let mending = Mending::of(dir)?;
+    let mut all: Vec<Held> = Vec::new();
+    unless_missing(tables::scan(dir, &["path", "sha256", "verdict", "version", "started_at"], |row: &VerdictRow| {
+        if all.last().is_none_or(|last| last.identity.path != row.path) {
+            let identity = Identity {
+                path: row.path.clone(),
+                relative: mending.relative(&row.path),
+                sha256: row.sha256.clone(),
+                run: RunMark::new(row.version.as_deref(), row.started_at),
+            };
+            all.push(Held { dir: number, identity, unknowns: 0 });
+        }
+        all.last_mut().expect("one was just added").unknowns += usize::from(row.verdict == Verdict::Unknown);
+    }))?;
+    let mut next = all.iter_mut();
+    unless_missing(tables::scan(dir, &["path", "relative"], |row: &SourceRow| {
+        if let Some(held) = next.next().filter(|held| held.identity.path == row.path && row.relative.is_some()) {
+            held.identity.relative.clone_from(&row.relative);
+        }
+    }))?;
+    all.retain(|held| mending.keeps(&held.identity.path));
+    Ok(all)
+}
+
+/// For each of `dirs`, which are the parts and then perhaps the output, the histories that another holds under
+/// another path. Those under the same path meet in [`Merger::choose`].
+fn superseded(parts: &[Part], dirs: &[&Path]) -> Result<Vec<HashSet<String>>, SweepError> {
+    let mut all = Vec::new();
+    for (number, dir) in dirs.iter().enumerate() {
+        all.append(&mut histories_in(dir, number)?);
     }
-    Ok(runs)
+    // The first copy stays: an input's before the output's, then the best decided, then the latest.
+    let is_output = |held: &Held| held.dir == parts.len();
+    all.sort_by_key(|held| (is_output(held), held.unknowns, Reverse(held.dir)));
+    let shards: Vec<Option<Shard>> = parts.iter().map(|part| part.sweeps.last().and_then(status::shard_of)).collect();
+    let shard = |held: &Held| shards.get(held.dir).copied().flatten();
+    // What one sweep, or two shards of one, found side by side are two histories.
+    let may_repeat = |a: usize, b: usize| {
+        let is_one_split = shard(&all[a]).zip(shard(&all[b])).is_some_and(|(a, b)| a.count == b.count && a != b);
+        all[a].dir != all[b].dir && !is_one_split
+    };
+    let repeats = identity::repeats(&all.iter().map(|held| &held.identity).collect::<Vec<_>>(), may_repeat);
+    let mut standing = HashSet::default();
+    let mut runs = HashSet::default();
+    let mut superseded = vec![HashSet::default(); dirs.len()];
+    for (held, repeat) in all.iter().zip(repeats) {
+        let (path, run) = (&*held.identity.path, archive::run_of(&held.identity.path));
+        // The run may have been swept under another of its files since.
+        let is_replaced = is_output(held) && runs.contains(run.unwrap_or(path));
+        if is_replaced || (repeat.is_some() && !standing.contains(path)) {
+            superseded[held.dir].insert(path.to_owned());
+        } else if !is_output(held) {
+            standing.insert(path);
+            runs.extend(run);
+        }
+    }
+    Ok(superseded)
 }
 
 struct Merger<'a> {
@@ -122,9 +188,7 @@ impl Merger<'_> {
         let earlier = group.into_iter().rfind(|(_, other)| better(other));
         let (stream, mut record) = earlier.unwrap_or(latest);
         let from = self.parts[stream].dir;
-        for row in &record.rows.verdicts {
-            self.merged.tally.add(&row.path, &Brief::of(row), row.expected, row.recorded_verdict);
-        }
+        self.merged.tally.add_record(&record);
         self.bring_bundles(&mut record, from)?;
         Ok(record)
     }
@@ -149,39 +213,46 @@ impl Merger<'_> {
     }
 }
 
-/// What keeps the latest sweeps of `parts` from adding up to one whole sweep.
-fn gaps(parts: &[Part]) -> Vec<String> {
-    let shard_of = |sweep: &SweepRow| sweep.shard.as_deref()?.parse::<Shard>().ok();
-    let mut gaps = Vec::new();
-    let mut sets: BTreeMap<u32, BTreeMap<u32, (&Path, &SweepRow)>> = BTreeMap::new();
+/// The latest sweep of each shard, by the number of shards and then by index. A directory that was itself merged
+/// holds several.
+fn splits<'a>(parts: &'a [Part]) -> BTreeMap<u32, BTreeMap<u32, (&'a Path, &'a SweepRow)>> {
+    let mut splits: BTreeMap<u32, BTreeMap<_, _>> = BTreeMap::new();
     for part in parts {
-        let Some(last) = part.sweeps.last() else { continue };
-        if !last.finished {
-            gaps.push(format!("the sweep into {} was interrupted; run it again", part.dir.display()));
+        for (shard, sweep) in status::latest_shards(&part.sweeps) {
+            splits.entry(shard.count).or_default().insert(shard.index, (part.dir, sweep));
         }
-        // A directory that was itself merged holds several shards.
-        for sweep in part.sweeps.iter().filter(|_| last.shard.is_some()) {
-            if let Some(shard) =
-                shard_of(sweep).filter(|shard| shard_of(last).is_some_and(|last| last.count == shard.count))
-            {
-                sets.entry(shard.count).or_default().insert(shard.index, (part.dir, sweep));
+    }
+    splits
+}
+
+/// The latest sweeps of those parts that are not shards.
+fn unsplit<'a>(parts: &'a [Part]) -> impl Iterator<Item = (&'a Path, &'a SweepRow)> {
+    parts.iter().filter_map(|part| Some((part.dir, part.sweeps.last().filter(|last| last.shard.is_none())?)))
+}
+
+/// Why the latest sweeps of `parts` may lack runs that one whole sweep would have.
+fn incomplete(parts: &[Part]) -> Vec<String> {
+    let splits = splits(parts);
+    let mut gaps = Vec::new();
+    for (dir, sweep) in splits.values().flat_map(BTreeMap::values).copied().chain(unsplit(parts)) {
+        match &sweep.merge_gaps {
+            Some(inherited) if sweep.shard.is_none() => gaps.extend_from_slice(inherited),
+            _ if !sweep.finished => {
+                gaps.push(format!("the sweep into {} was interrupted; run it again", dir.display()))
             }
+            _ => {}
         }
     }
-    for (count, shards) in &sets {
-        let missing: Vec<_> = (1..=*count).filter(|index| !shards.contains_key(index)).collect();
-        if !missing.is_empty() {
-            let names: Vec<_> = missing.iter().take(NAMED).map(|index| format!("{index}/{count}")).collect();
-            let more =
-                if missing.len() > NAMED { format!(" and {} more", missing.len() - NAMED) } else { String::new() };
-            gaps.push(format!("missing shards: {}{more}; sweep them and merge again", names.join(", ")));
-        }
-        gaps.extend(mismatch(shards.values().copied()));
+    for (&count, shards) in &splits {
+        gaps.extend(status::missing_shards(count, |index| shards.contains_key(&index)));
     }
-    let whole =
-        parts.iter().filter_map(|part| Some((part.dir, part.sweeps.last().filter(|last| last.shard.is_none())?)));
-    gaps.extend(mismatch(whole));
     gaps
+}
+
+/// Where the latest sweeps of `parts` were not run alike.
+fn mismatches(parts: &[Part]) -> Vec<String> {
+    let among_shards = splits(parts).into_values().filter_map(|shards| mismatch(shards.into_values()));
+    among_shards.chain(mismatch(unsplit(parts))).collect()
 }
 
 /// Names the first sweep whose options differ from the first's. Inputs do differ from machine to machine.

@@ -5,7 +5,9 @@
 
 mod bundle;
 mod driver;
+mod earlier;
 mod fetch;
+mod functions;
 mod journal;
 mod merge;
 mod process;
@@ -13,10 +15,12 @@ mod protocol;
 mod queue;
 mod record;
 mod reuse;
+mod revision;
 mod staging;
 mod store;
 mod supervisor;
 mod tally;
+mod tickets;
 pub mod worker;
 
 use std::io;
@@ -27,7 +31,7 @@ pub use fetch::{Fetched, Task};
 pub use merge::merge;
 pub use reuse::Reuse;
 pub use store::REPORT_FILE;
-pub use tally::Tally;
+pub use tally::{NewFinding, Tally};
 
 use crate::batch::archive::MissingInput;
 use crate::batch::tables::TableError;

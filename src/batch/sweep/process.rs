@@ -97,6 +97,12 @@ impl Process {
         std::mem::take(&mut self.was_slow) && machine::is_bloated(self.child.id(), limits)
     }
 
+    /// Ends it at once, and so frees its memory.
+    pub(super) fn kill(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+
     fn listen(&mut self) -> bool {
         let mut words = [0; LAST_WORDS];
         let length = self.stderr.read(&mut words).unwrap_or(0);
@@ -138,7 +144,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.child.kill().ok();
-        self.child.wait().ok();
+        self.kill();
     }
 }

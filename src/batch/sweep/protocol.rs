@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::fetch::Task;
 use super::record::Checked;
 use crate::batch::pipeline::Evidence;
+use crate::kernel::history::Level;
 
 /// Histories to check in turn. Small ones travel together, since a round trip costs as much as checking one.
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub(super) struct Batch {
 pub(super) enum Reply {
     /// The worker has started, or is still on its way through an archive.
     Alive,
+    /// The history is about to be decided at several levels.
+    Levels(Levels),
     /// The rows to keep if reducing or drawing never ends.
     SoFar(Checked),
     /// The task is done. Unless the rows are `lasting`, the next sweep tries again.
@@ -33,6 +36,14 @@ pub(super) enum Reply {
     Released(usize),
     /// The system refused a bundle, with this error number. The sweep cannot go on.
     CannotWrite(i32),
+}
+
+/// The levels of a history, which its run may have named.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Levels {
+    pub(super) all: Vec<Level>,
+    /// The `level_source` of its rows.
+    pub(super) source: String,
 }
 
 const LENGTH_BYTES: usize = 8;

@@ -9,18 +9,31 @@ use serde::{Deserialize, Serialize};
 
 use super::SweepError;
 use crate::batch::pipeline::Context;
-use crate::batch::tables::{AnomalyRow, KeyRow, Row, Rows, SourceRow, TableError, VerdictRow};
+use crate::batch::tables::{
+    AnomalyRow, FunctionRow, KeyRow, Mending, Row, Rows, SourceRow, TableError, VerdictRow, unless_missing,
+};
 use crate::kernel::verdict::Verdict;
 
-/// What checking one history gave. Until they are written, its anomalies and keys may lack their path.
+/// What checking one history gave. Until they are written, all but its verdicts may lack their path.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Checked {
     pub(super) verdicts: Vec<VerdictRow>,
     pub(super) anomalies: Vec<AnomalyRow>,
     pub(super) keys: Vec<KeyRow>,
+    pub(super) functions: Vec<FunctionRow>,
 }
 
 impl Checked {
+    /// Adds the rows of other levels of the same history.
+    pub(super) fn add_levels(&mut self, mut other: Checked) {
+        self.verdicts.append(&mut other.verdicts);
+        self.anomalies.append(&mut other.anomalies);
+        self.keys.append(&mut other.keys);
+        if self.functions.is_empty() {
+            self.functions = other.functions;
+        }
+    }
+
     /// The cells that can name a bundle. Several may name the same one.
     pub(super) fn evidence_mut(&mut self) -> impl Iterator<Item = &mut Option<String>> {
         let of_verdicts = self.verdicts.iter_mut().map(|row| &mut row.evidence);
@@ -35,13 +48,24 @@ impl From<Vec<VerdictRow>> for Checked {
 }
 
 /// One history in a results directory.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Record {
     pub(super) source: SourceRow,
     pub(super) rows: Checked,
 }
 
 impl Record {
+    /// Gives it another path, of which `relative` is the part below the input.
+    pub(super) fn move_to(&mut self, path: &str, relative: &str) {
+        for row in &mut self.rows.verdicts {
+            if let Some(cause) = row.message.as_ref().and_then(|message| message.strip_prefix(&row.path)) {
+                row.message = Some(format!("{path}{cause}"));
+            }
+            row.path = path.into();
+        }
+        (self.source.path, self.source.relative) = (path.into(), Some(relative.into()));
+    }
+
     /// Fills in what comes from the history's place in the archive.
     pub(super) fn label(&mut self, context: &Context, recorded_verdict: Option<Verdict>) {
         for row in &mut self.rows.verdicts {
@@ -56,26 +80,43 @@ impl Record {
 
 pub(super) type Records<'a> = Box<dyn Iterator<Item = Result<Record, SweepError>> + 'a>;
 
-/// The records in the tables of `dir`. A table that is missing counts as empty.
+/// Whether the tables that go with the verdicts are all there. Without one, every history is checked again.
+pub(super) fn has_every_table(dir: &Path) -> bool {
+    [AnomalyRow::FILE, KeyRow::FILE, FunctionRow::FILE].iter().all(|file| dir.join(file).exists())
+}
+
+/// The records in the tables of `dir`, in the current format. A table that is missing counts as empty.
 pub(super) fn in_tables(dir: &Path) -> Result<Records<'static>, SweepError> {
     let mut verdicts = Cursor::<VerdictRow>::open(dir, |row| &row.path)?;
     let mut anomalies = Cursor::<AnomalyRow>::open(dir, |row| &row.path)?;
     let mut keys = Cursor::<KeyRow>::open(dir, |row| &row.path)?;
+    let mut functions = Cursor::<FunctionRow>::open(dir, |row| &row.path)?;
     let mut sources = Cursor::<SourceRow>::open(dir, |row| &row.path)?;
-    let whole = anomalies.rows.is_some() && keys.rows.is_some();
+    let (is_whole, mending) = (has_every_table(dir), Mending::of(dir)?);
     let (file, mut previous) = (dir.join(VerdictRow::FILE), String::new());
-    let mut next = move || {
+    let mut next = move || loop {
         let Some(path) = verdicts.peek()?.map(str::to_owned) else { return Ok(None) };
         if path <= previous {
             let cause = "its rows are not in the order of their paths".into();
             return Err(TableError::Unreadable { path: file.clone(), cause }.into());
         }
-        let rows =
-            Checked { verdicts: verdicts.take(&path)?, anomalies: anomalies.take(&path)?, keys: keys.take(&path)? };
-        // A blank source makes the next sweep check the history again.
-        let source = sources.take(&path)?.pop().filter(|_| whole);
         previous.clone_from(&path);
-        Ok(Some(Record { source: source.unwrap_or(SourceRow { path, ..SourceRow::default() }), rows }))
+        let rows = Checked {
+            verdicts: verdicts.take(&path)?,
+            anomalies: anomalies.take(&path)?,
+            keys: keys.take(&path)?,
+            functions: functions.take(&path)?,
+        };
+        let mut source = sources.take(&path)?.pop().unwrap_or(SourceRow { path, ..SourceRow::default() });
+        if source.relative.is_none() {
+            source.relative = mending.relative(&source.path);
+        }
+        if !is_whole {
+            source.options.clear();
+        }
+        if mending.keeps(&source.path) {
+            return Ok(Some(Record { source, rows }));
+        }
     };
     Ok(Box::new(std::iter::from_fn(move || next().transpose())))
 }
@@ -107,13 +148,6 @@ impl<R: Row> Cursor<R> {
             taken.extend(row.filter(|row| (self.path_of)(row) == path));
         }
         Ok(taken)
-    }
-}
-
-pub(super) fn unless_missing<T>(result: Result<T, TableError>) -> Result<Option<T>, TableError> {
-    match result {
-        Err(TableError::Missing(_)) => Ok(None),
-        other => other.map(Some),
     }
 }
 

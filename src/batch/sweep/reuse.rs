@@ -1,21 +1,26 @@
 //! Compares what was found with what the results directory holds, and decides what is left to do.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
-use jiff::Timestamp;
 use rayon::prelude::*;
 
+use super::SweepError;
+use super::earlier::{self, Earlier};
 use super::fetch::Task;
-use super::record::{Checked, Record, unless_missing};
-use super::tally::{Brief, Tally};
-use super::{SweepError, bundle};
-use crate::batch::archive::{self, Found, Location, Opener};
-use crate::batch::pipeline::{Context, Evidence, Pipeline, Resolved, Selection, Settings};
-use crate::batch::tables::{self, AnomalyRow, KeyRow, Row, SourceRow, VerdictRow};
-use crate::kernel::verdict::Verdict;
+use super::record::{Checked, Record};
+use super::revision::{Fate, Revision, Revisions};
+use super::tally::{Brief, Counted, Sighting, Tally};
+use super::tickets::Tickets;
+use crate::batch::archive::{self, Content, Found, Location, Opener};
+use crate::batch::pipeline::{Context, Evidence, Pipeline, Resolved, Selection, Settings, Spellings};
+use crate::batch::tables::SourceRow;
+use crate::batch::tables::identity::{Directory, Place, RunMark};
+
+/// How many sweeps in a row try to make a history's evidence. A worker that is killed from outside does not fail
+/// again, and one that runs out of budget should not cost that much every night.
+const EVIDENCE_ATTEMPTS: u64 = 3;
 
 /// Which rows of an earlier sweep are kept, if their histories and options have not changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +28,7 @@ pub enum Reuse {
     /// All of them.
     #[default]
     All,
-    /// All but the unknown ones, and the violations that have no counterexample.
+    /// All but the unknown ones, and those whose evidence is not complete.
     Decided,
     /// None.
     Nothing,
@@ -41,54 +46,44 @@ pub(super) struct Check<'a> {
     pub(super) found: &'a Found,
     pub(super) task: Task,
     context: Context,
+    /// How many sweeps in a row have lost their worker while it made this history's evidence.
+    pub(super) cut_short: u64,
+    tickets: &'a Tickets<'a>,
 }
 
 impl Check<'_> {
     /// Unless the rows are `lasting`, the next sweep checks the history again.
     pub(super) fn record(&self, rows: Checked, evidence: Evidence, lasting: bool) -> Record {
         let options = if lasting { fingerprint(&self.task.settings) } else { String::new() };
-        record(self.found, &self.context, options, evidence, rows)
+        record(self.found, &self.context, self.tickets, SourceRow { options, evidence, ..source(self.found) }, rows)
     }
 }
 
-fn record(found: &Found, context: &Context, options: String, evidence: Evidence, rows: Checked) -> Record {
-    let source = SourceRow { path: found.path.clone(), stamp: found.stamp, options, evidence };
+fn source(found: &Found) -> SourceRow {
+    let relative = Some(relative(found).into());
+    SourceRow { path: found.path.clone(), relative, stamp: found.stamp, ..SourceRow::default() }
+}
+
+/// The part of `found.path` below its input. That of a run with no history is its folder's.
+pub(super) fn relative(found: &Found) -> &str {
+    match found.relative().rsplit_once('/') {
+        Some((folder, _)) if found.content == Content::DeadRun => folder,
+        _ => found.relative(),
+    }
+}
+
+fn record(found: &Found, context: &Context, tickets: &Tickets, source: SourceRow, rows: Checked) -> Record {
     let mut record = Record { source, rows };
     record.label(context, found.recorded_verdict());
+    tickets.mark(&mut record.rows, Spellings::of(found));
     record
 }
 
-/// What the tables say about one history.
-#[derive(Default)]
-struct Known {
-    source: SourceRow,
-    sha256: Option<String>,
-    rows: Vec<Brief>,
-    /// See [`hash_of`]. The labels themselves would double the memory that a large sweep needs.
-    context: u64,
-    expected: Option<Verdict>,
-    recorded: Option<Verdict>,
-    undecided: bool,
-    lost_bundle: bool,
-}
-
-/// Tells whether a history's labels or start time have changed.
-fn hash_of<'a>(labels: impl Iterator<Item = (&'a String, &'a String)>, started_at: Option<Timestamp>) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    labels.for_each(|label| label.hash(&mut hasher));
-    started_at.map(Timestamp::as_microsecond).hash(&mut hasher);
-    hasher.finish()
-}
-
-/// A change to a history's rows that needs no check.
-pub(super) struct Revision {
-    stamp: Option<u64>,
-    context: Context,
-    recorded: Option<Verdict>,
+fn version(context: &Context) -> Option<&str> {
+    context.labels.iter().find(|(name, _)| name == "version").map(|(_, value)| &**value)
 }
 
 /// What a sweep has to do.
-#[derive(Default)]
 pub(super) struct Work<'a> {
     pub(super) checks: Vec<Check<'a>>,
     /// The rows of what has no bytes to check.
@@ -97,121 +92,221 @@ pub(super) struct Work<'a> {
     /// Of the rows that are reused.
     pub(super) tally: Tally,
     pub(super) pruned: u64,
-    /// `None` drops the history's rows.
-    pub(super) revisions: HashMap<String, Option<Revision>>,
+    pub(super) revisions: Revisions<'a>,
 }
 
-enum Decision<'a, 'k> {
+enum Decision<'a, 'e> {
     Check(Box<Check<'a>>),
     Ready(Box<Record>),
-    Reuse(&'k Known, Option<Box<Revision>>),
+    /// The rows may be those of another path. The details are there only if the rows change or have findings.
+    Reuse(&'e Earlier, Option<Box<Reused<'a>>>),
+}
+
+struct Reused<'a> {
+    revision: Revision<'a>,
+    /// With tonight's tickets.
+    findings: Vec<Sighting>,
+    is_changed: bool,
 }
 
 pub(super) struct Planner<'a> {
     pub(super) pipeline: &'a Pipeline,
+    pub(super) tickets: &'a Tickets<'a>,
     pub(super) base: Settings,
     pub(super) reuse: Reuse,
     pub(super) prune: bool,
 }
 
-impl Planner<'_> {
-    pub(super) fn plan<'a>(&self, selection: &'a Selection, dir: &Path) -> Result<Work<'a>, SweepError> {
-        let known = load(dir)?;
-        let mut work = Work::default();
-        let unseen = unseen(&known, selection);
-        self.drop_stale(&unseen, selection, &mut work);
+impl<'a> Planner<'a> {
+    pub(super) fn plan(&self, selection: &'a Selection, dir: &Path) -> Result<Work<'a>, SweepError> {
+        let all = earlier::load(dir)?;
+        let mut work = Work {
+            checks: Vec::new(),
+            ready: Vec::new(),
+            reused: 0,
+            tally: Tally::default(),
+            pruned: 0,
+            revisions: Revisions::new(self.tickets),
+        };
+        let absent = absent(&all, selection);
+        let unseen = unseen(&absent, selection);
+        let gone = self.drop_stale(&unseen, selection, &mut work.revisions);
         // A run whose history has gone keeps that history's rows, and is not counted again as a dead run.
-        let kept = unseen.iter().filter(|path| !work.revisions.contains_key(**path));
-        let remembered: HashSet<&str> = kept.filter_map(|path| archive::run_of(path)).collect();
-        let taken = selection.taken.par_iter().filter(|found| !remembered.contains(&*found.path));
-        let decisions: Vec<_> = taken.map(|found| self.decide(found, find(&known, &found.path))).collect();
-        work.checks.reserve_exact(decisions.iter().filter(|decision| matches!(decision, Decision::Check(_))).count());
-        for decision in decisions {
+        let kept = unseen.iter().map(|it| &*it.source.path).filter(|path| !work.revisions.drops(path));
+        let remembered: HashSet<&str> = kept.filter_map(archive::run_of).collect();
+        let namesakes = namesakes(&unseen, &selection.taken);
+        let taken = selection.taken.par_iter().enumerate().filter(|(_, found)| !remembered.contains(&*found.path));
+        let decisions: Vec<_> = taken
+            .map(|(number, found)| {
+                let own = earlier::position(&all, &found.path).map(|own| &all[own]);
+                let resolved = self.pipeline.resolve(found, &self.base);
+                let kin = kin(found, &resolved.context, namesakes.get(&number).map_or(&[], Vec::as_slice));
+                (found, self.decide(found, resolved, own, &kin), kin)
+            })
+            .collect();
+        work.checks.reserve_exact(decisions.iter().filter(|(_, it, _)| matches!(it, Decision::Check(_))).count());
+        for (found, decision, kin) in decisions {
+            work.revisions.suspect(&found.path, &kin);
             match decision {
                 Decision::Check(check) => work.checks.push(*check),
                 Decision::Ready(record) => work.ready.push(*record),
-                Decision::Reuse(known, revision) => {
-                    let (expected, recorded) = revision
-                        .as_ref()
-                        .map_or((known.expected, known.recorded), |new| (new.context.expected, new.recorded));
-                    known.rows.iter().for_each(|row| work.tally.add(&known.source.path, row, expected, recorded));
-                    work.reused += 1;
-                    work.revisions.extend(revision.map(|revision| (known.source.path.clone(), Some(*revision))));
-                }
+                Decision::Reuse(earlier, details) => work.reuse(found, earlier, details),
             }
         }
+        for earlier in absent {
+            if self.tickets_change(earlier) {
+                work.revisions.add(&earlier.source.path, Fate::NewTickets);
+            }
+        }
+        work.pruned = gone.iter().filter(|path| !work.revisions.moves(path)).count() as u64;
         Ok(work)
     }
 
-    fn decide<'a, 'k>(&self, found: &'a Found, known: Option<&'k Known>) -> Decision<'a, 'k> {
-        let Resolved { settings, context, .. } = self.pipeline.resolve(found, &self.base);
+    /// `own` has the rows of its path, and `kin` those of other paths that may hold the same history.
+    fn decide<'e>(
+        &self,
+        found: &'a Found,
+        Resolved { settings, context, .. }: Resolved,
+        own: Option<&'e Earlier>,
+        kin: &[&'e Earlier],
+    ) -> Decision<'a, 'e> {
         let options = fingerprint(&settings);
-        if let Some(known) = known.filter(|known| known.source.options == options && self.suffices(known)) {
-            let untouched = found.stamp.is_some() && found.stamp == known.source.stamp;
-            let same_bytes = || {
-                // A member of an archive has a stamp made of its bytes already.
-                let location =
-                    found.location().filter(|location| known.sha256.is_some() && *location == Location::File);
-                location.is_some_and(|location| Opener::default().sha256(&found.path, &location).ok() == known.sha256)
-            };
-            if untouched || same_bytes() {
-                let recorded = if untouched { known.recorded } else { found.recorded_verdict() };
-                let hash = hash_of(context.labels.iter().map(|(name, value)| (name, value)), context.started_at);
-                let same = (found.stamp, hash, context.expected, recorded)
-                    == (known.source.stamp, known.context, known.expected, known.recorded);
-                return Decision::Reuse(
-                    known,
-                    (!same).then(|| Box::new(Revision { stamp: found.stamp, context, recorded })),
-                );
+        let candidates = || own.into_iter().chain(kin.iter().copied());
+        let mut sha256 = None;
+        for earlier in candidates().filter(|earlier| earlier.source.options == options && self.suffices(earlier)) {
+            let is_untouched = found.stamp.is_some() && found.stamp == earlier.source.stamp;
+            if is_untouched
+                || (earlier.sha256.is_some() && *sha256.get_or_insert_with(|| hash(found)) == earlier.sha256)
+            {
+                let recorded = if is_untouched { earlier.recorded } else { found.recorded_verdict() };
+                return Decision::Reuse(earlier, self.details(earlier, Revision { found, context, recorded }));
             }
         }
         match Task::new(found, settings) {
             Ok(mut task) => {
                 // A file that has had rows keeps having them, whatever it holds now.
-                task.doubtful &= known.is_none();
-                Decision::Check(Box::new(Check { found, task, context }))
+                task.doubtful &= own.is_none();
+                let cut_short = candidates().next().map_or(0, |earlier| earlier.source.cut_short);
+                Decision::Check(Box::new(Check { found, task, context, cut_short, tickets: self.tickets }))
             }
             Err(rows) => {
-                Decision::Ready(Box::new(record(found, &context, options, self.pipeline.evidence, rows.into())))
+                let source = SourceRow { options, evidence: self.pipeline.evidence, ..source(found) };
+                Decision::Ready(Box::new(record(found, &context, self.tickets, source, rows.into())))
             }
         }
     }
 
-    fn suffices(&self, known: &Known) -> bool {
-        let newly_wanted =
-            |row: &Brief| self.pipeline.evidence.covers(row.verdict) && !known.source.evidence.covers(row.verdict);
-        let allowed = self.reuse == Reuse::All || (self.reuse == Reuse::Decided && !known.undecided);
-        allowed && !known.lost_bundle && !known.rows.iter().any(newly_wanted)
+    fn details(&self, earlier: &Earlier, revision: Revision<'a>) -> Option<Box<Reused<'a>>> {
+        let Revision { found, ref context, recorded } = revision;
+        let hash = earlier::hash_of(context.labels.iter().map(|(name, value)| (name, value)), context.started_at);
+        let mut is_changed = (&found.path, found.stamp, hash, context.expected, recorded)
+            != (&earlier.source.path, earlier.source.stamp, earlier.context, earlier.expected, earlier.recorded);
+        let mut findings = earlier.findings.clone();
+        for seen in &mut findings {
+            let ticket = self.tickets.of(Spellings::of(found), &seen.anomaly, &seen.signature);
+            if ticket != seen.ticket.as_deref() {
+                (seen.ticket, is_changed) = (ticket.map(str::to_owned), true);
+            }
+        }
+        (is_changed || !findings.is_empty()).then(|| Box::new(Reused { revision, findings, is_changed }))
     }
 
-    /// Drops the rows that others replace under another path, and with `prune` those of files that have gone.
-    fn drop_stale(&self, unseen: &[&str], selection: &Selection, work: &mut Work) {
+    fn tickets_change(&self, earlier: &Earlier) -> bool {
+        !earlier.findings.is_empty()
+            && self.tickets.with_spellings(&earlier.source, |history| {
+                let now = |seen: &Sighting| self.tickets.of(history, &seen.anomaly, &seen.signature);
+                earlier.findings.iter().any(|seen| now(seen) != seen.ticket.as_deref())
+            })
+    }
+
+    fn suffices(&self, earlier: &Earlier) -> bool {
+        let is_newly_wanted =
+            |row: &Brief| self.pipeline.evidence.covers(row.verdict) && !earlier.source.evidence.covers(row.verdict);
+        let is_allowed = match self.reuse {
+            Reuse::All => !(1..EVIDENCE_ATTEMPTS).contains(&earlier.source.cut_short),
+            Reuse::Decided => !earlier.undecided && earlier.source.cut_short == 0,
+            Reuse::Nothing => false,
+        };
+        is_allowed && !earlier.lost_bundle && !earlier.rows.iter().any(is_newly_wanted)
+    }
+
+    /// Drops the rows that others of the same run or folder replace, and with `prune` those of files that have gone.
+    /// Returns the paths of the latter.
+    fn drop_stale<'e>(&self, unseen: &[&'e Earlier], selection: &Selection, revisions: &mut Revisions) -> Vec<&'e str> {
+        let mut gone = Vec::new();
         if unseen.is_empty() {
-            return;
+            return gone;
         }
         let runs: HashSet<&str> = selection.taken.iter().filter_map(|found| archive::run_of(&found.path)).collect();
         let settled: HashSet<&str> = selection.settled.iter().map(String::as_str).collect();
-        for &path in unseen {
-            let replaced = settled.contains(path) || archive::run_of(path).is_some_and(|run| runs.contains(run));
-            let pruned = !replaced && self.prune && has_gone(path, &settled);
-            work.pruned += u64::from(pruned);
-            if replaced || pruned {
-                work.revisions.insert(path.into(), None);
+        for path in unseen.iter().map(|earlier| &*earlier.source.path) {
+            if settled.contains(path) || archive::run_of(path).is_some_and(|run| runs.contains(run)) {
+                revisions.add(path, Fate::Dropped);
+            } else if self.prune && has_gone(path, &settled) {
+                revisions.add(path, Fate::Dropped);
+                gone.push(path);
             }
+        }
+        gone
+    }
+}
+
+impl<'a> Work<'a> {
+    fn reuse(&mut self, found: &Found, earlier: &Earlier, details: Option<Box<Reused<'a>>>) {
+        self.reused += 1;
+        let mut history = Counted {
+            path: &found.path,
+            rows: &earlier.rows,
+            findings: &[],
+            version: None,
+            started_at: None,
+            expected: earlier.expected,
+            recorded: earlier.recorded,
+        };
+        if let Some(Reused { revision: Revision { context, recorded, .. }, findings, .. }) = details.as_deref() {
+            let (version, started_at, expected) = (version(context), context.started_at, context.expected);
+            history = Counted { findings, version, started_at, expected, recorded: *recorded, ..history };
+        }
+        self.tally.add(history);
+        self.revisions.confirm(&found.path, earlier.sha256.as_deref());
+        if let Some(details) = details.filter(|details| details.is_changed) {
+            self.revisions.revise(&earlier.source.path, details.revision);
         }
     }
 }
 
-impl Work<'_> {
-    /// A record of the old tables as it should be in the new.
-    pub(super) fn revise(&self, mut record: Record) -> Option<Record> {
-        if let Some(revision) = self.revisions.get(&record.source.path) {
-            let Revision { stamp, context, recorded } = revision.as_ref()?;
-            record.source.stamp = *stamp;
-            record.label(context, *recorded);
-        }
-        Some(record)
+/// The SHA-256 of a file. A member of an archive has a stamp made of its bytes already, and is costly to reach.
+fn hash(found: &Found) -> Option<String> {
+    let location = found.location().filter(|location| *location == Location::File)?;
+    Opener::default().sha256(&found.path, &location).ok()
+}
+
+/// For each of `taken`, by number, those of `unseen` whose paths end as its own does below its input.
+fn namesakes<'e>(unseen: &[&'e Earlier], taken: &[Found]) -> HashMap<usize, Vec<&'e Earlier>> {
+    let mut namesakes: HashMap<usize, Vec<&Earlier>> = HashMap::default();
+    if unseen.is_empty() {
+        return namesakes;
     }
+    let mut directory = Directory::default();
+    for (number, found) in taken.iter().enumerate() {
+        directory.add((), relative(found), number);
+    }
+    for &earlier in unseen {
+        for number in directory.candidates((), earlier.place()) {
+            namesakes.entry(number).or_default().push(earlier);
+        }
+    }
+    namesakes
+}
+
+/// Those of its namesakes that are the history `found`, if their bytes are the same.
+fn kin<'e>(found: &Found, context: &Context, namesakes: &[&'e Earlier]) -> Vec<&'e Earlier> {
+    if namesakes.is_empty() {
+        return Vec::new();
+    }
+    let run = RunMark::new(version(context), context.started_at);
+    let place = Place { path: &found.path, relative: Some(relative(found)), run };
+    namesakes.iter().copied().filter(|earlier| place.agrees_with(&earlier.place())).collect()
 }
 
 /// A file that cannot be looked at has not gone, nor has a member of an archive that was not listed.
@@ -228,63 +323,23 @@ fn has_gone(path: &str, settled: &HashSet<&str>) -> bool {
     }
 }
 
-/// The paths that have rows but were not found.
-fn unseen<'k>(known: &'k [Known], selection: &Selection) -> Vec<&'k str> {
-    let left_out = selection.skipped.iter().map(|(found, _)| &found.path).chain(&selection.elsewhere);
-    let left_out: HashSet<&str> = left_out.map(String::as_str).collect();
+/// The histories that have rows but that this sweep does not take.
+fn absent<'e>(all: &'e [Earlier], selection: &Selection) -> Vec<&'e Earlier> {
     let mut taken = selection.taken.iter().map(|found| found.path.as_str()).peekable();
-    let mut is_taken = |path: &str| {
+    let mut absent = Vec::new();
+    for earlier in all {
+        let path = earlier.source.path.as_str();
         while taken.next_if(|&next| next < path).is_some() {}
-        taken.peek() == Some(&path)
-    };
-    known
-        .iter()
-        .map(|known| known.source.path.as_str())
-        .filter(|path| !is_taken(path) && !left_out.contains(path))
-        .collect()
-}
-
-fn find<'k>(known: &'k [Known], path: &str) -> Option<&'k Known> {
-    known.binary_search_by(|known| known.source.path.as_str().cmp(path)).ok().map(|index| &known[index])
-}
-
-/// In the order of their paths.
-fn load(dir: &Path) -> Result<Vec<Known>, SweepError> {
-    let (known, sources) = rayon::join(|| load_verdicts(dir), || unless_missing(tables::read::<SourceRow>(dir)));
-    let mut known = known?;
-    // Without all of its rows, a history is checked again.
-    let whole = [AnomalyRow::FILE, KeyRow::FILE].iter().all(|file| dir.join(file).exists());
-    for (known, source) in known.iter_mut().zip(sources?.into_iter().flatten()) {
-        if whole && known.source.path == source.path {
-            known.source = source;
+        if taken.peek() != Some(&path) {
+            absent.push(earlier);
         }
     }
-    Ok(known)
+    absent
 }
 
-fn load_verdicts(dir: &Path) -> Result<Vec<Known>, SweepError> {
-    let own = ["path", "sha256", "labels", "started_at", "expected", "recorded_verdict", "evidence", "minimal"];
-    let bundles = bundle::present(dir);
-    let mut all: Vec<Known> = Vec::new();
-    let scanned = tables::scan(dir, &[&own[..], &Brief::COLUMNS].concat(), |row: &VerdictRow| {
-        if all.last().is_none_or(|last| last.source.path != row.path) {
-            all.push(Known {
-                source: SourceRow { path: row.path.clone(), ..SourceRow::default() },
-                sha256: row.sha256.clone(),
-                rows: Vec::with_capacity(1),
-                context: hash_of(row.labels.iter(), row.started_at),
-                expected: row.expected,
-                recorded: row.recorded_verdict,
-                ..Known::default()
-            });
-        }
-        let known = all.last_mut().expect("one was just added");
-        known.rows.push(Brief::of(row));
-        known.undecided |=
-            row.verdict == Verdict::Unknown || (row.verdict == Verdict::Violation && row.minimal.is_none());
-        let is_present = |evidence| bundle::name_in(evidence).is_some_and(|name| bundles.contains(name));
-        known.lost_bundle |= !row.evidence.as_deref().is_none_or(is_present);
-    });
-    unless_missing(scanned)?;
-    Ok(all)
+/// Those of `absent` that were not found at all.
+fn unseen<'e>(absent: &[&'e Earlier], selection: &Selection) -> Vec<&'e Earlier> {
+    let left_out = selection.skipped.iter().map(|(found, _)| &found.path).chain(&selection.elsewhere);
+    let left_out: HashSet<&str> = left_out.map(String::as_str).collect();
+    absent.iter().copied().filter(|earlier| !left_out.contains(&*earlier.source.path)).collect()
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::journal::Journaled;
 use super::record::Record;
 use super::{SweepError, bundle};
-use crate::batch::tables::{AnomalyRow, Batch, KeyRow, Row, SourceRow, VerdictRow, Writer};
+use crate::batch::tables::{AnomalyRow, Batch, FunctionRow, KeyRow, Row, SourceRow, VerdictRow, Writer};
 
 /// About this many rows are in memory at once.
 const WINDOW_ROWS: usize = 1 << 16;
@@ -36,7 +36,8 @@ impl Slot<'_> {
     fn rows(&self) -> usize {
         match self {
             Slot::Loaded(record) => {
-                10 * record.rows.verdicts.len() + record.rows.anomalies.len() + record.rows.keys.len()
+                let rows = &record.rows;
+                10 * rows.verdicts.len() + rows.anomalies.len() + rows.keys.len() + rows.functions.len()
             }
             Slot::Journaled(record) => record.bytes() / ROW_BYTES,
         }
@@ -47,6 +48,7 @@ impl Slot<'_> {
 struct Chunk {
     sources: Batch<SourceRow>,
     keys: Batch<KeyRow>,
+    functions: Batch<FunctionRow>,
     anomalies: Batch<AnomalyRow>,
     verdicts: Batch<VerdictRow>,
     bundles: Vec<String>,
@@ -60,6 +62,7 @@ pub(super) fn write<'a>(
 ) -> Result<HashSet<String>, SweepError> {
     let mut sources = Writer::create(&path_for(SourceRow::FILE))?;
     let mut keys = Writer::create(&path_for(KeyRow::FILE))?;
+    let mut functions = Writer::create(&path_for(FunctionRow::FILE))?;
     let mut anomalies = Writer::create(&path_for(AnomalyRow::FILE))?;
     let mut verdicts = Writer::create(&path_for(VerdictRow::FILE))?;
     let mut bundles = HashSet::default();
@@ -77,25 +80,29 @@ pub(super) fn write<'a>(
         let others = || {
             sources.append(chunks.iter().map(|chunk| &chunk.sources))?;
             keys.append(chunks.iter().map(|chunk| &chunk.keys))?;
+            functions.append(chunks.iter().map(|chunk| &chunk.functions))?;
             anomalies.append(chunks.iter().map(|chunk| &chunk.anomalies))
         };
         let (first, others) = rayon::join(|| verdicts.append(chunks.iter().map(|chunk| &chunk.verdicts)), others);
         first.and(others)?;
     }
-    let (first, others) =
-        rayon::join(|| verdicts.finish(), || sources.finish().and(keys.finish()).and(anomalies.finish()));
+    let (first, others) = rayon::join(
+        || verdicts.finish(),
+        || sources.finish().and(keys.finish()).and(functions.finish()).and(anomalies.finish()),
+    );
     Ok(first.and(others).map(|()| bundles)?)
 }
 
 fn convert(slots: Vec<Slot>) -> Result<Chunk, SweepError> {
     let (mut sources, mut verdicts) = (Vec::with_capacity(slots.len()), Vec::with_capacity(slots.len()));
-    let (mut keys, mut anomalies) = (Vec::new(), Vec::new());
+    let (mut keys, mut functions, mut anomalies) = (Vec::new(), Vec::new(), Vec::new());
     for slot in slots {
         let Record { source, rows } = match slot {
             Slot::Loaded(record) => *record,
             Slot::Journaled(record) => record.load()?,
         };
         keys.extend(rows.keys.into_iter().map(|row| KeyRow { path: source.path.clone(), ..row }));
+        functions.extend(rows.functions.into_iter().map(|row| FunctionRow { path: source.path.clone(), ..row }));
         anomalies.extend(rows.anomalies.into_iter().map(|row| AnomalyRow { path: source.path.clone(), ..row }));
         verdicts.extend(rows.verdicts);
         sources.push(source);
@@ -106,6 +113,7 @@ fn convert(slots: Vec<Slot>) -> Result<Chunk, SweepError> {
         bundles: named.map(str::to_owned).collect(),
         sources: Batch::of(&sources),
         keys: Batch::of(&keys),
+        functions: Batch::of(&functions),
         anomalies: Batch::of(&anomalies),
         verdicts: Batch::of(&verdicts),
     })

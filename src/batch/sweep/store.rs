@@ -1,24 +1,29 @@
 //! A results directory, changed only in ways that leave it whole if the process dies.
 
+use std::cell::Cell;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::journal::{self, Journal};
-use super::record::{self, Record, unless_missing};
+use super::journal::Journal;
+use super::record::{self, Record};
 use super::staging::{self, Slot};
 use super::{AtPath, SweepError, bundle};
 use crate::batch::archive::LOCK_FILE;
 use crate::batch::report;
-use crate::batch::tables::{self, AnomalyRow, KeyRow, Row, SourceRow, SweepRow, TableError, VerdictRow, Writer};
+use crate::batch::tables::status::{self, JOURNAL_FILE, Status};
+use crate::batch::tables::{
+    self, AnomalyRow, FunctionRow, KeyRow, Mending, Row, SourceRow, SweepRow, TableError, VerdictRow, Writer,
+    unless_missing,
+};
 
 /// The page in a results directory.
 pub const REPORT_FILE: &str = "report.html";
 
 /// The tables that change together. Their successors are staged, and then renamed, in this order: so while the
 /// first is staged nothing has changed, and once it is not, the others are whole and must follow.
-const TABLES: [&str; 4] = [SourceRow::FILE, KeyRow::FILE, AnomalyRow::FILE, VerdictRow::FILE];
+const TABLES: [&str; 5] = [SourceRow::FILE, KeyRow::FILE, FunctionRow::FILE, AnomalyRow::FILE, VerdictRow::FILE];
 
 /// A process that was killed while starting a worker holds its lock for a moment longer.
 const LOCK_PATIENCE: [Duration; 4] = [Duration::from_millis(50); 4];
@@ -27,10 +32,12 @@ const LOCK_PATIENCE: [Duration; 4] = [Duration::from_millis(50); 4];
 pub(super) struct Store {
     pub(super) dir: PathBuf,
     lock: File,
+    /// Whether the tables have changed since the report was written.
+    is_changed: Cell<bool>,
 }
 
 impl Store {
-    /// Opens or creates `dir`, and finishes what a killed sweep or merge left there.
+    /// Opens or creates `dir`, finishes what a killed sweep or merge left there, and brings it to the current format.
     pub(super) fn open(dir: &Path, force: bool) -> Result<Store, SweepError> {
         let in_the_way = files_in_the_way(dir)?;
         if let Some(file) = in_the_way.first().filter(|_| !force) {
@@ -39,7 +46,7 @@ impl Store {
         fs::create_dir_all(dir).at(dir)?;
         let lock = File::options().append(true).create(true).open(dir.join(LOCK_FILE)).at(dir)?;
         acquire(dir, || lock.try_lock())?;
-        let store = Store { dir: dir.into(), lock };
+        let store = Store { dir: dir.into(), lock, is_changed: Cell::new(false) };
         let journal = Journal::recover(dir)?;
         in_the_way.iter().try_for_each(|file| fs::remove_file(file).at(file))?;
         if let Some(mut journal) = journal {
@@ -48,6 +55,11 @@ impl Store {
             } else {
                 store.rename_staged()?
             }
+            store.absorb(&mut journal, Some)?;
+            // An empty journal goes on saying that the work is unfinished, until it is.
+            Journal::create(dir)?;
+        } else if Mending::is_needed(dir)? {
+            let mut journal = Journal::create(dir)?;
             store.absorb(&mut journal, Some)?;
             journal.remove()?;
         }
@@ -58,7 +70,7 @@ impl Store {
     pub(super) fn hold_for_reading(dir: &Path) -> Result<Option<File>, SweepError> {
         let lock = File::open(dir.join(LOCK_FILE)).ok();
         lock.as_ref().map_or(Ok(()), |lock| acquire(dir, || lock.try_lock_shared()))?;
-        if dir.join(journal::FILE).exists() { Err(SweepError::Unfinished(dir.into())) } else { Ok(lock) }
+        if dir.join(JOURNAL_FILE).exists() { Err(SweepError::Unfinished(dir.into())) } else { Ok(lock) }
     }
 
     /// Whether the tables and the report are all there.
@@ -85,7 +97,7 @@ impl Store {
         }))
     }
 
-    /// Replaces the tables with `records`, which are sorted by path, and then the report. A journal must exist.
+    /// Replaces the tables with `records`, which are sorted by path. A journal must exist.
     pub(super) fn publish<'a>(
         &self,
         records: impl Iterator<Item = Result<Slot<'a>, SweepError>>,
@@ -93,11 +105,8 @@ impl Store {
         let bundles = staging::write(|file| self.staged(file), records).inspect_err(|_| self.discard_staged())?;
         self.rename_staged()?;
         bundle::remove_unnamed(&self.dir, &bundles).at(&self.dir)?;
-        report::write_queries(&self.dir).at(&self.dir)?;
-        let page = report::render(&self.dir)?;
-        self.replace(REPORT_FILE, |path| {
-            File::create(path).and_then(|mut file| file.write_all(page.as_bytes()).and(file.sync_all())).at(path)
-        })
+        self.is_changed.set(true);
+        Ok(())
     }
 
     /// Puts the bundles that were written on the disk.
@@ -105,17 +114,31 @@ impl Store {
         bundle::sync_all(&self.lock).at(&self.dir)
     }
 
-    /// Adds to `sweeps.parquet` those of `rows` that it lacks.
-    pub(super) fn log(&self, rows: Vec<SweepRow>) -> Result<(), SweepError> {
+    /// Adds to `sweeps.parquet` those of `rows` that it lacks, and brings the report up to date.
+    /// A merge says what its inputs lack, which their logs cannot show once they are one.
+    pub(super) fn conclude(&self, rows: Vec<SweepRow>, merge_gaps: Option<Vec<String>>) -> Result<Status, SweepError> {
         let mut all: Vec<SweepRow> = unless_missing(tables::read(&self.dir))?.unwrap_or_default();
+        let reported = as_reported(&all);
         all.extend(rows);
         all.sort_by(|a, b| (a.started_at, &a.shard).cmp(&(b.started_at, &b.shard)));
-        all.dedup();
+        all.dedup_by(|a, b| (a.started_at.as_microsecond(), &a.shard) == (b.started_at.as_microsecond(), &b.shard));
+        if let Some(latest) = all.last_mut() {
+            latest.merge_gaps = merge_gaps;
+        }
+        let status = Status::of(&self.dir, &all)?;
+        if self.is_changed.take() || as_reported(&all) != reported {
+            report::write_queries(&self.dir).at(&self.dir)?;
+            let page = report::render(&self.dir, &status)?;
+            self.replace(REPORT_FILE, |path| {
+                File::create(path).and_then(|mut file| file.write_all(page.as_bytes()).and(file.sync_all())).at(path)
+            })?;
+        }
         self.replace(SweepRow::FILE, |path| {
             let mut writer = Writer::create(path)?;
             writer.extend(all)?;
             Ok(writer.finish()?)
-        })
+        })?;
+        Ok(status)
     }
 
     fn staged(&self, file: &str) -> PathBuf {
@@ -143,6 +166,12 @@ impl Store {
     }
 }
 
+/// All that the report takes from the log. While this and the tables stay the same, so does the report.
+fn as_reported(sweeps: &[SweepRow]) -> Option<impl PartialEq + use<>> {
+    let latest = sweeps.last()?;
+    Some((status::day_of(latest.started_at), latest.options.clone(), status::incomplete(sweeps)))
+}
+
 fn acquire(dir: &Path, try_lock: impl Fn() -> Result<(), TryLockError>) -> Result<(), SweepError> {
     for pause in LOCK_PATIENCE {
         match try_lock() {
@@ -163,8 +192,14 @@ fn files_in_the_way(dir: &Path) -> Result<Vec<PathBuf>, SweepError> {
             _ => Ok(Some(dir.join(R::FILE)).filter(|file| file.exists())),
         }
     }
-    let checks =
-        [foreign::<VerdictRow>, foreign::<AnomalyRow>, foreign::<KeyRow>, foreign::<SourceRow>, foreign::<SweepRow>];
+    let checks = [
+        foreign::<VerdictRow>,
+        foreign::<AnomalyRow>,
+        foreign::<KeyRow>,
+        foreign::<FunctionRow>,
+        foreign::<SourceRow>,
+        foreign::<SweepRow>,
+    ];
     let mut files = checks.iter().filter_map(|check| check(dir).transpose()).collect::<Result<Vec<_>, _>>()?;
     let swept_before = dir.join(LOCK_FILE).exists() || dir.join(VerdictRow::FILE).exists();
     files.extend(Some(dir.join(REPORT_FILE)).filter(|report| !swept_before && report.exists()));

@@ -5,8 +5,9 @@ use std::io;
 use std::path::Path;
 use std::time::Instant;
 
+use super::fetch::Task;
 use super::process::{Loss, Process};
-use super::protocol::{Batch, Reply};
+use super::protocol::{Batch, Levels, Reply};
 use super::queue::{Queue, Ticket};
 use super::record::{Checked, Record};
 use super::{AtPath, SweepError};
@@ -14,6 +15,7 @@ use crate::batch::advice;
 use crate::batch::archive::{self, EVIDENCE_DIR, Location};
 use crate::batch::examine::milliseconds;
 use crate::batch::examine::undecided_rows;
+use crate::batch::machine;
 use crate::batch::pipeline::Evidence;
 use crate::kernel::budget::Limits;
 use crate::kernel::verdict::{Undecided, Verdict};
@@ -63,58 +65,151 @@ impl<'a> Supervisor<'a> {
 
     /// Takes the replies to a batch. Returns whether the process survived it.
     fn collect(&self, process: &mut Process, mut tickets: VecDeque<Ticket<'a>>) -> Result<bool, SweepError> {
-        let (mut so_far, mut began) = (None, Instant::now());
+        let (mut stage, mut began) = (Stage::Begun, Instant::now());
         while let Some(&ticket) = tickets.front() {
-            let record = match process.receive(ticket.check.task.settings.limits, || self.queue.is_closed()) {
+            let mut limits = ticket.check.task.settings.limits;
+            if let Stage::Deciding(levels) = &stage {
+                limits = machine::for_levels(limits, levels.all.len());
+            }
+            let record = match process.receive(limits, || self.queue.is_closed()) {
                 Ok(Reply::Done { rows, lasting }) => Some(ticket.check.record(rows, self.evidence, lasting)),
                 Ok(Reply::Foreign) => None,
                 Ok(Reply::Alive) => continue,
                 Ok(Reply::SoFar(rows)) => {
-                    so_far = Some(rows);
+                    stage = Stage::Decided(rows);
+                    continue;
+                }
+                Ok(Reply::Levels(levels)) => {
+                    stage = Stage::Deciding(levels);
                     continue;
                 }
                 Ok(Reply::Released(count)) => {
                     self.queue.hand_back(tickets.drain(tickets.len() - count..));
                     continue;
                 }
-                Ok(Reply::CannotWrite(number)) => {
-                    return Err(io::Error::from_raw_os_error(number)).at(&self.dir.join(EVIDENCE_DIR));
-                }
+                Ok(Reply::CannotWrite(number)) => return self.cannot_write(number),
                 Err(loss) => {
-                    self.settle_loss(loss, tickets, so_far, began);
+                    process.kill();
+                    self.settle_loss(loss, tickets, stage, began)?;
                     return Ok(false);
                 }
             };
             (self.deliver)(record);
             self.queue.finish(ticket);
             tickets.pop_front();
-            (so_far, began) = (None, Instant::now());
+            (stage, began) = (Stage::Begun, Instant::now());
         }
         Ok(true)
     }
 
     /// A history is blamed only if it was alone with the worker; otherwise each gets another try, alone.
-    fn settle_loss(&self, loss: Loss, tickets: VecDeque<Ticket<'a>>, so_far: Option<Checked>, began: Instant) {
+    fn settle_loss(
+        &self,
+        loss: Loss,
+        tickets: VecDeque<Ticket<'a>>,
+        stage: Stage,
+        began: Instant,
+    ) -> Result<(), SweepError> {
         let ticket = tickets[0];
-        let undecided = match loss {
-            Loss::Stopped => return,
-            Loss::Failed(undecided) if tickets.len() == 1 => undecided,
-            Loss::Killed(undecided) if ticket.suspect => undecided,
-            _ => return self.queue.hand_back(tickets.into_iter().map(|ticket| Ticket { suspect: true, ..ticket })),
-        };
-        let rows = match so_far {
-            Some(rows) => without_evidence(rows, self.evidence, &undecided),
-            None => {
-                let (task, check_ms) = (&ticket.check.task, milliseconds(began.elapsed()));
-                let sha256 = (task.location == Location::File).then(|| archive::quick_sha256(&task.path)).flatten();
-                let mut rows = undecided_rows(&task.path, &task.settings, &undecided);
-                rows.iter_mut().for_each(|row| (row.sha256, row.check_ms) = (sha256.clone(), check_ms));
-                rows.into()
+        let cause = match loss {
+            Loss::Stopped => return Ok(()),
+            Loss::Failed(cause) if tickets.len() == 1 => cause,
+            Loss::Killed(cause) if ticket.suspect => cause,
+            _ => {
+                self.queue.hand_back(tickets.into_iter().map(|ticket| Ticket { suspect: true, ..ticket }));
+                return Ok(());
             }
         };
-        (self.deliver)(Some(ticket.check.record(rows, self.evidence, true)));
-        self.queue.finish(ticket);
+        let task = &ticket.check.task;
+        let salvage = match stage {
+            Stage::Begun => Some(self.salvage(task, None, &cause, began)),
+            Stage::Deciding(levels) => self.check_levels_apart(task, &levels)?,
+            Stage::Decided(rows) => Some(self.salvage(task, Some(rows), &cause, began)),
+        };
+        if let Some(Salvage { rows, is_cut_short, is_lasting }) = salvage {
+            let mut record = ticket.check.record(rows, self.evidence, is_lasting);
+            record.source.cut_short = if is_cut_short { ticket.check.cut_short + 1 } else { 0 };
+            (self.deliver)(Some(record));
+            self.queue.finish(ticket);
+        }
+        Ok(())
     }
+
+    /// Gives each level a worker of its own, so that the one that brings its worker down costs only its own row.
+    /// `None` if the sweep is stopping.
+    fn check_levels_apart(&self, task: &Task, levels: &Levels) -> Result<Option<Salvage>, SweepError> {
+        let mut all = Salvage { rows: Checked::default(), is_cut_short: false, is_lasting: true };
+        for &level in &levels.all {
+            let mut task = task.clone();
+            task.doubtful = false;
+            task.settings.options.levels = vec![level];
+            let Some(one) = self.check_alone(&task)? else { return Ok(None) };
+            all.rows.add_levels(one.rows);
+            all.is_cut_short |= one.is_cut_short;
+            all.is_lasting &= one.is_lasting;
+        }
+        for row in &mut all.rows.verdicts {
+            row.level_source = Some(levels.source.clone());
+        }
+        Ok(Some(all))
+    }
+
+    fn check_alone(&self, task: &Task) -> Result<Option<Salvage>, SweepError> {
+        let Some(mut process) = self.start()? else { return Ok(None) };
+        process.send(&Batch { tasks: vec![task.clone()], threads: 1, evidence: self.evidence });
+        let (mut so_far, began) = (None, Instant::now());
+        loop {
+            match process.receive(task.settings.limits, || self.queue.is_closed()) {
+                Ok(Reply::Done { rows, lasting }) => {
+                    return Ok(Some(Salvage { rows, is_cut_short: false, is_lasting: lasting }));
+                }
+                Ok(Reply::SoFar(rows)) => so_far = Some(rows),
+                Ok(Reply::CannotWrite(number)) => return self.cannot_write(number),
+                // Only the first is said of a lone history at one level.
+                Ok(Reply::Alive | Reply::Levels(_) | Reply::Released(_) | Reply::Foreign) => {}
+                Err(Loss::Stopped) => return Ok(None),
+                Err(Loss::Failed(cause) | Loss::Killed(cause)) => {
+                    return Ok(Some(self.salvage(task, so_far, &cause, began)));
+                }
+            }
+        }
+    }
+
+    fn salvage(&self, task: &Task, so_far: Option<Checked>, cause: &Undecided, began: Instant) -> Salvage {
+        if let Some(rows) = so_far {
+            return Salvage {
+                rows: without_evidence(rows, self.evidence, cause),
+                is_cut_short: true,
+                is_lasting: true,
+            };
+        }
+        let sha256 = (task.location == Location::File).then(|| archive::quick_sha256(&task.path)).flatten();
+        let mut rows = undecided_rows(&task.path, &task.settings, cause);
+        for row in &mut rows {
+            (row.sha256, row.check_ms) = (sha256.clone(), milliseconds(began.elapsed()));
+        }
+        Salvage { rows: rows.into(), is_cut_short: false, is_lasting: true }
+    }
+
+    fn cannot_write<T>(&self, error_number: i32) -> Result<T, SweepError> {
+        Err(io::Error::from_raw_os_error(error_number)).at(&self.dir.join(EVIDENCE_DIR))
+    }
+}
+
+/// How far a worker has come with a history.
+enum Stage {
+    Begun,
+    Deciding(Levels),
+    /// It is making the evidence for these rows.
+    Decided(Checked),
+}
+
+/// What there is of a history that has brought a worker down.
+struct Salvage {
+    rows: Checked,
+    /// Its verdicts stand, but their evidence is not complete.
+    is_cut_short: bool,
+    is_lasting: bool,
 }
 
 /// The verdicts stand though the worker was lost while reducing or drawing.

@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::batch::pipeline::FailOn;
-use crate::batch::tables::VerdictRow;
+use jiff::Timestamp;
+
+use super::record::Record;
+use crate::batch::pipeline::{FailOn, RowKind};
+use crate::batch::tables::{AnomalyRow, VerdictRow};
 use crate::kernel::history::Level;
 use crate::kernel::verdict::{Reason, Verdict};
 
@@ -31,6 +34,7 @@ impl Brief {
     fn describe(&self, path: &str) -> String {
         let message = self.message.as_deref().unwrap_or_default();
         match (&self.anomaly, self.level) {
+            // An error's message begins with its path.
             _ if self.verdict == Verdict::Error => message.into(),
             (Some(anomaly), Some(level)) => format!("{path}: {anomaly} at {level}"),
             _ => format!("{path}: {message}"),
@@ -38,45 +42,148 @@ impl Brief {
     }
 }
 
+/// What a tally needs of a finding.
+#[derive(Clone, Debug)]
+pub(super) struct Sighting {
+    level: Option<Level>,
+    pub(super) anomaly: String,
+    pub(super) signature: String,
+    pub(super) ticket: Option<String>,
+}
+
+impl Sighting {
+    /// Adds `row` to a history's sightings, unless one like it is there. A history can have a finding for each key.
+    pub(super) fn note(sightings: &mut Vec<Sighting>, row: &AnomalyRow) {
+        if !sightings.iter().any(|seen| seen.level == row.level && seen.signature == row.signature) {
+            let (anomaly, signature, ticket) = (row.anomaly.clone(), row.signature.clone(), row.ticket.clone());
+            sightings.push(Sighting { level: row.level, anomaly, signature, ticket });
+        }
+    }
+}
+
+/// What a tally needs of a history.
+#[derive(Clone, Copy)]
+pub(super) struct Counted<'a> {
+    pub(super) path: &'a str,
+    pub(super) rows: &'a [Brief],
+    pub(super) findings: &'a [Sighting],
+    pub(super) version: Option<&'a str>,
+    pub(super) started_at: Option<Timestamp>,
+    pub(super) expected: Option<Verdict>,
+    pub(super) recorded: Option<Verdict>,
+}
+
+/// The findings with one signature that no entry covers and no rule expects.
+#[derive(Clone, Debug)]
+pub struct NewFinding {
+    /// How many histories show it.
+    pub histories: u64,
+    /// The earliest of them.
+    pub path: String,
+    /// That history's version.
+    pub version: Option<String>,
+    started_at: Option<Timestamp>,
+}
+
 /// The rows of the histories that a sweep took, checked or reused.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
-    /// Rows by verdict and expected verdict.
-    counts: BTreeMap<(Verdict, Option<Verdict>), u64>,
+    counts: BTreeMap<RowKind, u64>,
     /// Rows by verdict and their first anomaly or their reason.
     pub causes: BTreeMap<(Verdict, String), u64>,
     /// For each verdict but `consistent`, the first few rows by path, each as a line.
     pub examples: BTreeMap<Verdict, BTreeSet<String>>,
-    /// Rows where this checker and the run's own both decided, and differ.
-    pub disagreements: u64,
+    /// By signature.
+    pub new_findings: BTreeMap<String, NewFinding>,
+    /// For each ticket, the histories in which it covers a finding.
+    pub known: BTreeMap<String, u64>,
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, path: &str, row: &Brief, expected: Option<Verdict>, recorded: Option<Verdict>) {
-        *self.counts.entry((row.verdict, expected)).or_default() += 1;
+    pub(super) fn add_record(&mut self, record: &Record) {
+        let Some(first) = record.rows.verdicts.first() else { return };
+        let mut findings = Vec::new();
+        for row in &record.rows.anomalies {
+            Sighting::note(&mut findings, row);
+        }
+        self.add(Counted {
+            path: &first.path,
+            rows: &record.rows.verdicts.iter().map(Brief::of).collect::<Vec<_>>(),
+            findings: &findings,
+            version: first.version.as_deref(),
+            started_at: first.started_at,
+            expected: first.expected,
+            recorded: first.recorded_verdict,
+        });
+    }
+
+    pub(super) fn add(&mut self, history: Counted) {
+        for row in history.rows {
+            self.add_row(history, row);
+        }
+        let tickets: BTreeSet<&String> = history.findings.iter().filter_map(|seen| seen.ticket.as_ref()).collect();
+        for ticket in tickets {
+            *self.known.entry(ticket.clone()).or_default() += 1;
+        }
+        if history.expected != Some(Verdict::Violation) {
+            let uncovered = history.findings.iter().filter(|seen| seen.ticket.is_none());
+            for signature in uncovered.map(|seen| &seen.signature).collect::<BTreeSet<_>>() {
+                self.add_new_finding(history, signature);
+            }
+        }
+    }
+
+    fn add_row(&mut self, history: Counted, row: &Brief) {
+        let mut findings = history.findings.iter().filter(|seen| seen.level == row.level).peekable();
+        let row_kind = RowKind {
+            verdict: row.verdict,
+            expected: history.expected,
+            recorded: history.recorded,
+            is_known: findings.peek().is_some() && findings.all(|seen| seen.ticket.is_some()),
+        };
+        *self.counts.entry(row_kind).or_default() += 1;
         if let Some(cause) = row.anomaly.clone().or(row.reason.map(|reason| reason.name().into())) {
             *self.causes.entry((row.verdict, cause)).or_default() += 1;
         }
-        if row.verdict != Verdict::Consistent && Some(row.verdict) != expected {
+        if row.verdict != Verdict::Consistent && Some(row.verdict) != history.expected && !row_kind.is_known {
             let examples = self.examples.entry(row.verdict).or_default();
-            examples.insert(row.describe(path));
+            examples.insert(row.describe(history.path));
             if examples.len() > EXAMPLES {
                 examples.pop_last();
             }
         }
-        let decided = |verdict| matches!(verdict, Verdict::Consistent | Verdict::Violation);
-        let differs = |recorded| recorded != row.verdict && decided(recorded) && decided(row.verdict);
-        self.disagreements += u64::from(recorded.is_some_and(differs));
+    }
+
+    fn add_new_finding(&mut self, history: Counted, signature: &str) {
+        let here = |histories| NewFinding {
+            histories,
+            path: history.path.into(),
+            version: history.version.map(str::to_owned),
+            started_at: history.started_at,
+        };
+        let finding = self.new_findings.entry(signature.into()).or_insert_with(|| here(0));
+        finding.histories += 1;
+        if (history.started_at, history.path) < (finding.started_at, &finding.path) {
+            *finding = here(finding.histories);
+        }
+    }
+
+    fn rows(&self, is_wanted: impl Fn(RowKind) -> bool) -> u64 {
+        self.counts.iter().filter(|&(&row_kind, _)| is_wanted(row_kind)).map(|(_, count)| count).sum()
     }
 
     /// How many rows have `verdict`.
     pub fn count(&self, verdict: Verdict) -> u64 {
-        self.counts.iter().filter(|(key, _)| key.0 == verdict).map(|(_, count)| count).sum()
+        self.rows(|row_kind| row_kind.verdict == verdict)
+    }
+
+    /// How many rows contradict the run's own checker.
+    pub fn disagreements(&self) -> u64 {
+        self.rows(RowKind::is_disputed)
     }
 
     /// How many rows are of any of these kinds.
     pub fn matching(&self, kinds: &[FailOn]) -> u64 {
-        let matches = |&(verdict, expected): &_| kinds.iter().any(|kind| kind.matches(verdict, expected));
-        self.counts.iter().filter(|(key, _)| matches(key)).map(|(_, count)| count).sum()
+        self.rows(|row_kind| kinds.iter().any(|kind| kind.matches(row_kind)))
     }
 }

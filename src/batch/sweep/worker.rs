@@ -12,15 +12,17 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use rustix::process;
 
 use super::fetch::{Fetched, Task};
-use super::protocol::{self, Batch, Inbox, Reply};
+use super::protocol::{self, Batch, Inbox, Levels, Reply};
 use super::record::Checked;
-use super::{bundle, reuse};
+use super::{bundle, functions, reuse};
 use crate::batch::archive::Opener;
 use crate::batch::evidence;
 use crate::batch::examine::Examined;
 use crate::batch::pipeline::Evidence;
+use crate::check::analysis::Sourced;
 use crate::check::explain::Hosts;
 use crate::check::workload::Registry;
+use crate::kernel::history::Level;
 
 /// The hidden subcommand that a binary must answer by calling [`serve`] with the argument that follows it.
 pub const COMMAND: &str = "sweep-worker";
@@ -160,7 +162,11 @@ impl Worker<'_> {
             Fetched::Foreign => return Reply::Foreign,
         };
         let job = Job { task, evidence, dir: self.dir, registry: self.registry, shared };
-        let work = || job.conclude(&Examined::new(task.path.clone(), loaded, &task.settings, job.registry, &budget));
+        let announce = |levels: &Sourced<Vec<Level>>| {
+            shared.line().send(&Reply::Levels(Levels { all: levels.value.clone(), source: levels.source.to_string() }));
+        };
+        let work =
+            || job.conclude(&Examined::new(task.path.clone(), loaded, &task.settings, job.registry, &budget, announce));
         match self.pool.as_ref().filter(|_| threads > 1) {
             Some(pool) => pool.install(work),
             None => work(),
@@ -185,6 +191,7 @@ impl Job<'_> {
             verdicts: levels.clone().map(|index| examined.verdict_row(index, None)).collect(),
             anomalies: anomalies.concat(),
             keys: levels.clone().flat_map(|index| examined.key_rows(index)).collect(),
+            functions: functions::rows(&examined.history),
         };
         let secure = |rows: &Checked| self.shared.line().send(&Reply::SoFar(rows.clone()));
         let mut sibling = None;

@@ -1,14 +1,18 @@
 //! The results directory's tables. This is the only module that sees Arrow.
 
 mod cell;
+pub mod identity;
+mod legacy;
 mod read;
 mod row;
 mod schema;
+pub mod status;
 mod write;
 
 use std::path::{Path, PathBuf};
 
-pub use read::{Rows, is_ours, read, scan};
+pub use legacy::Mending;
+pub use read::{Rows, is_ours, read, scan, unless_missing};
 pub use row::*;
 pub use schema::Row;
 pub use write::{Batch, Writer};

@@ -8,6 +8,7 @@ use std::sync::mpsc;
 use arrow_array::RecordBatch;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::file::statistics::Statistics;
 
 use super::schema::{Decoder, Row};
 use super::{FORMAT_VERSION, TableError, VERSION_KEY};
@@ -43,7 +44,20 @@ pub fn scan<R: Row>(dir: &Path, columns: &[&str], mut visit: impl FnMut(&R)) -> 
 
 /// Whether the table of `R` in `dir` was written by this program, in a format that it can read.
 pub fn is_ours<R: Row>(dir: &Path) -> Result<bool, TableError> {
-    open(&dir.join(R::FILE)).map(|reader| version(&reader).is_some())
+    Ok(format_version::<R>(dir)?.is_some())
+}
+
+/// The format version of the table of `R` in `dir`, if this program wrote it.
+pub(super) fn format_version<R: Row>(dir: &Path) -> Result<Option<u32>, TableError> {
+    Ok(version(&open(&dir.join(R::FILE))?).and_then(|version| version.parse().ok()))
+}
+
+/// `None` in place of the error that a table does not exist.
+pub fn unless_missing<T>(result: Result<T, TableError>) -> Result<Option<T>, TableError> {
+    match result {
+        Err(TableError::Missing(_)) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// The rows of a table, in the order of the file.
@@ -139,6 +153,7 @@ fn batches<R: Row>(path: &Path, wanted: Option<&[&str]>) -> Result<ParquetRecord
     let mut positions = Vec::new();
     for column in R::COLUMNS.iter().filter(|column| wanted.is_none_or(|wanted| wanted.contains(&column.name))) {
         match reader.schema().index_of(column.name) {
+            Ok(position) if wanted.is_some() && is_void(&reader, position) => {}
             Ok(position) => positions.push(position),
             Err(_) if column.since > written_as => {}
             Err(_) => return Err(TableError::unreadable(path, format!("it has no column {}", column.name))),
@@ -147,4 +162,16 @@ fn batches<R: Row>(path: &Path, wanted: Option<&[&str]>) -> Result<ParquetRecord
     let projection = ProjectionMask::roots(reader.parquet_schema(), positions);
     let batches = reader.with_projection(projection).with_batch_size(BATCH_ROWS).build();
     batches.map_err(|error| TableError::unreadable(path, error))
+}
+
+/// Whether the file's statistics show that a column holds only nulls or empty lists, and so need not be decoded.
+fn is_void(reader: &ParquetRecordBatchReaderBuilder<File>, position: usize) -> bool {
+    reader.metadata().row_groups().iter().all(|group| {
+        let leaves = group.columns().iter().enumerate();
+        let mut own = leaves.filter(|&(leaf, _)| reader.parquet_schema().get_column_root_idx(leaf) == position);
+        own.all(|(_, chunk)| {
+            let nulls = chunk.statistics().and_then(Statistics::null_count_opt);
+            nulls == Some(chunk.num_values().cast_unsigned())
+        })
+    })
 }

@@ -47,6 +47,9 @@ table! {
         checker_version: String,
         #[since(2)] level_source: Option<String>,
         #[since(2)] assumed: Option<String>,
+        #[since(2)] tickets: Vec<String>,
+        #[since(2)] known_anomalies: Vec<String>,
+        #[since(2)] ok_updates: Option<u64>,
     }
 }
 
@@ -62,6 +65,7 @@ table! {
         active_faults: Vec<String>,
         explanation: String,
         #[since(2)] evidence: Option<String>,
+        #[since(2)] ticket: Option<String>,
     }
 }
 
@@ -81,12 +85,32 @@ table! {
 }
 
 table! {
+    /// The calls of one function in one history.
+    FunctionRow in "functions.parquet" {
+        path: String,
+        f: String,
+        ok: u64,
+        failed: u64,
+        pending: u64,
+        p50_ms: Option<f64>,
+        p95_ms: Option<f64>,
+        p99_ms: Option<f64>,
+        max_ms: Option<f64>,
+        fault_ok: u64,
+        fault_failed: u64,
+        fault_pending: u64,
+    }
+}
+
+table! {
     /// What the next sweep needs to know about one history to tell whether its rows still hold.
     SourceRow in "sources.parquet" {
         path: String,
         stamp: Option<u64>,
         options: String,
         evidence: Evidence,
+        #[since(2)] relative: Option<String>,
+        #[since(2)] cut_short: u64,
     }
 }
 
@@ -103,5 +127,13 @@ table! {
         shard: Option<String>,
         options: String,
         checker_version: String,
+        #[since(2)] merge_gaps: Option<Vec<String>>,
+    }
+}
+
+impl VerdictRow {
+    /// Whether it has findings, and entries of known bugs cover them all.
+    pub fn is_known(&self) -> bool {
+        !self.known_anomalies.is_empty() && self.known_anomalies.len() == self.anomalies.len()
     }
 }

@@ -25,7 +25,19 @@ const BATCH_ROWS: usize = 2048;
 const GROUP_ROWS: usize = 60 * BATCH_ROWS;
 
 /// Columns whose values hardly repeat, so that a dictionary would only cost time.
-const UNIQUE_COLUMNS: [&str; 6] = ["path", "sha256", "stamp", "evidence", "explanation", "started_at"];
+const UNIQUE_COLUMNS: [&str; 11] = [
+    "path",
+    "relative",
+    "p50_ms",
+    "p95_ms",
+    "p99_ms",
+    "max_ms",
+    "sha256",
+    "stamp",
+    "evidence",
+    "explanation",
+    "started_at",
+];
 
 /// Rows in columns. Making these is most of the work of writing, and any thread can do it.
 pub struct Batch<R> {

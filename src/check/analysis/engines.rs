@@ -44,13 +44,43 @@ impl Decided {
     }
 }
 
-/// Decides each of `levels`.
+/// Decides each of `levels`. They share `budget` until one of them uses it up, and then the rest get as much again.
 pub(super) fn decide(
     history: &History,
     workload: &Sourced<Arc<Workload>>,
     levels: &[Level],
     budget: &Budget,
 ) -> Decided {
+    let mut decided = decide_together(history, workload, levels, budget);
+    if levels.len() < 2 {
+        return decided;
+    }
+    // The engines take the levels in the workload's order, so the first that ran out is the one to blame.
+    let ladder = workload.value.levels();
+    let is_out = |level: &Level| decided.results.iter().any(|it| it.level == Some(*level) && ran_out(it));
+    let starved: Vec<Level> = ladder.iter().copied().filter(is_out).skip(1).collect();
+    if starved.is_empty() {
+        return decided;
+    }
+    let renewed = Budget::start(budget.limits());
+    let again = decide(history, workload, &starved, &renewed);
+    budget.count(renewed.states());
+    for result in again.results {
+        if let Some(old) = decided.results.iter_mut().find(|old| old.level == result.level) {
+            *old = result;
+        }
+    }
+    decided.strongest = ladder.iter().copied().find(|&it| [decided.strongest, again.strongest].contains(&Some(it)));
+    decided
+}
+
+/// Whether a level is unknown for want of time or states, which the levels of a history share.
+pub(super) fn ran_out(result: &LevelResult) -> bool {
+    let Conclusion::Unknown(undecided) = &result.outcome.conclusion else { return false };
+    matches!(undecided.reason, Reason::Timeout | Reason::States)
+}
+
+fn decide_together(history: &History, workload: &Sourced<Arc<Workload>>, levels: &[Level], budget: &Budget) -> Decided {
     let known = workload.value.levels();
     let (supported, foreign): (Vec<Level>, Vec<Level>) = levels.iter().partition(|level| known.contains(level));
     let mut decided = match workload.value.specification.family {
@@ -233,5 +263,12 @@ fn unfit(history: &History, error: &ParseError, is_model_stated: bool) -> Conclu
                 Unfit::Function | Unfit::Result => Conclusion::Unknown(Undecided::foreign_function(history, op)),
             }
         }
+    }
+}
+
+impl super::Posed {
+    /// The levels that will be decided, if a model was found.
+    pub fn levels(&self) -> Option<&Sourced<Vec<Level>>> {
+        self.question.as_ref().ok().map(|question| &question.levels)
     }
 }

@@ -88,7 +88,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// A finding about objects, whose signature is its kind and the function of the operation to blame.
+    /// A finding about objects, whose signature is its kind, the model, and the function of the operation to blame.
     pub(crate) fn about(history: &History, anomaly: Anomaly, ops: Vec<OpId>, account: &str) -> Finding {
         let culprit = history.op(*ops.last().expect("a finding has an operation to blame"));
         let key = culprit.key.present();
@@ -97,7 +97,11 @@ impl Finding {
             None => account.chars().take(1).flat_map(char::to_uppercase).chain(account.chars().skip(1)).collect(),
         };
         let function = culprit.f.present().map_or("txn".into(), |f| history.values.label(f));
-        let signature = format!("{anomaly}: {} {function}", history.header.model.as_deref().unwrap_or("object"));
+        let model = history.header.model.as_deref().unwrap_or("object");
+        // A node that comes back empty is another bug than one that lags. Who wrote, and with what, is chance.
+        let saw_initial = culprit.output == history.header.initial.unwrap_or(Value::NIL);
+        let shape = if anomaly == Anomaly::StaleRead && saw_initial { " of the initial value" } else { "" };
+        let signature = format!("{anomaly}: {model} {function}{shape}");
         Finding { anomaly, key, ops, explanation, signature, proof: None }
     }
 

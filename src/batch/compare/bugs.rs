@@ -1,0 +1,270 @@
+//! Findings grouped by signature, so that one bug seen in many runs is one entry, with the versions that have it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+use serde::Serialize;
+
+use super::order::Order;
+use super::statistics::Rate;
+use super::survey::{Cell, Survey};
+use super::tally::Outcome;
+use crate::batch::tables::{AnomalyRow, VerdictRow};
+use crate::kernel::history::Level;
+
+/// The bugs of a survey. It takes the verdicts first, and then the findings.
+#[derive(Debug, Default)]
+pub struct Bugs {
+    violations: Vec<Violation>,
+    /// Their paths and bundles.
+    text: String,
+    /// The violation that the last finding was of. Once there is one, they are sorted by path.
+    cursor: Option<usize>,
+    by_signature: HashMap<String, Bug>,
+}
+
+#[derive(Debug)]
+struct Violation {
+    path: Range<usize>,
+    cell: usize,
+    level: Option<Level>,
+    is_expected: bool,
+    /// Taken by the run's first finding, which is the one that the run's own bundle shows.
+    size: Option<u64>,
+    evidence: Option<Range<usize>>,
+}
+
+/// The findings with one signature.
+#[derive(Debug, Default)]
+pub struct Bug {
+    /// Their kind.
+    pub anomaly: String,
+    /// The runs that show it.
+    pub runs: Sightings,
+    /// The one with the smallest counterexample.
+    pub smallest: Smallest,
+    by_cell: HashMap<usize, Sightings>,
+    /// A run's findings are adjacent, so this is enough to count it once.
+    last_run: Option<usize>,
+}
+
+/// Some runs that show a bug.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Sightings {
+    /// How many.
+    pub total: u64,
+    /// Those that a rule expects to fail.
+    pub expected: u64,
+    /// Those that no rule expects to fail and no known bug covers.
+    pub new: u64,
+    /// The tickets that cover the others.
+    pub tickets: BTreeSet<String>,
+}
+
+/// One run that shows a bug.
+#[derive(Debug, Default)]
+pub struct Smallest {
+    /// The history.
+    pub path: String,
+    /// What happened.
+    pub explanation: String,
+    /// The faults in force at the time.
+    pub active_faults: Vec<String>,
+    /// `None` if its run's counterexample is of another finding.
+    pub size: Option<u64>,
+    /// The finding's bundle, or else the run's.
+    pub evidence: Option<Box<str>>,
+    /// Whether that bundle shows this finding.
+    pub is_shown: bool,
+}
+
+/// The versions of one database that have a bug. Only runs of the tests that ever showed it count.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Span {
+    /// The database.
+    pub database: Option<String>,
+    /// The first version that shows it.
+    pub first_bad: String,
+    /// The last.
+    pub last_bad: String,
+    /// The last version before `first_bad` that ran its tests.
+    pub last_clean: Option<String>,
+    /// The decided runs of its tests in all versions before `first_bad`.
+    pub clean_runs: u64,
+    /// The chance that they were all clean though the bug was there, as frequent as since.
+    pub chance_of_luck: Option<f64>,
+    /// The newest version that ran its tests, if that is after `last_bad`.
+    pub not_seen_in: Option<String>,
+    /// The decided runs of its tests in all versions after `last_bad`.
+    pub runs_since: u64,
+    /// Whether `last_bad` is the newest version of all.
+    pub is_in_newest: bool,
+    /// Whether the order of the versions is known. If not, none of the above is more than a guess.
+    #[serde(skip)]
+    pub is_ordered: bool,
+}
+
+impl Sightings {
+    fn count(&mut self, is_expected: bool, ticket: &Option<String>) {
+        self.total += 1;
+        self.expected += u64::from(is_expected);
+        match ticket {
+            Some(ticket) if !self.tickets.contains(ticket) => _ = self.tickets.insert(ticket.clone()),
+            Some(_) => {}
+            None => self.new += u64::from(!is_expected),
+        }
+    }
+
+    fn merge(&mut self, other: &Sightings) {
+        self.total += other.total;
+        self.expected += other.expected;
+        self.new += other.new;
+        self.tickets.extend(other.tickets.iter().cloned());
+    }
+}
+
+impl Bug {
+    /// Its runs among `cells`.
+    pub(super) fn sightings(&self, cells: &HashSet<usize>) -> Sightings {
+        let mut sum = Sightings::default();
+        for (_, sightings) in self.by_cell.iter().filter(|(cell, _)| cells.contains(cell)) {
+            sum.merge(sightings);
+        }
+        sum
+    }
+}
+
+impl Bugs {
+    pub(super) fn add(&mut self, row: &VerdictRow, cell: usize, outcome: Outcome) {
+        if matches!(outcome, Outcome::Violation | Outcome::ExpectedFailure) {
+            let mut keep = |text: &str| {
+                self.text.push_str(text);
+                self.text.len() - text.len()..self.text.len()
+            };
+            let (path, evidence) = (keep(&row.path), row.evidence.as_deref().map(keep));
+            let (is_expected, size) = (outcome == Outcome::ExpectedFailure, row.counterexample_operations);
+            self.violations.push(Violation { path, cell, level: row.level, is_expected, size, evidence });
+            self.cursor = None;
+        }
+    }
+
+    /// The violation that `row` is of. Both tables are in the order of their paths, so it is nearly always close by.
+    fn find(&mut self, row: &AnomalyRow) -> Option<usize> {
+        let Bugs { violations, text, cursor, .. } = self;
+        let path = |violation: &Violation| &text[violation.path.clone()];
+        let cursor = cursor.get_or_insert_with(|| {
+            violations.sort_by_key(path);
+            0
+        });
+        let matches =
+            |&at: &usize| violations.get(at).is_some_and(|run| run.level == row.level && path(run) == row.path);
+        *cursor = (*cursor..*cursor + 2).find(matches).or_else(|| {
+            let first = violations.partition_point(|run| path(run) < row.path.as_str());
+            (first..first + Level::ALL.len()).find(matches)
+        })?;
+        Some(*cursor)
+    }
+
+    /// Takes in a finding. One whose verdict was not added is passed over.
+    pub fn add_finding(&mut self, row: &AnomalyRow) {
+        let Some(number) = self.find(row) else { return };
+        let run = &mut self.violations[number];
+        if !self.by_signature.contains_key(&row.signature) {
+            self.by_signature.insert(row.signature.clone(), Bug { anomaly: row.anomaly.clone(), ..Bug::default() });
+        }
+        let bug = self.by_signature.get_mut(&row.signature).expect("it was just inserted");
+        let size = run.size.take();
+        if bug.last_run.replace(number) == Some(number) {
+            return;
+        }
+        if bug.runs.total == 0 || size.unwrap_or(u64::MAX) < bug.smallest.size.unwrap_or(u64::MAX) {
+            let AnomalyRow { path, explanation, active_faults, evidence, .. } = row.clone();
+            let is_shown = evidence.is_some() || size.is_some();
+            let evidence = evidence.map(Box::from).or(run.evidence.clone().map(|range| self.text[range].into()));
+            bug.smallest = Smallest { path, explanation, active_faults, size, evidence, is_shown };
+        }
+        bug.runs.count(run.is_expected, &row.ticket);
+        bug.by_cell.entry(run.cell).or_default().count(run.is_expected, &row.ticket);
+    }
+
+    /// Each with its signature: new ones first, and then those in the most runs that are not expected to fail.
+    pub fn sorted(&self) -> Vec<(&str, &Bug)> {
+        let mut bugs: Vec<_> = self.by_signature.iter().map(|(signature, bug)| (&**signature, bug)).collect();
+        bugs.sort_by_key(|&(signature, Bug { runs, .. })| {
+            (runs.new == 0, Reverse(runs.total - runs.expected), signature)
+        });
+        bugs
+    }
+}
+
+/// Each database's versions in order, and its cells by group: all that finding a bug's versions needs.
+pub struct Timeline<'a> {
+    cells: &'a [Cell],
+    orders: BTreeMap<Option<&'a str>, Order<'a>>,
+    by_group: HashMap<GroupKey<'a>, Vec<usize>>,
+}
+
+type GroupKey<'a> = (Option<&'a str>, &'a [Option<String>]);
+
+fn group_key(cell: &Cell) -> GroupKey<'_> {
+    (cell.database.as_deref(), &cell.group)
+}
+
+impl<'a> Timeline<'a> {
+    /// That of `survey`.
+    pub fn of(survey: &'a Survey) -> Timeline<'a> {
+        let mut by_group: HashMap<GroupKey, Vec<usize>> = HashMap::default();
+        for (number, cell) in survey.cells().iter().enumerate() {
+            by_group.entry(group_key(cell)).or_default().push(number);
+        }
+        Timeline { cells: survey.cells(), orders: survey.orders(), by_group }
+    }
+
+    /// A span for each database with a version that shows `bug`.
+    pub fn spans(&self, bug: &Bug) -> Vec<Span> {
+        let groups: HashSet<GroupKey> = bug.by_cell.keys().map(|&cell| group_key(&self.cells[cell])).collect();
+        let mut rates: BTreeMap<Option<&str>, BTreeMap<usize, Rate>> = BTreeMap::new();
+        for &number in groups.iter().flat_map(|group| &self.by_group[group]) {
+            let cell = &self.cells[number];
+            let database = cell.database.as_deref();
+            let runs = cell.side.runs.total() - cell.side.runs.undecided();
+            let rank = cell.value.as_deref().and_then(|value| self.orders[&database].rank(value));
+            if let (Some(rank), 1..) = (rank, runs) {
+                let violations = bug.by_cell.get(&number).map_or(0, |sightings| sightings.total);
+                *rates.entry(database).or_default().entry(rank).or_default() += Rate { violations, runs };
+            }
+        }
+        rates.into_iter().filter_map(|(database, rates)| span(database, &self.orders[&database], &rates)).collect()
+    }
+}
+
+/// `rates` are those of one bug, by the rank of each version that ran its tests.
+fn span(database: Option<&str>, order: &Order, rates: &BTreeMap<usize, Rate>) -> Option<Span> {
+    let bad = || rates.iter().filter(|(_, rate)| rate.violations > 0).map(|(&rank, _)| rank);
+    let (first, last) = (bad().next()?, bad().next_back()?);
+    let sum = |ranks: Range<usize>| {
+        let mut sum = Rate::default();
+        for (_, &rate) in rates.range(ranks) {
+            sum += rate;
+        }
+        sum
+    };
+    let newest_of =
+        |ranks: Range<usize>| rates.range(ranks).next_back().map(|(&rank, _)| order.values[rank].to_owned());
+    let (before, after) = (0..first, last + 1..order.values.len());
+    let clean = sum(before.clone());
+    Some(Span {
+        database: database.map(str::to_owned),
+        first_bad: order.values[first].into(),
+        last_bad: order.values[last].into(),
+        last_clean: newest_of(before),
+        clean_runs: clean.runs,
+        chance_of_luck: (clean.runs > 0).then(|| sum(first..last + 1).chance_of_exceeding(clean)),
+        runs_since: sum(after.clone()).runs,
+        is_in_newest: after.is_empty(),
+        not_seen_in: newest_of(after),
+        is_ordered: order.is_known,
+    })
+}

@@ -1,0 +1,212 @@
+//! Availability and latency. The operations of one run share its fate, so the sample is the run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use serde::Serialize;
+
+use super::statistics::{chance_of_shift, holm, is_significant};
+use crate::batch::tables::FunctionRow;
+use crate::kernel::names::named_enum;
+
+/// With enough runs any difference is significant. Less than this is not worth a look.
+const LEAST_LATENCY_RATIO: f64 = 1.1;
+const LEAST_AVAILABILITY_DROP: f64 = 0.01;
+
+named_enum! {
+    /// What is compared of each function.
+    pub enum Measure {
+        /// The share of calls that succeeded.
+        Availability = "availability",
+        /// The median latency.
+        P50 = "p50_ms",
+        /// The latency that one call in twenty exceeds.
+        P95 = "p95_ms",
+    }
+}
+
+/// The values of one function, one for each run that has it.
+#[derive(Clone, Debug, Default)]
+struct Samples {
+    availability: Vec<f32>,
+    p50: Vec<f32>,
+    p95: Vec<f32>,
+}
+
+/// One function over some runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Service {
+    /// The runs that called it.
+    pub runs: u64,
+    /// The mean of their shares of calls that succeeded.
+    pub availability: f64,
+    /// The median of their medians.
+    pub p50_ms: Option<f64>,
+    /// The median of their 95th percentiles.
+    pub p95_ms: Option<f64>,
+}
+
+/// One function on the two sides of a group.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ServiceChange {
+    /// The function.
+    pub f: String,
+    /// In the baseline.
+    pub baseline: Option<Service>,
+    /// In the candidate.
+    pub candidate: Option<Service>,
+    /// The measures that are significantly worse in the candidate.
+    pub worse: Vec<Shift>,
+}
+
+/// The test of one measure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Shift {
+    /// Which.
+    pub measure: Measure,
+    /// The chance of a shift this large if nothing changed, corrected for the number of tests.
+    pub adjusted_p_value: f64,
+}
+
+/// The functions of a survey's runs. It takes the verdicts first, and then the functions.
+#[derive(Debug, Default)]
+pub struct Services {
+    /// By a hash of its path, the cell of each history's first level. The paths themselves would take ten times the memory.
+    cells: HashMap<u64, u32>,
+    by_cell: Vec<BTreeMap<String, Samples>>,
+    /// A history's functions are adjacent.
+    last_path: String,
+    last_cell: Option<u32>,
+}
+
+fn hash(path: &str) -> u64 {
+    FixedState::default().hash_one(path)
+}
+
+impl Services {
+    /// The columns that [`Services::add_function`] needs.
+    pub const COLUMNS: &[&str] = &["path", "f", "ok", "failed", "pending", "p50_ms", "p95_ms"];
+
+    pub(super) fn add_history(&mut self, path: &str, cell: usize) {
+        self.cells.entry(hash(path)).or_insert(cell as u32);
+    }
+
+    /// Takes in a function. One whose history was not added is passed over.
+    pub fn add_function(&mut self, row: &FunctionRow) {
+        if row.path != self.last_path {
+            self.last_path.clone_from(&row.path);
+            self.last_cell = self.cells.get(&hash(&row.path)).copied();
+        }
+        let calls = row.ok.saturating_add(row.failed).saturating_add(row.pending);
+        let (Some(cell), 1..) = (self.last_cell.map(|cell| cell as usize), calls) else { return };
+        if self.by_cell.len() <= cell {
+            self.by_cell.resize_with(cell + 1, BTreeMap::new);
+        }
+        let functions = &mut self.by_cell[cell];
+        if !functions.contains_key(&row.f) {
+            functions.insert(row.f.clone(), Samples::default());
+        }
+        let samples = functions.get_mut(&row.f).expect("it was just inserted");
+        samples.availability.push((row.ok as f64 / calls as f64) as f32);
+        samples.p50.extend(row.p50_ms.map(|time| time as f32));
+        samples.p95.extend(row.p95_ms.map(|time| time as f32));
+    }
+
+    /// The functions that runs of `cells` called.
+    pub fn functions(&self, cells: &[usize]) -> BTreeSet<&str> {
+        cells.iter().filter_map(|&cell| self.by_cell.get(cell)).flat_map(BTreeMap::keys).map(String::as_str).collect()
+    }
+
+    /// How `f` did in the runs of `cells`.
+    pub fn of(&self, cells: &[usize], f: &str) -> Option<Service> {
+        self.samples(cells, f).summary()
+    }
+
+    fn samples(&self, cells: &[usize], f: &str) -> Samples {
+        let mut all = Samples::default();
+        for samples in cells.iter().filter_map(|&cell| self.by_cell.get(cell)?.get(f)) {
+            all.availability.extend(&samples.availability);
+            all.p50.extend(&samples.p50);
+            all.p95.extend(&samples.p95);
+        }
+        all
+    }
+
+    /// Each function of two sets of cells, with every test still listed and none corrected: see [`keep_significant`].
+    pub(super) fn changes(&self, baseline: &[usize], candidate: &[usize]) -> Vec<ServiceChange> {
+        let mut changes = Vec::new();
+        for f in self.functions(&[baseline, candidate].concat()) {
+            let (mut before, mut after) = (self.samples(baseline, f), self.samples(candidate, f));
+            let mut worse = Vec::new();
+            for &measure in Measure::ALL {
+                let chance = chance_of_shift(&before.badness(measure), &after.badness(measure));
+                worse.extend(chance.map(|adjusted_p_value| Shift { measure, adjusted_p_value }));
+            }
+            changes.push(ServiceChange { f: f.into(), baseline: before.summary(), candidate: after.summary(), worse });
+        }
+        changes
+    }
+}
+
+/// Corrects the tests of all `changes` together, and keeps those that are significant and large enough to matter.
+pub(super) fn keep_significant(mut changes: Vec<&mut ServiceChange>, alpha: f64) {
+    let raw: Vec<f64> = changes.iter().flat_map(|it| &it.worse).map(|shift| shift.adjusted_p_value).collect();
+    for (shift, adjusted) in changes.iter_mut().flat_map(|it| &mut it.worse).zip(holm(&raw)) {
+        shift.adjusted_p_value = adjusted;
+    }
+    for change in changes {
+        let (Some(before), Some(after)) = (change.baseline, change.candidate) else { continue };
+        change
+            .worse
+            .retain(|shift| is_significant(shift.adjusted_p_value, alpha) && matters(shift.measure, before, after));
+    }
+}
+
+fn matters(measure: Measure, before: Service, after: Service) -> bool {
+    let (Some(before), Some(after)) = (before.get(measure), after.get(measure)) else { return false };
+    match measure {
+        Measure::Availability => before - after >= LEAST_AVAILABILITY_DROP,
+        Measure::P50 | Measure::P95 => after > before * LEAST_LATENCY_RATIO,
+    }
+}
+
+impl Service {
+    /// One of its figures.
+    pub fn get(self, measure: Measure) -> Option<f64> {
+        match measure {
+            Measure::Availability => Some(self.availability),
+            Measure::P50 => self.p50_ms,
+            Measure::P95 => self.p95_ms,
+        }
+    }
+}
+
+impl Samples {
+    /// The values of `measure`, turned so that larger is worse.
+    fn badness(&self, measure: Measure) -> Vec<f32> {
+        match measure {
+            Measure::Availability => self.availability.iter().map(|share| -share).collect(),
+            Measure::P50 => self.p50.clone(),
+            Measure::P95 => self.p95.clone(),
+        }
+    }
+
+    fn summary(&mut self) -> Option<Service> {
+        let runs = self.availability.len();
+        (runs > 0).then(|| Service {
+            runs: runs as u64,
+            availability: self.availability.iter().copied().map(f64::from).sum::<f64>() / runs as f64,
+            p50_ms: median(&mut self.p50),
+            p95_ms: median(&mut self.p95),
+        })
+    }
+}
+
+fn median(values: &mut [f32]) -> Option<f64> {
+    let (low, high) = (values.len().checked_sub(1)? / 2, values.len() / 2);
+    let low = *values.select_nth_unstable_by(low, f32::total_cmp).1;
+    let high = *values.select_nth_unstable_by(high, f32::total_cmp).1;
+    Some(f64::from(low).midpoint(high.into()))
+}
