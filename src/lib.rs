@@ -18,7 +18,9 @@ pub use check::checker::{Checked, Checker};
 #[cfg(feature = "check")]
 pub use check::model::{Effect, Model};
 #[cfg(feature = "check")]
-pub use check::record::{Invocation, Recorder};
+pub use check::record::typed::{TypedInvocation, TypedModel, TypedRecorder};
+#[cfg(feature = "check")]
+pub use check::record::{Invocation, Recorder, Transaction};
 #[cfg(feature = "check")]
 pub use check::workload::Registry;
 pub use kernel::history::{History, Level};
@@ -29,7 +31,7 @@ pub use kernel::verdict::Verdict;
 /// Deciding a history that was read from a file.
 #[cfg(feature = "check")]
 pub mod analysis {
-    pub use crate::check::analysis::{Analysis, LevelResult, Options, analyse};
+    pub use crate::check::analysis::{Analysis, LevelResult, Options, Order, analyse};
 }
 
 /// Limits on the time, memory and search that one history may use.

@@ -17,7 +17,7 @@ use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{Faults, History, Level, Op};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Finding, Rejected, Undecided, Verdict};
+use crate::kernel::verdict::{Conclusion, Finding, Undecided, Verdict};
 
 /// A history that was read and analysed.
 #[derive(Debug)]
@@ -40,11 +40,11 @@ pub struct Examined {
     check_time: Duration,
 }
 
-/// An attempt to reduce a violation.
+/// A violation that was reduced.
 #[derive(Debug)]
 pub struct Shrunk {
-    /// An error is a fault in this program, and leaves the verdict unverified.
-    pub reduction: Result<Reduction, Rejected>,
+    /// The counterexample.
+    pub reduction: Reduction,
     elapsed: Duration,
 }
 
@@ -64,7 +64,7 @@ impl Examined {
         let start = Instant::now();
         let posed = analysis::pose(history, &settings.options, registry);
         if let Some(levels) = posed.levels().filter(|levels| levels.value.len() > 1) {
-            announce(levels);
+            announce(&levels);
         }
         let Answered { history, analysis } = posed.answer(registry, budget);
         Examined {
@@ -81,11 +81,12 @@ impl Examined {
     }
 
     /// Reduces the result numbered `index`, under a fresh budget, if it is a violation.
-    pub fn reduce(&self, index: usize, settings: &Settings, registry: &Registry) -> Option<Shrunk> {
-        let result = &self.analysis.results[index];
-        let (level, finding) = result.level.zip(result.outcome.conclusion.findings().first())?;
+    ///
+    /// If the kernel rejects the counterexample there is none, and the result has become `unknown`.
+    pub fn reduce(&mut self, index: usize, settings: &Settings, registry: &Registry) -> Option<Shrunk> {
         let start = Instant::now();
-        let reduction = reduce::reduce(&self.history, level, finding, registry, &Budget::start(settings.limits));
+        let reduction =
+            self.analysis.results[index].shrink(&self.history, registry, &Budget::start(settings.limits))?;
         Some(Shrunk { reduction, elapsed: start.elapsed() })
     }
 
@@ -112,7 +113,7 @@ impl Examined {
             sha256: self.sha256.as_deref().unwrap_or_default(),
             history: &self.history,
             result: &self.analysis.results[index],
-            reduction: shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok()),
+            reduction: shrunk.map(|shrunk| &shrunk.reduction),
         }
     }
 
@@ -147,22 +148,15 @@ impl Examined {
                 (row.reason, row.message) = (Some(undecided.reason), Some(advice::message(undecided)));
             }
             Conclusion::Error(malformed) => row.message = Some(format!("{}: {malformed}", self.path)),
-            Conclusion::Consistent(_) | Conclusion::Violation(_) => {}
+            Conclusion::Violation(_) => {
+                row.assumed = result.level.and_then(|level| self.analysis.assumed.get(&level)).map(advice::message);
+            }
+            Conclusion::Consistent(_) => {}
         }
-        let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
+        let reduction = shrunk.map(|shrunk| &shrunk.reduction);
         row.anomalies = reduce::anomalies(result.outcome.conclusion.findings(), reduction);
-        match shrunk.map(|shrunk| &shrunk.reduction) {
-            Some(Ok(reduction)) => {
-                row.verified |= reduction.finding.proof.is_some();
-                row.counterexample_operations = Some(reduction.counterexample.ops.len() as u64);
-                row.minimal = Some(reduction.minimal);
-            }
-            Some(Err(rejected)) => {
-                row.verified = false;
-                row.message = Some(format!("the counterexample was rejected ({rejected}); please report this fault"));
-            }
-            None => {}
-        }
+        row.counterexample_operations = reduction.map(|reduction| reduction.counterexample.ops.len() as u64);
+        row.minimal = reduction.map(|reduction| reduction.minimal);
         row
     }
 
@@ -187,7 +181,7 @@ impl Examined {
                 ..AnomalyRow::default()
             }
         };
-        let reduction = shrunk.and_then(|shrunk| shrunk.reduction.as_ref().ok());
+        let reduction = shrunk.map(|shrunk| &shrunk.reduction);
         let reduced = reduction.map(|reduction| row(&reduction.counterexample, &reduction.finding));
         let others = result.outcome.conclusion.findings().iter().skip(usize::from(reduced.is_some()));
         reduced.into_iter().chain(others.map(|finding| row(&self.history, finding))).collect()

@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 
 use crate::check::analysis::{self, Analysis, Answered, Options};
 use crate::check::explain;
-use crate::check::model::Model;
-use crate::check::reduce::{self, Reduction};
+use crate::check::model::{Custom, Hints, Model};
+use crate::check::reduce::Reduction;
 use crate::check::workload::Registry;
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::{History, Level};
@@ -42,8 +42,12 @@ impl Checker {
 
     /// Checks against a model of your own.
     pub fn new(model: impl Model) -> Checker {
+        Checker::of_specification(Custom(model))
+    }
+
+    pub(crate) fn of_specification(specification: impl Hints) -> Checker {
         let mut checker = Checker::named("custom");
-        checker.registry.register("custom", "", model);
+        checker.registry.register_specification("custom", "", specification);
         checker
     }
 
@@ -68,12 +72,8 @@ impl Checker {
     /// Decides `history`, and shrinks it if it is a violation.
     pub fn check(&self, history: History) -> Checked {
         let posed = analysis::pose(history, &self.options, &self.registry);
-        let Answered { history, analysis } = posed.answer(&self.registry, &Budget::start(self.limits));
-        let result = &analysis.results[0];
-        let violation = result.level.zip(result.outcome.conclusion.findings().first());
-        let reduction = violation.and_then(|(level, finding)| {
-            reduce::reduce(&history, level, finding, &self.registry, &Budget::start(self.limits)).ok()
-        });
+        let Answered { history, mut analysis } = posed.answer(&self.registry, &Budget::start(self.limits));
+        let reduction = analysis.results[0].shrink(&history, &self.registry, &Budget::start(self.limits));
         Checked { history, analysis, reduction }
     }
 }

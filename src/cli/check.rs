@@ -10,28 +10,28 @@ use super::output::{self, safe};
 use super::{Exit, Failure, input};
 use crate::batch::evidence;
 use crate::batch::examine::{Examined, Shrunk};
-use crate::batch::pipeline::Settings;
 use crate::batch::tables::VerdictRow;
 use crate::check::explain::{CitedOperation, DEFAULT_LIMIT, Hosts, LOG_WIDTH, Scene};
 use crate::check::workload::Registry;
 use crate::kernel::verdict::{GraphStats, Verdict};
 
-/// Check one history
+/// Check one history, or a few
 ///
 /// Exits 0 if it is consistent, 1 on a violation, 3 if that is unknown and 4 if it cannot be read. With several
-/// levels, a violation at any of them exits 1.
+/// levels or files, a violation in any of them exits 1.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep check store/latest/history.edn
   histsweep check history.edn.gz --level snapshot-isolation,serializable --json
   histsweep gen | histsweep check - --bundle evidence")]
 pub(super) struct Args {
-    /// The history, which may be gzip or zstd compressed; `-` is standard input
-    file: PathBuf,
+    /// Histories or run directories, which may be gzip or zstd compressed; `-` is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
     /// Print one JSON object for each level, with the columns of verdicts.parquet
     #[arg(long)]
     json: bool,
-    /// Reduce a violation, and add its `explanation`, its `counterexample` and the `text` that `show` draws to the JSON
+    /// Add a violation's `explanation`, its `counterexample` and the `text` that `show` draws to the JSON
     #[arg(long, requires = "json")]
     explain: bool,
     /// Save the evidence here; with several levels, in a directory for each
@@ -82,27 +82,40 @@ impl Explained {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let settings = args.analysis.settings(registry)?;
     if let Some(dir) = &args.bundle {
+        if args.files.len() > 1 {
+            return Err(Failure::Usage(
+                "--bundle takes one history; `histsweep sweep` saves the evidence of many".into(),
+            ));
+        }
         output::ensure_free_dir(dir, args.force)?;
     }
-    let unanalysed = |rows: Vec<VerdictRow>| print_unanalysed(&rows, &args);
-    let hash = if args.json || args.bundle.is_some() { input::Hash::Needed } else { input::Hash::Unused };
-    let examined = match input::try_examine(&args.file, &settings, hash, registry, unanalysed) {
-        Ok(examined) => examined,
-        Err(rows) => return unanalysed(rows),
-    };
-    let results = &examined.analysis.results;
-    let mut last_bundle = None;
-    for index in 0..results.len() {
-        last_bundle =
-            print_result(&args, &examined, index, &settings, registry, last_bundle.as_deref())?.or(last_bundle);
+    let mut verdicts = Vec::new();
+    for (index, file) in args.files.iter().enumerate() {
+        let unanalysed = |rows: Vec<VerdictRow>| print_unanalysed(&rows, &args);
+        let hash = if args.json || args.bundle.is_some() { input::Hash::Needed } else { input::Hash::Unused };
+        let give_up = |rows| Ok(Exit::of_all(verdicts.iter().copied().chain(unanalysed(rows)?)));
+        let mut examined = match input::try_examine(file, &settings, hash, registry, give_up) {
+            Ok(examined) => examined,
+            Err(rows) => {
+                verdicts.extend(unanalysed(rows)?);
+                continue;
+            }
+        };
+        let mut last_bundle = None;
+        for level in 0..examined.analysis.results.len() {
+            let shrunk = examined.reduce(level, &settings, registry);
+            last_bundle = print_result(&args, &examined, level, shrunk, last_bundle.as_deref())?.or(last_bundle);
+            verdicts.push(examined.analysis.results[level].verdict());
+        }
+        if index + 1 == args.files.len() {
+            // Freeing a large history takes longer than exiting with it.
+            std::mem::forget(examined);
+        }
     }
-    let exit = Exit::of_all(results.iter().map(|result| result.outcome.conclusion.verdict()));
-    // Freeing a large history takes longer than exiting with it.
-    std::mem::forget(examined);
-    Ok(exit)
+    Ok(Exit::of_all(verdicts))
 }
 
-fn print_unanalysed(rows: &[VerdictRow], args: &Args) -> Result<Exit, Failure> {
+fn print_unanalysed(rows: &[VerdictRow], args: &Args) -> Result<Vec<Verdict>, Failure> {
     if args.json {
         for row in rows {
             output::print_json(&JsonLine { row, graph: None, explained: args.explain.then(Explained::default) })?;
@@ -110,7 +123,7 @@ fn print_unanalysed(rows: &[VerdictRow], args: &Args) -> Result<Exit, Failure> {
     } else if let Some(row) = rows.first() {
         print_verdict(row)?;
     }
-    Ok(Exit::of_all(rows.iter().map(|row| row.verdict)))
+    Ok(rows.iter().map(|row| row.verdict).collect())
 }
 
 /// Returns where the bundle went, if one was written. `last_bundle` is where that of an earlier level did.
@@ -118,28 +131,23 @@ fn print_result(
     args: &Args,
     examined: &Examined,
     index: usize,
-    settings: &Settings,
-    registry: &Registry,
+    shrunk: Option<Shrunk>,
     last_bundle: Option<&Path>,
 ) -> Result<Option<PathBuf>, Failure> {
-    if !args.json {
-        print_verdict(&examined.verdict_row(index, None))?;
-    }
-    let needs_counterexample = !args.json || args.explain || args.bundle.is_some();
-    let shrunk = if needs_counterexample { examined.reduce(index, settings, registry) } else { None };
     let mut row = examined.verdict_row(index, shrunk.as_ref());
+    if !args.json {
+        print_verdict(&row)?;
+    }
     let saved = save_bundle(args, examined, index, shrunk.as_ref(), last_bundle);
     if let Ok(Some(dir)) = &saved {
         row.evidence = Some(dir.display().to_string());
     }
-    let scene = shrunk.as_ref().map(|shrunk| examined.scene(index, Some(shrunk)));
+    let is_drawn = shrunk.is_some() && (args.explain || !args.json);
+    let scene = is_drawn.then(|| examined.scene(index, shrunk.as_ref()));
     if args.json {
         let explained = args.explain.then(|| scene.as_ref().map(Explained::of).unwrap_or_default());
         output::print_json(&JsonLine { row: &row, graph: examined.analysis.results[index].outcome.graph, explained })?;
         return saved;
-    }
-    if shrunk.as_ref().is_some_and(|shrunk| shrunk.reduction.is_err()) {
-        output::warn(row.message.as_deref().unwrap_or_default());
     }
     if let Some(scene) = scene {
         output::print(format_args!("\n{}", scene.violation_text(output::width(), DEFAULT_LIMIT)))?;
@@ -187,6 +195,9 @@ fn print_verdict(row: &VerdictRow) -> io::Result<()> {
     if let (Some(model), Some(level)) = (&row.model, row.level) {
         write!(out, " as {}, {level}", safe(model))?;
     }
+    if let Some(source) = row.level_source.as_ref().filter(|_| row.level.is_some()) {
+        write!(out, " (level: {source})")?;
+    }
     if row.operations > 0 {
         let VerdictRow { operations, failed_operations, pending_operations, processes, keys, .. } = row;
         write!(out, "\n  operations {operations} ({failed_operations} failed, {pending_operations} pending), ")?;
@@ -194,6 +205,9 @@ fn print_verdict(row: &VerdictRow) -> io::Result<()> {
     }
     if let Some(strongest) = row.strongest_level.filter(|&strongest| Some(strongest) != row.level) {
         write!(out, "\n  strongest level that holds: {strongest}")?;
+    }
+    if let Some(assumed) = &row.assumed {
+        write!(out, "\n  {}", safe(assumed))?;
     }
     if !message.is_empty() {
         write!(out, "\n  {message}")?;

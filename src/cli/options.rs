@@ -8,6 +8,7 @@ use clap::builder::{PossibleValue, TypedValueParser};
 use super::Failure;
 use crate::batch::advice;
 use crate::batch::pipeline::{self, Overrides, Settings};
+use crate::check::analysis::Order;
 use crate::check::format::Format;
 use crate::check::format::table::Columns;
 use crate::check::workload::Registry;
@@ -20,17 +21,17 @@ const MAX_JOBS: i64 = 1024;
 #[command(next_help_heading = "Analysis")]
 pub(super) struct AnalysisArgs {
     /// The file format [default: told from the name and first bytes]
-    #[arg(long, value_name = "NAME", value_parser = one_of(Format::ALL, Format::name))]
+    #[arg(long, short, value_name = "NAME", value_parser = one_of(Format::ALL, Format::name))]
     format: Option<Format>,
     /// A table's own names for its columns, such as call=t0,return=t1
     #[arg(long, value_name = "PAIRS")]
     columns: Option<Columns>,
     /// The model; `histsweep models` lists them [default: from the file, else inferred]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, short, value_name = "NAME")]
     model: Option<String>,
-    /// The level; `check` and `sweep` take a comma list [default: the model's]
+    /// The level; `check` and `sweep` take a comma list [default: what the run states, else the model's]
     #[arg(long, value_name = "NAME", value_delimiter = ',', hide_possible_values = true)]
-    #[arg(value_parser = one_of(Level::ALL, Level::name))]
+    #[arg(short = 'c', visible_alias = "consistency-models", value_parser = one_of(Level::ALL, Level::name))]
     level: Vec<Level>,
     /// The initial state, such as 0 or '{"x":1}' [default: from the file, else the model's]
     #[arg(long, value_name = "JSON", allow_negative_numbers = true, value_parser = pipeline::parse_initial)]
@@ -38,6 +39,9 @@ pub(super) struct AnalysisArgs {
     /// Whether an operation with no outcome may resolve either way, or leaves the verdict unknown [default: by format]
     #[arg(long, value_name = "POLICY", value_parser = one_of(Pending::ALL, Pending::name))]
     pending: Option<Pending>,
+    /// Whether events are in the order of the file or of their times [default: the file's, unless that decides the verdict]
+    #[arg(long, value_name = "BY", value_parser = one_of(Order::ALL, Order::name))]
+    order: Option<Order>,
     /// Time for one history, reading included; reduction gets as much again [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = pipeline::parse_duration)]
     timeout: Option<Duration>,
@@ -83,6 +87,7 @@ impl AnalysisArgs {
             level: self.level.clone(),
             initial: self.initial.clone(),
             pending: self.pending,
+            order: self.order,
             timeout: self.timeout,
             max_memory: self.max_memory,
             max_states: self.max_states,

@@ -15,12 +15,13 @@ use crate::batch::archive::{Found, Opener};
 use crate::batch::machine;
 use crate::batch::pipeline::{Pipeline, Resolved, Settings};
 use crate::batch::sweep::{Fetched, SweepError, Task};
-use crate::check::analysis::{self, Question};
+use crate::check::analysis::{self, Posed, Question, Source};
 use crate::check::format::Format;
 use crate::check::words::counted;
 use crate::check::workload::Registry;
-use crate::kernel::history::Level;
-use crate::kernel::verdict::{Conclusion, Verdict};
+use crate::kernel::history::{History, Level};
+use crate::kernel::value::Syntax;
+use crate::kernel::verdict::{Conclusion, Setting, Verdict};
 
 /// Show what a sweep would check, as which model and level, with which labels, and why
 ///
@@ -48,6 +49,12 @@ struct Entry<'a> {
     format: Option<Format>,
     model: Option<String>,
     levels: Vec<Level>,
+    /// Claimed levels that this program lacks.
+    lacking_levels: Vec<String>,
+    /// Whether it is enough for one of the levels to hold.
+    any_level_suffices: bool,
+    /// Where each part of the question came from.
+    sources: BTreeMap<Setting, Source>,
     why: String,
     /// The matching rules, counting from 1.
     rules: Vec<usize>,
@@ -57,6 +64,29 @@ struct Entry<'a> {
     expected: Option<Verdict>,
     /// What could not be understood in the files of its run.
     lost: Vec<String>,
+}
+
+impl Entry<'_> {
+    fn asking(self, question: Question, history: &History) -> Self {
+        let Question { workload, why, levels, initial, pending, .. } = question;
+        let sources = [
+            (Setting::Model, workload.source),
+            (Setting::Level, levels.source),
+            (Setting::Initial, initial.as_ref().map_or(Source::Assumed, |initial| initial.source)),
+            (Setting::Pending, pending.source),
+        ];
+        Entry {
+            action: "check",
+            model: Some(workload.value.name().to_owned()),
+            levels: levels.value.known,
+            lacking_levels: levels.value.lacking,
+            any_level_suffices: levels.value.any_suffices,
+            sources: sources.into(),
+            why,
+            initial: initial.map(|initial| history.values.print(initial.value, Syntax::Json).to_string()),
+            ..self
+        }
+    }
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
@@ -122,23 +152,17 @@ fn entry<'a>(
     let fetched = Task::new(found, settings).map(|task| task.fetch(opener, 1, || ()));
     let (verdict, reason, message) = match fetched {
         Ok(Fetched::Foreign) => return None,
-        Ok(Fetched::Loaded(loaded, _)) => match analysis::pose(loaded.history, &options, registry).question {
-            Ok(Question { workload, levels, why, .. }) => {
-                return Some(Entry {
-                    action: "check",
-                    format: Some(loaded.format),
-                    model: Some(workload.value.name().to_owned()),
-                    levels: levels.value,
-                    why,
-                    ..entry
-                });
+        Ok(Fetched::Loaded(loaded, _)) => {
+            let Posed { history, question, .. } = analysis::pose(loaded.history, &options, registry);
+            match question {
+                Ok(question) => return Some(Entry { format: Some(loaded.format), ..entry.asking(question, &history) }),
+                Err(Conclusion::Unknown(undecided)) => {
+                    (Verdict::Unknown, Some(undecided.reason), advice::message(&undecided))
+                }
+                Err(Conclusion::Error(malformed)) => (Verdict::Error, None, malformed.to_string()),
+                Err(decided) => (decided.verdict(), None, String::new()),
             }
-            Err(Conclusion::Unknown(undecided)) => {
-                (Verdict::Unknown, Some(undecided.reason), advice::message(&undecided))
-            }
-            Err(Conclusion::Error(malformed)) => (Verdict::Error, None, malformed.to_string()),
-            Err(decided) => (decided.verdict(), None, String::new()),
-        },
+        }
         Ok(Fetched::Failed { mut rows, .. }) | Err(mut rows) => {
             let row = rows.swap_remove(0);
             (row.verdict, row.reason, row.message.unwrap_or_default())
@@ -152,11 +176,15 @@ fn print(entry: &Entry, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{}", safe(entry.path))?;
     write!(out, "  {}", entry.action)?;
     if let Some((format, model)) = entry.format.zip(entry.model.as_ref()) {
-        write!(out, " {format} as {}, {}", safe(model), joined(&entry.levels))?;
+        let levels: Vec<_> = entry.levels.iter().map(|level| level.name()).collect();
+        let between = if entry.any_level_suffices { " or " } else { ", " };
+        write!(out, " {format} as {}, {}", safe(model), levels.join(between))?;
     }
     writeln!(out, ": {}", safe(&entry.why))?;
     let labels = entry.labels.iter().map(|(name, value)| format!("{name}={value:?}"));
     let details = [
+        ("sources", Some(joined(entry.sources.iter().map(|(part, source)| format!("{part}={source}"))))),
+        ("lacking levels", Some(joined(&entry.lacking_levels))),
         ("rules", Some(joined(&entry.rules))),
         ("initial", entry.initial.clone()),
         ("expected", entry.expected.map(|verdict| verdict.to_string())),

@@ -31,13 +31,13 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let settings = args.analysis.single_level_settings(registry)?;
     output::ensure_free(&args.out, args.force)?;
-    let examined = input::examine(&args.file, &settings, input::Hash::Unused, registry)?;
+    let mut examined = input::examine(&args.file, &settings, input::Hash::Unused, registry)?;
     let index = input::most_telling(&examined);
     let shrunk = examined.reduce(index, &settings, registry);
     let row = examined.verdict_row(index, shrunk.as_ref());
     let message = row.message.unwrap_or_default();
     let reduction = match (shrunk.map(|shrunk| shrunk.reduction), row.verdict) {
-        (Some(Ok(reduction)), _) => reduction,
+        (Some(reduction), _) => reduction,
         (_, Verdict::Consistent) => {
             output::warn(format_args!("{} is consistent, so there is nothing to reduce", row.path));
             return Ok(Exit::Success);

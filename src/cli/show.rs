@@ -53,12 +53,9 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         }
         return show_bundle(&args);
     }
-    let examined = input::examine(&args.path, &settings, input::Hash::Unused, registry)?;
+    let mut examined = input::examine(&args.path, &settings, input::Hash::Unused, registry)?;
     let index = input::most_telling(&examined);
     let shrunk = examined.reduce(index, &settings, registry);
-    if let Some(Err(rejected)) = shrunk.as_ref().map(|shrunk| &shrunk.reduction) {
-        output::warn(format_args!("the counterexample was rejected: {rejected}"));
-    }
     let mut scene = examined.scene(index, shrunk.as_ref());
     if let Conclusion::Unknown(undecided) = &examined.analysis.results[index].outcome.conclusion {
         scene.message = Some(format!("{}: {}", undecided.reason, advice::message(undecided)));

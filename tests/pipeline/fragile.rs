@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use histsweep::{Call, Model, Registry, Unfit, Value, Values};
+use histsweep::{Call, Effect, Model, Registry, Unfit, Value, Values};
 
 struct Fragile;
 
@@ -32,6 +32,14 @@ impl Model for Fragile {
         match *op {
             Op::Write(value) => Some(value),
             Op::Read(seen) => seen.is_none_or(|seen| seen == state).then_some(state),
+        }
+    }
+
+    /// A false hint, which leads the engine to the wrong verdict whichever that is.
+    fn effect(&self, op: &Op) -> Effect<Value> {
+        match *op {
+            Op::Write(value) if value.as_small() == Some(108) => Effect::Overwrites(Value::NIL),
+            _ => Effect::Other,
         }
     }
 }

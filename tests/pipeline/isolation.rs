@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use histsweep::internals::kernel::verdict::Verdict;
+use histsweep::internals::kernel::verdict::{Reason, Verdict};
 use rustix::process::Signal;
 
 use crate::sandbox::{Ran, Sandbox, eventually, good, operation, signal, stale};
@@ -17,6 +17,7 @@ const ASK_TOO_MUCH: u32 = 104;
 pub const HANG: u32 = 105;
 const CHATTER: u32 = 106;
 const PANIC_LATER: u32 = 107;
+const MISLEAD: u32 = 108;
 
 /// Built here as well as by `cargo test`, so that it is fresh when only this test is named.
 static FRAGILE: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -114,4 +115,21 @@ fn check_gives_unknown_for_a_model_that_panics_swells_or_hangs() {
         let ran = sandbox.run(&format!("check a.edn --model fragile --json {budget}")).exits(3);
         assert_eq!(ran.json()[0]["reason"], reason);
     }
+}
+
+#[test]
+fn a_proof_that_the_kernel_rejects_is_unknown_through_every_command() {
+    let sandbox = fragile_store(0);
+    let written = MISLEAD.to_string();
+    for (name, seen) in [("store/holds.edn", written.as_str()), ("store/fails.edn", "nil")] {
+        sandbox.write(name, operation("write", &written, &written) + &operation("read", "nil", seen));
+        for command in ["check", "check --json", "show"] {
+            sandbox.run(&format!("{command} {name} --model fragile")).exits(3).says("internal-error");
+        }
+        sandbox.run(&format!("reduce {name} --model fragile --out -")).exits(3);
+    }
+    sandbox.run("sweep store --out out --model fragile --fail-on violation").exits(0);
+    let rows = sandbox.contents("out").0;
+    assert_eq!(rows.len(), 2);
+    assert!(rows.iter().all(|row| row.reason == Some(Reason::InternalError) && row.anomalies.is_empty()), "{rows:?}");
 }

@@ -121,6 +121,7 @@ fn overrides(keys: &mut Keys, registry: &Registry) -> Result<Overrides, String> 
         // TOML has no null.
         initial: keys.one("initial_json", |value| parse_initial(&string(value)?))?.or(initial),
         pending: keys.one("pending", named)?,
+        order: keys.one("order", named)?,
         ..budget(keys, tabled)?
     };
     advice::validate(registry, overrides.model.as_deref(), &overrides.level).map(|()| overrides)

@@ -83,11 +83,18 @@ impl Pipeline {
         labels.extend(found.labels.iter().cloned());
         labels.extend(self.label.iter().filter_map(|pattern| pattern.labels(found)).flatten());
         let mut expected = None;
+        let mut from_rules = self.defaults.stated();
         for rule in rules.iter().map(|&rule| &self.rules[rule]) {
             settings = settings.with(&rule.overrides);
+            from_rules.extend(rule.overrides.stated());
             labels.extend(rule.labels.clone());
             expected = rule.expect.or(expected);
         }
+        let from_flags = self.flags.stated();
+        from_rules.retain(|setting| !from_flags.contains(setting));
+        from_rules.sort_unstable();
+        from_rules.dedup();
+        settings.options.from_rules = from_rules;
         // The last value given for a name is the one kept.
         labels.reverse();
         labels.sort_by(|a, b| a.0.cmp(&b.0));

@@ -5,12 +5,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::batch::archive::{DEFAULT_MAX_SIZE, Reading, WORTH_A_THREAD};
-use crate::check::analysis::Options;
+use crate::check::analysis::{Options, Order};
 use crate::check::format::table::{Columns, TableOptions};
 use crate::check::format::{self, Format};
 use crate::kernel::budget::Limits;
 use crate::kernel::history::{Level, Pending};
 use crate::kernel::value::{Syntax, Values};
+use crate::kernel::verdict::Setting;
 
 /// How to read and check one history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +56,8 @@ pub struct Overrides {
     pub initial: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pending: Option<Pending>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "in_words")]
     pub timeout: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,6 +66,19 @@ pub struct Overrides {
     pub max_states: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_decompressed: Option<u64>,
+}
+
+impl Overrides {
+    /// The parts of a question that it speaks of.
+    pub fn stated(&self) -> Vec<Setting> {
+        let parts = [
+            (Setting::Model, self.model.is_some()),
+            (Setting::Level, !self.level.is_empty()),
+            (Setting::Initial, self.initial.is_some()),
+            (Setting::Pending, self.pending.is_some()),
+        ];
+        parts.into_iter().filter_map(|(setting, is_stated)| is_stated.then_some(setting)).collect()
+    }
 }
 
 fn in_words<S: serde::Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -90,7 +106,8 @@ impl Settings {
                 levels,
                 initial: overrides.initial.clone().or(self.options.initial),
                 pending: overrides.pending.or(self.options.pending),
-                run: self.options.run,
+                order: overrides.order.or(self.options.order),
+                ..self.options
             },
             limits: Limits {
                 timeout: overrides.timeout.unwrap_or(self.limits.timeout),

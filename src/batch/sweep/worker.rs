@@ -23,6 +23,7 @@ use crate::check::analysis::Sourced;
 use crate::check::explain::Hosts;
 use crate::check::workload::Registry;
 use crate::kernel::history::Level;
+use crate::kernel::verdict::Verdict;
 
 /// The hidden subcommand that a binary must answer by calling [`serve`] with the argument that follows it.
 pub const COMMAND: &str = "sweep-worker";
@@ -166,7 +167,7 @@ impl Worker<'_> {
             shared.line().send(&Reply::Levels(Levels { all: levels.value.clone(), source: levels.source.to_string() }));
         };
         let work =
-            || job.conclude(&Examined::new(task.path.clone(), loaded, &task.settings, job.registry, &budget, announce));
+            || job.conclude(Examined::new(task.path.clone(), loaded, &task.settings, job.registry, &budget, announce));
         match self.pool.as_ref().filter(|_| threads > 1) {
             Some(pool) => pool.install(work),
             None => work(),
@@ -184,7 +185,7 @@ struct Job<'a> {
 
 impl Job<'_> {
     /// Reduces and draws, but only after the supervisor has all that is known so far.
-    fn conclude(&self, examined: &Examined) -> Reply {
+    fn conclude(&self, mut examined: Examined) -> Reply {
         let levels = 0..examined.analysis.results.len();
         let mut anomalies: Vec<_> = levels.clone().map(|index| examined.anomaly_rows(index, None)).collect();
         let mut rows = Checked {
@@ -201,10 +202,13 @@ impl Job<'_> {
                 secure(&rows);
             }
             let shrunk = examined.reduce(index, &self.task.settings, self.registry);
-            if shrunk.is_some() {
+            if rows.verdicts[index].verdict == Verdict::Violation {
                 rows.verdicts[index] = examined.verdict_row(index, shrunk.as_ref());
                 anomalies[index] = examined.anomaly_rows(index, shrunk.as_ref());
                 rows.anomalies = anomalies.concat();
+                if shrunk.is_none() {
+                    rows.keys = (0..anomalies.len()).flat_map(|index| examined.key_rows(index)).collect();
+                }
             }
             let Some(case) = examined.case(index, shrunk.as_ref()).filter(|_| wanted) else { continue };
             if shrunk.is_some() {

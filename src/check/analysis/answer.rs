@@ -1,13 +1,17 @@
 //! Answers a question, with one result for each level.
 
+use super::assumptions::Remarks;
 use super::engines::{self, Decided};
 use super::pose::nothing_observed;
 use super::{Posed, Question, assumptions};
 use crate::check::format::Conventions;
+use crate::check::reduce::{self, Reduction};
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Pending, Summary};
-use crate::kernel::verdict::{Conclusion, Outcome, Reason, Remedy, Setting, Undecided, Verdict};
+use crate::kernel::verdict::{
+    Anomaly, Conclusion, Finding, Outcome, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
+};
 
 /// The result at one level.
 #[derive(Clone, Debug)]
@@ -38,6 +42,32 @@ impl LevelResult {
         self.verdict() == Verdict::Violation
     }
 
+    /// The counterexample of a violation of `history`.
+    ///
+    /// If the kernel rejects it or its proof, the verdict becomes `unknown`, as for any other proof that is rejected.
+    pub(crate) fn shrink(&mut self, history: &History, registry: &Registry, budget: &Budget) -> Option<Reduction> {
+        let (level, finding) = self.level.zip(self.outcome.conclusion.findings().first())?;
+        match reduce::reduce(history, level, finding, registry, budget) {
+            Ok(reduction) => {
+                self.verified |= reduction.finding.proof.is_some();
+                Some(reduction)
+            }
+            Err(rejected) => {
+                self.reject(&rejected);
+                None
+            }
+        }
+    }
+
+    /// The one policy for a proof that the kernel does not accept: nothing is known.
+    pub(crate) fn reject(&mut self, rejected: &Rejected) {
+        let cause = format!(
+            "the proof checker rejected the proof of {}: {rejected}; this is a fault in histsweep or in the model, so please report it",
+            self.verdict()
+        );
+        self.withdraw(Undecided::new(Reason::InternalError, cause));
+    }
+
     /// Replaces the verdict, and that of each key that shared it, with `unknown`.
     pub(super) fn withdraw(&mut self, undecided: Undecided) {
         let verdict = self.verdict();
@@ -61,6 +91,8 @@ pub struct Analysis {
     pub question: Option<Question>,
     /// At least one result.
     pub results: Vec<LevelResult>,
+    /// By level, what a violation assumes that nobody stated, where the history would pass otherwise.
+    pub assumed: Remarks,
     /// The strongest level that is known to hold.
     pub strongest_level: Option<Level>,
     /// Search states, over all levels.
@@ -83,9 +115,10 @@ impl Posed {
         let summary = history.summary();
         let is_void = Conventions::of(history.header.dialect).is_raw_record && summary.ok_operations == 0;
         let void = Conclusion::Unknown(nothing_observed());
+        let mut assumed = Remarks::new();
         let (history, decided) = match &question {
-            Ok(question) if is_void => (history, Decided::alike(&question.levels.value, void)),
-            Ok(question) => decide(history, question, summary, registry, budget),
+            Ok(question) if is_void => (history, Decided::alike(&question.levels.value.known, void)),
+            Ok(question) => decide(history, question, summary, &mut assumed, registry, budget),
             Err(_) if is_void => (history, Decided::alike(&named_levels, void)),
             Err(conclusion) => (history, Decided::alike(&named_levels, conclusion.clone())),
         };
@@ -95,6 +128,7 @@ impl Posed {
             model: question.as_ref().map(|question| question.workload.value.name().to_owned()),
             question,
             results: decided.results,
+            assumed,
             strongest_level: decided.strongest,
             states: budget.states(),
         };
@@ -106,11 +140,12 @@ fn decide(
     history: History,
     question: &Question,
     summary: Summary,
+    remarks: &mut Remarks,
     registry: &Registry,
     budget: &Budget,
 ) -> (History, Decided) {
-    let decided = engines::decide(&history, &question.workload, &question.levels.value, budget);
-    let (history, mut decided) = assumptions::review(history, question, decided, registry, budget);
+    let decided = engines::decide(&history, &question.workload, &question.levels.value.known, budget);
+    let (history, mut decided) = assumptions::review(history, question, decided, remarks, registry, budget);
     if question.pending.value == Pending::Unknown && summary.pending_operations > 0 {
         let cause = format!("{} operations have no recorded outcome", summary.pending_operations);
         let resolve = Remedy::set(Setting::Pending, Pending::Resolve).when("to accept any outcome that fits");
@@ -120,5 +155,32 @@ fn decide(
         }
         decided.strongest = None;
     }
+    if question.run_died && !history.ops.iter().any(|op| op.is_final && op.is_ok()) {
+        withdraw_what_needs_the_end(&mut decided);
+    }
+    let levels = &question.levels.value;
+    if levels.any_suffices {
+        // A pass settles it, and a violation only if there is nothing else.
+        decided.results.sort_by_key(|result| (!result.holds(), result.is_violation()));
+        decided.results.truncate(1);
+    }
+    if !levels.lacking.is_empty() {
+        let workload = &question.workload.value;
+        let undecided = Undecided::foreign_level(levels.lacking.join(" or "), workload.name(), workload.levels());
+        decided.results.push(LevelResult::plain(None, Conclusion::Unknown(undecided)));
+    }
     (history, decided)
+}
+
+/// The last reads of a run that died are not its final ones. A value from nowhere is wrong at any time, though.
+fn withdraw_what_needs_the_end(decided: &mut Decided) {
+    for result in decided.results.iter_mut().filter(|result| result.level == Some(Level::Eventual)) {
+        let findings = result.outcome.conclusion.findings();
+        let needs_the_end =
+            |finding: &Finding| !finding.anomaly.is_unsourced() && finding.anomaly != Anomaly::Duplicate;
+        if result.holds() || findings.first().is_some_and(needs_the_end) {
+            result.withdraw(Undecided::new(Reason::NoFinalRead, "the run died before its final reads"));
+        }
+    }
+    decided.strongest.take_if(|&mut level| level == Level::Eventual);
 }

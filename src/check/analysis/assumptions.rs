@@ -1,31 +1,111 @@
-//! Withholds a violation that rests on an assumption, where the history points to another reading under which it holds.
+//! The one rule for verdicts that rest on something that nobody stated.
+//!
+//! Where another reading gives the other verdict, and either the run's own checker passed it or the history itself
+//! points to that reading, the answer is `unknown`. Otherwise the verdict stands, and says what was assumed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::engines::{self, Decided};
-use super::{LevelResult, Question, Sourced};
+use super::{LevelResult, Question, Sourced, recording};
 use crate::check::format::Conventions;
-use crate::check::workload::Registry;
+use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
-use crate::kernel::history::History;
-use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Undecided};
+use crate::kernel::history::{Header, History, Level};
+use crate::kernel::verdict::{Anomaly, Conclusion, Reason, Remedy, Setting, Undecided, Verdict};
+
+/// A reading that can only add a remark to the verdict is tried on histories up to this size, and with these states.
+const MOST_OPERATIONS_FOR_A_REMARK: usize = 100_000;
+const STATES_FOR_A_REMARK: u64 = 200_000;
+
+/// By level, the first assumption without which a violation would pass.
+pub type Remarks = BTreeMap<Level, Undecided>;
+
+/// Something that is taken for granted unless it is stated.
+#[derive(Clone, Copy)]
+pub struct Assumption {
+    /// Gives another way to read the history, if the question leaves room for one.
+    find: fn(&Inquiry) -> Option<Alternative>,
+    /// Whether a pass can rest on it, and not only a violation.
+    doubts_passes: bool,
+    /// Writes it into a violation's header, if a counterexample could otherwise fall under a doubt that was settled.
+    state: fn(&mut Header),
+}
+
+impl Assumption {
+    pub(crate) const fn new(find: fn(&Inquiry) -> Option<Alternative>) -> Assumption {
+        Assumption { find, doubts_passes: false, state: |_| {} }
+    }
+
+    pub(crate) const fn doubting_passes(self) -> Assumption {
+        Assumption { doubts_passes: true, ..self }
+    }
+
+    pub(crate) const fn stated_by(self, state: fn(&mut Header)) -> Assumption {
+        Assumption { state, ..self }
+    }
+}
+
+/// A question with its answer so far, in which to look for another reading.
+pub(crate) struct Inquiry<'a> {
+    pub history: &'a History,
+    pub question: &'a Question,
+    results: &'a [LevelResult],
+    registry: &'a Registry,
+    budget: &'a Budget,
+}
+
+impl Inquiry<'_> {
+    pub fn has_violation(&self) -> bool {
+        self.results.iter().any(LevelResult::is_violation)
+    }
+
+    pub fn has_found(&self, anomaly: Anomaly) -> bool {
+        let mut findings = self.results.iter().flat_map(|result| result.outcome.conclusion.findings());
+        findings.any(|finding| finding.anomaly == anomaly)
+    }
+
+    /// Whether a reading that the history does not point to is worth a copy of the history.
+    pub fn is_worth_a_guess(&self) -> bool {
+        self.question.run_passed || self.history.ops.len() <= MOST_OPERATIONS_FOR_A_REMARK
+    }
+
+    /// Whether `other` passes where the history fails, or the reverse.
+    pub fn would_differ(&self, other: &History) -> bool {
+        let others = self.decide(other, self.budget).results;
+        self.results.iter().zip(&others).any(|(result, other)| are_opposite(result, other))
+    }
+
+    fn decide(&self, other: &History, budget: &Budget) -> Decided {
+        let workload: &Arc<Workload> = self.registry.of(other).unwrap_or(&self.question.workload.value);
+        engines::decide(other, &Sourced::assumed(workload.clone()), &self.question.levels.value.known, budget)
+    }
+}
 
 /// Another way to read a history than the one that was assumed.
 #[derive(Debug)]
-pub struct Alternative {
+pub(crate) struct Alternative {
     /// The history read that way, with the question in its header. `None` if that reading cannot be checked.
     history: Option<History>,
-    /// What to answer if the two readings disagree.
+    /// What to say if the two readings disagree.
     doubt: Undecided,
+    /// Whether the history itself points to it.
+    is_indicated: bool,
 }
 
 impl Alternative {
-    pub(crate) fn new(history: History, doubt: Undecided) -> Alternative {
-        Alternative { history: Some(history), doubt }
+    pub fn new(history: History, doubt: Undecided) -> Alternative {
+        Alternative { history: Some(history), doubt, is_indicated: false }
     }
 
-    /// A reading that casts doubt on any violation, since it has no verdict of its own.
-    pub(crate) fn undecidable(doubt: Undecided) -> Alternative {
-        Alternative { history: None, doubt }
+    /// A reading that the history points to, and that may have either verdict.
+    pub fn undecidable(doubt: Undecided) -> Alternative {
+        Alternative { history: None, doubt, is_indicated: true }
+    }
+
+    /// The same, where the history itself points to it.
+    pub fn indicated(self) -> Alternative {
+        Alternative { is_indicated: true, ..self }
     }
 }
 
@@ -34,44 +114,84 @@ pub(super) fn review(
     mut history: History,
     question: &Question,
     mut decided: Decided,
+    remarks: &mut Remarks,
     registry: &Registry,
     budget: &Budget,
 ) -> (History, Decided) {
-    let alternatives = question.workload.value.alternatives;
-    if alternatives.is_empty() || !Conventions::of(history.header.dialect).is_raw_record {
+    if !Conventions::of(history.header.dialect).is_raw_record {
         return (history, decided);
     }
-    for find in alternatives {
-        if !decided.results.iter().any(LevelResult::is_violation) {
-            break;
+    let assumptions = || question.workload.value.assumptions.iter().chain(recording::ASSUMPTIONS);
+    for assumption in assumptions() {
+        let is_open = |result: &LevelResult| result.is_violation() || (assumption.doubts_passes && result.holds());
+        if !decided.results.iter().any(is_open) {
+            continue;
         }
-        let Some(Alternative { history: reading, doubt }) = find(&history, question) else { continue };
-        let workload = reading.as_ref().and_then(|reading| registry.of(reading));
-        let (Some(reading), Some(workload)) = (reading, workload) else {
-            for result in decided.results.iter_mut().filter(|result| result.is_violation()) {
+        let inquiry = Inquiry { history: &history, question, results: &decided.results, registry, budget };
+        let Some(Alternative { history: reading, doubt, is_indicated }) = (assumption.find)(&inquiry) else { continue };
+        let Some(reading) = reading else {
+            for result in decided.results.iter_mut().filter(|result| is_open(result)) {
                 result.withdraw(doubt.clone());
             }
             continue;
         };
-        let other = engines::decide(&reading, &Sourced::assumed(workload.clone()), &question.levels.value, budget);
+        let withholds = is_indicated || question.run_passed;
+        let side = budget.side(STATES_FOR_A_REMARK);
+        let other = inquiry.decide(&reading, if withholds { budget } else { &side });
+
         // It fails either way. If it was only the assumption that failed first, the other failure is the one to show.
-        if other.results.iter().all(LevelResult::is_violation) && decided.results.iter().all(lacks_a_source) {
+        let fails_either_way = other.results.iter().all(LevelResult::is_violation);
+        let is_same_record = !assumption.doubts_passes && reading.header.model == history.header.model;
+        if fails_either_way && is_indicated && is_same_record && decided.results.iter().all(lacks_a_source) {
             (history, decided) = (reading, other);
             continue;
         }
-        for (result, other) in decided.results.iter_mut().zip(other.results) {
-            match other.outcome.conclusion {
-                Conclusion::Consistent(_) if result.is_violation() => result.withdraw(doubt.clone()),
-                Conclusion::Unknown(undecided) if result.is_violation() => result.withdraw(undecided),
-                _ => {}
+        for (result, other) in decided.results.iter_mut().zip(other.results).filter(|(result, _)| is_open(result)) {
+            if are_opposite(result, &other) {
+                weigh(result, &doubt, withholds, remarks);
+            } else if let Conclusion::Unknown(undecided) = other.outcome.conclusion
+                && withholds
+                && result.is_violation()
+            {
+                result.withdraw(undecided);
             }
         }
     }
+    review_level(question, &mut decided, remarks);
     if decided.results.iter().any(LevelResult::is_violation) {
-        // A counterexample must fail as this history did, and not fall under a doubt that was settled here.
-        history.header.initial.get_or_insert(Value::NIL);
+        for assumption in assumptions() {
+            (assumption.state)(&mut history.header);
+        }
     }
     (history, decided)
+}
+
+/// The alternative to an assumed level is the strongest one that holds, which the engines have found already.
+fn review_level(question: &Question, decided: &mut Decided, remarks: &mut Remarks) {
+    let Some(holding) = decided.strongest.filter(|_| !question.levels.is_stated()) else { return };
+    for result in decided.results.iter_mut().filter(|result| result.is_violation()) {
+        let Some(assumed) = result.level else { continue };
+        let cause = format!("nothing states the level, and the history breaks {assumed} but keeps {holding}");
+        let doubt = Undecided::new(Reason::UnstatedLevel, cause)
+            .or(Remedy::set(Setting::Level, assumed))
+            .or(Remedy::set(Setting::Level, holding));
+        weigh(result, &doubt, question.run_passed, remarks);
+    }
+}
+
+fn weigh(result: &mut LevelResult, doubt: &Undecided, withholds: bool, remarks: &mut Remarks) {
+    if withholds {
+        result.withdraw(doubt.clone());
+    } else if let Some(level) = result.level {
+        remarks.entry(level).or_insert_with(|| doubt.clone());
+    }
+}
+
+fn are_opposite(first: &LevelResult, second: &LevelResult) -> bool {
+    matches!(
+        (first.verdict(), second.verdict()),
+        (Verdict::Consistent, Verdict::Violation) | (Verdict::Violation, Verdict::Consistent)
+    )
 }
 
 fn lacks_a_source(result: &LevelResult) -> bool {

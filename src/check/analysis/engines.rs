@@ -133,7 +133,7 @@ impl ObjectLadder<'_> {
         let scan = workload.scan_at(level);
         let bound = match self.bound {
             Some(Err(error)) if scan.is_none_or(|scan| scan.admits.is_none()) => {
-                let conclusion = unfit(self.history, error, self.workload.is_stated());
+                let conclusion = unfit(self.history, error, self.workload.is_exact());
                 return self.results.push(LevelResult::plain(Some(level), conclusion));
             }
             Some(Ok(bound)) if scan.is_none() => Some(bound),
@@ -219,18 +219,28 @@ fn checked(
         other => other.findings().iter().take(findings).filter_map(|finding| finding.proof.as_ref()).collect(),
     };
     let verdict = outcome.conclusion.verdict();
-    let Some(rejected) = proofs.iter().map(|proof| check(proof)).find(|proved| *proved != Ok(verdict)) else {
-        return LevelResult { level: Some(level), verified: !proofs.is_empty(), outcome };
-    };
-    let why = rejected.map_or_else(|rejected| rejected.0, |other| format!("it shows {other}"));
-    let message = format!(
-        "the proof checker rejected the proof of {verdict}: {why}; this is a fault in histsweep or in the model, so please report it"
-    );
-    LevelResult::plain(Some(level), Conclusion::Unknown(Undecided::new(Reason::InternalError, message)))
+    let rejected = proofs.iter().find_map(|proof| match check(proof) {
+        Ok(proved) if proved == verdict => None,
+        Ok(other) => Some(Rejected(format!("it shows {other}"))),
+        Err(rejected) => Some(rejected),
+    });
+    let mut result = LevelResult { level: Some(level), verified: !proofs.is_empty(), outcome };
+    if let Some(rejected) = rejected {
+        result.reject(&rejected);
+    }
+    result
 }
 
 fn unfit(history: &History, error: &ParseError, is_model_stated: bool) -> Conclusion {
     let model = history.header.model.as_deref().unwrap_or_default();
+    let misfit = |line, cause: String| {
+        let malformed = Malformed::new(line, cause);
+        if is_model_stated {
+            return Conclusion::Error(malformed);
+        }
+        // Only the functions' names suggested the model, and their values say otherwise.
+        Conclusion::Unknown(Registry::nothing_fits(&malformed.to_string()))
+    };
     match error {
         ParseError::Initial(cause) if history.header.initial.is_none() => {
             Conclusion::Unknown(Undecided::new(Reason::InitialValue, cause).or(Remedy::change(Setting::Initial)))
@@ -243,19 +253,12 @@ fn unfit(history: &History, error: &ParseError, is_model_stated: bool) -> Conclu
             let (function, argument) = (history.values.brief(op.f), history.values.brief(op.input));
             match unfit {
                 Unfit::Argument(what) => {
-                    let malformed =
-                        Malformed::new(op.call_line, format!("{function} of {model} takes {what}, not {argument}"));
-                    if is_model_stated {
-                        Conclusion::Error(malformed)
-                    } else {
-                        // The function's name was all that suggested the model, and its argument says otherwise.
-                        Conclusion::Unknown(Registry::nothing_fits(&malformed.to_string()))
-                    }
+                    misfit(op.call_line, format!("{function} of {model} takes {what}, not {argument}"))
                 }
-                Unfit::Mismatch => Conclusion::Error(Malformed::new(
+                Unfit::Mismatch => misfit(
                     op.ret_line,
                     format!("the completion's value is not the {argument} that line {} invoked", op.call_line),
-                )),
+                ),
                 Unfit::Mistake(mistake) => Conclusion::Error(Malformed::new(
                     op.line(),
                     format!("the model {model} failed on {function}: {mistake}"),
@@ -263,12 +266,5 @@ fn unfit(history: &History, error: &ParseError, is_model_stated: bool) -> Conclu
                 Unfit::Function | Unfit::Result => Conclusion::Unknown(Undecided::foreign_function(history, op)),
             }
         }
-    }
-}
-
-impl super::Posed {
-    /// The levels that will be decided, if a model was found.
-    pub fn levels(&self) -> Option<&Sourced<Vec<Level>>> {
-        self.question.as_ref().ok().map(|question| &question.levels)
     }
 }

@@ -3,16 +3,24 @@
 use foldhash::HashMap;
 
 use crate::check::format::Conventions;
+use crate::check::workload::Registry;
+use crate::kernel::events::pairing::may_hold_steps;
 use crate::kernel::history::{History, Op, Status, Step, StepKind};
 use crate::kernel::model::{Entry, Family, reads_register};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::{Conclusion, Malformed, Reason, Undecided};
 
-/// Moves the keys out of the values, if that is where they stand. `is_map` says that the model needs keys.
-pub(super) fn find(history: &mut History, is_map: bool) -> Result<(), Conclusion> {
+/// Moves the keys out of the values, if that is where they stand. `named` is the model, if one was named.
+pub(super) fn find(history: &mut History, named: Option<&Entry>) -> Result<(), Conclusion> {
+    let is_map = named.is_some_and(Entry::is_map);
     if !history.header.keys_split {
         if Conventions::of(history.header.dialect).is_raw_record && are_tuples(history, is_map) {
-            split(history).map_err(Conclusion::Error)?;
+            split(history).map_err(|unsplit| match unsplit {
+                Unsplit::BareResult(malformed) if named.is_none() => {
+                    Conclusion::Unknown(Registry::nothing_fits(&malformed.to_string()))
+                }
+                Unsplit::BareResult(malformed) | Unsplit::Contradiction(malformed) => Conclusion::Error(malformed),
+            })?;
         } else {
             all_or_none(history).map_err(Conclusion::Unknown)?;
         }
@@ -49,7 +57,7 @@ pub(super) fn are_tuples(history: &History, is_map: bool) -> bool {
         }
     };
     let has_tuple = |op: &Op| {
-        values.as_pair(op.input).is_some()
+        values.as_pair(op.input).is_some_and(|[key, _]| key != Value::NIL)
             || op.status == Status::Failed
             || (is_map && op.input == Value::NIL && (!op.is_ok() || values.as_pair(op.output).is_some()))
     };
@@ -60,60 +68,66 @@ pub(super) fn are_tuples(history: &History, is_map: bool) -> bool {
 /// Doubts a history in which a read names a key and another operation does not: as one object it would fail wrongly.
 fn all_or_none(history: &History) -> Result<(), Undecided> {
     let pair = |op: &Op| history.values.as_pair(op.input);
-    let keyed = history.ops.iter().find(|op| {
-        op.f == Value::READ && op.key == Value::ABSENT && pair(op).is_some_and(|[_, seen]| seen == Value::NIL)
-    });
-    match keyed.and_then(|keyed| {
-        Some((keyed, history.ops.iter().find(|op| op.status != Status::Failed && pair(op).is_none())?))
-    }) {
-        Some((keyed, plain)) => {
-            let advice = format!(
-                "line {} has a [key value] tuple and line {} has none; give every operation a key, or none",
-                keyed.call_line, plain.call_line
-            );
-            Err(Undecided::new(Reason::AmbiguousModel, advice))
-        }
-        None => Ok(()),
-    }
+    let names_a_key =
+        |op: &&Op| op.f == Value::READ && op.key == Value::ABSENT && matches!(pair(op), Some([_, Value::NIL]));
+    let Some(keyed) = history.ops.iter().find(names_a_key) else { return Ok(()) };
+    let Some(plain) = history.ops.iter().find(|op| op.status != Status::Failed && pair(op).is_none()) else {
+        return Ok(());
+    };
+    let cause = format!(
+        "line {} has a [key value] tuple and line {} has none; give every operation a key, or none",
+        keyed.call_line, plain.call_line
+    );
+    Err(Undecided::new(Reason::AmbiguousModel, cause))
 }
 
-fn split(history: &mut History) -> Result<(), Malformed> {
-    let History { ops, values, steps, .. } = history;
+/// Why tuples could not be split.
+enum Unsplit {
+    /// A result has no key, which a workload that we do not know may intend.
+    BareResult(Malformed),
+    /// A completion says the opposite of its invocation.
+    Contradiction(Malformed),
+}
+
+fn split(history: &mut History) -> Result<(), Unsplit> {
+    let History { ops, values, steps, gaps, .. } = history;
     for op in ops.iter_mut() {
         let result = values.as_pair(op.output);
-        let [key, input] =
-            values.as_pair(op.input).or(result.map(|[key, _]| [key, Value::NIL])).unwrap_or([Value::NIL; 2]);
-        (op.key, op.input) = (key, input);
+        let named_late = result.map(|[key, _]| [key, Value::NIL]);
+        [op.key, op.input] = values.as_pair(op.input).or(named_late).unwrap_or([Value::NIL; 2]);
+        let mismatch = |op: &Op, what| {
+            Malformed::new(op.ret_line, format!("the completion {what} that line {} invoked", op.call_line))
+        };
         match result {
-            Some([same, output]) if same == key => op.output = output,
+            Some([key, output]) if key == op.key => op.output = output,
+            Some(_) => return Err(Unsplit::Contradiction(mismatch(op, "is not for the key"))),
             // An update may be acknowledged bare, and a question answered with a bare boolean.
-            None if !op.is_ok() || (!input.is_nil() && op.output.is_known()) => {}
+            None if !op.is_ok() || (!op.input.is_nil() && op.output.is_known()) => {}
             None if op.output == Value::NIL && matches!(op.f, Value::ACQUIRE | Value::RELEASE) => {}
-            _ => {
-                return Err(Malformed::new(
-                    op.ret_line,
-                    format!("the completion is not for the key that line {} invoked", op.call_line),
-                ));
-            }
+            None => return Err(Unsplit::BareResult(mismatch(op, "is not for the key"))),
         }
-        if op.f == Value::TXN
-            && let Some(own) = as_steps(if op.status == Status::Ok { op.output } else { op.input }, values)
-        {
-            if as_steps(input, values).is_some_and(|invoked| !Step::complete(&invoked, &own)) {
-                return Err(Malformed::new(
-                    op.ret_line,
-                    format!("the completion does not have the steps that line {} invoked", op.call_line),
-                ));
-            }
-            (op.input, op.output, op.first_step, op.step_count) =
-                (Value::ABSENT, Value::ABSENT, steps.len() as u32, own.len() as u32);
-            steps.extend(own);
+        let invoked = if may_hold_steps(op.f) { as_steps(op.input, values) } else { None };
+        if invoked.is_none() && op.f != Value::TXN {
+            continue;
         }
+        let Some(own) = as_steps(if op.is_ok() { op.output } else { op.input }, values) else { continue };
+        let invoked = invoked.unwrap_or_default();
+        if !Step::complete(&invoked, &own) {
+            if !Step::elaborate(&invoked, &own) {
+                return Err(Unsplit::Contradiction(mismatch(op, "does not have the steps")));
+            }
+            gaps.completions_add_steps = true;
+        }
+        op.input = Value::ABSENT;
+        op.output = Value::ABSENT;
+        op.first_step = steps.len() as u32;
+        op.step_count = own.len() as u32;
+        steps.extend(own);
     }
     Ok(())
 }
 
-fn as_steps(list: Value, values: &Values) -> Option<Vec<Step>> {
+pub(super) fn as_steps(list: Value, values: &Values) -> Option<Vec<Step>> {
     let step = |&step: &Value| match *values.as_items(step)? {
         [kind, key, value] => Some(Step { kind: values.as_text(kind)?.parse::<StepKind>().ok()?, key, value }),
         _ => None,

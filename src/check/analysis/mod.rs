@@ -8,18 +8,24 @@ mod answer;
 mod assumptions;
 mod engines;
 pub(crate) mod keys;
+mod levels;
 pub mod options;
+mod order;
 mod pose;
 mod question;
+mod recording;
+mod tidy;
 
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::History;
 
 pub use answer::{Analysis, Answered, LevelResult};
-pub use assumptions::Alternative;
+pub use assumptions::Assumption;
+pub(crate) use assumptions::{Alternative, Inquiry};
 pub(crate) use engines::object_outcome;
 pub use options::Options;
+pub use order::Order;
 pub use pose::{Posed, needs_header, pose, with_options};
 pub use question::{Question, Source, Sourced};
 

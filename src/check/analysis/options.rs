@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Order, Source};
 use crate::kernel::history::{Level, Pending};
+use crate::kernel::verdict::Setting;
 
 /// How to check a history. What is left out comes from the file, else from its operations.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -17,9 +19,20 @@ pub struct Options {
     pub initial: Option<String>,
     /// What pending operations mean.
     pub pending: Option<Pending>,
+    /// What puts the events in order; by default their positions, unless their times give another verdict.
+    pub order: Option<Order>,
+    /// Those of the fields above that a rule of a pipeline file gave.
+    #[doc(hidden)]
+    pub from_rules: Vec<Setting>,
     /// What the run's other files say. It counts for less than the fields above and the history's header.
     #[doc(hidden)]
     pub run: Statement,
+}
+
+impl Options {
+    pub(super) fn source_of(&self, setting: Setting) -> Source {
+        if self.from_rules.contains(&setting) { Source::Rule } else { Source::Option }
+    }
 }
 
 /// What a run says about itself outside its history, in its own words. It must hold no secret and no host.

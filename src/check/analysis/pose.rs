@@ -1,14 +1,16 @@
-//! Settles the question: from the options, else the file's header, else the operations.
+//! Settles the question: from the options, else the file's header, else what the run states, else the operations.
 
 use std::sync::Arc;
 
-use super::{Options, Question, Source, Sourced, keys};
+use super::order::{Order, sort_by_time};
+use super::tidy::tidy;
+use super::{Options, Question, Source, Sourced, keys, levels};
 use crate::check::format::Conventions;
 use crate::check::workload::{Registry, Survey, Workload};
 use crate::kernel::history::{Header, History, Level};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value, Values};
-use crate::kernel::verdict::{Conclusion, Malformed, Reason, Undecided};
+use crate::kernel::verdict::{Conclusion, Malformed, Reason, Setting, Undecided};
 
 /// A history with what is asked of it.
 #[derive(Debug)]
@@ -21,39 +23,41 @@ pub struct Posed {
     pub(super) named_levels: Vec<Level>,
 }
 
+impl Posed {
+    /// The levels that will each get a result, if a model was found.
+    pub fn levels(&self) -> Option<Sourced<Vec<Level>>> {
+        let levels = &self.question.as_ref().ok()?.levels;
+        let rows = if levels.value.any_suffices { 1 } else { usize::MAX };
+        Sourced::from(levels.source, Some(levels.value.known.iter().copied().take(rows).collect()))
+    }
+}
+
 /// Chooses the workload, levels and parameters, without checking anything.
 pub fn pose(mut history: History, options: &Options, registry: &Registry) -> Posed {
     let question = settle(&mut history, options, registry);
     Posed { history, question, named_levels: options.levels.clone() }
 }
 
+/// `history` belongs to [`pose`], and is not yet the one that is checked.
 fn settle(history: &mut History, options: &Options, registry: &Registry) -> Result<Question, Conclusion> {
-    let dialect = history.header.dialect;
-    let conventions = Conventions::of(dialect);
-    let given_initial = given_initial(options, &mut history.values).map_err(Conclusion::Error)?;
-    let initial =
-        Sourced::from(Source::Option, given_initial).or(Sourced::from(Source::Header, history.header.initial));
-    let pending =
-        Sourced::from(Source::Option, options.pending).or(Sourced::from(Source::Header, history.header.pending));
-    let name = Sourced::from(Source::Option, options.model.clone())
-        .or_else(|| Sourced::from(Source::Header, history.header.model.clone()));
-
-    let named = match name {
-        Some(Sourced { value, source }) => {
-            Some(Sourced { value: registry.get(&value, dialect).map_err(Conclusion::Unknown)?.clone(), source })
-        }
-        None => None,
-    };
-    keys::find(history, named.as_ref().is_some_and(|named| named.value.specification.is_map()))?;
+    let conventions = Conventions::of(history.header.dialect);
+    put_in_order(history, options).map_err(Conclusion::Error)?;
+    let named = named_workload(history, options, registry).map_err(Conclusion::Unknown)?;
+    // A model of the user's own has its own meaning for every function.
+    let is_built_in = named.as_ref().is_none_or(|named| registry.is_built_in(&named.value));
+    if conventions.is_raw_record && is_built_in && !history.header.keys_split {
+        tidy(history);
+    }
+    keys::find(history, named.as_ref().map(|named| &named.value.specification))?;
     let (workload, why) = match named {
         Some(named) if named.source == Source::Header => (named, "the file names it".to_owned()),
         Some(named) => (named, "it was asked for".to_owned()),
-        None => {
-            let (recognised, why) = recognise(history, options, registry).map_err(Conclusion::Unknown)?;
-            (Sourced::assumed(recognised.clone()), why)
-        }
+        None => recognise(history, options, registry).map_err(Conclusion::Unknown)?,
     };
-    let levels = levels(history, options, &workload);
+    let levels = levels::choose(history, options, &workload);
+    let initial = stated_initial(history, options, &workload.value).map_err(Conclusion::Error)?;
+    let pending = Sourced::from(options.source_of(Setting::Pending), options.pending)
+        .or(Sourced::from(Source::Header, history.header.pending));
 
     history.header.model = Some(workload.value.name().to_owned());
     history.header.initial = initial.as_ref().map(|initial| initial.value);
@@ -67,51 +71,67 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
         levels,
         initial: Sourced::from(initial_source, history.header.initial),
         pending: pending.unwrap_or(Sourced::assumed(conventions.pending)),
+        run_passed: options.run.passed == Some(true),
+        run_died: options.run.died,
     })
 }
 
-fn given_initial(options: &Options, values: &mut Values) -> Result<Option<Value>, Malformed> {
-    let parsed = options.initial.as_ref().map(|json| parse_value(json.as_bytes(), Syntax::Json, values));
+fn put_in_order(history: &mut History, options: &Options) -> Result<(), Malformed> {
+    if options.order == Some(Order::Time) {
+        sort_by_time(history)?;
+    }
+    history.gaps.times_contradict_positions &= options.order.is_none();
+    Ok(())
+}
+
+fn named_workload(
+    history: &History,
+    options: &Options,
+    registry: &Registry,
+) -> Result<Option<Sourced<Arc<Workload>>>, Undecided> {
+    let name = Sourced::from(options.source_of(Setting::Model), options.model.as_deref())
+        .or(Sourced::from(Source::Header, history.header.model.as_deref()));
+    let Some(Sourced { value: name, source }) = name else { return Ok(None) };
+    Ok(Some(Sourced { value: registry.get(name, history.header.dialect)?.clone(), source }))
+}
+
+fn stated_initial(
+    history: &mut History,
+    options: &Options,
+    workload: &Workload,
+) -> Result<Option<Sourced<Value>>, Malformed> {
+    let given = parse_initial(options.initial.as_deref(), &mut history.values)?;
+    let claimed = parse_initial((workload.claims)(&options.run).initial.as_deref(), &mut history.values)?;
+    Ok(Sourced::from(options.source_of(Setting::Initial), given)
+        .or(Sourced::from(Source::Header, history.header.initial))
+        .or(Sourced::from(Source::Run, claimed)))
+}
+
+fn parse_initial(json: Option<&str>, values: &mut Values) -> Result<Option<Value>, Malformed> {
+    let parsed = json.map(|json| parse_value(json.as_bytes(), Syntax::Json, values));
     parsed.transpose().map_err(|bad| Malformed::new(1, format!("the initial value is not JSON: {}", bad.cause)))
 }
 
-fn recognise<'a>(
+/// The operations tell the workload. What the run calls it counts only where their shapes leave a choice.
+fn recognise(
     history: &History,
     options: &Options,
-    registry: &'a Registry,
-) -> Result<(&'a Arc<Workload>, String), Undecided> {
+    registry: &Registry,
+) -> Result<(Sourced<Arc<Workload>>, String), Undecided> {
     let conventions = Conventions::of(history.header.dialect);
     if let Some(recognise) = conventions.recognise {
         let (name, why) = recognise(history)?;
-        return Ok((registry.get(name, history.header.dialect)?, why));
+        return Ok((Sourced::assumed(registry.get(name, history.header.dialect)?.clone()), why));
     }
     if history.ops.is_empty() && conventions.is_raw_record {
         return Err(nothing_observed());
     }
-    registry.recognise(&Survey::of(history, &options.levels))
-}
-
-fn levels(history: &History, options: &Options, workload: &Sourced<Arc<Workload>>) -> Sourced<Vec<Level>> {
-    if !options.levels.is_empty() {
-        let mut distinct = Vec::new();
-        for &level in &options.levels {
-            if !distinct.contains(&level) {
-                distinct.push(level);
-            }
-        }
-        return Sourced { value: distinct, source: Source::Option };
-    }
-    // The header's level was meant for the header's model, and need not suit one that the caller put in its place.
-    if let Some(level) = history.header.level
-        && (workload.source != Source::Option || workload.value.levels().contains(&level))
-    {
-        return Sourced { value: vec![level], source: Source::Header };
-    }
-    if Conventions::of(history.header.dialect).is_raw_record {
-        Sourced::assumed(vec![(workload.value.default_level)(history)])
-    } else {
-        Sourced::assumed(vec![Conventions::tools_level(&workload.value.specification)])
-    }
+    let claimed = levels::stated_isolation(&options.run).map(|levels| levels.value.known).unwrap_or_default();
+    let asked = if options.levels.is_empty() { &claimed } else { &options.levels };
+    let survey = Survey::of(history, asked, &options.run);
+    let (workload, why) = registry.recognise(&survey)?;
+    let source = survey.source_naming(workload).unwrap_or(Source::Assumed);
+    Ok((Sourced { value: workload.clone(), source }, why))
 }
 
 pub(super) fn nothing_observed() -> Undecided {
@@ -123,7 +143,8 @@ pub(super) fn nothing_observed() -> Undecided {
 
 /// The history with what `options` say in its header, where they win over what the file said.
 pub fn with_options(mut history: History, options: &Options) -> Result<History, Malformed> {
-    let initial = given_initial(options, &mut history.values)?;
+    put_in_order(&mut history, options)?;
+    let initial = parse_initial(options.initial.as_deref(), &mut history.values)?;
     let stated = history.header;
     history.header = Header {
         initial: initial.or(stated.initial),
@@ -150,5 +171,5 @@ pub fn needs_header(history: &History, registry: &Registry) -> bool {
     let bare = History { header: Header::default(), ..history.clone() };
     let Ok(told) = pose(bare, &Options::default(), registry).question else { return true };
     header.model.as_deref().is_some_and(|model| model != told.workload.value.name())
-        || header.level.is_some_and(|level| told.levels.value != [level])
+        || header.level.is_some_and(|level| told.levels.value.known != [level])
 }

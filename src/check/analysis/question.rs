@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::levels::Levels;
 use crate::check::workload::Workload;
-use crate::kernel::history::{Level, Pending};
+use crate::kernel::history::Pending;
 use crate::kernel::names::named_enum;
 use crate::kernel::value::Value;
 
@@ -48,6 +49,11 @@ impl<T> Sourced<T> {
     pub fn is_stated(&self) -> bool {
         self.source != Source::Assumed
     }
+
+    /// Whether it was stated in this program's own terms. A suite's name for a workload may cover its relatives.
+    pub fn is_exact(&self) -> bool {
+        self.source <= Source::Header
+    }
 }
 
 /// The workload, levels and parameters of a check.
@@ -57,10 +63,14 @@ pub struct Question {
     pub workload: Sourced<Arc<Workload>>,
     /// Why it is that workload, in words.
     pub why: String,
-    /// At least one, each once.
-    pub levels: Sourced<Vec<Level>>,
+    /// What it is checked against.
+    pub levels: Sourced<Levels>,
     /// The initial state, unless it is the model's own.
     pub initial: Option<Sourced<Value>>,
     /// What pending operations mean.
     pub pending: Sourced<Pending>,
+    /// Whether the run's own checker passed it.
+    pub run_passed: bool,
+    /// Whether the history is only the beginning of a run that died.
+    pub run_died: bool,
 }

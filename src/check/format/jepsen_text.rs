@@ -54,7 +54,12 @@ pub(crate) fn read(window: &mut Window) -> Result<History, ReadError> {
     })?;
     match stray {
         Some(line) if is_log != Some(true) => Err(not_an_event(line).into()),
-        _ => Ok(pairing.finish(values)),
+        _ => {
+            let mut history = pairing.finish(values);
+            // An error after the value shows that the value is whole.
+            history.gaps.unended_line = if in_error { None } else { window.unended_line() };
+            Ok(history)
+        }
     }
 }
 
@@ -77,6 +82,9 @@ fn fields(scanner: &mut Scanner<false>, kind: EventType, steps: &mut Vec<Step>) 
     // The values of other events say nothing, and are not always EDN.
     if matches!(kind, EventType::Invoke | EventType::Ok) && event.process.as_small().is_some() {
         event.value = scanner.event_value(steps)?;
+    } else if kind == EventType::Fail && scanner.space() == Ok(b':') {
+        // A queue that was found empty says so with a keyword.
+        event.value = scanner.value()?;
     }
     Ok(event)
 }

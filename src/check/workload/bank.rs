@@ -2,23 +2,32 @@
 
 use foldhash::HashMap;
 
+use super::Claims;
 use super::{Fit, Survey, Workload, invariant};
+use crate::check::analysis::options::Statement;
+use crate::check::analysis::{Alternative, Assumption, Inquiry};
 use crate::check::engine::scan::{Key, ScanJudge, nothing_observed};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, request};
 use crate::kernel::history::Level;
 use crate::kernel::model::{BankRules, balances, catalogue};
+use crate::kernel::value::Syntax;
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::{Anomaly, Claim, Finding, Judgement, Reason, Undecided};
+use crate::kernel::verdict::{Remedy, Setting};
+
+const ASSUMPTIONS: &[Assumption] = &[Assumption::new(overdrafts)];
 
 pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::bank(),
         hints: None,
+        aliases: &[],
         summary: "transfer, read of every balance".into(),
         recognise: recognise,
+        claims,
         default_level: invariant,
-        alternatives: &[],
+        assumptions: ASSUMPTIONS,
         scan: Some(ScanJudge { admits: Some(|_, op| matches!(op.f, Value::READ | Value::TRANSFER)), judge }),
         generator: Some(simulation()),
     }
@@ -27,6 +36,39 @@ pub(super) fn workload() -> Workload {
 fn recognise(survey: &Survey) -> Fit {
     survey
         .fit_if(survey.calls_only(&["read", "transfer"]) && (survey.calls_any(&["transfer"]) || reads_accounts(survey)))
+}
+
+/// The settings that Jepsen's bank checker takes from the test, under the names of our initial value's fields.
+fn claims(run: &Statement) -> Claims {
+    let mut fields = Vec::new();
+    for (setting, field) in [("total-amount", "total"), ("negative-balances?", "negative_balances")] {
+        fields.extend(run.parameters.get(setting).map(|json| format!(r#""{field}":{json}"#)));
+    }
+    Claims { level: None, initial: (!fields.is_empty()).then(|| format!("{{{}}}", fields.join(","))) }
+}
+
+/// Whether balances may be negative is an option of Jepsen's checker, which a run does not save.
+fn overdrafts(inquiry: &Inquiry) -> Option<Alternative> {
+    let history = inquiry.history;
+    let given = history.header.initial.unwrap_or(Value::NIL);
+    let is_stated = history.values.field(given, "negative_balances").is_some();
+    if is_stated || !inquiry.has_found(Anomaly::NegativeBalance) || !inquiry.is_worth_a_guess() {
+        return None;
+    }
+    let mut other = history.clone();
+    let mut fields = history.values.as_map(given).unwrap_or_default().to_vec();
+    if history.values.as_int(given).is_some() {
+        fields.push([other.values.text("total"), given]);
+    }
+    let name = other.values.text("negative_balances");
+    let [allowed, forbidden] =
+        [Value::TRUE, Value::FALSE].map(|answer| other.values.map([&fields[..], &[[name, answer]]].concat()));
+    let remedy = |initial| Remedy::set(Setting::Initial, other.values.print(initial, Syntax::Json));
+    let doubt = Undecided::new(Reason::InitialValue, "it is consistent only if accounts may be overdrawn")
+        .or(remedy(allowed).when("if they may"))
+        .or(remedy(forbidden).when("if not"));
+    other.header.initial = Some(allowed);
+    Some(Alternative::new(other, doubt))
 }
 
 /// Whether the first result is a map of balances.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::{Workload, linearizable, only_by_name};
+use super::{Workload, claims_nothing, linearizable, only_by_name};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, faults, request};
 use crate::check::model::hints_of;
 use crate::kernel::model::{self, catalogue};
@@ -16,10 +16,12 @@ pub(super) fn bounded_queue() -> Workload {
     Workload {
         specification: catalogue::bounded_queue(),
         hints: hints_of::<model::container::Sequence>(),
+        aliases: &[],
         summary: "a queue whose enqueue answers false when it is full".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(
             Simulation { initial: Some(CAPACITY), ..simulation(ContainerKind { is_bounded: true, ..QUEUE }) }.into(),
@@ -31,10 +33,12 @@ pub(super) fn stack() -> Workload {
     Workload {
         specification: catalogue::stack(),
         hints: hints_of::<model::container::Sequence>(),
+        aliases: &[],
         summary: "push v, pop, peek".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["push", "pop", "peek"])),
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(ContainerKind { puts: &["push"], takes: &["pop"], ..QUEUE }).into()),
     }
@@ -44,10 +48,12 @@ pub(super) fn deque() -> Workload {
     Workload {
         specification: catalogue::deque(),
         hints: hints_of::<model::container::Sequence>(),
+        aliases: &[],
         summary: "push-front v, push-back v, pop-front, pop-back".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["push-front", "push-back", "pop-front", "pop-back"])),
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(DEQUE).into()),
     }
@@ -57,10 +63,12 @@ pub(super) fn priority_queue() -> Workload {
     Workload {
         specification: catalogue::priority_queue(),
         hints: hints_of::<model::container::PriorityQueue>(),
+        aliases: &[],
         summary: "insert v, poll, peek; least first".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["insert", "poll", "peek"])),
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(ContainerKind { puts: &["insert"], takes: &["poll"], ..QUEUE }).into()),
     }

@@ -1,6 +1,6 @@
 //! Counters.
 
-use super::{Fit, Survey, Workload, linearizable};
+use super::{Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
 use crate::check::model::hints_of;
 use crate::kernel::history::{History, Level};
@@ -12,10 +12,12 @@ pub(super) fn growing() -> Workload {
     Workload {
         specification: catalogue::counter(),
         hints: hints_of::<model::counter::Counter>(),
+        aliases: &["g-counter"],
         summary: "add n, read".into(),
         recognise: recognise_growing,
+        claims: claims_nothing,
         default_level: claimed_level,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(Simulation { keys_in_tuples: true, ..simulation(false) }.into()),
     }
@@ -25,14 +27,16 @@ pub(super) fn signed() -> Workload {
     Workload {
         specification: catalogue::pn_counter(),
         hints: hints_of::<model::counter::Counter>(),
+        aliases: &[],
         summary: "add n, increment n, decrement n, read".into(),
         recognise: |survey| {
             survey.fit_if(
                 survey.calls_only(&["read", "add", "increment", "decrement"]) && survey.calls_any(&["decrement"]),
             )
         },
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(true).into()),
     }
@@ -42,13 +46,21 @@ fn recognise_growing(survey: &Survey) -> Fit {
     if !survey.calls_only(&["read", "add", "increment"]) || !survey.calls_any(&["add", "increment"]) {
         return Fit::No;
     }
-    if survey.calls_any(&["add"]) && survey.results().next().is_none() {
+    if survey.calls_any(&["add"])
+        && survey.results().next().is_none()
+        && !survey.is_named(&["counter", "g-counter", "pn-counter"])
+    {
         let undecided = Undecided::new(Reason::AmbiguousModel, "no read shows whether add is a counter's or a set's");
         return Fit::Ambiguous(
             undecided.or(Remedy::set(Setting::Model, "counter")).or(Remedy::set(Setting::Model, "g-set")),
         );
     }
-    Fit::Yes(survey.describe())
+    survey.fit_if(reads_numbers(survey))
+}
+
+fn reads_numbers(survey: &Survey) -> bool {
+    let mut results = survey.results().peekable();
+    results.peek().is_none() || results.any(|result| survey.history.values.as_float(result).is_some())
 }
 
 /// Maelstrom marks the reads by which it judges a counter, and Jepsen's own checker bounds every read.

@@ -1,6 +1,6 @@
 //! A boolean that is set and cleared.
 
-use super::{Fit, Survey, Workload, linearizable};
+use super::{Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, faults, request};
 use crate::check::model::hints_of;
 use crate::kernel::model::{self, catalogue};
@@ -10,10 +10,12 @@ pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::flag(),
         hints: hints_of::<model::register::Flag>(),
+        aliases: &[],
         summary: "read, set, clear".into(),
         recognise: recognise,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(
             Simulation::new(|_| Flag(false), vec![Fault::new("stale-read", faults::TIMED, plant_stale_read)]).into(),

@@ -2,8 +2,10 @@
 
 use foldhash::HashMap;
 
+use super::Claims;
 use super::set::{self, SetKind};
 use super::{Fit, Survey, Workload};
+use crate::check::analysis::options::Statement;
 use crate::check::engine::scan::{Key, ScanJudge};
 use crate::check::model::hints_of;
 use crate::kernel::history::{Level, Op, OpId};
@@ -15,10 +17,12 @@ pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::g_set(),
         hints: hints_of::<model::set::Membership>(),
+        aliases: &["set-full", "broadcast"],
         summary: "add v (or broadcast v), contains v, read".into(),
         recognise: recognise,
+        claims,
         default_level: |_| Level::Eventual,
-        alternatives: &[],
+        assumptions: &[],
         scan: Some(ScanJudge { admits: None, judge }),
         generator: Some(set::simulation(SetKind::Growing).into()),
     }
@@ -26,7 +30,17 @@ pub(super) fn workload() -> Workload {
 
 fn recognise(survey: &Survey) -> Fit {
     let broadcasts = survey.calls_only(&["read", "broadcast"]) && survey.calls_any(&["broadcast"]);
-    survey.fit_if(broadcasts || (survey.calls_only(&["read", "add"]) && survey.reads_collections()))
+    let has_no_reads_to_go_by = survey.results().next().is_none() && survey.is_named(&["g-set", "set", "set-full"]);
+    let adds = survey.calls_only(&["read", "add"]) && (survey.reads_collections() || has_no_reads_to_go_by);
+    let elements = survey.results().flat_map(|read| survey.history.values.as_items(read).unwrap_or_default()).copied();
+    survey.fit_if((broadcasts || adds) && survey.echoes(&[Value::ADD, Value::BROADCAST], elements))
+}
+
+/// `set-full` fails on stale elements only when it is told that the set is linearizable.
+fn claims(run: &Statement) -> Claims {
+    let count = |field: &str| run.result_fields.get(field).copied().flatten();
+    let failed_on_stale = run.passed == Some(false) && count("stale-count") > Some(0) && count("lost-count") == Some(0);
+    Claims { level: failed_on_stale.then_some(Level::Linearizable), initial: None }
 }
 
 struct Element {

@@ -1,6 +1,6 @@
 //! A string for each key, under `get`, `put` and `append`.
 
-use super::{Fit, Survey, Workload, linearizable};
+use super::{Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
 use crate::check::model::hints_of;
 use crate::kernel::model::{self, catalogue};
@@ -10,10 +10,12 @@ pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::kv(),
         hints: hints_of::<model::map::Text>(),
+        aliases: &[],
         summary: "get, put s, append s, on a string for each key".into(),
         recognise: recognise,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(
             Simulation {

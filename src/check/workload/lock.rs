@@ -1,24 +1,32 @@
 //! Locks and semaphores.
 
-use super::{Workload, linearizable, only_by_name};
+use foldhash::HashMap;
+
+use super::relatives::as_relative;
+use super::{Survey, Workload, claims_nothing, linearizable, only_by_name};
+use crate::check::analysis::{Alternative, Assumption, Inquiry};
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, faults, request};
 use crate::check::model::hints_of;
+use crate::kernel::history::{History, Op};
 use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
 
 /// The permits of a generated semaphore.
 const PERMITS: i64 = 3;
 
+/// That a lock has one holder at a time, who enters it once.
+pub(super) const ASSUMPTIONS: &[Assumption] = &[Assumption::new(reentry), Assumption::new(several_permits)];
+
 pub(super) fn mutex() -> Workload {
     Workload {
         specification: catalogue::mutex(),
         hints: hints_of::<model::lock::Mutex>(),
+        aliases: &[],
         summary: "acquire, release".into(),
-        recognise: |survey| {
-            survey.fit_if(survey.calls_only(&["acquire", "release"]) || survey.calls_only(&["lock", "unlock"]))
-        },
+        recognise: |survey| survey.fit_if(calls_lock_functions(survey) && names_nobody(survey)),
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: ASSUMPTIONS,
         scan: None,
         generator: Some(simulation(Some(1), "acquire").into()),
     }
@@ -28,10 +36,12 @@ pub(super) fn semaphore() -> Workload {
     Workload {
         specification: catalogue::semaphore(),
         hints: hints_of::<model::lock::Semaphore>(),
+        aliases: &[],
         summary: "acquire, release, with several permits".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(Simulation { initial: Some(PERMITS), ..simulation(Some(PERMITS), "acquire") }.into()),
     }
@@ -41,15 +51,61 @@ pub(super) fn readers_writer() -> Workload {
     Workload {
         specification: catalogue::rw_lock(),
         hints: hints_of::<model::lock::RwLock>(),
+        aliases: &[],
         summary: "acquire-read, release-read, acquire-write, release-write".into(),
         recognise: |survey| {
-            survey.fit_if(survey.calls_only(&["acquire-read", "release-read", "acquire-write", "release-write"]))
+            survey.fit_if(
+                survey.calls_only(&["acquire-read", "release-read", "acquire-write", "release-write"])
+                    && names_nobody(survey),
+            )
         },
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(None, "acquire-write").into()),
     }
+}
+
+pub(super) fn calls_lock_functions(survey: &Survey) -> bool {
+    survey.calls_only(&["acquire", "release"]) || survey.calls_only(&["lock", "unlock"])
+}
+
+/// These models ignore arguments and results, so they cannot pass a history that says anything by them.
+fn names_nobody(survey: &Survey) -> bool {
+    survey.history.ops.iter().all(|op| op.input.is_nil() && (!op.is_ok() || survey.is_acknowledged(op)))
+}
+
+/// The calls that were granted: each with whether it acquires.
+fn grants(history: &History) -> impl Iterator<Item = (&Op, bool)> {
+    let granted = history.ops.iter().filter(|op| op.is_ok() && op.output != Value::FALSE);
+    granted.map(|op| (op, matches!(history.values.as_text(op.f), Some("acquire" | "lock"))))
+}
+
+/// An owner that is granted the lock twice running points to a reentrant one.
+fn reentry(inquiry: &Inquiry) -> Option<Alternative> {
+    let mut last_acquired = HashMap::default();
+    for (op, acquires) in grants(inquiry.history) {
+        let owner = if op.input.is_nil() { op.process } else { op.input };
+        if last_acquired.insert((op.key, owner), acquires) == Some(true) && acquires {
+            return as_relative(inquiry, &catalogue::reentrant_lock(), None).map(Alternative::indicated);
+        }
+    }
+    None
+}
+
+/// Tries as many permits as some key surely had holders at once.
+fn several_permits(inquiry: &Inquiry) -> Option<Alternative> {
+    let change = |(op, acquires): (&Op, bool)| if acquires { (op.ret, op.key, 1) } else { (op.call, op.key, -1) };
+    let mut changes: Vec<(u32, Value, i64)> = grants(inquiry.history).map(change).collect();
+    changes.sort_unstable();
+    let (mut holders, mut most) = (HashMap::<Value, i64>::default(), 2);
+    for (_, key, change) in changes {
+        let holders = holders.entry(key).or_default();
+        *holders += change;
+        most = most.max(*holders);
+    }
+    as_relative(inquiry, &catalogue::semaphore(), Some(most))
 }
 
 /// `acquire` is the function of which only `permits` calls can succeed in a row, or one if there is no number.

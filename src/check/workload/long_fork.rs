@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Fit, Survey, Workload, invariant};
+use super::{Fit, Survey, Workload, claims_nothing, invariant};
 use crate::check::engine::scan::{Key, ScanJudge, nothing_observed};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, transaction};
@@ -16,10 +16,12 @@ pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::long_fork(),
         hints: None,
+        aliases: &[],
         summary: "write of one key once, read of several".into(),
         recognise: recognise,
+        claims: claims_nothing,
         default_level: invariant,
-        alternatives: &[],
+        assumptions: &[],
         scan: Some(ScanJudge { admits: Some(admits), judge }),
         generator: Some(simulation()),
     }
@@ -30,12 +32,23 @@ fn recognise(survey: &Survey) -> Fit {
 }
 
 pub(super) fn fits(survey: &Survey) -> bool {
-    survey.has_transactions && survey.asks_only(&[Level::Invariant]) && names_its_transactions(survey.history)
+    survey.has_transactions && survey.asks_only(&[Level::Invariant]) && has_its_shape(survey.history)
 }
 
-/// Elle's workloads call every transaction `txn`.
-pub(super) fn names_its_transactions(history: &History) -> bool {
-    history.ops.iter().all(|op| matches!(op.f, Value::READ | Value::WRITE))
+/// Elle's workloads call every transaction `txn`, and other suites write several keys at once, or one key often.
+pub(super) fn has_its_shape(history: &History) -> bool {
+    let mut written = HashSet::default();
+    for op in &history.ops {
+        let fits = match (op.f, history.steps_of(op)) {
+            (Value::READ, _) => true,
+            (Value::WRITE, [step]) => written.insert((op.key, step.key)),
+            _ => false,
+        };
+        if !fits {
+            return false;
+        }
+    }
+    true
 }
 
 fn admits(history: &History, op: &Op) -> bool {

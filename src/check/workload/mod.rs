@@ -12,20 +12,24 @@ mod kv;
 mod lock;
 mod long_fork;
 mod multi_register;
+mod owned_lock;
 mod queue;
 mod ranked_register;
 mod register;
 mod register_readings;
 mod registry;
+mod relatives;
 mod set;
 mod survey;
 mod transactions;
 mod unique_ids;
+mod versioned_register;
 
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::check::analysis::{Alternative, Question};
+use crate::check::analysis::Assumption;
+use crate::check::analysis::options::Statement;
 use crate::check::engine::scan::ScanJudge;
 use crate::check::generate::Generator;
 use crate::check::model::{HintedHistory, ModelHints};
@@ -35,8 +39,14 @@ use crate::kernel::model::{Entry, ParseError};
 pub use registry::Registry;
 pub use survey::{Fit, Survey};
 
-/// Gives another way to read a posed history, if the question leaves room for it.
-pub type FindAlternative = fn(&History, &Question) -> Option<Alternative>;
+/// What a run's statement means for one workload.
+#[derive(Default)]
+pub struct Claims {
+    /// The level that its checker was to hold it to.
+    pub level: Option<Level>,
+    /// The initial value that its settings amount to, as JSON.
+    pub initial: Option<String>,
+}
 
 /// All that is particular to one kind of test.
 pub struct Workload {
@@ -44,14 +54,18 @@ pub struct Workload {
     pub specification: Entry,
     /// What the engines may assume of the specification of an object: `hints_of::<ItsType>()`.
     pub hints: Option<ModelHints>,
+    /// What suites and other checkers call it. Each can be given in place of its name.
+    pub aliases: &'static [&'static str],
     /// Its operations, in a line.
     pub summary: Cow<'static, str>,
     /// Whether a history that names no workload is one of these.
     pub recognise: fn(&Survey) -> Fit,
+    /// What a run says about how to check it. The levels of transactions are read alike for all, and not here.
+    pub claims: fn(&Statement) -> Claims,
     /// The level that Jepsen's tests claim for a history of it.
     pub default_level: fn(&History) -> Level,
-    /// What else a history may mean where something had to be assumed.
-    pub alternatives: &'static [FindAlternative],
+    /// What is taken for granted where nothing is stated, and what else a history may then mean.
+    pub assumptions: &'static [Assumption],
     /// Its judge at `eventual` or `invariant`. The specification's family names the engine for the other levels.
     pub scan: Option<ScanJudge>,
     /// What `gen` and `selfcheck` simulate.
@@ -64,10 +78,12 @@ impl Workload {
         Workload {
             specification,
             hints,
+            aliases: &[],
             summary: summary.to_owned().into(),
             recognise: only_by_name,
+            claims: claims_nothing,
             default_level: linearizable,
-            alternatives: &[],
+            assumptions: &[],
             scan: None,
             generator: None,
         }
@@ -108,6 +124,10 @@ impl fmt::Debug for Workload {
 /// For a workload whose histories look like those of a commoner relative.
 fn only_by_name(_: &Survey) -> Fit {
     Fit::No
+}
+
+fn claims_nothing(_: &Statement) -> Claims {
+    Claims::default()
 }
 
 fn linearizable(_: &History) -> Level {

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{Fit, Survey, Workload, linearizable};
+use super::{Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, transaction};
 use crate::check::model::hints_of;
 use crate::kernel::history::{History, Level, StepKind};
@@ -16,10 +16,12 @@ pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::multi_register(),
         hints: hints_of::<model::register::MultiRegister>(),
+        aliases: &[],
         summary: "txn of [read k v] and [write k v]".into(),
         recognise: recognise,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: super::register_readings::OF_SEVERAL,
+        assumptions: super::register_readings::OF_SEVERAL,
         scan: None,
         generator: Some(Simulation::new(|_| Registers([Value::NIL; 3]), vec![faults::stale_read()]).into()),
     }
@@ -30,7 +32,9 @@ fn recognise(survey: &Survey) -> Fit {
         return Fit::No;
     }
     let is_asked_as_object = !survey.levels.is_empty() && survey.asks_only(&[Level::Linearizable, Level::Sequential]);
-    let is_left_open = survey.levels.is_empty() && !super::long_fork::names_its_transactions(survey.history);
+    let is_left_open = survey.levels.is_empty()
+        && !super::long_fork::has_its_shape(survey.history)
+        && !survey.is_named(&["rw-register", "txn-rw-register", "wr"]);
     if is_asked_as_object || (is_left_open && repeats_a_write(survey.history)) {
         return Fit::Yes("its transactions write registers, and values repeat or the level is an object's".into());
     }

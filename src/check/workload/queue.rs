@@ -3,7 +3,9 @@
 use foldhash::HashMap;
 
 use super::container::{self, ContainerKind, QUEUE};
-use super::{Workload, only_by_name};
+use super::relatives::as_relative;
+use super::{Workload, claims_nothing, only_by_name};
+use crate::check::analysis::Assumption;
 use crate::check::engine::scan::{Key, ScanJudge};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Client, Fault, Simulation, Simulator, request};
@@ -21,14 +23,20 @@ const DRAINED: ScanJudge = ScanJudge {
     judge,
 };
 
+/// Jepsen's queue checker takes elements in any order.
+const KEEPS_ORDER: &[Assumption] =
+    &[Assumption::new(|inquiry| as_relative(inquiry, &catalogue::unordered_queue(), None))];
+
 pub(super) fn ordered() -> Workload {
     Workload {
         specification: catalogue::queue(),
         hints: hints_of::<model::container::Sequence>(),
+        aliases: &[],
         summary: "enqueue v, dequeue, peek; drain at eventual".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["enqueue", "dequeue", "peek", "drain"])),
+        claims: claims_nothing,
         default_level: claimed_level,
-        alternatives: &[],
+        assumptions: KEEPS_ORDER,
         scan: Some(DRAINED),
         generator: Some(simulation(QUEUE)),
     }
@@ -38,10 +46,12 @@ pub(super) fn unordered() -> Workload {
     Workload {
         specification: catalogue::unordered_queue(),
         hints: hints_of::<model::container::Bag>(),
+        aliases: &[],
         summary: "enqueue v, dequeue, in any order".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: claimed_level,
-        alternatives: &[],
+        assumptions: &[],
         scan: Some(DRAINED),
         generator: Some(simulation(ContainerKind { is_unordered: true, ..QUEUE })),
     }

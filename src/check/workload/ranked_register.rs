@@ -1,7 +1,7 @@
 //! Registers that keep the best write: the greatest, the least or the latest.
 
 use super::register_readings::READINGS;
-use super::{Workload, linearizable, only_by_name};
+use super::{Workload, claims_nothing, linearizable, only_by_name};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
 use crate::check::model::hints_of;
@@ -12,10 +12,12 @@ pub(super) fn greatest() -> Workload {
     Workload {
         specification: catalogue::max_register(),
         hints: hints_of::<model::register::BestWins>(),
+        aliases: &[],
         summary: "read, write n; the greatest stays".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: READINGS,
+        assumptions: READINGS,
         scan: None,
         generator: Some(simulation(Best { writes: "write", sign: 1, stamped: false, held: None })),
     }
@@ -25,10 +27,12 @@ pub(super) fn least() -> Workload {
     Workload {
         specification: catalogue::min_register(),
         hints: hints_of::<model::register::BestWins>(),
+        aliases: &[],
         summary: "read, write n; the least stays".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(Best { writes: "write", sign: -1, stamped: false, held: None })),
     }
@@ -38,10 +42,12 @@ pub(super) fn latest() -> Workload {
     Workload {
         specification: catalogue::lww_register(),
         hints: hints_of::<model::register::BestWins>(),
+        aliases: &[],
         summary: "read, write [v timestamp]; the latest stays".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(Best { writes: "write", sign: 1, stamped: true, held: None })),
     }
@@ -51,10 +57,12 @@ pub(super) fn latest_by_key() -> Workload {
     Workload {
         specification: catalogue::lww_map(),
         hints: hints_of::<model::register::BestWins>(),
+        aliases: &[],
         summary: "get, put [v timestamp], for each key".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(Best { writes: "put", sign: 1, stamped: true, held: None })),
     }

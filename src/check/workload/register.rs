@@ -1,7 +1,9 @@
 //! Registers that are read, written and swapped, alone or one for each key.
 
+use super::Claims;
 use super::register_readings::READINGS;
-use super::{Fit, Survey, Workload, linearizable};
+use super::{Fit, Survey, Workload, claims_nothing, linearizable};
+use crate::check::analysis::options::Statement;
 use crate::check::engine::scan::{Key, ScanJudge};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
@@ -15,10 +17,12 @@ pub(super) fn plain() -> Workload {
     Workload {
         specification: catalogue::register(),
         hints: hints_of::<model::register::Register>(),
+        aliases: &[],
         summary: "read, write v".into(),
         recognise: recognise_plain,
+        claims,
         default_level: linearizable,
-        alternatives: READINGS,
+        assumptions: READINGS,
         scan: Some(ScanJudge { admits: None, judge }),
         generator: Some(simulation("write")),
     }
@@ -28,10 +32,18 @@ pub(super) fn with_cas() -> Workload {
     Workload {
         specification: catalogue::cas_register(),
         hints: hints_of::<model::register::Register>(),
+        aliases: &["lin-kv"],
         summary: "read, write v, cas [old new]".into(),
-        recognise: |survey| survey.fit_if(survey.calls_only(&["read", "write", "cas"]) && survey.calls_any(&["cas"])),
+        recognise: |survey| {
+            survey.fit_if(
+                survey.calls_only(&["read", "write", "cas"])
+                    && survey.calls_any(&["cas"])
+                    && reads_what_is_written(survey),
+            )
+        },
+        claims,
         default_level: linearizable,
-        alternatives: READINGS,
+        assumptions: READINGS,
         scan: Some(ScanJudge { admits: None, judge }),
         generator: Some(simulation("cas")),
     }
@@ -41,10 +53,18 @@ pub(super) fn keyed() -> Workload {
     Workload {
         specification: catalogue::kv_register(),
         hints: hints_of::<model::register::Register>(),
+        aliases: &[],
         summary: "a cas-register for each key".into(),
-        recognise: |survey| survey.fit_if(survey.calls_only(&["get", "put", "cas"]) && survey.calls_any(&["cas"])),
+        recognise: |survey| {
+            survey.fit_if(
+                survey.calls_only(&["get", "put", "cas"])
+                    && survey.calls_any(&["cas"])
+                    && reads_what_is_written(survey),
+            )
+        },
+        claims,
         default_level: linearizable,
-        alternatives: READINGS,
+        assumptions: READINGS,
         scan: Some(ScanJudge { admits: None, judge }),
         generator: Some(simulation("cas")),
     }
@@ -54,14 +74,16 @@ pub(super) fn map() -> Workload {
     Workload {
         specification: catalogue::map(),
         hints: hints_of::<model::map::Slot>(),
+        aliases: &[],
         summary: "get, put v, remove, for each key".into(),
         recognise: |survey| {
             survey.fit_if(
                 survey.calls_only(&["get", "put", "remove", "delete"]) && survey.calls_any(&["get", "put", "delete"]),
             )
         },
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(
             Simulation::new(
@@ -78,7 +100,20 @@ fn recognise_plain(survey: &Survey) -> Fit {
     if survey.calls_only(&["read"]) && (survey.reads_collections() || super::bank::reads_accounts(survey)) {
         return Fit::No;
     }
-    survey.fit_if(survey.calls_only(&["read", "write"]) || survey.calls_only(&["r", "w"]))
+    let has_the_functions = survey.calls_only(&["read", "write"]) || survey.calls_only(&["r", "w"]);
+    survey.fit_if(has_the_functions && reads_what_is_written(survey))
+}
+
+/// Many workloads call their functions `read` and `write`.
+fn reads_what_is_written(survey: &Survey) -> bool {
+    !super::versioned_register::fits(survey) && survey.echoes(&[Value::WRITE, Value::PUT], survey.results())
+}
+
+/// Maelstrom's `lin-kv` says it in its name, and Knossos by the fields of its result.
+pub(super) fn claims(run: &Statement) -> Claims {
+    let is_lin_kv = run.workload.iter().chain(&run.names).any(|name| name == "lin-kv");
+    let ran_knossos = ["analyzer", "configs", "final-paths"].iter().any(|&field| run.result_fields.contains_key(field));
+    Claims { level: (is_lin_kv || ran_knossos).then_some(Level::Linearizable), initial: None }
 }
 
 /// `other` is the function that is called besides `read` and `write`.

@@ -2,18 +2,25 @@
 
 use foldhash::HashSet;
 
-use super::FindAlternative;
 use crate::check::analysis::keys;
-use crate::check::analysis::{Alternative, Question};
-use crate::kernel::history::{History, Op, Status, StepKind};
+use crate::check::analysis::{Alternative, Assumption, Inquiry, Question};
+use crate::kernel::history::{Header, History, Op, Status, StepKind};
 use crate::kernel::model::reads_register;
 use crate::kernel::value::{Syntax, Value};
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 
 /// For one register, or one for each key.
-pub(super) const READINGS: &[FindAlternative] = &[undecoded_strings, keys_named_on_completion, start_at_zero];
+pub(super) const READINGS: &[Assumption] = &[
+    Assumption::new(undecoded_strings),
+    Assumption::new(keys_named_on_completion),
+    Assumption::new(start_at_zero).stated_by(start_at_nil),
+];
 /// For an object made of several registers, whose initial value is a map.
-pub(super) const OF_SEVERAL: &[FindAlternative] = &[each_starts_at_zero];
+pub(super) const OF_SEVERAL: &[Assumption] = &[Assumption::new(each_starts_at_zero).stated_by(start_at_nil)];
+
+fn start_at_nil(header: &mut Header) {
+    header.initial.get_or_insert(Value::NIL);
+}
 
 /// The values that operations found in registers, and those that they put there.
 #[derive(Default)]
@@ -52,10 +59,11 @@ impl Traffic {
 }
 
 /// All that was read, and more than one value, is the spelling of numbers that were written.
-fn undecoded_strings(history: &History, question: &Question) -> Option<Alternative> {
+fn undecoded_strings(inquiry: &Inquiry) -> Option<Alternative> {
+    let Inquiry { history, question, .. } = *inquiry;
     let values = &history.values;
     let reads_text = || history.ops.iter().any(|op| op.f == Value::READ && values.as_text(op.output).is_some());
-    if question.workload.is_stated() || !reads_text() {
+    if question.workload.is_exact() || !reads_text() {
         return None;
     }
     let decode = |seen: Value| Value::small(values.as_text(seen)?.parse().ok()?);
@@ -72,10 +80,11 @@ fn undecoded_strings(history: &History, question: &Question) -> Option<Alternati
 }
 
 /// A read that is invoked with nil and completes with a pair may be naming its key.
-fn keys_named_on_completion(history: &History, question: &Question) -> Option<Alternative> {
+fn keys_named_on_completion(inquiry: &Inquiry) -> Option<Alternative> {
+    let Inquiry { history, question, .. } = *inquiry;
     let names_key_late =
         |op: &Op| op.key == Value::ABSENT && op.input == Value::NIL && history.values.as_pair(op.output).is_some();
-    if question.workload.is_stated() || !history.ops.iter().any(names_key_late) {
+    if question.workload.is_exact() || !history.ops.iter().any(names_key_late) {
         return None;
     }
     let cause =
@@ -83,15 +92,17 @@ fn keys_named_on_completion(history: &History, question: &Question) -> Option<Al
     let doubt = Undecided::new(Reason::AmbiguousModel, cause)
         .or(Remedy::set(Setting::Model, "register"))
         .or(Remedy::set(Setting::Model, "kv-register"));
-    Some(Alternative::new(keys::split_every_pair(history)?, doubt))
+    Some(Alternative::new(keys::split_every_pair(history)?, doubt).indicated())
 }
 
 /// Some suites start their registers at 0, and the history does not say so.
-fn start_at_zero(history: &History, question: &Question) -> Option<Alternative> {
+fn start_at_zero(inquiry: &Inquiry) -> Option<Alternative> {
+    let Inquiry { history, question, .. } = *inquiry;
     may_start_at_zero(history, question).then(|| starting_from(history.clone(), Value::small(0)))
 }
 
-fn each_starts_at_zero(history: &History, question: &Question) -> Option<Alternative> {
+fn each_starts_at_zero(inquiry: &Inquiry) -> Option<Alternative> {
+    let Inquiry { history, question, .. } = *inquiry;
     if !may_start_at_zero(history, question) {
         return None;
     }
@@ -120,5 +131,5 @@ fn starting_from(mut other: History, start: Option<Value>) -> Alternative {
     let doubt = Undecided::new(Reason::InitialValue, "it is consistent only if registers start at 0")
         .or(Remedy::set(Setting::Initial, spelled).when("if they do"))
         .or(Remedy::set(Setting::Initial, "null").when("if not"));
-    Alternative::new(other, doubt)
+    Alternative::new(other, doubt).indicated()
 }

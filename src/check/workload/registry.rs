@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Fit, Survey, Workload};
 use super::{
-    bank, container, counter, flag, growing_set, kv, lock, long_fork, multi_register, queue, ranked_register, register,
-    set, transactions, unique_ids,
+    bank, container, counter, flag, growing_set, kv, lock, long_fork, multi_register, owned_lock, queue,
+    ranked_register, register, set, transactions, unique_ids, versioned_register,
 };
 use crate::check::model::{Custom, Hints, Model, hints_of};
 use crate::kernel::history::{Dialect, History, Level};
@@ -18,6 +18,7 @@ const BUILT_IN: &[fn() -> Workload] = &[
     register::with_cas,
     register::keyed,
     multi_register::workload,
+    versioned_register::workload,
     ranked_register::greatest,
     ranked_register::least,
     ranked_register::latest,
@@ -42,6 +43,9 @@ const BUILT_IN: &[fn() -> Workload] = &[
     lock::mutex,
     lock::semaphore,
     lock::readers_writer,
+    owned_lock::plain,
+    owned_lock::reentrant,
+    owned_lock::fenced,
     transactions::list_append,
     transactions::rw_register,
     bank::workload,
@@ -53,6 +57,7 @@ const BUILT_IN: &[fn() -> Workload] = &[
 #[derive(Clone)]
 pub struct Registry {
     workloads: Vec<Arc<Workload>>,
+    built_in: Vec<Arc<Workload>>,
     catalogue: Catalogue,
 }
 
@@ -64,8 +69,9 @@ impl Default for Registry {
             Workload::named_only(catalogue::lincheck_set(), hints_of::<model::set::SmallSet>(), ""),
             Workload::named_only(catalogue::historycheck_or_set(), hints_of::<model::set::OrSet>(), ""),
         ];
-        let workloads = variants.into_iter().chain(BUILT_IN.iter().map(|workload| workload())).map(Arc::new).collect();
-        Registry { workloads, catalogue: Catalogue::default() }
+        let workloads: Vec<_> =
+            variants.into_iter().chain(BUILT_IN.iter().map(|workload| workload())).map(Arc::new).collect();
+        Registry { built_in: workloads.clone(), workloads, catalogue: Catalogue::default() }
     }
 }
 
@@ -98,11 +104,17 @@ impl Registry {
     /// The workload that `name` means in files of `dialect`.
     pub(crate) fn get(&self, name: &str, dialect: Dialect) -> Result<&Arc<Workload>, Undecided> {
         let found = self.workloads.iter().find(|workload| workload.specification.answers_to(name, dialect));
+        let found = found.or_else(|| self.workloads().find(|workload| workload.aliases.contains(&name)));
         found.ok_or_else(|| {
             let nearest = self.workloads().min_by_key(|workload| strsim::damerau_levenshtein(workload.name(), name));
             let nearest = nearest.map_or("", |workload| workload.name());
             Undecided::new(Reason::UnsupportedWorkload, format!("there is no model {name:?}; the nearest is {nearest}"))
         })
+    }
+
+    /// Whether `workload` is one of ours, and not a model of the user's own.
+    pub(crate) fn is_built_in(&self, workload: &Arc<Workload>) -> bool {
+        self.built_in.iter().any(|ours| Arc::ptr_eq(ours, workload))
     }
 
     /// The workload that a history's header names.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Workload, linearizable, only_by_name};
+use super::{Workload, claims_nothing, linearizable, only_by_name};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
 use crate::check::model::hints_of;
 use crate::kernel::model::{self, catalogue};
@@ -12,14 +12,16 @@ pub(super) fn plain() -> Workload {
     Workload {
         specification: catalogue::set(),
         hints: hints_of::<model::set::Membership>(),
+        aliases: &[],
         summary: "add v, remove v, contains v, read".into(),
         recognise: |survey| {
             survey.fit_if(
                 survey.calls_only(&["read", "add", "remove", "contains"]) && survey.calls_any(&["remove", "contains"]),
             )
         },
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(SetKind::Plain).into()),
     }
@@ -29,10 +31,12 @@ pub(super) fn two_phase() -> Workload {
     Workload {
         specification: catalogue::two_phase_set(),
         hints: hints_of::<model::set::Membership>(),
+        aliases: &[],
         summary: "a set whose removals are for ever".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(SetKind::TwoPhase).into()),
     }
@@ -42,10 +46,12 @@ pub(super) fn last_writer() -> Workload {
     Workload {
         specification: catalogue::lww_set(),
         hints: hints_of::<model::set::Membership>(),
+        aliases: &[],
         summary: "add [v timestamp], remove [v timestamp], contains v, read".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(SetKind::LastWriter).into()),
     }
@@ -55,10 +61,12 @@ pub(super) fn observed_remove() -> Workload {
     Workload {
         specification: catalogue::or_set(),
         hints: hints_of::<model::set::OrSet>(),
+        aliases: &[],
         summary: "add [v tag], remove [v tag], contains v".into(),
         recognise: only_by_name,
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(SetKind::ObservedRemove).into()),
     }
@@ -68,14 +76,16 @@ pub(super) fn multiset() -> Workload {
     Workload {
         specification: catalogue::multiset(),
         hints: hints_of::<model::set::Membership>(),
+        aliases: &[],
         summary: "add v, remove v, count v, contains v, read".into(),
         recognise: |survey| {
             survey.fit_if(
                 survey.calls_only(&["read", "add", "remove", "contains", "count"]) && survey.calls_any(&["count"]),
             )
         },
+        claims: claims_nothing,
         default_level: linearizable,
-        alternatives: &[],
+        assumptions: &[],
         scan: None,
         generator: Some(simulation(SetKind::Counted).into()),
     }

@@ -1,11 +1,19 @@
 //! What a history looks like, gathered once for every workload to recognise it by.
 
-use crate::kernel::history::{History, Level};
-use crate::kernel::value::Value;
+use super::Workload;
+use crate::check::analysis::Source;
+use crate::check::analysis::options::Statement;
+use crate::kernel::history::{History, Level, Op};
+use crate::kernel::value::{Value, Values, View};
 use crate::kernel::verdict::Undecided;
 
 /// No workload has this many functions, so counting further would tell nothing.
 const MOST_FUNCTIONS: usize = 16;
+
+/// How many arguments, and how many entries of a map, stand for the shapes of all.
+const SAMPLE: usize = 8;
+/// Values that agree this far down have one shape.
+const SHAPE_DEPTH: u32 = 3;
 
 /// Whether a history is of some workload.
 pub enum Fit {
@@ -21,8 +29,10 @@ pub enum Fit {
 pub struct Survey<'a> {
     /// The history.
     pub history: &'a History,
-    /// The levels that were asked for, if any.
+    /// The levels that were asked for or claimed, if any.
     pub levels: &'a [Level],
+    /// What the run says about itself.
+    pub run: &'a Statement,
     /// Whether some operation is a list of steps.
     pub has_transactions: bool,
     /// Sorted.
@@ -31,7 +41,7 @@ pub struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     /// Looks through `history`.
-    pub fn of(history: &'a History, levels: &'a [Level]) -> Survey<'a> {
+    pub fn of(history: &'a History, levels: &'a [Level], run: &'a Statement) -> Survey<'a> {
         let mut distinct = Vec::new();
         let mut has_transactions = false;
         for op in &history.ops {
@@ -42,7 +52,7 @@ impl<'a> Survey<'a> {
         }
         let mut functions: Vec<String> = distinct.iter().map(|&f| history.values.label(f)).collect();
         functions.sort();
-        Survey { history, levels, has_transactions, functions }
+        Survey { history, levels, run, has_transactions, functions }
     }
 
     /// Whether every operation is a plain call of one of `names`.
@@ -71,6 +81,41 @@ impl<'a> Survey<'a> {
         self.results().next().is_some_and(|result| self.history.values.as_items(result).is_some())
     }
 
+    /// Whether the completion of `op` only says that it was done.
+    pub fn is_acknowledged(&self, op: &Op) -> bool {
+        op.output == op.input || matches!(op.output, Value::NIL | Value::OK | Value::TRUE | Value::FALSE)
+    }
+
+    /// Whether `observed` can be what the calls of `updates` put there: there is nothing to go by, or some value has
+    /// the shape of an argument. One odd value among others is a violation, but if all are odd it is another workload.
+    pub fn echoes(&self, updates: &[Value], observed: impl Iterator<Item = Value>) -> bool {
+        let updates = self.history.ops.iter().filter(|op| updates.contains(&op.f));
+        // What such an update put there is anybody's guess until it completes.
+        let learns_its_value = |op: &Op| op.is_ok() && op.input.is_nil() && !self.is_acknowledged(op);
+        if updates.clone().take(SAMPLE).any(learns_its_value) {
+            return false;
+        }
+        let written: Vec<Value> = updates.map(|op| op.input).filter(|input| !input.is_nil()).take(SAMPLE).collect();
+        let mut observed = observed.filter(|value| !value.is_nil()).peekable();
+        written.is_empty()
+            || observed.peek().is_none()
+            || observed.any(|seen| written.iter().any(|&put| resembles(seen, put, SHAPE_DEPTH, &self.history.values)))
+    }
+
+    /// Whether the run calls its workload one of `names`.
+    pub fn is_named(&self, names: &[&str]) -> bool {
+        self.run.workload.iter().chain(&self.run.names).any(|name| names.contains(&name.as_str()))
+    }
+
+    /// Where the run calls its workload by a name of `workload`, if it does.
+    pub(crate) fn source_naming(&self, workload: &Workload) -> Option<Source> {
+        let is_its_name = |name: &String| name == workload.name() || workload.aliases.contains(&name.as_str());
+        if self.run.workload.iter().any(is_its_name) {
+            return Some(Source::Run);
+        }
+        self.run.names.iter().any(is_its_name).then_some(Source::Name)
+    }
+
     /// The functions, for a sentence.
     pub fn describe(&self) -> String {
         format!("its functions are {}", self.functions.join(", "))
@@ -79,5 +124,25 @@ impl<'a> Survey<'a> {
     /// A fit on the grounds of the functions, if `fits`.
     pub fn fit_if(&self, fits: bool) -> Fit {
         if fits { Fit::Yes(self.describe()) } else { Fit::No }
+    }
+}
+
+/// Whether two values have one shape. Nil and empty collections have any.
+fn resembles(seen: Value, put: Value, depth: u32, values: &Values) -> bool {
+    let inner = |seen, put| depth == 0 || resembles(seen, put, depth - 1, values);
+    match (values.view(seen), values.view(put)) {
+        (View::Nil, _) | (_, View::Nil) | (View::Bool(_), View::Bool(_)) | (View::Text(_), View::Text(_)) => true,
+        (View::Int(_) | View::Number(_), View::Int(_) | View::Number(_)) => true,
+        // A client that does not decode what it reads is still testing this workload.
+        (View::Text(text), View::Int(_)) | (View::Int(_), View::Text(text)) => text.parse::<i64>().is_ok(),
+        (View::List(seen) | View::Set(seen), View::List(put) | View::Set(put)) => {
+            seen.first().zip(put.first()).is_none_or(|(&seen, &put)| inner(seen, put))
+        }
+        (View::Map(seen), View::Map(put)) => {
+            let matches =
+                |seen: &[Value; 2]| put.iter().take(SAMPLE).any(|put| inner(seen[0], put[0]) && inner(seen[1], put[1]));
+            seen.is_empty() || put.is_empty() || seen.iter().take(SAMPLE).any(matches)
+        }
+        _ => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Elle's workloads: transactions over lists or registers.
 
 use super::register_readings::READINGS;
-use super::{Fit, Survey, Workload};
+use super::{Fit, Survey, Workload, claims_nothing};
 use crate::check::generate::Generator;
 use crate::kernel::history::{History, Level, Step, StepKind};
 use crate::kernel::model::catalogue;
@@ -10,10 +10,12 @@ pub(super) fn list_append() -> Workload {
     Workload {
         specification: catalogue::list_append(),
         hints: None,
+        aliases: &["append", "txn-list-append"],
         summary: "txn of [r k list] and [append k v]".into(),
         recognise: recognise_lists,
-        default_level: |_| Level::StrictSerializable,
-        alternatives: &[],
+        claims: claims_nothing,
+        default_level: claimed_level,
+        assumptions: &[],
         scan: None,
         generator: Some(Generator::Transactions { lists: true }),
     }
@@ -23,13 +25,21 @@ pub(super) fn rw_register() -> Workload {
     Workload {
         specification: catalogue::rw_register(),
         hints: None,
+        aliases: &["wr", "txn-rw-register"],
         summary: "txn of [r k v] and [w k v]".into(),
         recognise: recognise_registers,
-        default_level: |_| Level::StrictSerializable,
-        alternatives: READINGS,
+        claims: claims_nothing,
+        default_level: claimed_level,
+        assumptions: READINGS,
         scan: None,
         generator: Some(Generator::Transactions { lists: false }),
     }
+}
+
+/// Elle's default, unless the recording has no real time to hold it to.
+fn claimed_level(history: &History) -> Level {
+    let is_untimed = !history.ops.is_empty() && history.ops.iter().all(|op| op.untimed);
+    if is_untimed { Level::Serializable } else { Level::StrictSerializable }
 }
 
 fn recognise_lists(survey: &Survey) -> Fit {

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Workload, invariant};
+use super::{Workload, claims_nothing, invariant};
 use crate::check::engine::scan::{Key, ScanJudge};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, request};
 use crate::kernel::history::Level;
@@ -14,10 +14,12 @@ pub(super) fn workload() -> Workload {
     Workload {
         specification: catalogue::unique_ids(),
         hints: None,
+        aliases: &[],
         summary: "generate".into(),
         recognise: |survey| survey.fit_if(survey.calls_only(&["generate"])),
+        claims: claims_nothing,
         default_level: invariant,
-        alternatives: &[],
+        assumptions: &[],
         scan: Some(ScanJudge { admits: Some(|_, op| op.f == Value::GENERATE), judge }),
         generator: Some(
             Simulation::new(|_| Ids(0), vec![Fault::new("duplicate", &[Level::Invariant], plant_duplicate)]).into(),

@@ -176,6 +176,7 @@ fn event<const JSON: bool>(
             _ => scanner.skip()?,
         }
     }
+    event.is_indexed = seen >> Field::Index as u16 & 1 == 1;
     match (seen >> Field::Type as u16 & 1, seen >> Field::Histsweep as u16 & 1) {
         (1, _) => Ok(Item::Event(event)),
         (_, 1) => Ok(Item::Header),

@@ -1,6 +1,7 @@
 //! Jepsen's events, as EDN or JSON. A bundle's histories are written this way, so the kernel reads it.
 
 pub(crate) mod header;
+mod irregular;
 mod layout;
 pub(crate) mod maps;
 pub(crate) mod pairing;
@@ -50,6 +51,8 @@ pub(crate) struct Event {
     pub node: Value,
     pub time: Option<i64>,
     pub line: u32,
+    /// Whether it has an `index`, which says that the order of the file is meant.
+    pub is_indexed: bool,
     pub is_final: bool,
     pub untimed: bool,
     /// Tells apart the operations of one process that overlap, as other formats allow.
@@ -68,6 +71,7 @@ impl Event {
             node: nil,
             time: None,
             line,
+            is_indexed: false,
             is_final: false,
             untimed: false,
             overlap: None,

@@ -2,21 +2,26 @@
 
 use foldhash::HashMap;
 
-use super::{Event, EventType, NEMESIS};
+use super::{Event, EventType, NEMESIS, irregular};
 use crate::kernel::history::{FaultEvent, Header, History, NodeField, Op, OpId, Status, Step};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Malformed;
 
-const IDLE: OpId = OpId::MAX;
+pub(super) const IDLE: OpId = OpId::MAX;
 /// Process numbers below this index an array.
 const DENSE_PROCESSES: i64 = 1 << 20;
 
 /// A history under construction. Its table of values is the scanner's until the end.
 #[derive(Default)]
 pub(crate) struct Pairing {
-    history: History,
-    position: u32,
+    pub(super) history: History,
+    pub(super) position: u32,
     described: bool,
+    is_indexed: bool,
+    /// The line of the first event, if the file records transactions as completions alone.
+    pub(super) first_lone_completion: Option<u32>,
+    /// By process, the drains that are open around dequeues of their own.
+    pub(super) outer_drains: HashMap<Value, OpId>,
     open_by_number: Vec<OpId>,
     open_by_name: HashMap<Value, OpId>,
 }
@@ -38,6 +43,10 @@ impl Pairing {
         if self.history.times.len() < self.position as usize {
             self.history.times = Vec::new();
         }
+        if self.history.gaps.completions_add_steps {
+            self.history.compact_steps();
+        }
+        self.history.gaps.times_contradict_positions = !self.is_indexed && !self.history.times.is_sorted();
         History { values, ..self.history }
     }
 
@@ -49,6 +58,7 @@ impl Pairing {
             return Err(Malformed::new(event.line, "the file has more than the limit of a billion events"));
         }
         self.position += 1;
+        self.is_indexed |= event.is_indexed;
         if let Some(time) = event.time
             && self.history.times.len() == position as usize
         {
@@ -74,7 +84,13 @@ impl Pairing {
         if event.node != Value::NIL {
             history.nodes.push(NodeField { position, node: event.node });
         }
+        if matches!(event.f, Value::DEQUEUE | Value::DRAIN) && !history.header.keys_split {
+            irregular::settle_drain(history, open, &mut self.outer_drains, &mut event, values);
+        }
         match (event.kind, *open) {
+            (EventType::Invoke, IDLE) if let Some(line) = self.first_lone_completion => {
+                Err(Malformed::new(line, "a process completes an operation that it never invoked"))
+            }
             (EventType::Invoke, IDLE) => {
                 *open = history.ops.len() as OpId;
                 if event.value == Value::ABSENT && !may_hold_steps(event.f) {
@@ -88,6 +104,12 @@ impl Pairing {
                     Op { key: event.key, is_final: event.is_final, untimed: event.untimed, ..op },
                     steps.iter().copied(),
                 );
+                Ok(())
+            }
+            (_, IDLE)
+                if event.value == Value::ABSENT && (history.ops.is_empty() || self.first_lone_completion.is_some()) =>
+            {
+                self.add_lone_completion(event, position, steps);
                 Ok(())
             }
             (EventType::Info, IDLE) => Ok(()),
@@ -135,14 +157,14 @@ fn complete(
     let invoked = &mut history.steps[op.first_step as usize..][..op.step_count as usize];
     let completed = if event.value == Value::ABSENT { steps } else { &[] };
     if !Step::complete(invoked, completed) {
-        return None;
+        return irregular::elaborate(history, id, completed);
     }
     invoked.copy_from_slice(completed);
     Some(())
 }
 
 /// An `enqueue` of something that looks like a transaction is still an `enqueue`.
-fn may_hold_steps(f: Value) -> bool {
+pub(crate) fn may_hold_steps(f: Value) -> bool {
     !f.is_known() || matches!(f, Value::TXN | Value::READ | Value::WRITE | Value::R | Value::W | Value::APPEND)
 }
 

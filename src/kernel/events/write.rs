@@ -177,7 +177,8 @@ impl Writer<'_> {
             self.line = source_line;
         }
         // One index is enough to say that the file's order is that of the events.
-        if !is_terse || index == 0 {
+        let is_order_known = !self.history.gaps.times_contradict_positions;
+        if is_order_known && (!is_terse || index == 0) {
             self.field("index", itoa::Buffer::new().format(index))?;
         }
         if let Some(time) = self.annotations.times.get(position as usize) {

@@ -1,6 +1,7 @@
 //! A history in memory: operations in flat arrays, whatever format they were read from.
 
 mod faults;
+mod gaps;
 mod groups;
 mod intervals;
 mod level;
@@ -10,6 +11,7 @@ use crate::kernel::names::named_enum;
 use crate::kernel::value::{Value, Values};
 
 pub use faults::Faults;
+pub use gaps::Gaps;
 pub(crate) use groups::Groups;
 pub use level::{Level, Pending};
 pub use summary::Summary;
@@ -140,6 +142,15 @@ impl Step {
         };
         invoked.len() == completed.len() && invoked.iter().zip(completed).all(same)
     }
+
+    /// Whether `completed` say all that `invoked` do and more: further steps, or values that were invoked as nil.
+    pub(crate) fn elaborate(invoked: &[Step], completed: &[Step]) -> bool {
+        let mut rest = completed.iter();
+        invoked.iter().all(|asked| {
+            let is_open = asked.kind == StepKind::Read || asked.value == Value::NIL;
+            rest.any(|done| done.kind == asked.kind && done.key == asked.key && (is_open || done.value == asked.value))
+        })
+    }
 }
 
 /// An event of the fault injector. Only its name is kept: its value can hold host names.
@@ -213,6 +224,8 @@ pub struct History {
     pub nodes: Vec<NodeField>,
     /// What the file says about itself.
     pub header: Header,
+    /// What the recording leaves in doubt.
+    pub gaps: Gaps,
 }
 
 impl History {
@@ -240,6 +253,16 @@ impl History {
         self.steps.extend(steps);
         op.step_count = self.steps.len() as u32 - op.first_step;
         self.ops.push(op);
+    }
+
+    /// Puts the steps in the order of their operations, and drops any that belong to none.
+    pub(crate) fn compact_steps(&mut self) {
+        let scattered = std::mem::take(&mut self.steps);
+        for op in &mut self.ops {
+            let own = &scattered[op.first_step as usize..][..op.step_count as usize];
+            op.first_step = self.steps.len() as u32;
+            self.steps.extend_from_slice(own);
+        }
     }
 
     /// A history of the given operations of this one, which may be altered copies, in call order.

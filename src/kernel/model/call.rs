@@ -24,6 +24,8 @@ pub enum Unfit {
 /// One recorded operation.
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
+    /// The client that called it. A model of your own must not depend on it.
+    pub process: Value,
     /// The function.
     pub f: Value,
     /// The invocation's value, without its key.
@@ -45,6 +47,7 @@ impl<'a> Call<'a> {
     #[inline]
     pub(crate) fn of(history: &'a History, op: &Op) -> Call<'a> {
         Call {
+            process: op.process,
             f: op.f,
             input: op.input,
             output: op.is_ok().then_some(op.output),
@@ -66,7 +69,12 @@ impl<'a> Call<'a> {
 
     /// The result as a type of your own; `None` if the operation is pending.
     pub fn output_as<T: DeserializeOwned>(&self) -> Result<Option<T>, Unfit> {
-        self.output.map(|output| self.decode(output).ok_or(Unfit::Result)).transpose()
+        let Some(output) = self.output else { return Ok(None) };
+        // The model and the recording disagree about a type, which says nothing about the system under test.
+        self.decode(output).map(Some).ok_or_else(|| {
+            let (found, expected) = (self.values.brief(output), std::any::type_name::<T>());
+            Unfit::Mistake(Mistake(format!("the result {found} is not of the type {expected}")))
+        })
     }
 
     fn decode<T: DeserializeOwned>(&self, value: Value) -> Option<T> {

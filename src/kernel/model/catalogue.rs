@@ -9,9 +9,11 @@ use super::counter::Counter;
 use super::laws::{Laws, NoLaws};
 use super::lock::{Mutex, RwLock, Semaphore};
 use super::map::{Slot, Text};
+use super::owned_lock::OwnedLock;
 use super::parsed::{AnySpecification, Specified};
 use super::register::{BestWins, Flag, MultiRegister, Register};
 use super::set::{Membership, OrSet, SmallSet};
+use super::versioned::VersionedRegister;
 use super::{Operations, ParseError, ParsedHistory, Scan, Specification};
 use crate::kernel::history::Level::{self, *};
 use crate::kernel::history::{Dialect, History};
@@ -149,6 +151,7 @@ impl Default for Catalogue {
             cas_register(),
             kv_register(),
             multi_register(),
+            versioned_register(),
             max_register(),
             min_register(),
             lww_register(),
@@ -173,6 +176,9 @@ impl Default for Catalogue {
             mutex(),
             semaphore(),
             rw_lock(),
+            owned_lock(),
+            reentrant_lock(),
+            fenced_lock(),
             list_append(),
             rw_register(),
             bank(),
@@ -333,6 +339,22 @@ pub(crate) fn semaphore() -> Entry {
 
 pub(crate) fn rw_lock() -> Entry {
     object("rw-lock", RwLock, ORDERS)
+}
+
+pub(crate) fn owned_lock() -> Entry {
+    without_laws("owned-lock", OwnedLock::Plain, ORDERS)
+}
+
+pub(crate) fn reentrant_lock() -> Entry {
+    without_laws("reentrant-lock", OwnedLock::Reentrant, ORDERS)
+}
+
+pub(crate) fn fenced_lock() -> Entry {
+    without_laws("fenced-lock", OwnedLock::Fenced, ORDERS)
+}
+
+pub(crate) fn versioned_register() -> Entry {
+    without_laws("versioned-register", VersionedRegister, ORDERS)
 }
 
 pub(crate) fn list_append() -> Entry {

@@ -10,6 +10,7 @@ pub(crate) mod counter;
 pub(crate) mod laws;
 pub(crate) mod lock;
 pub(crate) mod map;
+pub(crate) mod owned_lock;
 mod parsed;
 mod rank;
 mod recent;
@@ -18,6 +19,7 @@ mod replay;
 mod scan;
 pub(crate) mod set;
 pub(crate) mod states;
+pub(crate) mod versioned;
 
 use std::hash::Hash;
 
@@ -40,6 +42,9 @@ pub trait Specification: Send + Sync + 'static {
     type State: Clone + Eq + Hash + Send + Sync;
     /// An operation together with its result, or with no result if it is pending. Equal ones must behave alike.
     type Op: Eq + Hash + Send + Sync;
+
+    /// Whether [`Call::process`] matters to it. If not, calls that differ only in their process are parsed once.
+    const SEES_PROCESS: bool = false;
 
     /// The state before the first operation, from the initial value if the caller or the file gave one.
     fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Self::State, String>;

@@ -140,7 +140,8 @@ impl<'a, S: Specification> Operations<'a, S> {
         }
         let (mut index, mut recent) = (HashTable::new(), Recent::new(history.ops.len()));
         for (id, op) in history.numbered() {
-            let class = recent.class(op, || parsed.classify(op, &mut index));
+            let mut classify = || parsed.classify(op, &mut index);
+            let class = if S::SEES_PROCESS { classify() } else { recent.class(op, classify) };
             let class = class.map_err(|unfit| ParseError::Op(id, unfit))?;
             parsed.classes.push(class);
             if op.status == Status::Pending && class < IMPOSSIBLE {

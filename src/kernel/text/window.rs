@@ -44,6 +44,12 @@ impl<'a> Window<'a> {
         self.finished
     }
 
+    /// The number of the last line, once [`Window::each_line`] has reached it, if its last word runs to the very end.
+    pub fn unended_line(&self) -> Option<u32> {
+        let is_unended = self.finished && self.bytes().last().is_some_and(|byte| !byte.is_ascii_whitespace());
+        is_unended.then(|| self.line + memchr::memchr_iter(b'\n', self.bytes()).count() as u32)
+    }
+
     /// Drops the first `count` bytes, which reach to `line`.
     pub fn consume(&mut self, count: usize, line: u32) {
         self.start += count;

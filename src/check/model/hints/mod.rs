@@ -6,5 +6,7 @@ mod container;
 mod counter;
 mod lock;
 mod map;
+mod owned_lock;
 mod register;
 mod set;
+mod versioned;

@@ -1,0 +1,129 @@
+//! Which levels to ask: the caller's, else the file's, else those that the run claimed, else the workload's default.
+
+use std::sync::Arc;
+
+use super::options::Statement;
+use super::{Options, Source, Sourced};
+use crate::check::format::Conventions;
+use crate::check::workload::Workload;
+use crate::kernel::history::{History, Level};
+use crate::kernel::model::Family;
+use crate::kernel::verdict::Setting;
+
+/// The most words in the name of a level.
+const LONGEST_NAME: usize = 5;
+
+/// The levels of a question.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Levels {
+    /// Each once. It is empty only if some are `lacking`.
+    pub known: Vec<Level>,
+    /// What the run claimed under names that are no level of ours.
+    pub lacking: Vec<String>,
+    /// Whether `known` are the meanings of one ambiguous name, so that it is enough for one of them to hold.
+    pub any_suffices: bool,
+}
+
+impl Levels {
+    fn each(levels: impl IntoIterator<Item = Level>) -> Levels {
+        let mut known = Vec::new();
+        for level in levels {
+            if !known.contains(&level) {
+                known.push(level);
+            }
+        }
+        Levels { known, ..Levels::default() }
+    }
+
+    /// What a database owes a client that asked for the SQL level `asked`.
+    fn of_sql(asked: Level) -> Levels {
+        match asked {
+            // PostgreSQL and others give snapshot isolation under this name, and the two do not imply each other.
+            Level::RepeatableRead => {
+                Levels { any_suffices: true, ..Levels::each([Level::SnapshotIsolation, Level::RepeatableRead]) }
+            }
+            _ => Levels::each([asked]),
+        }
+    }
+
+    fn of_claims(names: &[String]) -> Levels {
+        let lacking = names.iter().filter(|name| parse(name).is_none()).cloned().collect();
+        Levels { lacking, ..Levels::each(names.iter().filter_map(|name| parse(name))) }
+    }
+}
+
+pub(super) fn choose(history: &History, options: &Options, workload: &Sourced<Arc<Workload>>) -> Sourced<Levels> {
+    if !options.levels.is_empty() {
+        return Sourced { value: Levels::each(options.levels.clone()), source: options.source_of(Setting::Level) };
+    }
+    // The header's level was meant for the header's model, and need not suit one that the caller put in its place.
+    if let Some(level) = history.header.level
+        && (workload.source >= Source::Header || workload.value.levels().contains(&level))
+    {
+        return Sourced { value: Levels::each([level]), source: Source::Header };
+    }
+    let workload = &workload.value;
+    if !Conventions::of(history.header.dialect).is_raw_record {
+        return Sourced::assumed(Levels::each([Conventions::tools_level(&workload.specification)]));
+    }
+    // Maelstrom records consistency models for every workload, and means them only for transactions.
+    let stated = if workload.specification.family == Family::Transaction {
+        stated_isolation(&options.run)
+    } else {
+        Sourced::from(Source::Run, (workload.claims)(&options.run).level.map(|level| Levels::each([level])))
+    };
+    stated.unwrap_or_else(|| Sourced::assumed(Levels::each([(workload.default_level)(history)])))
+}
+
+/// What a run says that its transactions keep.
+pub(super) fn stated_isolation(run: &Statement) -> Option<Sourced<Levels>> {
+    if !run.claimed_levels.is_empty() {
+        return Sourced::from(Source::Run, Some(Levels::of_claims(&run.claimed_levels)));
+    }
+    if let Some(asked) = &run.isolation {
+        let levels = match parse(asked) {
+            Some(level) => Levels::of_sql(level),
+            None if words(asked) == ["snapshot"] => Levels::each([Level::SnapshotIsolation]),
+            None => Levels { lacking: vec![asked.clone()], ..Levels::default() },
+        };
+        return Sourced::from(Source::Run, Some(levels));
+    }
+    Sourced::from(Source::Name, run.names.iter().find_map(|name| level_in(name)).map(Levels::of_sql))
+}
+
+/// The words of a name in lower case, however they were joined.
+fn words(name: &str) -> Vec<String> {
+    let words = name.split(|character: char| !character.is_ascii_alphanumeric());
+    words.filter(|word| !word.is_empty()).map(str::to_ascii_lowercase).collect()
+}
+
+fn parse(name: &str) -> Option<Level> {
+    let level = name.parse().or_else(|_| words(name).join("-").parse()).ok()?;
+    // Of transactions, that is what Elle takes linearizability to mean.
+    Some(if level == Level::Linearizable { Level::StrictSerializable } else { level })
+}
+
+/// The isolation level that a test's name spells out, if it has just one.
+fn level_in(name: &str) -> Option<Level> {
+    let words = words(name);
+    let mut found = Vec::new();
+    let mut start = 0;
+    while start < words.len() {
+        let ends = start + 1..=words.len().min(start + LONGEST_NAME);
+        let longest = ends.rev().find_map(|end| Some((words[start..end].join("-").parse::<Level>().ok()?, end)));
+        // A single word such as `prefix` or `causal` is as likely to say something else about the test.
+        let is_telling = |&(level, end): &(Level, usize)| end > start + 1 || level == Level::Serializable;
+        match longest.filter(is_telling) {
+            Some((level, end)) => {
+                found.push(level);
+                start = end;
+            }
+            None => start += 1,
+        }
+    }
+    found.dedup();
+    match found[..] {
+        [level] if Level::ISOLATION.contains(&level) => Some(level),
+        _ => None,
+    }
+}

@@ -1,0 +1,58 @@
+//! The order of events: as the file has them, or by their times.
+
+use crate::kernel::history::{History, Op};
+use crate::kernel::names::named_enum;
+use crate::kernel::verdict::Malformed;
+
+named_enum! {
+    /// What puts a file's events in order.
+    pub enum Order {
+        /// Their places in the file.
+        Position = "position",
+        /// Their times. Events at one time overlap.
+        Time = "time",
+    }
+}
+
+/// Moves each event to the position that its time gives it.
+pub(super) fn sort_by_time(history: &mut History) -> Result<(), Malformed> {
+    let History { ops, faults, nodes, times, .. } = history;
+    if let Some(first) = ops.first().filter(|_| times.is_empty()) {
+        return Err(Malformed::new(
+            first.call_line,
+            "events cannot be ordered by time unless each has an integer time",
+        ));
+    }
+    let mut is_return = vec![false; times.len()];
+    for op in ops.iter().filter(|op| op.ret != Op::NEVER) {
+        if times[op.ret as usize] < times[op.call as usize] {
+            let cause = format!("the completion's time is before that of its invocation on line {}", op.call_line);
+            return Err(Malformed::new(op.ret_line, cause));
+        }
+        is_return[op.ret as usize] = true;
+    }
+    let mut by_time: Vec<usize> = (0..times.len()).collect();
+    by_time.sort_by_key(|&position| (times[position], is_return[position]));
+    let mut moved_to = vec![0; times.len()];
+    for (new, &old) in by_time.iter().enumerate() {
+        moved_to[old] = new as u32;
+    }
+    for op in ops.iter_mut() {
+        op.call = moved_to[op.call as usize];
+        if op.ret != Op::NEVER {
+            op.ret = moved_to[op.ret as usize];
+        }
+    }
+    for fault in faults.iter_mut() {
+        fault.position = moved_to[fault.position as usize];
+    }
+    for field in nodes.iter_mut() {
+        field.position = moved_to[field.position as usize];
+    }
+    nodes.sort_by_key(|field| field.position);
+    ops.sort_by_key(|op| op.call);
+    faults.sort_by_key(|fault| fault.position);
+    times.sort_unstable();
+    history.compact_steps();
+    Ok(())
+}

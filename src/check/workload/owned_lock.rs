@@ -1,0 +1,131 @@
+//! Locks that know their holder.
+
+use foldhash::HashMap;
+
+use super::{Fit, Survey, Workload, claims_nothing, linearizable, only_by_name};
+use crate::check::generate::Generator;
+use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, faults, request};
+use crate::check::model::hints_of;
+use crate::kernel::history::{Op, Status};
+use crate::kernel::model::catalogue;
+use crate::kernel::model::owned_lock::OwnedLock;
+use crate::kernel::value::{Value, Values};
+
+/// How many owners a simulation has. Its faults use others, which no pending call can have acted for.
+const OWNERS: i64 = 3;
+
+pub(super) fn plain() -> Workload {
+    Workload {
+        specification: catalogue::owned_lock(),
+        hints: hints_of::<OwnedLock>(),
+        aliases: &[],
+        summary: "acquire owner, release owner; only the holder releases".into(),
+        recognise: recognise_owners,
+        claims: claims_nothing,
+        default_level: linearizable,
+        assumptions: super::lock::ASSUMPTIONS,
+        scan: None,
+        generator: Some(simulation(OwnedLock::Plain)),
+    }
+}
+
+pub(super) fn reentrant() -> Workload {
+    Workload {
+        specification: catalogue::reentrant_lock(),
+        summary: "an owned-lock that its holder may enter again".into(),
+        recognise: only_by_name,
+        assumptions: &[],
+        generator: Some(simulation(OwnedLock::Reentrant)),
+        ..plain()
+    }
+}
+
+pub(super) fn fenced() -> Workload {
+    Workload {
+        specification: catalogue::fenced_lock(),
+        summary: "a reentrant-lock whose acquire gives each holder a higher fence".into(),
+        recognise: recognise_fences,
+        assumptions: &[],
+        generator: Some(simulation(OwnedLock::Fenced)),
+        ..plain()
+    }
+}
+
+/// Arguments are owners if each call has one, and most releases give one that has acquired. A token for each call
+/// would not.
+fn recognise_owners(survey: &Survey) -> Fit {
+    let ops = || survey.history.ops.iter().filter(|op| op.status != Status::Failed);
+    let names_only_an_owner = |op: &Op| !op.input.is_nil() && (!op.is_ok() || survey.is_acknowledged(op));
+    if !super::lock::calls_lock_functions(survey) || !ops().all(names_only_an_owner) {
+        return Fit::No;
+    }
+    let mut uses: HashMap<Value, u32> = HashMap::default();
+    for op in ops() {
+        *uses.entry(op.input).or_default() += 1;
+    }
+    let used_again = ops().filter(|op| uses[&op.input] > 1).count();
+    if 2 * used_again >= ops().count() {
+        Fit::Yes("its locks are acquired and released by name".into())
+    } else {
+        Fit::No
+    }
+}
+
+/// Hazelcast's semaphore answers in the same shape, but never with a fence.
+fn recognise_fences(survey: &Survey) -> Fit {
+    let values = &survey.history.values;
+    let has_fence = |op: &Op| {
+        op.is_ok()
+            && values.field(op.output, "fence").and_then(|fence| values.as_int(fence)).is_some_and(|fence| fence > 0)
+    };
+    if super::lock::calls_lock_functions(survey) && survey.history.ops.iter().any(has_fence) {
+        return Fit::Yes("its locks are granted with fences".into());
+    }
+    Fit::No
+}
+
+fn simulation(kind: OwnedLock) -> Generator {
+    let double_acquire = Fault::new("double-acquire", faults::TIMED, move |run, client| {
+        // Each pending release that does not say whose it is can excuse one more.
+        for stranger in 0..2 + i64::from(run.pending) {
+            let (owner, fence) = (run.draw.values.int(-1 - stranger), i64::from(u32::MAX) + stranger);
+            let result = granted(kind, owner, fence, &mut run.draw.values);
+            run.record(client, 0, request("acquire", owner), Some(result));
+        }
+    });
+    Simulation::new(move |_| Lock { kind, holders: Vec::new(), fence: 0 }, vec![double_acquire]).into()
+}
+
+fn granted(kind: OwnedLock, owner: Value, fence: i64, values: &mut Values) -> Value {
+    if kind != OwnedLock::Fenced {
+        return owner;
+    }
+    let fields = vec![[values.text("client"), owner], [values.text("fence"), values.int(fence)]];
+    values.map(fields)
+}
+
+struct Lock {
+    kind: OwnedLock,
+    /// The holder, once for each time that it entered.
+    holders: Vec<Value>,
+    fence: i64,
+}
+
+impl Simulated for Lock {
+    fn request(&mut self, draw: &mut Draw) -> Request {
+        let owner = draw.values.int(draw.rng.i64(0..OWNERS));
+        request(["acquire", "release", "release"][draw.rng.usize(..3)], owner)
+    }
+
+    fn apply(&mut self, request: &mut Request, values: &mut Values) -> Option<Value> {
+        let holds = self.holders.last() == Some(&request.input);
+        match request.f {
+            "acquire" if self.holders.is_empty() => self.fence += 1,
+            "acquire" if holds && self.kind != OwnedLock::Plain => {}
+            "release" if holds => return self.holders.pop().map(|owner| granted(self.kind, owner, 0, values)),
+            _ => return None,
+        }
+        self.holders.push(request.input);
+        Some(granted(self.kind, request.input, self.fence, values))
+    }
+}

@@ -1,0 +1,74 @@
+//! A register whose operations report its version.
+
+use super::{Survey, Workload, linearizable};
+use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
+use crate::check::model::hints_of;
+use crate::kernel::model::catalogue;
+use crate::kernel::model::versioned::VersionedRegister;
+use crate::kernel::value::{Value, Values};
+
+pub(super) fn workload() -> Workload {
+    let empty = |_| Cell { version: 0, held: Value::NIL };
+    let faults = vec![faults::stale_read()];
+    Workload {
+        specification: catalogue::versioned_register(),
+        hints: hints_of::<VersionedRegister>(),
+        aliases: &[],
+        summary: "read, write [version v], cas [version [old new]]; each update raises the version".into(),
+        recognise: |survey| survey.fit_if(fits(survey)),
+        claims: super::register::claims,
+        default_level: linearizable,
+        assumptions: &[],
+        scan: None,
+        generator: Some(Simulation { keys_in_tuples: true, ..Simulation::new(empty, faults) }.into()),
+    }
+}
+
+/// Every call leaves a place for the version, and some completion fills it in.
+pub(super) fn fits(survey: &Survey) -> bool {
+    let history = survey.history;
+    let version = |pair| history.values.as_pair(pair).map(|[version, _]| version);
+    survey.calls_only(&["read", "write", "cas"])
+        && history.ops.iter().all(|op| version(op.input) == Some(Value::NIL))
+        && history.ops.iter().any(|op| version(op.output).and_then(|it| history.values.as_int(it)).is_some())
+}
+
+struct Cell {
+    version: i64,
+    held: Value,
+}
+
+fn unversioned(f: &'static str, argument: Value, draw: &mut Draw) -> Request {
+    request(f, draw.values.list(&[Value::NIL, argument]))
+}
+
+impl Simulated for Cell {
+    fn request(&mut self, draw: &mut Draw) -> Request {
+        match draw.rng.u8(..4) {
+            0 => unversioned("write", draw.value(), draw),
+            1 => {
+                let (old, new) = (draw.familiar(), draw.number());
+                unversioned("cas", draw.pair(old, new), draw)
+            }
+            _ => unversioned("read", Value::NIL, draw),
+        }
+    }
+
+    fn apply(&mut self, request: &mut Request, values: &mut Values) -> Option<Value> {
+        let [_, argument] = values.as_pair(request.input)?;
+        let reported = if request.f == "read" { self.held } else { argument };
+        self.held = match request.f {
+            "write" => argument,
+            "cas" => values.as_pair(argument).filter(|&[old, _]| old == self.held)?[1],
+            _ => self.held,
+        };
+        self.version += i64::from(request.f != "read");
+        let version = values.int(self.version);
+        Some(values.list(&[version, reported]))
+    }
+
+    fn landmark(&mut self, draw: &mut Draw) -> Option<[Request; 2]> {
+        let fresh = draw.fresh();
+        Some([unversioned("write", draw.values.int(fresh), draw), unversioned("read", Value::NIL, draw)])
+    }
+}

@@ -1,0 +1,12 @@
+//! What a recording leaves in doubt. No proof depends on it: it can only make a verdict be withheld.
+
+/// What the reader noticed that a verdict may hinge on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gaps {
+    /// The events' times are not in the order of the file, and no `index` says that the file's order is meant.
+    pub times_contradict_positions: bool,
+    /// The last line, if it has no line end and its last word is a value, which may thus have been cut short.
+    pub unended_line: Option<u32>,
+    /// Some completion has steps or written values that its invocation lacks, so a pending transaction may too.
+    pub completions_add_steps: bool,
+}

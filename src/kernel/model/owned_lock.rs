@@ -1,0 +1,139 @@
+//! Locks that only their holder can release, which it may enter again, and whose fences rise.
+
+use super::{Call, Mistake, Specification, Unfit, initial_fields, initial_int, legal_if};
+use crate::kernel::history::Dialect;
+use crate::kernel::value::{Value, Values};
+
+/// Hazelcast's fence for a call that has none.
+const NO_FENCE: i64 = 0;
+
+/// A lock with an owner.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OwnedLock {
+    Plain,
+    Reentrant,
+    /// It is reentrant too.
+    Fenced,
+}
+
+/// Who holds a lock.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Tenure {
+    /// How often the holder has entered; 0 if the lock is free.
+    pub depth: i64,
+    /// `None` if it is free, or was taken by a pending call that does not say whose it is.
+    pub holder: Option<Value>,
+    /// The highest fence so far.
+    pub fence: i64,
+    /// Whether that fence was given to the present holder.
+    pub is_fenced: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct OwnedLockOp {
+    pub acquires: bool,
+    /// It was answered with false.
+    pub is_refused: bool,
+    /// `None` if the record does not say.
+    pub client: Option<Value>,
+    pub fence: Option<i64>,
+}
+
+impl OwnedLock {
+    /// The client that the result names, else the argument, else the process.
+    fn client(self, call: &Call) -> Option<Value> {
+        if let Some(client) = call.output.and_then(|output| call.values.field(output, "client")) {
+            return Some(client);
+        }
+        if call.input.is_nil() {
+            return Some(call.process);
+        }
+        // Hazelcast's test invokes with a token for the call, and only the completion says whose it was.
+        let may_be_a_token = self == OwnedLock::Fenced || call.values.as_text(call.input).is_some_and(is_uuid);
+        if call.output.is_none() && may_be_a_token { None } else { Some(call.input) }
+    }
+
+    fn fence(self, call: &Call) -> Option<i64> {
+        let output = call.output.filter(|&output| self == OwnedLock::Fenced && output != call.input)?;
+        let fence = call.values.as_int(call.values.field(output, "fence").unwrap_or(output))?;
+        (fence != NO_FENCE).then_some(fence)
+    }
+
+    fn acquire(self, mut tenure: Tenure, op: &OwnedLockOp) -> Option<Tenure> {
+        if tenure.depth > 0 && (self == OwnedLock::Plain || !may_hold(tenure, op)) {
+            return None;
+        }
+        if let Some(fence) = op.fence {
+            // A holder keeps one fence however often it enters, and each holder's is higher than the last.
+            let is_right = if tenure.is_fenced { fence == tenure.fence } else { fence > tenure.fence };
+            tenure = legal_if(is_right, Tenure { fence, is_fenced: true, ..tenure })?;
+        }
+        Some(Tenure { depth: tenure.depth + 1, holder: tenure.holder.or(op.client), ..tenure })
+    }
+
+    /// Whether the operation can have been answered with false.
+    fn may_refuse(self, tenure: Tenure, op: &OwnedLockOp) -> bool {
+        let is_surely_the_holder = tenure.holder.is_some() && tenure.holder == op.client;
+        if op.acquires {
+            tenure.depth > 0 && (self == OwnedLock::Plain || !is_surely_the_holder)
+        } else {
+            !is_surely_the_holder
+        }
+    }
+}
+
+fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+}
+
+fn may_hold(tenure: Tenure, op: &OwnedLockOp) -> bool {
+    tenure.depth > 0 && tenure.holder.zip(op.client).is_none_or(|(holder, client)| holder == client)
+}
+
+fn release(tenure: Tenure, op: &OwnedLockOp) -> Option<Tenure> {
+    if !may_hold(tenure, op) {
+        return None;
+    }
+    Some(match tenure.depth {
+        1 => Tenure { depth: 0, holder: None, is_fenced: false, ..tenure },
+        depth => Tenure { depth: depth - 1, holder: tenure.holder.or(op.client), ..tenure },
+    })
+}
+
+impl Specification for OwnedLock {
+    type State = Tenure;
+    type Op = OwnedLockOp;
+
+    const SEES_PROCESS: bool = true;
+
+    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Tenure, String> {
+        let [holder, fence] = initial_fields(given, ["holder", "fence"], values)?;
+        let holder = holder.filter(|holder| !holder.is_nil());
+        Ok(Tenure {
+            depth: holder.is_some().into(),
+            holder,
+            fence: initial_int(fence, NO_FENCE, values)?,
+            is_fenced: false,
+        })
+    }
+
+    fn parse(&self, call: &Call) -> Result<OwnedLockOp, Unfit> {
+        let acquires = match call.name() {
+            "acquire" | "lock" => true,
+            "release" | "unlock" => false,
+            _ => return Err(Unfit::Function),
+        };
+        let fence = if acquires { self.fence(call) } else { None };
+        Ok(OwnedLockOp { acquires, is_refused: call.output == Some(Value::FALSE), client: self.client(call), fence })
+    }
+
+    fn step(&self, tenure: Tenure, op: &OwnedLockOp) -> Result<impl IntoIterator<Item = Tenure>, Mistake> {
+        Ok(if op.is_refused {
+            legal_if(self.may_refuse(tenure, op), tenure)
+        } else if op.acquires {
+            self.acquire(tenure, op)
+        } else {
+            release(tenure, op)
+        })
+    }
+}

@@ -1,0 +1,69 @@
+//! A register whose every update raises its version by one, as etcd's does.
+
+use super::{Call, Mistake, Specification, Unfit, agrees, initial_int, legal_if};
+use crate::kernel::history::Dialect;
+use crate::kernel::value::{Value, Values};
+
+pub(crate) struct VersionedRegister;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Versioned {
+    pub version: i64,
+    pub value: Value,
+}
+
+/// An operation. What is `None` was not recorded, and says nothing.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct VersionedOp {
+    /// The version that it left.
+    pub version: Option<i64>,
+    /// The value that it found.
+    pub found: Option<Value>,
+    /// The value that it wrote; `None` for a read.
+    pub written: Option<Value>,
+}
+
+impl Specification for VersionedRegister {
+    type State = Versioned;
+    type Op = VersionedOp;
+
+    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Versioned, String> {
+        let Some(given) = given.filter(|given| !given.is_nil()) else {
+            return Ok(Versioned { version: 0, value: Value::NIL });
+        };
+        let [version, value] =
+            values.as_pair(given).ok_or_else(|| format!("expected [version, value], not {}", values.brief(given)))?;
+        Ok(Versioned { version: initial_int(Some(version), 0, values)?, value })
+    }
+
+    fn parse(&self, call: &Call) -> Result<VersionedOp, Unfit> {
+        let [version, reported] = match call.output {
+            None | Some(Value::NIL) => [Value::NIL; 2],
+            Some(output) => call.values.as_pair(output).ok_or(Unfit::Result)?,
+        };
+        let version = if version.is_nil() { None } else { Some(call.values.as_int(version).ok_or(Unfit::Result)?) };
+        if call.f == Value::READ {
+            return Ok(VersionedOp { version, found: Some(reported).filter(|seen| !seen.is_nil()), written: None });
+        }
+        if !matches!(call.f, Value::WRITE | Value::CAS) {
+            return Err(Unfit::Function);
+        }
+        let [_, argument] = call.pair("a pair of a version and a value")?;
+        if !reported.is_nil() && reported != argument {
+            return Err(Unfit::Mismatch);
+        }
+        if call.f == Value::WRITE {
+            return Ok(VersionedOp { version, found: None, written: Some(argument) });
+        }
+        let [old, new] = call.values.as_pair(argument).ok_or(Unfit::Argument("a version and an [old new] pair"))?;
+        Ok(VersionedOp { version, found: Some(old), written: Some(new) })
+    }
+
+    fn step(&self, before: Versioned, op: &VersionedOp) -> Result<impl IntoIterator<Item = Versioned>, Mistake> {
+        let after = match op.written {
+            Some(value) => Versioned { version: before.version.wrapping_add(1), value },
+            None => before,
+        };
+        Ok(legal_if(agrees(&op.found, before.value) && agrees(&op.version, after.version), after))
+    }
+}
