@@ -1,6 +1,8 @@
 //! Fuzzes the reader of the format that `HISTSWEEP_FORMAT` names.
 #![no_main]
 
+#[path = "../../tests/formats/reseal.rs"]
+mod reseal;
 #[path = "../../tests/formats/survival.rs"]
 mod survival;
 
@@ -9,6 +11,7 @@ use std::sync::LazyLock;
 
 use histsweep::Registry;
 use histsweep::internals::check::format::Format;
+use histsweep::internals::check::format::jepsen_binary::{SavedTest, holds_events};
 
 /// An input is a few kilobytes, so needing more than this is a fault, and aborts.
 #[global_allocator]
@@ -20,5 +23,12 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::default);
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     histsweep::internals::check::format::detect("", bytes);
-    survival::survives(bytes, Some(*FORMAT), &REGISTRY);
+    if *FORMAT == Format::JepsenBinary {
+        let bytes = reseal::resealed(bytes);
+        SavedTest::read(&bytes.as_slice(), true);
+        holds_events(&bytes.as_slice()).ok();
+        survival::survives(&bytes, Some(*FORMAT), &REGISTRY);
+    } else {
+        survival::survives(bytes, Some(*FORMAT), &REGISTRY);
+    }
 });

@@ -1,6 +1,9 @@
 //! The readers and writers of histories.
 
+mod binary;
 mod edn;
+mod faults;
+mod fressian;
 mod intervals;
 mod jepsen;
 mod mutation;

@@ -30,11 +30,24 @@ pub fn zip(files: &[(impl AsRef<str>, impl AsRef<[u8]>)]) -> Vec<u8> {
 fn an_archive_gives_the_rows_of_its_folder() {
     let (files, rows) = untidy_store();
     let zstd = zstd::encode_all(&*tar(&files), 0).unwrap();
-    for (name, bytes) in
-        [("a.tar", tar(&files)), ("a.tgz", gzip(tar(&files))), ("a.tar.zst", zstd), ("a.zip", zip(&files))]
-    {
+    let xz = liblzma::encode_all(&*tar(&files), 1).unwrap();
+    let mut bzip2 = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    bzip2.write_all(&tar(&files)).unwrap();
+    let from_windows: Vec<_> = files.iter().map(|(path, bytes)| (path.replace('/', "\\"), bytes)).collect();
+    for (name, bytes) in [
+        ("a.tar", tar(&files)),
+        ("a.tgz", gzip(tar(&files))),
+        ("a.tar.zst", zstd),
+        ("a.tar.xz", xz),
+        ("a.Tar.BZ2", bzip2.finish().unwrap()),
+        ("a.zip", zip(&files)),
+        ("A.ZIP", zip(&from_windows)),
+        ("artifact.zip/a.tgz", zip(&[("a.tgz", gzip(tar(&files)))])),
+        ("artifact.zip/a.tar", zip(&[("a.tar", tar(&files))])),
+        ("artifact.tgz/a.zip", gzip(tar(&[("a.zip", zip(&files))]))),
+    ] {
         let sandbox = Sandbox::new();
-        sandbox.write(format!("store/{name}"), bytes);
+        sandbox.write(format!("store/{}", name.split('/').next().unwrap()), bytes);
         assert_eq!(sandbox.sweep(""), (4, 0));
         assert_eq!(sandbox.verdicts(), rows.iter().map(|row| format!("{name}/{row}")).collect::<Vec<_>>());
         assert_eq!(sandbox.row(&format!("{RUN}/history.edn")).recorded_verdict, Some(Verdict::Violation));
@@ -108,4 +121,29 @@ fn a_log_whose_events_begin_late_is_a_history_also_when_broken() {
     sandbox.write("store/late.log", &log);
     sandbox.sweep("");
     assert_eq!(sandbox.verdicts(), ["a.tar/late.log error", "late.log error"]);
+}
+
+#[test]
+fn an_archive_that_is_not_opened_is_an_error_and_never_only_a_count() {
+    let files = [("history.txt", "0\t:invoke\t:read\tnil\n0\t:ok\t:read\t1\n")];
+    let sandbox = Sandbox::new();
+    sandbox.write("store/a.7z", b"7z\xbc\xaf\x27\x1c");
+    sandbox.write("store/artifact", zip(&files));
+    sandbox.write("store/b.gz", gzip(tar(&files)));
+    sandbox.write("store/c.zip", zip(&[("d.zip", zip(&[("e.zip", zip(&files))])), ("f.gz", gzip(tar(&files)))]));
+    sandbox.write("store/library.jar", zip(&files));
+    sandbox.write(format!("store/t/{RUN}/history.edn.lz4"), b"\x04\x22\x4d\x18");
+    sandbox.sweep("");
+    let paths = ["a.7z", "artifact", "b.gz", "c.zip/d.zip/e.zip", "c.zip/f.gz", &format!("t/{RUN}/history.edn.lz4")];
+    assert_eq!(sandbox.verdicts(), paths.map(|path| format!("{path} error")));
+    assert!(sandbox.row("b.gz").message.unwrap().contains("tar"));
+}
+
+#[test]
+fn the_archives_inside_one_share_its_limit() {
+    let inner = gzip(tar(&[("a.edn", good() + &" ".repeat(600 << 10))]));
+    let sandbox = Sandbox::new();
+    sandbox.write("store/all.zip", zip(&[("1.tgz", &inner), ("2.tgz", &inner)]));
+    sandbox.sweep("--max-decompressed 1MiB");
+    assert_eq!(sandbox.verdicts(), ["all.zip/1.tgz/a.edn consistent", "all.zip/2.tgz error"]);
 }

@@ -1,5 +1,9 @@
 //! What a run directory says about its history.
 
+#[path = "../formats/fressian.rs"]
+mod fressian;
+mod saved;
+
 use histsweep::internals::batch::archive::{DEFAULT_MAX_SIZE, Run, find_one};
 
 use crate::archives::{tar, zip};

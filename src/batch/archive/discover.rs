@@ -1,7 +1,7 @@
 //! Walks the inputs, and finds each history once.
 
 use std::ffi::OsString;
-use std::fs::{self, DirEntry, File, Metadata};
+use std::fs::{self, DirEntry, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
@@ -268,7 +268,7 @@ fn run_history(folder: &Place, run: &RunFiles, files: &[FileEntry]) -> Found {
     let chosen = run.history(|kind, index| match &files[index] {
         // Opening a pipe could block for ever.
         file if !file.is(Metadata::is_file) => Events::None,
-        file => File::open(file.entry.path()).map_or(Events::Unreadable, |stored| kind.events(stored)),
+        file => kind.events_in_file(&file.entry.path()),
     });
     let found = match chosen.map(|index| &files[index]) {
         Some(file) => history(file.place(folder), file.metadata(), Content::History(Location::File)),

@@ -16,6 +16,8 @@ use super::location::Location;
 use super::run::{Run, RunFile, Told, Whereabouts};
 use crate::kernel::verdict::Verdict;
 
+const USUAL_HISTORY: &str = "history.edn";
+
 /// A history, a run that has none, or a place that could not be searched.
 #[derive(Clone, Debug)]
 pub struct Found {
@@ -123,7 +125,7 @@ impl Found {
 
     /// Spelled as its history would be, so that it gets the labels and rules of the runs beside it.
     pub(super) fn dead_run(folder: &Place) -> Found {
-        Found::new(Place { real: folder.real.clone(), ..folder.join("history.edn") }, Content::DeadRun)
+        Found::new(Place { real: folder.real.clone(), ..folder.join(USUAL_HISTORY) }, Content::DeadRun)
     }
 
     /// Places it in the run directory at `folder`. `files_stamp` changes whenever one of `files` does.
@@ -134,7 +136,7 @@ impl Found {
     /// Places it in the run directory at `folder` inside an archive.
     pub(super) fn in_packed_run(self, folder: &Path, files: &[(RunFile, &Told)]) -> Found {
         let found = self.in_folder(folder, Some(0));
-        let run = Run::gather(&found.whereabouts(folder), files, |_, &told| told.clone());
+        let run = Run::gather(&found.whereabouts(folder), files, |_, &told, _| told.clone());
         let told = serde_json::to_vec(&(&run.statement, &run.labels, run.recorded_verdict, run.setup.started_at));
         let stamp = found.stamp.map(|history| history ^ digest(&[&told.expect("it is plain data")]));
         Found { stamp, beside: Beside::Packed(Arc::new(run)), ..found }
@@ -171,12 +173,26 @@ impl Found {
         self.spelled.get(self.below..).filter(|relative| !relative.is_empty()).unwrap_or(self.name())
     }
 
-    /// Its path, or for a dead run the path that its history would have.
+    /// Its path, or for a run with no history file the path that one would have.
     pub fn history_path(&self) -> Cow<'_, str> {
         if self.content == Content::DeadRun {
             format!("{}/{}", self.path, self.name()).into()
         } else {
-            (&self.path).into()
+            self.as_history_file(&self.path)
+        }
+    }
+
+    /// Whether it is a file that stands in for its run's history file, such as the log.
+    pub fn is_stand_in(&self) -> bool {
+        self.is_in_run() && RunFile::named(self.name()).is_some()
+    }
+
+    /// A form of its path, with a history file's name if it stands in for one. So the patterns that were written for
+    /// the runs beside it match it too.
+    pub fn as_history_file<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        match path.strip_suffix(self.name()) {
+            Some(folder) if self.is_stand_in() => format!("{folder}{USUAL_HISTORY}").into(),
+            _ => path.into(),
         }
     }
 

@@ -31,6 +31,10 @@ const PACKED: [&str; 12] = [
     ".zip",
 ];
 
+/// These are not read. Each has a row that says so.
+const PACKED_OTHERWISE: [&str; 10] =
+    [".7z", ".rar", ".zipx", ".cpio", ".tar.lz4", ".tar.lz", ".tar.lzma", ".tar.lzo", ".tar.br", ".tar.z"];
+
 /// The files of one folder, sorted by their parts.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Layout {
@@ -140,9 +144,14 @@ pub fn run_of(path: &str) -> Option<&str> {
     path.rsplit_once('/').filter(|(_, name)| may_hold_run_events(name)).map(|(folder, _)| folder)
 }
 
-/// Whether this is the name of a tar or zip file.
+/// Whether this is the name of an archive.
 pub(super) fn is_packed(name: &str) -> bool {
-    strip_suffix(name, &PACKED).is_some()
+    strip_suffix(name, &PACKED).is_some() || is_packed_otherwise(name)
+}
+
+/// Whether this is the name of an archive of a kind that is not read.
+pub(super) fn is_packed_otherwise(name: &str) -> bool {
+    strip_suffix(name, &PACKED_OTHERWISE).is_some()
 }
 
 /// Whether Jepsen gives this name to a link to a run, which copying may have made a directory.

@@ -1,8 +1,7 @@
-//! Opens a history where it lies, extracting nothing.
+//! Opens a history where it lies, extracting nothing but an archive that lies inside another.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use zip::ZipArchive;
@@ -18,21 +17,53 @@ pub enum Location {
     /// In the file at that path.
     File,
     Tar {
-        archive: String,
+        archive: Archive,
         compressed: bool,
         offset: u64,
         size: u64,
     },
     Zip {
-        archive: String,
+        archive: Archive,
         index: usize,
     },
+}
+
+/// A tar or zip file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Archive {
+    /// The file at this path.
+    File(String),
+    /// A member of another.
+    Member(Box<Location>),
+}
+
+impl Archive {
+    fn open(&self, alive: &dyn Fn()) -> io::Result<File> {
+        match self {
+            Archive::File(path) => File::open(path),
+            Archive::Member(location) => spill(Opener::default().open_with("", location, alive)?, alive),
+        }
+    }
+}
+
+/// Copies an archive's member to a temporary file that has no name, since a zip file cannot be read as a stream.
+pub(super) fn spill(mut member: impl Read, alive: &dyn Fn()) -> io::Result<File> {
+    let mut file = tempfile::tempfile()?;
+    while io::copy(&mut member.by_ref().take(SKIP_STEP), &mut file)? == SKIP_STEP {
+        alive();
+    }
+    file.rewind()?;
+    Ok(file)
 }
 
 impl Location {
     /// Whether it is reached only by decompressing all that comes before it.
     pub fn is_sequential(&self) -> bool {
-        matches!(self, Location::Tar { compressed: true, .. })
+        match self {
+            Location::File => false,
+            Location::Tar { compressed: true, .. } => true,
+            Location::Tar { archive, .. } | Location::Zip { archive, .. } => matches!(archive, Archive::Member(_)),
+        }
     }
 }
 
@@ -40,27 +71,37 @@ impl Location {
 #[derive(Default)]
 pub struct Opener {
     /// The stream's remaining limit tells how far it has been read.
-    tar: Option<(String, io::Take<Box<dyn Read>>)>,
-    zip: Option<(String, ZipArchive<BufReader<File>>)>,
+    compressed_tar: Option<(Archive, io::Take<Box<dyn Read>>)>,
+    tar: Option<(Archive, File)>,
+    zip: Option<(Archive, ZipArchive<BufReader<File>>)>,
 }
 
 impl Opener {
     /// The stored bytes of the history at `path`. `alive` is called now and then on a long way to it.
     pub fn open(&mut self, path: &str, location: &Location, alive: impl Fn()) -> io::Result<Box<dyn Read + '_>> {
+        self.open_with(path, location, &alive)
+    }
+
+    fn open_with(&mut self, path: &str, location: &Location, alive: &dyn Fn()) -> io::Result<Box<dyn Read + '_>> {
         match *location {
             Location::File => Ok(Box::new(File::open(path)?)),
             Location::Tar { ref archive, compressed: false, offset, size } => {
-                let mut file = File::open(archive)?;
+                let open = match self.tar.take().filter(|(open, _)| open == archive) {
+                    Some(open) => open,
+                    None => (archive.clone(), archive.open(alive)?),
+                };
+                let (_, file) = self.tar.insert(open);
                 file.seek(SeekFrom::Start(offset))?;
                 Ok(Box::new(file.take(size)))
             }
             Location::Tar { ref archive, offset, size, .. } => {
                 let position = |stream: &io::Take<_>| u64::MAX - stream.limit();
-                let open = match self.tar.take().filter(|(open, at)| open == archive && position(at) <= offset) {
-                    Some(open) => open,
-                    None => (archive.clone(), open_tar(archive.as_ref(), u64::MAX)?.0.take(u64::MAX)),
-                };
-                let (_, stream) = self.tar.insert(open);
+                let open =
+                    match self.compressed_tar.take().filter(|(open, at)| open == archive && position(at) <= offset) {
+                        Some(open) => open,
+                        None => (archive.clone(), open_tar(archive.open(alive)?, u64::MAX)?.0.take(u64::MAX)),
+                    };
+                let (_, stream) = self.compressed_tar.insert(open);
                 while position(stream) < offset {
                     let step = SKIP_STEP.min(offset - position(stream));
                     if io::copy(&mut stream.by_ref().take(step), &mut io::sink())? < step {
@@ -75,7 +116,7 @@ impl Opener {
             Location::Zip { ref archive, index } => {
                 let open = match self.zip.take().filter(|(open, _)| open == archive) {
                     Some(open) => open,
-                    None => (archive.clone(), ZipArchive::new(BufReader::new(File::open(archive)?))?),
+                    None => (archive.clone(), ZipArchive::new(BufReader::new(archive.open(alive)?))?),
                 };
                 Ok(Box::new(self.zip.insert(open).1.by_index(index)?))
             }
@@ -94,8 +135,8 @@ pub fn quick_sha256(path: &str) -> Option<String> {
 }
 
 /// The uncompressed bytes of a tar file, and whether it is compressed.
-pub(super) fn open_tar(path: &Path, max_size: u64) -> io::Result<(Box<dyn Read>, bool)> {
-    let mut file = BufReader::with_capacity(128 << 10, File::open(path)?);
+pub(super) fn open_tar(file: File, max_size: u64) -> io::Result<(Box<dyn Read>, bool)> {
+    let mut file = BufReader::with_capacity(128 << 10, file);
     let compressed = Compression::of(file.fill_buf()?).is_some();
     Ok((stream::decompress(file, max_size)?, compressed))
 }

@@ -7,14 +7,15 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
 use super::discover::Discovery;
 use super::found::{Content, Found, Place, digest, path_text};
 use super::layout::{self, Layout};
-use super::location::{Location, open_tar};
+use super::location::{Archive, Location, open_tar, spill};
 use super::run::{Events, RunFile, Told};
 use super::sniff;
-use super::stream::{Expanding, Hashing, strip_suffix, too_large};
+use super::stream::{Expanding, Hashing, UNKNOWN_ARCHIVE, strip_suffix, too_large};
 
 /// Histories compress by well under this, so an archive of many may expand this far beyond the limit for one.
 const MAX_RATIO: u64 = 200;
@@ -36,6 +37,7 @@ enum Kind {
         events: Events,
         as_history: Box<Kind>,
     },
+    Archive(Rc<Listed>),
     Unreadable(String),
     Other,
 }
@@ -48,7 +50,7 @@ impl Kind {
             }
             Kind::Beside { as_history, .. } => as_history.found(place, size),
             Kind::Unreadable(cause) => Some(Found::unreadable(place, cause)),
-            Kind::Other => None,
+            Kind::Archive(_) | Kind::Other => None,
         }
     }
 }
@@ -60,34 +62,61 @@ struct Folder {
     folders: BTreeMap<PathBuf, Folder>,
 }
 
-struct Lister {
-    archive: String,
-    max_size: u64,
+/// What an archive holds.
+struct Listed {
     root: Folder,
+    /// What kept the rest from being listed.
+    damage: Option<String>,
+}
+
+struct Lister<'a> {
+    archive: Archive,
+    max_size: u64,
+    allowance: &'a Allowance,
+    root: Folder,
+}
+
+/// How far an archive, with those inside it, may yet expand.
+struct Allowance {
+    total: u64,
+    left: Cell<u64>,
+}
+
+impl Allowance {
+    fn spend(&self, bytes: u64) -> io::Result<()> {
+        let left = self.left.get().checked_sub(bytes);
+        self.left.set(left.unwrap_or(0));
+        left.map(drop).ok_or_else(|| io::Error::other(too_large(self.total)))
+    }
 }
 
 /// Lists the archive at `place`. Damage costs one more row, after those of the members before it.
 pub(super) fn list(place: &Place, size: u64, max_size: u64) -> Discovery {
+    let total = max_size.max(size.saturating_mul(MAX_RATIO));
+    let allowance = Allowance { total, left: Cell::new(total) };
+    let archive = Archive::File(path_text(&place.real));
+    let lister = Lister { archive, max_size, allowance: &allowance, root: Folder::default() };
     let mut discovery = Discovery::default();
-    let mut lister = Lister { archive: path_text(&place.real), max_size, root: Folder::default() };
-    let max_total = max_size.max(size.saturating_mul(MAX_RATIO));
-    let listed = match strip_suffix(&place.spelled, &[".zip"]).is_some() {
-        true => lister.zip(&place.real, max_total),
-        false => lister.tar(&place.real, max_total),
-    };
-    let whole = listed.is_ok();
-    if let Err(error) = listed {
-        discovery.found.push(Found::unlisted(place, error));
-    }
-    collect(place, lister.root, whole, &mut discovery);
+    collect(place, &lister.list(&place.spelled, || File::open(&place.real)), &mut discovery);
     discovery
 }
 
-impl Lister {
-    fn tar(&mut self, path: &Path, max_total: u64) -> io::Result<()> {
-        let (stream, compressed) = open_tar(path, max_total)?;
+impl Lister<'_> {
+    fn list(mut self, name: &str, open: impl FnOnce() -> io::Result<File>) -> Listed {
+        let listed = if layout::is_packed_otherwise(name) {
+            Err(io::Error::other(UNKNOWN_ARCHIVE))
+        } else if strip_suffix(name, &[".zip"]).is_some() {
+            open().and_then(|file| self.zip(file))
+        } else {
+            open().and_then(|file| self.tar(file))
+        };
+        Listed { root: self.root, damage: listed.err().map(|error| error.to_string()) }
+    }
+
+    fn tar(&mut self, file: File) -> io::Result<()> {
+        let (stream, compressed) = open_tar(file, self.allowance.total)?;
         let allowance = Cell::new(MAX_HEADERS);
-        let mut tar = tar::Archive::new(Rationed { stream, allowance: &allowance });
+        let mut tar = tar::Archive::new(Rationed { stream, allowance: &allowance, in_all: self.allowance });
         for member in tar.entries()? {
             let mut member = member?;
             let (offset, size, kind) = (member.raw_file_position(), member.size(), member.header().entry_type());
@@ -112,7 +141,7 @@ impl Lister {
                 let (size, kind) =
                     target.file_name().and_then(|name| files.get(Path::new(name))).cloned().unwrap_or((0, Kind::Other));
                 self.add(&name, size, kind);
-            } else if kind.is_gnu_sparse() && layout::is_run_history(&file_name(&name)) {
+            } else if kind.is_gnu_sparse() && sniff::may_be_history(&file_name(&name)) {
                 self.add(&name, size, Kind::Unreadable("it is a sparse file; pack it without --sparse".into()));
             }
         }
@@ -120,18 +149,17 @@ impl Lister {
         io::copy(&mut tar.into_inner().stream, &mut io::sink()).map(drop)
     }
 
-    fn zip(&mut self, path: &Path, max_total: u64) -> io::Result<()> {
-        let mut zip = zip::ZipArchive::new(BufReader::new(File::open(path)?))?;
-        let mut total: u64 = 0;
+    fn zip(&mut self, file: File) -> io::Result<()> {
+        let mut zip = zip::ZipArchive::new(BufReader::new(file))?;
         for index in 0..zip.len() {
             let member = zip.by_index_raw(index)?;
-            let (name, size, is_dir) = (inner_path(member.name_raw())?, member.size(), member.is_dir());
-            let is_link = member.is_symlink();
+            // Some tools on Windows separate folders so.
+            let name: Vec<u8> = member.name_raw().iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect();
+            let (is_dir, is_link) = (name.ends_with(b"/"), member.is_symlink());
+            let (name, size) = (inner_path(&name)?, member.size());
             drop(member);
-            total = total.saturating_add(if size > self.max_size { 0 } else { size });
-            if total > max_total {
-                return Err(io::Error::other(too_large(max_total)));
-            } else if is_dir {
+            self.allowance.spend(if size > self.max_size { 0 } else { size })?;
+            if is_dir {
                 self.folder(&name);
             } else if !is_link {
                 let location = Location::Zip { archive: self.archive.clone(), index };
@@ -149,7 +177,7 @@ impl Lister {
         if let Some(file) = RunFile::named(&name) {
             return self.inspect_run_file(file, size, location, bytes);
         } else if layout::is_packed(&name) {
-            return Ok(Kind::Unreadable("an archive inside an archive is not searched; unpack the outer one".into()));
+            return Ok(self.inspect_archive(path, size, location, bytes));
         } else if !sniff::may_be_history(&name) {
             return Ok(Kind::Other);
         }
@@ -158,6 +186,25 @@ impl Lister {
             return Ok(Kind::Other);
         }
         self.history(size, location, bytes)
+    }
+
+    fn inspect_archive(&self, path: &Path, size: u64, location: Location, bytes: impl Read) -> Kind {
+        let is_dated = |folder: &OsStr| layout::start_time(&folder.to_string_lossy()).is_some();
+        let is_of_a_run = path.parent().is_some_and(|folder| folder.iter().any(is_dated));
+        if is_of_a_run {
+            // Most are a node's data, for which the run's layout will give no row.
+            return Kind::Unreadable(
+                "an archive in a run's folder inside an archive is not searched; unpack the outer one".into(),
+            );
+        }
+        if matches!(self.archive, Archive::Member(_)) {
+            return Kind::Unreadable("archives are searched only two deep; unpack the outermost one".into());
+        }
+        if size > self.allowance.total {
+            return Kind::Unreadable(too_large(self.allowance.total));
+        }
+        let inner = Lister { archive: Archive::Member(Box::new(location)), root: Folder::default(), ..*self };
+        Kind::Archive(Rc::new(inner.list(&file_name(path), || spill(bytes, &|| ()))))
     }
 
     fn inspect_run_file(&self, file: RunFile, size: u64, location: Location, bytes: impl Read) -> io::Result<Kind> {
@@ -209,8 +256,10 @@ fn inner_path(name: &[u8]) -> io::Result<PathBuf> {
 }
 
 /// Applies the rules of folders on disk. Unless the archive is `whole`, a run's history may lie beyond the damage.
-fn collect(root: &Place, folder: Folder, whole: bool, discovery: &mut Discovery) {
-    let mut waiting = vec![(root.clone(), folder)];
+fn collect(root: &Place, listed: &Listed, discovery: &mut Discovery) {
+    let whole = listed.damage.is_none();
+    discovery.found.extend(listed.damage.as_ref().map(|cause| Found::unlisted(root, io::Error::other(cause.clone()))));
+    let mut waiting = vec![(root.clone(), &listed.root)];
     while let Some((place, folder)) = waiting.pop() {
         let files: Vec<_> =
             folder.files.iter().map(|(name, (size, kind))| (name, file_name(name), *size, kind)).collect();
@@ -223,6 +272,7 @@ fn collect(root: &Place, folder: Folder, whole: bool, discovery: &mut Discovery)
         if let Some(run) = &layout.run {
             let events = |_, index: usize| match files[index].3 {
                 Kind::Beside { events, .. } if whole => *events,
+                Kind::Unreadable(_) if whole => Events::Unreadable,
                 _ => Events::None,
             };
             let told = |&(file, index): &(RunFile, usize)| match files[index].3 {
@@ -233,13 +283,18 @@ fn collect(root: &Place, folder: Folder, whole: bool, discovery: &mut Discovery)
             let history = run.history(events).and_then(found).or_else(|| whole.then(|| Found::dead_run(&place)));
             discovery.found.extend(history.map(|found| found.in_packed_run(&place.real, &beside)));
         }
-        let loose: Vec<Found> = layout.loose.iter().copied().filter_map(found).collect();
-        discovery.passed_over += layout.passed_over + (layout.loose.len() - loose.len()) as u64;
-        discovery.found.extend(loose);
+        discovery.passed_over += layout.passed_over;
+        for &index in &layout.loose {
+            match (&files[index], found(index)) {
+                ((name, .., Kind::Archive(inner)), _) => collect(&place.join(name), inner, discovery),
+                (_, Some(found)) => discovery.found.push(found),
+                (_, None) => discovery.passed_over += 1,
+            }
+        }
         if whole {
             discovery.settled.push(path_text(&place.real));
         }
-        let inner = folder.folders.into_iter().filter(|(name, _)| layout.descends_into(&file_name(name)));
+        let inner = folder.folders.iter().filter(|(name, _)| layout.descends_into(&file_name(name)));
         waiting.extend(inner.map(|(name, folder)| (place.join(name), folder)));
     }
 }
@@ -248,11 +303,13 @@ fn collect(root: &Place, folder: Folder, whole: bool, discovery: &mut Discovery)
 struct Rationed<'a> {
     stream: Box<dyn Read>,
     allowance: &'a Cell<u64>,
+    in_all: &'a Allowance,
 }
 
 impl Read for Rationed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.stream.read(buffer)?;
+        self.in_all.spend(length as u64)?;
         let left = self.allowance.get().checked_sub(length as u64);
         self.allowance.set(left.ok_or_else(|| io::Error::other("a member's headers are larger than 1 MiB"))?);
         Ok(length)

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use super::stream::{decompress, plain_name};
+use super::stream::{decompress, plain_name, unopened};
 use crate::batch::operations::{self, PARQUET_MAGIC};
 use crate::check::format::{self, Format};
 use crate::kernel::value::{Syntax, Values};
@@ -22,8 +22,11 @@ const LARGEST_PARQUET: u64 = 256 << 20;
 
 /// False for names that are never a history's, which spares opening the file.
 pub(super) fn may_be_history(name: &str) -> bool {
-    const NEVER: [&str; 13] =
-        ["html", "png", "svg", "jpg", "pdf", "md", "sql", "pcap", "toml", "yaml", "py", "clj", "sh"];
+    // The last few are zip files of other things than runs.
+    const NEVER: [&str; 21] = [
+        "html", "png", "svg", "jpg", "pdf", "md", "sql", "pcap", "toml", "yaml", "py", "clj", "sh", "jar", "war",
+        "whl", "npz", "docx", "xlsx", "pptx", "ods",
+    ];
     !name.starts_with('.') && !is_result_table(name) && !NEVER.contains(&&*extension(name))
 }
 
@@ -56,7 +59,7 @@ pub(super) fn is_history(name: &str, stored: impl Read) -> bool {
     };
     match read_head() {
         Ok(whole) if whole.starts_with(PARQUET_MAGIC) => operations::is_history(Bytes::from(whole)),
-        Ok(head) => begins_as_history(name, &head),
+        Ok(head) => unopened(&head).is_some() || begins_as_history(name, &head),
         Err(_) => true,
     }
 }

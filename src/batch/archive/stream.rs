@@ -25,6 +25,12 @@ pub const DEFAULT_MAX_SIZE: u64 = 8 << 30;
 /// An xz header can ask for gigabytes. `xz -9` needs 65 MiB.
 const MAX_XZ_MEMORY: u64 = 256 << 20;
 
+pub(super) const UNKNOWN_ARCHIVE: &str = "this kind of archive is not read; unpack it, or pack it as a tar or zip file";
+
+/// Of all magic numbers a tar file's lies deepest.
+const TAR_MAGIC_AT: usize = 257;
+const MAGIC_WITHIN: u64 = TAR_MAGIC_AT as u64 + 8;
+
 const MAGIC_LENGTH: usize = 4;
 
 /// Holds a small history whole. Larger reads bypass it.
@@ -101,15 +107,35 @@ pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Load
 
 fn parse(bytes: &mut dyn Read, reading: Reading, budget: &Budget) -> Result<(History, Format), ReadError> {
     let mut head = Vec::new();
-    bytes
-        .take(PARQUET_MAGIC.len() as u64)
-        .read_to_end(&mut head)
-        .map_err(|source| ReadError::Io { line: 1, source })?;
+    bytes.take(MAGIC_WITHIN).read_to_end(&mut head).map_err(|source| ReadError::Io { line: 1, source })?;
+    if let Some(cause) = unopened(&head) {
+        return Err(ReadError::Damaged(cause.into()));
+    }
     let mut whole = head.as_slice().chain(bytes);
-    if head == PARQUET_MAGIC {
+    if head.starts_with(PARQUET_MAGIC) {
         return Ok((operations::read(&mut whole, reading.table, budget)?, Format::Table));
     }
     format::read_with(&mut whole, &plain_name(reading.name), reading.format, reading.table, budget)
+}
+
+/// Why a file that begins with `head` cannot be read as a history, if it is packed or compressed.
+pub(super) fn unopened(head: &[u8]) -> Option<&'static str> {
+    match head {
+        _ if head
+            .get(TAR_MAGIC_AT..)
+            .is_some_and(|rest| rest.starts_with(b"ustar\0") || rest.starts_with(b"ustar  \0")) =>
+        {
+            Some("it is a tar file; give it a name that says so, such as store.tar.gz")
+        }
+        [b'P', b'K', 3, 4, ..] => Some("it is a zip file; give it a name that ends in .zip"),
+        [b'7', b'z', 0xbc, 0xaf, ..] | [b'R', b'a', b'r', b'!', 0x1a, ..] => Some(UNKNOWN_ARCHIVE),
+        // lz4, lzip, lzop and compress.
+        [0x04, 0x22, 0x4d, 0x18, ..]
+        | [b'L', b'Z', b'I', b'P', 1, ..]
+        | [0x89, b'L', b'Z', b'O', ..]
+        | [0x1f, 0x9d, ..] => Some("this kind of compression is not read; use gzip, zstd, xz or bzip2"),
+        _ => Compression::of(head).map(|_| "it is compressed twice; decompress it once"),
+    }
 }
 
 /// Time for the hash of a file that will get no verdict, which is worth having only if it is cheap.
@@ -119,7 +145,10 @@ pub(super) fn brief() -> Budget {
 
 /// A file's name in lower case, without the suffix of its compression.
 pub(super) fn plain_name(name: &str) -> Cow<'_, str> {
-    let stem = strip_suffix(name, &[".gz", ".zst", ".zstd", ".xz", ".bz2"]).unwrap_or(name);
+    // Those that are not read count too, so that such a history gets a row.
+    let stem =
+        strip_suffix(name, &[".gz", ".zst", ".zstd", ".xz", ".bz2", ".lz4", ".lz", ".lzma", ".lzo", ".br", ".z"])
+            .unwrap_or(name);
     if stem.bytes().any(|byte| byte.is_ascii_uppercase()) { stem.to_ascii_lowercase().into() } else { stem.into() }
 }
 

@@ -35,7 +35,9 @@ impl PathPattern {
     }
 
     pub(super) fn matches(&self, found: &Found) -> bool {
-        self.matches_any(Spellings { path: &found.history_path(), ..Spellings::of(found) })
+        let [spelled, relative] = [&found.spelled, found.relative()].map(|path| found.as_history_file(path));
+        self.matches_any(Spellings { path: &found.history_path(), spelled: &spelled, relative: &relative })
+            || (found.is_stand_in() && self.matches_any(Spellings::of(found)))
     }
 
     /// A lone name is looked for below the input only, lest `*test*` match `/home/tester`.
@@ -94,7 +96,8 @@ impl LabelPattern {
     /// The labels from the shortest form of the path that matches, so that folders above the input come last.
     pub(super) fn labels(&self, found: &Found) -> Option<Vec<(String, String)>> {
         let whole = found.history_path();
-        let path = [found.relative(), &found.spelled, &whole].into_iter().find(|path| self.0.is_match(path))?;
+        let [relative, spelled] = [found.relative(), &found.spelled].map(|path| found.as_history_file(path));
+        let path = [&*relative, &spelled, &whole, found.relative()].into_iter().find(|path| self.0.is_match(path))?;
         let groups = self.0.captures(path)?;
         let label = |name: &str| Some((name.to_owned(), groups.name(name)?.as_str().to_owned()));
         Some(self.0.capture_names().flatten().filter_map(label).collect())

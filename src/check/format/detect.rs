@@ -1,8 +1,8 @@
 //! Tells a file's format from its name and first bytes.
 
-use super::Format;
 use super::jepsen_text::event_start;
 use super::table::{self, Columns};
+use super::{Format, jepsen_binary};
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::Values;
 
@@ -22,6 +22,9 @@ pub fn detect(name: &str, start: &[u8]) -> Option<Format> {
 }
 
 pub(super) fn guess(name: &str, start: &[u8], columns: &Columns) -> Guess {
+    if jepsen_binary::begins(start) {
+        return settled(Some(Format::JepsenBinary));
+    }
     if table::recognises(start, columns) {
         return settled(Some(Format::Table));
     }

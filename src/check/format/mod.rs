@@ -3,6 +3,7 @@
 mod conventions;
 mod detect;
 mod historycheck;
+pub mod jepsen_binary;
 mod jepsen_text;
 mod lincheck;
 mod plume;
@@ -30,6 +31,7 @@ named_enum! {
         JepsenEdn = "jepsen-edn",
         JepsenJson = "jepsen-json",
         JepsenText = "jepsen-text",
+        JepsenBinary = "jepsen-binary",
         Lincheck = "lincheck",
         Historycheck = "historycheck",
         TxnV1 = "txn-v1",
@@ -73,6 +75,7 @@ pub fn read_with(
         Format::JepsenEdn => events::maps::read::<false>(&mut window)?,
         Format::JepsenJson => events::maps::read::<true>(&mut window)?,
         Format::JepsenText => jepsen_text::read(&mut window)?,
+        Format::JepsenBinary => jepsen_binary::read(window.whole()?, budget)?,
         Format::Lincheck => lincheck::read(&mut window)?,
         Format::Historycheck => historycheck::read(window.whole()?, budget)?,
         Format::TxnV1 => txn_v1::read(window.whole()?, budget)?,

@@ -1,9 +1,12 @@
 //! When the fault injector had each fault in force.
 
+pub(crate) mod nemesis;
+
 use std::collections::BTreeMap;
 
 use super::{History, Op};
 use crate::kernel::value::Value;
+use nemesis::{Actions, Effect};
 
 /// A stretch of the history during which a fault was in force.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,49 +21,28 @@ pub struct FaultSpan {
 
 impl History {
     /// When each fault was in force, going by the names that Jepsen's nemeses use.
-    ///
-    /// `stop-X` and `heal-X` end `start-X` and `X`; `resume` ends `pause`; `start` or `restart` ends `kill`
-    /// and `crash`; a bare `stop` or `heal` ends every fault. Any other name begins one.
     pub fn fault_spans(&self) -> Vec<FaultSpan> {
+        let actions = Actions::of(self.faults.iter().map(|event| event.f), &self.values);
         let mut spans: Vec<FaultSpan> = Vec::new();
-        let mut open: Vec<usize> = Vec::new();
-        let mut previous = (Value::ABSENT, false);
+        // The function of each fault that is in force, and its span. A nemesis logs every action twice.
+        let mut open: Vec<(Value, usize)> = Vec::new();
         for event in &self.faults {
-            let name = self.values.label(event.f);
-            let before = open.len();
-            open.retain(|&span| {
-                let ended = ends(&name, &spans[span].name);
-                if ended {
-                    spans[span].to = event.position;
+            match actions.effect(event.f) {
+                Effect::Begins if open.iter().all(|&(f, _)| f != event.f) => {
+                    open.push((event.f, spans.len()));
+                    let name = actions.name(event.f).to_owned();
+                    spans.push(FaultSpan { name, from: event.position, to: Op::NEVER });
                 }
-                !ended
-            });
-            // A nemesis logs each action twice: as it begins and as it completes.
-            let healing = open.len() < before || previous == (event.f, true) || only_heals(&name);
-            if !healing && open.iter().all(|&span| spans[span].name != name) {
-                open.push(spans.len());
-                spans.push(FaultSpan { name, from: event.position, to: Op::NEVER });
+                Effect::Heals => {
+                    for (_, span) in open.extract_if(.., |&mut (fault, _)| actions.ends(event.f, fault)) {
+                        spans[span].to = event.position;
+                    }
+                }
+                Effect::Begins | Effect::None => {}
             }
-            previous = (event.f, healing);
         }
         spans
     }
-}
-
-const HEALING: [&str; 5] = ["stop", "heal", "resume", "restart", "reset"];
-
-fn only_heals(name: &str) -> bool {
-    name.split('-').any(|word| HEALING.contains(&word))
-}
-
-fn ends(event: &str, fault: &str) -> bool {
-    let has = |name: &str, words: &[&str]| name.split('-').any(|word| words.contains(&word));
-    let subject =
-        |name: &'_ str| name.split('-').filter(|word| *word != "start" && !HEALING.contains(word)).collect::<String>();
-    matches!(event, "stop" | "heal")
-        || (has(event, &["resume"]) && has(fault, &["pause"]))
-        || (has(fault, &["kill", "crash"]) && (event == "start" || has(event, &["restart"])))
-        || (only_heals(event) && !subject(event).is_empty() && subject(fault).contains(&subject(event)))
 }
 
 /// Tells which faults were in force during some operations.

@@ -27,6 +27,9 @@ pub enum ReadError {
     /// The text breaks its format's rules.
     #[error(transparent)]
     Malformed(#[from] Malformed),
+    /// A binary file breaks its format's rules. The text says where and how.
+    #[error("{0}")]
+    Damaged(String),
     /// The budget ran out.
     #[error(transparent)]
     Exhausted(#[from] Exhausted),

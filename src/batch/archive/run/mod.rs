@@ -5,16 +5,17 @@
 
 mod log;
 mod results;
+mod saved;
 mod test_map;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
 use super::sniff::LOG_HEAD;
-use super::stream::plain_name;
+use super::stream::{decompress, plain_name};
 use crate::check::analysis::options::Statement;
 use crate::kernel::verdict::Verdict;
 use results::Results;
@@ -93,20 +94,35 @@ impl RunFile {
         let told = match self {
             RunFile::Results => results::read(stored),
             RunFile::Log => log::read(stored),
-            RunFile::Container | RunFile::Fressian => Ok(Told::default()),
+            RunFile::Container | RunFile::Fressian => saved::read(stored),
         };
         told.unwrap_or_else(Told::nothing)
     }
 
-    fn read_file(self, path: &Path) -> Told {
-        File::open(path).map_or_else(Told::nothing, |file| self.read(file))
+    /// Only a `test.jepsen` is cheaper to read without its results.
+    fn read_file(self, path: &Path, with_results: bool) -> Told {
+        let read = |file| match self {
+            RunFile::Container => saved::read_file(file, with_results),
+            _ => Ok(self.read(file)),
+        };
+        File::open(path).and_then(read).unwrap_or_else(Told::nothing)
     }
 
-    /// Whether the file holds events.
+    /// Whether the file that is read from a stream holds events.
     pub(super) fn events(self, stored: impl Read) -> Events {
         match self {
             RunFile::Log => log::events(stored),
-            RunFile::Results | RunFile::Container | RunFile::Fressian => Events::None,
+            RunFile::Container | RunFile::Fressian => saved::events(stored),
+            RunFile::Results => Events::None,
+        }
+    }
+
+    /// Whether the file at `path` holds events.
+    pub(super) fn events_in_file(self, path: &Path) -> Events {
+        match (File::open(path), self) {
+            (Ok(file), RunFile::Container | RunFile::Fressian) => saved::events_in_file(file),
+            (Ok(file), _) => self.events(file),
+            (Err(_), _) => Events::Unreadable,
         }
     }
 }
@@ -131,6 +147,17 @@ pub(super) struct Told {
     lost: Vec<String>,
 }
 
+/// All of a file that may be compressed, unless it is too large.
+fn whole(stored: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4 << 10);
+    decompress(BufReader::new(stored), u64::MAX)?.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_SIZE { Err(too_large()) } else { Ok(bytes) }
+}
+
+fn too_large() -> io::Error {
+    io::Error::new(io::ErrorKind::FileTooLarge, "it has more than 64 MiB to read")
+}
+
 impl Told {
     fn nothing(cause: io::Error) -> Told {
         Told { lost: vec![cause.to_string()], ..Told::default() }
@@ -150,18 +177,23 @@ pub(super) struct Whereabouts<'a> {
 impl Run {
     /// Reads the run's `files`, which are in the order of [`RunFile`], from the disk.
     pub(super) fn on_disk(place: &Whereabouts, files: &[(RunFile, PathBuf)]) -> Run {
-        Run::gather(place, files, |file, path| file.read_file(path))
+        Run::gather(place, files, |file, path, so_far| file.read_file(path, so_far.results.is_none()))
     }
 
-    /// Puts together what `files`, which are in the order of [`RunFile`], tell when they are read with `read`.
-    pub(super) fn gather<T>(place: &Whereabouts, files: &[(RunFile, T)], read: impl Fn(RunFile, &T) -> Told) -> Run {
+    /// Puts together what `files`, which are in the order of [`RunFile`], tell when they are read with `read`,
+    /// which is also given what is known so far.
+    pub(super) fn gather<T>(
+        place: &Whereabouts,
+        files: &[(RunFile, T)],
+        read: impl Fn(RunFile, &T, &Told) -> Told,
+    ) -> Run {
         let mut all = Told::default();
         for (file, source) in files {
             // The history lies in the middle of this file's test map, so reading it costs as much as a check.
             if *file == RunFile::Fressian && all.has_whole_map && all.results.is_some() {
                 continue;
             }
-            let told = read(*file, source);
+            let told = read(*file, source, &all);
             all.test_map.fill_from(told.test_map);
             all.has_whole_map |= told.has_whole_map;
             all.results = all.results.or(told.results);

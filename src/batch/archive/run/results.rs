@@ -1,11 +1,10 @@
 //! What a run's own checker concluded, in `results.edn` or in the test's binary file.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 
 use super::test_map::is_word;
-use super::{MAX_SIZE, Told};
-use crate::batch::archive::stream;
+use super::{Told, whole};
 use crate::check::format;
 use crate::kernel::value::{Syntax, Value, Values};
 use crate::kernel::verdict::Verdict;
@@ -49,11 +48,7 @@ pub(super) struct Results {
 }
 
 pub(super) fn read(stored: impl Read) -> io::Result<Told> {
-    let mut text = Vec::with_capacity(4 << 10);
-    stream::decompress(BufReader::new(stored), u64::MAX)?.take(MAX_SIZE + 1).read_to_end(&mut text)?;
-    if text.len() as u64 > MAX_SIZE {
-        return Err(io::Error::other("it is larger than 64 MiB"));
-    }
+    let text = whole(stored)?;
     let mut values = Values::default();
     let root = format::parse_value(&text, Syntax::Edn, &mut values).map_err(io::Error::other)?;
     Ok(Told { results: Some(Results::of(root, &values)), ..Told::default() })
