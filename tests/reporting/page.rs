@@ -148,3 +148,22 @@ fn new_bugs_come_first_and_only_a_version_that_ran_a_test_has_not_seen_its_bug()
     assert_says(&page, "anomalies", "G0:shape known as DB-1");
     assert_says(&page, "grid", "dbfedcba90123abcabcdef0");
 }
+
+#[test]
+fn each_database_has_its_own_example_and_expected_failures_do_not_date_a_bug() {
+    let other =
+        |rows| with(rows, |row| (row.database, row.counterexample_operations) = (Some("other".into()), Some(2)));
+    let page =
+        page([expected(runs(1, "1.0", "broken", "G0")), runs(1, "2.0", "t", "G0"), other(runs(1, "7.0", "t", "G0"))]);
+    assert_says(&page, "anomalies", "db: first seen in 2.0, last in 2.0");
+    assert_says(&page, "anomalies", "5 operations, from 2.0, t, 000001/history.edn");
+    assert_says(&page, "anomalies", "2 operations, from 7.0, t, 000002/history.edn");
+}
+
+#[test]
+fn a_bug_never_links_to_the_bundle_of_another() {
+    let page = page([runs(1, "1", "t", "G1c+G0")]);
+    let section = page.split("id=\"anomalies\"").nth(1).unwrap().split("</section>").next().unwrap();
+    assert_eq!(section.matches("/view.html").count(), 1);
+    assert_says(&page, "anomalies", "It has no counterexample of its own");
+}

@@ -31,7 +31,7 @@ struct Violation {
     cell: usize,
     level: Option<Level>,
     is_expected: bool,
-    /// Taken by the run's first finding, which is the one that the run's own bundle shows.
+    /// These two are taken by the run's first finding, which is the one that the run's own bundle shows.
     size: Option<u64>,
     evidence: Option<Range<usize>>,
 }
@@ -43,8 +43,8 @@ pub struct Bug {
     pub anomaly: String,
     /// The runs that show it.
     pub runs: Sightings,
-    /// The one with the smallest counterexample.
-    pub smallest: Smallest,
+    /// The best example in each cell that shows it.
+    pub examples: BTreeMap<usize, Specimen>,
     by_cell: HashMap<usize, Sightings>,
     /// A run's findings are adjacent, so this is enough to count it once.
     last_run: Option<usize>,
@@ -64,20 +64,23 @@ pub struct Sightings {
 }
 
 /// One run that shows a bug.
-#[derive(Debug, Default)]
-pub struct Smallest {
-    /// The history.
-    pub path: String,
-    /// What happened.
-    pub explanation: String,
-    /// The faults in force at the time.
-    pub active_faults: Vec<String>,
-    /// `None` if its run's counterexample is of another finding.
-    pub size: Option<u64>,
-    /// The finding's bundle, or else the run's.
-    pub evidence: Option<Box<str>>,
-    /// Whether that bundle shows this finding.
-    pub is_shown: bool,
+#[derive(Debug)]
+pub struct Specimen {
+    /// Its `evidence` is null unless a bundle shows this very finding.
+    pub finding: AnomalyRow,
+    /// Whether a rule expects the run to fail.
+    pub is_expected: bool,
+}
+
+impl Specimen {
+    /// The least is the best to show: from a run that should have passed, with a bundle, and small.
+    pub fn rank(&self) -> (bool, bool, u64) {
+        rank(self.is_expected, self.finding.evidence.is_some(), self.finding.counterexample_operations)
+    }
+}
+
+fn rank(is_expected: bool, has_bundle: bool, size: Option<u64>) -> (bool, bool, u64) {
+    (is_expected, !has_bundle, size.unwrap_or(u64::MAX))
 }
 
 /// The versions of one database that have a bug. Only runs of the tests that ever showed it count.
@@ -175,15 +178,17 @@ impl Bugs {
             self.by_signature.insert(row.signature.clone(), Bug { anomaly: row.anomaly.clone(), ..Bug::default() });
         }
         let bug = self.by_signature.get_mut(&row.signature).expect("it was just inserted");
-        let size = run.size.take();
+        let (size, evidence) = (run.size.take(), run.evidence.take());
+        let size = row.counterexample_operations.or(size);
+        let evidence = row.evidence.as_deref().or(evidence.map(|range| &self.text[range]));
+        let own_rank = rank(run.is_expected, evidence.is_some(), size);
+        if bug.examples.get(&run.cell).is_none_or(|best| own_rank < best.rank()) {
+            let evidence = evidence.map(str::to_owned);
+            let finding = AnomalyRow { evidence, counterexample_operations: size, ..row.clone() };
+            bug.examples.insert(run.cell, Specimen { finding, is_expected: run.is_expected });
+        }
         if bug.last_run.replace(number) == Some(number) {
             return;
-        }
-        if bug.runs.total == 0 || size.unwrap_or(u64::MAX) < bug.smallest.size.unwrap_or(u64::MAX) {
-            let AnomalyRow { path, explanation, active_faults, evidence, .. } = row.clone();
-            let is_shown = evidence.is_some() || size.is_some();
-            let evidence = evidence.map(Box::from).or(run.evidence.clone().map(|range| self.text[range].into()));
-            bug.smallest = Smallest { path, explanation, active_faults, size, evidence, is_shown };
         }
         bug.runs.count(run.is_expected, &row.ticket);
         bug.by_cell.entry(run.cell).or_default().count(run.is_expected, &row.ticket);
@@ -229,10 +234,12 @@ impl<'a> Timeline<'a> {
         for &number in groups.iter().flat_map(|group| &self.by_group[group]) {
             let cell = &self.cells[number];
             let database = cell.database.as_deref();
-            let runs = cell.side.runs.total() - cell.side.runs.undecided();
+            // A run that is expected to fail says nothing of when a bug came, whether it shows it or not.
+            let tally = cell.side.runs;
+            let runs = tally.total() - tally.undecided() - tally.of(Outcome::ExpectedFailure);
             let rank = cell.value.as_deref().and_then(|value| self.orders[&database].rank(value));
             if let (Some(rank), 1..) = (rank, runs) {
-                let violations = bug.by_cell.get(&number).map_or(0, |sightings| sightings.total);
+                let violations = bug.by_cell.get(&number).map_or(0, |sightings| sightings.total - sightings.expected);
                 *rates.entry(database).or_default().entry(rank).or_default() += Rate { violations, runs };
             }
         }

@@ -12,7 +12,7 @@ mod survey;
 mod tally;
 mod version;
 
-pub use bugs::{Bug, Sightings, Span, Timeline};
+pub use bugs::{Bug, Sightings, Span, Specimen, Timeline};
 pub use changes::{Change, Changes, Standing};
 pub use class::Class;
 pub use comparison::{CandidateBug, Comparison, Group, Pairing};

@@ -16,4 +16,4 @@ pub use write::write;
 
 pub(crate) use files::link_or_copy;
 pub(crate) use page::script_json;
-pub(crate) use run::describe_run;
+pub(crate) use run::{describe_run, logs_in};

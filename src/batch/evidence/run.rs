@@ -34,20 +34,23 @@ const LONGEST_NAME: usize = 120;
 pub(crate) fn describe_run(examined: &Examined) -> Run {
     let Examined { history, setup, .. } = examined;
     let folder = setup.folder.as_deref().filter(|folder| folder.is_dir());
-    let candidates = [LOG, NODE_LOGS].into_iter().chain(setup.nodes.iter().map(String::as_str));
-    // A node's name comes from the test, and must not lead out of the folder.
-    let is_there = |name: &&str| {
-        !name.contains('/') && !name.starts_with('.') && folder.is_some_and(|folder| folder.join(name).exists())
-    };
     Run {
         started: setup.started_at.map(|start| start.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()),
         clock: clock_of(history, setup),
         nodes: setup.nodes.iter().map(|node| clip(node, LONGEST_NAME)).collect(),
         concurrency: setup.concurrency,
         folder: folder.map(|folder| folder.display().to_string()),
-        logs: candidates.filter(is_there).map(str::to_owned).collect(),
+        logs: folder.map(|folder| logs_in(folder, &setup.nodes)).unwrap_or_default(),
         ..Run::default()
     }
+}
+
+/// The names of the logs that a run's folder holds, and of the folders of logs of `nodes`.
+pub(crate) fn logs_in(folder: &Path, nodes: &[String]) -> Vec<String> {
+    let candidates = [LOG, NODE_LOGS].into_iter().chain(nodes.iter().map(String::as_str));
+    // A node's name comes from the test, and must not lead out of the folder.
+    let is_plain = |name: &str| !name.is_empty() && !name.contains('/') && !name.starts_with('.');
+    candidates.filter(|name| is_plain(name) && folder.join(name).exists()).map(str::to_owned).collect()
 }
 
 /// What the wall clock showed when the elapsed time was zero, from the best source that there is.

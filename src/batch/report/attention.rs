@@ -8,7 +8,7 @@ use crate::batch::tables::VerdictRow;
 use crate::kernel::verdict::{Reason, Verdict};
 
 const MOST_LISTED: usize = 12;
-const MOST_EXAMPLES: usize = 3;
+const MOST_EXAMPLES: usize = 8;
 const MOST_SLOW: usize = 10;
 
 /// A pass with fewer completed operations than this has had little chance to fail.

@@ -1,37 +1,71 @@
 //! The rows of the report's filterable table: all of them if they fit, else a share of every group.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::attention::milliseconds;
+use super::logs::folder_of;
+use super::page::{advice, prose};
 use crate::batch::compare::{Outcome, Survey};
-use crate::batch::tables::VerdictRow;
+use crate::batch::evidence::logs_in;
+use crate::batch::tables::{AnomalyRow, VerdictRow};
+use crate::kernel::history::Level;
+use crate::kernel::verdict::Verdict;
 
 const MOST_ROWS: usize = 10_000;
 /// The table's share of the page.
-const MOST_BYTES: usize = 2_500_000;
+const MOST_BYTES: usize = 2_000_000;
+/// At least the bytes that a row's numbers and punctuation take, and those of a cell or a finding.
+const ROW_BYTES: usize = 80;
+const ITEM_BYTES: usize = 40;
 /// Where not all fit, a group gives this many other runs for each pass.
 const PASS_WEIGHT: u64 = 50;
+/// The most signatures that a run is found by.
+const MOST_FINDINGS: usize = 32;
 
 #[derive(Debug, Default)]
 pub(super) struct Listing {
-    /// Keyed by claim to a place, best first, and then by arrival.
-    kept: BTreeMap<(u64, u64), Run>,
+    kept: BTreeMap<Standing, Run>,
     offered: u64,
     /// No claim from here on can win a place.
     cutoff: Option<u64>,
+    /// The violations that are kept, by path. It is made when the first finding comes.
+    violations: Option<HashMap<String, Vec<Standing>>>,
+}
+
+/// The least has the best right to a place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Standing {
+    claim: u64,
+    arrival: u64,
 }
 
 #[derive(Debug)]
 struct Run {
     outcome: Outcome,
     path: String,
+    level: Option<Level>,
     cell: usize,
     detail: String,
     operations: u64,
     microseconds: u64,
     started: Option<i64>,
+    evidence: Option<String>,
+    recorded: Option<Verdict>,
+    message: String,
+    /// `name=value` for each, with spaces between.
+    labels: String,
+    /// One for each signature.
+    findings: Vec<Finding>,
+}
+
+#[derive(Debug)]
+struct Finding {
+    anomaly: String,
+    signature: String,
     evidence: Option<String>,
 }
 
@@ -39,62 +73,143 @@ struct Run {
 #[derive(Serialize)]
 pub(super) struct Data<'a> {
     outcomes: &'static [Outcome],
+    /// What was taken off the front of every path.
+    root: &'a str,
     /// Database, version, test, model and level, by cell.
     cells: BTreeMap<usize, Vec<Option<&'a str>>>,
+    /// Messages, labels and names, which many rows share.
+    texts: Vec<&'a str>,
     pub rows: Vec<Fields<'a>>,
 }
 
-/// The fields of a [`Run`] in order, without the names that would fill the page.
+/// The fields of a [`Run`], in the order that `report.js` reads them, without the names that would fill the page.
 #[derive(Serialize)]
-pub(super) struct Fields<'a>(u8, &'a str, usize, &'a str, u64, u64, Option<i64>, Option<&'a str>);
+pub(super) struct Fields<'a>(u8, &'a str, usize, &'a str, u64, u64, Option<i64>, Option<&'a str>, Extras<'a>);
+
+/// The recorded verdict, the message and the labels, the findings, and the logs if the folder is on the disk.
+#[derive(Serialize)]
+struct Extras<'a>(Option<Verdict>, usize, usize, Vec<FindingFields<'a>>, Option<Vec<String>>);
+
+/// The anomaly, the signature and the bundle.
+#[derive(Serialize)]
+struct FindingFields<'a>(usize, usize, Option<&'a str>);
 
 impl Listing {
     /// `ordinal` counts the runs so far with this cell and outcome, from 1.
     pub fn add(&mut self, row: &VerdictRow, cell: usize, outcome: Outcome, ordinal: u64) {
-        let claim = if outcome == Outcome::Consistent { 1 + (ordinal - 1) * PASS_WEIGHT } else { ordinal - 1 };
+        let is_disputed = matches!(
+            (row.verdict, row.recorded_verdict),
+            (Verdict::Consistent, Some(Verdict::Violation)) | (Verdict::Violation, Some(Verdict::Consistent))
+        );
+        let claim = match outcome {
+            _ if is_disputed => (ordinal - 1).min(1),
+            Outcome::Consistent => 1 + (ordinal - 1) * PASS_WEIGHT,
+            _ => ordinal - 1,
+        };
         self.offered += 1;
         if self.cutoff.is_some_and(|cutoff| claim >= cutoff) {
             return;
         }
+        let labels: Vec<String> = row.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let run = Run {
             outcome,
             path: row.path.clone(),
+            level: row.level,
             cell,
             detail: row.reason.map_or_else(|| row.anomalies.join(", "), |reason| reason.to_string()),
             operations: row.operations,
             microseconds: (milliseconds(row) * 1000.0) as u64,
             started: row.started_at.map(|start| start.as_second()),
             evidence: row.evidence.clone(),
+            recorded: row.recorded_verdict,
+            message: prose(advice(&row.path, row.message.as_deref().unwrap_or_default())),
+            labels: labels.join(" "),
+            findings: Vec::new(),
         };
-        self.kept.insert((claim, self.offered), run);
+        self.violations = None;
+        self.kept.insert(Standing { claim, arrival: self.offered }, run);
         if self.kept.len() > MOST_ROWS {
-            self.cutoff = self.kept.pop_last().map(|((claim, _), _)| claim);
+            self.cutoff = self.kept.pop_last().map(|(standing, _)| standing.claim);
+        }
+    }
+
+    /// Takes in a finding, after the verdict that it belongs to.
+    pub fn add_finding(&mut self, row: &AnomalyRow) {
+        let violations = self.violations.get_or_insert_with(|| {
+            let mut by_path: HashMap<String, Vec<Standing>> = HashMap::default();
+            for (&standing, run) in &self.kept {
+                if matches!(run.outcome, Outcome::Violation | Outcome::ExpectedFailure) {
+                    by_path.entry(run.path.clone()).or_default().push(standing);
+                }
+            }
+            by_path
+        });
+        let mut at_each_level = violations.get(&row.path).into_iter().flatten();
+        let Some(standing) = at_each_level.find(|standing| self.kept[standing].level == row.level) else { return };
+        let findings = &mut self.kept.get_mut(standing).expect("it was just read").findings;
+        if let Some(known) = findings.iter_mut().find(|known| known.signature == row.signature) {
+            known.evidence = known.evidence.take().or_else(|| row.evidence.clone());
+        } else if findings.len() < MOST_FINDINGS {
+            let AnomalyRow { anomaly, signature, evidence, .. } = row.clone();
+            findings.push(Finding { anomaly, signature, evidence });
         }
     }
 
     /// The rows that fit, gravest first, with `root` taken off their paths.
-    pub fn data<'a>(&'a self, survey: &'a Survey, root: &str) -> Data<'a> {
-        let (mut cells, mut rows, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
-        for (&(_, arrival), run) in &self.kept {
-            let Run { outcome, cell, operations, microseconds, started, .. } = *run;
-            let path = run.path.strip_prefix(root).unwrap_or(&run.path);
-            let evidence = run.evidence.as_deref();
-            bytes += 60 + [path, &run.detail, evidence.unwrap_or_default()].into_iter().map(size).sum::<usize>();
-            cells.entry(cell).or_insert_with(|| {
-                let cell = &survey.cells()[cell];
+    pub fn data<'a>(&'a self, survey: &'a Survey, root: &'a str) -> Data<'a> {
+        let (mut cells, mut rows, mut packer) = (BTreeMap::new(), Vec::new(), Packer::default());
+        for (standing, run) in &self.kept {
+            let fields = packer.pack(run, root);
+            cells.entry(run.cell).or_insert_with(|| {
+                let cell = &survey.cells()[run.cell];
                 let labels: Vec<_> =
                     [&cell.database, &cell.value].into_iter().chain(&cell.group).map(Option::as_deref).collect();
-                bytes += 40 + labels.iter().flatten().copied().map(size).sum::<usize>();
+                packer.bytes += ITEM_BYTES + labels.iter().flatten().copied().map(size).sum::<usize>();
                 labels
             });
-            if bytes > MOST_BYTES {
+            if packer.bytes > MOST_BYTES {
                 break;
             }
-            let fields = Fields(outcome as u8, path, cell, &run.detail, operations, microseconds, started, evidence);
-            rows.push(((outcome == Outcome::Consistent, outcome, arrival), fields));
+            rows.push(((run.outcome == Outcome::Consistent, run.outcome, standing.arrival), fields));
         }
         rows.sort_unstable_by_key(|&(order, _)| order);
-        Data { outcomes: Outcome::ALL, cells, rows: rows.into_iter().map(|(_, fields)| fields).collect() }
+        let rows = rows.into_iter().map(|(_, fields)| fields).collect();
+        Data { outcomes: Outcome::ALL, root, cells, texts: packer.texts, rows }
+    }
+}
+
+/// Makes rows, and counts the bytes that they will take.
+#[derive(Default)]
+struct Packer<'a> {
+    texts: Vec<&'a str>,
+    numbers: HashMap<&'a str, usize>,
+    bytes: usize,
+}
+
+impl<'a> Packer<'a> {
+    fn number(&mut self, text: &'a str) -> usize {
+        *self.numbers.entry(text).or_insert_with(|| {
+            self.bytes += size(text);
+            self.texts.push(text);
+            self.texts.len() - 1
+        })
+    }
+
+    fn pack(&mut self, run: &'a Run, root: &str) -> Fields<'a> {
+        let Run { outcome, cell, operations, microseconds, started, recorded, .. } = *run;
+        let (path, evidence) = (run.path.strip_prefix(root).unwrap_or(&run.path), run.evidence.as_deref());
+        self.bytes += ROW_BYTES + size(path) + size(&run.detail) + evidence.map_or(0, size);
+        let mut findings = Vec::new();
+        for finding in &run.findings {
+            // The script gives the first finding the run's own bundle.
+            let own = finding.evidence.as_deref().filter(|&own| Some(own) != evidence);
+            self.bytes += ITEM_BYTES + own.map_or(0, size);
+            findings.push(FindingFields(self.number(&finding.anomaly), self.number(&finding.signature), own));
+        }
+        let is_file = |folder: &&Path| *folder != Path::new(&run.path);
+        let logs = folder_of(&run.path).filter(is_file).map(|folder| logs_in(folder, &[]));
+        let extras = Extras(recorded, self.number(&run.message), self.number(&run.labels), findings, logs);
+        Fields(outcome as u8, path, cell, &run.detail, operations, microseconds, started, evidence, extras)
     }
 }
 

@@ -4,6 +4,7 @@ mod attention;
 mod document;
 mod grid;
 mod listing;
+mod logs;
 mod narrative;
 mod page;
 pub mod queries;

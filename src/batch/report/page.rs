@@ -62,10 +62,13 @@ impl Digest {
     const VERDICT_COLUMNS: &[&str] = &[
         "path", "model", "level", "verdict", "reason", "message", "anomalies", "database", "version", "test",
         "started_at", "recorded_verdict", "expected", "operations", "ok_operations", "parse_ms", "check_ms",
-        "reduce_ms", "counterexample_operations", "evidence", "ok_updates",
+        "reduce_ms", "counterexample_operations", "evidence", "ok_updates", "labels",
     ];
-    const ANOMALY_COLUMNS: &[&str] =
-        &["path", "level", "anomaly", "signature", "active_faults", "explanation", "evidence", "ticket"];
+    #[rustfmt::skip]
+    const ANOMALY_COLUMNS: &[&str] = &[
+        "path", "level", "anomaly", "signature", "active_faults", "explanation", "evidence", "ticket",
+        "counterexample_operations", "nodes", "elapsed_ms",
+    ];
 
     /// Takes in the tables of `dir`.
     pub(super) fn read(dir: &Path, status: &status::Status) -> Result<Digest, TableError> {
@@ -73,8 +76,9 @@ impl Digest {
         survey.read(dir, Digest::VERDICT_COLUMNS, |survey, row, cell| {
             digest.add_counted(row, cell, survey.cells()[cell].side.runs);
         })?;
-        tables::scan(dir, Digest::ANOMALY_COLUMNS, |row| survey.bugs.add_finding(row))?;
-        Ok(Digest { survey, status: status.clone(), ..digest })
+        let mut digest = Digest { survey, status: status.clone(), ..digest };
+        tables::scan(dir, Digest::ANOMALY_COLUMNS, |row| digest.add_anomaly(row))?;
+        Ok(digest)
     }
 
     /// Takes in a verdict. A history's rows must be adjacent, as they are in the table.
@@ -111,6 +115,7 @@ impl Digest {
     /// Takes in a finding, after the verdict that it belongs to.
     pub fn add_anomaly(&mut self, row: &AnomalyRow) {
         self.survey.bugs.add_finding(row);
+        self.listing.add_finding(row);
     }
 
     /// The page.
@@ -192,7 +197,7 @@ fn name(text: &str) -> String {
     bounded(&safe(text), 120)
 }
 
-fn prose(text: &str) -> String {
+pub(super) fn prose(text: &str) -> String {
     bounded(&safe_lines(text), 1200)
 }
 
@@ -202,7 +207,7 @@ fn bounded(text: &str, width: usize) -> String {
 }
 
 /// An error's message begins with its path, which the page has just given.
-fn advice<'a>(path: &str, message: &'a str) -> &'a str {
+pub(super) fn advice<'a>(path: &str, message: &'a str) -> &'a str {
     message.strip_prefix(path).and_then(|rest| rest.strip_prefix(": ")).unwrap_or(message)
 }
 

@@ -1,8 +1,9 @@
 //! Bugs in words, for the report and for `compare`.
 
+use super::logs::Logs;
 use super::narrative::percent;
 use super::shortlist::Shortlist;
-use crate::batch::compare::{Bug, CandidateBug, Sightings, Span, Survey, Timeline};
+use crate::batch::compare::{Bug, CandidateBug, Sightings, Span, Specimen, Survey, Timeline};
 use crate::check::words::counted;
 
 const MOST_SIGNATURES: usize = 60;
@@ -12,16 +13,44 @@ const MOST_DATABASES: usize = 6;
 pub(super) struct Entry<'a> {
     pub signature: &'a str,
     pub bug: &'a Bug,
-    pub spans: Vec<Span>,
+    pub databases: Vec<InDatabase<'a>>,
+}
+
+/// A bug in one database.
+pub(super) struct InDatabase<'a> {
+    pub name: Option<&'a str>,
+    /// `None` if its runs have no version, or are all expected to fail.
+    pub span: Option<Span>,
+    pub example: &'a Specimen,
+    /// The version and the test of the example's run.
+    pub version: Option<&'a str>,
+    pub test: Option<&'a str>,
+    pub logs: Logs,
 }
 
 /// New bugs first, and then those in the most runs.
 pub(super) fn entries(survey: &Survey) -> Shortlist<Entry<'_>> {
     let timeline = Timeline::of(survey);
     Shortlist::of(survey.bugs.sorted().into_iter(), MOST_SIGNATURES, |(signature, bug)| {
-        let mut spans = timeline.spans(bug);
-        spans.truncate(MOST_DATABASES);
-        Entry { signature, bug, spans }
+        let spans = timeline.spans(bug);
+        let mut examples: Vec<_> =
+            bug.examples.iter().map(|(&cell, example)| (&survey.cells()[cell], example)).collect();
+        examples.sort_by_key(|(_, example)| example.rank());
+        let mut databases: Vec<InDatabase> = Vec::new();
+        for (cell, example) in examples {
+            let name = cell.database.as_deref();
+            if databases.len() < MOST_DATABASES && databases.iter().all(|known| known.name != name) {
+                databases.push(InDatabase {
+                    name,
+                    span: spans.iter().find(|span| span.database.as_deref() == name).cloned(),
+                    example,
+                    version: cell.value.as_deref(),
+                    test: cell.group.first().and_then(Option::as_deref),
+                    logs: Logs::of(&example.finding.path, &example.finding.nodes),
+                });
+            }
+        }
+        Entry { signature, bug, databases }
     })
 }
 

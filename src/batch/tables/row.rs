@@ -66,6 +66,9 @@ table! {
         explanation: String,
         #[since(2)] evidence: Option<String>,
         #[since(2)] ticket: Option<String>,
+        #[since(2)] counterexample_operations: Option<u64>,
+        #[since(2)] nodes: Vec<String>,
+        #[since(2)] elapsed_ms: Option<f64>,
     }
 }
 
