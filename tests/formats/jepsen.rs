@@ -185,3 +185,20 @@ fn an_event_is_read_alike_wherever_a_chunk_ends() {
         }
     }
 }
+
+#[test]
+fn a_log_keeps_the_events_before_a_cut_and_takes_none_from_other_messages() {
+    let line = |logger, message| format!("2024-01-01 12:00:00,000{{GMT}}\tINFO\t[worker 0] {logger}: {message}\n");
+    let whole = [
+        line("jepsen.core", "Running test:\n{:retries 3 :fail 1}"),
+        line("jepsen.print", "0\t:invoke\t:read\tnil"),
+        line("demo.client", "attempt 0 :fail :read nil\n0\t:fail\t:read\tnil"),
+        line("jepsen.print", "0\t:ok\t:read\t[1 2]"),
+    ]
+    .concat();
+    assert_eq!(read(&whole).unwrap().ops[0].status, Status::Ok);
+    for length in whole.rfind("2024").unwrap()..whole.len() - 1 {
+        assert_eq!(read(&whole[..length]).unwrap().ops[0].status, Status::Pending, "{}", &whole[..length]);
+    }
+    assert!(read(whole.replace("2]", "2")).unwrap_err().to_string().contains("cut off"));
+}

@@ -22,45 +22,109 @@ fn locate(line: &[u8]) -> Option<(usize, EventType)> {
         let start = before.iter().rposition(u8::is_ascii_whitespace).map_or(0, |space| space + 1);
         let process = &before[start..];
         let is_process = process == b":nemesis" || (!process.is_empty() && process.iter().all(u8::is_ascii_digit));
-        (before.len() < colon && is_process).then_some((start, kind))
+        (before.len() < colon && is_process && may_lead_event(&line[..start])).then_some((start, kind))
     })
+}
+
+/// How the messages of Jepsen's own logger of events begin, before and after it moved.
+const EVENT_LOGGERS: [&[u8]; 2] = [b"] jepsen.util: ", b"] jepsen.print: "];
+
+fn is_event_logger(prefix: &[u8]) -> bool {
+    EVENT_LOGGERS.iter().any(|logger| prefix.ends_with(logger))
+}
+
+/// False where the words only look like an event: in a printed map such as `{:retries 3 :fail 1}`, and in what other
+/// loggers write to `jepsen.log`.
+fn may_lead_event(prefix: &[u8]) -> bool {
+    if prefix.is_empty() || is_event_logger(prefix) {
+        return true;
+    }
+    let last_word = prefix.trim_ascii_end().rsplit(|byte| b" \t{([".contains(byte)).next().unwrap_or_default();
+    let is_key = last_word.len() > 1 && last_word.starts_with(b":");
+    !is_key && memchr::memmem::find(prefix, b"{GMT}\t").is_none()
+}
+
+/// What the first event has shown a file to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Unknown,
+    /// Events alone, though an error may run on over several lines.
+    History,
+    /// Events after any prefix, among other lines.
+    Log,
+    /// `jepsen.log`, where one logger writes them all.
+    JepsensLog,
+}
+
+impl Kind {
+    fn of(prefix: &[u8]) -> Kind {
+        match prefix {
+            [] => Kind::History,
+            _ if is_event_logger(prefix) => Kind::JepsensLog,
+            _ => Kind::Log,
+        }
+    }
+
+    fn allows(self, prefix: &[u8]) -> bool {
+        match self {
+            Kind::Unknown | Kind::Log => true,
+            Kind::History => prefix.is_empty(),
+            Kind::JepsensLog => is_event_logger(prefix),
+        }
+    }
+
+    fn is_log(self) -> bool {
+        matches!(self, Kind::Log | Kind::JepsensLog)
+    }
 }
 
 pub(crate) fn read(window: &mut Window) -> Result<History, ReadError> {
     let (mut values, mut pairing, mut steps) = (Values::default(), Pairing::default(), Vec::new());
-    // A log has other lines among its events. In `history.txt` only an error may run on.
-    let (mut is_log, mut in_error, mut stray) = (None, false, None);
+    let (mut file, mut in_error, mut stray) = (Kind::Unknown, false, None);
+    // Not reported until a line end follows, since the log of a run that died stops in the middle of a line.
+    let mut broken_line: Option<Malformed> = None;
     window.each_line(|text, line| {
+        if let Some(malformed) = broken_line.take() {
+            return Err(malformed);
+        }
         let text = text.trim_ascii_start();
-        match locate(text).filter(|&(start, _)| start == 0 || is_log != Some(false)) {
+        match locate(text).filter(|&(start, _)| file.allows(&text[..start])) {
             Some((start, kind)) => {
-                is_log.get_or_insert(start > 0);
+                if file == Kind::Unknown {
+                    file = Kind::of(&text[..start]);
+                }
                 let mut scanner = Scanner::<false>::new(&text[start..], line, &mut values);
-                let event = fields(&mut scanner, kind, &mut steps).map_err(|stop| match stop {
-                    Stop::Truncated => {
-                        Malformed::new(line, "the line ends before its value does; it was probably cut off")
+                match fields(&mut scanner, kind, &mut steps) {
+                    Ok(event) => {
+                        // A file system may fill with zeros what was never written, and those are no error's text.
+                        in_error = scanner.peek() != 0;
+                        pairing.add(event, &steps, &mut values)?;
                     }
-                    _ => scanner.malformed(stop),
-                })?;
-                in_error = !scanner.at_end();
-                pairing.add(event, &steps, &mut values)?;
+                    Err(Stop::Truncated) => {
+                        let cause = "the line ends before its value does; it was probably cut off";
+                        broken_line = Some(Malformed::new(line, cause));
+                    }
+                    Err(stop) => broken_line = Some(scanner.malformed(stop)),
+                }
             }
             None if text.is_empty() => {}
-            None if begins_like_event(text) || (is_log == Some(false) && !in_error) => return Err(not_an_event(line)),
-            None if is_log.is_none() => stray = stray.or(Some(line)),
+            None if begins_like_event(text, file) || (file == Kind::History && !in_error) => {
+                broken_line = Some(not_an_event(line));
+            }
+            None if file == Kind::Unknown => stray = stray.or(Some(line)),
             None => {}
         }
         Ok(pairing.bytes() + values.bytes())
     })?;
-    match stray {
-        Some(line) if is_log != Some(true) => Err(not_an_event(line).into()),
-        _ => {
-            let mut history = pairing.finish(values);
-            // An error after the value shows that the value is whole.
-            history.gaps.unended_line = if in_error { None } else { window.unended_line() };
-            Ok(history)
-        }
+    if !file.is_log()
+        && let Some(malformed) = broken_line.or(stray.map(not_an_event))
+    {
+        return Err(malformed.into());
     }
+    let mut history = pairing.finish(values);
+    // An error after the value shows that the value is whole.
+    history.gaps.unended_line = if in_error { None } else { window.unended_line() };
+    Ok(history)
 }
 
 fn not_an_event(line: u32) -> Malformed {
@@ -68,10 +132,11 @@ fn not_an_event(line: u32) -> Malformed {
 }
 
 /// Whether a number, a tab and a colon follow one another, as on an event's line that is damaged or cut off.
-fn begins_like_event(text: &[u8]) -> bool {
+fn begins_like_event(text: &[u8], file: Kind) -> bool {
     let Some(tab) = memchr::memmem::find(text, b"\t:") else { return false };
     let process = text[..tab].rsplit(|&byte| byte == b' ').next().unwrap_or_default();
-    !process.is_empty() && process.iter().all(u8::is_ascii_digit)
+    let is_foreign = file == Kind::JepsensLog && !is_event_logger(&text[..tab - process.len()]);
+    !process.is_empty() && process.iter().all(u8::is_ascii_digit) && !is_foreign
 }
 
 fn fields(scanner: &mut Scanner<false>, kind: EventType, steps: &mut Vec<Step>) -> Result<Event, Stop> {
@@ -85,6 +150,9 @@ fn fields(scanner: &mut Scanner<false>, kind: EventType, steps: &mut Vec<Step>) 
     } else if kind == EventType::Fail && scanner.space() == Ok(b':') {
         // A queue that was found empty says so with a keyword.
         event.value = scanner.value()?;
+    } else if scanner.values.as_text(event.f) == Some("start") {
+        // This tells which fault a nemesis started.
+        event.value = scanner.value().unwrap_or(Value::NIL);
     }
     Ok(event)
 }

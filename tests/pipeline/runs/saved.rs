@@ -40,7 +40,7 @@ fn a_run_with_no_history_file_takes_the_best_events_that_it_has() {
         ("e", &[("test.jepsen", damaged), ("history.edn", stale().into())], "/history.edn violation"),
         (
             "f",
-            &[("test.jepsen", dead_run(vec![], &[], 0)), ("jepsen.log", log("", "{:retries 3}").into())],
+            &[("test.jepsen", dead_run(vec![], &[], 0)), ("jepsen.log", log("", "{:retries 3 :fail 1}").into())],
             " no-history",
         ),
         ("g", &[("test.jepsen.gz", gzip(dead_run(vec![], &bad, 0)))], "/test.jepsen.gz violation"),
@@ -115,7 +115,8 @@ fn runs_with_secrets() -> Vec<(String, Vec<u8>)> {
     };
     let mut events = vec![Event("info", Keyword("nemesis"), "start", List(vec![Keyword("isolated"), text("hunter2")]))];
     events.extend(reading(1));
-    let whole_log = log_with_events(log(arguments, map) + "INFO hunter2 is up\n", 1);
+    let whole_log =
+        log_with_events(log(arguments, map) + "12:00{GMT}\tINFO\t[main] demo: hunter2 had 3 :ok hunter2 [\n", 1);
     let saved = [
         ("jepsen.log", whole_log.into()),
         ("test.jepsen", dead_run(test(), &events, 2)),

@@ -139,6 +139,8 @@ impl Joiner {
             let mut event = saved.event;
             // The line that it has in `history.edn`.
             event.line = self.count as u32;
+            // Jepsen wrote the file, so its order is meant.
+            event.is_indexed = true;
             let speaks_for_client = matches!(event.kind, EventType::Invoke | EventType::Ok)
                 && part.values.as_text(event.process) != Some("nemesis");
             if speaks_for_client && *self.splits_tuples.get_or_insert(saved.is_tuple) {

@@ -3,7 +3,6 @@
 mod container;
 mod events;
 mod fressian;
-mod numbers;
 
 use rayon::prelude::*;
 

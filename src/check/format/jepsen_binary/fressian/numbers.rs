@@ -1,6 +1,6 @@
 //! Spells Fressian's numbers as EDN does, so that one reader decides which of them are equal.
 
-use super::fressian::Flaw;
+use super::Flaw;
 use crate::kernel::printable::hexadecimal;
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value, Values, View};

@@ -1,10 +1,14 @@
 //! Decodes Fressian into the values that the same data gives when it is printed as EDN.
 
-use std::borrow::Cow;
+mod numbers;
+mod strings;
+mod structs;
 
-use super::numbers;
 use crate::kernel::text::scan::MAX_DEPTH;
 use crate::kernel::value::{Value, Values};
+use strings::BYTES;
+pub(super) use structs::Tag;
+use structs::{StructType, tagged};
 
 /// A cached value may hold cached values, so a few bytes could stand for a value of any size. In real files the
 /// cache saves less than a factor of ten.
@@ -37,29 +41,6 @@ pub(super) enum Flaw {
     OddMap,
     #[error("a value stands where an event must; before May 2019 Jepsen saved sets in a way that can cause this")]
     NotAnEvent,
-}
-
-/// The kinds of struct that mean something to us.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Tag {
-    /// `jepsen.history.Op`.
-    Op,
-    /// A `[key value]` tuple.
-    MapEntry,
-    Set,
-    Record,
-    Ratio,
-    Character,
-    /// It stands for its one field.
-    Wrapper,
-    Other,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct StructType {
-    pub(super) tag: Tag,
-    name: Value,
-    fields: usize,
 }
 
 /// How the end of a list is known.
@@ -221,43 +202,6 @@ impl<'a> Decoder<'a> {
         if self.more(extent) { Ok(Some(key)) } else { Err(Flaw::OddMap) }
     }
 
-    /// Steps to the first field of the struct that comes next, if one does.
-    #[inline]
-    pub(super) fn open_struct(&mut self) -> Result<Option<StructType>, Flaw> {
-        let number = match self.peek()? {
-            code @ 0xa0..=0xaf => {
-                self.at += 1;
-                (code - 0xa0).into()
-            }
-            0xf0 => {
-                self.at += 1;
-                self.count()?
-            }
-            0xef => return self.define_struct().map(Some),
-            _ => return Ok(None),
-        };
-        self.struct_types.get(number).copied().map(Some).ok_or(Flaw::NotCached)
-    }
-
-    #[cold]
-    fn define_struct(&mut self) -> Result<StructType, Flaw> {
-        self.at += 1;
-        let (name, fields) = (self.value()?, self.count()?);
-        let tag = match (self.values.as_text(name).ok_or(Flaw::BadCode)?, fields) {
-            ("jepsen.history.Op", 7) => Tag::Op,
-            ("map-entry", 2) => Tag::MapEntry,
-            ("persistent-hash-set" | "persistent-sorted-set", _) => Tag::Set,
-            ("record", 2) => Tag::Record,
-            ("ratio", 2) => Tag::Ratio,
-            ("char", 1) => Tag::Character,
-            ("atom" | "byte" | "date-time" | "instant" | "vec", 1) => Tag::Wrapper,
-            _ => Tag::Other,
-        };
-        let kind = StructType { tag, name, fields };
-        self.struct_types.push(kind);
-        Ok(kind)
-    }
-
     /// Reads one value.
     #[inline]
     pub(super) fn value(&mut self) -> Result<Value, Flaw> {
@@ -366,33 +310,6 @@ impl<'a> Decoder<'a> {
         value
     }
 
-    /// Reads the fields of a struct that was just opened.
-    pub(super) fn fields(&mut self, kind: StructType) -> Result<Value, Flaw> {
-        self.collect(Extent::Remaining(kind.fields), |values, fields| match (kind.tag, fields) {
-            (Tag::MapEntry, _) => Ok(values.list(fields)),
-            (Tag::Wrapper, &[inner]) => Ok(inner),
-            (Tag::Set, &[Value::NIL]) => Ok(values.set(Vec::new())),
-            (Tag::Set, &[list]) if let Some(items) = values.as_items(list) => Ok(values.set(items.into())),
-            // Before May 2019 a set's elements were its fields.
-            (Tag::Set, _) => Ok(values.set(fields.into())),
-            (Tag::Record, &[class, entries]) if let Some(class) = values.as_text(class).map(str::to_owned) => {
-                Ok(tagged(values, &class, entries))
-            }
-            (Tag::Ratio, &[above, below]) => {
-                numbers::intern(&format!("{}/{}", values.edn(above), values.edn(below)), values)
-            }
-            (Tag::Character, &[code]) => {
-                let character = values.as_int(code).and_then(|code| char::from_u32(code.try_into().ok()?));
-                Ok(values.text(character.ok_or(Flaw::BadText)?.encode_utf8(&mut [0; 4])))
-            }
-            _ => {
-                let inner = if let &[only] = fields { only } else { values.list(fields) };
-                let name = values.label(kind.name);
-                Ok(tagged(values, &name, inner))
-            }
-        })
-    }
-
     /// Reads a keyword or a symbol.
     fn name(&mut self) -> Result<Value, Flaw> {
         let (namespace, name) = (self.value()?, self.value()?);
@@ -430,77 +347,11 @@ impl<'a> Decoder<'a> {
             Ok(value)
         }
     }
-
-    fn string(&mut self, code: u8) -> Result<Value, Flaw> {
-        let bytes = self.pieces(code, STRING)?;
-        match str::from_utf8(&bytes) {
-            Ok(text) => Ok(self.values.text(text)),
-            Err(_) => Ok(self.values.text(&with_surrogates(&bytes).ok_or(Flaw::BadText)?)),
-        }
-    }
-
-    fn raw_bytes(&mut self) -> Result<Cow<'a, [u8]>, Flaw> {
-        let code = self.byte()?;
-        self.pieces(code, BYTES)
-    }
-
-    fn big_integer(&mut self) -> Result<String, Flaw> {
-        numbers::big_integer(&self.raw_bytes()?)
-    }
-
-    /// The bytes of a string or an array of bytes. Each has ten codes from `first` on: eight for the lengths 0 to 7,
-    /// one for a piece that more follow, and one for the last piece.
-    fn pieces(&mut self, mut code: u8, first: u8) -> Result<Cow<'a, [u8]>, Flaw> {
-        let mut earlier = Vec::new();
-        loop {
-            let (length, is_last) = match code.wrapping_sub(first) {
-                short @ 0..8 => (short.into(), true),
-                8 => (self.count()?, false),
-                9 => (self.count()?, true),
-                _ => return Err(Flaw::BadCode),
-            };
-            let piece = self.take(length)?;
-            if is_last && earlier.is_empty() {
-                return Ok(piece.into());
-            }
-            earlier.extend_from_slice(piece);
-            if is_last {
-                return Ok(earlier.into());
-            }
-            code = self.byte()?;
-        }
-    }
 }
-
-const BYTES: u8 = 0xd0;
-const STRING: u8 = 0xda;
 
 fn map(values: &mut Values, items: &[Value]) -> Result<Value, Flaw> {
     match items.as_chunks() {
         (pairs, []) => Ok(values.map(pairs.into())),
         _ => Err(Flaw::OddMap),
     }
-}
-
-/// What the EDN `#tag inner` reads as.
-fn tagged(values: &mut Values, tag: &str, inner: Value) -> Value {
-    let tag = values.text(&format!("#{tag}"));
-    values.map(vec![[tag, inner]])
-}
-
-/// Fressian encodes each UTF-16 unit by itself, so a character past U+FFFF is two sequences that UTF-8 forbids.
-fn with_surrogates(mut bytes: &[u8]) -> Option<String> {
-    let mut units = Vec::with_capacity(bytes.len());
-    while let Some((&first, rest)) = bytes.split_first() {
-        let (high_bits, following) = match first {
-            0x00..=0x7f => (first, 0),
-            0xc0..=0xdf => (first & 0x1f, 1),
-            0xe0..=0xef => (first & 0x0f, 2),
-            _ => return None,
-        };
-        let (own, rest) = rest.split_at_checked(following)?;
-        units.push(own.iter().fold(u16::from(high_bits), |unit, &byte| unit << 6 | u16::from(byte & 0x3f)));
-        bytes = rest;
-    }
-    String::from_utf16(&units).ok()
 }
