@@ -9,10 +9,11 @@ use crate::batch::archive::{Loaded, Setup, Unread};
 use crate::batch::evidence;
 use crate::batch::pipeline::Settings;
 use crate::batch::tables::{AnomalyRow, KeyRow, VerdictRow};
-use crate::check::analysis::{self, Analysis, Answered, Sourced};
+use crate::check::analysis::{Analysis, Answered, Sourced};
 use crate::check::explain::{self, Case, Scene};
 use crate::check::format::{Format, ReadError};
 use crate::check::reduce::{self, Reduction};
+use crate::check::script::Scripting;
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{Faults, History, Level, Op};
@@ -32,6 +33,7 @@ pub struct Examined {
     pub sha256: Option<String>,
     /// What was found.
     pub analysis: Analysis,
+    scripting: Scripting,
     /// Only a verdict that is drawn needs it.
     told_run: OnceLock<explain::Run>,
     /// Where its run took place. A worker leaves it empty, so that no host can reach what a sweep writes.
@@ -62,17 +64,19 @@ impl Examined {
     ) -> Examined {
         let Loaded { history, format, sha256, elapsed } = loaded;
         let start = Instant::now();
-        let posed = analysis::pose(history, &settings.options, registry);
+        let scripting = Scripting::of(&history.header, &settings.options, settings.limits, registry);
+        let posed = scripting.pose(history, &settings.options, registry);
         if let Some(levels) = posed.levels().filter(|levels| levels.value.len() > 1) {
             announce(&levels);
         }
-        let Answered { history, analysis } = posed.answer(registry, budget);
+        let Answered { history, analysis } = scripting.answer(posed, &settings.options, registry, budget);
         Examined {
             path,
             history,
             format,
             sha256,
             analysis,
+            scripting,
             setup: Setup::default(),
             told_run: OnceLock::new(),
             parse_time: elapsed,
@@ -85,6 +89,7 @@ impl Examined {
     /// If the kernel rejects the counterexample there is none, and the result has become `unknown`.
     pub fn reduce(&mut self, index: usize, settings: &Settings, registry: &Registry) -> Option<Shrunk> {
         let start = Instant::now();
+        let registry = self.scripting.registry(registry);
         let reduction =
             self.analysis.results[index].shrink(&self.history, registry, &Budget::start(settings.limits))?;
         Some(Shrunk { reduction, elapsed: start.elapsed() })

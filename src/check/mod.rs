@@ -11,5 +11,7 @@ pub mod generate;
 pub mod model;
 pub mod record;
 pub mod reduce;
+#[cfg(feature = "script")]
+pub mod script;
 pub(crate) mod words;
 pub mod workload;

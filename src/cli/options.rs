@@ -6,7 +6,6 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, TypedValueParser};
 
 use super::Failure;
-use crate::batch::advice;
 use crate::batch::pipeline::{self, Overrides, Settings};
 use crate::check::analysis::Order;
 use crate::check::format::Format;
@@ -26,7 +25,7 @@ pub(super) struct AnalysisArgs {
     /// A table's own names for its columns, such as call=t0,return=t1
     #[arg(long, value_name = "PAIRS")]
     columns: Option<Columns>,
-    /// The model; `histsweep models` lists them [default: from the file, else inferred]
+    /// The model: one that `histsweep models` lists, or a script such as lease.star [default: from the file, else inferred]
     #[arg(long, short, value_name = "NAME")]
     model: Option<String>,
     /// The level; `check` and `sweep` take a comma list [default: what the run states, else the model's]
@@ -75,7 +74,8 @@ impl AnalysisArgs {
 
     /// What the flags say, validated. Also sizes rayon's pool.
     pub(super) fn overrides(&self, registry: &Registry) -> Result<Overrides, Failure> {
-        advice::validate(registry, self.model.as_deref(), &self.level).map_err(Failure::Usage)?;
+        let script = pipeline::find_model(self.model.as_deref(), &self.level, "".as_ref(), registry);
+        let script = script.map_err(Failure::Usage)?;
         if let Some(jobs) = self.jobs {
             // A host program that has made its own global pool keeps it.
             rayon::ThreadPoolBuilder::new().num_threads(jobs.into()).build_global().ok();
@@ -84,6 +84,7 @@ impl AnalysisArgs {
             format: self.format,
             columns: self.columns.clone(),
             model: self.model.clone(),
+            script,
             level: self.level.clone(),
             initial: self.initial.clone(),
             pending: self.pending,

@@ -15,8 +15,9 @@ use crate::batch::archive::{Found, Opener};
 use crate::batch::machine;
 use crate::batch::pipeline::{Pipeline, Resolved, Settings};
 use crate::batch::sweep::{Fetched, SweepError, Task};
-use crate::check::analysis::{self, Posed, Question, Source};
+use crate::check::analysis::{Posed, Question, Source};
 use crate::check::format::Format;
+use crate::check::script::Scripting;
 use crate::check::words::counted;
 use crate::check::workload::Registry;
 use crate::kernel::history::{History, Level};
@@ -153,7 +154,8 @@ fn entry<'a>(
     let (verdict, reason, message) = match fetched {
         Ok(Fetched::Foreign) => return None,
         Ok(Fetched::Loaded(loaded, _)) => {
-            let Posed { history, question, .. } = analysis::pose(loaded.history, &options, registry);
+            let scripting = Scripting::of(&loaded.history.header, &options, base.limits, registry);
+            let Posed { history, question, .. } = scripting.pose(loaded.history, &options, registry);
             match question {
                 Ok(question) => return Some(Entry { format: Some(loaded.format), ..entry.asking(question, &history) }),
                 Err(Conclusion::Unknown(undecided)) => {

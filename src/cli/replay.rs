@@ -27,7 +27,7 @@ pub(super) struct Args {
 
 /// Of the options that analysing commands share, only the budget is the user's to choose here.
 fn hide_if_fixed(argument: clap::Arg) -> clap::Arg {
-    let fixed = ["format", "model", "level", "initial", "pending", "max_decompressed"];
+    let fixed = ["format", "columns", "model", "level", "initial", "pending", "max_decompressed"];
     let hidden = fixed.contains(&argument.get_id().as_str());
     argument.hide(hidden)
 }

@@ -4,12 +4,17 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
+use sha2::{Digest, Sha256};
 
 use super::{Exit, Failure, output};
 use crate::batch::evidence;
+use crate::check::analysis::Options;
+use crate::check::script::Scripting;
 use crate::check::workload::Registry;
+use crate::kernel::budget::Limits;
 use crate::kernel::bundle::{Bundle, BundleError, verify};
-use crate::kernel::printable::safe;
+use crate::kernel::history::{Header, is_script};
+use crate::kernel::printable::{hexadecimal, safe};
 
 /// Check the proofs in bundles, without searching
 ///
@@ -26,7 +31,27 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
-    audit(&args.bundles, "verified", |bundle| verify(bundle, registry.catalogue()))
+    audit(&args.bundles, "verified", |bundle| {
+        let header = if is_scripted(bundle) { bundle.operations()?.header } else { Header::default() };
+        let scripting = Scripting::of(&header, &Options::default(), Limits::default(), registry);
+        match scripting.mistake() {
+            Some(mistake) => Err(BundleError::Invalid(format!("its script fails: {mistake}"))),
+            None => verify(bundle, scripting.registry(registry).catalogue()),
+        }
+    })
+}
+
+fn is_scripted(bundle: &Bundle) -> bool {
+    bundle.manifest().options.model.as_deref().is_some_and(is_script)
+}
+
+/// What a verdict about a script is worth depends on the script, so the line names it by its hash.
+fn script_note(bundle: &Bundle) -> Result<String, BundleError> {
+    if !is_scripted(bundle) {
+        return Ok(String::new());
+    }
+    let hash = Sha256::digest(bundle.operations()?.header.script.unwrap_or_default());
+    Ok(format!("; this holds for the script with SHA-256 {}", hexadecimal(&hash)))
 }
 
 /// Results are printed in order after each batch of this many bundles.
@@ -43,7 +68,8 @@ pub(super) fn audit(
         test(&bundle)?;
         let manifest = bundle.manifest();
         let model = manifest.options.model.as_deref().unwrap_or_default();
-        Ok(format!("{passed}: {} as {model}, {}", manifest.verdict, manifest.options.level))
+        let note = script_note(&bundle)?;
+        Ok(format!("{passed}: {} as {model}, {}{note}", manifest.verdict, manifest.options.level))
     };
     let bundles: Vec<PathBuf> = paths.iter().flat_map(|path| evidence::find_bundles(path)).collect();
     let (mut out, mut exits) = (output::stdout(), Vec::new());

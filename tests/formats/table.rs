@@ -61,6 +61,7 @@ fn bad_input_names_its_line_and_cause() {
         ("call,return,f,status\n1,2,read,error\n", "line 2: the status \"error\" is not"),
         ("call,return,f,input\n1,2,cas,[1,2]\n", "line 2: the row has 5 cells and the header has 4"),
         ("call,return,f,input\n1,2,rea", "line 2: the row has 3 cells"),
+        ("call,return,method,input\n1,2,read,\n", "line 2: there is no column \"f\"; the file has \"call\""),
         ("call,return,f,F\n", "line 1: two columns are named \"F\""),
         ("{\"call\":1,\"finish\":2,\"f\":\"read\",\"client\":0}", "line 1: there is no column \"return\""),
         ("kind,id,time,f\nreturn,7,1,read\n", "line 2: no call has this id"),
@@ -123,6 +124,14 @@ fn the_flags_of_a_go_struct_count() {
     assert_eq!(with(r#"{"Value":0,"Ok":false}"#), "consistent");
     assert_eq!(with(r#"{"Value":0,"Ok":true}"#), "violation");
     assert_eq!(with(r#"{"Ok":true,"Err":"timeout"}"#), "consistent");
+}
+
+#[test]
+fn the_default_level_is_the_strongest_and_sessions_need_clients() {
+    let counter = "call,return,f,value\n1,9,add,2\n2,3,read,1\n";
+    assert_eq!(plain(counter), "violation");
+    let sequential = Options { levels: vec![histsweep::Level::Sequential], ..Options::default() };
+    assert_eq!(verdict("call,return,f,value\n1,2,write,1\n3,4,read,\n", &sequential), "unsupported-level");
 }
 
 #[test]

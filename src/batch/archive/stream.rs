@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::ahead::read_ahead;
 use crate::batch::operations::{self, PARQUET_MAGIC};
+use crate::batch::pipeline::ScriptFile;
 use crate::check::format::table::TableOptions;
 use crate::check::format::{self, Format, ReadError};
 use crate::kernel::budget::{Budget, Limits};
@@ -75,6 +76,8 @@ pub struct Reading<'a> {
     pub format: Option<Format>,
     /// How to read it if it is a table.
     pub table: TableOptions<'a>,
+    /// The script to put in its header.
+    pub script: Option<&'a ScriptFile>,
     /// The most bytes that it may expand to.
     pub max_size: u64,
     /// Whether to use a second thread.
@@ -99,7 +102,12 @@ pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Load
     };
     let elapsed = start.elapsed();
     match (read, sha256) {
-        (Ok((history, format)), Ok(sha256)) => Ok(Loaded { history, format, sha256, elapsed }),
+        (Ok((mut history, format)), Ok(sha256)) => {
+            if let Some(ScriptFile { name, source }) = reading.script.cloned() {
+                (history.header.model, history.header.script) = (Some(name), Some(source));
+            }
+            Ok(Loaded { history, format, sha256, elapsed })
+        }
         (Ok(_), Err(source)) => Err(Unread { elapsed, ..source.into() }),
         (Err(error), sha256) => Err(Unread { error, sha256: sha256.ok().flatten(), elapsed }),
     }

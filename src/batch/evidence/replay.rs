@@ -1,7 +1,8 @@
 //! Analyses a bundle's histories again, and compares the conclusions with its claim.
 
 use crate::batch::advice;
-use crate::check::analysis::{self, Options};
+use crate::check::analysis::Options;
+use crate::check::script::Scripting;
 use crate::check::workload::Registry;
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::bundle::Part;
@@ -14,8 +15,9 @@ pub fn replay(bundle: &Bundle, registry: &Registry, limits: Limits) -> Result<()
     let manifest = bundle.manifest();
     let conclude = |part: Part, history: History| {
         let options = Options { levels: vec![manifest.options.level], ..Options::default() };
-        let mut analysis =
-            analysis::pose(history, &options, registry).answer(registry, &Budget::start(limits)).analysis;
+        let scripting = Scripting::of(&history.header, &options, limits, registry);
+        let posed = scripting.pose(history, &options, registry);
+        let mut analysis = scripting.answer(posed, &options, registry, &Budget::start(limits)).analysis;
         match analysis.results.swap_remove(0).outcome.conclusion {
             Conclusion::Unknown(undecided) => {
                 Err(BundleError::Undecided(format!("{part}: {}", advice::message(&undecided))))

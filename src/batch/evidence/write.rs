@@ -49,6 +49,9 @@ pub fn write(case: Case, run: &Run, hosts: Hosts, dir: &Path, sibling: Option<&P
     if scene.whereabouts.run != Run::default() {
         files.put_json(Part::Run, &scene.whereabouts.run)?;
     }
+    if let Some(script) = case.history.header.own_script() {
+        files.put_plain(Part::Script, script.as_bytes())?;
+    }
     files.put_plain(Part::Explanation, scene.text(LOG_WIDTH, DEFAULT_LIMIT).as_bytes())?;
     files.put_plain(Part::View, scene.page().as_bytes())?;
 

@@ -11,7 +11,6 @@ use super::{
     KnownBug, LabelPattern, NamePattern, Overrides, PathPattern, Pipeline, Rule, parse_duration, parse_initial,
     parse_size,
 };
-use crate::batch::advice;
 use crate::check::format::table::Columns;
 use crate::check::workload::Registry;
 use crate::kernel::verdict::Anomaly;
@@ -36,7 +35,7 @@ fn pipeline(table: toml::Table, base: &Path, registry: &Registry) -> Result<Pipe
         label: keys.list("label", |value| LabelPattern::new(&string(value)?))?,
         include: keys.list("include", |value| PathPattern::new(&string(value)?, base))?,
         exclude: keys.list("exclude", |value| PathPattern::new(&string(value)?, base))?,
-        defaults: overrides(&mut keys, registry)?,
+        defaults: overrides(&mut keys, base, registry)?,
         rules: (1..).zip(keys.list("rule", Ok)?).map(numbered_rule).collect::<Result<_, _>>()?,
         known: (1..).zip(keys.list("known", Ok)?).map(numbered_bug).collect::<Result<_, _>>()?,
         evidence: keys.one("evidence", named)?.unwrap_or_default(),
@@ -50,7 +49,7 @@ fn rule(value: Value, base: &Path, registry: &Registry) -> Result<Rule, String> 
     let mut keys = Keys::new(table(value)?);
     let rule = Rule {
         patterns: keys.list("match", |value| PathPattern::new(&string(value)?, base))?,
-        overrides: overrides(&mut keys, registry)?,
+        overrides: overrides(&mut keys, base, registry)?,
         expect: keys.one("expect", named)?,
         skip: keys.one("skip", |value| value.as_bool().ok_or("give true or false".into()))?,
         labels: keys.one("labels", labels)?.unwrap_or_default(),
@@ -104,7 +103,7 @@ fn nearest<'a>(unknown: &str, names: impl Iterator<Item = &'a str>) -> &'a str {
     names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
 }
 
-fn overrides(keys: &mut Keys, registry: &Registry) -> Result<Overrides, String> {
+fn overrides(keys: &mut Keys, base: &Path, registry: &Registry) -> Result<Overrides, String> {
     // A budget's keys may stand in a table of their own or beside the others.
     let in_table = |value| {
         let mut keys = Keys::new(table(value)?);
@@ -124,7 +123,8 @@ fn overrides(keys: &mut Keys, registry: &Registry) -> Result<Overrides, String> 
         order: keys.one("order", named)?,
         ..budget(keys, tabled)?
     };
-    advice::validate(registry, overrides.model.as_deref(), &overrides.level).map(|()| overrides)
+    let script = super::find_model(overrides.model.as_deref(), &overrides.level, base, registry)?;
+    Ok(Overrides { script, ..overrides })
 }
 
 fn budget(keys: &mut Keys, base: Overrides) -> Result<Overrides, String> {

@@ -4,6 +4,7 @@ mod file;
 mod known;
 mod pattern;
 mod resolve;
+mod script;
 mod settings;
 mod shard;
 
@@ -15,6 +16,7 @@ use serde::Serialize;
 pub use known::{KnownBug, NamePattern, literal_glob};
 pub use pattern::{LabelPattern, PathPattern, Spellings};
 pub use resolve::{Context, Resolved, Selection};
+pub use script::{ScriptFile, find_model};
 pub use settings::{Overrides, Settings, parse_duration, parse_initial, parse_size};
 pub use shard::Shard;
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::ScriptFile;
 use crate::batch::archive::{DEFAULT_MAX_SIZE, Reading, WORTH_A_THREAD};
 use crate::check::analysis::{Options, Order};
 use crate::check::format::table::{Columns, TableOptions};
@@ -20,6 +21,8 @@ pub struct Settings {
     pub format: Option<Format>,
     /// A table's own names for its columns.
     pub columns: Columns,
+    /// The model, if it is a script.
+    pub script: Option<ScriptFile>,
     /// The model, levels and initial state.
     pub options: Options,
     /// The budget for reading and checking. Reduction gets as much again.
@@ -34,6 +37,7 @@ impl Default for Settings {
         Settings {
             format: None,
             columns: Columns::default(),
+            script: None,
             options: Options::default(),
             limits,
             max_decompressed: DEFAULT_MAX_SIZE,
@@ -50,6 +54,9 @@ pub struct Overrides {
     pub columns: Option<Columns>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The file that `model` names, if it is a script.
+    #[serde(skip)]
+    pub script: Option<ScriptFile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub level: Vec<Level>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -89,8 +96,16 @@ impl Settings {
     /// How to read the file `name` of `size` bytes with `threads` to spare for it.
     pub fn reading<'a>(&'a self, name: &'a str, size: u64, threads: impl FnOnce() -> usize) -> Reading<'a> {
         let ahead = size >= WORTH_A_THREAD && threads() > 1;
-        let table = TableOptions { columns: &self.columns, verbatim: false };
-        Reading { name, format: self.format, table, max_size: self.max_decompressed, ahead, hash: true }
+        let table = TableOptions { columns: &self.columns, verbatim: self.script.is_some() };
+        Reading {
+            name,
+            format: self.format,
+            table,
+            script: self.script.as_ref(),
+            max_size: self.max_decompressed,
+            ahead,
+            hash: true,
+        }
     }
 
     /// These settings, but for what `overrides` speaks of.
@@ -98,11 +113,14 @@ impl Settings {
         let mut levels = if overrides.level.is_empty() { self.options.levels } else { overrides.level.clone() };
         let mut seen = foldhash::HashSet::default();
         levels.retain(|&level| seen.insert(level));
+        let script = if overrides.model.is_some() { overrides.script.clone() } else { self.script };
+        let model = script.as_ref().map(|script| script.name.clone()).or(overrides.model.clone());
         Settings {
+            script,
             format: overrides.format.or(self.format),
             columns: overrides.columns.clone().unwrap_or(self.columns),
             options: Options {
-                model: overrides.model.clone().or(self.options.model),
+                model: model.or(self.options.model),
                 levels,
                 initial: overrides.initial.clone().or(self.options.initial),
                 pending: overrides.pending.or(self.options.pending),

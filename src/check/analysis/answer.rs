@@ -155,6 +155,9 @@ fn decide(
         }
         decided.strongest = None;
     }
+    if history.header.from_table && history.ops.iter().all(|op| op.process.is_nil()) {
+        withdraw_what_needs_clients(&mut decided);
+    }
     if question.run_died && !history.ops.iter().any(|op| op.is_final && op.is_ok()) {
         withdraw_what_needs_the_end(&mut decided);
     }
@@ -183,4 +186,16 @@ fn withdraw_what_needs_the_end(decided: &mut Decided) {
         }
     }
     decided.strongest.take_if(|&mut level| level == Level::Eventual);
+}
+
+/// Operations without clients were checked as those of one. That asks more than their true sessions do, so a pass stands.
+fn withdraw_what_needs_clients(decided: &mut Decided) {
+    let keeps_sessions =
+        |level: Level| matches!(level, Level::Sequential | Level::Causal) || level.name().contains("session");
+    let cause = "the table names no clients, and this level is about the order of each; add a column \"client\"";
+    for result in
+        decided.results.iter_mut().filter(|result| result.is_violation() && result.level.is_some_and(keeps_sessions))
+    {
+        result.withdraw(Undecided::new(Reason::UnsupportedLevel, cause));
+    }
 }

@@ -127,7 +127,7 @@ fn split(history: &mut History) -> Result<(), Unsplit> {
     Ok(())
 }
 
-pub(super) fn as_steps(list: Value, values: &Values) -> Option<Vec<Step>> {
+pub(crate) fn as_steps(list: Value, values: &Values) -> Option<Vec<Step>> {
     let step = |&step: &Value| match *values.as_items(step)? {
         [kind, key, value] => Some(Step { kind: values.as_text(kind)?.parse::<StepKind>().ok()?, key, value }),
         _ => None,

@@ -63,6 +63,9 @@ pub(super) fn choose(history: &History, options: &Options, workload: &Sourced<Ar
         return Sourced { value: Levels::each([level]), source: Source::Header };
     }
     let workload = &workload.value;
+    if history.header.from_table {
+        return Sourced::assumed(Levels::each([workload.levels()[0]]));
+    }
     if !Conventions::of(history.header.dialect).is_raw_record {
         return Sourced::assumed(Levels::each([Conventions::tools_level(&workload.specification)]));
     }

@@ -26,6 +26,7 @@ named_enum! {
         Proof = "proof.json",
         Finding = "finding.json",
         Run = "run.json",
+        Script = "model.star",
         Explanation = "explanation.txt",
         View = "view.html",
     }

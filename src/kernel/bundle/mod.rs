@@ -126,6 +126,11 @@ impl Bundle {
         if Options::of(&history, self.manifest.options.level) != self.manifest.options {
             return Err(BundleError::Invalid(format!("the manifest's options are not those of {}", Part::Operations)));
         }
+        // The file is for people to read, and the header is what runs.
+        if self.has(Part::Script) && history.header.own_script().map(str::as_bytes) != Some(&self.bytes(Part::Script)?)
+        {
+            return Err(BundleError::Invalid(format!("{} is not the script of {}", Part::Script, Part::Operations)));
+        }
         Ok(history)
     }
 }

@@ -26,6 +26,8 @@ pub(super) fn parse(map: Value, values: &Values) -> Result<Header, String> {
         dialect: named(text("dialect")?)?.unwrap_or_default(),
         keys_split: field("keys_split") == Some(Value::TRUE),
         version_orders: field("version_orders"),
+        script: text("script")?.map(str::to_owned),
+        from_table: field("from_table") == Some(Value::TRUE),
     })
 }
 
@@ -46,6 +48,8 @@ pub(super) fn fields(header: &Header, values: &Values, syntax: Syntax) -> Vec<(&
         ("dialect", (header.dialect != Dialect::Jepsen).then(|| quoted(header.dialect.name()))),
         ("keys_split", header.keys_split.then(|| "true".into())),
         ("version_orders", header.version_orders.map(printed)),
+        ("from_table", header.from_table.then(|| "true".into())),
+        ("script", header.own_script().map(quoted)),
     ];
     all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }

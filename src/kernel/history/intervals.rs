@@ -20,4 +20,10 @@ impl History {
         }
         self.ops.sort_by_key(|op| op.call);
     }
+
+    /// Keeps the times of the `intervals` that were [placed](Self::place), to be shown.
+    pub fn keep_times(&mut self, intervals: &[(i64, Option<i64>)]) {
+        self.times = intervals.iter().flat_map(|&(start, end)| [Some(start), end]).flatten().collect();
+        self.times.sort_unstable();
+    }
 }

@@ -205,6 +205,22 @@ pub struct Header {
     pub keys_split: bool,
     /// Asserted version orders: a map from key to the list of its versions, the initial one first.
     pub version_orders: Option<Value>,
+    /// The text of the model, if that is a script.
+    pub script: Option<String>,
+    /// It was recorded as a table. No test suite stands behind it to claim a weak level, and it may name no clients.
+    pub from_table: bool,
+}
+
+impl Header {
+    /// The script, unless another model has taken its place.
+    pub fn own_script(&self) -> Option<&str> {
+        self.script.as_deref().filter(|_| self.model.as_deref().is_some_and(is_script))
+    }
+}
+
+/// Whether a model of this name is a script. No built-in one has such a name, so a script cannot pass for one.
+pub fn is_script(model: &str) -> bool {
+    model.ends_with(".star")
 }
 
 /// The operations of one run.

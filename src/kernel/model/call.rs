@@ -28,6 +28,8 @@ pub struct Call<'a> {
     pub process: Value,
     /// The function.
     pub f: Value,
+    /// The object that it acts on, or [`Value::ABSENT`]. It counts only where the process does.
+    pub(crate) key: Value,
     /// The invocation's value, without its key.
     pub input: Value,
     /// The completion's value, without its key; `None` if the operation is pending.
@@ -49,6 +51,7 @@ impl<'a> Call<'a> {
         Call {
             process: op.process,
             f: op.f,
+            key: op.key,
             input: op.input,
             output: op.is_ok().then_some(op.output),
             steps: history.steps_of(op),

@@ -111,15 +111,21 @@ impl Columns {
             needed.push(Column::F);
         }
         let Some(&missing) = needed.iter().find(|&&column| !present.has(column)) else { return Ok(()) };
-        let listed: Vec<String> = names.iter().take(MOST_LISTED).map(|name| format!("{name:.40?}")).collect();
-        let listed = listed.join(", ");
         Err(match self.0.get(&missing) {
-            Some(name) => format!("there is no column {name:?}, which was given for {missing}; the file has {listed}"),
-            None => format!(
-                "there is no column \"{missing}\"; the file has {listed}; map one of them to it, as in columns {missing}=NAME"
-            ),
+            Some(name) => format!("there is no column {name:?}, which was given for {missing}; {}", listing(names)),
+            None => lack(missing, names),
         })
     }
+}
+
+/// What to say of a file that has columns of these `names`, and none for `missing`.
+pub(super) fn lack(missing: Column, names: &[String]) -> String {
+    format!("there is no column \"{missing}\"; {}; map one to it, as in columns {missing}=NAME", listing(names))
+}
+
+fn listing(names: &[String]) -> String {
+    let quoted: Vec<String> = names.iter().take(MOST_LISTED).map(|name| format!("{name:?}")).collect();
+    format!("the file has {}", quoted.join(", "))
 }
 
 /// A message names at most this many of a file's columns.

@@ -18,7 +18,7 @@ use crate::kernel::history::History;
 
 pub use columns::Columns;
 pub use text::TextRows;
-pub use write::{Cell, CellKind, WRITTEN, WrittenColumn, write_csv, written_row};
+pub use write::{Cell, CellKind, WRITTEN, write_csv, written_row};
 
 /// How to read a table.
 #[derive(Clone, Copy, Debug)]

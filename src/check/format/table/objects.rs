@@ -59,7 +59,7 @@ pub(super) fn read(text: &[u8], options: TableOptions, budget: &Budget) -> Resul
     }
     match first_fault {
         Some(fault) => Err(fault.into()),
-        None => rows.finish(),
+        None => rows.finish(&reader.names.all),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::columns::{Column, lack};
 use super::rows::{takes_nothing, usual_spelling};
 use crate::kernel::history::{History, Op, Status};
 use crate::kernel::value::{Value, Values, View};
@@ -12,8 +13,9 @@ const PRESENCE: [&str; 3] = ["exists", "found", "ok"];
 
 /// Gives each operation without a function the function and key in its input.
 ///
-/// Unless it is to stay `verbatim`, the input and output then give way to the values in them.
-pub(super) fn unpack(history: &mut History, verbatim: bool) -> Result<(), Malformed> {
+/// Unless it is to stay `verbatim`, the input and output then give way to the values in them. `names` are the file's
+/// columns, for a message.
+pub(super) fn unpack(history: &mut History, verbatim: bool, names: &[String]) -> Result<(), Malformed> {
     let History { ops, values, .. } = history;
     let mut unpacked: Vec<&mut Op> = ops.iter_mut().filter(|op| op.f == Value::ABSENT).collect();
     for op in &mut unpacked {
@@ -24,6 +26,9 @@ pub(super) fn unpack(history: &mut History, verbatim: bool) -> Result<(), Malfor
             Some(f) if verbatim => f,
             Some(f) => usual_spelling(f, values),
             None if verbatim => Value::ABSENT,
+            None if values.as_map(op.input).is_none() => {
+                return Err(Malformed::new(op.call_line, lack(Column::F, names)));
+            }
             None => {
                 let cause = "there is no function, in a column f or as a field f or op of the input; \
                              only a scripted model takes an input whole";

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::columns::{COLUMNS, Column};
 use super::time::{self, Clock, Time};
 use super::{ReadError, porcupine};
+use crate::check::analysis::keys::as_steps;
 use crate::kernel::budget::{Budget, Meter};
 use crate::kernel::history::{History, NodeField, Op, Status, Step};
 use crate::kernel::value::{Value, Values};
@@ -219,13 +220,14 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<History, ReadError> {
+    /// `names` are those of the file's columns.
+    pub fn finish(mut self, names: &[String]) -> Result<History, ReadError> {
         for (id, ending) in std::mem::take(&mut self.returns) {
             let unpaired = || "no call has this id, or another return has answered it".to_owned();
             let ended = self.calls.remove(&id).ok_or_else(unpaired).and_then(|op| self.end(op, ending));
             ended.map_err(|cause| Malformed::new(ending.line, cause))?;
         }
-        porcupine::unpack(&mut self.history, self.verbatim)?;
+        porcupine::unpack(&mut self.history, self.verbatim, names)?;
         let intervals = self.whole_intervals()?;
         let mut history = self.history;
         history.place(&intervals);
@@ -239,10 +241,9 @@ impl<'a> Rows<'a> {
             history.nodes.extend(node.map(|node| NodeField { position: op.call, node }));
         }
         if self.clock.is_some_and(|(clock, _)| clock != Clock::RowOrder) {
-            history.times = intervals.iter().flat_map(|&(call, ret)| [Some(call), ret]).flatten().collect();
-            history.times.sort_unstable();
+            history.keep_times(&intervals);
         }
-        history.header.keys_split = true;
+        (history.header.keys_split, history.header.from_table) = (true, true);
         Ok(history)
     }
 
@@ -275,14 +276,6 @@ pub(super) fn usual_spelling(f: Value, values: &Values) -> Value {
         return f;
     }
     values.as_text(f).and_then(|name| Value::known(name.to_ascii_lowercase().as_bytes())).unwrap_or(f)
-}
-
-fn as_steps(list: Value, values: &Values) -> Option<Vec<Step>> {
-    let step = |&step: &Value| match *values.as_items(step)? {
-        [kind, key, value] => Some(Step { kind: values.as_text(kind)?.parse().ok()?, key, value }),
-        _ => None,
-    };
-    values.as_items(list).filter(|steps| !steps.is_empty())?.iter().map(step).collect()
 }
 
 /// Makes steps of each input that is a list of them.

@@ -14,6 +14,7 @@ use crate::kernel::verdict::Malformed;
 /// Makes a history of rows of text. A cell that is JSON is that value, an empty one is null, and any other is text.
 pub struct TextRows<'a> {
     rows: Rows<'a>,
+    names: Vec<String>,
     /// Each column that means something, with its position in a row.
     used: Vec<(Column, usize)>,
 }
@@ -37,7 +38,7 @@ impl<'a> TextRows<'a> {
         if !options.columns.among(names).is_of_events() {
             used.retain(|(column, _)| !matches!(column, Column::Kind | Column::Id | Column::Time));
         }
-        Ok(TextRows { rows: Rows::new(options.verbatim, budget), used })
+        Ok(TextRows { rows: Rows::new(options.verbatim, budget), names: names.to_vec(), used })
     }
 
     /// The positions of the columns that mean something. No other is asked for.
@@ -61,7 +62,7 @@ impl<'a> TextRows<'a> {
 
     /// The history of all the rows.
     pub fn finish(self) -> Result<History, ReadError> {
-        self.rows.finish()
+        self.rows.finish(&self.names)
     }
 }
 

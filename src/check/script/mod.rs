@@ -1,0 +1,101 @@
+//! Models written in Starlark.
+//!
+//! `program` runs a script's functions on the plain values of `datum`, and `model` makes a specification of them.
+//! `effects` tells the engines what each operation does: by trying it in every state where there are few, and otherwise
+//! from the script's hints.
+
+mod datum;
+mod effects;
+mod model;
+mod program;
+mod scripting;
+
+use std::sync::Arc;
+
+use super::analysis::{self, Answered, Options, Posed};
+use super::workload::Registry;
+use crate::kernel::budget::{Budget, Limits};
+use crate::kernel::history::History;
+use crate::kernel::model::Mistake;
+use crate::kernel::verdict::{Conclusion, Malformed, Verdict};
+use model::{Machine, Scripted};
+use program::Program;
+pub use scripting::Scripting;
+
+/// A script that is ready to check one history.
+pub struct Script {
+    name: String,
+    source: String,
+    machine: Arc<Machine>,
+    registry: Registry,
+}
+
+impl Script {
+    /// Runs the top level of `source`. The model is added to `others` as `name`, and each call of it keeps to `limits`.
+    pub fn load(name: &str, source: &str, limits: Limits, others: &Registry) -> Result<Script, Mistake> {
+        let machine = Arc::new(Machine::new(Program::load(name, source, limits)?, limits));
+        let registry = with_model(others, name, Scripted { machine: machine.clone(), uses_hints: true });
+        Ok(Script { name: name.into(), source: source.into(), machine, registry })
+    }
+
+    /// The models that can be named, this one among them.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// As [`analysis::pose`]. The header then holds the script, and each operation has its partition for a key.
+    pub fn pose(&self, mut history: History, options: &Options) -> Posed {
+        history.header.model = Some(self.name.clone());
+        history.header.script = Some(self.source.clone());
+        let mut posed = analysis::pose(history, options, &self.registry);
+        if posed.question.is_ok()
+            && let Err(malformed) = self.partition(&mut posed.history)
+        {
+            posed.question = Err(Conclusion::Error(malformed));
+        }
+        posed
+    }
+
+    fn partition(&self, history: &mut History) -> Result<(), Malformed> {
+        for id in 0..history.ops.len() {
+            let line = history.ops[id].line();
+            self.machine.partition(history, id).map_err(|mistake| Malformed::new(line, mistake.0))?;
+        }
+        Ok(())
+    }
+
+    /// As [`Posed::answer`].
+    ///
+    /// A false hint cannot make a history pass, since the kernel runs the witness through `step`. It could hide the one
+    /// legal order, so a violation that was found with the script's hints is decided again without them.
+    pub fn answer(&self, posed: Posed, options: &Options, budget: &Budget) -> Answered {
+        let hinted = posed.answer(&self.registry, budget);
+        let is_violated = hinted.analysis.results.iter().any(|result| result.verdict() == Verdict::Violation);
+        if !is_violated || !self.machine.has_relied_on_hints() {
+            return hinted;
+        }
+        let plain =
+            with_model(&self.registry, &self.name, Scripted { machine: self.machine.clone(), uses_hints: false });
+        let mut again = analysis::pose(hinted.history, options, &plain).answer(&plain, budget);
+        for (result, first) in again.analysis.results.iter_mut().zip(hinted.analysis.results) {
+            // The hints let the engine say better what went wrong.
+            if result.verdict() == first.verdict() || first.verdict() == Verdict::Consistent {
+                *result = first;
+            }
+        }
+        again.analysis.question = hinted.analysis.question;
+        again
+    }
+}
+
+impl std::fmt::Debug for Script {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.name)
+    }
+}
+
+fn with_model(others: &Registry, name: &str, model: Scripted) -> Registry {
+    let mut registry = others.clone();
+    registry.register_specification(name, "a script", model);
+    registry
+}
