@@ -54,7 +54,7 @@ pub mod format {
 /// What a model of your own is written in.
 pub mod model {
     #[cfg(feature = "check")]
-    pub use crate::check::model::{Effect, Model, Role, Shape};
+    pub use crate::check::model::{Effect, FalseHint, HintsTested, Model, Role, Shape};
     #[cfg(feature = "check")]
     pub use crate::check::workload::Registry;
     pub use crate::kernel::model::{Call, End, Mistake, Unfit};

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use crate::check::analysis::{self, Analysis, Answered, Options};
 use crate::check::explain;
-use crate::check::model::{Custom, Hints, Model};
+use crate::check::model::{Custom, FalseHint, Hints, HintsTested, Model};
 use crate::check::reduce::Reduction;
 use crate::check::workload::Registry;
 use crate::kernel::budget::{Budget, Limits};
@@ -67,6 +67,14 @@ impl Checker {
     pub fn limits(mut self, limits: Limits) -> Checker {
         self.limits = limits;
         self
+    }
+
+    /// Tests the model's hints against its `step`, on the operations of `history` in any order.
+    ///
+    /// It tries the first few dozen distinct operations in the few hundred states nearest the initial one, so a short
+    /// history with each kind of operation and result serves best. It need not be consistent.
+    pub fn test_hints(&self, history: History) -> Result<HintsTested, FalseHint> {
+        self.registry.test_hints(history, &self.options)
     }
 
     /// Decides `history`, and shrinks it if it is a violation.

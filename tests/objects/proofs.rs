@@ -1,10 +1,15 @@
 //! The proof checker accepts nothing false.
 
+mod enumeration;
+mod hints;
+mod specifications;
+mod tiny;
+
 use fastrand::Rng;
 use histsweep::internals::check::generate::{self, Settings};
 use histsweep::internals::check::reduce;
 use histsweep::internals::kernel::budget::Budget;
-use histsweep::internals::kernel::verdict::{Claim, Closure, Conclusion, Derivation, ObjectProof, ObjectStep, Proof};
+use histsweep::internals::kernel::verdict::{Claim, Closure, Conclusion, ObjectProof, Proof};
 use histsweep::internals::kernel::verify;
 use histsweep::{History, Level, Verdict};
 use rayon::prelude::*;
@@ -29,51 +34,6 @@ fn random_claim(rng: &mut Rng, count: u32) -> Claim {
         Claim::Fork(a, b),
     ];
     rng.choice(claims).unwrap()
-}
-
-#[test]
-fn no_step_that_is_accepted_makes_a_consistent_history_fail() {
-    for (&(model, _), level) in MODELS
-        .iter()
-        .flat_map(|model| [Level::Linearizable, Level::Sequential, Level::Causal].map(|level| (model, level)))
-    {
-        let steps_taken = |seed| {
-            let (mut rng, mut history) =
-                (Rng::with_seed(seed), read(&Case::random(model, Size { operations: 10, processes: 4 }, seed).text()));
-            let mut taken = 0;
-            if analyse(&mut history, Some(level)).results[0].verdict() != Verdict::Consistent {
-                return taken;
-            }
-            for _ in 0..12 {
-                let count = history.ops.len() as u32;
-                let (op, some): (_, Vec<_>) = (rng.u32(..=count), (0..count).filter(|_| rng.u8(..5) > 0).collect());
-                let steps = [
-                    ObjectStep::KeepKey(op),
-                    ObjectStep::Keep(some.clone()),
-                    ObjectStep::KeepElements(some),
-                    ObjectStep::CutAfter(op),
-                    ObjectStep::StartAt(op),
-                    ObjectStep::FoldBefore(op),
-                ];
-                let step = rng.choice(steps).unwrap();
-                if let Ok(mut derived) =
-                    verify::derive(&history, level, &Derivation::Object(vec![step.clone()]), registry().catalogue())
-                {
-                    let verdict = analyse(&mut derived, None).results[0].verdict();
-                    assert!(
-                        matches!(verdict, Verdict::Consistent | Verdict::Unknown),
-                        "{step:?} at {level} of\n{}",
-                        text(&history)
-                    );
-                    taken += 1;
-                    history = if rng.u8(..3) == 0 { derived } else { history };
-                }
-            }
-            taken
-        };
-        let taken: u64 = (0..cases(1500) / 10).into_par_iter().map(steps_taken).sum();
-        assert!(taken > 0 || level == Level::Causal, "{model} at {level}");
-    }
 }
 
 #[test]

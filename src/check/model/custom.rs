@@ -10,7 +10,8 @@ use crate::kernel::value::{Value, Values};
 /// How an object behaves when it is used by one client at a time.
 ///
 /// Three methods are required. The others have safe defaults; declaring them lets the engine prune and lets
-/// counterexamples shrink further, but a false declaration gives wrong verdicts.
+/// counterexamples shrink further, and [`Checker::test_hints`](crate::Checker::test_hints) tests them against `step`.
+/// No proof rests on them.
 pub trait Model: Send + Sync + 'static {
     /// The object's state. Equal states must behave alike.
     type State: Clone + Eq + Hash + Send + Sync;

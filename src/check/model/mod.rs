@@ -3,6 +3,8 @@
 //! Hints make a search fast and a counterexample short. The proof checker never sees them, so the violation that a
 //! false one leads to has no proof.
 
+mod audit;
+mod believed;
 mod custom;
 mod hinted;
 mod hints;
@@ -15,6 +17,7 @@ use crate::kernel::model::{Entry, Mistake, ParseError, Specification};
 use crate::kernel::value::Values;
 
 pub(crate) use crate::kernel::model::{Class, End};
+pub use audit::{FalseHint, HintsTested};
 pub use custom::{Custom, Model};
 pub(crate) use hinted::HintedHistory;
 pub(crate) use machine::{Machine, Move, StateId, assigned, left, needed, only_grows};
@@ -74,14 +77,16 @@ pub trait Hints: Specification {
 #[derive(Clone, Copy)]
 pub struct ModelHints {
     apply: for<'a> fn(&'a Entry, &'a History) -> Result<HintedHistory<'a>, ParseError>,
-    are_for: fn(&Entry) -> bool,
+    believe: fn(&Entry) -> Option<Entry>,
+    test: fn(&Entry, &History) -> Result<HintsTested, FalseHint>,
 }
 
 /// The hints of a workload whose specification is an `S`.
 pub fn hints_of<S: Hints>() -> Option<ModelHints> {
     Some(ModelHints {
         apply: |entry, history| HintedHistory::new::<S>(entry, history),
-        are_for: |entry| entry.specification::<S>().is_some(),
+        believe: believed::believe::<S>,
+        test: audit::test::<S>,
     })
 }
 
@@ -92,6 +97,11 @@ impl ModelHints {
 
     /// Whether `entry` holds the type of specification that these are the hints of.
     pub fn are_for(self, entry: &Entry) -> bool {
-        (self.are_for)(entry)
+        self.believe(entry).is_some()
+    }
+
+    /// `entry` with the hints in place of laws. What the proof checker allows under it proves nothing.
+    pub(crate) fn believe(self, entry: &Entry) -> Option<Entry> {
+        (self.believe)(entry)
     }
 }

@@ -2,21 +2,24 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
 use hashbrown::HashTable;
 
 use super::beginnings::{Beginning, Beginnings};
+use crate::check::model::HintedHistory;
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::verdict::{Closure, ClosureNode};
+use crate::kernel::history::{History, Level};
+use crate::kernel::verdict::{Closure, ClosureNode, Finding};
 
 /// Up to this many nodes, a graph is not pruned: it then rests on the level's definition alone.
 const FEW_NODES: usize = 2000;
 /// Beyond this many, a proof is too large to keep.
 const MOST_NODES: usize = 1_000_000;
 const MOST_BYTES: usize = 256 << 20;
+/// About a second of the proof checker's time.
+const MOST_TRIALS: usize = 20_000_000;
 
 /// The graph of `history` at `linearizable` or `sequential`, or `None` if it is too large.
 ///
@@ -39,13 +42,14 @@ fn most_nodes(history: &History) -> usize {
 }
 
 /// The graph that rests on the fewest rules, among those that are small enough.
-pub(super) fn plainest(
+pub(super) fn of_finding(
     history: &History,
     workload: &Workload,
     level: Level,
-    viewer: Option<OpId>,
+    finding: &Finding,
     budget: &Budget,
 ) -> Option<Closure> {
+    let viewer = if level == Level::Causal { finding.ops.last().copied() } else { None };
     let hinted = workload.apply(history)?.ok()?;
     let attempt = |pruned, most| {
         let beginnings = Beginnings::new(&hinted, level, viewer, pruned, workload.specification.has_laws());
@@ -53,8 +57,18 @@ pub(super) fn plainest(
     };
     match viewer {
         Some(_) => attempt(false, most_nodes(history)),
-        None => attempt(false, FEW_NODES).or_else(|| attempt(true, most_nodes(history))),
+        None => attempt(false, FEW_NODES).or_else(|| {
+            let closure = attempt(true, most_nodes(history))?;
+            (workload.specification.has_laws() || trials_of_reads(&hinted, &closure) <= MOST_TRIALS).then_some(closure)
+        }),
     }
+}
+
+/// The steps that the proof checker takes to see that the reads of a model without laws are reads.
+fn trials_of_reads(hinted: &HintedHistory, closure: &Closure) -> usize {
+    let reads = hinted.history.numbered().filter(|&(id, _)| hinted.is_read_only(id));
+    let classes: HashSet<_> = reads.map(|(id, op)| (op.key, hinted.class(id))).collect();
+    classes.len() * closure.nodes.iter().map(|node| node.state as usize + 1).max().unwrap_or(0)
 }
 
 /// Breadth first, so that a node is numbered before any point that it covers is reached.

@@ -1,8 +1,10 @@
 //! Shrinks a violation to a small history that fails by itself.
 
 mod beginnings;
+mod excerpt;
 pub mod graph;
 mod object;
+mod shrink;
 mod transaction;
 
 use crate::check::workload::Registry;

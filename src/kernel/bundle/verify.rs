@@ -5,27 +5,30 @@ use super::{Bundle, BundleError};
 use crate::kernel::events::write::{write_counterexample, write_jsonl};
 use crate::kernel::history::History;
 use crate::kernel::model::Catalogue;
-use crate::kernel::verdict::Verdict;
+use crate::kernel::verdict::{Rejected, Verdict};
 use crate::kernel::verify;
 
 /// Succeeds if the bundle's proof establishes the manifest's verdict for the operations in the bundle.
 pub fn verify(bundle: &Bundle, catalogue: &Catalogue) -> Result<(), BundleError> {
     let manifest = bundle.manifest();
     let operations = bundle.operations()?;
+    let Some(proof_of) = manifest.proof_of else {
+        let why = match manifest.verdict {
+            Verdict::Consistent => "the version that wrote it proved no pass at this level",
+            _ => "that would be too large",
+        };
+        return invalid(format!("it has no proof, as {why}; check it with `histsweep replay`"));
+    };
     let counterexample = derive_counterexample(bundle, &operations, catalogue)?;
-    let subject = match (manifest.proof_of, &counterexample) {
-        (Some(Subject::Operations), _) => &operations,
-        (Some(Subject::Counterexample), Some(counterexample)) => counterexample,
-        (Some(Subject::Counterexample), None) => return invalid("its proof is of a counterexample that it lacks"),
-        (None, _) if manifest.verdict == Verdict::Consistent => {
-            return invalid("it has no proof, as a scan decides this level; check it with `histsweep replay`");
-        }
-        (None, _) => return invalid("it has no proof, as that would be too large; check it with `histsweep replay`"),
+    let subject = match (proof_of, &counterexample) {
+        (Subject::Operations, _) => &operations,
+        (Subject::Counterexample, Some(counterexample)) => counterexample,
+        (Subject::Counterexample, None) => return invalid("its proof is of a counterexample that it lacks"),
     };
     match verify::check(subject, manifest.options.level, &bundle.json(Part::Proof)?, catalogue) {
         Ok(proven) if proven == manifest.verdict => Ok(()),
         Ok(proven) => invalid(format!("it claims {}, but its proof shows {proven}", manifest.verdict)),
-        Err(rejected) => invalid(format!("its proof is wrong: {rejected}")),
+        Err(rejected) => Err(refusal("proof", rejected)),
     }
 }
 
@@ -44,7 +47,7 @@ fn derive_counterexample(
     }
     let derived =
         verify::derive(operations, bundle.manifest().options.level, &bundle.json(Part::Derivation)?, catalogue)
-            .or_else(|rejected| invalid(format!("its derivation is wrong: {rejected}")))?;
+            .map_err(|rejected| refusal("derivation", rejected))?;
     let mut text = Vec::new();
     let written = match bundle.manifest().format_version {
         1 => write_jsonl(&derived, &mut text),
@@ -55,6 +58,14 @@ fn derive_counterexample(
     }
     // The proof is checked against the file as `check` would read it.
     bundle.history(Part::Counterexample).map(Some)
+}
+
+fn refusal(part: &str, rejected: Rejected) -> BundleError {
+    if rejected.is_for_want_of_budget() {
+        BundleError::Undecided(rejected.0)
+    } else {
+        BundleError::Invalid(format!("its {part} is wrong: {rejected}"))
+    }
 }
 
 fn invalid<T>(cause: impl Into<String>) -> Result<T, BundleError> {

@@ -10,6 +10,9 @@ use crate::kernel::history::OpId;
 pub enum ObjectProof {
     /// A legal order of every ok operation and some pending ones.
     Order(Vec<OpId>),
+    /// At `causal`, an order for each process that reads. Each lists the operations of its process and some writes of
+    /// others, and stands for the order in which all that causally precedes each of those comes just before it.
+    Views(Vec<Vec<OpId>>),
     /// Every way to begin a legal order, none of which can be finished.
     Closure(Closure),
     /// A few operations that break the level's rule.
@@ -124,4 +127,21 @@ pub enum ObjectStep {
     FoldBefore(OpId),
     /// Keep only what shows a claim that holds of the history as it is.
     Isolate(Claim),
+    /// Keep any part of a history that is proved to be a violation by other steps.
+    Excerpt(Box<Excerpt>),
+}
+
+/// A counterexample that was found by a model's hints, which the proof checker does not believe.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excerpt {
+    /// Steps that lean on no hint.
+    pub steps: Vec<ObjectStep>,
+    /// The proof that they leave a violation; `None` if it would be too large, and then nothing is established.
+    pub proof: Option<Closure>,
+    /// The operations of the counterexample, in order.
+    pub kept: Vec<OpId>,
+    /// Those among them that become pending, in order.
+    pub reopened: Vec<OpId>,
+    /// The JSON of its initial value.
+    pub initial: Option<String>,
 }

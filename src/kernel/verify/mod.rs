@@ -42,14 +42,7 @@ pub fn derive(
 ) -> Result<History, Rejected> {
     let entry = model(history, matches!(derivation, Derivation::Transaction(_)), catalogue)?;
     let mut derived = match derivation {
-        Derivation::Object(steps) => {
-            let apply = |last: Option<History>, step| {
-                Subject::with(last.as_ref().unwrap_or(history), entry, level, &Budget::default(), |subject| {
-                    object::apply(subject, step).map(Some)
-                })
-            };
-            steps.iter().try_fold(None, apply)?.unwrap_or_else(|| history.select(history.ops.iter().copied()))
-        }
+        Derivation::Object(steps) => object::apply_all(history, entry, level, steps, &Budget::default())?,
         Derivation::Transaction(derivation) => transaction::derive(history, level, derivation)?,
     };
     derived.header.level = Some(level);

@@ -13,7 +13,7 @@ use crate::kernel::budget::Budget;
 use crate::kernel::history::{Level, OpId};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Anomaly;
-use crate::kernel::verdict::{Conclusion, Finding, Reason, Undecided};
+use crate::kernel::verdict::{Conclusion, Finding, ObjectProof, Proof, Reason, Undecided};
 use crate::kernel::verdict::{Remedy, Setting};
 
 const NONE: u32 = u32::MAX;
@@ -25,6 +25,9 @@ struct Order<'a> {
     /// For each key, its writes in each session.
     writes: HashMap<Value, Vec<Vec<OpId>>>,
 }
+
+/// A read with the write that it should have seen; with none if causes form a circle.
+type Miss = (OpId, Option<OpId>);
 
 /// One process's view.
 struct View {
@@ -81,19 +84,24 @@ pub(super) fn check(bound: &HintedHistory, budget: &Budget) -> Result<Conclusion
         }
         written.into_iter().for_each(|(key, ops)| order.writes.entry(key).or_default().push(ops));
     }
-    let mut meter = budget.meter();
+    let (mut meter, mut views, mut listed) = (budget.meter(), Vec::new(), 0);
     for session in sessions.all.iter().filter(|session| session.ops.iter().any(|&op| bound.is_read_only(op))) {
         meter.spend((history.ops.len() + session.ops.len() * sessions.all.len()) as u64 / 16)?;
-        if let Some((read, missed)) = order.broken_view(&session.ops) {
-            return violation(order.describe(&session.ops, read, missed));
+        match order.view(&session.ops) {
+            Ok(view) => {
+                listed += view.len();
+                meter.hold(listed * size_of::<OpId>())?;
+                views.push(view);
+            }
+            Err((read, missed)) => return violation(order.describe(&session.ops, read, missed)),
         }
     }
-    Ok(Conclusion::Consistent(None))
+    Ok(Conclusion::Consistent(Some(Proof::Object(ObjectProof::Views(views)))))
 }
 
 impl Order<'_> {
-    /// A read of the process with the write that it should have seen; with none if causes form a circle.
-    fn broken_view(&self, own: &[OpId]) -> Option<(OpId, Option<OpId>)> {
+    /// The process's view, as [`ObjectProof::Views`] lists it.
+    fn view(&self, own: &[OpId]) -> Result<Vec<OpId>, Miss> {
         let mut view = View { due: vec![NONE; self.causes.len()], implied: HashMap::default() };
         own.iter().zip(0..).for_each(|(&op, index)| self.hasten(&mut view, op, index));
         // A read only moves writes that already precede it, so going backwards settles each read once.
@@ -102,7 +110,7 @@ impl Order<'_> {
             for writes in self.writes.get(&self.bound.history.op(read).key).into_iter().flatten() {
                 let before = &writes[..writes.partition_point(|&write| view.due[write as usize] as usize <= index)];
                 match before.last() {
-                    Some(&write) if source == NONE => return Some((read, Some(write))),
+                    Some(&write) if source == NONE => return Err((read, Some(write))),
                     Some(&write) if write != source => {
                         view.implied.entry(source).or_default().push((write, read));
                         let due = view.due[source as usize];
@@ -112,7 +120,19 @@ impl Order<'_> {
                 }
             }
         }
-        self.cycle(&view, *own.last()?)
+        // Whatever is due earlier comes earlier anyway, so only writes that are due together need listing.
+        let mut is_listed = vec![false; self.causes.len()];
+        for (&later, earlier_ones) in &view.implied {
+            for &(earlier, _) in
+                earlier_ones.iter().filter(|edge| view.due[edge.0 as usize] == view.due[later as usize])
+            {
+                (is_listed[earlier as usize], is_listed[later as usize]) = (true, true);
+            }
+        }
+        for &op in own {
+            is_listed[op as usize] = true;
+        }
+        self.sort(&view, own[own.len() - 1], &is_listed)
     }
 
     /// The `nth` predecessor of `op`, which may be `NONE`, with the read that implies it if it is not a cause.
@@ -133,14 +153,19 @@ impl Order<'_> {
         }
     }
 
-    /// Looks for a cycle among what precedes `last`, and blames the latest read that implies one of its edges.
-    fn cycle(&self, view: &View, last: OpId) -> Option<(OpId, Option<OpId>)> {
+    /// Puts the listed operations up to `last` in order, each as late as it can be. If there is a cycle, it blames the
+    /// latest read that implies one of its edges.
+    fn sort(&self, view: &View, last: OpId, is_listed: &[bool]) -> Result<Vec<OpId>, Miss> {
+        let mut sorted = Vec::new();
         let (mut entered, mut left, mut path) =
             (vec![false; self.causes.len()], vec![false; self.causes.len()], vec![(last, 0)]);
         entered[last as usize] = true;
         while let Some((op, nth)) = path.pop() {
             let Some((earlier, _)) = self.predecessor(view, op, nth) else {
                 left[op as usize] = true;
+                if is_listed[op as usize] {
+                    sorted.push(op);
+                }
                 continue;
             };
             path.push((op, nth + 1));
@@ -150,14 +175,15 @@ impl Order<'_> {
                 path.push((earlier, 0));
                 continue;
             }
-            let cycle = &path[path.iter().position(|step| step.0 == earlier)?..];
+            let cycle = &path[path.iter().position(|step| step.0 == earlier).expect("it was entered and not left")..];
             let implied = cycle
                 .iter()
                 .filter_map(|&(op, next)| self.predecessor(view, op, next - 1))
                 .filter_map(|(write, read)| Some((read?, Some(write))));
-            return implied.max().or(cycle.iter().find(|step| step.1 == 2).map(|step| (step.0, None)));
+            let miss = implied.max().or(cycle.iter().find(|step| step.1 == 2).map(|step| (step.0, None)));
+            return Err(miss.expect("a process's own order has no cycle"));
         }
-        None
+        Ok(sorted)
     }
 
     fn describe(&self, own: &[OpId], read: OpId, missed: Option<OpId>) -> Finding {

@@ -9,6 +9,10 @@ use crate::kernel::verdict::Malformed;
 
 /// The deepest nesting that is accepted. A stack trace under `:exception` reaches about ten.
 pub const MAX_DEPTH: u32 = 256;
+/// Our own files may put this many more levels around a value that was read, as a header does around an initial value.
+const WRAPPING_DEPTH: u32 = 4;
+/// The brackets that a tag adds to a collection's own, at most: `{"#map":[[` opens three.
+const TAG_DEPTH: u32 = 2;
 
 /// Why scanning stopped. It is one byte, so that results stay in registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,6 +77,8 @@ pub(crate) struct Scanner<'a, const JSON: bool> {
     /// The items of the collections that are open.
     stack: Vec<Value>,
     depth: u32,
+    /// How many of the open brackets only spell a tag.
+    tag_depth: u32,
 }
 
 impl<'a, const JSON: bool> Scanner<'a, JSON> {
@@ -89,6 +95,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
             object_line: line,
             stack: Vec::new(),
             depth: 0,
+            tag_depth: 0,
         }
     }
 
@@ -166,12 +173,27 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
 
     #[inline(always)]
     fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T, Stop>) -> Result<T, Stop> {
-        if self.depth == MAX_DEPTH {
+        if self.depth >= MAX_DEPTH && self.is_too_deep() {
             return Err(Stop::TooDeep);
         }
         self.depth += 1;
         let result = inner(self);
         self.depth -= 1;
+        result
+    }
+
+    /// Whatever was within the limit when it was read must be within it as we write it.
+    #[cold]
+    fn is_too_deep(&self) -> bool {
+        let limit = if self.tagged { MAX_DEPTH + WRAPPING_DEPTH } else { MAX_DEPTH };
+        self.depth >= limit + self.tag_depth || self.depth >= (MAX_DEPTH + WRAPPING_DEPTH) * (1 + TAG_DEPTH)
+    }
+
+    /// Runs `inner` with `brackets` more of the open ones counted as a tag's.
+    fn within_tag<T>(&mut self, brackets: u32, inner: impl FnOnce(&mut Self) -> T) -> T {
+        self.tag_depth += brackets;
+        let result = inner(self);
+        self.tag_depth -= brackets;
         result
     }
 
@@ -336,7 +358,12 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         self.each(b'}', |scanner| {
             let key = read_key(scanner)?;
             scanner.after_key()?;
-            pairs.push([key, scanner.value()?]);
+            let brackets = match scanner.tagged.then(|| scanner.values.as_text(key)) {
+                Some(Some("#map")) => TAG_DEPTH,
+                Some(Some("#set")) => 1,
+                _ => 0,
+            };
+            pairs.push([key, scanner.within_tag(brackets, Self::value)?]);
             Ok(())
         })?;
         if self.tagged
@@ -382,10 +409,13 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
             (b'[', _) => self.each(b']', Self::skip),
             (b'(', _) if !JSON => self.each(b')', Self::skip),
             (b'{', _) if !JSON => self.each(b'}', Self::skip),
-            (b'{', _) => self.each(b'}', |scanner| {
-                scanner.skip()?;
-                scanner.after_key()?;
-                scanner.skip()
+            // Any object may be a tag: a header is stepped over before it is known for one.
+            (b'{', _) => self.within_tag(TAG_DEPTH, |scanner| {
+                scanner.each(b'}', |scanner| {
+                    scanner.skip()?;
+                    scanner.after_key()?;
+                    scanner.skip()
+                })
             }),
             (b'"', _) => self.raw_string().map(drop),
             (b'\\', _) if !JSON => self.character().map(drop),
@@ -401,6 +431,10 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
 
     /// Reads a value that must be all that is left.
     pub fn only_value(&mut self) -> Result<Value, Stop> {
+        if self.tagged {
+            // A file of ours may yet put its own levels around it.
+            self.depth = WRAPPING_DEPTH;
+        }
         let value = self.value()?;
         self.end().map(|()| value)
     }

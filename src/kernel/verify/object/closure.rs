@@ -26,6 +26,8 @@ use crate::kernel::model::{Class, Stepper};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Closure, Rejected};
 
+const WORD: usize = u32::BITS as usize;
+
 /// A legal beginning of an order, as far as it matters to the rest.
 #[derive(Clone, PartialEq, Eq)]
 struct Beginning {
@@ -33,8 +35,8 @@ struct Beginning {
     frontier: usize,
     /// So are these earlier ones, in call order.
     skipped: Vec<OpId>,
-    /// The pending operations that have taken effect, in call order.
-    spent: Vec<OpId>,
+    /// A bit for each pending operation, set if it has taken effect.
+    spent: Vec<u32>,
     /// The state of each key.
     states: Vec<u32>,
 }
@@ -42,7 +44,11 @@ struct Beginning {
 impl Beginning {
     fn covers(&self, other: &Beginning) -> bool {
         (self.frontier, &self.skipped, &self.states) == (other.frontier, &other.skipped, &other.states)
-            && self.spent.iter().all(|id| other.spent.binary_search(id).is_ok())
+            && self.spent.iter().zip(&other.spent).all(|(own, others)| own | others == *others)
+    }
+
+    fn has_spent(&self, position: usize) -> bool {
+        self.spent[position / WORD] & 1 << (position % WORD) != 0
     }
 
     fn bytes(&self) -> usize {
@@ -143,7 +149,12 @@ impl<'a> Orders<'a> {
     }
 
     fn empty(&self) -> Beginning {
-        Beginning { frontier: 0, skipped: Vec::new(), spent: Vec::new(), states: vec![0; self.steppers.len()] }
+        Beginning {
+            frontier: 0,
+            skipped: Vec::new(),
+            spent: vec![0; self.pending.len().div_ceil(WORD)],
+            states: vec![0; self.steppers.len()],
+        }
     }
 
     fn is_whole(&self, beginning: &Beginning) -> bool {
@@ -157,7 +168,7 @@ impl<'a> Orders<'a> {
     fn contains(&self, beginning: &Beginning, id: OpId) -> bool {
         match self.ok.binary_search(&id) {
             Ok(position) => position < beginning.frontier && !beginning.skipped.contains(&id),
-            Err(_) => beginning.spent.binary_search(&id).is_ok(),
+            Err(_) => self.pending.binary_search(&id).is_ok_and(|position| beginning.has_spent(position)),
         }
     }
 
@@ -170,7 +181,10 @@ impl<'a> Orders<'a> {
                 next.skipped.extend(&self.ok[from.frontier..position]);
                 next.frontier = position + 1;
             }
-            Err(_) => next.spent.insert(from.spent.partition_point(|&spent| spent < op), op),
+            Err(_) => {
+                let position = self.pending.partition_point(|&pending| pending < op);
+                next.spent[position / WORD] |= 1 << (position % WORD);
+            }
         }
         next
     }
@@ -195,10 +209,9 @@ impl<'a> Orders<'a> {
         }
         ready.sort_by_key(|&id| self.history.op(id).ret);
         meter.spend(self.pending.len() as u64)?;
-        let mut spent = from.spent.iter().peekable();
-        for id in &self.pending {
+        for (position, id) in self.pending.iter().enumerate() {
             let op = self.history.op(*id);
-            if spent.next_if_eq(&id).is_some() {
+            if from.has_spent(position) {
                 continue;
             }
             if first_return.get(&self.subject.lane(op)).is_none_or(|&first_return| op.call <= first_return) {

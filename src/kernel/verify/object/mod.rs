@@ -14,12 +14,21 @@ use crate::kernel::model::{Entry, ParseError, ParsedHistory, Unfit, Unreplayable
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{ObjectProof, Rejected, Verdict};
 
-pub(crate) use steps::apply;
+pub(crate) use steps::{apply, apply_all, excerpt_of};
 pub(crate) use visible::add_visible;
+
+const UNCHECKED: &str = "before the proof was checked";
+
+impl Rejected {
+    /// Whether the budget ran out, so that nothing is known to be wrong with the proof.
+    pub(crate) fn is_for_want_of_budget(&self) -> bool {
+        self.0.ends_with(UNCHECKED)
+    }
+}
 
 impl From<Exhausted> for Rejected {
     fn from(exhausted: Exhausted) -> Rejected {
-        Rejected(format!("{exhausted} before the proof was checked"))
+        Rejected(format!("{exhausted} {UNCHECKED}"))
     }
 }
 
@@ -86,6 +95,7 @@ impl<'a> Subject<'a> {
 pub(crate) fn check(subject: Subject, proof: &ObjectProof) -> Result<Verdict, Rejected> {
     let verdict = match proof {
         ObjectProof::Order(order) => check_order(subject, order).map(|()| Verdict::Consistent),
+        ObjectProof::Views(views) => causal::check_views(subject, views).map(|()| Verdict::Consistent),
         ObjectProof::Closure(closure) => closure::check(subject, closure).map(|()| Verdict::Violation),
         ObjectProof::Claim(claim) => claim::check(subject, claim).map(|_| Verdict::Violation),
     };

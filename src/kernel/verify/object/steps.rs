@@ -4,13 +4,33 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Subject, add_visible, claim, numbered, require};
+use super::{Subject, add_visible, claim, closure, numbered, require};
+use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, OpId, Status};
 use crate::kernel::model::laws::{Concern, Needs, Structure};
-use crate::kernel::model::{initial_for, initials_by_key};
+use crate::kernel::model::{Entry, initial_for, initials_by_key};
 use crate::kernel::text::parse_value;
-use crate::kernel::value::{Syntax, Value};
-use crate::kernel::verdict::{ObjectStep, Rejected};
+use crate::kernel::value::{Syntax, Value, Values};
+use crate::kernel::verdict::{Excerpt, ObjectStep, Rejected};
+
+/// The history that `steps` leave, one after another.
+pub(crate) fn apply_all(
+    history: &History,
+    entry: &Entry,
+    level: Level,
+    steps: &[ObjectStep],
+    budget: &Budget,
+) -> Result<History, Rejected> {
+    let mut derived = None;
+    for step in steps {
+        let last = derived.as_ref().unwrap_or(history);
+        derived = Some(Subject::with(last, entry, level, budget, |subject| {
+            let left = apply(subject, step);
+            subject.require_no_mistake().and(left)
+        })?);
+    }
+    Ok(derived.unwrap_or_else(|| history.select(history.ops.iter().copied())))
+}
 
 /// The history that `step` leaves.
 pub(crate) fn apply(subject: Subject, step: &ObjectStep) -> Result<History, Rejected> {
@@ -22,7 +42,41 @@ pub(crate) fn apply(subject: Subject, step: &ObjectStep) -> Result<History, Reje
         ObjectStep::StartAt(id) => start_at(subject, *id),
         ObjectStep::FoldBefore(id) => fold_before(subject, *id),
         ObjectStep::Isolate(claim) => claim::isolate(subject, claim),
+        ObjectStep::Excerpt(excerpt) => {
+            require_violation(subject, excerpt)?;
+            excerpt_of(subject.history, excerpt)
+        }
     }
+}
+
+/// A step that applies only to violations turns no consistent history into one, whatever it leaves.
+fn require_violation(subject: Subject, excerpt: &Excerpt) -> Result<(), Rejected> {
+    let Subject { history, entry, level, budget, .. } = subject;
+    let proof = excerpt.proof.as_ref().ok_or(Rejected("the model's hints alone lead to the counterexample".into()))?;
+    require(!excerpt.steps.iter().any(|step| matches!(step, ObjectStep::Excerpt(_))), "an excerpt rests on another")?;
+    let part = apply_all(history, entry, level, &excerpt.steps, budget)?;
+    Subject::with(&part, entry, level, budget, |part| {
+        let checked = closure::check(part, proof);
+        part.require_no_mistake().and(checked)
+    })
+}
+
+/// The operations and the initial value that an excerpt names, with nothing checked but that they exist.
+pub(crate) fn excerpt_of(history: &History, excerpt: &Excerpt) -> Result<History, Rejected> {
+    require(excerpt.kept.is_sorted_by(|first, second| first < second), "an excerpt's operations are out of order")?;
+    let mut ops = Vec::new();
+    for id in &excerpt.kept {
+        let op = numbered(history, *id)?;
+        ops.push(if excerpt.reopened.binary_search(id).is_ok() { op.reopened() } else { *op });
+    }
+    let mut part = history.select(ops);
+    part.header.initial = parse_initial(excerpt.initial.as_deref(), &mut part.values)?;
+    Ok(part)
+}
+
+fn parse_initial(json: Option<&str>, values: &mut Values) -> Result<Option<Value>, Rejected> {
+    let parsed = json.map(|json| parse_value(json.as_bytes(), Syntax::Json, values)).transpose();
+    parsed.map_err(|malformed| Rejected(format!("the new initial value is not JSON: {}", malformed.cause)))
 }
 
 /// Keys do not affect one another, so the order without the other keys is legal.
@@ -181,13 +235,7 @@ pub(super) fn select(
     let mut source_keys: Vec<Value> = ops.iter().map(|op| op.key).collect();
     source_keys.sort_unstable();
     source_keys.dedup();
-    let start = match start.map(|json| parse_value(json.as_bytes(), Syntax::Json, &mut part.values)) {
-        Some(Ok(start)) => Some(start),
-        Some(Err(malformed)) => {
-            return Err(Rejected(format!("the new initial value is not JSON: {}", malformed.cause)));
-        }
-        None => None,
-    };
+    let start = parse_initial(start.as_deref(), &mut part.values)?;
     let initial_of = initial_for(history, is_map);
     let mut meant = HashMap::default();
     for key in source_keys {

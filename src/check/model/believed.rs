@@ -1,0 +1,77 @@
+//! A model's hints in the place of laws, so that reduction can look for a short counterexample by them.
+
+use std::sync::Arc;
+
+use super::{Effect, Hints, Role, Shape};
+use crate::kernel::history::Dialect;
+use crate::kernel::model::Entry;
+use crate::kernel::model::laws::{Concern, Folded, Footprint, Laws, Structure};
+use crate::kernel::text::parse_value;
+use crate::kernel::value::{Syntax, Values};
+
+struct Believed<M>(Arc<M>);
+
+/// `entry` under the hints of its specification, if that is an `M`.
+pub(super) fn believe<M: Hints>(entry: &Entry) -> Option<Entry> {
+    let model = entry.specification::<M>()?;
+    Some(entry.under(model.clone(), Arc::new(Believed(model.clone()))))
+}
+
+/// The state that the JSON of an initial value stands for, in the terms of `values`.
+pub(super) fn state_spelled<M: Hints>(model: &M, json: &str, values: &Values) -> Result<M::State, String> {
+    let mut values = values.clone();
+    let given = parse_value(json.as_bytes(), Syntax::Json, &mut values).map_err(|malformed| malformed.cause)?;
+    model.initial(Some(given), &values, Dialect::default())
+}
+
+impl<M: Hints> Laws<M::State, M::Op> for Believed<M> {
+    fn footprint(&self, op: &M::Op) -> Footprint<M::State> {
+        match self.0.effect(op) {
+            Effect::Reads => Footprint::READS,
+            Effect::Sees(state) => Footprint::sees(state),
+            Effect::Overwrites(state) => Footprint::overwrites(state),
+            Effect::Swaps(old, new) => Footprint::swaps(old, new),
+            Effect::Leaves(state) => Footprint::leaves(state),
+            Effect::Adds(_) | Effect::Commutes | Effect::Blind | Effect::Other => Footprint::UNKNOWN,
+        }
+    }
+
+    fn structure(&self) -> Structure {
+        match self.0.shape() {
+            Shape::Opaque => Structure::Whole,
+            Shape::Queue | Shape::Stack | Shape::Sequence | Shape::PriorityQueue | Shape::Bag => Structure::Container,
+            Shape::Set => Structure::Set,
+            Shape::Text => Structure::Text,
+            Shape::Registers => Structure::Registers,
+        }
+    }
+
+    fn concern(&self, op: &M::Op) -> Concern {
+        match self.0.role(op) {
+            Role::Put(element, _) => Concern::Adds(element),
+            Role::Take(element, _) => Concern::Removes(element),
+            Role::TakeNothing => Concern::FindsEmpty,
+            Role::TakeAnything => Concern::RemovesAny,
+            Role::About(element) => Concern::About(element),
+            // An excerpt keeps results whole, so it cannot leave some elements out of a list.
+            Role::Lists | Role::Other => Concern::Other,
+        }
+    }
+
+    fn is_empty(&self, state: &M::State) -> bool {
+        self.0.initial(None, &Values::default(), Dialect::default()).is_ok_and(|empty| empty == *state)
+    }
+
+    fn absorbs(&self, state: &M::State, op: &M::Op) -> bool {
+        self.0.absorbs(state, op)
+    }
+
+    fn start_for(&self, op: &M::Op, values: &Values) -> Option<String> {
+        self.0.start_for(op, values)
+    }
+
+    fn fold(&self, start: M::State, settled: &[&M::Op], open: &[&M::Op], values: &Values) -> Option<Folded<M::State>> {
+        let json = self.0.fold(start, settled, open, values)?;
+        Some(Folded { state: state_spelled(&*self.0, &json, values).ok()?, json })
+    }
+}

@@ -1,0 +1,68 @@
+//! Proves a violation whose counterexample was found by hints, for a model that the kernel has no laws for.
+//!
+//! The proof is a graph of the whole history, or of as little as steps that need no law leave of it.
+
+use super::graph;
+use super::shrink::Reducer;
+use crate::check::workload::Workload;
+use crate::kernel::budget::Budget;
+use crate::kernel::events::write::write_jsonl;
+use crate::kernel::history::{History, Level, OpId};
+use crate::kernel::model::Entry;
+use crate::kernel::value::Syntax;
+use crate::kernel::verdict::{Excerpt, Finding, ObjectStep, Rejected};
+use crate::kernel::verify::object::{apply_all, excerpt_of};
+
+/// Whether the proof checker, with no hints, makes `counterexample` of `history` by `steps`.
+pub(super) fn are_allowed(
+    history: &History,
+    entry: &Entry,
+    level: Level,
+    steps: &[ObjectStep],
+    counterexample: &History,
+) -> bool {
+    let text = |history: &History| {
+        let mut text = Vec::new();
+        write_jsonl(history, &mut text).map(|()| text).ok()
+    };
+    apply_all(history, entry, level, steps, &Budget::default())
+        .is_ok_and(|derived| text(&derived) == text(counterexample))
+}
+
+/// The step that takes `counterexample` out of `history`, and what it leaves. An error means that a hint is false.
+pub(super) fn prove(
+    history: &History,
+    workload: &Workload,
+    level: Level,
+    finding: &Finding,
+    counterexample: &History,
+    budget: &Budget,
+) -> Result<(Excerpt, History), Rejected> {
+    let entry = &workload.specification;
+    let mut reducer = Reducer::new(history, workload, entry, level, finding, budget);
+    reducer.keep_key();
+    if level == Level::Linearizable {
+        reducer.trim_tail();
+    }
+    let part = apply_all(history, entry, level, &reducer.steps, budget)?;
+    let proof = graph::of_finding(&part, workload, level, &reducer.finding, budget);
+
+    let (mut kept, mut reopened) = (Vec::new(), Vec::new());
+    for op in &counterexample.ops {
+        let id = history.ops.partition_point(|original| original.call < op.call) as OpId;
+        kept.push(id);
+        if op.status != history.op(id).status {
+            reopened.push(id);
+        }
+    }
+    let initial =
+        counterexample.header.initial.map(|initial| counterexample.values.print(initial, Syntax::Json).to_string());
+    let excerpt = Excerpt { steps: reducer.steps, proof, kept, reopened, initial };
+    let left = match excerpt.proof {
+        Some(_) => {
+            apply_all(history, entry, level, &[ObjectStep::Excerpt(Box::new(excerpt.clone()))], &Budget::default())?
+        }
+        None => excerpt_of(history, &excerpt)?,
+    };
+    Ok((excerpt, left))
+}

@@ -1,0 +1,239 @@
+//! Looks for steps that make a violation among objects smaller. The proof checker applies each, and the engine then
+//! says whether the violation is still there.
+
+use crate::check::analysis::object_outcome;
+use crate::check::workload::Workload;
+use crate::kernel::budget::Budget;
+use crate::kernel::history::{History, Level, OpId};
+use crate::kernel::model::Entry;
+use crate::kernel::model::laws::{Facts, Needs};
+use crate::kernel::verdict::{Anomaly, Conclusion, Finding, ObjectStep, Outcome};
+use crate::kernel::verify::object::{Subject, add_visible, apply};
+
+/// A reduction may take as long as some dozens of checks of its history, or a moment if that is more.
+const ALLOWANCE_PER_OPERATION: u64 = 60;
+const LEAST_ALLOWANCE: u64 = 2_000_000;
+/// What an attempt costs beyond its operations, so that many small ones come to an end too.
+const COST_OF_AN_ATTEMPT: u64 = 20;
+/// Enough states to decide a history of a few operations, however little allowance is left.
+const LEAST_STATES: u64 = 1000;
+
+/// A violation on its way to being small.
+pub(super) struct Reducer<'a> {
+    original: &'a History,
+    workload: &'a Workload,
+    /// What steps are held to: the workload's specification, or that with its hints for laws.
+    entry: &'a Entry,
+    level: Level,
+    budget: &'a Budget,
+    /// What the steps so far leave, and what is wrong with it.
+    pub current: Option<History>,
+    pub finding: Finding,
+    pub steps: Vec<ObjectStep>,
+    /// Operations and states that attempts may still spend. Counting them, and not time, makes the result repeatable.
+    allowance: u64,
+    /// Whether an attempt of this pass was left undecided.
+    in_doubt: bool,
+}
+
+impl<'a> Reducer<'a> {
+    pub fn new(
+        original: &'a History,
+        workload: &'a Workload,
+        entry: &'a Entry,
+        level: Level,
+        finding: &Finding,
+        budget: &'a Budget,
+    ) -> Self {
+        Reducer {
+            original,
+            workload,
+            entry,
+            level,
+            budget,
+            current: None,
+            finding: finding.clone(),
+            steps: Vec::new(),
+            allowance: ALLOWANCE_PER_OPERATION * original.ops.len() as u64 + LEAST_ALLOWANCE,
+            in_doubt: false,
+        }
+    }
+
+    pub fn history(&self) -> &History {
+        self.current.as_ref().unwrap_or(self.original)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.allowance == 0 || self.budget.check_time().is_err()
+    }
+
+    /// Takes the step that `propose` gives if it is allowed and leaves less, with the same kind of violation.
+    pub fn attempt(&mut self, propose: impl FnOnce(Subject, &Finding) -> Option<ObjectStep>) -> bool {
+        if self.is_spent() {
+            self.in_doubt = true;
+            return false;
+        }
+        let applied = Subject::with(self.history(), self.entry, self.level, self.budget, |subject| {
+            propose(subject, &self.finding).map(|step| Ok((apply(subject, &step)?, step))).transpose()
+        });
+        let before = self.history().ops.len();
+        self.allowance = self.allowance.saturating_sub(before as u64 + COST_OF_AN_ATTEMPT);
+        let Ok(Some((smaller, step))) = applied else { return false };
+        if smaller.ops.len() == before && !matches!(step, ObjectStep::Isolate(_)) {
+            return false;
+        }
+        // One hard attempt may not use up what the others need.
+        let states = self.allowance.min(self.budget.limits().max_states.unwrap_or(u64::MAX)) / 2;
+        let side = self.budget.side(states + LEAST_STATES);
+        let outcome = decide(&smaller, self.workload, self.level, false, &side);
+        self.allowance = self.allowance.saturating_sub(side.states());
+        let kind = self.finding.anomaly;
+        // Dropping a source would make an unsourced violation of any other.
+        let is_same = |finding: &Finding| {
+            finding.anomaly == kind || (kind == Anomaly::NoValidOrder && !finding.anomaly.is_unsourced())
+                // Once the values that are left are distinct, the engine can tell which guarantee a stale read broke.
+                || (kind == Anomaly::StaleRead && finding.anomaly.is_session_guarantee())
+        };
+        match outcome.as_ref().map(|outcome| &outcome.conclusion) {
+            Some(Conclusion::Violation(findings))
+                if let Some(finding) = findings.iter().find(|finding| is_same(finding)) =>
+            {
+                (self.current, self.finding) = (Some(smaller), finding.clone());
+                self.steps.push(step);
+                return true;
+            }
+            Some(Conclusion::Unknown(_)) => self.in_doubt = true,
+            _ => {}
+        }
+        false
+    }
+
+    pub fn keep_key(&mut self) {
+        self.attempt(|_, finding| finding.ops.last().map(|&culprit| ObjectStep::KeepKey(culprit)));
+    }
+
+    /// Goes on until a whole pass changes nothing, and says whether that pass was conclusive.
+    pub fn shrink(&mut self) -> bool {
+        self.keep_key();
+        loop {
+            self.in_doubt = false;
+            let steps = self.steps.len();
+            // The operations that the engine named are usually the whole story.
+            self.attempt(|subject, finding| keep_elements(subject, finding.ops.clone()));
+            self.attempt(|subject, finding| keep(subject, |op| finding.ops.contains(&op)));
+            if self.level == Level::Linearizable {
+                self.trim_tail();
+                self.trim_start(|_, finding| finding.ops.last().copied());
+            }
+            self.delete_blocks(|subject, doomed| {
+                let facts = facts(subject)?;
+                let elements: foldhash::HashSet<_> = doomed.filter_map(|op| facts.element(op)).collect();
+                let is_other = |&op: &OpId| facts.element(op).is_some_and(|element| !elements.contains(&element));
+                let others = subject.history.numbered().map(|(op, _)| op).filter(is_other);
+                keep_elements(subject, others.collect()).filter(|_| !elements.is_empty())
+            });
+            self.delete_blocks(|subject, doomed| keep(subject, |op| !doomed.contains(&op)));
+            if self.steps.len() == steps {
+                return !self.in_doubt;
+            }
+        }
+    }
+
+    /// Cuts the tail as close to the finding as works.
+    pub fn trim_tail(&mut self) {
+        let mut distance = 0;
+        while distance < self.history().ops.len() {
+            let cut = self.attempt(|subject, finding| {
+                let end = finding
+                    .ops
+                    .iter()
+                    .map(|&op| subject.history.op(op))
+                    .filter(|op| op.is_ok())
+                    .map(|op| op.ret)
+                    .max()?;
+                let mut later: Vec<_> = subject
+                    .history
+                    .numbered()
+                    .filter(|(_, op)| op.is_ok() && op.ret >= end)
+                    .map(|(id, op)| (op.ret, id))
+                    .collect();
+                (distance < later.len()).then(|| ObjectStep::CutAfter(later.select_nth_unstable(distance).1.1))
+            });
+            distance = if cut { usize::MAX } else { 2 * distance + 1 };
+        }
+    }
+
+    /// Moves the start as close before the operation that `goal` names as works, and says whether it moved.
+    pub fn trim_start(&mut self, goal: impl Fn(&History, &Finding) -> Option<OpId>) -> bool {
+        let steps = self.steps.len();
+        for fold in [false, true] {
+            let mut distance = 0;
+            while distance < self.history().ops.len() {
+                let trimmed = self.attempt(|subject, finding| {
+                    let (parsed, goal) = (subject.parsed?, goal(subject.history, finding)?);
+                    let settles = |&op: &OpId| {
+                        subject.history.op(op).is_ok()
+                            && (parsed.facts().footprint(op).needs == Needs::Nothing || parsed.has_start(op))
+                    };
+                    let start = (0..goal).rev().filter(|op| fold || settles(op)).nth(distance)?;
+                    Some(if fold { ObjectStep::FoldBefore(start) } else { ObjectStep::StartAt(start) })
+                });
+                distance = if trimmed { usize::MAX } else { distance + 1 + distance / 2 };
+            }
+        }
+        self.steps.len() > steps
+    }
+
+    /// Tries to do without blocks of operations, halving their size down to one.
+    fn delete_blocks(&mut self, without: impl Fn(Subject, std::ops::Range<OpId>) -> Option<ObjectStep>) {
+        let mut size = self.history().ops.len().div_ceil(2) as OpId;
+        loop {
+            let mut start = 0;
+            while (start as usize) < self.history().ops.len() && !self.is_spent() {
+                let end = (start + size).min(self.history().ops.len() as OpId);
+                if !self.attempt(|subject, _| without(subject, start..end)) {
+                    start = end;
+                }
+            }
+            self.in_doubt |= self.is_spent();
+            if size <= 1 {
+                return;
+            }
+            size = size.div_ceil(2);
+        }
+    }
+}
+
+/// Keeps the `wanted` operations and all that they could have seen.
+fn keep(subject: Subject, wanted: impl Fn(OpId) -> bool) -> Option<ObjectStep> {
+    let mut kept: Vec<_> = subject.history.numbered().map(|(op, _)| wanted(op)).collect();
+    add_visible(subject.history, facts(subject)?, subject.level, &mut kept);
+    kept.contains(&false)
+        .then(|| ObjectStep::Keep((0..).zip(kept).filter_map(|(op, kept)| kept.then_some(op)).collect()))
+}
+
+fn keep_elements(subject: Subject, mut ops: Vec<OpId>) -> Option<ObjectStep> {
+    let (facts, mut named) = (facts(subject)?, foldhash::HashSet::default());
+    ops.retain(|&op| facts.element(op).is_some_and(|element| named.insert(element)));
+    facts.has_elements().then_some(ObjectStep::KeepElements(ops))
+}
+
+/// What the engine finds, unless the history does not fit the model or the model fails on it.
+pub(super) fn decide(
+    history: &History,
+    workload: &Workload,
+    level: Level,
+    may_be_linearizable: bool,
+    budget: &Budget,
+) -> Option<Outcome> {
+    let hinted = match workload.scan_at(level) {
+        Some(_) => None,
+        None => Some(workload.apply(history)?.ok()?),
+    };
+    let outcome = object_outcome(workload, history, hinted.as_ref(), level, may_be_linearizable, budget);
+    hinted.is_none_or(|hinted| hinted.parsed().mistake().is_none()).then_some(outcome)
+}
+
+fn facts(subject: Subject<'_>) -> Option<&Facts> {
+    subject.parsed.map(|parsed| parsed.facts())
+}
