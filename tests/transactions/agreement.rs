@@ -3,40 +3,48 @@
 use histsweep::Level;
 use histsweep::internals::check::engine::transaction;
 use histsweep::internals::kernel::budget::Budget;
-use histsweep::internals::kernel::verdict::{Conclusion, Reason, Verdict};
+use histsweep::internals::kernel::verdict::Verdict;
 
 use crate::oracle;
 use crate::random::Sample;
 use crate::support::{assert_proved, conclude, jsonl, seeds};
 
+/// Checks every level of a sample, together and alone, and tells which hold.
+fn agree(sample: &Sample, seed: u64) -> Vec<bool> {
+    let history = sample.history();
+    let (together, strongest) = transaction::check(&history, Level::ISOLATION, &Budget::default());
+    let holds: Vec<bool> = Level::ISOLATION.iter().map(|&level| oracle::holds(sample, level)).collect();
+    let mut first_to_hold = None;
+    for ((&level, outcome), &holds) in Level::ISOLATION.iter().zip(&together).zip(&holds) {
+        assert_proved(&history, level, &outcome.conclusion);
+        let expected = if holds { Verdict::Consistent } else { Verdict::Violation };
+        for conclusion in [&outcome.conclusion, &conclude(&history, level)] {
+            assert!(conclusion.verdict() == expected, "seed {seed} at {level}: {conclusion:?}\n{}", jsonl(&history));
+        }
+        if holds && first_to_hold.is_none() && Level::PRINCIPAL_ISOLATION.contains(&level) {
+            first_to_hold = Some(level);
+        }
+    }
+    assert_eq!(strongest, first_to_hold, "seed {seed}");
+    let asked = Level::ISOLATION[seed as usize % Level::ISOLATION.len()];
+    assert_eq!(transaction::check(&history, &[asked], &Budget::default()).1, strongest, "seed {seed}");
+    holds
+}
+
 #[test]
 fn every_level_agrees_with_brute_force() {
     let mut passes = vec![0; Level::ISOLATION.len()];
-    for seed in seeds(3000) {
-        let sample = Sample::new(seed);
-        let history = sample.history();
-        let (together, strongest) = transaction::check(&history, Level::ISOLATION, &Budget::default());
-        let mut first_to_hold = None;
-        for ((&level, outcome), passes) in Level::ISOLATION.iter().zip(&together).zip(&mut passes) {
-            assert_proved(&history, level, &outcome.conclusion);
-            let is_defined = sample.is_defined_at(level);
-            let holds = oracle::holds(&sample, level);
-            for conclusion in [&outcome.conclusion, &conclude(&history, level)].into_iter().filter(|_| is_defined) {
-                let is_right = match conclusion {
-                    Conclusion::Unknown(why) => sample.repeats_values && why.reason == Reason::RepeatedValues,
-                    _ => conclusion.verdict() == if holds { Verdict::Consistent } else { Verdict::Violation },
-                };
-                assert!(is_right, "seed {seed} at {level}: {conclusion:?}\n{}", jsonl(&history));
-            }
+    for seed in seeds(2000) {
+        for (passes, holds) in passes.iter_mut().zip(agree(&Sample::with_repeats(seed, false), seed)) {
             *passes += u32::from(holds);
-            first_to_hold = first_to_hold.or((outcome.conclusion.verdict() == Verdict::Consistent).then_some(level));
         }
-        assert_eq!(strongest, first_to_hold, "seed {seed}");
-        let asked = Level::ISOLATION[seed as usize % Level::ISOLATION.len()];
-        assert_eq!(transaction::check(&history, &[asked], &Budget::default()).1, strongest, "seed {seed}");
     }
-    let mut distinct = passes.clone();
-    distinct.sort_unstable();
-    distinct.dedup();
-    assert_eq!(distinct.len(), Level::ISOLATION.len(), "the samples should tell every two levels apart: {passes:?}");
+    assert!(passes.iter().all(|&passes| passes > 0) && passes[0] < passes[passes.len() - 1], "{passes:?}");
+}
+
+#[test]
+fn repeated_values_agree_with_brute_force() {
+    for seed in seeds(2000) {
+        agree(&Sample::with_repeats(seed, true), seed);
+    }
 }

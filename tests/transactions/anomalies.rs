@@ -115,11 +115,14 @@ fn reading_a_later_version_than_one_writes_is_no_write_cycle() {
 }
 
 #[test]
-fn repeated_values_are_unknown_only_where_a_read_is_in_doubt() {
+fn a_read_of_a_repeated_value_may_have_seen_any_write_of_it() {
     let retried = sequential(REGISTERS, &["0 fail [:w 1 1]", "0 ok [:w 1 1]", "1 ok [:r 1 1]"]);
     assert_eq!(conclude(&retried, StrictSerializable).verdict(), Verdict::Consistent);
     let doubtful = ["0 ok [:w 1 1]", "1 ok [:w 1 1]", "2 ok [:r 1 1]"];
-    assert_eq!(reason(&conclude(&sequential(REGISTERS, &doubtful), ReadAtomic)), Some(Reason::RepeatedValues));
+    assert_eq!(conclude(&sequential(REGISTERS, &doubtful), StrictSerializable).verdict(), Verdict::Consistent);
+    let overwritten = sequential(REGISTERS, &["0 ok [:w 1 1]", "1 ok [:w 1 1]", "2 ok [:w 1 2]", "3 ok [:r 1 1]"]);
+    assert_eq!(anomalies(&overwritten, StrictSerializable), ["no-valid-execution"]);
+    assert_eq!(conclude(&overwritten, Serializable).verdict(), Verdict::Consistent);
     let stale = sequential(REGISTERS, &[&doubtful[..], &["3 ok [:r 1 nil]"]].concat());
     assert_eq!(anomalies(&stale, StrictSerializable), ["G-single-item-realtime"]);
 }
@@ -157,4 +160,23 @@ fn steps_that_the_model_lacks_are_errors() {
     let empty = concurrent(LISTS, &["0 ok "]);
     assert_eq!(conclude(&empty, SnapshotIsolation).verdict(), Verdict::Consistent);
     assert_eq!(reason(&check(&empty, Linearizable).0.conclusion), Some(Reason::UnsupportedLevel));
+}
+
+#[test]
+fn elles_names_for_levels_are_known() {
+    for (name, level) in [
+        ("PL-1", ReadUncommitted),
+        ("PL-2", ReadCommitted),
+        ("PL-2L", MonotonicView),
+        ("PL-2+", ConsistentView),
+        ("PL-2.99", RepeatableRead),
+        ("PL-CS", CursorStability),
+        ("PL-SI", SnapshotIsolation),
+        ("PL-3", Serializable),
+        ("conflict-serializable", Serializable),
+        ("PL-SS", StrictSerializable),
+        ("strong-session-PL-2", StrongSessionReadCommitted),
+    ] {
+        assert_eq!(name.parse(), Ok(level));
+    }
 }

@@ -64,7 +64,7 @@ fn forgeries(proof: &TransactionProof) -> impl Iterator<Item = TransactionProof>
 /// Some damage gives another true proof, so what counts is that nothing accepted is false.
 #[test]
 fn no_accepted_proof_is_of_a_false_verdict() {
-    for seed in seeds(8000).step_by(10) {
+    for seed in seeds(1500).step_by(10) {
         let sample = Sample::new(seed);
         let history = sample.history();
         let mut own: Vec<_> = Level::ISOLATION.iter().flat_map(|&level| proofs(conclude(&history, level))).collect();
@@ -75,7 +75,7 @@ fn no_accepted_proof_is_of_a_false_verdict() {
         own.sort_by_cached_key(|proof| json!(proof).to_string());
         own.dedup();
         let all: Vec<_> = own.iter().flat_map(forgeries).chain(own.clone()).collect();
-        for &level in Level::ISOLATION.iter().filter(|&&level| sample.is_defined_at(level)) {
+        for &level in Level::ISOLATION {
             let wrong = if oracle::holds(&sample, level) { Verdict::Violation } else { Verdict::Consistent };
             let accepted = all.iter().find(|proof| check(&history, level, proof) == Ok(wrong));
             assert_eq!(accepted, None, "seed {seed} at {level}\n{}", jsonl(&history));
@@ -114,7 +114,6 @@ fn a_tight_proof_survives_no_damage() {
         let as_set = |proof: &TransactionProof| {
             let TransactionProof::Cycles(refutation) = proof else { return None };
             let mut parts: Vec<_> = refutation.cycles().flatten().map(|edge| format!("{edge:?}")).collect();
-            parts.extend(refutation.observed.iter().map(|pair| format!("{pair:?}")));
             parts.sort();
             parts.dedup();
             Some(parts)

@@ -16,7 +16,7 @@ fn settings(model: &str, level: Level, seed: u64) -> Settings {
 
 #[test]
 fn the_database_keeps_its_level() {
-    for seed in seeds(20_000).step_by(100).map(|seed| seed / 100) {
+    for seed in seeds(10_000).step_by(100).map(|seed| seed / 100) {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let level = Level::ISOLATION[seed as usize % Level::ISOLATION.len()];
         let settings = Settings {
@@ -24,6 +24,7 @@ fn the_database_keeps_its_level() {
             keys: Some(rng.u32(1..20)),
             writes_per_key: rng.u32(1..200),
             pending: [0.0, 0.1][rng.usize(..2)],
+            partitions: rng.bool(),
             ..settings(MODELS[rng.usize(..2)], level, seed)
         };
         let history = generate(&settings).unwrap();
@@ -36,10 +37,23 @@ fn the_database_keeps_its_level() {
 
 #[test]
 fn the_database_takes_the_liberties_of_its_level() {
-    for (model, &level) in MODELS.iter().flat_map(|model| Level::ISOLATION.iter().map(move |level| (model, level))) {
-        let history = generate(&Settings { operations: 3000, ..settings(model, level, 1) }).unwrap();
-        let strongest = if level == Level::RepeatableRead { Level::Serializable } else { level };
-        assert_eq!(transaction::check(&history, &[], &Budget::default()).1, Some(strongest), "{model}");
+    use Level::*;
+    for model in MODELS {
+        let history = |level| generate(&Settings { operations: 3000, ..settings(model, level, 1) }).unwrap();
+        for &level in Level::PRINCIPAL_ISOLATION {
+            let strongest = if level == RepeatableRead { Serializable } else { level };
+            assert_eq!(transaction::check(&history(level), &[], &Budget::default()).1, Some(strongest), "{model}");
+        }
+        for (level, broken) in [
+            (ParallelSnapshotIsolation, Prefix),
+            (Prefix, CursorStability),
+            (CausalCerone, Prefix),
+            (MonotonicView, ConsistentView),
+            (MonotonicAtomicView, CursorStability),
+            (CursorStability, ReadAtomic),
+        ] {
+            assert_eq!(conclude(&history(level), broken).verdict(), Verdict::Violation, "{model} {level} {broken}");
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod agreement;
 mod anomalies;
+mod enumeration;
 mod forgery;
 mod generated;
 mod oracle;
 mod plume;
 mod random;
 mod reduction;
+mod repeated;
 mod search;
 mod support;
 mod txn_v1;

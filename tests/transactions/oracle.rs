@@ -1,114 +1,234 @@
 //! Each level by its definition: try every outcome of the pending transactions and every order of commits.
+//!
+//! The levels with atomic visibility follow the axioms of Cerone, Bernardi and Gotsman, and try every set of
+//! transactions that each could see. Adya's levels and monotonic atomic view try every version for each read.
 
 use histsweep::internals::kernel::history::{Level, Status};
 
 use crate::random::{Action, Sample, Transaction};
 
-/// Whether a read of a key, after these writes of its own to it, may return this state.
-type ReadRule<'a> = dyn Fn(usize, &[i64], &[i64]) -> bool + 'a;
+/// Transactions, as a bit for each place in the order of commits.
+type Set = u32;
 
 pub fn holds(sample: &Sample, level: Level) -> bool {
-    if level == Level::ReadUncommitted && !reads_were_written(sample) {
+    if is_dirty(level) && !reads_were_written(sample) {
         return false;
     }
-    let may_commit = |it: &&Transaction| {
-        it.status == Status::Ok || (it.status == Status::Pending && level != Level::ReadUncommitted)
-    };
-    extend(sample, level, &mut Vec::new(), &mut Vec::new(), sample.transactions.iter().filter(may_commit).collect())
+    let may_commit = |it: &&Transaction| it.status == Status::Ok || (it.status == Status::Pending && !is_dirty(level));
+    let mut execution = Execution { sample, level, order: Vec::new(), pasts: Vec::new() };
+    execution.extend(sample.transactions.iter().filter(may_commit).collect())
 }
 
-/// Whether `order` can be completed from `rest`. `views` holds, as a bit mask, whom each in `order` sees.
-fn extend<'a>(
-    sample: &Sample,
-    level: Level,
-    order: &mut Vec<&'a Transaction>,
-    views: &mut Vec<u32>,
-    rest: Vec<&'a Transaction>,
-) -> bool {
-    if rest.iter().all(|it| it.status == Status::Pending) && keeps_version_orders(sample, level, order) {
-        return true;
-    }
-    (0..rest.len()).any(|index| {
-        let mut rest = rest.clone();
-        let next = rest.remove(index);
-        if rest.iter().any(|other| must_precede(level, other, next)) {
-            return false;
-        }
-        let mut allowed = (0..1 << order.len()).filter(|&view| may_see(sample, level, order, views, next, view));
-        let allowed: Vec<u32> =
-            if level == Level::Causal { allowed.collect() } else { allowed.next().into_iter().collect() };
-        allowed.into_iter().any(|view| {
-            order.push(next);
-            views.push(view);
-            let found = extend(sample, level, order, views, rest.clone());
-            order.pop();
-            views.pop();
-            found
-        })
-    })
+fn is_dirty(level: Level) -> bool {
+    matches!(level, Level::ReadUncommitted | Level::StrongSessionReadUncommitted | Level::StrongReadUncommitted)
 }
 
 fn must_precede(level: Level, first: &Transaction, second: &Transaction) -> bool {
     use Level::*;
     let completes_first = first.status == Status::Ok && first.ret < second.call;
     match level {
-        StrictSerializable | StrongSnapshotIsolation => completes_first,
-        StrongSessionSerializable | StrongSessionSnapshotIsolation | Causal => {
-            completes_first && first.process == second.process
-        }
+        StrictSerializable | StrongSnapshotIsolation | StrongReadCommitted | StrongReadUncommitted => completes_first,
+        StrongSessionSerializable
+        | StrongSessionSnapshotIsolation
+        | StrongSessionReadCommitted
+        | StrongSessionReadUncommitted
+        | Causal => completes_first && first.process == second.process,
         _ => false,
     }
 }
 
-/// Whether `next` may commit after `order`, having seen those of them in `view`.
-fn may_see(
-    sample: &Sample,
+fn includes(set: Set, subset: Set) -> bool {
+    subset & !set == 0
+}
+
+struct Execution<'a> {
+    sample: &'a Sample,
     level: Level,
-    order: &[&Transaction],
-    views: &[u32],
-    next: &Transaction,
-    view: u32,
-) -> bool {
-    use Level::*;
-    let all = (1 << order.len()) - 1;
-    let sees_all =
-        |needed: &dyn Fn(&Transaction) -> bool| (0..order.len()).all(|it| view >> it & 1 == 1 || !needed(order[it]));
-    let conflicts =
-        |other: &Transaction| (0..sample.keys).any(|key| other.writes(key).count() * next.writes(key).count() > 0);
-    let state = |key: usize, view: u32, own: &[i64]| {
-        let seen = (0..order.len()).filter(|it| view >> it & 1 == 1).flat_map(|it| order[it].writes(key));
-        let state: Vec<i64> = sample.initial.iter().copied().chain(seen).chain(own.iter().copied()).collect();
-        if sample.lists { state } else { state.last().copied().into_iter().collect() }
-    };
-    let reads = |is_legal: &ReadRule<'_>| {
-        let mut own = vec![Vec::new(); sample.keys];
-        next.actions.iter().all(|action| match action {
-            Action::Read(key, seen) => next.status != Status::Ok || is_legal(*key, &own[*key], seen),
-            Action::Write(key, value) => {
-                own[*key].push(*value);
-                true
-            }
-        })
-    };
-    let from_view = |key, own: &[i64], seen: &[i64]| state(key, view, own) == seen;
-    let from_latest =
-        |key, own: &[i64], seen: &[i64]| (0..=own.len()).any(|some| state(key, all, &own[..some]) == seen);
-    let from_any_commit = |key, own: &[i64], seen: &[i64]| {
-        from_latest(key, own, seen) || (0..order.len()).any(|length| state(key, (1 << length) - 1, &[]) == seen)
-    };
-    let is_transitive = || (0..order.len()).all(|it| view >> it & 1 == 0 || views[it] & !view == 0);
-    sees_all(&|other| must_precede(level, other, next))
-        && match level {
-            ReadUncommitted => true,
-            ReadCommitted => reads(&from_any_commit),
-            ReadAtomic => reads(&from_view) && reads(&from_any_commit),
-            Causal => is_transitive() && reads(&from_view) && reads(&from_any_commit),
-            RepeatableRead => reads(&from_latest),
-            SnapshotIsolation | StrongSessionSnapshotIsolation | StrongSnapshotIsolation => {
-                (view + 1).is_power_of_two() && sees_all(&conflicts) && reads(&from_view)
-            }
-            _ => view == all && reads(&from_view),
+    order: Vec<&'a Transaction>,
+    /// For each in `order`: those that whoever sees it must see too.
+    pasts: Vec<Set>,
+}
+
+impl<'a> Execution<'a> {
+    /// Whether the order can be completed from `rest`.
+    fn extend(&mut self, rest: Vec<&'a Transaction>) -> bool {
+        let is_complete = rest.iter().all(|it| it.status == Status::Pending);
+        if is_complete && keeps_version_orders(self.sample, self.level, &self.order) {
+            return true;
         }
+        for index in 0..rest.len() {
+            let mut rest = rest.clone();
+            let next = rest.remove(index);
+            if rest.iter().any(|other| must_precede(self.level, other, next)) {
+                continue;
+            }
+            let pasts = self.pasts_of(next);
+            // A larger past only obliges the others to more.
+            for &past in pasts.iter().filter(|&&past| !pasts.iter().any(|&less| less != past && includes(past, less))) {
+                self.order.push(next);
+                self.pasts.push(past);
+                let is_found = self.extend(rest.clone());
+                self.order.pop();
+                self.pasts.pop();
+                if is_found {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    fn those(&self, test: impl Fn(&Transaction) -> bool) -> Set {
+        (0..self.order.len()).filter(|&place| test(self.order[place])).map(|place| 1 << place).sum()
+    }
+
+    fn writers(&self, key: usize) -> Set {
+        self.those(|it| it.writes(key).next().is_some())
+    }
+
+    fn with_pasts(&self, set: Set) -> Set {
+        (0..self.order.len()).filter(|place| set >> place & 1 == 1).fold(set, |set, place| set | self.pasts[place])
+    }
+
+    /// What a key holds after the writes of `view`, and then `own`.
+    fn state(&self, key: usize, view: Set, own: &[i64]) -> Vec<i64> {
+        let seen = (0..self.order.len()).filter(|it| view >> it & 1 == 1).flat_map(|it| self.order[it].writes(key));
+        let state: Vec<i64> = self.sample.initial.iter().copied().chain(seen).chain(own.iter().copied()).collect();
+        if self.sample.lists { state } else { state.last().copied().into_iter().collect() }
+    }
+
+    /// The pasts with which `next` may commit now. There is none if it may not.
+    fn pasts_of(&self, next: &Transaction) -> Vec<Set> {
+        use Level::*;
+        let mut pasts = match self.level {
+            level if is_dirty(level) => vec![0],
+            ReadCommitted
+            | StrongSessionReadCommitted
+            | StrongReadCommitted
+            | CursorStability
+            | MonotonicAtomicView
+            | MonotonicView
+            | ConsistentView
+            | RepeatableRead => {
+                let mut pasts = Vec::new();
+                self.try_versions(next, &mut Vec::new(), &mut pasts);
+                pasts
+            }
+            _ => (0..1 << self.order.len()).filter(|&view| self.may_see(next, view)).collect(),
+        };
+        if !matches!(self.level, Causal | CausalCerone | ParallelSnapshotIsolation | MonotonicView | ConsistentView) {
+            pasts.truncate(1);
+        }
+        pasts.sort_unstable();
+        pasts.dedup();
+        pasts
+    }
+
+    /// Whether `next` may see exactly `view`.
+    fn may_see(&self, next: &Transaction, view: Set) -> bool {
+        use Level::*;
+        let keys = 0..self.sample.keys;
+        let written = keys.filter(|&key| next.writes(key).next().is_some());
+        let has_no_conflict = includes(view, written.fold(0, |set, key| set | self.writers(key)));
+        let (is_transitive, is_prefix) = (self.with_pasts(view) == view, (view + 1).is_power_of_two());
+        let keeps_axioms = match self.level {
+            ReadAtomic => true,
+            UpdateAtomic => has_no_conflict,
+            Causal | CausalCerone => is_transitive,
+            ParallelSnapshotIsolation => is_transitive && has_no_conflict,
+            Prefix => is_prefix,
+            SnapshotIsolation | StrongSessionSnapshotIsolation | StrongSnapshotIsolation => {
+                is_prefix && has_no_conflict
+            }
+            _ => view == self.those(|_| true),
+        };
+        if !keeps_axioms || !includes(view, self.those(|other| must_precede(self.level, other, next))) {
+            return false;
+        }
+        let mut own = vec![Vec::new(); self.sample.keys];
+        for action in &next.actions {
+            match action {
+                Action::Write(key, value) => own[*key].push(*value),
+                Action::Read(key, seen) if next.status == Status::Ok => {
+                    // A list is read as it stood at some time, so no append is missing from its middle.
+                    let missed = self.writers(*key) & !view;
+                    let has_no_gap = missed == 0
+                        || (own[*key].is_empty() && (self.writers(*key) & view) >> missed.trailing_zeros() == 0);
+                    if self.state(*key, view, &own[*key]) != *seen || (self.sample.lists && !has_no_gap) {
+                        return false;
+                    }
+                }
+                Action::Read(..) => {}
+            }
+        }
+        true
+    }
+
+    /// Gives each remaining step of `next` a version, and adds the pasts of the legal choices to `pasts`.
+    fn try_versions(&self, next: &Transaction, steps: &mut Vec<Resolved>, pasts: &mut Vec<Set>) {
+        let mut choices = Vec::new();
+        match next.actions.get(steps.len()) {
+            None => return pasts.extend(self.past_if_legal(steps)),
+            Some(&Action::Write(key, _)) => {
+                choices.push(Resolved { key, is_read: false, depends_on: self.writers(key), misses: 0 });
+            }
+            Some(&Action::Read(key, ref seen)) => {
+                let (writers, free) = (self.writers(key), Resolved { key, is_read: true, depends_on: 0, misses: 0 });
+                let earlier = Transaction { actions: next.actions[..steps.len()].to_vec(), ..*next };
+                let own: Vec<i64> = earlier.writes(key).collect();
+                if next.status != Status::Ok {
+                    choices.push(free);
+                }
+                if (1..=own.len()).any(|some| self.state(key, writers, &own[..some]) == *seen) {
+                    choices.push(Resolved { depends_on: if self.sample.lists { writers } else { 0 }, ..free });
+                }
+                for length in 0..=self.order.len() {
+                    let before = writers & ((1 << length) - 1);
+                    if self.state(key, before, &[]) == *seen && (length == 0 || writers >> (length - 1) & 1 == 1) {
+                        let depends_on = if self.sample.lists { before } else { (1 << length) >> 1 };
+                        choices.push(Resolved { depends_on, misses: writers & !before, ..free });
+                    }
+                }
+            }
+        }
+        for choice in choices {
+            steps.push(choice);
+            self.try_versions(next, steps, pasts);
+            steps.pop();
+        }
+    }
+
+    fn past_if_legal(&self, steps: &[Resolved]) -> Option<Set> {
+        let depends = |steps: &[Resolved], test: &dyn Fn(&Resolved) -> bool| {
+            steps.iter().filter(|step| test(step)).fold(0, |set, step| set | step.depends_on)
+        };
+        let past = self.with_pasts(depends(steps, &|_| true));
+        for (index, read) in steps.iter().enumerate() {
+            let obliged = match self.level {
+                Level::CursorStability => depends(steps, &|step| !step.is_read && step.key == read.key),
+                Level::MonotonicAtomicView => depends(&steps[..=index], &|step| step.is_read),
+                Level::MonotonicView => self.with_pasts(depends(&steps[..=index], &|_| true)),
+                Level::ConsistentView => past,
+                Level::RepeatableRead => Set::MAX,
+                _ => 0,
+            };
+            if read.misses & obliged != 0 {
+                return None;
+            }
+        }
+        Some(past)
+    }
+}
+
+/// A step, once it is settled which version it reads or overwrites.
+#[derive(Clone, Copy)]
+struct Resolved {
+    key: usize,
+    is_read: bool,
+    /// The writers of what it reads or overwrites.
+    depends_on: Set,
+    /// The writers of later versions than it reads.
+    misses: Set,
 }
 
 fn ok_reads(sample: &Sample, key: usize) -> impl Iterator<Item = &Vec<i64>> {
@@ -132,23 +252,27 @@ fn reads_were_written(sample: &Sample) -> bool {
 }
 
 fn keeps_version_orders(sample: &Sample, level: Level, order: &[&Transaction]) -> bool {
-    let installed = order.iter().filter(|it| it.status == Status::Ok).filter_map(|it| it.writes(0).last());
-    let keeps_asserted = sample.asserted.as_ref().is_none_or(|asserted| installed.eq(asserted.iter().copied()));
+    let installed = order.iter().filter_map(|it| it.writes(0).last());
+    let keeps_asserted = (sample.asserted.as_ref())
+        .is_none_or(|asserted| installed.filter(|value| asserted.contains(value)).eq(asserted.iter().copied()));
     keeps_asserted
-        && (level != Level::ReadUncommitted
-            || !sample.lists
-            || (0..sample.keys).all(|key| keeps_dirty_list(sample, order, key)))
+        && (!is_dirty(level) || !sample.lists || (0..sample.keys).all(|key| keeps_dirty_list(sample, order, key)))
 }
 
 /// If the reads agree on the committed appends, those must be in commit order, and the unseen ones after them.
+/// A value that was read and was appended more than once has no place.
 fn keeps_dirty_list(sample: &Sample, order: &[&Transaction], key: usize) -> bool {
+    let appends =
+        |value: i64| sample.transactions.iter().flat_map(|it| it.writes(key)).filter(|&it| it == value).count();
+    let was_read =
+        |value: i64| ok_reads(sample, key).any(|seen| seen.iter().skip(sample.initial.len()).any(|&it| it == value));
     let writer = |value: &i64| order.iter().position(|it| it.writes(key).any(|written| written == *value));
-    let committed = |seen: &Vec<i64>| {
-        Some(seen.strip_prefix(&sample.initial[..])?.iter().copied().filter(|it| writer(it).is_some()).collect())
-    };
+    let has_place = |value: &i64| appends(*value) == 1 && writer(value).is_some();
+    let committed =
+        |seen: &Vec<i64>| Some(seen.strip_prefix(&sample.initial[..])?.iter().copied().filter(has_place).collect());
     let Some(lists) = ok_reads(sample, key).map(committed).collect::<Option<Vec<Vec<i64>>>>() else { return true };
     let longest = lists.iter().max_by_key(|list| list.len()).cloned().unwrap_or_default();
-    let unseen = order.iter().flat_map(|it| it.writes(key)).filter(|value| !longest.contains(value));
-    !lists.iter().all(|list| longest.starts_with(list))
-        || longest.iter().copied().chain(unseen).map(|it| writer(&it)).is_sorted()
+    let last_seen = longest.last().and_then(writer).unwrap_or(0);
+    let are_unseen_later = order[..last_seen].iter().all(|it| it.writes(key).all(was_read));
+    !lists.iter().all(|list| longest.starts_with(list)) || (longest.iter().map(writer).is_sorted() && are_unseen_later)
 }

@@ -42,6 +42,10 @@ pub struct Sample {
 
 impl Sample {
     pub fn new(seed: u64) -> Sample {
+        Sample::with_repeats(seed, seed.is_multiple_of(5))
+    }
+
+    pub fn with_repeats(seed: u64, repeats_values: bool) -> Sample {
         let rng = &mut Rng::with_seed(seed);
         let mut sample = Sample {
             lists: rng.bool(),
@@ -49,7 +53,7 @@ impl Sample {
             initial: if rng.u8(..8) == 0 { vec![0] } else { Vec::new() },
             transactions: Vec::new(),
             asserted: None,
-            repeats_values: rng.u8(..10) == 0,
+            repeats_values,
         };
         sample.schedule(rng);
         let mut order: Vec<usize> = (0..sample.transactions.len()).collect();
@@ -72,6 +76,37 @@ impl Sample {
         sample
     }
 
+    /// The sample that a part of a sample's history is.
+    pub fn of(history: &History) -> Sample {
+        let values = &history.values;
+        let int = |value: Value| values.label(value).parse::<i64>().unwrap();
+        let state = |value: Value| match values.as_items(value) {
+            Some(items) => items.iter().copied().map(int).collect(),
+            None if value.is_nil() => Vec::new(),
+            None => vec![int(value)],
+        };
+        let action = |step: &Step| match step.kind {
+            StepKind::Read => Action::Read(int(step.key) as usize, state(step.value)),
+            _ => Action::Write(int(step.key) as usize, int(step.value)),
+        };
+        let transaction = |op: &Op| Transaction {
+            process: int(op.process) as usize,
+            call: op.call,
+            ret: op.ret,
+            status: op.status,
+            actions: history.steps_of(op).iter().map(action).collect(),
+        };
+        let asserted = history.header.version_orders.map(|orders| values.as_map(orders).unwrap()[0][1]);
+        Sample {
+            lists: history.header.model.as_deref() == Some("list-append"),
+            keys: 3,
+            initial: history.header.initial.map_or(Vec::new(), state),
+            transactions: history.ops.iter().map(transaction).collect(),
+            asserted: asserted.map(|order| values.as_items(order).unwrap()[1..].iter().copied().map(int).collect()),
+            repeats_values: true,
+        }
+    }
+
     /// The same steps with other reads, and perhaps one other outcome.
     pub fn neighbour(&self, seed: u64) -> Sample {
         let (mut other, rng) = (self.clone(), &mut Rng::with_seed(!seed));
@@ -83,15 +118,10 @@ impl Sample {
         other
     }
 
-    /// The order of dirty appends is defined only where each can be told from the others.
-    pub fn is_defined_at(&self, level: Level) -> bool {
-        !(self.repeats_values && self.lists && level == Level::ReadUncommitted)
-    }
-
     fn schedule(&mut self, rng: &mut Rng) {
         let (count, most_steps) = (rng.usize(2..=6), rng.usize(2..=4));
         let mut running: Vec<Option<usize>> = vec![None; rng.usize(1..=4)];
-        let (mut position, mut written) = (0, 0);
+        let (mut position, mut written, values) = (0, 0, rng.i64(1..=4));
         while self.transactions.len() < count || running.iter().any(Option::is_some) {
             let process = rng.usize(..running.len());
             position += 1;
@@ -99,7 +129,7 @@ impl Sample {
                 self.transactions[id].ret = position;
             } else if self.transactions.len() < count {
                 let mut action = |rng: &mut Rng| {
-                    written = if self.repeats_values { rng.i64(0..4) } else { written + 1 };
+                    written = if self.repeats_values { rng.i64(0..values) } else { written + 1 };
                     let key = rng.usize(..self.keys);
                     if rng.bool() { Action::Write(key, written) } else { Action::Read(key, Vec::new()) }
                 };

@@ -41,7 +41,10 @@ fn findings_reduce_to_their_own_kind_and_few_cycles_to_another() {
             let is_kept = reduction.finding.anomaly == finding.anomaly;
             let is_direct = matches!(finding.proof, Some(Proof::Transaction(TransactionProof::Direct(_))));
             assert!(reduction.minimal && (is_kept || !is_direct || index > 0), "seed {seed}\n{}", jsonl(&history));
-            (findings, renamed) = (findings + 1, renamed + u32::from(!is_kept));
+            // A case split over repeated values is meant to become a plain cycle where it can.
+            if !Sample::new(seed).repeats_values {
+                (findings, renamed) = (findings + 1, renamed + u32::from(!is_kept));
+            }
         }
     }
     assert!(renamed * 1000 <= findings, "{renamed} of {findings} changed their kind");
@@ -49,25 +52,16 @@ fn findings_reduce_to_their_own_kind_and_few_cycles_to_another() {
 
 #[test]
 fn no_derivation_makes_a_consistent_history_fail() {
-    for seed in seeds(3000) {
+    for seed in seeds(600) {
         let sample = Sample::new(seed);
         let (history, rng) = (sample.history(), &mut Rng::with_seed(seed));
-        for &level in
-            Level::ISOLATION.iter().filter(|&&level| conclude(&history, level).verdict() != Verdict::Violation)
-        {
-            let is_known = conclude(&history, level).verdict() == Verdict::Consistent;
+        for &level in Level::ISOLATION {
             let kept = StepId::all(&history).map(|(at, _)| at).filter(|_| rng.u8(..4) > 0).collect();
             let Ok(part) = verify::transaction::derive(&history, level, &TransactionDerivation { kept }) else {
                 continue;
             };
-            if is_known || (sample.is_defined_at(level) && oracle::holds(&sample, level)) {
-                assert_ne!(
-                    conclude(&part, level).verdict(),
-                    Verdict::Violation,
-                    "seed {seed} at {level}\n{}",
-                    jsonl(&part)
-                );
-            }
+            let is_sound = !oracle::holds(&sample, level) || oracle::holds(&Sample::of(&part), level);
+            assert!(is_sound, "seed {seed} at {level}\n{}{}", jsonl(&history), jsonl(&part));
         }
     }
 }

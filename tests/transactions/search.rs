@@ -95,7 +95,7 @@ fn many_clients_and_missing_order_take_few_states() {
     Rng::with_seed(1).shuffle(&mut shuffled.ops);
     let untimed = [shuffled, registers(Level::StrongSnapshotIsolation, 50, 200, 5000, 1)].map(without_times);
     for history in [snapshots, registers(Level::Serializable, 300, 100, 5000, 1)].into_iter().chain(untimed) {
-        let conclusion = transaction::conclude(&history, Level::Serializable, &within(10_000_000));
+        let conclusion = transaction::decide_level(&history, Level::Serializable, &within(10_000_000));
         assert_eq!(reason(&conclusion), None);
         assert_proved(&history, Level::Serializable, &conclusion);
     }

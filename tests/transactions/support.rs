@@ -4,7 +4,7 @@ use histsweep::internals::check::engine::transaction;
 use histsweep::internals::check::format;
 use histsweep::internals::kernel::budget::Budget;
 use histsweep::internals::kernel::history::{History, Level};
-use histsweep::internals::kernel::verdict::{Conclusion, Isolation, Proof, Reason, Verdict};
+use histsweep::internals::kernel::verdict::{Conclusion, Proof, Reason, Verdict};
 use histsweep::internals::kernel::verify;
 
 /// The seeds to try: `quick` of them, unless `HISTSWEEP_CASES` says otherwise.
@@ -30,9 +30,7 @@ pub fn assert_proved(history: &History, level: Level, conclusion: &Conclusion) {
             conclusion.findings().iter().map(|finding| finding.proof.as_ref().expect("a finding has a proof")).collect()
         }
     };
-    let is_scheduled = Isolation::of(level).unwrap().is_scheduled();
-    let is_due =
-        conclusion.verdict() == Verdict::Violation || (conclusion.verdict() == Verdict::Consistent && is_scheduled);
+    let is_due = matches!(conclusion.verdict(), Verdict::Violation | Verdict::Consistent);
     assert!(!is_due || !proofs.is_empty(), "{level}: no proof\n{}", jsonl(history));
     for proof in proofs {
         let Proof::Transaction(proof) = proof else { panic!("not a proof about transactions") };
@@ -43,7 +41,7 @@ pub fn assert_proved(history: &History, level: Level, conclusion: &Conclusion) {
 
 /// The conclusion at one level, with its proofs checked.
 pub fn conclude(history: &History, level: Level) -> Conclusion {
-    let conclusion = transaction::conclude(history, level, &Budget::default());
+    let conclusion = transaction::decide_level(history, level, &Budget::default());
     assert_proved(history, level, &conclusion);
     conclusion
 }

@@ -120,6 +120,8 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
     let mut known = workload.faults(level);
     if matches!(workload.generator, Some(Generator::Object(_))) {
         known.extend(Mishap::NAMES);
+    } else if matches!(workload.generator, Some(Generator::Transactions { .. })) {
+        known.push(transaction::DROPPED_UPDATES);
     }
     if let Some(fault) = settings.fault.as_deref().filter(|fault| !known.contains(fault)) {
         let choices = if known.is_empty() { "it has none".into() } else { format!("use one of: {}", known.join(", ")) };

@@ -12,16 +12,30 @@ named_enum! {
         Eventual = "eventual",
         Bounded = "bounded",
         Invariant = "invariant",
-        ReadUncommitted = "read-uncommitted",
-        ReadCommitted = "read-committed",
+        ReadUncommitted = "read-uncommitted" | "PL-1",
+        StrongSessionReadUncommitted = "strong-session-read-uncommitted" | "strong-session-PL-1",
+        StrongReadUncommitted = "strong-read-uncommitted" | "strong-PL-1",
+        ReadCommitted = "read-committed" | "PL-2",
+        StrongSessionReadCommitted = "strong-session-read-committed" | "strong-session-PL-2",
+        StrongReadCommitted = "strong-read-committed" | "strong-PL-2",
+        CursorStability = "cursor-stability" | "PL-CS",
+        MonotonicAtomicView = "monotonic-atomic-view",
+        MonotonicView = "monotonic-view" | "PL-2L",
         ReadAtomic = "read-atomic",
-        RepeatableRead = "repeatable-read",
-        SnapshotIsolation = "snapshot-isolation",
+        UpdateAtomic = "update-atomic",
+        /// Transactional causal consistency without sessions, as Elle has it.
+        CausalCerone = "causal-cerone",
+        /// Adya's forward consistent view differs only through start times, which the level leaves free.
+        ConsistentView = "consistent-view" | "PL-2+" | "forward-consistent-view" | "PL-FCV",
+        ParallelSnapshotIsolation = "parallel-snapshot-isolation",
+        Prefix = "prefix",
+        RepeatableRead = "repeatable-read" | "PL-2.99",
+        SnapshotIsolation = "snapshot-isolation" | "PL-SI",
         StrongSessionSnapshotIsolation = "strong-session-snapshot-isolation",
         StrongSnapshotIsolation = "strong-snapshot-isolation",
-        Serializable = "serializable",
+        Serializable = "serializable" | "conflict-serializable" | "PL-3",
         StrongSessionSerializable = "strong-session-serializable",
-        StrictSerializable = "strict-serializable" | "strong-serializable",
+        StrictSerializable = "strict-serializable" | "strong-serializable" | "PL-SS",
     }
 }
 
@@ -38,6 +52,33 @@ named_enum! {
 impl Level {
     /// The levels of transactions, each before all that it implies.
     pub const ISOLATION: &[Level] = &[
+        Level::StrictSerializable,
+        Level::StrongSessionSerializable,
+        Level::Serializable,
+        Level::StrongSnapshotIsolation,
+        Level::StrongSessionSnapshotIsolation,
+        Level::SnapshotIsolation,
+        Level::RepeatableRead,
+        Level::ParallelSnapshotIsolation,
+        Level::Prefix,
+        Level::ConsistentView,
+        Level::Causal,
+        Level::CausalCerone,
+        Level::UpdateAtomic,
+        Level::ReadAtomic,
+        Level::MonotonicView,
+        Level::MonotonicAtomicView,
+        Level::CursorStability,
+        Level::StrongReadCommitted,
+        Level::StrongSessionReadCommitted,
+        Level::ReadCommitted,
+        Level::StrongReadUncommitted,
+        Level::StrongSessionReadUncommitted,
+        Level::ReadUncommitted,
+    ];
+
+    /// Those of them that are tried, in this order, to name the strongest level that holds.
+    pub const PRINCIPAL_ISOLATION: &[Level] = &[
         Level::StrictSerializable,
         Level::StrongSessionSerializable,
         Level::Serializable,

@@ -139,6 +139,18 @@ impl<'a, L: Copy> IncrementalOrder<'a, L> {
         }
     }
 
+    /// Moves `node` to just before the later node at `position`, and gives its new position. No edge may lead from
+    /// it to a node in between. This does not count as a change for [`IncrementalOrder::take_first_moved`].
+    pub fn postpone(&mut self, node: Node, position: u32) -> u32 {
+        let passed = self.position(node) as usize..position as usize;
+        self.nodes[passed.clone()].rotate_left(1);
+        self.work += passed.len() as u64 / 8;
+        for position in passed {
+            self.positions[self.nodes[position] as usize] = position as u32;
+        }
+        position - 1
+    }
+
     /// Marks the tail's ancestors that stand behind the head. No other node can lie on a path from head to tail.
     fn search(&mut self, edge: Hop<(L, Tag)>) -> Option<Vec<Hop<(L, Tag)>>> {
         let floor = self.position(edge.to);

@@ -69,9 +69,9 @@ pub(super) fn classify(
     }
     let gravest = match isolation.visibility {
         Visibility::Uncommitted => Class::G0,
-        Visibility::Committed | Visibility::Atomic | Visibility::Causal => Class::G1c,
         Visibility::Snapshot => Class::Nonadjacent,
         Visibility::Repeatable | Visibility::Serial => Class::G2,
+        _ => Class::G1c,
     };
     let mut cycles = Vec::new();
     // Running out of time here costs only the other kinds: the violation is certain already.

@@ -94,6 +94,16 @@ pub(super) struct Shape {
     pub rw: bool,
     pub sessions: bool,
     pub realtime: bool,
+    /// Whether a writer may begin before the one whose version it overwrites has committed.
+    pub writers_overlap: bool,
+}
+
+impl Shape {
+    /// The node at which a `ww` edge enters `op`.
+    #[inline]
+    pub fn overwriting(self, op: OpId) -> Node {
+        if self.writers_overlap { self.layout.commit(op) } else { op }
+    }
 }
 
 /// The edges that hold in every execution of a history.
@@ -129,10 +139,12 @@ impl<'a> Dependencies<'a> {
     /// The graph that `isolation` requires to be acyclic.
     pub fn shape(&self, isolation: Isolation) -> Shape {
         let realtime = isolation.precedence == Precedence::Realtime;
+        let is_split = matches!(isolation.visibility, Visibility::Snapshot | Visibility::Prefix);
         Shape {
-            layout: Layout::new(self.versions.committed.len(), isolation.visibility == Visibility::Snapshot),
-            wr: isolation.visibility != Visibility::Uncommitted,
-            rw: isolation.is_scheduled(),
+            layout: Layout::new(self.versions.committed.len(), is_split),
+            wr: !isolation.is_dirty(),
+            rw: isolation.reads_snapshots(),
+            writers_overlap: isolation.visibility == Visibility::Prefix,
             // Real time includes each process's order, unless intervals are missing.
             sessions: isolation.precedence == Precedence::Session || (realtime && self.untimed.is_some()),
             realtime,
@@ -208,7 +220,7 @@ impl<'a> Dependencies<'a> {
     pub fn count(&self) -> u64 {
         self.count.get().unwrap_or_else(|| {
             let (layout, mut count) = (Layout::new(self.versions.committed.len(), false), 0);
-            let shape = Shape { layout, wr: true, rw: true, sessions: false, realtime: false };
+            let shape = Shape { layout, wr: true, rw: true, sessions: false, realtime: false, writers_overlap: false };
             self.data_edges(shape, &mut |_, _, _| count += 1);
             count
         })
@@ -267,12 +279,12 @@ impl<'a> Dependencies<'a> {
                 let version = versions.get(id);
                 let (writer, next) = (version.write.op, versions.all.get(version.next as usize).map(|next| next.write));
                 if let Some(next) = next.filter(|_| writer != NONE && id + 1 < key.recorded_end) {
-                    add(layout.commit(writer), next.op, Link::new(EdgeKind::Ww, id));
+                    add(layout.commit(writer), shape.overwriting(next.op), Link::new(EdgeKind::Ww, id));
                 }
                 for read in versions.readers[id].iter().map(|reader| reader.read) {
                     // A list read under the reader's own appends makes no edge: `ww` orders the two already.
                     let is_own = self.recorded.lists && next.is_some_and(|next| next.op == read.op && next < read);
-                    if shape.wr && writer != NONE && !is_own {
+                    if shape.wr && writer != NONE && (!is_own || shape.writers_overlap) {
                         add(layout.commit(writer), read.op, Link::new(EdgeKind::Wr, id));
                     }
                     if let Some(next) = next.filter(|next| shape.rw && next.op != read.op) {
@@ -292,7 +304,7 @@ impl<'a> Dependencies<'a> {
             let updater = readers.iter().find(|reader| reader.updates).map(|reader| reader.read.op);
             for writer in key.loose.clone().map(|version| versions.writer(version)) {
                 if last != key.initial {
-                    add(layout.commit(versions.writer(last)), writer, Link::new(EdgeKind::Ww, last));
+                    add(layout.commit(versions.writer(last)), shape.overwriting(writer), Link::new(EdgeKind::Ww, last));
                 }
                 if is_relayed {
                     add(relay, layout.commit(writer), Link::RELAY);
@@ -304,25 +316,29 @@ impl<'a> Dependencies<'a> {
         }
     }
 
-    /// The edges of a cycle of transactions, ending with an `rw` edge if it has one.
-    ///
-    /// A version order that the history does not record rests on an order that `precedence` keeps, or is assumed.
+    /// The edges of a cycle of transactions, [`tidied`].
     pub fn edges(&self, cycle: &[Hop<Link>], precedence: Precedence) -> Vec<Edge> {
-        let last =
-            |kinds: &[EdgeKind]| cycle.iter().rposition(|hop| kinds.iter().any(|&it| hop.label.kind() == Some(it)));
-        let start = last(&[EdgeKind::Rw]).or(last(&[EdgeKind::Wr, EdgeKind::Ww])).map_or(0, |last| last + 1);
-        let mut edges: Vec<Edge> = Vec::new();
-        for hop in cycle[start..].iter().chain(&cycle[..start]) {
-            match (edges.last_mut(), self.edge(hop, precedence)) {
-                (Some(Edge::Process { to, .. }), Edge::Process { .. })
-                | (Some(Edge::Realtime { to, .. }), Edge::Realtime { .. }) => *to = hop.to,
-                (_, edge) => edges.push(edge),
-            }
-        }
-        edges
+        tidied(&cycle.iter().map(|hop| self.edge(hop, precedence)).collect::<Vec<_>>())
     }
 
-    fn edge(&self, &Hop { from, to, label }: &Hop<Link>, precedence: Precedence) -> Edge {
+    /// Why one version of a key precedes another: the history records it, or it follows from an order that
+    /// `precedence` keeps, or else it is assumed.
+    pub fn grounds(&self, earlier: VersionId, later: VersionId, precedence: Precedence) -> Grounds {
+        if let Some(grounds) = self.versions.recorded_order(earlier, later) {
+            return grounds;
+        }
+        let [first, second] = [earlier, later].map(|version| self.op(self.versions.writer(version)));
+        if precedence >= Precedence::Session && self.recorded.in_session_order(first, second) {
+            Grounds::Process
+        } else if precedence == Precedence::Realtime && self.recorded.in_realtime_order(first, second) {
+            Grounds::Realtime
+        } else {
+            Grounds::Assumed
+        }
+    }
+
+    /// The edge that a hop between two transactions stands for.
+    pub fn edge(&self, &Hop { from, to, label }: &Hop<Link>, precedence: Precedence) -> Edge {
         let (versions, version) = (&self.versions, label.version());
         let read = |op| versions.read_by(version, op).expect("the edge was made from this read");
         let written = |op, least| versions.first_of_key(&versions.by_transaction().writes[op], version, least);
@@ -330,17 +346,7 @@ impl<'a> Dependencies<'a> {
             |op| written(op, versions.key_of(version).initial).expect("the edge was made from this write");
         let successor = || {
             let later = written(to, version + 1).unwrap_or_else(|| first_written(to));
-            let grounds = versions.recorded_order(version, later).unwrap_or_else(|| {
-                let [first, second] = [versions.writer(version), to].map(|op| self.op(op));
-                if precedence >= Precedence::Session && self.recorded.in_session_order(first, second) {
-                    Grounds::Process
-                } else if precedence == Precedence::Realtime && self.recorded.in_realtime_order(first, second) {
-                    Grounds::Realtime
-                } else {
-                    Grounds::Assumed
-                }
-            });
-            (versions.get(later).write, grounds)
+            (versions.get(later).write, self.grounds(version, later, precedence))
         };
         let write = versions.all.get(version as usize).map(|version| version.write);
         match label.kind().expect("relays were left out") {
@@ -360,4 +366,19 @@ impl<'a> Dependencies<'a> {
             }
         }
     }
+}
+
+/// A cycle turned so as to end with an `rw` edge if it has one, with each run of session or real-time edges as one.
+pub(super) fn tidied(cycle: &[Edge]) -> Vec<Edge> {
+    let last = |kinds: &[EdgeKind]| cycle.iter().rposition(|edge| kinds.contains(&edge.kind()));
+    let start = last(&[EdgeKind::Rw]).or(last(&[EdgeKind::Wr, EdgeKind::Ww])).map_or(0, |last| last + 1);
+    let mut edges: Vec<Edge> = Vec::new();
+    for &edge in cycle[start..].iter().chain(&cycle[..start]) {
+        match (edges.last_mut(), edge) {
+            (Some(Edge::Process { to, .. }), Edge::Process { to: further, .. })
+            | (Some(Edge::Realtime { to, .. }), Edge::Realtime { to: further, .. }) => *to = further,
+            _ => edges.push(edge),
+        }
+    }
+    edges
 }

@@ -33,8 +33,20 @@ struct Collector<'a> {
     meter: Meter<'a>,
 }
 
-/// Decides the level, given that it forbids no direct anomaly here and no cycle of the recorded edges.
-pub(super) fn check(dependencies: &Dependencies, isolation: Isolation, budget: &Budget) -> Result<(), Stop> {
+/// Whether [`commit_order`] decides the level.
+pub(super) fn decides(isolation: Isolation) -> bool {
+    isolation.visibility == Visibility::Atomic
+        || (isolation.visibility == Visibility::Causal && isolation.sees_predecessors())
+}
+
+/// An order of the nodes that keeps the level, given that it forbids no direct anomaly here and that `order` is a
+/// topological order of the recorded edges.
+pub(super) fn commit_order(
+    dependencies: &Dependencies,
+    isolation: Isolation,
+    order: Vec<Node>,
+    budget: &Budget,
+) -> Result<Vec<Node>, Stop> {
     let (versions, shape) = (&dependencies.versions, dependencies.shape(isolation));
     let past = (isolation.visibility == Visibility::Causal).then(|| causal_graph(dependencies, shape.layout));
     let (layout, meter) = (shape.layout, budget.meter());
@@ -43,14 +55,20 @@ pub(super) fn check(dependencies: &Dependencies, isolation: Isolation, budget: &
         Some(past) => collector.causal(past)?,
         None => collector.atomic()?,
     }
+    if collector.constraints.is_empty() {
+        return Ok(order);
+    }
     let edge = |&Constraint { read, visible, .. }: &Constraint| Hop {
         from: versions.writer(visible),
         to: versions.writer(read),
         label: Link::new(EdgeKind::Ww, visible),
     };
     let graph = dependencies.graph(shape, &collector.constraints.iter().map(edge).collect::<Vec<_>>());
+    if let Some(order) = dependencies.order(&graph, layout) {
+        return Ok(order);
+    }
     let found = components(&graph, 0..graph.count() as Node, |_| true);
-    let Some(cycle) = cycles::any(&graph, layout, &found) else { return Ok(()) };
+    let cycle = cycles::any(&graph, layout, &found).expect("a graph with no order has a cycle");
     let mut unexplained: foldhash::HashSet<_> = cycle.iter().map(|hop| (hop.to, hop.label)).collect();
     let used = collector.constraints.iter().filter(|&it| unexplained.remove(&(edge(it).to, edge(it).label)));
     Err(Stop::Refuted(used.map(|constraint| collector.breach(constraint)).chain([cycle]).collect()))

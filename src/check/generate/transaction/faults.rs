@@ -1,6 +1,6 @@
 //! Small scripted histories, each with one anomaly, to plant among ordinary transactions on keys of their own.
 
-use super::{Recorder, number};
+use super::{EventLog, number};
 use crate::kernel::history::{Level, Status, Step, StepKind};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Isolation;
@@ -40,26 +40,46 @@ const fn fault(name: &'static str, weakest: &'static [Level], script: &'static [
 
 const UNCOMMITTED: &[Level] = &[Level::ReadUncommitted];
 const COMMITTED: &[Level] = &[Level::ReadCommitted];
-const ATOMIC: &[Level] = &[Level::ReadAtomic, Level::RepeatableRead];
-const SCHEDULED: &[Level] = &[Level::SnapshotIsolation, Level::RepeatableRead];
 const MISSED_WRITE: &[&[Action]] = &[&[Write(X, 1)], &[Read(X, &[1]), Write(X, 2)], &[Read(X, &[1])]];
+
+const EARLY_READ: &[&[Action]] = &[&[Read(X, &[1])], &[Write(X, 1)]];
+const LATE_APPEND: &[&[Action]] = &[&[Write(X, 1)], &[Write(X, 2)], &[Read(X, &[2, 1])]];
 
 pub(super) const ALL: &[Fault] = &[
     Fault { timing: Timing::Successive, ..fault("stale-read", &[Level::StrongSnapshotIsolation], MISSED_WRITE) },
     Fault { timing: Timing::OneSession, ..fault("stale-session-read", &[Level::Causal], MISSED_WRITE) },
+    Fault { timing: Timing::Successive, ..fault("early-read", &[Level::StrongReadCommitted], EARLY_READ) },
+    Fault {
+        timing: Timing::OneSession,
+        ..fault("early-session-read", &[Level::StrongSessionReadCommitted], EARLY_READ)
+    },
+    Fault {
+        needs_lists: true,
+        timing: Timing::Successive,
+        ..fault("late-append", &[Level::StrongReadUncommitted], LATE_APPEND)
+    },
+    Fault {
+        needs_lists: true,
+        timing: Timing::OneSession,
+        ..fault("late-session-append", &[Level::StrongSessionReadUncommitted], LATE_APPEND)
+    },
     fault("write-skew", &[Level::RepeatableRead], &[&[Read(X, &[]), Write(Y, 1)], &[Read(Y, &[]), Write(X, 1)]]),
-    fault("lost-update", SCHEDULED, &[&[Read(X, &[]), Write(X, 1)], &[Read(X, &[]), Write(X, 2)]]),
+    fault("lost-update", &[Level::CursorStability], &[&[Read(X, &[]), Write(X, 1)], &[Read(X, &[]), Write(X, 2)]]),
     fault(
         "long-fork",
-        SCHEDULED,
+        &[Level::Prefix, Level::RepeatableRead],
         &[&[Write(X, 1)], &[Write(Y, 1)], &[Read(X, &[1]), Read(Y, &[])], &[Read(Y, &[1]), Read(X, &[])]],
     ),
     fault(
         "causality-violation",
-        &[Level::Causal, Level::SnapshotIsolation, Level::RepeatableRead],
+        &[Level::CausalCerone, Level::MonotonicView],
         &[&[Write(X, 1)], &[Read(X, &[1]), Write(Y, 1)], &[Read(Y, &[1]), Read(X, &[])]],
     ),
-    fault("fractured-read", ATOMIC, &[&[Write(X, 1), Write(Y, 1)], &[Read(X, &[1]), Read(Y, &[])]]),
+    fault(
+        "fractured-read",
+        &[Level::MonotonicAtomicView],
+        &[&[Write(X, 1), Write(Y, 1)], &[Read(X, &[1]), Read(Y, &[])]],
+    ),
     fault("internal", &[Level::ReadAtomic], &[&[Write(X, 1), Read(X, &[])]]),
     fault("aborted-read", COMMITTED, &[&[Write(X, 1), Abort], &[Read(X, &[1])]]),
     fault("intermediate-read", COMMITTED, &[&[Write(X, 1), Write(X, 2)], &[Read(X, &[1])]]),
@@ -88,7 +108,7 @@ impl Fault {
     }
 
     /// Records the script with processes from `first_process` up, and gives the first that it left unused.
-    pub fn plant(&self, recorder: &mut Recorder, lists: bool, keys: [u32; 2], first_process: u32) -> u32 {
+    pub fn plant(&self, log: &mut EventLog, lists: bool, keys: [u32; 2], first_process: u32) -> u32 {
         let write = if lists { StepKind::Append } else { StepKind::Write };
         let step = |action: &Action| match *action {
             Write(key, value) => Some(Step { kind: write, key: number(keys[key]), value: number(value) }),
@@ -103,12 +123,12 @@ impl Fault {
         for batch in self.script.chunks(if self.timing == Timing::Concurrent { self.script.len() } else { 1 }) {
             let mut call = |actions: &&[Action]| {
                 process += u32::from(self.timing != Timing::OneSession || process == first_process);
-                recorder.call(process - 1, actions.iter().filter_map(step))
+                log.call(process - 1, actions.iter().filter_map(step))
             };
             let ops: Vec<usize> = batch.iter().map(&mut call).collect();
             for (op, actions) in ops.into_iter().zip(batch) {
                 let status = if matches!(actions.last(), Some(Abort)) { Status::Failed } else { Status::Ok };
-                recorder.complete(op, status, lists, &actions.iter().filter_map(seen).collect::<Vec<_>>());
+                log.complete(op, status, lists, &actions.iter().filter_map(seen).collect::<Vec<_>>());
             }
         }
         process

@@ -6,6 +6,7 @@ mod faults;
 use fastrand::Rng;
 
 use super::Settings;
+use super::partitions::{Passage, Timeout};
 use crate::kernel::history::{History, Level, Op, Status, Step, StepKind};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Isolation;
@@ -13,6 +14,12 @@ use database::{Database, Running};
 
 const DEFAULT_LIVE_KEYS: u32 = 10;
 const MOST_STEPS: u32 = 4;
+
+/// The fault that acknowledges some transactions and forgets their writes. It uses the run's own keys and values, so
+/// other transactions may hide it.
+pub(super) const DROPPED_UPDATES: &str = "dropped-updates";
+/// How many transactions in a row it strikes.
+const DROPPED_TRANSACTIONS: u32 = 20;
 
 /// The faults that make a history of lists, or else of registers, a violation at `level`.
 pub(super) fn faults(lists: bool, level: Level) -> Vec<&'static str> {
@@ -27,14 +34,18 @@ pub(super) fn generate(settings: &Settings, lists: bool, level: Level) -> Result
     let mut fault = faults::ALL.iter().find(|fault| Some(fault.name) == settings.fault.as_deref());
     let ordinary = settings.operations;
     let fault_after = (f64::from(ordinary) * settings.fault_at) as u32;
+    // Some transactions must be left to see what it did.
+    let first_dropped = fault_after.min(ordinary.saturating_sub(2 * DROPPED_TRANSACTIONS));
+    let dropped = first_dropped..first_dropped + DROPPED_TRANSACTIONS;
 
     let mut run = Run {
         settings,
         rng: Rng::with_seed(settings.seed),
         database: Database::new(isolation, lists, live_keys),
-        recorder: Recorder { history: History::default(), position: 0 },
+        log: EventLog { history: History::default(), position: 0 },
         live_keys: (0..live_keys).map(|key| (key, 0)).collect(),
         processes: settings.clients,
+        late: Vec::new(),
     };
     let mut clients: Vec<Client> =
         (0..settings.clients).map(|process| Client { process, ..Client::default() }).collect();
@@ -42,17 +53,21 @@ pub(super) fn generate(settings: &Settings, lists: bool, level: Level) -> Result
     while started < ordinary || in_flight > 0 || fault.is_some() {
         if let Some(fault) = fault.take_if(|_| started >= fault_after && (started < ordinary || in_flight == 0)) {
             let keys = [(); 2].map(|()| run.database.add_key());
-            run.processes = fault.plant(&mut run.recorder, lists, keys, run.processes);
+            run.processes = fault.plant(&mut run.log, lists, keys, run.processes);
         }
         let client = &mut clients[run.rng.usize(..settings.clients as usize)];
         if client.running.is_some() {
-            in_flight -= u32::from(run.advance(client));
+            if run.advance(client, started) {
+                in_flight -= 1;
+            }
         } else if started < ordinary && in_flight < settings.concurrency.unwrap_or(u32::MAX) {
-            run.invoke(client);
+            run.deliver_late(started);
+            let is_dropped = settings.fault.as_deref() == Some(DROPPED_UPDATES) && dropped.contains(&started);
+            run.invoke(client, started, is_dropped);
             (started, in_flight) = (started + 1, in_flight + 1);
         }
     }
-    Ok(run.recorder.history)
+    Ok(run.log.history)
 }
 
 fn number(n: u32) -> Value {
@@ -60,12 +75,12 @@ fn number(n: u32) -> Value {
 }
 
 /// Writes down calls and returns.
-struct Recorder {
+struct EventLog {
     history: History,
     position: u32,
 }
 
-impl Recorder {
+impl EventLog {
     /// Gives the new operation's index.
     fn call(&mut self, process: u32, steps: impl Iterator<Item = Step>) -> usize {
         self.position += 1;
@@ -93,21 +108,25 @@ struct Client {
     /// The latest commit that its session has seen.
     horizon: u32,
     running: Option<(usize, Running)>,
+    /// What the network does to the running transaction. Its delays count down.
+    passage: Passage,
 }
 
 struct Run<'a> {
     settings: &'a Settings,
     rng: Rng,
     database: Database,
-    recorder: Recorder,
+    log: EventLog,
     /// Each with the number of writes to it so far.
     live_keys: Vec<(u32, u32)>,
     /// How many process numbers have been used.
     processes: u32,
+    /// The requests that timed out and are still on their way, each with the number of calls by which it arrives.
+    late: Vec<(u32, Running)>,
 }
 
 impl Run<'_> {
-    fn invoke(&mut self, client: &mut Client) {
+    fn invoke(&mut self, client: &mut Client, started: u32, is_dropped: bool) {
         let steps: Vec<(u32, Option<Value>)> = (0..self.rng.u32(1..=MOST_STEPS)).map(|_| self.next_step()).collect();
         let write = if self.database.lists { StepKind::Append } else { StepKind::Write };
         let step = |&(key, value): &(u32, Option<Value>)| Step {
@@ -115,8 +134,22 @@ impl Run<'_> {
             key: number(key),
             value: value.unwrap_or(Value::NIL),
         };
-        let op = self.recorder.call(client.process, steps.iter().map(step));
-        client.running = Some((op, Running::new(steps)));
+        let op = self.log.call(client.process, steps.iter().map(step));
+        let mut running = Running::new(steps);
+        running.is_dropped = is_dropped;
+        client.running = Some((op, running));
+        client.passage = Passage::draw(self.settings, started, &mut self.rng);
+    }
+
+    /// Runs the late requests that arrive once `started` transactions have begun.
+    fn deliver_late(&mut self, started: u32) {
+        for (_, mut running) in self.late.extract_if(.., |(arrival, _)| *arrival <= started) {
+            // Its session has ended, so the latest state is the only one that is sure to suit it.
+            let mut horizon = self.database.commits();
+            while running.outcome.is_none() {
+                self.database.advance(&mut running, &mut horizon, &mut self.rng);
+            }
+        }
     }
 
     /// A key, and the value to write to it if the step is not a read.
@@ -132,20 +165,37 @@ impl Run<'_> {
     }
 
     /// Takes a running transaction one step further, and tells if it has completed.
-    fn advance(&mut self, client: &mut Client) -> bool {
-        let Some((op, running)) = &mut client.running else { return false };
+    fn advance(&mut self, client: &mut Client, started: u32) -> bool {
+        let Client { running: Some((op, running)), passage, .. } = client else { return false };
+        if passage.request_delay > 0 {
+            passage.request_delay -= 1;
+            return false;
+        }
         let Some(mut status) = running.outcome else {
-            // Half of the timeouts lose the request, and half the reply.
-            running.times_out = running.times_out.or_else(|| Some(self.rng.f64() < self.settings.pending));
-            self.database.advance(running, &mut client.horizon, &mut self.rng);
+            match passage.timeout {
+                Some(Timeout::RequestLost) => running.outcome = Some(Status::Failed),
+                Some(Timeout::Late(calls)) => {
+                    self.late.push((started + calls, running.clone()));
+                    running.outcome = Some(Status::Pending);
+                }
+                Some(Timeout::ReplyLost) | None => {
+                    // Half of these timeouts lose the request, and half the reply.
+                    running.times_out = running.times_out.or_else(|| Some(self.rng.f64() < self.settings.pending));
+                    self.database.advance(running, &mut client.horizon, &mut self.rng);
+                }
+            }
             return false;
         };
-        if running.times_out == Some(true) {
+        if passage.reply_delay > 0 {
+            passage.reply_delay -= 1;
+            return false;
+        }
+        if running.times_out == Some(true) || passage.timeout.is_some() {
             status = Status::Pending;
             client.process = self.processes;
             self.processes += 1;
         }
-        self.recorder.complete(*op, status, self.database.lists, &running.reads);
+        self.log.complete(*op, status, self.database.lists, &running.reads);
         client.running = None;
         true
     }

@@ -1,7 +1,11 @@
 //! What each isolation level forbids.
+//!
+//! Every level asks for one order of commits, in which the versions of each key are installed. From read-committed
+//! up, a read returns a version committed earlier in that order, or a state after its transaction's own writes.
+//! The levels differ in which later versions a read may miss.
 
-use super::{DirectAnomaly, Edge, EdgeKind};
-use crate::kernel::history::Level;
+use super::{DirectAnomaly, Edge, EdgeKind, StepId};
+use crate::kernel::history::{History, Level, StepKind};
 
 /// What a level lets a transaction see of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,16 +14,52 @@ pub enum Visibility {
     Uncommitted,
     /// Committed states.
     Committed,
+    /// Of a key that it writes, the version before its own.
+    Cursor,
+    /// All of each transaction that it has read from so far.
+    MonotonicAtomic,
+    /// All of each transaction that its steps so far depend on, through reads and writes.
+    Monotonic,
     /// All of each transaction that it reads from.
     Atomic,
+    /// The same, and all of each transaction whose versions it overwrites.
+    UpdateAtomic,
     /// All of each transaction in its causal past.
     Causal,
+    /// As `ParallelSnapshot`, but it may miss its own writes.
+    Consistent,
+    /// All of each transaction that it depends on, through reads and writes.
+    ParallelSnapshot,
+    /// One snapshot: all the commits up to some point.
+    Prefix,
     /// As `Serial`, but it may miss its own writes.
     Repeatable,
     /// One snapshot, with no concurrent writer of a key that it writes.
     Snapshot,
     /// All that precede it in one total order.
     Serial,
+}
+
+impl Visibility {
+    /// Whether every execution that keeps it keeps `other` too.
+    pub fn implies(self, other: Visibility) -> bool {
+        use Visibility::*;
+        let next_weaker: &[Visibility] = match self {
+            Serial => &[Snapshot, Repeatable],
+            Snapshot => &[ParallelSnapshot, Prefix],
+            Repeatable => &[Consistent],
+            Prefix => &[Causal],
+            ParallelSnapshot => &[Causal, UpdateAtomic, Consistent],
+            Consistent => &[Cursor, Monotonic],
+            Causal => &[Atomic],
+            UpdateAtomic => &[Atomic, Cursor],
+            Atomic | Monotonic => &[MonotonicAtomic],
+            MonotonicAtomic | Cursor => &[Committed],
+            Committed => &[Uncommitted],
+            Uncommitted => &[],
+        };
+        self == other || next_weaker.iter().any(|weaker| weaker.implies(other))
+    }
 }
 
 /// The order of transactions that a level keeps. Each includes the one before.
@@ -31,6 +71,32 @@ pub enum Precedence {
     Session,
     /// Real time.
     Realtime,
+}
+
+/// Which of the transactions whose versions it overwrites a reader must see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overwritten {
+    /// None.
+    None,
+    /// The writers of the key that it reads.
+    OfSameKey,
+    /// All.
+    All,
+}
+
+/// The transactions whose writes a read may not miss, at a level where the dependencies of the reader tell them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MustSee {
+    /// Those that the reader reads from.
+    pub sources: bool,
+    /// Those that it overwrites.
+    pub overwritten: Overwritten,
+    /// Those that came before it in its session.
+    pub session: bool,
+    /// Those that all these depend on in the same ways, and so on.
+    pub transitively: bool,
+    /// Only the reader's steps up to the read count.
+    pub so_far: bool,
 }
 
 /// An isolation level, taken apart.
@@ -47,9 +113,21 @@ impl Isolation {
     pub fn of(level: Level) -> Option<Isolation> {
         let (visibility, precedence) = match level {
             Level::ReadUncommitted => (Visibility::Uncommitted, Precedence::None),
+            Level::StrongSessionReadUncommitted => (Visibility::Uncommitted, Precedence::Session),
+            Level::StrongReadUncommitted => (Visibility::Uncommitted, Precedence::Realtime),
             Level::ReadCommitted => (Visibility::Committed, Precedence::None),
+            Level::StrongSessionReadCommitted => (Visibility::Committed, Precedence::Session),
+            Level::StrongReadCommitted => (Visibility::Committed, Precedence::Realtime),
+            Level::CursorStability => (Visibility::Cursor, Precedence::None),
+            Level::MonotonicAtomicView => (Visibility::MonotonicAtomic, Precedence::None),
+            Level::MonotonicView => (Visibility::Monotonic, Precedence::None),
             Level::ReadAtomic => (Visibility::Atomic, Precedence::None),
+            Level::UpdateAtomic => (Visibility::UpdateAtomic, Precedence::None),
+            Level::CausalCerone => (Visibility::Causal, Precedence::None),
             Level::Causal => (Visibility::Causal, Precedence::Session),
+            Level::ConsistentView => (Visibility::Consistent, Precedence::None),
+            Level::ParallelSnapshotIsolation => (Visibility::ParallelSnapshot, Precedence::None),
+            Level::Prefix => (Visibility::Prefix, Precedence::None),
             Level::RepeatableRead => (Visibility::Repeatable, Precedence::None),
             Level::SnapshotIsolation => (Visibility::Snapshot, Precedence::None),
             Level::StrongSessionSnapshotIsolation => (Visibility::Snapshot, Precedence::Session),
@@ -64,25 +142,58 @@ impl Isolation {
 
     /// Whether every history that keeps this level keeps `other` too.
     pub fn implies(self, other: Isolation) -> bool {
-        use Visibility::*;
-        let sees_as_much = match other.visibility {
-            Uncommitted => true,
-            Committed => self.visibility != Uncommitted,
-            Atomic => matches!(self.visibility, Atomic | Causal | Snapshot | Serial),
-            Causal => matches!(self.visibility, Causal | Snapshot | Serial),
-            Repeatable | Snapshot | Serial => self.visibility == other.visibility || self.visibility == Serial,
-        };
-        sees_as_much && self.precedence >= other.precedence
+        self.visibility.implies(other.visibility) && self.precedence >= other.precedence
     }
 
-    /// Whether it holds exactly when a schedule exists.
+    /// Whether reads may return what was never committed.
+    #[inline]
+    pub fn is_dirty(self) -> bool {
+        self.visibility == Visibility::Uncommitted
+    }
+
+    /// Whether it holds exactly when a schedule exists in which no two writers of a key overlap.
+    #[inline]
     pub fn is_scheduled(self) -> bool {
         matches!(self.visibility, Visibility::Repeatable | Visibility::Snapshot | Visibility::Serial)
     }
 
+    /// Whether a transaction reads all that committed before some point, and nothing else.
+    #[inline]
+    pub fn reads_snapshots(self) -> bool {
+        self.is_scheduled() || self.visibility == Visibility::Prefix
+    }
+
     /// Whether a transaction's reads must agree with its own earlier steps.
     pub fn sees_own_writes(self) -> bool {
-        !matches!(self.visibility, Visibility::Uncommitted | Visibility::Committed | Visibility::Repeatable)
+        self.visibility.implies(Visibility::Atomic)
+    }
+
+    /// Whether a transaction sees all that precede it in the order that the level keeps.
+    pub fn sees_predecessors(self) -> bool {
+        self.precedence > Precedence::None
+            && matches!(self.visibility, Visibility::Causal | Visibility::Snapshot | Visibility::Serial)
+    }
+
+    /// `None` at a level that lets a read miss anything, or that [`Isolation::reads_snapshots`].
+    pub fn must_see(self) -> Option<MustSee> {
+        let atomic = MustSee {
+            sources: true,
+            overwritten: Overwritten::None,
+            session: false,
+            transitively: false,
+            so_far: false,
+        };
+        let consistent = MustSee { overwritten: Overwritten::All, transitively: true, ..atomic };
+        match self.visibility {
+            Visibility::Cursor => Some(MustSee { sources: false, overwritten: Overwritten::OfSameKey, ..atomic }),
+            Visibility::MonotonicAtomic => Some(MustSee { so_far: true, ..atomic }),
+            Visibility::Monotonic => Some(MustSee { so_far: true, ..consistent }),
+            Visibility::Atomic => Some(atomic),
+            Visibility::UpdateAtomic => Some(MustSee { overwritten: Overwritten::All, ..atomic }),
+            Visibility::Causal => Some(MustSee { session: self.sees_predecessors(), transitively: true, ..atomic }),
+            Visibility::Consistent | Visibility::ParallelSnapshot => Some(consistent),
+            _ => None,
+        }
     }
 
     /// Whether `anomaly` breaks it.
@@ -90,32 +201,84 @@ impl Isolation {
         match anomaly {
             DirectAnomaly::Garbage { .. } | DirectAnomaly::Duplicate { .. } => true,
             DirectAnomaly::Internal { .. } => self.sees_own_writes(),
-            DirectAnomaly::LostUpdate { .. } => self.is_scheduled(),
-            _ => self.visibility != Visibility::Uncommitted,
+            DirectAnomaly::LostUpdate { .. } => self.visibility.implies(Visibility::Cursor),
+            _ => !self.is_dirty(),
         }
     }
 
-    /// Whether a cycle of these edges breaks it.
-    pub fn forbids_cycle(self, cycle: &[Edge]) -> bool {
-        let count = |kind| cycle.iter().filter(|edge| edge.kind() == kind).count();
-        let misses = count(EdgeKind::Rw);
-        let forbidden = match self.visibility {
-            Visibility::Uncommitted => count(EdgeKind::Ww) == cycle.len(),
-            Visibility::Committed => misses == 0,
-            // A transaction missed a write of one that it read from, or of one in its causal past.
-            Visibility::Atomic => misses == 0 || (cycle.len() == 2 && count(EdgeKind::Wr) == 1),
-            Visibility::Causal => misses == 0 || (misses == 1 && count(EdgeKind::Ww) + count(EdgeKind::Realtime) == 0),
-            Visibility::Snapshot => !Edge::adjacent_misses(cycle),
+    /// Whether a closed path of these edges, whose steps are all in `history`, breaks it.
+    pub fn forbids_cycle(self, history: &History, cycle: &[Edge]) -> bool {
+        if cycle.iter().any(|edge| edge.precedence() > self.precedence) {
+            return false;
+        }
+        let has = |kind| cycle.iter().any(|edge| edge.kind() == kind);
+        if self.is_dirty() {
+            // Only writes are ordered.
+            return !has(EdgeKind::Rw) && !has(EdgeKind::Wr);
+        }
+        if !has(EdgeKind::Rw) {
+            // Every other edge leads forward in the order of commits.
+            return true;
+        }
+        match self.visibility {
+            // An `rw` edge leads forward too, since a reader misses only what commits after it.
             Visibility::Repeatable | Visibility::Serial => true,
-        };
-        forbidden && cycle.iter().all(|edge| edge.precedence() <= self.precedence)
+            // An `rw` edge leads from a snapshot to a later commit, and any other from a commit to a later snapshot.
+            Visibility::Snapshot => !Edge::adjacent_misses(cycle),
+            // The same, but writers may overlap, so `ww` leads only to a commit.
+            Visibility::Prefix => {
+                with_next(cycle).all(|(edge, next)| next.kind() != EdgeKind::Rw || edge.kind() == EdgeKind::Wr)
+            }
+            _ => self.must_see().is_some_and(|must_see| must_see.is_broken_by(history, cycle)),
+        }
     }
+}
+
+impl MustSee {
+    /// Whether the cycle is one read that misses a write, and a path that obliges the reader to see the writer.
+    fn is_broken_by(self, history: &History, cycle: &[Edge]) -> bool {
+        let mut misses = with_next(cycle).filter(|(_, next)| next.kind() == EdgeKind::Rw);
+        let (Some((entering, &Edge::Rw { read, .. })), None) = (misses.next(), misses.next()) else {
+            return false;
+        };
+        let is_followed = |edge: &Edge| match (edge, self.overwritten) {
+            (Edge::Rw { .. }, _) | (Edge::Ww { .. }, Overwritten::All) => true,
+            (Edge::Ww { later, .. }, Overwritten::OfSameKey) => later.of(history).key == read.of(history).key,
+            (Edge::Ww { .. }, Overwritten::None) | (Edge::Realtime { .. }, _) => false,
+            (Edge::Wr { .. }, _) => self.sources,
+            (Edge::Process { .. }, _) => self.session,
+        };
+        (self.transitively || cycle.len() == 2)
+            && cycle.iter().all(is_followed)
+            && (!self.so_far || arises_by(history, entering, read))
+    }
+}
+
+/// Whether a step of the reader, no later than `read`, gives rise to `edge`, which leads to the reader.
+fn arises_by(history: &History, edge: &Edge, read: StepId) -> bool {
+    match *edge {
+        Edge::Wr { read: other, .. } => other <= read,
+        Edge::Ww { later, .. } => {
+            let before = &history.steps_of(history.op(read.op))[..read.step as usize];
+            before.iter().any(|step| step.kind != StepKind::Read && step.key == later.of(history).key)
+        }
+        _ => false,
+    }
+}
+
+/// Each edge with the one after it around the cycle.
+fn with_next(cycle: &[Edge]) -> impl Iterator<Item = (&Edge, &Edge)> {
+    cycle.iter().zip(cycle.iter().cycle().skip(1))
 }
 
 impl Edge {
     /// Whether one `rw` edge directly follows another somewhere around the cycle.
     pub fn adjacent_misses(cycle: &[Edge]) -> bool {
-        let next = cycle.iter().cycle().skip(1);
-        cycle.iter().zip(next).any(|(edge, next)| edge.kind() == EdgeKind::Rw && next.kind() == EdgeKind::Rw)
+        with_next(cycle).any(|(edge, next)| edge.kind() == EdgeKind::Rw && next.kind() == EdgeKind::Rw)
+    }
+
+    /// Whether each edge ends where the next begins, and the last where the first does.
+    pub fn form_a_cycle(edges: &[Edge]) -> bool {
+        !edges.is_empty() && with_next(edges).all(|(edge, next)| edge.ends()[1] == next.ends()[0])
     }
 }

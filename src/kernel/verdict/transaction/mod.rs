@@ -4,6 +4,7 @@
 
 mod isolation;
 mod recorded;
+mod refutation;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +12,9 @@ use crate::kernel::history::{History, OpId, Step};
 use crate::kernel::names::named_enum;
 use crate::kernel::verdict::Anomaly;
 
-pub use isolation::{Isolation, Precedence, Visibility};
+pub use isolation::{Isolation, MustSee, Overwritten, Precedence, Visibility};
 pub use recorded::Transactions;
+pub use refutation::{Case, Refutation, Source};
 
 /// One step of one transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,6 +46,8 @@ pub enum TransactionProof {
     Serial(Vec<OpId>),
     /// The same with each transaction named twice: where it takes its snapshot, then where it commits.
     Snapshots(Vec<OpId>),
+    /// For the levels at which a transaction need not see all that committed before it began.
+    Commits(Commits),
     /// Steps that no order of the transactions can explain.
     Direct(DirectAnomaly),
     /// Every order of the versions gives a cycle that the level forbids.
@@ -53,15 +57,32 @@ pub enum TransactionProof {
 impl TransactionProof {
     /// The order in which a schedule's transactions commit; `None` for a proof of a violation.
     pub fn commit_order(&self) -> Option<Vec<OpId>> {
-        let mut begun = foldhash::HashSet::default();
         match self {
-            TransactionProof::Serial(order) => Some(order.clone()),
+            TransactionProof::Serial(order) | TransactionProof::Commits(Commits { order, .. }) => Some(order.clone()),
             TransactionProof::Snapshots(events) => {
-                Some(events.iter().copied().filter(|&op| !begun.insert(op)).collect())
+                let mut begun = foldhash::HashSet::default();
+                let mut order = Vec::new();
+                for &op in events {
+                    if !begun.insert(op) {
+                        order.push(op);
+                    }
+                }
+                Some(order)
             }
             TransactionProof::Direct(_) | TransactionProof::Cycles(_) => None,
         }
     }
+}
+
+/// An order of commits, and the version that each read saw.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commits {
+    /// Every ok transaction and some pending ones.
+    pub order: Vec<OpId>,
+    /// For reads of registers. One that is not named here saw what its transaction's previous read of the key saw,
+    /// if it returned the same value, and else the latest version with its value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
 }
 
 /// An anomaly that needs no dependency graph. Each `element` is an index into the list that `read` returned.
@@ -82,7 +103,7 @@ pub enum DirectAnomaly {
     Future { read: StepId, write: StepId },
     /// Neither list is a prefix of the other. With no `other`, `read` does not begin with the initial list.
     Diverging { read: StepId, other: Option<StepId> },
-    /// `read` shows `later` without `earlier` before it, though one transaction appended them in that order.
+    /// One transaction appended `earlier` and then `later`, and `read` shows one without the other in its place.
     Reordered { read: StepId, earlier: StepId, later: StepId },
     /// `read` disagrees with the earlier steps of its own transaction.
     Internal { read: StepId },
@@ -203,7 +224,10 @@ impl Edge {
 
     /// The two writes whose order it supposes.
     pub fn assumption(&self) -> Option<[StepId; 2]> {
-        self.version_order().filter(|&(_, grounds)| grounds == Grounds::Assumed).map(|(writes, _)| writes)
+        match self.version_order() {
+            Some((writes, Grounds::Assumed)) => Some(writes),
+            _ => None,
+        }
     }
 
     /// The order of transactions that it needs a level to keep, itself or through its grounds.
@@ -217,8 +241,10 @@ impl Edge {
 
     /// The steps that it names, grounds included. They are all of one key.
     pub fn steps(&self) -> Vec<StepId> {
-        let cited =
-            |grounds| if let Grounds::Listed(read) | Grounds::Updated(read) = grounds { Some(read) } else { None };
+        let cited = |grounds| match grounds {
+            Grounds::Listed(read) | Grounds::Updated(read) => Some(read),
+            _ => None,
+        };
         let steps = match *self {
             Edge::Ww { earlier, later, grounds } => [Some(earlier), Some(later), None, cited(grounds)],
             Edge::Wr { write, read } => [Some(write), Some(read), None, None],
@@ -226,42 +252,6 @@ impl Edge {
             Edge::Process { .. } | Edge::Realtime { .. } => [None; 4],
         };
         steps.into_iter().flatten().collect()
-    }
-}
-
-/// Shows that some suppositions about the order of versions cannot all hold.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Case {
-    /// A forbidden cycle. It refutes what its edges assume.
-    Cycle(Vec<Edge>),
-    /// Two writes of one key are in one order or the other, so this refutes the rest of what both cases assume.
-    Split {
-        /// The writes.
-        writes: [StepId; 2],
-        /// The earlier cases that assume them in this order, and in the opposite one.
-        cases: [u32; 2],
-    },
-}
-
-/// A proof by cycles.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Refutation {
-    /// The last one assumes nothing.
-    pub cases: Vec<Case>,
-    /// For each pending transaction in the cases, a write of it and a read that saw the write: so it committed.
-    pub observed: Vec<[StepId; 2]>,
-}
-
-impl Refutation {
-    /// The cycles of all cases.
-    pub fn cycles(&self) -> impl Iterator<Item = &[Edge]> {
-        self.cases.iter().filter_map(|case| if let Case::Cycle(edges) = case { Some(&edges[..]) } else { None })
-    }
-
-    /// The cycle, if that is the whole proof.
-    pub fn sole_cycle(&self) -> Option<&[Edge]> {
-        self.cycles().next().filter(|_| self.cases.len() == 1)
     }
 }
 

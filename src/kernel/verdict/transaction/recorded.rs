@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::kernel::history::{Dialect, History, Op, Step, StepKind};
+use super::{Isolation, Precedence};
+use crate::kernel::history::{Dialect, History, Op, OpId, Step, StepKind};
 use crate::kernel::value::{Value, View};
 use crate::kernel::verdict::Malformed;
 
@@ -86,13 +87,22 @@ impl<'a> Transactions<'a> {
         self.list(list).unwrap_or_default()
     }
 
+    /// The elements of `list`, a state of `key`, after the initial ones; all of them if it does not begin with those.
+    pub fn added(&self, key: Value, list: Value) -> &'a [Value] {
+        let list = self.elements(list);
+        list.strip_prefix(self.elements(self.initial(key))).unwrap_or(list)
+    }
+
     /// What `key` holds before any transaction.
     pub fn initial(&self, key: Value) -> Value {
-        let labelled = || {
-            let names = Some(&self.initial_by_label).filter(|names| !names.is_empty())?;
-            names.get(self.history.values.label(key).as_str())
-        };
-        self.initial_by_key.get(&key).or_else(labelled).copied().unwrap_or(self.initial_otherwise)
+        if let Some(&initial) = self.initial_by_key.get(&key) {
+            return initial;
+        }
+        if self.initial_by_label.is_empty() {
+            return self.initial_otherwise;
+        }
+        let label = self.history.values.label(key);
+        self.initial_by_label.get(label.as_str()).copied().unwrap_or(self.initial_otherwise)
     }
 
     /// The versions of `key` in their asserted order, the initial one first; empty if none is asserted.
@@ -125,5 +135,37 @@ impl<'a> Transactions<'a> {
     #[inline]
     pub fn in_realtime_order(&self, first: &Op, second: &Op) -> bool {
         first.deadline() < second.call && self.is_timed(first) && self.is_timed(second)
+    }
+
+    /// Whether a level that keeps `precedence` has `first` commit before `second` begins.
+    #[inline]
+    pub fn must_precede(&self, precedence: Precedence, first: OpId, second: OpId) -> bool {
+        let (first, second) = (self.history.op(first), self.history.op(second));
+        match precedence {
+            Precedence::None => false,
+            Precedence::Session => self.in_session_order(first, second),
+            Precedence::Realtime => self.in_realtime_order(first, second) || self.in_session_order(first, second),
+        }
+    }
+
+    /// The last of `writers`, which ascend and all write one register, that `isolation` obliges `reader` to see.
+    pub fn last_obliged(&self, isolation: Isolation, writers: &[OpId], reader: OpId) -> Option<OpId> {
+        if !isolation.sees_predecessors() {
+            return None;
+        }
+        let called_earlier = &writers[..writers.partition_point(|&writer| writer < reader)];
+        called_earlier.iter().copied().rfind(|&writer| self.must_precede(isolation.precedence, writer, reader))
+    }
+
+    /// Whether the order that a level keeps lets `reader` see the version of `writer`, or with `None` the initial
+    /// one. `obliged` is what [`Transactions::last_obliged`] gives for the key.
+    ///
+    /// Nobody reads from a transaction that begins after it has committed. And a version that precedes one which
+    /// the reader sees is hidden from it.
+    #[inline]
+    pub fn could_see(&self, precedence: Precedence, reader: OpId, writer: Option<OpId>, obliged: Option<OpId>) -> bool {
+        let Some(writer) = writer else { return obliged.is_none() };
+        let is_hidden = obliged.is_some_and(|obliged| self.must_precede(precedence, writer, obliged));
+        !is_hidden && !self.must_precede(precedence, reader, writer)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use foldhash::{HashMap, HashSet};
+
 use super::VersionId;
 use super::scan::{Access, Scan, transactions};
 use crate::check::engine::graph::NONE;
@@ -20,6 +22,8 @@ pub(super) struct Scratch {
     placed: Vec<usize>,
     /// By length of a prefix of the longest read: the version that it shows.
     versions: Vec<VersionId>,
+    /// Under read-uncommitted: the values that were read and were appended more than once, which have no place.
+    placeless: HashSet<Value>,
 }
 
 impl Scan<'_> {
@@ -34,13 +38,21 @@ impl Scan<'_> {
             if is_stray {
                 self.sight(DirectAnomaly::Diverging { read: read.at, other: None });
                 self.trace(read.at, list, 0, initial);
+                self.count_copies(read.at, |element| initial.contains(element));
                 strays.push(read.at);
             }
             reads.push((read.at, if is_stray { &[] } else { &list[initial.len()..] }));
         }
-        let projections: Vec<Vec<Value>> =
-            if self.dirty { reads.iter().map(|(_, list)| self.appended_by_ok(list)).collect() } else { Vec::new() };
-        reads.iter_mut().zip(&projections).for_each(|(read, projection)| read.1 = projection);
+        let mut projections: Vec<Vec<Value>> = Vec::new();
+        if self.dirty {
+            self.lists.placeless = HashSet::default();
+            for (_, list) in &reads {
+                projections.push(self.placed_elements(list));
+            }
+        }
+        for ((_, list), projection) in reads.iter_mut().zip(&projections) {
+            *list = projection;
+        }
 
         let (longest_at, longest) = reads.iter().rev().max_by_key(|(_, list)| list.len()).copied().unwrap_or_default();
         let mut is_ambiguous = false;
@@ -85,12 +97,35 @@ impl Scan<'_> {
         &[]
     }
 
-    fn appended_by_ok(&self, list: &[Value]) -> Vec<Value> {
-        let is_kept = |element: &Value| {
-            let sources = self.sources.get(element);
-            sources.is_some_and(|it| it.total > 1 || self.writes[it.write as usize].status == Status::Ok)
-        };
-        list.iter().copied().filter(is_kept).collect()
+    /// The elements of a dirty read that one ok transaction appended, once.
+    fn placed_elements(&mut self, list: &[Value]) -> Vec<Value> {
+        let mut placed = Vec::new();
+        for &element in list {
+            match self.sources.get(&element) {
+                Some(sources) if sources.total > 1 => _ = self.lists.placeless.insert(element),
+                Some(sources) if self.writes[sources.write as usize].status == Status::Ok => placed.push(element),
+                _ => {}
+            }
+        }
+        placed
+    }
+
+    /// Looks among the suspect elements of a read for one that it holds more often than it was put in the list.
+    #[cold]
+    fn count_copies(&mut self, read: StepId, is_suspect: impl Fn(&Value) -> bool) {
+        let (recorded, step) = (self.recorded, read.of(self.recorded.history));
+        let mut copies: HashMap<Value, i64> = HashMap::default();
+        for &element in recorded.elements(recorded.initial(step.key)) {
+            *copies.entry(element).or_default() -= 1;
+        }
+        for (value, element) in recorded.elements(step.value).iter().zip(0..).filter(|(value, _)| is_suspect(value)) {
+            let appended = self.sources.get(value).map_or(0, |sources| sources.total);
+            let copies = copies.entry(*value).or_default();
+            *copies += 1;
+            if *copies > appended.into() {
+                return self.sight(DirectAnomaly::Duplicate { read, element });
+            }
+        }
     }
 
     /// Finds the append of each element of `list`, which follows `skipped` initial ones, unless it is `ignored`.
@@ -100,7 +135,7 @@ impl Scan<'_> {
         placed.drain(..).for_each(|index| places[index] = NONE);
         places.resize(self.writes.len(), NONE);
         self.lists.appends.clear();
-        let (mut is_ambiguous, mut aborted) = (false, None);
+        let (mut twinned, mut aborted) = (HashSet::default(), None);
         self.lists.appends.resize(list.len(), NONE);
         for (value, place) in list.iter().zip(0..).filter(|(value, _)| !ignored.contains(value)) {
             let element = skipped as u32 + place;
@@ -114,9 +149,8 @@ impl Scan<'_> {
             };
             let (index, write) = (sources.write as usize, self.writes[sources.write as usize]);
             let is_repeat = self.lists.places[index] != NONE;
-            if sources.legal > 1 || (sources.total > 1 && (is_repeat || self.dirty)) {
-                is_ambiguous = true;
-                self.found.ambiguous.get_or_insert(read);
+            if sources.legal > 1 || (sources.total > 1 && is_repeat) {
+                twinned.insert(*value);
                 continue;
             } else if is_repeat {
                 self.sight(DirectAnomaly::Duplicate { read, element });
@@ -139,10 +173,15 @@ impl Scan<'_> {
             {
                 self.sight(DirectAnomaly::Reordered { read, earlier: earlier.at, later: write.at });
             }
-            self.observe(&write, read);
+            self.observe(&write);
             self.lists.appends[place as usize] = sources.write;
         }
-        is_ambiguous
+        if twinned.is_empty() {
+            return false;
+        }
+        self.found.has_ambiguous_reads = true;
+        self.count_copies(read, |element| twinned.contains(element));
+        true
     }
 
     /// One settled version for each run of one transaction's appends in `longest`, which was traced last, and a
@@ -165,7 +204,8 @@ impl Scan<'_> {
         let mut previous = last;
         for index in 0..self.writes.len() {
             let write = self.writes[index];
-            if write.version == NONE && self.found.committed[write.at.op as usize] {
+            let is_placeless = self.dirty && self.lists.placeless.contains(&write.value);
+            if write.version == NONE && self.found.committed[write.at.op as usize] && !is_placeless {
                 // Unseen appends by the writer of the last run just carry that run on.
                 let carried = [last, previous].into_iter().find(|&version| self.found.writer(version) == write.at.op);
                 previous = carried.unwrap_or_else(|| self.add_version(write.at));

@@ -7,7 +7,7 @@ mod scan;
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 
 use crate::check::engine::graph::{Groups, NONE};
 use crate::kernel::history::OpId;
@@ -68,7 +68,7 @@ pub(super) struct Sighting {
 /// All that can be learnt from one key at a time.
 ///
 /// A read whose source is unknown or ambiguous is left out. That only removes constraints, so a violation
-/// stands, and a pass does not.
+/// stands. A pass does not, until the solver has found the ambiguous reads their sources.
 #[derive(Debug, Default)]
 pub(super) struct Versions {
     pub keys: Vec<Key>,
@@ -78,13 +78,13 @@ pub(super) struct Versions {
     /// By transaction: it is ok, or pending and seen. Nothing depends on a pending one that nobody saw, so
     /// taking it as aborted loses no execution.
     pub committed: Vec<bool>,
-    /// For each pending transaction that was seen, its write and the read.
-    pub observed: HashMap<OpId, [StepId; 2]>,
+    /// The pending transactions that were seen.
+    pub observed: HashSet<OpId>,
     pub sightings: Vec<Sighting>,
     /// The first read of a version from outside the history.
     pub unknown_source: Option<StepId>,
-    /// The first read that could have come from more than one write.
-    pub ambiguous: Option<StepId>,
+    /// Whether some read could have come from more than one write.
+    pub has_ambiguous_reads: bool,
     by_transaction: OnceCell<ByTransaction>,
 }
 

@@ -94,10 +94,10 @@ impl Scan<'_> {
                 _ => DirectAnomaly::Intermediate { read: read.at, write: write.at },
             }),
             (1, false) if !is_own => {
-                self.observe(&write, read.at);
+                self.observe(&write);
                 return Some(write.version).filter(|&version| version != NONE);
             }
-            _ => _ = self.found.ambiguous.get_or_insert(read.at),
+            _ => self.found.has_ambiguous_reads = true,
         }
         None
     }

@@ -71,11 +71,21 @@ impl Accesses {
             // A pending transaction seen on one key has versions of its other keys too.
             let observed = std::mem::take(&mut scan.found.observed);
             scan = Scan::new(recorded, false);
-            observed.keys().for_each(|&op| scan.found.committed[op as usize] = true);
+            for &op in &observed {
+                scan.found.committed[op as usize] = true;
+            }
             scan.found.observed = observed;
             self.scan(&mut scan, budget)?;
         }
         Ok(scan.malformed.take().map_or_else(|| Ok(scan.finish()), Err))
+    }
+
+    /// The same with every pending transaction taken as committed, for a history that is known to be well formed.
+    pub fn versions_with_pending(&self, recorded: &Transactions, budget: &Budget) -> Result<Versions, Undecided> {
+        let mut scan = Scan::new(recorded, false);
+        scan.found.committed = recorded.history.ops.iter().map(|op| op.status != Status::Failed).collect();
+        self.scan(&mut scan, budget)?;
+        Ok(scan.finish())
     }
 
     /// The versions of lists under read-uncommitted, where only the appends of ok transactions have an order.
@@ -229,11 +239,11 @@ impl<'a> Scan<'a> {
         };
     }
 
-    /// Records that `read` saw `write`, which therefore committed.
+    /// Records that a read saw `write`, which therefore committed.
     #[inline]
-    pub fn observe(&mut self, write: &Write, read: StepId) {
+    pub fn observe(&mut self, write: &Write) {
         if write.status == Status::Pending {
-            self.found.observed.entry(write.at.op).or_insert([write.at, read]);
+            self.found.observed.insert(write.at.op);
         }
     }
 

@@ -1,0 +1,360 @@
+//! Builds an execution at any level from read-committed up, choosing each read's writer as well as the order.
+//!
+//! The candidate execution is a topological order of a graph. It is replayed, and the first fault that the replay
+//! meets is repaired by supposing something: that a read saw a certain write, or that one version precedes another.
+//! A supposition adds edges, which move transactions, and the replay resumes from the first that moved. When
+//! suppositions close a forbidden cycle, a clause is learnt from it and some are taken back. The order stays as it
+//! is meanwhile, so only what was once at fault is ever a variable. Each repair assigns a variable, adds an edge or
+//! learns a clause, so the search ends, with an execution or with a proof by cases.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `tables` | The reads, and the writes that each could have seen |
+//! | `suppositions` | Variables, the edges that they bring, and the lemmas learnt from cycles |
+//! | `registers`, `lists` | Whether one transaction's steps fit the order, and how to repair them |
+//! | `obligations` | The same for the writes that a level obliges a read to see |
+//!
+//! A pending transaction that no read is sure to have seen starts asleep: the replay passes over it, as if it had
+//! aborted. It wakes when it is supposed to be a source, and may sleep again once it is not.
+
+mod lists;
+mod obligations;
+mod registers;
+mod suppositions;
+mod tables;
+
+use super::decide::Evidence;
+use super::dependencies::{Dependencies, Link, Shape};
+use super::learner::Contradiction;
+use super::versions::{VersionId, Versions};
+use crate::check::engine::graph::{IncrementalOrder, NONE, Node, topological_order};
+use crate::kernel::budget::{Budget, Exhausted, Meter};
+use crate::kernel::history::{OpId, Status};
+use crate::kernel::verdict::{Commits, Isolation, MustSee, TransactionProof, Visibility};
+use suppositions::{Claim, Premise, Suppositions};
+use tables::{ChoiceId, Tables, WriteId};
+
+/// What the search ends with.
+pub(super) enum Solution {
+    Execution(TransactionProof),
+    Refuted(Evidence),
+}
+
+/// Why the replay does not go on to the next transaction.
+enum Interruption {
+    /// Something changed, and it must resume from its cursor.
+    Repaired,
+    Refuted(Contradiction),
+    Exhausted(Exhausted),
+}
+
+impl From<Exhausted> for Interruption {
+    fn from(exhausted: Exhausted) -> Interruption {
+        Interruption::Exhausted(exhausted)
+    }
+}
+
+/// Waking a pending transaction counts as moving another this many places: more than concurrency usually explains.
+const WAKING_COST: u32 = 200;
+/// One place more for every so many transactions since its call, as a timeout seldom takes effect much later.
+const CALLS_PER_PLACE: u32 = 16;
+
+/// Decides `isolation`, which must forbid no direct anomaly here. `dependencies` must count every pending
+/// transaction as committed. The search starts near `start`, a topological order of the level's recorded edges.
+pub(super) fn solve(
+    dependencies: &Dependencies,
+    isolation: Isolation,
+    start: &[Node],
+    budget: &Budget,
+) -> Result<Solution, Exhausted> {
+    let shape = dependencies.shape(isolation);
+    let graph = dependencies.graph(shape, &[]);
+    let order = topological_order(&graph, with_pending(dependencies, shape, start).into_iter());
+    let order = order.expect("no edge leaves a pending transaction that nobody saw, so it closes no cycle");
+    let tables = Tables::new(dependencies, isolation);
+    let mut meter = budget.meter();
+    meter.hold(graph.bytes() + tables.bytes() + dependencies.versions.bytes())?;
+    let mut solver = Solver::new(dependencies, isolation, &tables, IncrementalOrder::new(&graph, order), budget);
+    loop {
+        match solver.replay() {
+            Ok(()) => return Ok(Solution::Execution(solver.witness())),
+            Err(Interruption::Repaired) => {}
+            Err(Interruption::Refuted(contradiction)) => {
+                return Ok(Solution::Refuted(solver.evidence(contradiction)));
+            }
+            Err(Interruption::Exhausted(exhausted)) => return Err(exhausted),
+        }
+    }
+}
+
+/// The nodes of `start`, with each pending transaction that nobody saw put where it was called.
+fn with_pending(dependencies: &Dependencies, shape: Shape, start: &[Node]) -> Vec<Node> {
+    let is_unseen =
+        |id: &OpId| dependencies.op(*id).status == Status::Pending && !dependencies.versions.observed.contains(id);
+    let mut unseen = (0..dependencies.versions.committed.len() as OpId).filter(is_unseen).peekable();
+    let mut nodes = Vec::with_capacity(start.len());
+    for &node in start {
+        let Some(op) = shape.layout.transaction(node).filter(|&op| dependencies.op(op).is_ok()) else { continue };
+        nodes.push(node);
+        while let Some(pending) = unseen.next_if(|&pending| pending < op) {
+            nodes.push(shape.layout.commit(pending));
+        }
+    }
+    nodes
+}
+
+struct Solver<'a> {
+    dependencies: &'a Dependencies<'a>,
+    versions: &'a Versions,
+    tables: &'a Tables,
+    isolation: Isolation,
+    must_see: Option<MustSee>,
+    shape: Shape,
+    order: IncrementalOrder<'a, Link>,
+    suppositions: Suppositions,
+    /// The place in the order up to which the replay holds.
+    cursor: u32,
+    store: Store,
+    /// By read that has been replayed: the version that it saw.
+    seen: Vec<VersionId>,
+    /// By transaction: it failed, or is pending and taken as aborted for now.
+    is_asleep: Vec<bool>,
+    walk: obligations::Walk,
+    meter: Meter<'a>,
+}
+
+/// The versions that the replay has installed.
+struct Store {
+    /// By key, the initial version first.
+    logs: Vec<Vec<VersionId>>,
+    /// By version: its index in its key's log, or [`NONE`].
+    places: Vec<u32>,
+    /// All but the initial ones, in order.
+    installed: Vec<VersionId>,
+    /// By key that holds a list: its appends.
+    appends: Vec<Vec<WriteId>>,
+    /// By installed version of a list: how many appends precede it.
+    offsets: Vec<u32>,
+}
+
+impl<'a> Solver<'a> {
+    fn new(
+        dependencies: &'a Dependencies<'a>,
+        isolation: Isolation,
+        tables: &'a Tables,
+        order: IncrementalOrder<'a, Link>,
+        budget: &'a Budget,
+    ) -> Solver<'a> {
+        let versions = &dependencies.versions;
+        let mut places = vec![NONE; versions.all.len()];
+        for key in &versions.keys {
+            places[key.initial as usize] = 0;
+        }
+        let store = Store {
+            logs: versions.keys.iter().map(|key| vec![key.initial]).collect(),
+            places,
+            installed: Vec::new(),
+            appends: vec![Vec::new(); versions.keys.len()],
+            offsets: vec![0; versions.all.len()],
+        };
+        let is_asleep = versions.committed.iter().zip(&tables.may_sleep).map(|(&commits, &may)| may || !commits);
+        Solver {
+            dependencies,
+            versions,
+            tables,
+            isolation,
+            must_see: isolation.must_see(),
+            shape: dependencies.shape(isolation),
+            order,
+            suppositions: Suppositions::new(tables),
+            cursor: 0,
+            store,
+            seen: vec![NONE; tables.reads.len()],
+            is_asleep: is_asleep.collect(),
+            walk: obligations::Walk::new(versions.committed.len()),
+            meter: budget.meter(),
+        }
+    }
+
+    /// Replays from the cursor to the end, unless it meets a fault.
+    fn replay(&mut self) -> Result<(), Interruption> {
+        self.rewind(NONE);
+        while let Some(&version) = self.store.installed.last()
+            && self.commit_position(version) >= self.cursor
+        {
+            let key = self.versions.get(version).key as usize;
+            self.store.installed.pop();
+            self.store.logs[key].pop();
+            self.store.places[version as usize] = NONE;
+            self.store.appends[key].truncate(self.store.offsets[version as usize] as usize);
+        }
+        self.meter.spend(1 + self.order.take_work() + self.suppositions.take_work())?;
+        self.meter.hold(self.order.bytes() + self.suppositions.bytes())?;
+        while let Some(&node) = self.order.nodes().get(self.cursor as usize) {
+            if let Some(op) = self.shape.layout.transaction(node)
+                && node == self.shape.layout.commit(op)
+                && !self.is_asleep[op as usize]
+            {
+                self.meter.spend(1)?;
+                self.run(op)?;
+            }
+            self.cursor += 1;
+        }
+        Ok(())
+    }
+
+    /// Checks a whole transaction where it commits. All that committed before its snapshot has been replayed.
+    fn run(&mut self, op: OpId) -> Result<(), Interruption> {
+        let lists = self.dependencies.recorded.lists;
+        for &version in &self.versions.by_transaction().writes[op] {
+            let log = &mut self.store.logs[self.versions.get(version).key as usize];
+            let previous = log[log.len() - 1];
+            self.store.places[version as usize] = log.len() as u32;
+            log.push(version);
+            self.store.installed.push(version);
+            if lists {
+                self.append(version)?;
+            }
+            if self.isolation.visibility == Visibility::Snapshot && !self.is_in_snapshot(previous, op) {
+                self.put_to_sleep(previous)?;
+                self.put_to_sleep(version)?;
+                return self.impose(self.overwrite(previous, version));
+            }
+        }
+        for read in self.tables.reads_of(op) {
+            self.seen[read] = if lists { self.read_list(read)? } else { self.read_register(read)? };
+        }
+        self.check_obligations(op)
+    }
+
+    /// Makes the replay resume no later than `position`, or than the first node that has moved.
+    fn rewind(&mut self, position: u32) {
+        self.cursor = self.cursor.min(position).min(self.order.take_first_moved());
+    }
+
+    /// Where a version that is not an initial one commits.
+    #[inline]
+    fn commit_position(&self, version: VersionId) -> u32 {
+        self.order.position(self.shape.layout.commit(self.versions.writer(version)))
+    }
+
+    /// Whether `version` commits before `reader` begins.
+    #[inline]
+    fn is_in_snapshot(&self, version: VersionId, reader: OpId) -> bool {
+        self.versions.writer(version) == NONE || self.commit_position(version) < self.order.position(reader)
+    }
+
+    fn is_installed(&self, version: VersionId) -> bool {
+        self.store.places[version as usize] != NONE
+    }
+
+    /// The version that follows an installed one, unless that is the last so far or `reader` wrote it.
+    fn first_missed(&self, version: VersionId, reader: OpId) -> Option<VersionId> {
+        let log = &self.store.logs[self.versions.get(version).key as usize];
+        let next = *log.get(self.store.places[version as usize] as usize + 1)?;
+        (self.versions.writer(next) != reader).then_some(next)
+    }
+
+    /// That `earlier` precedes `later`. For a list both must be installed in that order.
+    fn overwrite(&self, earlier: VersionId, later: VersionId) -> Claim {
+        let listed = if self.dependencies.recorded.lists { self.listed_order(earlier, later) } else { None };
+        listed.unwrap_or_else(|| self.unlisted_order(earlier, later))
+    }
+
+    /// That `read` saw `version`, which for a list must be installed.
+    fn sight(&self, read: usize, version: VersionId) -> Claim {
+        if self.dependencies.recorded.lists {
+            self.list_sight(read, version)
+        } else {
+            self.register_sight(read, version)
+        }
+    }
+
+    /// That `read`, which saw the version `seen`, missed the later one `missed`.
+    fn miss(&self, read: usize, seen: VersionId, missed: VersionId) -> Claim {
+        if self.dependencies.recorded.lists {
+            self.list_miss(read, missed)
+        } else {
+            self.register_miss(read, seen, missed)
+        }
+    }
+
+    /// Supposes the source of `choice` that is cheapest by `cost`, among those that have not been ruled out.
+    fn choose(&mut self, choice: ChoiceId, cost: impl Fn(&Self, WriteId) -> u32) -> Interruption {
+        let candidates = self.tables.candidates(self.dependencies, self.isolation, choice);
+        let (mut best, mut least) = (None, u32::MAX);
+        let now = self.shape.layout.transaction(self.order.nodes()[self.cursor as usize]).unwrap_or(0);
+        for &write in &candidates {
+            let writer = self.tables.writes[write as usize].at.op;
+            let cost = match self.is_asleep.get(writer as usize) {
+                Some(true) => WAKING_COST + now.abs_diff(writer) / CALLS_PER_PLACE,
+                _ => cost(self, write),
+            };
+            if cost < least && self.value(Premise::Source(choice, write)) != Some(false) {
+                (best, least) = (Some(write), cost);
+            }
+        }
+        self.suppositions.add_work(candidates.len() as u64 / 8);
+        match best {
+            Some(write) => self.suppose(&[Premise::Source(choice, write)]).err().unwrap_or(Interruption::Repaired),
+            None => self.refute_sourceless(choice, &candidates),
+        }
+    }
+
+    /// Takes the writer of `version` as aborted, if it is pending and nothing is supposed to have seen it.
+    fn put_to_sleep(&mut self, version: VersionId) -> Result<(), Interruption> {
+        let op = self.versions.writer(version);
+        if self.tables.may_sleep.get(op as usize) != Some(&true) || self.suppositions.is_source(op) {
+            return Ok(());
+        }
+        self.is_asleep[op as usize] = true;
+        self.rewind(self.commit_position(version));
+        Err(Interruption::Repaired)
+    }
+
+    /// Has `op` commit, if it is asleep: just before the node at `position`, if it is free to move there.
+    fn wake(&mut self, op: OpId, position: u32) {
+        if self.is_asleep.get(op as usize) != Some(&true) {
+            return;
+        }
+        self.is_asleep[op as usize] = false;
+        self.rewind(NONE);
+        let commit = self.shape.layout.commit(op);
+        if !self.suppositions.has_successors(op) && self.order.position(commit) < position {
+            let mut before = position;
+            for node in if commit == op { vec![op] } else { vec![commit, op] } {
+                // The replay passed over the node, so it still holds for those that close the gap.
+                self.cursor -= u32::from(self.order.position(node) < self.cursor);
+                before = self.order.postpone(node, before);
+            }
+        }
+        self.rewind(self.order.position(commit));
+    }
+
+    fn witness(&self) -> TransactionProof {
+        let layout = self.shape.layout;
+        let mut order = Vec::new();
+        for &node in self.order.nodes() {
+            if let Some(op) = layout.transaction(node)
+                && !self.is_asleep[op as usize]
+                && (node == layout.commit(op) || self.isolation.is_scheduled())
+            {
+                order.push(op);
+            }
+        }
+        if self.isolation.visibility == Visibility::Snapshot {
+            return TransactionProof::Snapshots(order);
+        } else if self.isolation.is_scheduled() {
+            return TransactionProof::Serial(order);
+        }
+        let mut sources = Vec::new();
+        if !self.dependencies.recorded.lists {
+            for (choice, &version) in (0..).zip(&self.seen) {
+                if self.tables.choices[choice as usize].sole.is_none() {
+                    sources.push(self.tables.source(choice, version));
+                }
+            }
+        }
+        TransactionProof::Commits(Commits { order, sources })
+    }
+}

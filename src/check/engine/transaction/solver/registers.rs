@@ -1,0 +1,87 @@
+//! Finds the version that a read of a register sees in the order, or repairs the order so that there is one.
+
+use super::suppositions::{Claim, Premise};
+use super::tables::{ChoiceId, Read};
+use super::{Interruption, Solver};
+use crate::check::engine::graph::NONE;
+use crate::check::engine::transaction::versions::VersionId;
+use crate::kernel::verdict::{Edge, Grounds};
+
+impl Solver<'_> {
+    #[inline]
+    pub(super) fn read_register(&mut self, read: usize) -> Result<VersionId, Interruption> {
+        let Read { at, key, .. } = self.tables.reads[read];
+        let (choice, wanted) = (read as ChoiceId, self.tables.choices[read].value);
+        let has_wanted = |version: VersionId| self.tables.writes[version as usize].value == wanted;
+        let mut earlier = self.store.logs[key as usize].iter().rev().copied();
+        let visible = earlier.find(|&version| self.is_in_snapshot(version, at.op));
+        let visible = visible.expect("every snapshot has the initial version");
+        if self.isolation.reads_snapshots() {
+            // Any version with the right value will do, whatever is supposed.
+            return if has_wanted(visible) { Ok(visible) } else { self.repair_snapshot(read, visible) };
+        }
+        match self.known_source(choice) {
+            Some(source) if self.is_installed(source) => Ok(source),
+            Some(source) => self.impose(self.register_sight(read, source)),
+            None => {
+                let is_open = |version| has_wanted(version) && self.value(Premise::Source(choice, version)).is_none();
+                let latest = [visible].into_iter().chain(earlier).find(|&version| is_open(version));
+                latest.ok_or_else(|| self.choose(choice, |solver, source| solver.displacement(read, source, visible)))
+            }
+        }
+    }
+
+    /// Takes one step towards a snapshot in which `read` finds its value, and not the `visible` version.
+    fn repair_snapshot(&mut self, read: usize, visible: VersionId) -> Result<VersionId, Interruption> {
+        let reader = self.tables.reads[read].at.op;
+        self.put_to_sleep(visible)?;
+        let Some(source) = self.known_source(read as ChoiceId) else {
+            return Err(self.choose(read as ChoiceId, |solver, source| solver.displacement(read, source, visible)));
+        };
+        if !self.is_in_snapshot(source, reader) {
+            return self.impose(self.register_sight(read, source));
+        }
+        let next = self.first_missed(source, reader).expect("the visible version follows the source");
+        self.put_to_sleep(next)?;
+        if self.distance_to_overtake(visible, source) < self.order.position(reader) - self.commit_position(next) {
+            self.suppose(&[Premise::Order(visible, source)])?;
+            return Err(Interruption::Repaired);
+        }
+        self.impose(self.register_miss(read, source, next))
+    }
+
+    /// About how far something would have to move for `read` to see `source` and not `visible`.
+    fn displacement(&self, read: usize, source: VersionId, visible: VersionId) -> u32 {
+        let reader = self.tables.reads[read].at.op;
+        let snapshot = self.order.position(reader);
+        if !self.is_in_snapshot(source, reader) {
+            return self.commit_position(source) - snapshot;
+        }
+        let Some(next) = self.first_missed(source, reader) else { return 0 };
+        snapshot.saturating_sub(self.commit_position(next)).min(self.distance_to_overtake(visible, source))
+    }
+
+    /// How far `later` would have to move to precede `earlier`, or [`NONE`] if it is known or supposed not to.
+    fn distance_to_overtake(&self, later: VersionId, earlier: VersionId) -> u32 {
+        let is_open = self.dependencies.grounds(earlier, later, self.isolation.precedence) == Grounds::Assumed
+            && self.value(Premise::Order(earlier, later)).is_none();
+        if is_open { self.commit_position(later) - self.commit_position(earlier) } else { NONE }
+    }
+
+    pub(super) fn register_sight(&self, read: usize, version: VersionId) -> Claim {
+        let edge = Edge::Wr { write: self.versions.get(version).write, read: self.tables.reads[read].at };
+        Claim { edge, premises: Vec::from_iter(self.source_premise(read as ChoiceId, version)) }
+    }
+
+    pub(super) fn register_miss(&self, read: usize, seen: VersionId, missed: VersionId) -> Claim {
+        let mut premises = Vec::from_iter(self.source_premise(read as ChoiceId, seen));
+        let grounds = self.dependencies.grounds(seen, missed, self.isolation.precedence);
+        if grounds == Grounds::Assumed {
+            premises.push(Premise::Order(seen, missed));
+        }
+        let (seen, later) = (self.versions.get(seen).write, self.versions.get(missed).write);
+        let edge =
+            Edge::Rw { read: self.tables.reads[read].at, seen: (seen.op != NONE).then_some(seen), later, grounds };
+        Claim { edge, premises }
+    }
+}

@@ -1,0 +1,284 @@
+//! Replays an order of commits on a store that keeps every version, and finds the version that each read saw.
+//!
+//! That much is read-committed. `obligations` then checks that no read missed what its level obliges it to see.
+
+use foldhash::HashMap;
+
+use super::precedence::Progress;
+use super::{blame, dirty, ensure, obligations};
+use crate::kernel::history::{Op, OpId, Step, StepKind};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Commits, Isolation, Rejected, StepId, Transactions, Visibility};
+
+/// A place in the order of commits, from 1. The initial versions are at 0.
+pub(super) type Position = u32;
+
+/// How many versions of a register are looked through for a value, before an index of the older ones is made.
+const RECENT_VERSIONS: usize = 32;
+
+/// A state that a transaction left a key in.
+#[derive(Clone, Copy)]
+pub(super) struct Version {
+    pub position: Position,
+    /// How much of [`KeyLog::values`] was written by then.
+    end: u32,
+}
+
+/// Everything that was written to one key.
+pub(super) struct KeyLog {
+    key: Value,
+    /// The initial register value or list, then each value written.
+    values: Vec<Value>,
+    /// The initial one first.
+    pub versions: Vec<Version>,
+    /// The last read by anyone, unless it returned its transaction's own write to a register.
+    last_read: Option<PastRead>,
+    /// For a register: the latest of its first `indexed` versions that has each value.
+    index: HashMap<Value, u32>,
+    indexed: usize,
+}
+
+#[derive(Clone, Copy)]
+struct PastRead {
+    position: Position,
+    value: Value,
+    version: u32,
+}
+
+/// A step that reads a version of another transaction, or the first that writes a key.
+#[derive(Clone, Copy)]
+pub(super) struct Access {
+    pub is_read: bool,
+    pub step: u32,
+    /// An index into [`Execution::keys`].
+    pub key: u32,
+    /// An index into [`KeyLog::versions`]: the one read, or the one overwritten.
+    pub version: u32,
+}
+
+/// What a replay has found.
+pub(super) struct Execution<'a> {
+    pub recorded: &'a Transactions<'a>,
+    pub order: &'a [OpId],
+    pub keys: Vec<KeyLog>,
+    accesses: Vec<Access>,
+    /// By position: where its accesses end.
+    access_ends: Vec<u32>,
+    /// The reads that some committed version was too late for, each with its reader's position.
+    pub stale_reads: Vec<(Position, Access)>,
+}
+
+struct Replay<'a> {
+    execution: Execution<'a>,
+    numbers: HashMap<Value, u32>,
+    /// For the reads that the proof gives a source: its position.
+    sources: HashMap<StepId, Position>,
+    sees_own_writes: bool,
+    /// Whether the level limits what a read may miss, so that accesses are needed.
+    has_obligations: bool,
+}
+
+pub(super) fn check(recorded: &Transactions, isolation: Isolation, commits: &Commits) -> Result<(), Rejected> {
+    ensure(!isolation.is_scheduled(), || "this level needs a schedule".into())?;
+    let order = &commits.order[..];
+    let mut progress = Progress::new(recorded, isolation.precedence);
+    for &id in order {
+        progress.begin(id)?;
+        progress.commit(id)?;
+    }
+    progress.finish()?;
+
+    let mut replay = Replay {
+        execution: Execution {
+            recorded,
+            order,
+            keys: Vec::new(),
+            accesses: Vec::new(),
+            access_ends: vec![0],
+            stale_reads: Vec::new(),
+        },
+        numbers: HashMap::default(),
+        sources: positions_of_sources(recorded, commits)?,
+        sees_own_writes: isolation.sees_own_writes(),
+        has_obligations: !Visibility::Committed.implies(isolation.visibility),
+    };
+    if !isolation.is_dirty() || recorded.history.header.version_orders.is_some() {
+        for (&id, position) in order.iter().zip(1..) {
+            let op = recorded.history.op(id);
+            replay.run(id, op, position, op.is_ok() && !isolation.is_dirty()).map_err(|fault| blame(op, fault))?;
+        }
+    }
+    let is_asserted_kept = replay.execution.keys.iter().all(|log| log.installs(recorded.asserted(log.key)));
+    ensure(is_asserted_kept, || "an asserted version order is not kept".into())?;
+    if isolation.is_dirty() {
+        dirty::check_reads(recorded, order)
+    } else {
+        obligations::check(replay.execution, isolation)
+    }
+}
+
+/// A source only tells which version to look at. The replay checks that it has the value that was read.
+fn positions_of_sources(recorded: &Transactions, commits: &Commits) -> Result<HashMap<StepId, Position>, Rejected> {
+    let mut sources = HashMap::default();
+    if commits.sources.is_empty() {
+        return Ok(sources);
+    }
+    ensure(!recorded.lists, || "a list shows its sources by itself".into())?;
+    let positions: HashMap<OpId, Position> = commits.order.iter().copied().zip(1..).collect();
+    for source in &commits.sources {
+        let position = source.write.map_or(Some(&0), |write| positions.get(&write.op));
+        sources.insert(source.read, *position.ok_or_else(|| Rejected("a source never commits".into()))?);
+    }
+    Ok(sources)
+}
+
+impl Execution<'_> {
+    /// Those of the transaction at `position`, in program order.
+    pub fn accesses(&self, position: Position) -> &[Access] {
+        let position = position as usize;
+        &self.accesses[self.access_ends[position - 1] as usize..self.access_ends[position] as usize]
+    }
+
+    pub fn op(&self, position: Position) -> &Op {
+        self.recorded.history.op(self.order[position as usize - 1])
+    }
+}
+
+impl Replay<'_> {
+    #[inline]
+    fn run(&mut self, id: OpId, op: &Op, position: Position, checks_reads: bool) -> Result<(), &'static str> {
+        const UNEXPLAINED: &str = "reads what the order of commits does not give it";
+        let Execution { recorded, keys, accesses, access_ends, stale_reads, .. } = &mut self.execution;
+        for (&Step { kind, key, value }, step) in recorded.history.steps_of(op).iter().zip(0..) {
+            let key = *self.numbers.entry(key).or_insert_with(|| {
+                keys.push(KeyLog::new(recorded, key));
+                keys.len() as u32 - 1
+            });
+            let log = &mut keys[key as usize];
+            let latest = log.latest_before(position);
+            if kind != StepKind::Read {
+                if log.write(value, position) && self.has_obligations {
+                    accesses.push(Access { is_read: false, step, key, version: latest });
+                }
+                continue;
+            } else if !checks_reads {
+                continue;
+            }
+            let own_writes = &log.values[log.versions[latest as usize].end as usize..];
+            let version = if recorded.lists {
+                let list = recorded.list(value).ok_or(UNEXPLAINED)?;
+                if self.sees_own_writes && !own_writes.is_empty() && list.len() != log.values.len() {
+                    return Err("misses its own append");
+                }
+                log.version_of_list(list, latest).ok_or(UNEXPLAINED)?
+            } else if self.sees_own_writes && own_writes.last().is_some_and(|&last| last != value) {
+                return Err("misses its own write");
+            } else if own_writes.iter().rev().any(|&own| own == value) {
+                continue;
+            } else {
+                let source = self.sources.get(&StepId { op: id, step }).copied();
+                log.version_of_register(value, source, position).ok_or(UNEXPLAINED)?
+            };
+            if let Some(previous) = log.last_read.replace(PastRead { position, value, version })
+                && self.sees_own_writes
+                && previous.position == position
+                && previous.version != version
+            {
+                return Err("reads two versions of one key");
+            }
+            if self.has_obligations {
+                let access = Access { is_read: true, step, key, version };
+                accesses.push(access);
+                if version < latest {
+                    stale_reads.push((position, access));
+                }
+            }
+        }
+        access_ends.push(accesses.len() as u32);
+        Ok(())
+    }
+}
+
+impl KeyLog {
+    fn new(recorded: &Transactions, key: Value) -> KeyLog {
+        let initial = recorded.initial(key);
+        let values = if recorded.lists { recorded.elements(initial).to_vec() } else { vec![initial] };
+        let versions = vec![Version { position: 0, end: values.len() as u32 }];
+        KeyLog { key, values, versions, last_read: None, index: HashMap::default(), indexed: 0 }
+    }
+
+    /// The last version that is not the running transaction's own.
+    #[inline]
+    fn latest_before(&self, position: Position) -> u32 {
+        let last = self.versions.len() - 1;
+        (if self.versions[last].position == position { last - 1 } else { last }) as u32
+    }
+
+    /// Tells if this is the transaction's first write to the key.
+    #[inline]
+    fn write(&mut self, value: Value, position: Position) -> bool {
+        self.values.push(value);
+        let is_first = self.versions.pop_if(|last| last.position == position).is_none();
+        self.versions.push(Version { position, end: self.values.len() as u32 });
+        is_first
+    }
+
+    /// The version that the transaction at `position` left, if it wrote the key.
+    pub fn version_at(&self, position: Position) -> Option<usize> {
+        self.versions.binary_search_by_key(&position, |version| version.position).ok()
+    }
+
+    fn register_value(&self, version: usize) -> Value {
+        self.values[self.versions[version].end as usize - 1]
+    }
+
+    /// A list is a version, or the `latest` one with some of the reader's appends after it.
+    #[inline]
+    fn version_of_list(&self, list: &[Value], latest: u32) -> Option<u32> {
+        if !self.values.starts_with(list) {
+            return None;
+        } else if list.len() >= self.versions[latest as usize].end as usize {
+            return Some(latest);
+        }
+        let found = self.versions.binary_search_by_key(&list.len(), |version| version.end as usize);
+        found.ok().map(|version| version as u32)
+    }
+
+    /// The version of another transaction that the one at `position` had `value` from, as [`Commits`] lays down.
+    #[inline]
+    fn version_of_register(&mut self, value: Value, source: Option<Position>, position: Position) -> Option<u32> {
+        if let Some(source) = source {
+            let version = self.version_at(source)?;
+            return (source < position && self.register_value(version) == value).then_some(version as u32);
+        }
+        if let Some(previous) = self.last_read
+            && previous.position == position
+            && previous.value == value
+        {
+            return Some(previous.version);
+        }
+        let end = self.latest_before(position) as usize + 1;
+        let first_recent = end.saturating_sub(RECENT_VERSIONS);
+        if let Some(version) = (first_recent..end).rfind(|&version| self.register_value(version) == value) {
+            return Some(version as u32);
+        }
+        while self.indexed < first_recent {
+            self.index.insert(self.register_value(self.indexed), self.indexed as u32);
+            self.indexed += 1;
+        }
+        self.index.get(&value).copied()
+    }
+
+    /// Whether the `asserted` versions of a register come in their order. Others may fall between them.
+    fn installs(&self, asserted: &[Value]) -> bool {
+        let mut awaited = asserted.get(1..).unwrap_or_default();
+        for version in 1..self.versions.len() {
+            match awaited {
+                [] => break,
+                [next, rest @ ..] if *next == self.register_value(version) => awaited = rest,
+                _ => {}
+            }
+        }
+        awaited.is_empty()
+    }
+}

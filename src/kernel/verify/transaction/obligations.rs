@@ -1,0 +1,154 @@
+//! Checks that no read in an order of commits misses a write that its level obliges it to see.
+//!
+//! Dependencies lead forward in that order. So a stale read can be at fault only through transactions that
+//! committed no earlier than the first version that it missed, and a walk back from the reader stops there.
+
+use foldhash::HashMap;
+
+use super::blame;
+use super::commits::{Access, Execution, Position};
+use crate::kernel::verdict::{Isolation, MustSee, Overwritten, Rejected, Visibility};
+
+const FAULT: &str = "misses a write that it must see";
+
+pub(super) fn check(mut execution: Execution, isolation: Isolation) -> Result<(), Rejected> {
+    let mut stale_reads = std::mem::take(&mut execution.stale_reads);
+    let is_prefix = isolation.visibility == Visibility::Prefix;
+    let atomic = Isolation { visibility: Visibility::Atomic, ..isolation };
+    let Some(must_see) = if is_prefix { atomic } else { isolation }.must_see() else { return Ok(()) };
+    let mut walk = Walk::new(&execution, must_see);
+
+    // Most stale reads miss only what committed after all that their transaction depends on.
+    let mut suspects = Vec::new();
+    for of_reader in stale_reads.chunk_by(|a, b| a.0 == b.0) {
+        let latest = walk.latest_dependency(of_reader[0].0);
+        suspects.extend(of_reader.iter().filter(|(_, read)| walk.first_missed(read) <= latest));
+    }
+    stale_reads = suspects;
+    if is_prefix && let Some(&(reader, _)) = stale_reads.first() {
+        // A snapshot that holds the latest of a transaction's sources holds every earlier commit.
+        return Err(blame(execution.op(reader), FAULT));
+    }
+
+    // The readers of one version miss the same writes, so one walk serves them all.
+    stale_reads.sort_unstable_by_key(|&(reader, read)| (read.key, read.version, reader));
+    for readers in stale_reads.chunk_by(|(_, a), (_, b)| (a.key, a.version) == (b.key, b.version)) {
+        walk.round += 1;
+        for &(reader, read) in readers {
+            if walk.meets_missed_writer(reader, &read) {
+                return Err(blame(execution.op(reader), FAULT));
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Walk<'a> {
+    execution: &'a Execution<'a>,
+    must_see: MustSee,
+    /// By position: that of the last ok transaction of the same process before it, or 0. Empty if sessions oblige
+    /// nothing.
+    session_predecessors: Vec<Position>,
+    /// By position: the last round that reached it.
+    reached: Vec<u32>,
+    round: u32,
+    unvisited: Vec<Position>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(execution: &'a Execution<'a>, must_see: MustSee) -> Walk<'a> {
+        let count = execution.order.len();
+        let mut session_predecessors = Vec::new();
+        if must_see.session && execution.recorded.has_sessions() {
+            // Calls, and not commits, give the order: a pending transaction may commit after its successors.
+            let mut positions = vec![0; execution.recorded.history.ops.len()];
+            for (&op, position) in execution.order.iter().zip(1..) {
+                positions[op as usize] = position;
+            }
+            session_predecessors.resize(count + 1, 0);
+            let mut latest = HashMap::default();
+            for position in positions.into_iter().filter(|&position| position > 0) {
+                let op = execution.op(position);
+                let latest = latest.entry(op.process).or_insert(0);
+                session_predecessors[position as usize] = *latest;
+                if op.is_ok() {
+                    *latest = position;
+                }
+            }
+        }
+        Walk { execution, must_see, session_predecessors, reached: vec![0; count + 1], round: 0, unvisited: Vec::new() }
+    }
+
+    fn writer(&self, key: u32, version: u32) -> Position {
+        self.execution.keys[key as usize].versions[version as usize].position
+    }
+
+    fn first_missed(&self, read: &Access) -> Position {
+        self.writer(read.key, read.version + 1)
+    }
+
+    fn session_predecessor(&self, position: Position) -> Position {
+        self.session_predecessors.get(position as usize).copied().unwrap_or(0)
+    }
+
+    /// The last transaction that the one at `position` may be obliged to see.
+    fn latest_dependency(&self, position: Position) -> Position {
+        let mut latest = self.session_predecessor(position);
+        for access in self.execution.accesses(position) {
+            if access.is_read || self.must_see.overwritten != Overwritten::None {
+                latest = latest.max(self.writer(access.key, access.version));
+            }
+        }
+        latest
+    }
+
+    /// Whether `reader` must see a transaction that wrote a later version than `read` returned.
+    fn meets_missed_writer(&mut self, reader: Position, read: &Access) -> bool {
+        self.reach_dependencies(reader, read, if self.must_see.so_far { read.step } else { u32::MAX });
+        while let Some(position) = self.unvisited.pop() {
+            if self.execution.keys[read.key as usize].version_at(position).is_some() {
+                return true;
+            }
+            if self.must_see.transitively {
+                self.reach_dependencies(position, read, u32::MAX);
+            }
+        }
+        false
+    }
+
+    /// Reaches the transactions that the one at `position` depends on by its steps up to `last_step`, back to the
+    /// first that `read` missed.
+    fn reach_dependencies(&mut self, position: Position, read: &Access, last_step: u32) {
+        let (execution, must_see, floor) = (self.execution, self.must_see, self.first_missed(read));
+        self.reach(self.session_predecessor(position), floor);
+        for access in execution.accesses(position).iter().take_while(|access| access.step <= last_step) {
+            let is_followed = match must_see.overwritten {
+                _ if access.is_read => must_see.sources,
+                Overwritten::None => false,
+                Overwritten::OfSameKey => access.key == read.key,
+                Overwritten::All => true,
+            };
+            if !is_followed {
+                continue;
+            }
+            // A write overwrites every earlier version, and a list shows every earlier one. A walk that goes on
+            // through writes reaches those from the latest.
+            let chains_writes = must_see.transitively && must_see.overwritten == Overwritten::All;
+            let is_latest_enough = chains_writes || (access.is_read && !execution.recorded.lists);
+            for version in (0..=access.version).rev() {
+                if !self.reach(self.writer(access.key, version), floor) || is_latest_enough {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Tells if `position` is no earlier than `floor`.
+    fn reach(&mut self, position: Position, floor: Position) -> bool {
+        if position >= floor && self.reached[position as usize] != self.round {
+            self.reached[position as usize] = self.round;
+            self.unvisited.push(position);
+        }
+        position >= floor
+    }
+}
