@@ -1,14 +1,15 @@
 //! Every engine against brute force.
 
+use histsweep::internals::check::analysis::Options;
 use histsweep::internals::check::reduce;
-use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::budget::{Budget, Limits};
 use histsweep::internals::kernel::verdict::Anomaly;
 use histsweep::internals::kernel::verify;
 use histsweep::{Level, Verdict};
 use rayon::prelude::*;
 
 use crate::oracle::{Case, MODELS, Size};
-use crate::{analyse, cases, read, registry, reread, text};
+use crate::{analyse, analyse_with, cases, read, registry, reread, text};
 
 const SMALL: Size = Size { operations: 8, processes: 4 };
 
@@ -16,11 +17,7 @@ const SMALL: Size = Size { operations: 8, processes: 4 };
 fn compare(model: &'static str, level: Level, size: Size, count: u64) -> f64 {
     let agree = |seed| {
         let case = Case::random(model, size, seed);
-        let mut written = std::collections::HashSet::new();
-        if !case.is_observed()
-            || (level == Level::Causal
-                && !case.ops.iter().all(|op| op.f != "write" || written.insert((op.key, op.args[0]))))
-        {
+        if !case.is_observed() {
             return None;
         }
         let holds = match level {
@@ -37,7 +34,7 @@ fn compare(model: &'static str, level: Level, size: Size, count: u64) -> f64 {
             result.outcome.conclusion,
             case.text()
         );
-        assert!(result.verified || !holds || level == Level::Causal);
+        assert!(result.verified || !holds);
         Some(holds)
     };
     let verdicts: Vec<_> = (0..count).into_par_iter().filter_map(agree).collect();
@@ -99,11 +96,60 @@ fn longer_and_wider_histories_agree_too() {
 
 #[test]
 fn longer_sequential_histories_agree_too() {
-    for model in
-        ["register", "cas-register", "multi-register", "kv", "map", "counter", "g-set", "queue", "stack", "deque"]
-    {
+    for model in [
+        "register",
+        "cas-register",
+        "multi-register",
+        "kv",
+        "map",
+        "counter",
+        "g-set",
+        "queue",
+        "stack",
+        "deque",
+        "priority-queue",
+        "unordered-queue",
+        "max-register",
+        "lww-register",
+    ] {
         let share = compare(model, Level::Sequential, Size { operations: 13, processes: 4 }, cases(4000) / 10);
         assert!((0.2..0.95).contains(&share));
+    }
+}
+
+/// Compares the histories that a plain search decides. They are long enough for beams to be cut and choices to be
+/// learnt from, and the engine may need only so many more states than the plain search is given.
+fn compare_long(model: &'static str, level: Level, size: Size) {
+    const PLAIN_STATES: usize = 3000;
+    const ENGINE_STATES: u64 = 1_000_000;
+    let agree = |seed| {
+        let case = Case::random(model, size, seed);
+        let holds = match level {
+            _ if !case.is_observed() => return None,
+            Level::Linearizable => case.is_linearizable_within(PLAIN_STATES)?,
+            _ => case.is_sequential_within(PLAIN_STATES)?,
+        };
+        let budget = Budget::start(Limits { max_states: Some(ENGINE_STATES), ..Limits::default() });
+        let options = Options { levels: vec![level], ..Options::default() };
+        let result = analyse_with(&mut read(&case.text()), &options, &budget).results.remove(0);
+        let expected = if holds { Verdict::Consistent } else { Verdict::Violation };
+        assert_eq!(result.verdict(), expected, "{model} at {level}, seed {seed}: {:?}", result.outcome.conclusion);
+        Some(holds)
+    };
+    let verdicts: Vec<bool> = (0..cases(1500) / 50).into_par_iter().filter_map(agree).collect();
+    let consistent = verdicts.iter().filter(|&&holds| holds).count();
+    println!("{model} at {level}: {} long histories, {consistent} consistent", verdicts.len());
+    assert!(0 < consistent && consistent < verdicts.len(), "{model} at {level}");
+}
+
+#[test]
+fn histories_of_up_to_200_operations_agree_with_a_plain_search() {
+    let containers = ["queue", "stack", "deque", "priority-queue", "unordered-queue"];
+    for model in containers.into_iter().chain(["bounded-queue", "counter", "pn-counter", "cas-register"]) {
+        compare_long(model, Level::Linearizable, Size { operations: 200, processes: 6 });
+    }
+    for model in containers.into_iter().chain(["max-register", "lww-register"]) {
+        compare_long(model, Level::Sequential, Size { operations: 60, processes: 3 });
     }
 }
 

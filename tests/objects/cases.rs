@@ -4,6 +4,7 @@ use histsweep::internals::check::analysis::Options;
 use histsweep::internals::check::generate::{self, Settings};
 use histsweep::internals::check::reduce;
 use histsweep::internals::kernel::budget::{Budget, Limits};
+use histsweep::internals::kernel::history::{Op, Status};
 use histsweep::internals::kernel::verdict::Conclusion;
 use histsweep::{History, Level, Verdict};
 
@@ -215,7 +216,9 @@ fn causal_violations_name_the_session_guarantee() {
                 "0 write [1 1]; 1 read [1 nil] -> [1 1]; 1 write [2 1]; 2 read [2 nil] -> [2 1]; 2 read [1 nil] -> [1 nil]",
                 "register causal writes-follow-reads",
             ),
-            ("0 write 1; 0 write 1; 0 read -> nil", "register causal repeated-values"),
+            ("0 write 1; 0 write 1; 0 read -> nil", "register causal read-your-writes"),
+            ("0 write 1; 0 write 2; 0 write 1; 1 read -> 2; 1 read -> 1", "register causal consistent"),
+            ("0 write 1; 0 write 1; 0 write 2; 1 read -> 2; 1 read -> 1", "register causal stale-read"),
         ],
     );
 }
@@ -350,5 +353,65 @@ fn collections_whose_values_repeat_are_decided() {
         for settings in [long.clone(), Settings { clients: 5, pending: 0.01, ..long.clone() }, seldom.clone()] {
             expect_generated(model, Level::Linearizable, settings, "consistent");
         }
+    }
+}
+
+#[test]
+fn partitions_leave_containers_and_counters_decided() {
+    let cut = Settings { operations: 2000, clients: 30, partitions: true, ..Settings::default() };
+    for model in ["queue", "stack", "deque", "priority-queue", "unordered-queue"] {
+        expect_generated(model, Level::Linearizable, cut.clone(), "consistent");
+        expect_generated(model, Level::Sequential, Settings { clients: 10, ..cut.clone() }, "consistent");
+    }
+    expect_generated("queue", Level::Linearizable, Settings { values: Some(5), ..cut.clone() }, "consistent");
+    expect_generated("counter", Level::Linearizable, cut, "consistent");
+}
+
+#[test]
+fn ranked_registers_are_decided_at_sequential() {
+    let long = Settings { operations: 3000, clients: 10, partitions: true, ..Settings::default() };
+    for model in ["max-register", "min-register", "lww-register"] {
+        expect_generated(model, Level::Sequential, long.clone(), "consistent");
+        let faulty = Settings { fault: Some("stale-read".into()), ..long.clone() };
+        let mut history =
+            generate::generate(&Settings { model: model.into(), level: Some(Level::Sequential), ..faulty }).unwrap();
+        assert_eq!(analyse(&mut history, None).results[0].verdict(), Verdict::Violation, "{model}");
+    }
+}
+
+#[test]
+fn a_peek_or_an_initial_element_after_many_overlapping_insertions_costs_little() {
+    const CLIENTS: usize = 40;
+    let all = |kind, f| (0..CLIENTS).map(|client| format!("{client} {kind} {f} {client};")).collect::<String>();
+    let limits = Limits { max_states: Some(20_000), ..Limits::default() };
+    for (put, take) in [("enqueue", "dequeue"), ("push", "pop")] {
+        let start = all("invoke", put) + &all("ok", put);
+        for (initial, seen, taken, holds) in [("[]", 7, 7, true), ("[]", 7, 8, false), ("[99]", 7, 7, put == "push")] {
+            let end = format!("0 invoke peek; 0 ok peek {seen}; 0 invoke {take}; 0 ok {take} {taken}");
+            let options = Options { initial: Some(initial.into()), ..Options::default() };
+            let answer = answer_with(read(&edn(&(start.clone() + &end))), &options, limits);
+            assert!(answer.ends_with("consistent") == holds && !answer.ends_with("states"), "{put} {end}: {answer}");
+        }
+    }
+}
+
+#[test]
+fn a_partition_times_out_a_twentieth_of_the_operations_in_bursts() {
+    let history =
+        generate::generate(&Settings { operations: 10_000, partitions: true, ..Settings::default() }).unwrap();
+    let pending = |ops: &[Op]| ops.iter().filter(|op| op.status == Status::Pending).count();
+    for (stretch, ops) in history.ops.chunks(1000).enumerate() {
+        let expected = if stretch % 2 == 0 { 0..1 } else { 60..140 };
+        assert!(expected.contains(&pending(ops)), "stretch {stretch}");
+    }
+}
+
+#[test]
+fn faults_among_ordinary_operations_are_found() {
+    for fault in ["split-brain", "dropped-updates"] {
+        let settings =
+            Settings { model: "queue".into(), fault: Some(fault.into()), fault_at: 0.5, ..Settings::default() };
+        let result = analyse(&mut generate::generate(&settings).unwrap(), None).results.remove(0);
+        assert_eq!(result.verdict(), Verdict::Violation, "{fault}");
     }
 }

@@ -1,4 +1,4 @@
-//! Random small histories, and their verdicts by brute force. Nothing here uses the crate.
+//! Random histories, and their verdicts by brute force. Nothing here uses the crate.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -105,6 +105,7 @@ pub fn outcomes(model: &str, state: &State, op: &Op) -> Vec<(Json, State)> {
     };
     let register = |at: usize| state.get(at).filter(|&&value| value >= 0);
     match (model, op.f) {
+        (_, "pass") => sees(Json::Null),
         (_, "read-both") => sees(json!([["read", 0, register(0)], ["read", 1, register(1)]])),
         (_, "write-both") => sets(vec![a, b]),
         (_, "write-one") => {
@@ -139,6 +140,7 @@ pub fn outcomes(model: &str, state: &State, op: &Op) -> Vec<(Json, State)> {
         }
         ("counter" | "pn-counter", "read") => sees(json!(state.iter().sum::<i64>())),
         ("counter" | "pn-counter", f) => sets(vec![state.iter().sum::<i64>() + if f == "decrement" { -a } else { a }]),
+        ("stack", "peek") => sees(json!(state.last())),
         (_, "read" | "get" | "peek") => sees(json!(state.first())),
         (_, "write" | "put") => sets(vec![a]),
         (_, "cas") => when(*state == [b], vec![a]),
@@ -167,13 +169,37 @@ pub struct Size {
 pub struct Case {
     pub model: &'static str,
     pub ops: Vec<Op>,
+    /// The elements that each key of a container starts with.
+    pub initial: State,
+}
+
+/// The longest history in which most operations may misbehave. In a longer one only a few do, or none would be legal.
+const SHORT: usize = 20;
+
+/// A set of operations, of which there are at most 256.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Done([u128; 2]);
+
+impl Done {
+    fn with(mut self, at: usize) -> Done {
+        self.0[at / 128] |= 1 << (at % 128);
+        self
+    }
+
+    fn includes(self, other: Done) -> bool {
+        (0..2).all(|word| other.0[word] & !self.0[word] == 0)
+    }
 }
 
 impl Case {
     /// A run of the model in which operations can take effect outside their intervals and results can be spoilt.
     pub fn random(model: &'static str, size: Size, seed: u64) -> Case {
         let mut rng = Rng::with_seed(seed);
-        let functions = MODELS.iter().find(|known| known.0 == model).expect("a model of the oracle").1;
+        let mut functions = MODELS.iter().find(|known| known.0 == model).expect("a model of the oracle").1.to_vec();
+        let mut extras = rng.clone().fork();
+        if matches!(model, "queue" | "stack" | "priority-queue") && extras.bool() {
+            functions.push("peek");
+        }
         let (count, processes, keys) =
             (rng.usize(2..=size.operations), rng.usize(1..=size.processes), 1 + usize::from(rng.u8(..5) == 0));
         let (distinct, pending, drift) = (
@@ -181,6 +207,16 @@ impl Case {
             [0.0, 0.1, 0.35][rng.usize(..3)],
             [0.0, 1.5, 4.0][rng.usize(..3)],
         );
+        let rarity = if size.operations > SHORT { (3.0 / count as f64).min(1.0) } else { 1.0 };
+        let pending = pending * rarity.sqrt();
+        let mut initial = State::new();
+        if matches!(model, "queue" | "unordered-queue" | "stack" | "deque" | "priority-queue") && extras.u8(..3) == 0 {
+            let element = |nth| if distinct { 900 + nth } else { extras.clone().i64(0..3) + nth % 2 };
+            initial = (0..extras.clone().fork().i64(1..4)).map(element).collect();
+            if matches!(model, "unordered-queue" | "priority-queue") {
+                initial.sort();
+            }
+        }
         let (mut ops, mut open, mut ids, mut clock) =
             (Vec::<Op>::new(), vec![None; processes], (0..processes).collect::<Vec<_>>(), 0);
         let mut numbers: Vec<i64> = (1..=count as i64).collect();
@@ -210,7 +246,8 @@ impl Case {
                 });
             }
         }
-        let moment = |op: &Op, rng: &mut Rng| {
+        let mut moment = |op: &Op, rng: &mut Rng| {
+            let drift = if extras.f64() < rarity { drift } else { 0.0 };
             op.call as f64
                 + rng.f64() * (op.ret - op.call) as f64
                 + (rng.f64() - 0.5) * drift * (clock / count) as f64
@@ -218,11 +255,12 @@ impl Case {
         };
         let mut order: Vec<_> = ops.iter().enumerate().map(|(at, op)| (moment(op, &mut rng), at)).collect();
         order.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (mut states, spoiling) = ([vec![State::new()], vec![State::new()]], [0.0, 0.3, 0.8][rng.usize(..3)]);
+        let (mut states, spoiling) = ([vec![initial.clone()], vec![initial.clone()]], [0.0, 0.3, 0.8][rng.usize(..3)]);
         for (_, at) in order {
-            let (op, spoilt) = (&mut ops[at], rng.f64() < spoiling);
+            let (op, spoilt) = (&mut ops[at], rng.f64() < spoiling * rarity);
             let past = &mut states[op.key];
-            let state = &past[if spoilt { rng.usize(..past.len()) } else { past.len() - 1 }];
+            let state =
+                &past[if spoilt { rng.usize(past.len().saturating_sub(SHORT)..past.len()) } else { past.len() - 1 }];
             match rng.choice(outcomes(model, state, op)) {
                 _ if op.end == End::Info && rng.bool() => {}
                 Some((result, next)) => {
@@ -234,7 +272,7 @@ impl Case {
                 None => op.result = input(model, op),
             }
         }
-        Case { model, ops }
+        Case { model, ops, initial }
     }
 
     /// The history as self-describing JSON Lines.
@@ -261,6 +299,8 @@ impl Case {
             json!(LIMIT)
         } else if self.model.contains("register") {
             Json::Null
+        } else if !self.initial.is_empty() {
+            json!(self.initial)
         } else {
             return self.lines("", events);
         };
@@ -277,32 +317,68 @@ impl Case {
     }
 
     pub fn is_linearizable(&self) -> bool {
-        self.has_order(&|a, b| self.returns_before(a, b), &|_| true)
+        self.is_linearizable_within(usize::MAX) == Some(true)
+    }
+
+    /// `None` if a plain memoised search needs more than `states`.
+    pub fn is_linearizable_within(&self, states: usize) -> Option<bool> {
+        self.has_order(&|a, b| self.returns_before(a, b), states)
     }
 
     pub fn is_sequential(&self) -> bool {
-        self.has_order(&|a, b| self.in_program_order(a, b), &|_| true)
+        self.is_sequential_within(usize::MAX) == Some(true)
     }
 
-    /// Causal memory, from its definition. The values written to a key must be distinct.
+    pub fn is_sequential_within(&self, states: usize) -> Option<bool> {
+        self.has_order(&|a, b| self.in_program_order(a, b), states)
+    }
+
+    /// Causal memory, from its definition: for some choice of the write that each read saw, each process has a view.
     pub fn is_causal(&self) -> bool {
-        let (ops, count) = (&self.ops, self.ops.len());
-        let reads_from = |write: &Op, read: &Op| {
-            write.f == "write"
-                && write.end != End::Fail
-                && read.f == "read"
-                && read.end == End::Ok
-                && write.key == read.key
-                && read.result == write.args[0]
+        self.is_causal_given(&mut Vec::new())
+    }
+
+    /// `sources` has the write, if any, that each of the first operations saw.
+    fn is_causal_given(&self, sources: &mut Vec<Option<usize>>) -> bool {
+        let Some(op) = self.ops.get(sources.len()) else { return self.has_views(sources) };
+        let wrote_it = |write: &Op| {
+            write.f == "write" && write.end != End::Fail && write.key == op.key && op.result == write.args[0]
         };
+        let mut choices = vec![None];
+        if op.f == "read" && op.end == End::Ok && !op.result.is_null() {
+            choices = (0..self.ops.len()).filter(|&at| wrote_it(&self.ops[at])).map(Some).collect();
+        }
+        for source in choices {
+            sources.push(source);
+            if self.is_causal_given(sources) {
+                return true;
+            }
+            sources.pop();
+        }
+        false
+    }
+
+    fn has_views(&self, sources: &[Option<usize>]) -> bool {
+        let count = self.ops.len();
         let mut causes: Vec<Vec<bool>> = (0..count)
-            .map(|a| (0..count).map(|b| self.in_program_order(a, b) || reads_from(&ops[a], &ops[b])).collect())
+            .map(|a| (0..count).map(|b| self.in_program_order(a, b) || sources[b] == Some(a)).collect())
             .collect();
         for (via, a, b) in (0..count.pow(3)).map(|n| (n / count / count, n / count % count, n % count)) {
             causes[a][b] |= causes[a][via] && causes[via][b];
         }
-        ops.iter()
-            .all(|viewer| self.has_order(&|a, b| causes[a][b], &|op| op.f == "write" || op.process == viewer.process))
+        let viewers: HashSet<usize> = self.ops.iter().map(|op| op.process).collect();
+        viewers.into_iter().all(|viewer| {
+            // Each write writes its own number, and the reads of other processes only pass causes on.
+            let mut view = Case { model: self.model, ops: self.ops.clone(), initial: State::new() };
+            for (at, op) in view.ops.iter_mut().enumerate() {
+                op.args[0] = at as i64;
+                op.result = if op.f == "write" { json!(at) } else { json!(sources[at]) };
+                if op.f == "read" && op.process != viewer {
+                    (op.f, op.result) = ("pass", Json::Null);
+                }
+            }
+            view.has_order(&|a, b| causes[a][b], usize::MAX) == Some(true)
+        })
     }
 
     fn returns_before(&self, a: usize, b: usize) -> bool {
@@ -313,31 +389,35 @@ impl Case {
         self.returns_before(a, b) && self.ops[a].process == self.ops[b].process
     }
 
-    /// Whether some order of all ok operations and some pending ones keeps `precedes` and gives the results that count.
-    fn has_order(&self, precedes: &dyn Fn(usize, usize) -> bool, counts: &dyn Fn(&Op) -> bool) -> bool {
+    /// Whether some order of all ok operations and some pending ones keeps `precedes` and gives their results. `None` if
+    /// that takes more than `most_states`. Operations are tried in order of their calls.
+    fn has_order(&self, precedes: &dyn Fn(usize, usize) -> bool, most_states: usize) -> Option<bool> {
         let all = 0..self.ops.len();
-        let (mut stack, mut seen) = (vec![(0u64, [State::new(), State::new()])], HashSet::new());
+        let those =
+            |is_in: &dyn Fn(usize) -> bool| all.clone().filter(|&at| is_in(at)).fold(Done::default(), Done::with);
+        let needed = those(&|at| self.ops[at].end == End::Ok);
+        let before: Vec<Done> = all.clone().map(|at| those(&|other| precedes(other, at))).collect();
+        let (mut stack, mut seen) =
+            (vec![(Done::default(), [self.initial.clone(), self.initial.clone()])], HashSet::new());
         while let Some((done, states)) = stack.pop() {
-            let is_done = |at: usize| done >> at & 1 == 1;
-            if all.clone().all(|at| is_done(at) || self.ops[at].end != End::Ok) {
-                return true;
+            if done.includes(needed) {
+                return Some(true);
+            } else if !seen.insert((done, states.clone())) {
+                continue;
+            } else if seen.len() > most_states {
+                return None;
             }
-            for at in all
-                .clone()
-                .filter(|&at| !is_done(at) && all.clone().all(|other| is_done(other) || !precedes(other, at)))
-            {
+            for at in all.clone().rev().filter(|&at| done.with(at) != done && done.includes(before[at])) {
                 let op = &self.ops[at];
                 for (result, state) in outcomes(self.model, &states[op.key], op) {
-                    let mut next = (done | 1 << at, states.clone());
-                    next.1[op.key] = state;
-                    if (op.end == End::Info || op.end == End::Ok && (result == op.result || !counts(op)))
-                        && seen.insert(next.clone())
-                    {
-                        stack.push(next);
+                    if op.end == End::Info || op.end == End::Ok && result == op.result {
+                        let mut next = states.clone();
+                        next[op.key] = state;
+                        stack.push((done.with(at), next));
                     }
                 }
             }
         }
-        false
+        Some(false)
     }
 }

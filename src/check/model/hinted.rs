@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 
 use super::machine::Numbering;
-use super::{Class, Effect, Hints, Machine, Move, Role, Shape, StateId};
+use super::{Class, Effect, End, Hints, Machine, Move, Role, Shape, StateId};
 use crate::kernel::history::{History, OpId};
 use crate::kernel::model::states::{States, fingerprint};
 use crate::kernel::model::{Entry, IGNORED, IMPOSSIBLE, Operations, ParseError, ParsedHistory};
@@ -34,6 +34,9 @@ trait Untyped: Sync {
     fn machine(&self, key: Value) -> Box<dyn Machine + '_>;
     fn role(&self, class: Class) -> Role;
     fn overrules(&self, winner: Class, loser: Class) -> bool;
+    fn is_ranked(&self, class: Class) -> bool;
+    fn end(&self, class: Class) -> Option<End>;
+    fn initial_elements(&self, key: Value) -> Option<Vec<Value>>;
 }
 
 impl<'a> HintedHistory<'a> {
@@ -140,6 +143,21 @@ impl<'a> HintedHistory<'a> {
         self.typed.overrules(winner, loser)
     }
 
+    /// See [`Hints::is_ranked`].
+    pub fn is_ranked(&self, class: Class) -> bool {
+        self.typed.is_ranked(class)
+    }
+
+    /// See [`Hints::end`].
+    pub fn end(&self, op: OpId) -> Option<End> {
+        self.typed.end(self.class(op)?)
+    }
+
+    /// The [contents](Hints::contents) of the state that `key` starts in.
+    pub fn initial_elements(&self, key: Value) -> Option<Vec<Value>> {
+        self.typed.initial_elements(key)
+    }
+
     /// The initial value of `key`, if one was given.
     pub fn initial(&self, key: Value) -> Option<Value> {
         self.parsed().initial(key)
@@ -212,5 +230,17 @@ impl<M: Hints> Untyped for Typed<'_, M> {
 
     fn overrules(&self, winner: Class, loser: Class) -> bool {
         self.model().overrules(self.operations.op(winner), self.operations.op(loser))
+    }
+
+    fn is_ranked(&self, class: Class) -> bool {
+        self.model().is_ranked(self.operations.op(class))
+    }
+
+    fn end(&self, class: Class) -> Option<End> {
+        self.model().end(self.operations.op(class))
+    }
+
+    fn initial_elements(&self, key: Value) -> Option<Vec<Value>> {
+        self.model().contents(&self.operations.start(key))
     }
 }

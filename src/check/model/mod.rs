@@ -14,7 +14,7 @@ mod vocabulary;
 
 use crate::kernel::history::History;
 use crate::kernel::model::{Entry, Mistake, ParseError, Specification};
-use crate::kernel::value::Values;
+use crate::kernel::value::{Value, Values};
 
 pub(crate) use crate::kernel::model::{Class, End};
 pub use audit::{FalseHint, HintsTested};
@@ -45,6 +45,22 @@ pub trait Hints: Specification {
     /// See [`Model::role`].
     fn role(&self, _op: &Self::Op) -> Role {
         Role::Other
+    }
+
+    /// The end of a container that a peek looks at, or that a removal takes from.
+    fn end(&self, _op: &Self::Op) -> Option<End> {
+        None
+    }
+
+    /// The elements, front first, of a container that has no capacity.
+    fn contents(&self, _state: &Self::State) -> Option<Vec<Value>> {
+        None
+    }
+
+    /// Whether `op` is a write that is always legal, to a register that keeps the best. Of two such writes, either one
+    /// [overrules](Hints::overrules) the other, or they tie and the later changes nothing.
+    fn is_ranked(&self, _op: &Self::Op) -> bool {
+        false
     }
 
     /// See [`Model::count`].

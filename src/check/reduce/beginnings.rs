@@ -181,15 +181,18 @@ fn lane(level: Level, op: &Op) -> Value {
     if level == Level::Linearizable { Value::NIL } else { op.process }
 }
 
-/// The write that each read saw, where written values are distinct.
+/// The write that each read saw, where only one can have given its value.
 fn sources(hinted: &HintedHistory) -> HashMap<OpId, OpId> {
     let (mut writers, mut reads) = (HashMap::default(), Vec::new());
     for (id, op) in hinted.history.numbered() {
         match hinted.effect(id) {
-            Effect::Overwrites(state) => _ = writers.insert((op.key, state), id),
+            Effect::Overwrites(state) => {
+                let is_first = state != hinted.machine(op.key).initial() && !writers.contains_key(&(op.key, state));
+                writers.insert((op.key, state), is_first.then_some(id));
+            }
             Effect::Sees(state) => reads.push((id, (op.key, state))),
             _ => {}
         }
     }
-    reads.into_iter().filter_map(|(read, seen)| Some((read, *writers.get(&seen)?))).collect()
+    reads.into_iter().filter_map(|(read, seen)| Some((read, (*writers.get(&seen)?)?))).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::shrink::{Reducer, decide};
 use super::{Reduction, excerpt, graph};
-use crate::check::engine::object::never_emptied;
+use crate::check::engine::object::{has_distinct_writes, never_emptied};
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::events;
@@ -125,8 +125,14 @@ fn prove(
         Ok(Verdict::Violation) => Ok(Some(proof)),
         Ok(_) => Err(Rejected("the counterexample is consistent".into())),
         Err(rejected) if rejected.is_for_want_of_budget() => Ok(None),
+        // A graph is of one process, and what is wrong may be that no choice of sources suits them all.
+        Err(_) if level == Level::Causal && repeats_a_write(counterexample, workload) => Ok(None),
         Err(rejected) => Err(rejected),
     }
+}
+
+fn repeats_a_write(history: &History, workload: &Workload) -> bool {
+    matches!(workload.apply(history), Some(Ok(hinted)) if !has_distinct_writes(&hinted))
 }
 
 /// Proves by counting what a graph would have to show for each way of sharing out the pending removals.

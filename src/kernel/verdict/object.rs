@@ -13,6 +13,13 @@ pub enum ObjectProof {
     /// At `causal`, an order for each process that reads. Each lists the operations of its process and some writes of
     /// others, and stands for the order in which all that causally precedes each of those comes just before it.
     Views(Vec<Vec<OpId>>),
+    /// The same where values repeat.
+    ChosenViews {
+        /// Reads, each with the write that it saw. One that is left out saw the only write of its value, or else none.
+        sources: Vec<(OpId, OpId)>,
+        /// As in [`ObjectProof::Views`].
+        views: Vec<Vec<OpId>>,
+    },
     /// Every way to begin a legal order, none of which can be finished.
     Closure(Closure),
     /// A few operations that break the level's rule.

@@ -290,7 +290,7 @@ fn no_step_that_is_accepted_makes_a_causal_history_fail() {
         for step in every_step(tiny.history.ops.len()) {
             if let Some(derived) = derive(&tiny.history, Level::Causal, &step, registry()) {
                 assert!(
-                    Case { model: "register", ops: tiny.ops_of(&derived) }.is_causal(),
+                    Case { model: "register", ops: tiny.ops_of(&derived), initial: Vec::new() }.is_causal(),
                     "{step:?} of\n{}",
                     tiny.text
                 );

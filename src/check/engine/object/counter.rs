@@ -32,7 +32,7 @@ impl Sums {
 
 /// One key's adds, by call and by return.
 struct Adds<'a> {
-    bound: &'a HintedHistory<'a>,
+    hinted: &'a HintedHistory<'a>,
     ops: &'a [OpId],
     initial: i128,
     called: Sums,
@@ -40,22 +40,22 @@ struct Adds<'a> {
 }
 
 impl<'a> Adds<'a> {
-    fn new(bound: &'a HintedHistory<'a>, key: Value, ops: &'a [OpId]) -> Adds<'a> {
-        let adds = || ops.iter().filter_map(|&op| Some((bound.history.op(op), amount(bound, op)?)));
+    fn new(hinted: &'a HintedHistory<'a>, key: Value, ops: &'a [OpId]) -> Adds<'a> {
+        let adds = || ops.iter().filter_map(|&op| Some((hinted.history.op(op), amount(hinted, op)?)));
         let called = Sums::new(adds().map(|(op, amount)| (op.call, amount)));
         let returned = Sums::new(adds().map(|(op, amount)| (op.deadline(), amount)));
-        Adds { bound, ops, initial: (bound.machine(key).initial() as i64).into(), called, returned }
+        Adds { hinted, ops, initial: (hinted.machine(key).initial() as i64).into(), called, returned }
     }
 
     /// The least and the greatest count that `read` can see.
     fn bounds(&self, read: OpId) -> (i128, i128) {
-        let read = self.bound.history.op(read);
+        let read = self.hinted.history.op(read);
         let (sure, possible) = (self.returned.before(read.call), self.called.before(read.ret));
         (self.initial + sure[0] + possible[1], self.initial + possible[0] + sure[1])
     }
 
     fn reads(&self) -> impl Iterator<Item = (OpId, i128)> {
-        self.ops.iter().filter_map(|&op| Some((op, count(self.bound, op)?)))
+        self.ops.iter().filter_map(|&op| Some((op, count(self.hinted, op)?)))
     }
 
     fn out_of_bounds(&self) -> Option<Claim> {
@@ -67,7 +67,7 @@ impl<'a> Adds<'a> {
     }
 
     fn count_fell(&self) -> Option<Claim> {
-        let history = self.bound.history;
+        let history = self.hinted.history;
         let mut by_return: Vec<_> = self.reads().collect();
         by_return.sort_unstable_by_key(|&(read, _)| history.op(read).ret);
         let (mut returned, mut greatest) = (0, i128::MIN);
@@ -90,14 +90,14 @@ impl<'a> Adds<'a> {
     fn can_reach(&self, read: OpId) -> Option<bool> {
         /// Sums that stay apart in more runs than this are given up on.
         const MOST_RUNS: usize = 1 << 16;
-        let history = self.bound.history;
-        let (op, target) = (history.op(read), count(self.bound, read)?);
+        let history = self.hinted.history;
+        let (op, target) = (history.op(read), count(self.hinted, read)?);
         let unsure = |add: &&OpId| history.op(**add).deadline() > op.call && history.op(**add).call < op.ret;
         let mut sizes: Vec<i128> = self
             .ops
             .iter()
             .filter(unsure)
-            .filter_map(|&add| amount(self.bound, add))
+            .filter_map(|&add| amount(self.hinted, add))
             .map(|amount| i128::from(amount).abs())
             .collect();
         sizes.sort_unstable();
@@ -122,20 +122,20 @@ impl<'a> Adds<'a> {
     }
 }
 
-fn amount(bound: &HintedHistory, op: OpId) -> Option<i64> {
-    if let Effect::Adds(amount) = bound.effect(op) { Some(amount) } else { None }
+fn amount(hinted: &HintedHistory, op: OpId) -> Option<i64> {
+    if let Effect::Adds(amount) = hinted.effect(op) { Some(amount) } else { None }
 }
 
-fn count(bound: &HintedHistory, op: OpId) -> Option<i128> {
-    if let Effect::Sees(count) = bound.effect(op) { Some((count as i64).into()) } else { None }
+fn count(hinted: &HintedHistory, op: OpId) -> Option<i128> {
+    if let Effect::Sees(count) = hinted.effect(op) { Some((count as i64).into()) } else { None }
 }
 
 /// A reason, found without search, why a counter's history is not linearizable.
-pub(super) fn refute(bound: &HintedHistory, key: Value, ops: &[OpId]) -> Option<Claim> {
-    if !bound.counts {
+pub(super) fn refute(hinted: &HintedHistory, key: Value, ops: &[OpId]) -> Option<Claim> {
+    if !hinted.counts {
         return None;
     }
-    let adds = Adds::new(bound, key, ops);
+    let adds = Adds::new(hinted, key, ops);
     let [up, down] = adds.called.before(u32::MAX);
     // The count wraps at 64 bits, and these sums do not.
     i64::try_from(adds.initial + up).and(i64::try_from(adds.initial + down)).ok()?;
@@ -144,9 +144,9 @@ pub(super) fn refute(bound: &HintedHistory, key: Value, ops: &[OpId]) -> Option<
 
 /// A read that is less than what its process last read plus its own adds since, though all adds that subtract cannot
 /// make up the difference.
-pub(super) fn fell_in_session(bound: &HintedHistory, sessions: &[Session]) -> Option<Finding> {
-    let (history, mut totals) = (Some(bound.history).filter(|_| bound.counts)?, HashMap::<_, [i128; 2]>::default());
-    for (op, amount) in history.numbered().filter_map(|(id, op)| Some((op, amount(bound, id)?))) {
+pub(super) fn fell_in_session(hinted: &HintedHistory, sessions: &[Session]) -> Option<Finding> {
+    let (history, mut totals) = (Some(hinted.history).filter(|_| hinted.counts)?, HashMap::<_, [i128; 2]>::default());
+    for (op, amount) in history.numbered().filter_map(|(id, op)| Some((op, amount(hinted, id)?))) {
         totals.entry(op.key).or_default()[usize::from(amount < 0)] += i128::from(amount);
     }
     for session in sessions {
@@ -154,12 +154,12 @@ pub(super) fn fell_in_session(bound: &HintedHistory, sessions: &[Session]) -> Op
         for &op in session.ops.iter().filter(|&&op| history.op(op).is_ok()) {
             let key = history.op(op).key;
             let (floor, earlier) =
-                floors.entry(key).or_insert_with(|| (i128::from(bound.machine(key).initial() as i64), None));
+                floors.entry(key).or_insert_with(|| (i128::from(hinted.machine(key).initial() as i64), None));
             let [up, down] = totals.get(&key).copied().unwrap_or_default();
             // The count wraps at 64 bits, and these sums do not.
             i64::try_from(*floor + up).and(i64::try_from(*floor + down)).ok()?;
-            *floor += amount(bound, op).map_or(0, |amount| i128::from(amount.max(0)));
-            match count(bound, op) {
+            *floor += amount(hinted, op).map_or(0, |amount| i128::from(amount.max(0)));
+            match count(hinted, op) {
                 Some(count) if count < *floor + down => {
                     let claim = earlier.map_or(Claim::OutOfBounds(op), |earlier| Claim::CountFell(earlier, op));
                     let since = earlier.map_or("the start".into(), |earlier| history.cite(earlier));
@@ -179,14 +179,14 @@ pub(super) fn fell_in_session(bound: &HintedHistory, sessions: &[Session]) -> Op
 }
 
 /// Decides one key at `bounded` or `eventual`.
-pub(super) fn judge(bound: &HintedHistory, level: Level, key: Value, ops: &[OpId]) -> Judgement {
-    let (history, adds) = (bound.history, Adds::new(bound, key, ops));
+pub(super) fn judge(hinted: &HintedHistory, level: Level, key: Value, ops: &[OpId]) -> Judgement {
+    let (history, adds) = (hinted.history, Adds::new(hinted, key, ops));
     let judged =
-        if level == Level::Bounded { ops.to_vec() } else { history.final_reads(ops, |op| bound.is_read_only(op)) };
-    if let Some(&op) = judged.iter().find(|&&op| bound.is_impossible(op)) {
+        if level == Level::Bounded { ops.to_vec() } else { history.final_reads(ops, |op| hinted.is_read_only(op)) };
+    if let Some(&op) = judged.iter().find(|&&op| hinted.is_impossible(op)) {
         return Judgement::Broken(Finding::malformed(history, op));
     }
-    let broken = |claim| Judgement::Broken(describe(bound, key, ops, claim));
+    let broken = |claim| Judgement::Broken(describe(hinted, key, ops, claim));
     if level == Level::Bounded {
         return adds.out_of_bounds().map_or(Judgement::Holds, broken);
     }
@@ -206,9 +206,10 @@ pub(super) fn judge(bound: &HintedHistory, level: Level, key: Value, ops: &[OpId
     judgement
 }
 
-pub(super) fn describe(bound: &HintedHistory, key: Value, ops: &[OpId], claim: Claim) -> Finding {
-    let (history, read) = (bound.history, claim.culprit());
-    let ((least, greatest), count) = (Adds::new(bound, key, ops).bounds(read), count(bound, read).unwrap_or_default());
+pub(super) fn describe(hinted: &HintedHistory, key: Value, ops: &[OpId], claim: Claim) -> Finding {
+    let (history, read) = (hinted.history, claim.culprit());
+    let ((least, greatest), count) =
+        (Adds::new(hinted, key, ops).bounds(read), count(hinted, read).unwrap_or_default());
     let (anomaly, but) = match claim {
         Claim::CountFell(earlier, _) => (
             Anomaly::StaleRead,

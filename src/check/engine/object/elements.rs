@@ -1,88 +1,105 @@
-//! Refutes a collection's history by a few of its elements, whose operations must be legal by themselves.
+//! What is known of a container's elements, and the refutations that come of counting them.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::Refutation;
-use super::frontier::{self, Ended, Item, Task};
-use crate::check::model::{HintedHistory, Role};
-use crate::kernel::budget::{Exhausted, Meter};
+use super::Decision;
+use crate::check::model::{End, HintedHistory, Role, Shape};
 use crate::kernel::history::OpId;
 use crate::kernel::value::Value;
 
+/// The elements that a container of no capacity holds at the start, front first, if they are known.
+pub(super) fn initial(hinted: &HintedHistory, key: Value) -> Option<Vec<Value>> {
+    let is_empty =
+        hinted.starts_empty && matches!(hinted.shape, Shape::Queue | Shape::Stack | Shape::PriorityQueue | Shape::Bag);
+    hinted.initial_elements(key).or(is_empty.then(Vec::new))
+}
+
+/// The end of a container that a peek looks at or a pending removal takes from, if it is known.
+pub(super) fn end(hinted: &HintedHistory, op: OpId) -> Option<End> {
+    match (hinted.role(op), hinted.shape) {
+        (Role::TakeAnything, Shape::Queue | Shape::PriorityQueue | Shape::Bag) => Some(End::Front),
+        (Role::TakeAnything, Shape::Stack) => Some(End::Back),
+        _ => hinted.end(op),
+    }
+}
+
+/// Either count's refutation of one key's linearizability.
+pub(super) fn refute(hinted: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
+    if let Some(removal) = taken_too_often(hinted, ops) {
+        return Some(Decision::refuted(removal, []));
+    }
+    let (puts, empty) = never_emptied(hinted, ops)?;
+    Some(Decision::refuted(empty, puts))
+}
+
 /// A removal of an element of which more leave than ever enter.
-pub(super) fn taken_too_often(bound: &HintedHistory, all: &[OpId]) -> Option<OpId> {
-    if !bound.starts_empty {
+pub(super) fn taken_too_often(hinted: &HintedHistory, ops: &[OpId]) -> Option<OpId> {
+    if !hinted.shape.has_elements() {
         return None;
     }
-    let mut stock = HashMap::<_, i64>::default();
-    for &op in all {
-        if let Role::Put(element, _) = bound.role(op) {
-            *stock.entry((bound.history.op(op).key, element)).or_default() += 1;
+    // For each key, how many of each element there are to take.
+    let mut stocks = HashMap::<Value, HashMap<Value, u32>>::default();
+    for &op in ops {
+        let key = hinted.history.op(op).key;
+        if !stocks.contains_key(&key) {
+            let stock = stocks.entry(key).or_default();
+            for element in if hinted.starts_empty { Vec::new() } else { initial(hinted, key)? } {
+                *stock.entry(element).or_default() += 1;
+            }
+        }
+        if let Role::Put(element, _) = hinted.role(op) {
+            *stocks.entry(key).or_default().entry(element).or_default() += 1;
         }
     }
-    all.iter().copied().find(|&op| {
-        let Role::Take(element, _) = bound.role(op) else { return false };
-        let left = stock.entry((bound.history.op(op).key, element)).or_default();
-        *left -= 1;
-        *left < 0
-    })
+    for &op in ops {
+        if let Role::Take(element, _) = hinted.role(op) {
+            match stocks.entry(hinted.history.op(op).key).or_default().get_mut(&element) {
+                None | Some(0) => return Some(op),
+                Some(left) => *left -= 1,
+            }
+        }
+    }
+    None
 }
 
 /// A removal that found nothing, and the insertions of more elements than all the removals until then could have taken.
-pub(crate) fn never_emptied(bound: &HintedHistory, ops: &[OpId]) -> Option<(Vec<OpId>, OpId)> {
-    let history = Some(bound.history).filter(|_| bound.shape.is_container())?;
-    let (mut puts, mut taken, mut blind_calls) = (Vec::new(), HashMap::<_, usize>::default(), Vec::new());
+pub(crate) fn never_emptied(hinted: &HintedHistory, ops: &[OpId]) -> Option<(Vec<OpId>, OpId)> {
+    let history = hinted.history;
+    let unclaimed = unclaimed_insertions(hinted, ops)?;
+    let with_role = |role| ops.iter().copied().filter(move |&op| hinted.role(op) == role);
+    let pending_removals: Vec<OpId> = with_role(Role::TakeAnything).collect();
+    for empty in with_role(Role::TakeNothing) {
+        let excused = pending_removals.partition_point(|&removal| history.op(removal).call < history.op(empty).ret);
+        if unclaimed.get(excused).is_some_and(|&put| history.op(put).deadline() < history.op(empty).call) {
+            return Some((unclaimed[..=excused].to_vec(), empty));
+        }
+    }
+    None
+}
+
+/// The insertions by deadline, but for the first copies of each element, which the removals that name it account for.
+/// `None` unless insertions and removals are all that changes a container.
+fn unclaimed_insertions(hinted: &HintedHistory, ops: &[OpId]) -> Option<Vec<OpId>> {
+    if !hinted.shape.is_container() {
+        return None;
+    }
+    let (mut puts, mut claims) = (Vec::new(), HashMap::<Value, usize>::default());
     for &op in ops {
-        match bound.role(op) {
-            Role::Put(element, _) => puts.push((history.op(op).deadline(), element, op)),
-            Role::Take(element, _) => *taken.entry(element).or_default() += 1,
-            Role::TakeAnything => blind_calls.push(history.op(op).call),
-            _ if bound.is_read_only(op) => {}
+        match hinted.role(op) {
+            Role::Put(element, _) => puts.push((op, element)),
+            Role::Take(element, _) => *claims.entry(element).or_default() += 1,
+            Role::TakeAnything => {}
+            _ if hinted.is_read_only(op) => {}
             _ => return None,
         }
     }
-    puts.sort_unstable_by_key(|put| put.0);
-    // The removals that name an element account for its first copies.
-    puts.retain(|put| taken.get_mut(&put.1).filter(|left| **left > 0).map(|left| *left -= 1).is_none());
-    ops.iter().filter(|&&op| bound.role(op) == Role::TakeNothing).find_map(|&empty| {
-        let excuses = blind_calls.partition_point(|&call| call < history.op(empty).ret);
-        let staying = puts.get(..=excuses).filter(|staying| staying[excuses].0 < history.op(empty).call)?;
-        Some((staying.iter().map(|put| put.2).collect(), empty))
-    })
-}
-
-/// Searches just the elements of the few operations that were called around `deadline`.
-pub(super) fn refute_nearby(
-    bound: &HintedHistory,
-    key: Value,
-    items: &[Item],
-    deadline: u32,
-    width: usize,
-    meter: &mut Meter,
-) -> Result<Option<Refutation>, Exhausted> {
-    if !bound.shape.is_container()
-        || !bound.starts_empty
-        || items.iter().any(|item| bound.role(item.op) == Role::Other && !bound.is_read_only(item.op))
-    {
-        return Ok(None);
-    }
-    let called = items.partition_point(|item| item.call < deadline);
-    for reach in (1..).map(|doubling| 1 << doubling).take_while(|&reach| reach <= width.min(2 * called)) {
-        let near = &items[called.saturating_sub(reach)..items.len().min(called + reach)];
-        let elements: HashSet<_> = near.iter().filter_map(|item| bound.element(item.op)).collect();
-        let is_kept = |item: &&Item| match bound.role(item.op) {
-            Role::TakeAnything => true,
-            Role::TakeNothing => item.call >= near[0].call,
-            _ => bound.element(item.op).is_some_and(|element| elements.contains(&element)),
-        };
-
-        let mut task = Task::new(bound, items.iter().filter(is_kept).copied());
-        task.stop_after(deadline);
-        if let Ended::Refuted(culprit) =
-            frontier::with_search(&task, &mut *bound.machine(key), |search| search.run_exact(4 * width, meter))?
-        {
-            return Ok(Some(Refutation { culprit, related: near.iter().map(|item| item.op).collect() }));
+    puts.sort_unstable_by_key(|&(put, _)| hinted.history.op(put).deadline());
+    let mut unclaimed = Vec::new();
+    for (put, element) in puts {
+        match claims.get_mut(&element) {
+            None | Some(0) => unclaimed.push(put),
+            Some(left) => *left -= 1,
         }
     }
-    Ok(None)
+    Some(unclaimed)
 }

@@ -1,26 +1,75 @@
 //! Consistency of concurrent objects, decided from their models.
+//!
+//! At `linearizable`, `parts` splits a history into objects, and `linear` takes each through these, cheapest first:
+//!
+//! | Strategy | For | How |
+//! |---|---|---|
+//! | `distinct` | Registers, strings, sets and containers of distinct values | Sorting, with no search |
+//! | `versions` | Several registers in one operation | The transaction engine |
+//! | `elements`, `counter` | Containers and counters | Counting, which can only refute |
+//! | `precedence` | Containers of distinct values that `distinct` leaves open | Mends one order, learning from conflicts |
+//! | `repeated` | Queues and stacks whose values repeat | A beam that never guesses the order of two insertions |
+//! | `staircase` | Counters that only grow | A beam over the adds between one count and the next |
+//! | `general` | Anything | The beam of `frontier`, and exact searches of relaxations where it is stuck |
+//! | `plain` | Anything | Depth first with a memory: the floor under the others, which give it turns |
+//!
+//! `sequential` and `causal` look for a linearization first, and then have strategies of their own, over the `sessions`
+//! of the whole history. `explain` names the kind of a violation. `cut` and `layers` are shared parts of the searches.
+//!
+//! Effort is counted in search states and never in time, so that a result is the same on every machine.
 
 mod causal;
 mod counter;
+mod cut;
 mod distinct;
 mod elements;
 mod explain;
 mod frontier;
 mod general;
-mod guide;
+mod layers;
+mod linear;
 mod parts;
+mod plain;
+mod precedence;
 mod repeated;
 mod sequential;
 mod sessions;
+mod staircase;
 mod versions;
 
-use crate::check::model::{HintedHistory, Shape};
+use crate::check::model::HintedHistory;
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{Groups, Level, OpId};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Reason, Undecided, Verdict};
 
+pub(crate) use causal::has_distinct_writes;
 pub(crate) use elements::never_emptied;
+
+/// The states for each operation that a linearization is worth at a weaker level, where it is only a shortcut.
+const LINEARIZATION_EFFORT: u64 = 300;
+/// Those that a causal violation is worth at `sequential`, where it only gives a better name.
+const NAMING_EFFORT: u64 = 2;
+/// Those of the first turns at `causal`, of its own check and of the search for a sequential order.
+const FIRST_CAUSAL_EFFORT: u64 = 4;
+const FIRST_SEQUENTIAL_EFFORT: u64 = 20;
+/// How much longer each turn is than the last. A search starts afresh at each, so this keeps the waste to a third.
+const EFFORT_GROWTH: u64 = 4;
+/// However short a history is, it gets the states of this many more operations.
+const OPERATIONS_GRANTED: u64 = 1000;
+
+/// The states that `effort` for each operation comes to.
+fn allowance(effort: u64, operations: usize) -> u64 {
+    effort.saturating_mul(operations as u64 + OPERATIONS_GRANTED)
+}
+
+/// The operations, in order of their calls, of one key or of one element of a set.
+#[derive(Clone, Copy)]
+struct Object<'a> {
+    hinted: &'a HintedHistory<'a>,
+    key: Value,
+    ops: &'a [OpId],
+}
 
 /// What a search found.
 enum Decision {
@@ -46,40 +95,29 @@ struct Refutation {
 /// Decides `level`: one of the three that order operations, or for a counter `bounded` or `eventual`.
 ///
 /// `may_be_linearizable` is false when that has been tried already.
-pub(crate) fn check(bound: &HintedHistory, level: Level, may_be_linearizable: bool, budget: &Budget) -> Outcome {
+pub(crate) fn check(hinted: &HintedHistory, level: Level, may_be_linearizable: bool, budget: &Budget) -> Outcome {
     match level {
-        Level::Linearizable => linearizable(bound, budget),
+        Level::Linearizable => linearizable(hinted, budget),
         // A linearization is a witness for both levels, and usually far easier to find.
         Level::Sequential | Level::Causal if may_be_linearizable => {
-            let side = budget.side(300 * (bound.history.ops.len() as u64 + 1000));
-            let strongest = linearizable(bound, &side);
+            let side = budget.side(allowance(LINEARIZATION_EFFORT, hinted.history.ops.len()));
+            let strongest = linearizable(hinted, &side);
             budget.count(side.states());
-            if strongest.conclusion.verdict() == Verdict::Consistent { strongest } else { whole(bound, level, budget) }
+            if strongest.conclusion.verdict() == Verdict::Consistent { strongest } else { whole(hinted, level, budget) }
         }
-        Level::Sequential | Level::Causal => whole(bound, level, budget),
+        Level::Sequential | Level::Causal => whole(hinted, level, budget),
         _ => {
-            let keys = Groups::new(bound.history, |op| (bound.history.op(op).key, true));
-            let judged = keys.iter().map(|(key, ops)| (key, counter::judge(bound, level, key, ops), None));
-            conclude(bound, judged, None)
+            let keys = Groups::new(hinted.history, |op| (hinted.history.op(op).key, true));
+            let judged = keys.iter().map(|(key, ops)| (key, counter::judge(hinted, level, key, ops), None));
+            conclude(hinted, judged, None)
         }
     }
 }
 
-fn linearize(bound: &HintedHistory, key: Value, ops: &[OpId], budget: &Budget) -> Result<Decision, Exhausted> {
-    if let Some(&culprit) = ops.iter().find(|&&op| bound.is_impossible(op)) {
-        return Ok(Decision::refuted(culprit, []));
-    }
-    let special = match distinct::decide(bound, key, ops, &mut budget.meter())? {
-        None if bound.shape == Shape::Registers => versions::decide(bound, Level::Linearizable, ops, budget)?,
-        None => repeated::decide(bound, ops, &mut budget.meter())?,
-        decision => decision,
-    };
-    special.map_or_else(|| general::decide(bound, key, ops, budget), Ok)
-}
-
-fn linearizable(bound: &HintedHistory, budget: &Budget) -> Outcome {
-    let parts = parts::by_object(bound);
-    let results = parts::decide_each(&parts, budget, |key, ops, budget| linearize(bound, key, ops, budget));
+fn linearizable(hinted: &HintedHistory, budget: &Budget) -> Outcome {
+    let parts = parts::by_object(hinted);
+    let results =
+        parts::decide_each(&parts, budget, |key, ops, budget| linear::decide(Object { hinted, key, ops }, budget));
     let (mut orders, mut judged) = (Vec::new(), Vec::new());
     for (((key, _), ops), (result, ms)) in parts.iter().zip(results) {
         let judgement = match result {
@@ -87,26 +125,26 @@ fn linearizable(bound: &HintedHistory, budget: &Budget) -> Outcome {
                 orders.push(order);
                 Judgement::Holds
             }
-            Ok(Decision::Refuted(refutation)) => Judgement::Broken(match counter::refute(bound, key, ops) {
-                Some(claim) => counter::describe(bound, key, ops, claim),
-                None => explain::refutation(bound, Level::Linearizable, ops, &refutation),
+            Ok(Decision::Refuted(refutation)) => Judgement::Broken(match counter::refute(hinted, key, ops) {
+                Some(claim) => counter::describe(hinted, key, ops, claim),
+                None => explain::refutation(hinted, Level::Linearizable, ops, &refutation),
             }),
             Err(exhausted) => Judgement::Open(exhausted.into()),
         };
         judged.push((key, judgement, Some(ms)));
     }
-    let witness = (orders.len() == judged.len()).then(|| parts::merge(bound.history, orders));
-    conclude(bound, judged.into_iter(), witness)
+    let witness = (orders.len() == judged.len()).then(|| parts::merge(hinted.history, orders));
+    conclude(hinted, judged.into_iter(), witness)
 }
 
 /// A level at which keys cannot be checked apart.
-fn whole(bound: &HintedHistory, level: Level, budget: &Budget) -> Outcome {
-    let conclusion = if level == Level::Causal { causal(bound, budget) } else { sequential(bound, budget) };
+fn whole(hinted: &HintedHistory, level: Level, budget: &Budget) -> Outcome {
+    let conclusion = if level == Level::Causal { causal(hinted, budget) } else { sequential(hinted, budget) };
     let conclusion = conclusion.unwrap_or_else(Conclusion::Unknown);
-    let keys = parts::by_key(bound);
-    let mut outcome = conclude(bound, keys.labels.iter().map(|&key| (key, Judgement::Holds, None)), None);
+    let keys = parts::by_key(hinted);
+    let mut outcome = conclude(hinted, keys.labels.iter().map(|&key| (key, Judgement::Holds, None)), None);
     for key in &mut outcome.keys {
-        let blamed = |finding: &Finding| finding.ops.iter().any(|&op| bound.history.op(op).key == key.key);
+        let blamed = |finding: &Finding| finding.ops.iter().any(|&op| hinted.history.op(op).key == key.key);
         key.verdict = match &conclusion {
             Conclusion::Violation(findings) if !findings.iter().any(blamed) => Verdict::Unknown,
             _ => conclusion.verdict(),
@@ -115,45 +153,58 @@ fn whole(bound: &HintedHistory, level: Level, budget: &Budget) -> Outcome {
     Outcome { conclusion, ..outcome }
 }
 
-/// Runs `check` on a few states for each operation. The result is `None` if it needed more.
+/// Runs `check` on `effort` states for each operation. The result is `None` if it needed more.
 fn briefly(
-    bound: &HintedHistory,
+    hinted: &HintedHistory,
     budget: &Budget,
-    per_operation: u64,
+    effort: u64,
     check: fn(&HintedHistory, &Budget) -> Result<Conclusion, Undecided>,
 ) -> Result<Option<Result<Conclusion, Undecided>>, Exhausted> {
-    budget.attempt(per_operation * (bound.history.ops.len() as u64 + 1000), |side| match check(bound, side) {
+    budget.attempt(allowance(effort, hinted.history.ops.len()), |side| match check(hinted, side) {
         Err(undecided) if undecided.reason == Reason::States => Err(Exhausted::States),
         result => Ok(result),
     })
 }
 
 /// A causal violation is a sequential one, and names the guarantee that broke.
-fn sequential(bound: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
-    match briefly(bound, budget, 2, causal::check)? {
-        // A counter that is only read looks like a register, but has reasons of its own to give.
-        Some(Ok(violation @ Conclusion::Violation(_))) if !bound.counts => Ok(violation),
-        _ => sequential::check(bound, budget),
+fn sequential(hinted: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
+    // A counter that is only read looks like a register, but has reasons of its own to give.
+    if !hinted.counts
+        && causal::has_distinct_writes(hinted)
+        && let Some(Ok(violation @ Conclusion::Violation(_))) = briefly(hinted, budget, NAMING_EFFORT, causal::check)?
+    {
+        return Ok(violation);
     }
+    sequential::check(hinted, budget)
 }
 
-/// A sequential history is causal. That decides one whose values repeat, and spares a pass for each of many processes.
-fn causal(bound: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
+/// A sequential history is causal, and one order for all spares a pass for each of many processes. So the two take turns.
+fn causal(hinted: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
     let holds = |result: &Result<Conclusion, _>| matches!(result, Ok(Conclusion::Consistent(_)));
-    match briefly(bound, budget, 4, causal::check)? {
-        Some(Err(undecided)) => Some(sequential::check(bound, budget)).filter(holds).unwrap_or(Err(undecided)),
-        Some(decided) => decided,
-        None => {
-            briefly(bound, budget, 20, sequential::check)?.filter(holds).unwrap_or_else(|| causal::check(bound, budget))
+    let (mut scale, mut may_be_sequential): (u64, _) = (1, true);
+    while may_be_sequential {
+        match briefly(hinted, budget, scale.saturating_mul(FIRST_CAUSAL_EFFORT), causal::check)? {
+            Some(Err(undecided)) => {
+                return Some(sequential::check(hinted, budget)).filter(holds).unwrap_or(Err(undecided));
+            }
+            Some(decided) => return decided,
+            None => {}
         }
+        match briefly(hinted, budget, scale.saturating_mul(FIRST_SEQUENTIAL_EFFORT), sequential::check)? {
+            Some(result) if holds(&result) => return result,
+            // With distinct values the check is sure to end, and needs no more help.
+            result => may_be_sequential = result.is_none() && !causal::has_distinct_writes(hinted),
+        }
+        scale = scale.saturating_mul(EFFORT_GROWTH);
     }
+    causal::check(hinted, budget)
 }
 
 fn conclude(
-    bound: &HintedHistory,
+    hinted: &HintedHistory,
     judged: impl Iterator<Item = (Value, Judgement, Option<f64>)>,
     witness: Option<Vec<OpId>>,
 ) -> Outcome {
     let witness = witness.map(|order| Proof::Object(ObjectProof::Order(order)));
-    Outcome::of_keys(bound.history, judged, witness, |op| bound.is_read_only(op))
+    Outcome::of_keys(hinted.history, judged, witness, |op| hinted.is_read_only(op))
 }

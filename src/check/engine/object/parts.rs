@@ -12,27 +12,26 @@ use crate::kernel::history::{Groups, History, OpId};
 use crate::kernel::value::Value;
 
 /// The operations that a model has something to say about, by key.
-pub(super) fn by_key(bound: &HintedHistory) -> Groups<Value> {
-    Groups::new(bound.history, |op| (bound.history.op(op).key, matters(bound, op)))
+pub(super) fn by_key(hinted: &HintedHistory) -> Groups<Value> {
+    Groups::new(hinted.history, |op| (hinted.history.op(op).key, matters(hinted, op)))
 }
 
 /// The same of all keys together.
-pub(super) fn all(bound: &HintedHistory) -> Vec<OpId> {
-    bound.history.numbered().map(|(op, _)| op).filter(|&op| matters(bound, op)).collect()
+pub(super) fn all(hinted: &HintedHistory) -> Vec<OpId> {
+    hinted.history.numbered().map(|(op, _)| op).filter(|&op| matters(hinted, op)).collect()
 }
 
-fn matters(bound: &HintedHistory, op: OpId) -> bool {
-    bound.class(op).is_some() || bound.is_impossible(op)
+fn matters(hinted: &HintedHistory, op: OpId) -> bool {
+    hinted.class(op).is_some() || hinted.is_impossible(op)
 }
 
 /// By key and, in a set that is never read whole, by element. Linearizability is local, so this is sound.
-pub(super) fn by_object(bound: &HintedHistory) -> Groups<(Value, Value)> {
-    let history = bound.history;
-    let splits = bound.shape == Shape::Set
-        && history.numbered().all(|(op, _)| bound.class(op).is_none() || bound.element(op).is_some());
-    Groups::new(history, |op| {
-        ((history.op(op).key, splits.then(|| bound.element(op)).flatten().unwrap_or(Value::ABSENT)), matters(bound, op))
-    })
+pub(super) fn by_object(hinted: &HintedHistory) -> Groups<(Value, Value)> {
+    let history = hinted.history;
+    let splits = hinted.shape == Shape::Set
+        && history.numbered().all(|(op, _)| hinted.class(op).is_none() || hinted.element(op).is_some());
+    let element = |op| if splits { hinted.element(op).unwrap_or(Value::ABSENT) } else { Value::ABSENT };
+    Groups::new(history, |op| ((history.op(op).key, element(op)), matters(hinted, op)))
 }
 
 /// A part's result, and the milliseconds that it took.
@@ -40,6 +39,10 @@ pub(super) type Timed = (Result<Decision, Exhausted>, f64);
 
 /// Histories smaller than this are done before another thread would have woken.
 const WORTH_THREADS: usize = 4096;
+
+/// The states for each operation of a part at the first pass, and at the second once another part is refuted.
+const FIRST_EFFORT: u64 = 200;
+const EFFORT_AFTER_REFUTATION: u64 = 2000;
 
 /// Decides each part. The results do not depend on the number of threads.
 pub(super) fn decide_each(
@@ -57,22 +60,22 @@ pub(super) fn decide_each(
     if count == 1 || budget.limits().max_states.is_some() {
         return (0..count).map(|part| timed(part, budget)).collect();
     }
-    let limited = |part: usize, states_per_op: u64| {
-        let side = budget.side(states_per_op * (parts.ops(part).len() as u64 + 1000));
+    let limited = |part: usize, effort: u64| {
+        let side = budget.side(super::allowance(effort, parts.ops(part).len()));
         let result = timed(part, &side);
         budget.count(side.states());
         result
     };
     // A first pass with few states keeps one hard part from using up the time of the easy ones.
     let mut results: Vec<Timed> = if parts.operations() < WORTH_THREADS {
-        (0..count).map(|part| limited(part, 200)).collect()
+        (0..count).map(|part| limited(part, FIRST_EFFORT)).collect()
     } else {
-        (0..count).into_par_iter().map(|part| limited(part, 200)).collect()
+        (0..count).into_par_iter().map(|part| limited(part, FIRST_EFFORT)).collect()
     };
     if results.iter().any(|result| result.0.is_err()) {
         let refuted = results.iter().any(|result| matches!(result.0, Ok(Decision::Refuted(_))));
         let again = |part, result: &mut Timed| {
-            let (decision, ms) = if refuted { limited(part, 2000) } else { timed(part, budget) };
+            let (decision, ms) = if refuted { limited(part, EFFORT_AFTER_REFUTATION) } else { timed(part, budget) };
             *result = (decision, result.1 + ms);
         };
         results
@@ -94,15 +97,17 @@ pub(super) fn decide_each(
 ///
 /// An operation can take effect at the latest call among itself and those before it in its part.
 pub(super) fn merge(history: &History, mut orders: Vec<Vec<OpId>>) -> Vec<OpId> {
+    orders.retain(|order| !order.is_empty());
     if orders.len() == 1 {
         return orders.swap_remove(0);
     }
     let by_moment = graph::Groups::build(history.ops.len(), |merged| {
         for order in &orders {
-            order.iter().fold(0, |latest, &op| {
-                merged.add(latest.max(op), op);
-                latest.max(op)
-            });
+            let mut latest = 0;
+            for &op in order {
+                latest = latest.max(op);
+                merged.add(latest, op);
+            }
         }
     });
     by_moment.into_items()

@@ -13,6 +13,13 @@ pub(super) struct Session {
     pub after: Option<(usize, usize)>,
 }
 
+impl Session {
+    /// The operation of another of `all` that comes directly before its first.
+    pub fn predecessor(&self, all: &[Session]) -> Option<OpId> {
+        self.after.map(|(parent, count)| all[parent].ops[count - 1])
+    }
+}
+
 /// Each process's ok operations, and each pending operation by itself, since it precedes nothing.
 pub(super) struct Sessions {
     pub all: Vec<Session>,
@@ -20,8 +27,8 @@ pub(super) struct Sessions {
 
 impl Sessions {
     /// The sessions of `ops`, which are in order of their calls and all matter to the model.
-    pub fn new(bound: &HintedHistory, ops: &[OpId]) -> Result<Sessions, Undecided> {
-        let (history, mut all, mut numbers) = (bound.history, Vec::<Session>::new(), HashMap::<_, usize>::default());
+    pub fn new(hinted: &HintedHistory, ops: &[OpId]) -> Result<Sessions, Undecided> {
+        let (history, mut all, mut numbers) = (hinted.history, Vec::<Session>::new(), HashMap::<_, usize>::default());
         for (id, op) in ops.iter().map(|&id| (id, history.op(id))) {
             let own = numbers.get(&op.process).copied();
             if own.and_then(|own| all[own].ops.last()).is_some_and(|&last| history.op(last).ret > op.call) {

@@ -16,19 +16,22 @@ use crate::kernel::history::{History, Level, Op, OpId, Status, Step, StepKind};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Reason, Transactions};
 
+/// The states for each operation that the transaction engine gets before the object searches take over.
+const EFFORT: u64 = 1000;
+
 /// `None` if the operations are not those of registers, or the answer is not conclusive.
 ///
 /// `level` is `linearizable` or `sequential`, and `ops` are in order of their calls.
 pub(super) fn decide(
-    bound: &HintedHistory,
+    hinted: &HintedHistory,
     level: Level,
     ops: &[OpId],
     budget: &Budget,
 ) -> Result<Option<Decision>, Exhausted> {
-    let transactions = match bound.shape {
-        Shape::Opaque => of_assignments(bound, ops),
-        Shape::Registers => Some(of_steps(bound, ops)),
-        Shape::Text => match of_strings(bound, ops, budget)? {
+    let transactions = match hinted.shape {
+        Shape::Opaque => of_assignments(hinted, ops),
+        Shape::Registers => Some(of_steps(hinted, ops)),
+        Shape::Text => match of_strings(hinted, ops, budget)? {
             Some(Err(refuted)) => return Ok(Some(refuted)),
             other => other.and_then(Result::ok),
         },
@@ -42,15 +45,15 @@ pub(super) fn decide(
             Conclusion::Unknown(why) if why.reason == Reason::States => Err(Exhausted::States),
             conclusion => Ok(conclusion),
         };
-        let order = match budget.attempt(1000 * (ops.len() as u64 + 1000), conclude)? {
+        let order = match budget.attempt(super::allowance(EFFORT, ops.len()), conclude)? {
             Some(Conclusion::Violation(findings)) => {
-                return Ok(Some(blame(bound, ops, findings[0].ops.iter().map(|&at| ops[at as usize]).collect())));
+                return Ok(Some(blame(hinted, ops, findings[0].ops.iter().map(|&at| ops[at as usize]).collect())));
             }
             Some(Conclusion::Consistent(Some(proof))) => proof.order().unwrap_or_default(),
             _ => return Ok(None),
         };
         let own: Vec<_> = order.iter().map(|&at| ops[at as usize]).collect();
-        if bound.replay(&own).is_ok() {
+        if hinted.replay(&own).is_ok() {
             return Ok(Some(Decision::Order(own)));
         } else if !confirm_pending(&mut transactions, &order) {
             return Ok(None);
@@ -59,17 +62,17 @@ pub(super) fn decide(
 }
 
 /// Blames the last ok operation that is `cited` and could be illegal, or else one that saw a cited pending update.
-fn blame(bound: &HintedHistory, ops: &[OpId], cited: Vec<OpId>) -> Decision {
-    let history = bound.history;
+fn blame(hinted: &HintedHistory, ops: &[OpId], cited: Vec<OpId>) -> Decision {
+    let history = hinted.history;
     let observes = |&op: &OpId| {
         history.op(op).is_ok()
-            && !matches!(bound.effect(op), Effect::Overwrites(_) | Effect::Blind)
+            && !matches!(hinted.effect(op), Effect::Overwrites(_) | Effect::Blind)
             && (history.op(op).step_count == 0
                 || history.steps_of(history.op(op)).iter().any(|step| step.kind == StepKind::Read))
     };
     let saw = |op: OpId, update: OpId| {
         history.op(op).key == history.op(update).key
-            && needed(bound.effect(op)).is_some_and(|state| Some(state) == assigned(bound.effect(update)))
+            && needed(hinted.effect(op)).is_some_and(|state| Some(state) == assigned(hinted.effect(update)))
     };
     let saw_pending =
         |op: &OpId| observes(op) && cited.iter().any(|&update| !history.op(update).is_ok() && saw(*op, update));
@@ -121,17 +124,17 @@ impl<R: Hash + Eq + Copy, S: Hash + Eq + Copy> Builder<R, S> {
     }
 }
 
-fn of_assignments(bound: &HintedHistory, ops: &[OpId]) -> Option<History> {
+fn of_assignments(hinted: &HintedHistory, ops: &[OpId]) -> Option<History> {
     let mut builder = Builder::new();
-    for (&id, op) in ops.iter().map(|id| (id, bound.history.op(*id))) {
-        let states = match bound.effect(id) {
+    for (&id, op) in ops.iter().map(|id| (id, hinted.history.op(*id))) {
+        let states = match hinted.effect(id) {
             Effect::Reads => [None, None],
             Effect::Sees(state) => [Some(state), None],
             Effect::Overwrites(state) | Effect::Leaves(state) => [None, Some(state)],
             Effect::Swaps(old, new) => [Some(old), Some(new)],
             _ => return None,
         };
-        builder.add(op, accesses(op.key, states), |key| bound.machine(key).initial());
+        builder.add(op, accesses(op.key, states), |key| hinted.machine(key).initial());
     }
     Some(builder.transactions)
 }
@@ -141,10 +144,10 @@ fn accesses<S>(key: Value, states: [Option<S>; 2]) -> impl Iterator<Item = (Step
     [StepKind::Read, StepKind::Write].into_iter().zip(states).filter_map(move |(kind, state)| Some((kind, key, state?)))
 }
 
-fn of_steps(bound: &HintedHistory, ops: &[OpId]) -> History {
-    let (history, mut builder) = (bound.history, Builder::new());
+fn of_steps(hinted: &HintedHistory, ops: &[OpId]) -> History {
+    let (history, mut builder) = (hinted.history, Builder::new());
     let initial = |(key, register)| {
-        let entries = bound.initial(key).and_then(|map| history.values.as_map(map)).unwrap_or_default();
+        let entries = hinted.initial(key).and_then(|map| history.values.as_map(map)).unwrap_or_default();
         entries.binary_search_by_key(&register, |entry| entry[0]).map_or(Value::NIL, |at| entries[at][1])
     };
     for op in ops.iter().map(|&id| history.op(id)) {
@@ -156,14 +159,14 @@ fn of_steps(bound: &HintedHistory, ops: &[OpId]) -> History {
 
 /// A string is known by the update that made it.
 fn of_strings(
-    bound: &HintedHistory,
+    hinted: &HintedHistory,
     ops: &[OpId],
     budget: &Budget,
 ) -> Result<Option<Result<History, Decision>>, Exhausted> {
     const INITIAL: OpId = OpId::MAX;
     let (mut sources, mut builder) = (HashMap::default(), Builder::new());
-    for (key, own) in parts::by_key(bound).iter() {
-        let links = match distinct::spelled_links(bound, key, own, &mut budget.meter())? {
+    for (key, own) in parts::by_key(hinted).iter() {
+        let links = match distinct::spelled_links(hinted, key, own, &mut budget.meter())? {
             Some(Ok(links)) => links,
             other => return Ok(other.and_then(Result::err).map(Err)),
         };
@@ -173,8 +176,8 @@ fn of_strings(
             }
         }
     }
-    for (&id, op) in ops.iter().map(|id| (id, bound.history.op(*id))) {
-        let states = [sources.get(&id).copied(), Some(id).filter(|_| !bound.is_read_only(id))];
+    for (&id, op) in ops.iter().map(|id| (id, hinted.history.op(*id))) {
+        let states = [sources.get(&id).copied(), Some(id).filter(|_| !hinted.is_read_only(id))];
         builder.add(op, accesses(op.key, states), |_| INITIAL);
     }
     Ok(Some(Ok(builder.transactions)))

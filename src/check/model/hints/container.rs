@@ -1,8 +1,9 @@
 //! Hints for containers.
 
-use crate::check::model::{Effect, Hints, Role, Shape};
+use crate::check::model::{Effect, End, Hints, Role, Shape};
 use crate::kernel::model::container::{Bag, ContainerOp, PriorityQueue, Row, Sequence, take_copy};
 use crate::kernel::model::{Mistake, Rank, Specification};
+use crate::kernel::value::Value;
 
 impl ContainerOp {
     fn effect<S>(&self) -> Effect<S> {
@@ -10,6 +11,10 @@ impl ContainerOp {
             ContainerOp::Put(..) | ContainerOp::Take(None | Some(Some(_)), _) => Effect::Other,
             _ => Effect::Reads,
         }
+    }
+
+    fn end(&self) -> Option<End> {
+        if let ContainerOp::Take(_, end) | ContainerOp::Peek(_, end) = *self { Some(end) } else { None }
     }
 
     fn role(&self) -> Role {
@@ -40,6 +45,14 @@ impl Hints for Sequence {
     fn role(&self, op: &ContainerOp) -> Role {
         op.role()
     }
+
+    fn end(&self, op: &ContainerOp) -> Option<End> {
+        op.end()
+    }
+
+    fn contents(&self, row: &Row) -> Option<Vec<Value>> {
+        (*self != Sequence::BoundedQueue).then(|| row.items.iter().copied().collect())
+    }
 }
 
 impl Hints for Bag {
@@ -69,6 +82,10 @@ impl Hints for Bag {
     fn role(&self, op: &ContainerOp) -> Role {
         op.role()
     }
+
+    fn contents(&self, bag: &Self::State) -> Option<Vec<Value>> {
+        Some(bag.iter().flat_map(|(&element, &copies)| std::iter::repeat_n(element, copies as usize)).collect())
+    }
 }
 
 impl Hints for PriorityQueue {
@@ -88,5 +105,21 @@ impl Hints for PriorityQueue {
 
     fn role(&self, op: &Self::Op) -> Role {
         op.0.role()
+    }
+
+    fn end(&self, op: &Self::Op) -> Option<End> {
+        op.0.end()
+    }
+
+    fn contents(&self, heap: &Self::State) -> Option<Vec<Value>> {
+        let mut elements = Vec::new();
+        for ((rank, _, element), &copies) in heap {
+            // The engines order elements by value, and an initial one can have been given a priority apart.
+            if *rank != Rank::Integer(element.as_small()?) {
+                return None;
+            }
+            elements.extend(std::iter::repeat_n(*element, copies as usize));
+        }
+        Some(elements)
     }
 }

@@ -10,32 +10,47 @@ use crate::kernel::model::laws::{Facts, Footprint, Leaves, Needs};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Rejected;
 
-/// The write that each read saw, in a history whose updates are all writes of values that their key never had.
+/// The write that each read saw, in a history whose updates are all writes.
 pub(super) struct Sources(Vec<Option<OpId>>);
 
 impl Sources {
+    /// Those that are certain: the read's value was written once, and is not the one that its key starts with.
+    ///
+    /// Every choice of the others only adds to the causal order, so a process with no view under these has none at all.
     pub fn of(history: &History, facts: &Facts) -> Result<Sources, Rejected> {
         let mut writers = HashMap::default();
         for (id, op) in history.numbered().filter(|&(id, _)| !facts.only_reads(id)) {
-            let is_distinct = match facts.footprint(id) {
-                Footprint { needs: Needs::Nothing, leaves: Leaves::Only(state) } => {
-                    facts.initial_state(op.key).is_some_and(|initial| initial != state)
-                        && writers.insert((op.key, state), id).is_none()
-                }
-                _ => false,
+            let (Footprint { needs: Needs::Nothing, leaves: Leaves::Only(state) }, Some(initial)) =
+                (facts.footprint(id), facts.initial_state(op.key))
+            else {
+                return Err(Rejected("causal is defined for reads and writes only".into()));
             };
-            require(is_distinct, "causal needs writes of distinct values")?;
+            let is_first = state != initial && !writers.contains_key(&(op.key, state));
+            writers.insert((op.key, state), is_first.then_some(id));
         }
         let mut sources = vec![None; history.ops.len()];
         for (id, op) in history.numbered() {
             if let Needs::Only(state) = facts.footprint(id).needs {
-                sources[id as usize] = writers.get(&(op.key, state)).copied();
+                sources[id as usize] = writers.get(&(op.key, state)).copied().flatten();
             }
         }
         Ok(Sources(sources))
     }
 
-    /// `None` for a write, and for a read of a value that nobody wrote.
+    /// Takes it that `read` saw `write`, which must have written its value to its key.
+    fn choose(&mut self, history: &History, facts: &Facts, read: OpId, write: OpId) -> Result<(), Rejected> {
+        let is_same_key = numbered(history, read)?.key == numbered(history, write)?.key;
+        let is_same_value = matches!(
+            (facts.footprint(read).needs, facts.footprint(write).leaves),
+            (Needs::Only(seen), Leaves::Only(written)) if seen == written
+        );
+        let is_write = !facts.only_reads(write);
+        require(is_same_key && is_same_value && is_write, "a read's source did not write its value")?;
+        self.0[read as usize] = Some(write);
+        Ok(())
+    }
+
+    /// `None` for a write, and for a read of no known write.
     pub fn of_read(&self, read: OpId) -> Option<OpId> {
         self.0[read as usize]
     }
@@ -69,10 +84,10 @@ struct Layout {
 
 /// Checks that each process that reads has a view: an order of its causal past, in which each of its reads saw the last
 /// write to its key. The remaining writes can follow in causal order, since a write is always legal.
-pub(super) fn check_views(subject: Subject, views: &[Vec<OpId>]) -> Result<(), Rejected> {
+pub(super) fn check_views(subject: Subject, chosen: &[(OpId, OpId)], views: &[Vec<OpId>]) -> Result<(), Rejected> {
     require(subject.level == Level::Causal, "views prove only the level causal")?;
     let (history, facts) = (subject.history, subject.ordered()?.facts());
-    let mut layout = Layout::new(subject)?;
+    let mut layout = Layout::new(subject, chosen)?;
     let mut reads_without_view = HashMap::<Value, usize>::default();
     for (op, _) in history.ops.iter().zip(&layout.links).filter(|(_, link)| link.is_read) {
         *reads_without_view.entry(op.process).or_default() += 1;
@@ -101,10 +116,13 @@ pub(super) fn check_views(subject: Subject, views: &[Vec<OpId>]) -> Result<(), R
 }
 
 impl Layout {
-    fn new(subject: Subject) -> Result<Layout, Rejected> {
+    fn new(subject: Subject, chosen: &[(OpId, OpId)]) -> Result<Layout, Rejected> {
         let (history, parsed) = (subject.history, subject.ordered()?);
         let facts = parsed.facts();
-        let sources = Sources::of(history, facts)?;
+        let mut sources = Sources::of(history, facts)?;
+        for &(read, write) in chosen {
+            sources.choose(history, facts, read, write)?;
+        }
         let mut links = vec![Link::default(); history.ops.len()];
         let (mut last_ok, mut keys) = (HashMap::<Value, OpId>::default(), HashMap::default());
         for (id, op) in history.numbered() {

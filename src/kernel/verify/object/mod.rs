@@ -95,7 +95,10 @@ impl<'a> Subject<'a> {
 pub(crate) fn check(subject: Subject, proof: &ObjectProof) -> Result<Verdict, Rejected> {
     let verdict = match proof {
         ObjectProof::Order(order) => check_order(subject, order).map(|()| Verdict::Consistent),
-        ObjectProof::Views(views) => causal::check_views(subject, views).map(|()| Verdict::Consistent),
+        ObjectProof::Views(views) => causal::check_views(subject, &[], views).map(|()| Verdict::Consistent),
+        ObjectProof::ChosenViews { sources, views } => {
+            causal::check_views(subject, sources, views).map(|()| Verdict::Consistent)
+        }
         ObjectProof::Closure(closure) => closure::check(subject, closure).map(|()| Verdict::Violation),
         ObjectProof::Claim(claim) => claim::check(subject, claim).map(|_| Verdict::Violation),
     };

@@ -8,7 +8,7 @@ use super::{Subject, add_visible, claim, closure, numbered, require};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, OpId, Status};
 use crate::kernel::model::laws::{Concern, Needs, Structure};
-use crate::kernel::model::{Entry, initial_for, initials_by_key};
+use crate::kernel::model::{Entry, ParsedHistory, initial_for, initials_by_key};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value, Values};
 use crate::kernel::verdict::{Excerpt, ObjectStep, Rejected};
@@ -159,6 +159,12 @@ fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
     }
     let mut listings = HashSet::default();
     let mut surplus = HashMap::<_, i64>::default();
+    // A container's initial value stays whole, so its elements are all kept.
+    let initial = initial_elements(history, parsed);
+    for &(key, element) in initial.iter().flatten() {
+        elements.insert(element);
+        *surplus.entry((key, element)).or_default() += 1;
+    }
     for (id, op) in history.numbered() {
         match facts.concern(id) {
             Concern::Adds(element) if elements.contains(&element) => {
@@ -174,7 +180,7 @@ fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
     }
     // The initial value stays whole, so nothing that is kept may see the other elements in it.
     let sees_one_element = facts.structure == Structure::Set && listings.is_empty();
-    require(facts.starts_empty || sees_one_element, "the collection does not start empty")?;
+    require(facts.starts_empty || sees_one_element || initial.is_some(), "the collection does not start empty")?;
 
     // A pending removal can only have taken a copy that no ok one took.
     let untaken: i64 = surplus.values().map(|&copies| copies.max(0)).sum();
@@ -201,6 +207,25 @@ fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
     let mut part = select(subject, kept.into_iter(), None)?;
     narrow(&mut part, history, &elements, |op| listings.contains(&op.call));
     Ok(part)
+}
+
+/// Each key with each element that it starts with, if the keys are containers that start from plain lists.
+fn initial_elements(history: &History, parsed: &dyn ParsedHistory) -> Option<Vec<(Value, Value)>> {
+    if parsed.facts().structure != Structure::Container {
+        return None;
+    }
+    let mut elements = Vec::new();
+    for key in history.ops.iter().map(|op| op.key).collect::<HashSet<_>>() {
+        let Some(initial) = parsed.initial(key).filter(|initial| !initial.is_nil()) else { continue };
+        for &item in history.values.as_items(initial)? {
+            // A priority queue's item can be a map of an element and its priority.
+            if history.values.as_map(item).is_some() {
+                return None;
+            }
+            elements.push((key, item));
+        }
+    }
+    Some(elements)
 }
 
 fn require_real_time(subject: Subject) -> Result<(), Rejected> {

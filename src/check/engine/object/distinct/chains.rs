@@ -25,20 +25,20 @@ pub(in crate::check::engine::object) enum Link {
     Broken,
 }
 
-pub(super) fn of_assignments(bound: &HintedHistory, key: Value, ops: &[OpId]) -> Option<Decision> {
-    let mut source = HashMap::from_iter([(bound.machine(key).initial(), ops.len() as u32)]);
+pub(super) fn of_assignments(hinted: &HintedHistory, key: Value, ops: &[OpId]) -> Option<Decision> {
+    let mut source = HashMap::from_iter([(hinted.machine(key).initial(), ops.len() as u32)]);
     for (&op, at) in ops.iter().zip(0..) {
-        let effect = bound.effect(op);
+        let effect = hinted.effect(op);
         if !matches!(effect, Effect::Sees(_)) && source.insert(assigned(effect)?, at).is_some() {
             return None;
         }
     }
-    let link = |&op: &OpId| match bound.effect(op) {
+    let link = |&op: &OpId| match hinted.effect(op) {
         Effect::Sees(state) => source.get(&state).map_or(Link::Broken, |&at| Link::Reads(at)),
         Effect::Swaps(state, _) => source.get(&state).map_or(Link::Broken, |&at| Link::Extends(at)),
         _ => Link::Head,
     };
-    Some(decide(bound.history, ops, &ops.iter().map(link).collect::<Vec<_>>()))
+    Some(decide(hinted.history, ops, &ops.iter().map(link).collect::<Vec<_>>()))
 }
 
 pub(super) fn decide(history: &History, ops: &[OpId], links: &[Link]) -> Decision {

@@ -110,19 +110,19 @@ impl Clock {
 
 /// Decides `ops` as those of a collection of `shape`. `name` tells the elements apart, given an operation and its value.
 pub(super) fn decide<N: Hash + Eq>(
-    bound: &HintedHistory,
+    hinted: &HintedHistory,
     shape: Shape,
     ops: &[OpId],
     name: impl Fn(OpId, Value) -> N,
 ) -> Option<Decision> {
-    let (history, clock) = (bound.history, Clock::new(bound.history, ops));
+    let (history, clock) = (hinted.history, Clock::new(hinted.history, ops));
     let never = Span { op: OpId::MAX, first: clock.end, last: clock.end };
     let mut all = Collection { elements: Vec::with_capacity(ops.len() / 2), empties: Vec::new(), end: clock.end };
     let (mut index, mut takes, mut pending) =
         (HashMap::with_capacity_and_hasher(ops.len() / 2, Default::default()), Vec::new(), Vec::new());
     for &op in ops {
         let span = clock.span(op, history.op(op));
-        match bound.role(op) {
+        match hinted.role(op) {
             Role::Put(value, _) if index.insert(name(op, value), all.elements.len() as u32).is_none() => {
                 all.elements.push(Element { value, put: span, take: never })
             }

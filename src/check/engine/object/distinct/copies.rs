@@ -11,18 +11,19 @@ use crate::check::engine::object::Decision;
 use crate::check::model::{HintedHistory, Role, Shape};
 use crate::kernel::history::{Op, OpId};
 
-pub(super) fn guess(bound: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
+pub(super) fn guess(hinted: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
     [false, true].into_iter().find_map(|cancels| {
-        let sources = sources(bound, ops, cancels)?;
+        let sources = sources(hinted, ops, cancels)?;
         let insertion = |op, _| sources.get(&op).copied().unwrap_or(op);
-        collection::decide(bound, bound.shape, ops, insertion).filter(|decision| matches!(decision, Decision::Order(_)))
+        collection::decide(hinted, hinted.shape, ops, insertion)
+            .filter(|decision| matches!(decision, Decision::Order(_)))
     })
 }
 
 /// Each removal's insertion. With `cancels`, one that it overlaps is preferred to one whose copy is there already.
-fn sources(bound: &HintedHistory, ops: &[OpId], cancels: bool) -> Option<HashMap<OpId, OpId>> {
-    let history = bound.history;
-    let mut takes: Vec<_> = ops.iter().copied().filter(|&op| matches!(bound.role(op), Role::Take(..))).collect();
+fn sources(hinted: &HintedHistory, ops: &[OpId], cancels: bool) -> Option<HashMap<OpId, OpId>> {
+    let history = hinted.history;
+    let mut takes: Vec<_> = ops.iter().copied().filter(|&op| matches!(hinted.role(op), Role::Take(..))).collect();
     takes.sort_unstable_by_key(|&take| history.op(take).ret);
     // For each value, the insertions that have been called and not been matched, by deadline.
     let mut stock = HashMap::<_, BTreeSet<(u32, OpId)>>::default();
@@ -30,21 +31,21 @@ fn sources(bound: &HintedHistory, ops: &[OpId], cancels: bool) -> Option<HashMap
     let mut matched = HashMap::<_, Vec<(OpId, OpId)>>::default();
     for take in takes {
         while let Some(op) = uncalled.next_if(|&op| history.op(op).call < history.op(take).ret) {
-            if let Role::Put(value, _) = bound.role(op) {
+            if let Role::Put(value, _) = hinted.role(op) {
                 stock.entry(value).or_default().insert((history.op(op).deadline(), op));
             }
         }
-        let (copies, call) = (stock.get_mut(&bound.element(take)?)?, history.op(take).call);
+        let (copies, call) = (stock.get_mut(&hinted.element(take)?)?, history.op(take).call);
         let overlapping = copies.range((call, 0)..(Op::NEVER, 0)).next();
         // An older copy may have gone to a pending removal, and in a stack lies deeper.
         let mut present = copies.range(..(call, 0));
-        let present = if bound.shape == Shape::Queue { present.next() } else { present.next_back() };
+        let present = if hinted.shape == Shape::Queue { present.next() } else { present.next_back() };
         let copy = *if cancels { overlapping.or(present) } else { present.or(overlapping) }.or(copies.first())?;
         copies.remove(&copy);
-        let earlier = matched.entry(bound.element(take)).or_default();
+        let earlier = matched.entry(hinted.element(take)).or_default();
         earlier.push((take, copy.1));
         // The copy that came first should leave first, by the removal that can be soonest.
-        for at in (1..earlier.len()).rev().take_while(|_| bound.shape != Shape::Stack) {
+        for at in (1..earlier.len()).rev().take_while(|_| hinted.shape != Shape::Stack) {
             let [(first, early), (second, late)] = [earlier[at - 1], earlier[at]];
             if second > first
                 || history.op(late).deadline() < history.op(early).deadline()

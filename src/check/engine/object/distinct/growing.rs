@@ -7,13 +7,13 @@ use crate::check::model::{HintedHistory, Role};
 use crate::kernel::history::OpId;
 
 /// The one legal order that could keep real time or each process's order, or a refutation if none is legal.
-pub(in crate::check::engine::object) fn only_order(bound: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
+pub(in crate::check::engine::object) fn only_order(hinted: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
     const UNSEEN: usize = usize::MAX;
-    let history = bound.history;
+    let history = hinted.history;
     // Each element's add, and the size of the smallest read that has it.
     let (mut adds, mut reads) = (HashMap::default(), Vec::new());
     for &op in ops {
-        match bound.role(op) {
+        match hinted.role(op) {
             Role::Put(element, _) if adds.insert(element, (op, UNSEEN)).is_none() => {}
             Role::Lists => {
                 let mut items = history.values.as_items(history.op(op).output).unwrap_or_default().to_vec();

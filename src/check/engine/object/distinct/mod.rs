@@ -23,28 +23,28 @@ use crate::kernel::history::{History, OpId};
 use crate::kernel::value::Value;
 
 pub(super) fn decide(
-    bound: &HintedHistory,
+    hinted: &HintedHistory,
     key: Value,
     ops: &[OpId],
     meter: &mut Meter,
 ) -> Result<Option<Decision>, Exhausted> {
     meter.spend(ops.len() as u64)?;
-    Ok(match bound.shape {
-        Shape::Opaque => chains::of_assignments(bound, key, ops),
-        Shape::Text => text::links(bound, key, ops, meter)?
-            .map(|links| links.map_or_else(|refuted| refuted, |links| chains::decide(bound.history, ops, &links))),
+    Ok(match hinted.shape {
+        Shape::Opaque => chains::of_assignments(hinted, key, ops),
+        Shape::Text => text::links(hinted, key, ops, meter)?
+            .map(|links| links.map_or_else(|refuted| refuted, |links| chains::decide(hinted.history, ops, &links))),
         Shape::Registers => None,
-        _ if !bound.starts_empty => None,
-        Shape::Set => growing::only_order(bound, ops).map(|found| match found {
-            Decision::Order(order) => keeps_real_time(bound.history, order),
+        _ if !hinted.starts_empty => None,
+        Shape::Set => growing::only_order(hinted, ops).map(|found| match found {
+            Decision::Order(order) => keeps_real_time(hinted.history, order),
             refuted => refuted,
         }),
         Shape::Queue | Shape::Stack | Shape::PriorityQueue | Shape::Bag => {
-            collection::decide(bound, bound.shape, ops, |_, value| value)
-                .or_else(|| copies::guess(bound, ops))
-                .or_else(|| subset::refute(bound, ops))
+            collection::decide(hinted, hinted.shape, ops, |_, value| value)
+                .or_else(|| copies::guess(hinted, ops))
+                .or_else(|| subset::refute(hinted, ops))
         }
-        Shape::Sequence => subset::refute(bound, ops),
+        Shape::Sequence => subset::refute(hinted, ops),
     })
 }
 

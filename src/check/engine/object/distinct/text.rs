@@ -44,17 +44,17 @@ enum Made {
 
 /// What each of one key's `ops` comes after, or a refutation; `None` if some string can be spelled in two ways.
 pub(in crate::check::engine::object) fn links(
-    bound: &HintedHistory,
+    hinted: &HintedHistory,
     key: Value,
     ops: &[OpId],
     meter: &mut Meter,
 ) -> Result<Option<Result<Vec<Link>, Decision>>, Exhausted> {
-    let history = bound.history;
+    let history = hinted.history;
     let text = |value| history.values.as_text(value).unwrap_or_default().as_bytes();
     let (mut bases, mut appends) = (Pieces::default(), Pieces::default());
-    bases.add(bound.initial(key).map_or(&[], text), ops.len() as u32);
+    bases.add(hinted.initial(key).map_or(&[], text), ops.len() as u32);
     for (&op, at) in ops.iter().zip(0..) {
-        match bound.effect(op) {
+        match hinted.effect(op) {
             Effect::Overwrites(_) => bases.add(text(history.op(op).input), at),
             Effect::Blind => appends.add(text(history.op(op).input), at),
             _ => {}
@@ -66,7 +66,7 @@ pub(in crate::check::engine::object) fn links(
     // An append that nobody saw is followed by no read until the next put, just as a put that nobody saw.
     let mut links = vec![Link::Head; ops.len()];
     let mut made = Vec::new();
-    for (at, &op) in ops.iter().enumerate().filter(|(_, op)| bound.is_read_only(**op)) {
+    for (at, &op) in ops.iter().enumerate().filter(|(_, op)| hinted.is_read_only(**op)) {
         let seen = text(history.op(op).output);
         meter.spend(1 + seen.len() as u64 / 64)?;
         spell(seen, &bases, &appends, &mut made);

@@ -25,6 +25,13 @@ const NARROW: usize = 4;
 /// Returns between two positions that the search can go back to.
 const CHECKPOINT_INTERVAL: usize = 16;
 const CHECKPOINTS: usize = 48;
+/// The configurations that one step may expand for each that it may keep, and the same once the beam has been widened.
+const NODES_PER_WIDTH: usize = 4;
+const WIDENED_NODES_PER_WIDTH: usize = 8;
+/// A narrow beam's memory is looked at once in this many returns, and that of a beam wider than this at each.
+const ACCOUNTING_INTERVAL: usize = 64;
+/// The bytes of states and steps at which the unreachable ones are first dropped.
+const FIRST_COLLECTION: usize = 2 << 20;
 
 /// How a search ended.
 pub(super) enum Ended {
@@ -73,7 +80,7 @@ impl<'a, M: Mask> Beam<'a, M> {
             widenings: 0,
             hardest: 0,
             is_dead: false,
-            collect_at: 1 << 21,
+            collect_at: FIRST_COLLECTION,
         }
     }
 
@@ -106,16 +113,12 @@ impl<'a, M: Mask> Beam<'a, M> {
         at.frontier.sort_by_key(|config| (config.cost, config.owed.count(), Reverse(config.usable.count())));
         // Alike configurations take turns, or they would crowd out the choices that matter: those that have spent
         // alike once the thrifty beam has failed, and those of a sequence that differ only far from its ends.
-        let is_sequence = matches!(self.stepper.task.bound.shape, Shape::Queue | Shape::Stack | Shape::Sequence);
+        let is_sequence = matches!(self.stepper.task.hinted.shape, Shape::Queue | Shape::Stack | Shape::Sequence);
         if is_sequence || self.widenings > 0 {
             let mut seen = foldhash::HashMap::<_, u32>::default();
             at.frontier.sort_by_cached_key(|config| {
-                let owed = config
-                    .owed
-                    .as_ref()
-                    .iter()
-                    .filter(|_| is_sequence)
-                    .fold(0u64, |all, word| all.rotate_left(7) ^ word);
+                let owed = if is_sequence { config.owed.as_ref() } else { &[] };
+                let owed = owed.iter().fold(0u64, |all, word| all.rotate_left(7) ^ word);
                 *seen.entry((owed, config.cost)).and_modify(|copies| *copies += 1).or_default()
             });
         }
@@ -169,10 +172,11 @@ impl<M: Mask> Search for Beam<'_, M> {
                 self.go_back();
             }
             let width = self.width();
-            self.is_dead = !self.stepper.step(
-                Effort { nodes: width * if self.widenings > 0 { 8 } else { 4 }, spend_freely: self.widenings > 0 },
-                meter,
-            )?;
+            let effort = match self.widenings {
+                0 => Effort { nodes: width * NODES_PER_WIDTH, spend_freely: false },
+                _ => Effort { nodes: width * WIDENED_NODES_PER_WIDTH, spend_freely: true },
+            };
+            self.is_dead = !self.stepper.step(effort, meter)?;
             if self.is_dead && self.stepper.at.complete {
                 return Ok(self.refuted());
             } else if self.is_dead {
@@ -188,7 +192,7 @@ impl<M: Mask> Search for Beam<'_, M> {
                     self.widenings = 0;
                 }
             }
-            if returns.is_multiple_of(64) || width > 64 {
+            if returns.is_multiple_of(ACCOUNTING_INTERVAL) || width > ACCOUNTING_INTERVAL {
                 self.account(meter)?;
             }
         }
@@ -198,7 +202,9 @@ impl<M: Mask> Search for Beam<'_, M> {
     fn run_exact(&mut self, widest: usize, meter: &mut Meter) -> Result<Ended, Exhausted> {
         while !self.is_finished() {
             let due = self.due();
-            let passed = self.stepper.step(Effort { nodes: widest.saturating_mul(4), spend_freely: true }, meter)?;
+            let passed = self
+                .stepper
+                .step(Effort { nodes: widest.saturating_mul(NODES_PER_WIDTH), spend_freely: true }, meter)?;
             if !self.stepper.at.complete || self.stepper.at.frontier.len() > widest {
                 return Ok(Ended::Stuck(due));
             } else if !passed {

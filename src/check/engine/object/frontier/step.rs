@@ -13,6 +13,9 @@ use crate::check::model::{Class, Effect, Machine, Move, StateId, assigned};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
 
+/// How many times its effort a step may spend while no configuration has got through.
+const DESPERATION: usize = 64;
+
 /// All that changes as the search moves through the history.
 #[derive(Clone)]
 pub(super) struct Position<M> {
@@ -42,12 +45,18 @@ pub(super) struct Stepper<'a, M> {
     work: Antichain<M>,
     through: Antichain<M>,
     successors: Vec<StateId>,
-    /// The returning operation's slot and deadline.
-    due: (u32, u32),
+    due: Due,
     /// The pools worth trying at this return.
     useful_pools: Vec<u32>,
     ceiling: i64,
     pools_commute: bool,
+}
+
+/// The returning operation.
+#[derive(Default)]
+struct Due {
+    slot: u32,
+    deadline: u32,
 }
 
 /// An update to try: an open one in a slot, or a pending one from a pool.
@@ -89,7 +98,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
             work: Antichain::new(),
             through: Antichain::new(),
             successors: Vec::new(),
-            due: (0, 0),
+            due: Due::default(),
             useful_pools: Vec::new(),
             ceiling: i64::MAX,
             pools_commute: task.pools.iter().all(|pool| matches!(pool.effect, Effect::Adds(_) | Effect::Commutes)),
@@ -114,7 +123,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
             self.admit(next_slot, next.optional);
         }
         meter.spend(1)?;
-        self.due = (slot, item.deadline);
+        self.due = Due { slot, deadline: item.deadline };
         let settled = self.at.frontier.iter().all(|config| !config.owed.has(slot) && !config.usable.has(slot));
         if !settled && !self.pass_alone() && !self.force(effort, meter)? {
             return Ok(false);
@@ -127,7 +136,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
     /// The read that no configuration could have waited for, if a counter's look-ahead ended the search.
     pub fn overtaken_read(&self) -> Option<OpId> {
         let &(count, read) = self.task.ceilings.get(self.at.calls)?;
-        let Effect::Adds(amount) = self.at.window.slots[self.due.0 as usize].effect else { return None };
+        let Effect::Adds(amount) = self.at.window.slots[self.due.slot as usize].effect else { return None };
         self.at.frontier.iter().all(|config| (config.state as i64).saturating_add(amount) > count).then_some(read)
     }
 
@@ -147,7 +156,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
     /// Takes an assignment that overlaps nothing, as most do when there are many keys: it leaves no choice.
     #[inline(always)]
     fn pass_alone(&mut self) -> bool {
-        let ([config], slot) = (&mut self.at.frontier[..], self.due.0) else { return false };
+        let ([config], slot) = (&mut self.at.frontier[..], self.due.slot) else { return false };
         let due = &self.at.window.slots[slot as usize];
         let (state, placed) = match due.effect {
             Effect::Overwrites(state) => (state, Placed::Overwriting),
@@ -168,7 +177,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
     }
 
     fn force(&mut self, effort: Effort, meter: &mut Meter) -> Result<bool, Exhausted> {
-        let slot = self.due.0;
+        let slot = self.due.slot;
         let (op, is_blind) = (self.at.window.slots[slot as usize].op, self.at.window.blind.has(slot));
         self.ceiling = self.task.ceilings.get(self.at.calls).map_or(i64::MAX, |ceiling| ceiling.0);
         self.work.clear();
@@ -223,7 +232,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
             else {
                 break;
             };
-            if expanded >= allowed * if self.through.len() == 0 { 64 } else { 1 } {
+            if expanded >= allowed * if self.through.len() == 0 { DESPERATION } else { 1 } {
                 self.at.complete = false;
                 break;
             }
@@ -260,7 +269,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
             if config.owed.has(slot) && !self.at.window.overwrites.has(slot) {
                 ahead = ahead.and(&config.owed);
             }
-            if ahead.count() == 0 && (slot == self.due.0 || !only_due) {
+            if ahead.count() == 0 && (slot == self.due.slot || !only_due) {
                 self.apply(
                     config,
                     idle,
@@ -273,7 +282,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
     /// A pending assignment is only worth its cost if an open operation needs the state that it leaves.
     fn find_useful_pools(&mut self) {
         let (task, window) = (self.task, &self.at.window);
-        let arrived = |pool: &u32| task.pools[*pool as usize].ops[0].0 < self.due.1;
+        let arrived = |pool: &u32| task.pools[*pool as usize].ops[0].0 < self.due.deadline;
         self.useful_pools.clear();
         let mut wanted = Vec::new();
         let mut anything = !task.other_pools.is_empty();
@@ -313,7 +322,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
             if matches!(pool.effect, Effect::Swaps(needed, _) if needed != config.state) {
                 continue;
             }
-            let Some(op) = self.task.lend(pool, &config.spent, self.due.1) else { continue };
+            let Some(op) = self.task.lend(pool, &config.spent, self.due.deadline) else { continue };
             // An open twin can swap places with it, and the pending one keeps for later.
             if !config.usable.clone().slots().any(|slot| self.at.window.slots[slot as usize].class == pool.class) {
                 self.apply(
@@ -327,7 +336,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
 
     #[inline(always)]
     fn apply(&mut self, config: &Config<M>, idle: Idle, update: Update) {
-        let is_due = update.source == Source::Slot(self.due.0);
+        let is_due = update.source == Source::Slot(self.due.slot);
         match update.effect {
             Effect::Overwrites(_) if idle == Idle::Assignment => {}
             Effect::Adds(_) | Effect::Commutes if idle == Idle::Commuting && is_due => {}
@@ -364,7 +373,7 @@ impl<'a, M: Mask> Stepper<'a, M> {
     /// Makes the configuration in which `update` has led to `state`, and files it.
     #[inline(always)]
     fn arrive(&mut self, from: &Config<M>, update: Update, state: StateId) {
-        let (window, due, steps) = (&self.at.window, self.due.0, self.trail.len());
+        let (window, due, steps) = (&self.at.window, self.due.slot, self.trail.len());
         let overwrites = matches!(update.effect, Effect::Overwrites(_));
         let repeats = self.task.repeats && assigned(update.effect).is_some();
         let placed = if overwrites { Placed::Overwriting } else { Placed::Last };

@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 
 use super::config::{Account, Spent};
-use crate::check::engine::object::guide::Guide;
+use crate::check::engine::object::general::Guide;
 use crate::check::model::{Class, Effect, HintedHistory, Move, StateId, assigned, only_grows};
-use crate::kernel::history::{Op, OpId};
+use crate::kernel::history::{History, Op, OpId};
 
 /// An operation as a search sees it.
 #[derive(Clone, Copy)]
@@ -16,6 +16,12 @@ pub(in crate::check::engine::object) struct Item {
     pub deadline: u32,
     /// It may have taken effect before the task begins.
     pub optional: bool,
+}
+
+impl Item {
+    pub fn of(history: &History, op: OpId) -> Item {
+        Item { op, call: history.op(op).call, deadline: history.op(op).deadline(), optional: false }
+    }
 }
 
 /// Pending operations that do the same, in order of their calls.
@@ -29,7 +35,7 @@ pub(super) struct Pool {
 }
 
 pub(in crate::check::engine::object) struct Task<'a> {
-    pub(super) bound: &'a HintedHistory<'a>,
+    pub(super) hinted: &'a HintedHistory<'a>,
     /// The operations that have a deadline, in order of their calls, each with its slot.
     pub(super) items: Vec<(Item, u32)>,
     /// Indices into `items`, by deadline.
@@ -53,14 +59,14 @@ pub(in crate::check::engine::object) struct Task<'a> {
 
 impl<'a> Task<'a> {
     /// Lays out `items`, which are in order of their calls and all have a class.
-    pub fn new(bound: &'a HintedHistory<'a>, items: impl Iterator<Item = Item>) -> Task<'a> {
+    pub fn new(hinted: &'a HintedHistory<'a>, items: impl Iterator<Item = Item>) -> Task<'a> {
         let (mut timed, mut pools, mut pool_of) =
             (Vec::with_capacity(items.size_hint().0), Vec::<Pool>::new(), HashMap::default());
         for item in items {
-            match bound.class(item.op) {
+            match hinted.class(item.op) {
                 Some(class) if item.deadline == Op::NEVER => {
                     let pool = *pool_of.entry(class).or_insert_with(|| {
-                        pools.push(Pool { effect: bound.effect(item.op), class, ops: Vec::new(), account: None });
+                        pools.push(Pool { effect: hinted.effect(item.op), class, ops: Vec::new(), account: None });
                         pools.len() - 1
                     });
                     pools[pool].ops.push((item.call, item.op));
@@ -75,10 +81,10 @@ impl<'a> Task<'a> {
                 .push(number);
         }
         let (returns, slots) = assign_slots(&mut timed);
-        let ceilings = ceilings(bound, &timed, &pools);
+        let ceilings = ceilings(hinted, &timed, &pools);
         let mut task = Task {
             shared: Vec::new(),
-            bound,
+            hinted,
             items: timed,
             returns,
             slots,
@@ -162,7 +168,7 @@ impl<'a> Task<'a> {
         let mut deadlines = vec![0; order.len()];
         let mut soonest = Op::NEVER;
         for (deadline, &op) in deadlines.iter_mut().zip(order).rev() {
-            soonest = soonest.min(self.bound.history.op(op).deadline());
+            soonest = soonest.min(self.hinted.history.op(op).deadline());
             *deadline = soonest;
         }
         for (&op, &deadline) in order.iter().zip(&deadlines) {
@@ -202,15 +208,15 @@ fn assign_slots(items: &mut [(Item, u32)]) -> (Vec<u32>, usize) {
 }
 
 /// A count that only grows must never pass one that is still to be read.
-fn ceilings(bound: &HintedHistory, items: &[(Item, u32)], pools: &[Pool]) -> Vec<(i64, OpId)> {
-    let effects = items.iter().map(|(item, _)| bound.effect(item.op)).chain(pools.iter().map(|pool| pool.effect));
-    let initial = |(item, _): &(Item, u32)| bound.machine(bound.history.op(item.op).key).initial();
-    if !bound.counts || items.first().is_none_or(|first| !only_grows(initial(first), effects)) {
+fn ceilings(hinted: &HintedHistory, items: &[(Item, u32)], pools: &[Pool]) -> Vec<(i64, OpId)> {
+    let effects = items.iter().map(|(item, _)| hinted.effect(item.op)).chain(pools.iter().map(|pool| pool.effect));
+    let initial = |(item, _): &(Item, u32)| hinted.machine(hinted.history.op(item.op).key).initial();
+    if !hinted.counts || items.first().is_none_or(|first| !only_grows(initial(first), effects)) {
         return Vec::new();
     }
     let mut ceilings = vec![(i64::MAX, 0); items.len() + 1];
     for (at, (item, _)) in items.iter().enumerate().rev() {
-        let own = if let Effect::Sees(count) = bound.effect(item.op) { count as i64 } else { i64::MAX };
+        let own = if let Effect::Sees(count) = hinted.effect(item.op) { count as i64 } else { i64::MAX };
         ceilings[at] = ceilings[at + 1].min((own, item.op));
     }
     ceilings

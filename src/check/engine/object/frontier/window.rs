@@ -5,8 +5,9 @@ use super::task::{Item, Task};
 use crate::check::model::{Class, Effect, Move};
 use crate::kernel::history::OpId;
 
+/// The operation that a slot holds.
 #[derive(Clone)]
-pub(super) struct Slot<M> {
+pub(super) struct OpenOp<M> {
     pub op: OpId,
     pub class: Class,
     pub effect: Move,
@@ -17,7 +18,7 @@ pub(super) struct Slot<M> {
 
 #[derive(Clone)]
 pub(super) struct Window<M> {
-    pub slots: Vec<Slot<M>>,
+    pub slots: Vec<OpenOp<M>>,
     pub reads: M,
     pub updates: M,
     pub overwrites: M,
@@ -33,14 +34,14 @@ pub(super) struct Window<M> {
 impl<M: Mask> Window<M> {
     pub fn new(slots: usize) -> Self {
         let none = M::empty(slots);
-        let vacant = Slot { op: 0, class: 0, effect: Effect::Reads, deadline: 0, after: none.clone() };
+        let vacant = OpenOp { op: 0, class: 0, effect: Effect::Reads, deadline: 0, after: none.clone() };
         let [reads, updates, overwrites, blind, commuting, rigid, opaque] = std::array::from_fn(|_| none.clone());
         Window { slots: vec![vacant; slots], reads, updates, overwrites, blind, commuting, rigid, opaque }
     }
 
     #[inline(always)]
     pub fn open(&mut self, task: &Task, item: Item, slot: u32) {
-        let (class, effect) = (task.bound.class(item.op).unwrap_or_default(), task.bound.effect(item.op));
+        let (class, effect) = (task.hinted.class(item.op).unwrap_or_default(), task.hinted.effect(item.op));
         let reads = matches!(effect, Effect::Reads | Effect::Sees(_));
         let overwrites = matches!(effect, Effect::Overwrites(_));
         let own = &mut self.slots[slot as usize];
@@ -54,7 +55,7 @@ impl<M: Mask> Window<M> {
                     Some(guide) => (guide.precedes(item.op, other.op), guide.precedes(other.op, item.op)),
                     // An update that is overruled can move to just before the one that overrules it.
                     None if effect == Effect::Other => {
-                        (task.bound.overrules(other.class, class), task.bound.overrules(class, other.class))
+                        (task.hinted.overrules(other.class, class), task.hinted.overrules(class, other.class))
                     }
                     None => (false, false),
                 };

@@ -7,18 +7,22 @@ mod queue;
 mod stack;
 mod stack_sets;
 
-use super::Decision;
-use crate::check::model::{HintedHistory, Role, Shape};
+use super::{Decision, Object, elements};
+use crate::check::model::{Role, Shape};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
 
-/// `None` unless the operations all just put or take.
-pub(super) fn decide(bound: &HintedHistory, ops: &[OpId], meter: &mut Meter) -> Result<Option<Decision>, Exhausted> {
-    let is_plain =
-        |&op: &OpId| matches!(bound.role(op), Role::Put(..) | Role::Take(..) | Role::TakeNothing | Role::TakeAnything);
-    match bound.shape {
-        Shape::Queue if bound.starts_empty && ops.iter().all(is_plain) => queue::decide(bound, ops, meter).map(Some),
-        Shape::Stack if bound.starts_empty && ops.iter().all(is_plain) => stack::decide(bound, ops, meter).map(Some),
+/// `None` unless the operations all just put, take or peek.
+pub(super) fn decide(Object { hinted, key, ops }: Object, meter: &mut Meter) -> Result<Option<Decision>, Exhausted> {
+    let is_plain = |&op: &OpId| match hinted.role(op) {
+        Role::Put(..) | Role::Take(..) | Role::TakeNothing | Role::TakeAnything => true,
+        Role::About(_) => elements::end(hinted, op).is_some(),
+        Role::Lists | Role::Other => false,
+    };
+    let Some(initial) = elements::initial(hinted, key) else { return Ok(None) };
+    match hinted.shape {
+        Shape::Queue if ops.iter().all(is_plain) => queue::decide(hinted, initial, ops, meter).map(Some),
+        Shape::Stack if ops.iter().all(is_plain) => stack::decide(hinted, &initial, ops, meter).map(Some),
         _ => Ok(None),
     }
 }

@@ -1,162 +1,396 @@
-//! Queues whose values repeat. Elements leave in the order in which they entered, so this search chooses each enqueue
-//! together with its dequeue.
+//! Queues whose values repeat. Elements leave in the order in which they entered, so this search follows one element
+//! at a time: its enqueue, its peeks and its dequeue. No queue is ever held, only how far each of its ends has come.
+//!
+//! Three exchanges keep the choices few. Each turns any legal order into one that the search tries.
+//!
+//! - Of two ready operations that do the same, the one due sooner can go first, and an ok one before a pending one.
+//! - If a value's ready enqueue and dequeue are due before all its others, the next element of that value can have
+//!   them, and can then move to the front. So that is the only choice tried.
+//! - Nothing becomes ready until the most urgent operation of either end is done. So the elements up to that one can
+//!   go in any order, and that one first. There are then two choices, unless the operation is a peek, whose element may
+//!   have to stay.
+//!
+//! The queue is found empty between two elements, after every earlier removal was called and before any later enqueue
+//! returned. So a removal that was called late can stand in the way of that, and is then no substitute for another.
 
-use std::collections::BTreeSet;
+use std::hash::Hash;
+use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use crate::check::engine::object::Decision;
+use crate::check::engine::object::cut::{Cut, Timed};
+use crate::check::engine::object::layers::{self, Ending, Layered};
 use crate::check::model::{HintedHistory, Role};
 use crate::kernel::budget::{Exhausted, Meter};
-use crate::kernel::history::{History, Op, OpId};
+use crate::kernel::history::OpId;
 use crate::kernel::value::Value;
 
-/// An enqueue and its dequeue, or an empty dequeue twice.
-type Pair = [OpId; 2];
+/// The pool of pending dequeues.
+const DEQUEUES: usize = 0;
 
-struct Search<'a> {
-    bound: &'a HintedHistory<'a>,
-    history: &'a History,
-    /// The ok enqueues and dequeues that are left. An empty dequeue is among both.
-    left: [BTreeSet<OpId>; 2],
-    /// Pending enqueues by value, and pending dequeues under no value, with how many have been used.
-    pools: Vec<(Option<Value>, Vec<OpId>, usize)>,
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Act {
+    Put(Value),
+    Peek(Value),
+    Take(Value),
+    FindEmpty,
 }
 
-pub(super) fn decide(bound: &HintedHistory, ops: &[OpId], meter: &mut Meter) -> Result<Decision, Exhausted> {
-    let history = bound.history;
-    let (mut search, mut numbers) =
-        (Search { bound, history, left: Default::default(), pools: Vec::new() }, HashMap::default());
-    for &op in ops {
-        match (bound.role(op), history.op(op).is_ok()) {
-            (Role::Put(..), true) => drop(search.left[0].insert(op)),
-            (Role::Take(..), _) => drop(search.left[1].insert(op)),
-            (Role::TakeNothing, _) => search.left.iter_mut().for_each(|side| _ = side.insert(op)),
-            _ => {
-                let value = search.value(op);
-                let pool = *numbers.entry(value).or_insert_with(|| {
-                    search.pools.push((value, Vec::new(), 0));
-                    search.pools.len() - 1
-                });
-                search.pools[pool].1.push(op);
-            }
-        }
-    }
-    search.run(meter)
+/// The ok operations on one end of the queue, in order of their calls.
+#[derive(Default)]
+struct Side {
+    times: Vec<Timed>,
+    acts: Vec<Act>,
+    /// For each, how many must have been called for all its rivals to have been: the operations that do the same and are
+    /// due sooner, and the peeks that might see the element that it takes.
+    rivals_end: Vec<u32>,
+    /// For each, how many are due before it.
+    urgency: Vec<u32>,
 }
 
-impl Search<'_> {
-    fn value(&self, op: OpId) -> Option<Value> {
-        if let Role::Put(value, _) | Role::Take(value, _) = self.bound.role(op) { Some(value) } else { None }
-    }
-
-    /// The operations of one side that no other of that side precedes, soonest deadline first.
-    fn ready(&self, side: usize) -> Vec<OpId> {
-        let mut soonest = Op::NEVER;
-        let unpreceded = |&op: &OpId| {
-            soonest = soonest.min(self.history.op(op).ret);
-            self.history.op(op).call < soonest
-        };
-        let mut ready: Vec<_> = self.left[side].iter().copied().take_while(unpreceded).collect();
-        ready.sort_unstable_by_key(|&op| self.history.op(op).ret);
-        ready
-    }
-
-    /// What can come next, best last. Of operations with one value, the one due soonest can stand in for the others.
-    fn choices(&self, [puts, takes]: &[Vec<OpId>; 2], settled: u32) -> Vec<Pair> {
-        let due = |ready: &[OpId]| ready.first().map_or(Op::NEVER, |&op| self.history.op(op).ret);
-        // An element cannot enter after a dequeue that must come later has returned.
-        let (put_by, take_by) = (due(puts).min(due(takes)), due(takes));
-        let in_time = |op: OpId, deadline| Some(op).filter(|&op| self.history.op(op).call < deadline);
-        let pending = |value, deadline| {
-            self.pools
-                .iter()
-                .find(|pool| pool.0 == value)
-                .and_then(|(_, ops, used)| in_time(*ops.get(*used)?, deadline))
-        };
-        let first = |ready: &[OpId], value, deadline| {
-            ready.iter().filter(|&&op| self.value(op) == value).find_map(|&op| in_time(op, deadline))
-        };
-        // An empty dequeue that fits now holds up nothing.
-        if let Some(empty) = first(takes, None, put_by).filter(|_| settled < put_by) {
-            return vec![[empty; 2]];
+impl Side {
+    fn prepare(&mut self) {
+        let mut by_act = HashMap::<Act, Vec<u32>>::default();
+        for (number, &act) in (0..).zip(&self.acts) {
+            by_act.entry(act).or_default().push(number);
         }
-        let mut choices = Vec::new();
-        for value in puts.iter().chain(takes).filter_map(|&op| self.value(op)).map(Some) {
-            let put = first(puts, value, put_by).or_else(|| pending(value, put_by));
-            // A dequeue that was called earlier is worth trying too, if the late call could hold up an empty one.
-            let mut last_call = Op::NEVER;
-            let named = takes.iter().copied().filter(|&take| {
-                let call = self.history.op(take).call;
-                let is_better = self.value(take) == value && call < last_call.min(take_by) && last_call > put_by;
-                last_call = if is_better { call } else { last_call };
-                is_better
-            });
-            let blind = pending(None, take_by).filter(|_| put.is_some_and(|put| self.history.op(put).is_ok()));
-            choices.extend(named.chain(blind).filter_map(|take| Some([put?, take])));
-        }
-        let slack = |pair: &Pair| {
-            let [put, take] = pair.map(|op| self.history.op(op).deadline());
-            std::cmp::Reverse((u64::from(put.saturating_sub(due(puts))) + u64::from(take - take_by), *pair))
-        };
-        choices.sort_unstable_by_key(slack);
-        choices.dedup();
-        choices
-    }
-
-    fn take(&mut self, pair: Pair, taken: bool) {
-        for (side, op) in pair.into_iter().enumerate() {
-            let value = self.value(op);
-            if self.history.op(op).is_ok() {
-                let _ = if taken { self.left[side].remove(&op) } else { self.left[side].insert(op) };
-            } else if let Some((.., used)) = self.pools.iter_mut().find(|pool| pool.0 == value) {
-                *used = if taken { *used + 1 } else { *used - 1 };
-            }
-        }
-    }
-
-    fn run(&mut self, meter: &mut Meter) -> Result<Decision, Exhausted> {
-        // Each pair that was chosen, with the latest call of a dequeue so far and the choices that remain.
-        let mut path: Vec<(Pair, u32, Vec<Pair>)> = Vec::new();
-        let (mut seen, mut bytes, mut furthest) = (HashSet::<Box<[u32]>>::default(), 0, (0, 0));
-        while !self.left[1].is_empty() {
-            let ready = [self.ready(0), self.ready(1)];
-            furthest = furthest.max((self.history.op(ready[1][0]).ret, ready[1][0]));
-            // The queue cannot be found empty until every earlier dequeue has been called.
-            let is_binding = |&call: &u32| ready[0].first().is_some_and(|&put| call > self.history.op(put).ret);
-            let settled = path.last().map(|step| step.1).filter(is_binding).unwrap_or(0);
-            let point = ready
-                .concat()
-                .into_iter()
-                .chain([settled])
-                .chain(self.pools.iter().map(|pool| pool.2 as u32))
-                .collect::<Box<_>>();
-            meter.spend(1 + point.len() as u64 / 4)?;
-            bytes += 4 * point.len() + 48;
-            meter.hold(bytes)?;
-            let mut choices = if seen.insert(point) { self.choices(&ready, settled) } else { Vec::new() };
-            let pair = loop {
-                if let Some(pair) = choices.pop() {
-                    break pair;
-                }
-                let Some((undone, _, others)) = path.pop() else {
-                    return Ok(Decision::refuted(furthest.1, []));
-                };
-                self.take(undone, false);
-                choices = others;
+        for (number, (&act, own)) in (0..).zip(self.acts.iter().zip(&self.times)) {
+            let called_in_time = |act: Act| {
+                let all = by_act.get(&act).map_or(&[][..], Vec::as_slice);
+                &all[..all.partition_point(|&other| self.times[other as usize].call < own.deadline)]
             };
-            self.take(pair, true);
-            path.push((pair, path.last().map_or(0, |step| step.1).max(self.history.op(pair[1]).call), choices));
+            let mut later = called_in_time(act).iter().rev().take_while(|&&other| other > number);
+            let twin = later.find(|&&other| self.times[other as usize].deadline < own.deadline);
+            let peek = if let Act::Take(value) = act { called_in_time(Act::Peek(value)).last() } else { None };
+            self.rivals_end.push(twin.max(peek).map_or(0, |&last| last + 1));
         }
-        // An operation can take effect at the latest call among itself and those that must come before it.
-        let (mut put_at, mut take_at, mut order) = (0, 0, Vec::new());
-        for ([put, take], ..) in path {
-            put_at = if put == take { take_at.max(take) } else { put_at.max(put) };
-            take_at = take_at.max(take).max(put_at);
-            order.extend([(put_at, put), (take_at, take)].into_iter().skip(usize::from(put == take)));
+        let mut deadlines: Vec<u32> = self.times.iter().map(|timed| timed.deadline).collect();
+        deadlines.sort_unstable();
+        let due_before = |timed: &Timed| deadlines.partition_point(|&deadline| deadline < timed.deadline) as u32;
+        self.urgency = self.times.iter().map(due_before).collect();
+    }
+
+    /// The ready operations that do `act`, soonest deadline first.
+    fn ready<'a>(&'a self, cut: &'a Cut, act: Act) -> impl Iterator<Item = u32> + 'a {
+        cut.ready.iter().copied().filter(move |&number| self.acts[number as usize] == act)
+    }
+
+    fn call(&self, number: u32) -> u32 {
+        self.times[number as usize].call
+    }
+
+    fn has_no_rival_to_come(&self, cut: &Cut, number: u32) -> bool {
+        self.rivals_end[number as usize] <= cut.called
+    }
+}
+
+#[derive(Clone)]
+struct Node {
+    back: Cut,
+    front: Cut,
+    /// The element that is being followed.
+    head: Option<Value>,
+    /// How many initial elements have been the head.
+    initials: u32,
+    /// The latest call of a removal or peek so far, if that keeps the queue from being found empty, and otherwise 0.
+    settled: u32,
+    /// How many operations of each pool have been used, and how many in all.
+    used: Rc<[u32]>,
+    cost: u32,
+    /// The less it is, the later the operations that are left are due.
+    haste: u64,
+}
+
+/// What takes a node one ok operation further.
+#[derive(Clone, Copy, Default)]
+struct Step {
+    /// How many elements pending dequeues take first.
+    vanished: u32,
+    put: Option<OpId>,
+    /// A peek or a dequeue.
+    observation: Option<OpId>,
+}
+
+struct Queue {
+    back: Side,
+    front: Side,
+    initial: Vec<Value>,
+    /// The pending dequeues, and the pending enqueues of each value.
+    pools: Vec<Vec<Timed>>,
+    pool_of: HashMap<Value, usize>,
+}
+
+pub(super) fn decide(
+    hinted: &HintedHistory,
+    initial: Vec<Value>,
+    ops: &[OpId],
+    meter: &mut Meter,
+) -> Result<Decision, Exhausted> {
+    let queue = Queue::new(hinted, initial, ops);
+    let mut start = Node {
+        back: Cut::start(&queue.back.times),
+        front: Cut::start(&queue.front.times),
+        head: None,
+        initials: 0,
+        settled: 0,
+        used: vec![0; queue.pools.len()].into(),
+        cost: 0,
+        haste: 0,
+    };
+    queue.drop_head(&mut start);
+    Ok(match layers::search(&queue, start, meter)? {
+        Ending::Through(steps, last) => Decision::Order(queue.order(hinted, &steps, &last)),
+        Ending::Dead(nodes) => {
+            let stuck = nodes.iter().map(|node| queue.front.times[node.front.ready[0] as usize]);
+            Decision::refuted(stuck.max_by_key(|timed| timed.deadline).expect("a layer has a node").op, [])
         }
-        order.extend(self.left[0].iter().map(|&put| (put_at.max(put), put)));
-        order.sort_by_key(|step| step.0);
-        Ok(Decision::Order(order.into_iter().map(|step| step.1).collect()))
+    })
+}
+
+impl Queue {
+    fn new(hinted: &HintedHistory, initial: Vec<Value>, ops: &[OpId]) -> Queue {
+        let (back, front, pool_of) = Default::default();
+        let mut queue = Queue { back, front, initial, pools: vec![Vec::new()], pool_of };
+        for &op in ops {
+            let timed = Timed::of(hinted.history, op);
+            let (side, act) = match hinted.role(op) {
+                Role::Put(value, _) if hinted.history.op(op).is_ok() => (&mut queue.back, Act::Put(value)),
+                Role::Put(value, _) => {
+                    let pool = *queue.pool_of.entry(value).or_insert(queue.pools.len());
+                    queue.pools.resize(queue.pools.len().max(pool + 1), Vec::new());
+                    queue.pools[pool].push(timed);
+                    continue;
+                }
+                Role::TakeAnything => {
+                    queue.pools[DEQUEUES].push(timed);
+                    continue;
+                }
+                Role::Take(value, _) => (&mut queue.front, Act::Take(value)),
+                Role::About(value) => (&mut queue.front, Act::Peek(value)),
+                _ => (&mut queue.front, Act::FindEmpty),
+            };
+            side.times.push(timed);
+            side.acts.push(act);
+        }
+        queue.back.prepare();
+        queue.front.prepare();
+        queue
+    }
+
+    fn drop_head(&self, node: &mut Node) {
+        node.head = self.initial.get(node.initials as usize).copied();
+        node.initials += u32::from(node.head.is_some());
+    }
+
+    /// An element enters before any operation of either end that is left has returned.
+    fn put_by(&self, node: &Node) -> u32 {
+        node.back.due(&self.back.times).min(node.front.due(&self.front.times))
+    }
+
+    /// Whether a removal or peek that was called at `call` would stand in the way of finding the queue empty.
+    fn delays_emptiness(&self, node: &Node, call: u32) -> bool {
+        call > node.back.due(&self.back.times)
+            && self.front.ready(&node.front, Act::FindEmpty).any(|empty| self.front.call(empty) < call)
+    }
+
+    fn is_harmless(&self, node: &Node, observation: u32) -> bool {
+        let call = self.front.call(observation);
+        call <= node.settled || !self.delays_emptiness(node, call)
+    }
+
+    fn settle(&self, node: &mut Node, call: u32) {
+        let latest = node.settled.max(call);
+        node.settled = if self.delays_emptiness(node, latest) { latest } else { 0 };
+    }
+
+    /// Uses the next operation of a pool, if it was called before `deadline`.
+    fn spend(&self, node: &Node, pool: usize, deadline: u32) -> Option<(Node, Timed)> {
+        let pending = *self.pools[pool].get(node.used[pool] as usize).filter(|pending| pending.call < deadline)?;
+        let mut next = Node { cost: node.cost + 1, ..node.clone() };
+        Rc::make_mut(&mut next.used)[pool] += 1;
+        Some((next, pending))
+    }
+
+    fn enqueue(&self, node: &Node, put: u32, step: Step) -> (Node, Step) {
+        let Act::Put(value) = self.back.acts[put as usize] else { unreachable!("the back has only enqueues") };
+        let mut next = Node { head: Some(value), ..node.clone() };
+        next.back.finish(put, &self.back.times);
+        next.haste += u64::from(self.back.urgency[put as usize]);
+        self.settle(&mut next, 0);
+        (next, Step { put: Some(self.back.times[put as usize].op), ..step })
+    }
+
+    fn observe(&self, node: &Node, observation: u32, step: Step) -> (Node, Step) {
+        let (mut next, timed) = (node.clone(), self.front.times[observation as usize]);
+        next.front.finish(observation, &self.front.times);
+        next.haste += u64::from(self.front.urgency[observation as usize]);
+        self.settle(&mut next, timed.call);
+        if let Act::Take(_) = self.front.acts[observation as usize] {
+            self.drop_head(&mut next);
+        }
+        (next, Step { observation: Some(timed.op), ..step })
+    }
+
+    /// Lists the ways to see or take the head, and says whether it is worth giving to a pending dequeue instead.
+    fn follow_head(&self, node: &Node, head: Value, step: Step, next: &mut Vec<(Node, Step)>) -> bool {
+        let peeks = || self.front.ready(&node.front, Act::Peek(head));
+        if let Some(peek) = peeks().find(|&peek| self.is_harmless(node, peek)) {
+            next.push(self.observe(node, peek, step));
+            return false;
+        }
+        next.extend(peeks().map(|peek| self.observe(node, peek, step)));
+        let mut earliest_call = u32::MAX;
+        for take in self.front.ready(&node.front, Act::Take(head)) {
+            if self.front.call(take) < earliest_call {
+                earliest_call = self.front.call(take);
+                next.push(self.observe(node, take, step));
+                if self.is_harmless(node, take) {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+
+    /// An enqueue whose element can come next in some legal order, if there is any legal order.
+    fn safe_put(&self, node: &Node) -> Option<u32> {
+        let (put_by, mut tried) = (self.put_by(node), SmallVec::<[Value; 8]>::new());
+        for &put in &node.back.ready {
+            let Act::Put(value) = self.back.acts[put as usize] else { continue };
+            if tried.contains(&value) {
+                continue;
+            }
+            tried.push(value);
+            if self.back.call(put) < put_by
+                && self.back.has_no_rival_to_come(&node.back, put)
+                && let Some(take) = self.front.ready(&node.front, Act::Take(value)).next()
+                && self.front.has_no_rival_to_come(&node.front, take)
+                && self.is_harmless(node, take)
+                && self.front.ready(&node.front, Act::Peek(value)).all(|peek| self.is_harmless(node, peek))
+            {
+                return Some(put);
+            }
+        }
+        None
+    }
+
+    /// The values that the next element can have, given that some legal order goes on from `node`.
+    fn next_values(&self, node: &Node) -> SmallVec<[Value; 8]> {
+        let is_peek_due = matches!(self.front.acts[node.front.ready[0] as usize], Act::Peek(_));
+        let count = if is_peek_due { usize::MAX } else { 1 };
+        let puts = node.back.ready.iter().take(count).map(|&put| self.back.acts[put as usize]);
+        let observations = node.front.ready.iter().take(count).map(|&number| self.front.acts[number as usize]);
+        let mut values = SmallVec::new();
+        for act in puts.chain(observations) {
+            if let Act::Put(value) | Act::Peek(value) | Act::Take(value) = act
+                && !values.contains(&value)
+            {
+                values.push(value);
+            }
+        }
+        values
+    }
+
+    /// Lists the ways on from between two elements.
+    fn choose_head(&self, node: &Node, step: Step, next: &mut Vec<(Node, Step)>) {
+        let put_by = self.put_by(node);
+        let fits = |&empty: &u32| self.front.call(empty).max(node.settled) < put_by;
+        // Finding the queue empty now holds up nothing.
+        if let Some(empty) = self.front.ready(&node.front, Act::FindEmpty).find(fits) {
+            return next.push(self.observe(node, empty, step));
+        } else if let Some(put) = self.safe_put(node) {
+            return next.push(self.enqueue(node, put, step));
+        }
+        for value in self.next_values(node) {
+            if let Some(put) = self.back.ready(&node.back, Act::Put(value)).find(|&put| self.back.call(put) < put_by) {
+                next.push(self.enqueue(node, put, step));
+            } else if let Some(&pool) = self.pool_of.get(&value)
+                && let Some((mut spent, put)) = self.spend(node, pool, put_by)
+            {
+                // A pending enqueue whose element nobody sees may as well not happen.
+                spent.head = Some(value);
+                self.follow_head(&spent, value, Step { put: Some(put.op), ..step }, next);
+            }
+        }
+    }
+
+    /// Each operation takes effect at the latest call among itself and those that must come before it. Operations are
+    /// numbered in order of their calls, so a number serves as a time.
+    fn order(&self, hinted: &HintedHistory, steps: &[Step], last: &Node) -> Vec<OpId> {
+        let (mut put_at, mut seen_at, mut timed) = (0, 0, Vec::new());
+        let mut dequeues = self.pools[DEQUEUES].iter();
+        for step in steps {
+            for dequeue in dequeues.by_ref().take(step.vanished as usize) {
+                seen_at = seen_at.max(put_at).max(dequeue.op);
+                timed.push((seen_at, dequeue.op));
+            }
+            if let Some(put) = step.put {
+                put_at = put_at.max(put);
+                timed.push((put_at, put));
+            }
+            if let Some(observation) = step.observation {
+                seen_at = seen_at.max(put_at).max(observation);
+                timed.push((seen_at, observation));
+                if hinted.role(observation) == Role::TakeNothing {
+                    put_at = seen_at;
+                }
+            }
+        }
+        timed.extend(last.back.left(&self.back.times).into_iter().map(|put| (put_at.max(put), put)));
+        timed.sort_by_key(|&(moment, _)| moment);
+        timed.into_iter().map(|(_, op)| op).collect()
+    }
+}
+
+impl Layered for Queue {
+    type Node = Node;
+    type Step = Step;
+
+    fn is_final(&self, node: &Node) -> bool {
+        node.front.ready.is_empty()
+    }
+
+    fn expand(
+        &self,
+        node: &Node,
+        _width: usize,
+        next: &mut Vec<(Node, Step)>,
+        _: &mut Meter,
+    ) -> Result<bool, Exhausted> {
+        let (mut node, mut step, mut spent) = (node, Step::default(), None);
+        while let Some(head) = node.head {
+            if !self.follow_head(node, head, step, next) {
+                return Ok(true);
+            }
+            let Some((mut after, dequeue)) = self.spend(node, DEQUEUES, node.front.due(&self.front.times)) else {
+                return Ok(true);
+            };
+            self.settle(&mut after, dequeue.call);
+            self.drop_head(&mut after);
+            step.vanished += 1;
+            node = spent.insert(after);
+        }
+        self.choose_head(node, step, next);
+        Ok(true)
+    }
+
+    fn position(node: &Node) -> impl Hash {
+        (&node.back, &node.front, node.head, node.initials)
+    }
+
+    fn covers(node: &Node, other: &Node) -> bool {
+        (&node.back, &node.front, node.head, node.initials) == (&other.back, &other.front, other.head, other.initials)
+            && node.settled <= other.settled
+            && node.used.iter().zip(&*other.used).all(|(own, others)| own <= others)
+    }
+
+    fn rank(&self, node: &Node) -> impl Ord {
+        (node.cost, node.haste, node.settled)
+    }
+
+    fn heap_bytes(node: &Node) -> usize {
+        size_of_val(&*node.used) + size_of_val(&*node.back.ready) + size_of_val(&*node.front.ready)
     }
 }

@@ -19,19 +19,26 @@ const NARROW: usize = 16;
 /// The pool of pending pops.
 const POPS: usize = 0;
 
-/// An ok operation. The element of a pop that found nothing is [`Value::ABSENT`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Act {
+    Push,
+    Peek,
+    Pop,
+}
+
+/// An ok operation. One that found nothing is a pop of [`Value::ABSENT`].
 #[derive(Clone, Copy)]
 struct Item {
     op: OpId,
     call: u32,
     deadline: u32,
-    pushes: bool,
+    act: Act,
     element: Value,
 }
 
 /// Which operations are done.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Cut {
+struct Progress {
     /// The items that can come next, soonest deadline first. All others before `called` are done.
     ready: SmallVec<[u32; 12]>,
     called: u32,
@@ -51,13 +58,14 @@ struct Way {
     spent: u32,
 }
 
-struct Point {
+/// The stacks that a cut can leave, and the ways into it.
+struct Outcome {
     stacks: Set,
     ways: SmallVec<[Way; 2]>,
 }
 
 /// A cut with each way into it, and the stacks that that leaves.
-type Reached = (Cut, SmallVec<[(Way, Set); 4]>);
+type Reached = (Progress, SmallVec<[(Way, Set); 4]>);
 
 struct Search {
     items: Vec<Item>,
@@ -69,16 +77,26 @@ struct Search {
     usage_numbers: HashMap<Vec<u32>, u32>,
     sets: Sets,
     /// By the number of items that are done.
-    levels: Vec<Vec<(Cut, Point)>>,
+    levels: Vec<Vec<(Progress, Outcome)>>,
 }
 
-pub(super) fn decide(bound: &HintedHistory, ops: &[OpId], meter: &mut Meter) -> Result<Decision, Exhausted> {
+pub(super) fn decide(
+    hinted: &HintedHistory,
+    initial: &[Value],
+    ops: &[OpId],
+    meter: &mut Meter,
+) -> Result<Decision, Exhausted> {
     let (mut items, mut pools, mut pool_of) =
         (Vec::new(), vec![Vec::new()], HashMap::from_iter([(Value::ABSENT, POPS)]));
-    for (&id, op) in ops.iter().map(|id| (id, bound.history.op(*id))) {
-        let (pushes, element) = (matches!(bound.role(id), Role::Put(..)), bound.element(id).unwrap_or(Value::ABSENT));
+    for (&id, op) in ops.iter().map(|id| (id, hinted.history.op(*id))) {
+        let (act, element) = match hinted.role(id) {
+            Role::Put(element, _) => (Act::Push, element),
+            Role::About(element) => (Act::Peek, element),
+            Role::Take(element, _) => (Act::Pop, element),
+            _ => (Act::Pop, Value::ABSENT),
+        };
         if op.is_ok() {
-            items.push(Item { op: id, call: op.call, deadline: op.ret, pushes, element });
+            items.push(Item { op: id, call: op.call, deadline: op.ret, act, element });
         } else {
             let pool = *pool_of.entry(element).or_insert(pools.len());
             pools.resize(pools.len().max(pool + 1), Vec::new());
@@ -87,18 +105,19 @@ pub(super) fn decide(bound: &HintedHistory, ops: &[OpId], meter: &mut Meter) -> 
     }
     let (usages, usage_numbers) = (vec![(vec![0; pools.len()], 0)], HashMap::default());
     let mut search = Search { items, pools, pool_of, usages, usage_numbers, sets: Sets::new(), levels: Vec::new() };
-    let mut start = Cut { ready: SmallVec::new(), called: 0, usage: 0 };
+    let mut start = Progress { ready: SmallVec::new(), called: 0, usage: 0 };
     search.admit(&mut start);
-    search.levels.push(vec![(start, Point { stacks: EMPTY_STACK, ways: SmallVec::new() })]);
+    let stacks = initial.iter().fold(EMPTY_STACK, |stack, &element| search.sets.push(stack, element));
+    search.levels.push(vec![(start, Outcome { stacks, ways: SmallVec::new() })]);
     search.run(meter)
 }
 
 impl Search {
-    fn due(&self, cut: &Cut) -> u32 {
+    fn due(&self, cut: &Progress) -> u32 {
         cut.ready.first().map_or(Op::NEVER, |&item| self.items[item as usize].deadline)
     }
 
-    fn admit(&self, cut: &mut Cut) {
+    fn admit(&self, cut: &mut Progress) {
         while let Some(next) = self.items.get(cut.called as usize).filter(|next| next.call < self.due(cut)) {
             let at = cut.ready.partition_point(|&item| self.items[item as usize].deadline < next.deadline);
             cut.ready.insert(at, cut.called);
@@ -108,7 +127,7 @@ impl Search {
 
     /// Where the beam dies it goes back and tries again wider. If it was never cut, its death is a refutation.
     fn run(&mut self, meter: &mut Meter) -> Result<Decision, Exhausted> {
-        let (mut widenings, mut hardest, mut whole_levels, mut points) = (0, 0, 1, 1);
+        let (mut widenings, mut hardest, mut whole_levels, mut held) = (0, 0, 1, 1);
         while self.levels.len() <= self.items.len() {
             let (depth, width, size) = (self.levels.len(), NARROW << widenings.min(40), self.sets.size());
             let (reached, is_whole) = self.reach(width / 4, meter)?;
@@ -118,16 +137,16 @@ impl Search {
             } else if reached.is_empty() {
                 (widenings, hardest) = (widenings + 1, hardest.max(depth));
                 let kept = depth.saturating_sub(2 * width).max(whole_levels);
-                points -= self.levels.drain(kept..).map(|level| level.len()).sum::<usize>();
+                held -= self.levels.drain(kept..).map(|level| level.len()).sum::<usize>();
                 continue;
             }
             whole_levels += usize::from(whole_levels == depth && is_whole && reached.len() <= width);
             widenings = if depth > hardest + NARROW { 0 } else { widenings };
-            points += reached.len().min(width);
+            held += reached.len().min(width);
             self.keep_best(reached, width);
             meter.spend((self.sets.size() - size) as u64)?;
             let usages = self.usages.len() * 8 * (self.pools.len() + 8);
-            meter.hold(64 * self.sets.size() + points * size_of::<(Cut, Point)>() + usages)?;
+            meter.hold(64 * self.sets.size() + held * size_of::<(Progress, Outcome)>() + usages)?;
         }
         Ok(Decision::Order(self.order()))
     }
@@ -136,17 +155,17 @@ impl Search {
     fn reach(&mut self, deepest: usize, meter: &mut Meter) -> Result<(Vec<Reached>, bool), Exhausted> {
         let (mut reached, mut places, mut is_whole) = (Vec::<Reached>::new(), HashMap::default(), true);
         let level = self.levels.pop().expect("the first level stays");
-        for ((cut, point), from) in level.iter().zip(0..) {
+        for ((cut, outcome), from) in level.iter().zip(0..) {
             meter.spend(cut.ready.len() as u64)?;
             is_whole &= self.available(cut, POPS) <= deepest;
             for (at, &number) in cut.ready.iter().enumerate() {
                 // Of identical operations, the one due soonest can stand in for the others.
-                let kind = |&item: &u32| (self.items[item as usize].pushes, self.items[item as usize].element);
+                let kind = |&item: &u32| (self.items[item as usize].act, self.items[item as usize].element);
                 if cut.ready[..at].iter().any(|other| kind(other) == kind(&number)) {
                     continue;
                 }
-                for (pool, spent, stacks) in self.outcomes(cut, point.stacks, self.items[number as usize], deepest) {
-                    let mut next = Cut { usage: self.spend(cut.usage, pool, spent), ..cut.clone() };
+                for (pool, spent, stacks) in self.outcomes(cut, outcome.stacks, self.items[number as usize], deepest) {
+                    let mut next = Progress { usage: self.spend(cut.usage, pool, spent), ..cut.clone() };
                     next.ready.remove(at);
                     self.admit(&mut next);
                     let place = *places.entry(next).or_insert_with_key(|next| {
@@ -163,27 +182,27 @@ impl Search {
 
     /// Makes a level of the `width` cuts that leave most open. Those that have spent more get an ever smaller share.
     fn keep_best(&mut self, mut reached: Vec<Reached>, width: usize) {
-        let cost = |cut: &Cut| self.usages[cut.usage as usize].1;
+        let cost = |cut: &Progress| self.usages[cut.usage as usize].1;
         reached.sort_by_cached_key(|(cut, _)| (cost(cut), Reverse(cut.ready.len()), Reverse(self.due(cut))));
         let (least, mut group, mut rank) = (cost(&reached[0].0), 0, 0u64);
         reached.sort_by_cached_key(|(cut, _)| {
             rank = if std::mem::replace(&mut group, cost(cut)) == cost(cut) { rank + 1 } else { 1 };
             rank << (cost(cut) - least).min(30)
         });
-        let point = |(cut, ways): Reached| {
+        let outcome = |(cut, ways): Reached| {
             let stacks = ways.iter().map(|way| way.1).reduce(|a, b| self.sets.union(a, b)).expect("a cut has a way in");
-            (cut, Point { stacks, ways: ways.iter().map(|way| way.0).collect() })
+            (cut, Outcome { stacks, ways: ways.iter().map(|way| way.0).collect() })
         };
-        let level = reached.drain(..).take(width).map(point).collect();
+        let level = reached.drain(..).take(width).map(outcome).collect();
         self.levels.push(level);
     }
 
-    fn unused(&self, cut: &Cut, pool: usize) -> &[(u32, OpId)] {
+    fn unused(&self, cut: &Progress, pool: usize) -> &[(u32, OpId)] {
         &self.pools[pool][self.usages[cut.usage as usize].0[pool] as usize..]
     }
 
     /// How many operations of `pool` have been called and not used.
-    fn available(&self, cut: &Cut, pool: usize) -> usize {
+    fn available(&self, cut: &Progress, pool: usize) -> usize {
         self.unused(cut, pool).partition_point(|op| op.0 < self.due(cut))
     }
 
@@ -200,16 +219,28 @@ impl Search {
     }
 
     /// The stacks that `item` can leave, each with a pool and how many of its operations that takes.
-    fn outcomes(&mut self, cut: &Cut, mut stacks: Set, item: Item, deepest: usize) -> SmallVec<[(usize, u32, Set); 4]> {
-        if item.pushes {
+    fn outcomes(
+        &mut self,
+        cut: &Progress,
+        mut stacks: Set,
+        item: Item,
+        deepest: usize,
+    ) -> SmallVec<[(usize, u32, Set); 4]> {
+        if item.act == Act::Push {
             return smallvec![(POPS, 0, self.sets.push(stacks, item.element))];
         }
         let pushed = self.pool_of.get(&item.element).filter(|&&pool| pool != POPS && self.available(cut, pool) > 0);
-        let mut outcomes = SmallVec::from_iter(pushed.map(|&pool| (pool, 1, stacks)));
+        let mut outcomes = SmallVec::<[_; 4]>::from_iter(pushed.map(|&pool| (pool, 1, stacks)));
         for spent in 0..=self.available(cut, POPS).min(deepest) as u32 {
             let Some(left) = (if spent == 0 { Some(stacks) } else { self.sets.pop_any(stacks) }) else { break };
             outcomes.extend(self.sets.pop(left, item.element).map(|left| (POPS, spent, left)));
             stacks = left;
+        }
+        // A peek is a pop that puts its element back.
+        if item.act == Act::Peek {
+            for (.., left) in &mut outcomes {
+                *left = self.sets.push(*left, item.element);
+            }
         }
         outcomes
     }
@@ -238,12 +269,13 @@ impl Search {
     /// One of the stacks `among` from which `way` leads to the one `stack`.
     fn undo(&mut self, way: Way, stack: Set, among: Set) -> Option<Set> {
         let item = self.items[way.item as usize];
-        let stack = match item.pushes {
-            true => self.sets.pop(stack, item.element)?,
-            false if way.pool as usize != POPS => return self.sets.bury(stack, 0, among),
-            false if item.element == Value::ABSENT => Some(stack).filter(|&stack| stack == EMPTY_STACK)?,
-            false => self.sets.push(stack, item.element),
-        };
+        let beneath = if item.act == Act::Pop { stack } else { self.sets.pop(stack, item.element)? };
+        if item.act == Act::Push || way.pool as usize != POPS {
+            return self.sets.bury(beneath, 0, among);
+        } else if item.element == Value::ABSENT && beneath != EMPTY_STACK {
+            return None;
+        }
+        let stack = if item.element == Value::ABSENT { beneath } else { self.sets.push(beneath, item.element) };
         self.sets.bury(stack, way.spent, among)
     }
 }

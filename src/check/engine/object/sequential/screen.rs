@@ -8,19 +8,19 @@ use crate::kernel::history::OpId;
 use crate::check::engine::object::{Decision, distinct, elements, parts};
 
 /// `all` is every operation, in order of calls.
-pub(super) fn decide(bound: &HintedHistory, all: &[OpId]) -> Option<Decision> {
+pub(super) fn decide(hinted: &HintedHistory, all: &[OpId]) -> Option<Decision> {
     let culprit =
-        all.iter().copied().find(|&op| bound.is_impossible(op)).or_else(|| elements::taken_too_often(bound, all));
-    culprit.map(|culprit| Decision::refuted(culprit, [])).or_else(|| growing_sets(bound))
+        all.iter().copied().find(|&op| hinted.is_impossible(op)).or_else(|| elements::taken_too_often(hinted, all));
+    culprit.map(|culprit| Decision::refuted(culprit, [])).or_else(|| growing_sets(hinted))
 }
 
 /// The reads of a set that only grows fix its order. Several such sets must still be ordered together.
-fn growing_sets(bound: &HintedHistory) -> Option<Decision> {
-    let keys = (bound.shape == Shape::Set && bound.starts_empty).then(|| parts::by_key(bound))?;
-    keys.iter().filter_map(|(_, ops)| distinct::growing_order(bound, ops)).find_map(|found| {
+fn growing_sets(hinted: &HintedHistory) -> Option<Decision> {
+    let keys = (hinted.shape == Shape::Set && hinted.starts_empty).then(|| parts::by_key(hinted))?;
+    keys.iter().filter_map(|(_, ops)| distinct::growing_order(hinted, ops)).find_map(|found| {
         let Decision::Order(order) = &found else { return Some(found) };
         let mut latest = HashMap::default();
-        for (&id, op) in order.iter().map(|id| (id, bound.history.op(*id))) {
+        for (&id, op) in order.iter().map(|id| (id, hinted.history.op(*id))) {
             let late = latest.entry(op.process).or_insert(id);
             // Operations are numbered in order of their calls.
             if op.is_ok() && id < *late {

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
-use super::fates::Fates;
+use super::foresight::Foresight;
 use crate::check::engine::object::sessions::Session;
 use crate::check::model::{
     Class, Effect, HintedHistory, Machine, Move, StateId, assigned, needed, only_grows, strings,
@@ -34,14 +34,18 @@ impl Item {
 pub(super) type Step = (u32, StateId);
 
 /// A session, and the index of an operation in it.
-pub(super) type Place = (u32, u32);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Turn {
+    pub session: u32,
+    index: u32,
+}
 
 /// The ok operations that need a state of an object, and the ok and the pending ones that leave it, by deadline.
 #[derive(Default)]
 struct Demand {
-    needers: Vec<Place>,
-    writers: Vec<Place>,
-    pending_writers: Vec<Place>,
+    needers: Vec<Turn>,
+    writers: Vec<Turn>,
+    pending_writers: Vec<Turn>,
 }
 
 /// What comes next at one point of a walk.
@@ -59,8 +63,8 @@ pub(super) struct Walk<'a> {
     /// Empty unless every update leaves a known state.
     demands: HashMap<(u32, StateId), Demand>,
     /// The reads of counters that only grow, sorted by object and count.
-    counts: Vec<((u32, i64), Place)>,
-    fates: Fates,
+    counts: Vec<((u32, i64), Turn)>,
+    foresight: Foresight,
     /// How far each session has come, and then each object's state.
     pub point: Vec<u64>,
     /// A hash of `point`, kept up step by step.
@@ -74,54 +78,55 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// Starts an order of `sessions`, whose operations are those of `objects`.
     pub fn new<'b>(
-        bound: &'a HintedHistory<'a>,
+        hinted: &'a HintedHistory<'a>,
         sessions: &'a [Session],
         objects: impl Iterator<Item = ((Value, Value), &'b [OpId])>,
     ) -> Walk<'a> {
         let (mut machines, mut object_of) = (Vec::new(), HashMap::default());
         for ((key, _), ops) in objects {
             object_of.extend(ops.iter().map(|&op| (op, machines.len() as u32)));
-            machines.push(strings::machine(bound, key, ops.iter().copied()));
+            machines.push(strings::machine(hinted, key, ops.iter().copied()));
         }
         let item = |&op: &OpId| Item {
             op,
-            call: bound.history.op(op).call,
-            deadline: bound.history.op(op).deadline(),
+            call: hinted.history.op(op).call,
+            deadline: hinted.history.op(op).deadline(),
             object: object_of[&op],
-            class: bound.class(op).expect("an impossible result is refuted before any search"),
-            effect: bound.effect(op),
+            class: hinted.class(op).expect("an impossible result is refuted before any search"),
+            effect: hinted.effect(op),
         };
         let items = sessions.iter().map(|session| session.ops.iter().map(item).collect()).collect();
         let point = sessions.iter().map(|_| 0).chain(machines.iter().map(|machine| machine.initial())).collect();
-        let (demands, counts, fates, path) = Default::default();
-        let mut walk = Walk { sessions, items, machines, demands, counts, fates, point, hash: 0, path, work: 0 };
-        walk.note_needs(bound);
+        let (demands, counts, foresight, path) = Default::default();
+        let mut walk = Walk { sessions, items, machines, demands, counts, foresight, point, hash: 0, path, work: 0 };
+        walk.note_needs(hinted);
         (0..sessions.len() as u32).for_each(|session| walk.take_reads(session));
         walk
     }
 
-    fn note_needs(&mut self, bound: &HintedHistory) {
+    fn note_needs(&mut self, hinted: &HintedHistory) {
         let sessions = self.items.iter().zip(0..);
-        let all =
-            sessions.flat_map(|(items, session)| items.iter().zip(0..).map(move |(item, at)| (item, (session, at))));
-        self.fates = Fates::new(bound, all.clone());
+        let all = sessions.flat_map(|(items, session)| {
+            items.iter().zip(0..).map(move |(item, at)| (item, Turn { session, index: at }))
+        });
+        self.foresight = Foresight::new(hinted, all.clone());
         let greatest_start = self.machines.iter().map(|machine| machine.initial()).max_by_key(|&start| start as i64);
         if all.clone().all(|(item, _)| item.is_read() || assigned(item.effect).is_some()) {
             let mut all: Vec<_> = all.collect();
             all.sort_by_key(|(item, _)| (item.deadline, item.call));
-            for (item, place) in all {
+            for (item, turn) in all {
                 let is_ok = item.deadline != Op::NEVER;
                 if let Some(state) = needed(item.effect).filter(|_| is_ok) {
-                    self.demands.entry((item.object, state)).or_default().needers.push(place);
+                    self.demands.entry((item.object, state)).or_default().needers.push(turn);
                 }
                 if let Some(state) = assigned(item.effect) {
                     let demand = self.demands.entry((item.object, state)).or_default();
-                    if is_ok { &mut demand.writers } else { &mut demand.pending_writers }.push(place);
+                    if is_ok { &mut demand.writers } else { &mut demand.pending_writers }.push(turn);
                 }
             }
-        } else if bound.counts && only_grows(greatest_start.unwrap_or(0), all.clone().map(|(item, _)| item.effect)) {
+        } else if hinted.counts && only_grows(greatest_start.unwrap_or(0), all.clone().map(|(item, _)| item.effect)) {
             self.counts =
-                all.filter_map(|(item, place)| Some(((item.object, needed(item.effect)? as i64), place))).collect();
+                all.filter_map(|(item, turn)| Some(((item.object, needed(item.effect)? as i64), turn))).collect();
             self.counts.sort_unstable();
         }
     }
@@ -240,23 +245,29 @@ impl<'a> Walk<'a> {
         };
         heads.iter().filter(|(_, head)| may_be_freed(head)).for_each(|&(reader, _)| self.take_reads(reader));
         self.work += 1 + heads.len() as u64 / 32;
-        let (now, is_left) =
-            (front.laggard.deadline, |(session, at): Place| self.point[session as usize] <= u64::from(at));
-        before == state
-            || !(self.fates.blocks(&item, [now, skew], is_left, &mut self.work)
-                || self.strands(item.object, [before, state], now, skew))
+        if before == state {
+            return true;
+        }
+        let (now, mut work) = (front.laggard.deadline, 0);
+        let is_blocking = self.foresight.blocks(&item, now, skew, |turn| self.is_left(turn), &mut work);
+        self.work += work;
+        !is_blocking && !self.strands(item.object, before, state, now, skew)
+    }
+
+    fn is_left(&self, turn: Turn) -> bool {
+        self.point[turn.session as usize] <= u64::from(turn.index)
     }
 
     /// Whether some operation still needs a state that the object has left behind. All that is due before `now` is done.
-    fn strands(&self, object: u32, [before, after]: [StateId; 2], now: u32, skew: u32) -> bool {
-        let is_left = |&&(session, at): &&Place| self.point[session as usize] <= u64::from(at);
-        let item = |&(session, at): &Place| &self.items[session as usize][at as usize];
+    fn strands(&self, object: u32, before: StateId, after: StateId, now: u32, skew: u32) -> bool {
+        let is_left = |turn: &&Turn| self.is_left(**turn);
+        let item = |turn: &Turn| &self.items[turn.session as usize][turn.index as usize];
         let Some(demand) = self.demands.get(&(object, before)) else {
             let passed = &self.counts[self.counts.partition_point(|read| read.0 < (object, before as i64))..];
             return passed.iter().take_while(|read| read.0 < (object, after as i64)).any(|read| is_left(&&read.1));
         };
-        let [needers, writers] = [&demand.needers, &demand.writers]
-            .map(|all| &all[all.partition_point(|place| item(place).deadline < now)..]);
+        let [needers, writers] =
+            [&demand.needers, &demand.writers].map(|all| &all[all.partition_point(|turn| item(turn).deadline < now)..]);
         let Some(limit) = needers.iter().find(is_left).map(|needer| item(needer).deadline.saturating_add(skew)) else {
             return false;
         };

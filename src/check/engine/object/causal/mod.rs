@@ -1,0 +1,186 @@
+//! Causal memory (Ahamad et al. 1995) for registers.
+//!
+//! Each process must be able to order all writes and its own reads legally, keeping the causal order: that of each
+//! process, and of each write before the reads that saw it. `views` decides that once each read's source is known.
+//! Where values repeat, some choice of sources must do. A read whose source is left open constrains nothing, so a
+//! violation among the others stands. Otherwise `guess` proposes the rest, and where that fails one more is fixed.
+
+mod guess;
+mod views;
+
+use foldhash::{HashMap, HashSet};
+
+use super::sessions::Sessions;
+use super::{Refutation, explain, parts};
+use crate::check::model::{Effect, HintedHistory, StateId};
+use crate::kernel::budget::{Budget, Exhausted, Meter};
+use crate::kernel::history::{Level, OpId};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Conclusion, Finding, ObjectProof, Proof, Reason, Remedy, Setting, Undecided};
+use views::Views;
+
+/// What a read saw.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// It has yet to be chosen, or the operation is no read.
+    Open,
+    Initial,
+    Write(OpId),
+}
+
+/// A history of reads and writes.
+struct Memory<'a> {
+    hinted: &'a HintedHistory<'a>,
+    all: Vec<OpId>,
+    sessions: Sessions,
+    /// For each operation, the one before it in its process.
+    previous: Vec<Option<OpId>>,
+    initials: HashMap<Value, StateId>,
+    /// The writes of each key and state, in order of their calls.
+    writers: HashMap<(Value, StateId), Vec<OpId>>,
+}
+
+/// Whether every update is a write of a value that its key never had, so that [`check`] needs no search.
+pub(crate) fn has_distinct_writes(hinted: &HintedHistory) -> bool {
+    let (mut keys, mut held) = (HashSet::default(), HashSet::default());
+    for (id, op) in hinted.history.numbered().filter(|&(id, _)| !hinted.is_read_only(id)) {
+        let Effect::Overwrites(state) = hinted.effect(id) else { return false };
+        if keys.insert(op.key) {
+            held.insert((op.key, hinted.machine(op.key).initial()));
+        }
+        if !held.insert((op.key, state)) {
+            return false;
+        }
+    }
+    true
+}
+
+pub(super) fn check(hinted: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
+    let all = parts::all(hinted);
+    if let Some(&op) = all.iter().find(|&&op| hinted.is_impossible(op)) {
+        return Ok(Conclusion::Violation(vec![Finding::malformed(hinted.history, op)]));
+    }
+    Ok(Memory::new(hinted, all)?.search(&mut budget.meter())?)
+}
+
+/// Each of `reads` that saw a write, with that write.
+fn chosen(reads: &[OpId], sources: &[Source]) -> Vec<(OpId, OpId)> {
+    let with_write =
+        |&read: &OpId| if let Source::Write(write) = sources[read as usize] { Some((read, write)) } else { None };
+    reads.iter().filter_map(with_write).collect()
+}
+
+/// A read whose source has been fixed, and those that are left to try, the likeliest last.
+struct Choice {
+    read: OpId,
+    untried: Vec<Source>,
+}
+
+impl<'a> Memory<'a> {
+    fn new(hinted: &'a HintedHistory<'a>, all: Vec<OpId>) -> Result<Memory<'a>, Undecided> {
+        let sessions = Sessions::new(hinted, &all)?;
+        let (mut initials, mut writers) = (HashMap::default(), HashMap::<_, Vec<_>>::default());
+        for &op in &all {
+            let key = hinted.history.op(op).key;
+            initials.entry(key).or_insert_with(|| hinted.machine(key).initial());
+            match hinted.effect(op) {
+                Effect::Overwrites(state) => writers.entry((key, state)).or_default().push(op),
+                Effect::Sees(_) => {}
+                _ => {
+                    let why = Undecided::new(Reason::UnsupportedLevel, "causal is defined for reads and writes only");
+                    return Err(why.or(Remedy::set(Setting::Level, Level::Sequential)));
+                }
+            }
+        }
+        let mut previous = vec![None; hinted.history.ops.len()];
+        for session in &sessions.all {
+            let mut last = session.predecessor(&sessions.all);
+            for &op in &session.ops {
+                previous[op as usize] = last.replace(op);
+            }
+        }
+        Ok(Memory { hinted, all, sessions, previous, initials, writers })
+    }
+
+    /// Whether a read saw the value that its key starts with, and the writes of the value that it saw.
+    fn possible_sources(&self, read: OpId) -> (bool, &[OpId]) {
+        let Effect::Sees(state) = self.hinted.effect(read) else { return (false, &[]) };
+        let key = self.hinted.history.op(read).key;
+        (self.initials[&key] == state, self.writers.get(&(key, state)).map_or(&[], Vec::as_slice))
+    }
+
+    fn reads(&self) -> impl Iterator<Item = OpId> {
+        self.all.iter().copied().filter(|&op| self.hinted.is_read_only(op))
+    }
+
+    fn unexplained(&self, culprit: OpId) -> Finding {
+        explain::refutation(self.hinted, Level::Causal, &self.all, &Refutation { culprit, related: Vec::new() })
+    }
+
+    fn search(&self, meter: &mut Meter) -> Result<Conclusion, Exhausted> {
+        let violation = |finding| Ok(Conclusion::Violation(vec![finding]));
+        let holds = |proof| Ok(Conclusion::Consistent(Some(Proof::Object(proof))));
+        let (mut sources, mut ambiguous) = (vec![Source::Open; self.previous.len()], Vec::new());
+        for read in self.reads() {
+            match self.possible_sources(read) {
+                (false, []) => return violation(self.unexplained(read)),
+                (true, []) => sources[read as usize] = Source::Initial,
+                (false, &[write]) => sources[read as usize] = Source::Write(write),
+                _ => ambiguous.push(read),
+            }
+        }
+        let views = Views::new(self);
+        match views.find(&sources, meter)? {
+            Err(flaw) => return violation(views.describe(&sources, flaw)),
+            Ok(found) if ambiguous.is_empty() => return holds(ObjectProof::Views(found)),
+            Ok(_) => {}
+        }
+        let mut choices = Vec::new();
+        loop {
+            let trouble = match guess::complete(self, &sources, meter)? {
+                Ok(guessed) => match views.find(&guessed, meter)? {
+                    Ok(views) => {
+                        return holds(ObjectProof::ChosenViews { sources: chosen(&ambiguous, &guessed), views });
+                    }
+                    Err(flaw) => flaw.read,
+                },
+                Err(stuck) => stuck,
+            };
+            let mut open = ambiguous.iter().copied().filter(|&read| sources[read as usize] == Source::Open);
+            let read = open.clone().rfind(|&read| read <= trouble).or(open.next());
+            choices.push(self.choice(read.expect("the sources that are fixed have no flaw")));
+            let first = choices[0].read;
+            if !Self::choose_next(&views, &mut choices, &mut sources, meter)? {
+                return violation(self.unexplained(first));
+            }
+        }
+    }
+
+    /// The sources that are nearest in time are tried first.
+    fn choice(&self, read: OpId) -> Choice {
+        let (may_be_initial, writes) = self.possible_sources(read);
+        let mut writes = writes.to_vec();
+        writes.sort_by_key(|write| std::cmp::Reverse(write.abs_diff(read)));
+        let untried = writes.into_iter().map(Source::Write).chain(may_be_initial.then_some(Source::Initial)).collect();
+        Choice { read, untried }
+    }
+
+    /// Moves on to the next choices that leave no flaw, and says whether there are any.
+    fn choose_next(
+        views: &Views,
+        choices: &mut Vec<Choice>,
+        sources: &mut [Source],
+        meter: &mut Meter,
+    ) -> Result<bool, Exhausted> {
+        while let Some(choice) = choices.last_mut() {
+            let source = choice.untried.pop();
+            sources[choice.read as usize] = source.unwrap_or(Source::Open);
+            if source.is_none() {
+                choices.pop();
+            } else if views.find(sources, meter)?.is_ok() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

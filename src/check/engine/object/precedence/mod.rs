@@ -1,0 +1,223 @@
+//! Containers of distinct elements, at `linearizable` or `sequential`: queues, stacks, deques, priority queues and bags,
+//! with peeks, initial elements and pending operations.
+//!
+//! A step of such a container is illegal just when one other element is in its way, and that depends on the order of
+//! at most five operations. So no states are searched. `layout` makes the operations nodes, which start in the order of
+//! their times. `replay` runs that order and gives a clause for each element that is in the way, `solver` mends the
+//! `order` until it meets the clauses, and the two take turns until the replay is legal or the clauses contradict each
+//! other. A wrong choice costs only the few operations that it concerns, however much later it shows.
+
+mod layout;
+mod order;
+mod replay;
+mod solver;
+
+use foldhash::{HashMap, HashSet};
+use smallvec::smallvec;
+
+use super::{Decision, elements};
+use crate::check::model::{HintedHistory, Role};
+use crate::kernel::budget::{Exhausted, Meter};
+use crate::kernel::history::{Level, Op, OpId};
+use crate::kernel::value::Value;
+use layout::{Event, FINISH, Layout, Unfit};
+use order::{Before, Node, Order, Shift};
+use replay::Replay;
+use solver::{Solver, Stop, Taste};
+
+/// How far from real time an order at `sequential` may stray at first, in spans of a typical operation. Without a limit,
+/// the search would sooner move an operation across the history than take a nearby choice back.
+const FIRST_SKEW: u32 = 2;
+const SKEW_GROWTH: u32 = 3;
+/// A replay takes this many steps in the time of one search state.
+const STEPS_PER_STATE: u64 = 4;
+
+/// An element's key and value.
+type Name = (Value, Value);
+
+/// `None` if the operations are not a container's, or if values repeat and the other elements are legal by themselves.
+pub(super) fn decide(
+    hinted: &HintedHistory,
+    level: Level,
+    ops: &[OpId],
+    meter: &mut Meter,
+) -> Result<Option<Decision>, Exhausted> {
+    let Some(repeated) = repeated_elements(hinted, ops) else { return Ok(None) };
+    let layout = match Layout::new(hinted, level, ops, |key, value| !repeated.contains(&(key, value))) {
+        Ok(layout) => layout,
+        Err(Unfit::Foreign) => return Ok(None),
+        Err(Unfit::Baseless(op)) => return Ok(Some(Decision::refuted(op, []))),
+    };
+    let mut skew = if layout.is_timed { 0 } else { FIRST_SKEW.saturating_mul(pace(&layout)) };
+    loop {
+        let conflict = match search(&layout, skew, meter)? {
+            Ok(order) => return Ok(repeated.is_empty().then_some(Decision::Order(order))),
+            Err(conflict) => conflict,
+        };
+        if layout.is_timed || skew == Op::NEVER {
+            return Ok(Some(conflict.blame(&layout)));
+        }
+        if let Some(refuted) = refute_untimed(hinted, ops, &layout, &conflict, meter)? {
+            return Ok(Some(refuted));
+        }
+        skew = skew.saturating_mul(SKEW_GROWTH);
+        if skew as usize > 2 * hinted.history.ops.len() {
+            skew = Op::NEVER;
+        }
+    }
+}
+
+/// The elements that enter more than once. `None` unless the objects are containers whose initial elements are known.
+fn repeated_elements(hinted: &HintedHistory, ops: &[OpId]) -> Option<HashSet<Name>> {
+    let (mut keys, mut entries) = (HashSet::default(), HashMap::<Name, u32>::default());
+    for &op in ops {
+        let key = hinted.history.op(op).key;
+        if keys.insert(key) {
+            for value in elements::initial(hinted, key)? {
+                *entries.entry((key, value)).or_default() += 1;
+            }
+        }
+        if let Role::Put(value, _) = hinted.role(op) {
+            *entries.entry((key, value)).or_default() += 1;
+        }
+    }
+    Some(entries.into_iter().filter(|&(_, count)| count > 1).map(|(name, _)| name).collect())
+}
+
+/// Tries the few elements of a conflict by themselves with no limit on skew, since the limit may have been its cause.
+fn refute_untimed(
+    hinted: &HintedHistory,
+    ops: &[OpId],
+    layout: &Layout,
+    conflict: &Conflict,
+    meter: &mut Meter,
+) -> Result<Option<Decision>, Exhausted> {
+    let values: HashSet<Value> =
+        conflict.nodes.iter().filter_map(|&node| Some(layout.element_of(node)?.value)).collect();
+    let involved: HashSet<OpId> = conflict.nodes.iter().filter_map(|&node| layout.ops[node as usize]).collect();
+    let is_kept = |&op: &OpId| hinted.role(op) != Role::TakeNothing || involved.contains(&op);
+    let ops: Vec<OpId> = ops.iter().copied().filter(is_kept).collect();
+    let repeated = repeated_elements(hinted, &ops).unwrap_or_default();
+    let wanted = |key, value| values.contains(&value) && !repeated.contains(&(key, value));
+    let Ok(few) = Layout::new(hinted, Level::Sequential, &ops, wanted) else { return Ok(None) };
+    Ok(search(&few, Op::NEVER, meter)?.err().map(|conflict| conflict.blame(&few)))
+}
+
+/// Nodes that have no legal order, and the illegal step that could not be mended.
+struct Conflict {
+    nodes: Vec<Node>,
+    step: Node,
+}
+
+impl Conflict {
+    /// Blames that step, or if nobody saw it happen, the last that someone did.
+    fn blame(&self, layout: &Layout) -> Decision {
+        let observes =
+            |&node: &Node| matches!(layout.events[node as usize], Event::Peek(..) | Event::Take(..) | Event::Empty(_));
+        let latest = self.nodes.iter().copied().filter(observes).max_by_key(|&node| layout.ops[node as usize]);
+        let culprit = Some(self.step).filter(observes).or(latest).and_then(|node| layout.ops[node as usize]);
+        let mut related = Vec::new();
+        // An element's insertion is part of the story even where the clauses needed only its other operations.
+        for &node in &self.nodes {
+            related.extend(layout.element_of(node).and_then(|element| layout.ops[element.put? as usize]));
+        }
+        related.extend(self.nodes.iter().filter(|node| observes(node)).filter_map(|&node| layout.ops[node as usize]));
+        let any = layout.ops.iter().flatten().max().copied();
+        Decision::refuted(culprit.or(any).expect("there is no conflict without operations"), related)
+    }
+}
+
+fn search(layout: &Layout, skew: u32, meter: &mut Meter) -> Result<Result<Vec<OpId>, Conflict>, Exhausted> {
+    let mut taste = NearRealTime::new(layout);
+    let mut nodes: Vec<Node> = (0..layout.events.len() as Node).collect();
+    nodes.sort_by_key(|&node| taste.moments[node as usize]);
+    let mut solver = Solver::new(Order::new(layout.spans.clone(), skew, nodes));
+    let given = |&before: &Before| replay::Complaint { node: before.second, alternatives: smallvec![before] };
+    let mut complaints: Vec<_> = layout.given.iter().map(given).collect();
+    loop {
+        for complaint in complaints {
+            match solver.require(complaint.alternatives, &mut taste, meter) {
+                Ok(()) => {}
+                Err(Stop::Refuted(mut nodes)) => {
+                    nodes.push(complaint.node);
+                    return Ok(Err(Conflict { nodes, step: complaint.node }));
+                }
+                Err(Stop::Exhausted(exhausted)) => return Err(exhausted),
+            }
+        }
+        meter.spend(layout.events.len() as u64 / STEPS_PER_STATE)?;
+        let replay = Replay::run(layout, &solver.order);
+        if replay.complaints.is_empty() {
+            return Ok(Ok(replay.ops));
+        }
+        complaints = replay.complaints;
+    }
+}
+
+/// How many events a typical operation spans.
+fn pace(layout: &Layout) -> u32 {
+    let (mut total, mut count) = (0, 0);
+    for span in layout.spans.iter().filter(|span| span.deadline != Op::NEVER) {
+        total += u64::from(span.deadline - span.call);
+        count += 1;
+    }
+    (total / count.max(1)) as u32 + 2
+}
+
+/// Prefers the orders that stay closest to real time and leave most pending removals unused.
+struct NearRealTime<'a> {
+    layout: &'a Layout,
+    /// When each node probably takes effect. For one with no deadline, that is where it was last moved to.
+    moments: Vec<u32>,
+    pace: u32,
+}
+
+impl<'a> NearRealTime<'a> {
+    fn new(layout: &'a Layout) -> Self {
+        let mut moments = Vec::with_capacity(layout.events.len());
+        for (event, span) in layout.events.iter().zip(&layout.spans) {
+            moments.push(match event {
+                Event::Vanish { .. } => Op::NEVER,
+                _ if span.deadline == Op::NEVER => span.call,
+                _ => span.call.midpoint(span.deadline),
+            });
+        }
+        NearRealTime { layout, moments, pace: pace(layout) }
+    }
+
+    fn vanishes(&self, node: Node) -> bool {
+        matches!(self.layout.events[node as usize], Event::Vanish { .. })
+    }
+
+    fn moment(&self, node: Node) -> i64 {
+        self.moments[node as usize].into()
+    }
+}
+
+impl Taste for NearRealTime<'_> {
+    /// How long after the second must have taken effect the first can.
+    fn cost(&self, order: &Order, Before { first, second }: Before) -> i64 {
+        if self.vanishes(first) && order.holds(Before { first: FINISH, second: first }) {
+            return self.pace.into();
+        }
+        let earliest = if self.vanishes(first) { self.moment(first) } else { order.spans[first as usize].call.into() };
+        let latest =
+            if self.vanishes(second) { self.moment(second) } else { order.spans[second as usize].deadline.into() };
+        earliest - latest
+    }
+
+    fn shift(&self, order: &Order, Before { first, second }: Before) -> Shift {
+        let too_early = i64::from(order.spans[first as usize].call) - self.moment(second);
+        let too_late = self.moment(first) - i64::from(order.spans[second as usize].deadline);
+        if self.vanishes(first) || too_early < too_late { Shift::FirstBack } else { Shift::SecondForward }
+    }
+
+    fn note(&mut self, order: &Order, before: Before, shift: Shift) {
+        let target = if shift == Shift::FirstBack { before.second } else { before.first };
+        for &node in &order.moved {
+            if node != FINISH && order.spans[node as usize].deadline == Op::NEVER {
+                self.moments[node as usize] = self.moments[target as usize];
+            }
+        }
+    }
+}
