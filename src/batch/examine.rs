@@ -1,16 +1,19 @@
 //! Takes one history from its operations to its rows, for `check` and `sweep` alike.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use crate::batch::advice;
-use crate::batch::archive::{Loaded, Setup, Unread};
-use crate::batch::evidence;
+use crate::batch::archive::{Loaded, Unread};
+use crate::batch::evidence::Origin;
 use crate::batch::pipeline::Settings;
 use crate::batch::tables::{AnomalyRow, KeyRow, VerdictRow};
 use crate::check::analysis::{Analysis, Answered, Sourced};
-use crate::check::explain::{self, Case, Scene};
+use crate::check::explain::quote::original_of;
+use crate::check::explain::run::Whereabouts;
+use crate::check::explain::{self, Case, Hosts, Scene};
 use crate::check::format::{Format, ReadError};
 use crate::check::reduce::{self, Reduction};
 use crate::check::script::Scripting;
@@ -18,7 +21,7 @@ use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{Faults, History, Level, Op};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Finding, Undecided, Verdict};
+use crate::kernel::verdict::{Anomaly, Conclusion, Finding, Undecided, Verdict};
 
 /// A history that was read and analysed.
 #[derive(Debug)]
@@ -36,8 +39,7 @@ pub struct Examined {
     scripting: Scripting,
     /// Only a verdict that is drawn needs it.
     told_run: OnceLock<explain::Run>,
-    /// Where its run took place. A worker leaves it empty, so that no host can reach what a sweep writes.
-    pub setup: Setup,
+    origin: Origin,
     parse_time: Duration,
     check_time: Duration,
 }
@@ -77,7 +79,7 @@ impl Examined {
             sha256,
             analysis,
             scripting,
-            setup: Setup::default(),
+            origin: settings.origin.clone(),
             told_run: OnceLock::new(),
             parse_time: elapsed,
             check_time: start.elapsed(),
@@ -90,9 +92,21 @@ impl Examined {
     pub fn reduce(&mut self, index: usize, settings: &Settings, registry: &Registry) -> Option<Shrunk> {
         let start = Instant::now();
         let registry = self.scripting.registry(registry);
-        let reduction =
-            self.analysis.results[index].shrink(&self.history, registry, &Budget::start(settings.limits))?;
+        let (result, budget) = (&mut self.analysis.results[index], Budget::start(settings.limits));
+        let mut reduction = result.shrink(&self.history, registry, &budget)?;
+        explain::retell(&self.history, &result.outcome.conclusion.findings()[0], &mut reduction, registry, &budget);
         Some(Shrunk { reduction, elapsed: start.elapsed() })
+    }
+
+    /// Reduces the finding numbered `number` of the result numbered `index`, if it keeps its kind in doing so.
+    pub fn reduce_finding(&self, index: usize, number: usize, registry: &Registry, budget: &Budget) -> Option<Shrunk> {
+        let (start, result) = (Instant::now(), &self.analysis.results[index]);
+        let finding = result.outcome.conclusion.findings().get(number)?;
+        let registry = self.scripting.registry(registry);
+        let mut reduction = reduce::reduce(&self.history, result.level?, finding, registry, budget).ok()?;
+        explain::retell(&self.history, finding, &mut reduction, registry, budget);
+        let is_same = reduction.finding.anomaly == finding.anomaly || finding.anomaly == Anomaly::NoValidOrder;
+        is_same.then(|| Shrunk { reduction, elapsed: start.elapsed() })
     }
 
     /// What a bundle for the result numbered `index` is made from, if it can have one.
@@ -104,7 +118,7 @@ impl Examined {
 
     /// What a reader is told of the history's run.
     pub fn told_run(&self) -> &explain::Run {
-        self.told_run.get_or_init(|| evidence::describe_run(self))
+        self.told_run.get_or_init(|| self.origin.describe(&self.history))
     }
 
     /// What is drawn of the result numbered `index`, whatever its verdict.
@@ -166,30 +180,26 @@ impl Examined {
     }
 
     /// The findings of the result numbered `index`, without their path. The first is as its reduction shows it.
-    pub fn anomaly_rows(&self, index: usize, shrunk: Option<&Shrunk>) -> Vec<AnomalyRow> {
-        let result = &self.analysis.results[index];
-        let faults = Faults::of(&self.history);
-        let row = |history: &History, finding: &Finding| {
-            let ops = finding.ops.iter().map(|&op| history.op(op));
-            let mut lines: Vec<u32> = ops.clone().map(Op::line).collect();
-            lines.sort_unstable();
-            lines.dedup();
-            AnomalyRow {
-                path: String::new(),
-                level: result.level,
-                anomaly: finding.anomaly.to_string(),
-                signature: finding.signature.clone(),
-                key: finding.key.and_then(Value::present).map(|key| history.values.label(key)),
-                lines,
-                active_faults: faults.during(ops),
-                explanation: finding.explanation.clone(),
-                ..AnomalyRow::default()
-            }
-        };
-        let reduction = shrunk.map(|shrunk| &shrunk.reduction);
-        let reduced = reduction.map(|reduction| row(&reduction.counterexample, &reduction.finding));
-        let others = result.outcome.conclusion.findings().iter().skip(usize::from(reduced.is_some()));
-        reduced.into_iter().chain(others.map(|finding| row(&self.history, finding))).collect()
+    pub fn anomaly_rows(&self, index: usize, shrunk: Option<&Shrunk>, hosts: Hosts) -> Vec<AnomalyRow> {
+        let findings = self.analysis.results[index].outcome.conclusion.findings();
+        if findings.is_empty() {
+            return Vec::new();
+        }
+        let describer = self.describer(index, hosts);
+        let reduced = shrunk.map(|shrunk| describer.reduced(&shrunk.reduction));
+        let others = findings.iter().skip(usize::from(reduced.is_some()));
+        reduced.into_iter().chain(others.map(|finding| describer.row(&self.history, finding))).collect()
+    }
+
+    /// The row of one finding of the result numbered `index`, as its reduction shows it.
+    pub fn anomaly_row(&self, index: usize, shrunk: &Shrunk, hosts: Hosts) -> AnomalyRow {
+        self.describer(index, hosts).reduced(&shrunk.reduction)
+    }
+
+    fn describer(&self, index: usize, hosts: Hosts) -> FindingRows<'_> {
+        let whereabouts = Whereabouts::new(&self.history, self.told_run().clone()).for_bundle(&self.history, hosts);
+        let level = self.analysis.results[index].level;
+        FindingRows { whole: &self.history, level, faults: Faults::of(&self.history), whereabouts }
     }
 
     /// The keys of the result numbered `index`, without their path.
@@ -206,6 +216,42 @@ impl Examined {
             version_order_source: key.version_order_source,
             check_ms: key.check_ms,
         })
+    }
+}
+
+/// Makes the rows of one history's findings at one level.
+struct FindingRows<'a> {
+    whole: &'a History,
+    level: Option<Level>,
+    faults: Faults,
+    whereabouts: Whereabouts,
+}
+
+impl FindingRows<'_> {
+    fn reduced(&self, Reduction { counterexample, finding, .. }: &Reduction) -> AnomalyRow {
+        let size = counterexample.ops.len() as u64;
+        AnomalyRow { counterexample_operations: Some(size), ..self.row(counterexample, finding) }
+    }
+
+    /// `finding` is about `history`, which is the whole one or a counterexample from it.
+    fn row(&self, history: &History, finding: &Finding) -> AnomalyRow {
+        let ops = finding.ops.iter().map(|&op| self.whole.op(original_of(self.whole, history.op(op))));
+        let lines: BTreeSet<u32> = ops.clone().map(Op::line).collect();
+        let nodes: BTreeSet<&str> = ops.clone().filter_map(|op| self.whereabouts.node(self.whole, op)).collect();
+        let end = ops.clone().map(|op| if op.is_ok() { op.ret } else { op.call }).max();
+        let elapsed = end.and_then(|position| self.whereabouts.elapsed(self.whole, position));
+        AnomalyRow {
+            level: self.level,
+            anomaly: finding.anomaly.to_string(),
+            signature: finding.signature.clone(),
+            key: finding.key.and_then(Value::present).map(|key| history.values.label(key)),
+            lines: lines.into_iter().collect(),
+            active_faults: self.faults.during(ops),
+            explanation: finding.explanation.clone(),
+            nodes: nodes.into_iter().map(str::to_owned).collect(),
+            elapsed_ms: elapsed.map(|nanoseconds| nanoseconds as f64 / 1e6),
+            ..AnomalyRow::default()
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use super::{Exit, Failure};
 use crate::batch::archive::{self, Found, Loaded, Location, Opener, Reading, Run, Unread};
+use crate::batch::evidence::Origin;
 use crate::batch::examine::{self, Examined};
 use crate::batch::machine;
 use crate::batch::pipeline::Settings;
@@ -64,19 +65,26 @@ pub(super) fn try_examine(
     give_up: impl FnOnce(Vec<VerdictRow>) -> Result<Exit, Failure> + Send,
 ) -> Result<Examined, Vec<VerdictRow>> {
     let source = Source::find(path, settings)?;
-    let Run { statement, setup, .. } = source.stored.as_ref().map(|(found, _)| found.run()).unwrap_or_default();
+    let Run { statement, setup, mut labels, .. } =
+        source.stored.as_ref().map(|(found, _)| found.run()).unwrap_or_default();
     let mut settings = settings.clone();
     settings.options.run = statement;
+    if let Some((found, _)) = &source.stored {
+        labels.extend(found.labels.iter().cloned());
+    }
+    // A folder that only happens to hold a history.edn is not named after a test.
+    if setup.started_at.is_some() || !setup.nodes.is_empty() || labels.len() > 1 {
+        settings.origin = Origin::new(&labels, setup);
+    }
     let settings = &settings;
     let undecided = |why: Undecided| examine::undecided_rows(&source.name, settings, &why);
     let level_count = &AtomicUsize::new(1);
     let examine = || {
         let budget = Budget::start(settings.limits);
         let loaded = source.load(settings, hash, &budget)?;
-        let mut examined = Examined::new(source.name.clone(), loaded, settings, registry, &budget, |levels| {
+        let examined = Examined::new(source.name.clone(), loaded, settings, registry, &budget, |levels| {
             level_count.store(levels.value.len(), Relaxed);
         });
-        examined.setup = setup;
         Ok(examined)
     };
     let (finished, watch) = mpsc::channel::<()>();

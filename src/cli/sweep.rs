@@ -32,6 +32,9 @@ pub(super) struct Args {
     /// Which verdicts get a bundle [default: violations]
     #[arg(long, value_name = "WHICH", value_parser = one_of(Evidence::ALL, Evidence::name))]
     evidence: Option<Evidence>,
+    /// Let bundles and findings name the nodes, which they otherwise number
+    #[arg(long)]
+    host_names: bool,
     /// Check the undecided histories again, with the budget now given
     #[arg(long)]
     retry_unknown: bool,
@@ -73,6 +76,7 @@ impl From<SweepError> for Failure {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let mut pipeline = args.selection.pipeline(&args.analysis, registry)?;
     pipeline.evidence = args.evidence.unwrap_or(pipeline.evidence);
+    pipeline.host_names |= args.host_names;
     let fail_on = either(args.results.fail_on, pipeline.fail_on.clone());
     let out = args.out.or(pipeline.out.clone());
     let out = out.ok_or(Failure::Usage("say where the results go, with --out DIR".into()))?;

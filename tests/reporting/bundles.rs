@@ -1,10 +1,13 @@
 //! Bundles as they are written, and `verify` and `replay` on sound ones.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
+use histsweep::internals::batch::tables::{self, AnomalyRow};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-use crate::support::{Desk, families, register};
+use crate::support::{Desk, families, register, transactions};
 
 #[test]
 fn a_bundle_verifies_and_replays_after_it_is_moved_and_its_source_is_gone() {
@@ -126,4 +129,60 @@ fn a_bundle_of_format_version_1_holds_for_each_kind_of_proof() {
         desk.run(&format!("replay kept/{kind}")).says(0, &format!("replayed: {verdict}"));
         desk.run(&format!("show kept/{kind}")).says(i32::from(verdict == "violation"), "process");
     }
+}
+
+/// More than a megabyte of operations, with a blank line among them, that end in a read of a value that nobody wrote.
+fn long_history() -> String {
+    let write = |value| {
+        ["invoke", "ok"].map(|kind| format!("{{:type :{kind}, :process 0, :f :write, :value {value}}}\n")).concat()
+    };
+    let writes: String = (0..10_000).map(write).collect();
+    format!("{writes}\n{{:type :invoke, :process 1, :f :read}}\n{{:type :ok, :process 1, :f :read, :value -1}}\n")
+}
+
+#[test]
+fn large_operations_are_compressed_shared_between_levels_and_keep_their_lines() {
+    let desk = Desk::new();
+    desk.bundle("both", &long_history(), "--level linearizable,sequential");
+    let stored = |level| fs::metadata(desk.path(&format!("both/{level}/operations.jsonl.zst"))).unwrap();
+    assert_eq!(stored("linearizable").ino(), stored("sequential").ino());
+    assert!(stored("sequential").len() < 50_000);
+    fs::remove_dir_all(desk.path("both/linearizable")).unwrap();
+    desk.run("verify both").says(0, "verified: violation");
+    desk.run("replay both").says(0, "replayed: violation");
+    desk.run("check both/sequential/operations.jsonl.zst").says(1, "read → -1 (line 20003)");
+}
+
+#[test]
+fn operations_that_compress_past_the_limit_are_refused_but_never_written() {
+    let desk = Desk::new();
+    let value = "x".repeat(3000);
+    let write = ["invoke", "ok"].map(|kind| format!("{{:type :{kind}, :process 0, :f :write, :value \"{value}\"}}\n"));
+    desk.bundle("bundle", &write.concat().repeat(1000), "");
+    desk.run("verify bundle").says(0, "verified: consistent");
+
+    let stored = desk.path("bundle/operations.jsonl.zst");
+    let squeezed = zstd::encode_all(&*zstd::decode_all(&*fs::read(&stored).unwrap()).unwrap(), 3).unwrap();
+    let mut manifest: Value = serde_json::from_str(&desk.read("bundle/manifest.json")).unwrap();
+    manifest["files"]["operations.jsonl.zst"] =
+        Sha256::digest(&squeezed).iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();
+    desk.write("bundle/manifest.json", &manifest.to_string());
+    fs::write(stored, squeezed).unwrap();
+    desk.run("verify bundle").says(1, "past the limit of 1000 times its size");
+}
+
+#[test]
+fn a_sweep_gives_each_signature_of_a_history_a_bundle_of_its_own() {
+    let desk = Desk::new();
+    let garbage = "{:type :invoke, :process 0, :f :txn, :value [[:r 5 nil]]}\n{:type :ok, :process 0, :f :txn, :value [[:r 5 [4]]]}\n";
+    desk.write("history.edn", &(transactions("nil") + garbage));
+    desk.run("sweep history.edn --out results").says(0, "");
+    let mut shown = Vec::new();
+    tables::scan(&desk.path("results"), &["anomaly", "evidence"], |row: &AnomalyRow| {
+        desk.run(&format!("show results/{}", row.evidence.as_ref().unwrap())).says(1, &format!("{} in ", row.anomaly));
+        shown.push(row.anomaly.clone());
+    })
+    .unwrap();
+    assert_eq!(shown, ["garbage-read", "G2-item"]);
+    desk.run("verify results/evidence").says(0, "2 of 2 bundles verified");
 }

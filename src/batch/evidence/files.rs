@@ -12,8 +12,8 @@ use crate::kernel::printable::hexadecimal;
 
 /// Up to this size a file stays plain, for any editor to open.
 const MOST_PLAIN_BYTES: usize = 1 << 20;
-/// On histories, higher levels are several times slower and gain a few percent.
-const COMPRESSION_LEVEL: i32 = 3;
+/// The fastest level that makes a history smaller than gzip makes its source. At 3, lists are a seventh larger.
+const COMPRESSION_LEVEL: i32 = 6;
 /// Begins a frame that a Zstandard decoder passes over.
 const SKIPPABLE_FRAME: u32 = 0x184D_2A50;
 

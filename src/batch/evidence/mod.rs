@@ -12,8 +12,9 @@ mod write;
 
 pub use open::{find_bundles, open};
 pub use replay::replay;
+pub use run::Origin;
 pub use write::write;
 
 pub(crate) use files::link_or_copy;
 pub(crate) use page::script_json;
-pub(crate) use run::{describe_run, logs_in};
+pub(crate) use run::logs_in;

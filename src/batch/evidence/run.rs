@@ -7,13 +7,14 @@ use std::path::Path;
 use jiff::civil::{DateTime, Time};
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use crate::batch::archive::Setup;
-use crate::batch::examine::Examined;
 use crate::check::explain::run::time_zero;
 use crate::check::explain::{Clock, Run};
 use crate::check::words::clip;
 use crate::kernel::history::History;
+use crate::kernel::printable::safe;
 
 /// Times from here on, which is in 2001, are nanoseconds since 1970: no test has run for as long.
 const EARLIEST_UNIX_TIME: i64 = 1_000_000_000_000_000_000;
@@ -31,18 +32,56 @@ const ZONE_STEP_SECONDS: i64 = 15 * 60;
 const MOST_SECONDS_TO_LOG: i64 = 2 * 60;
 const LONGEST_NAME: usize = 120;
 
-pub(crate) fn describe_run(examined: &Examined) -> Run {
-    let Examined { history, setup, .. } = examined;
-    let folder = setup.folder.as_deref().filter(|folder| folder.is_dir());
-    Run {
-        started: setup.started_at.map(|start| start.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()),
-        clock: clock_of(history, setup),
-        nodes: setup.nodes.iter().map(|node| clip(node, LONGEST_NAME)).collect(),
-        concurrency: setup.concurrency,
-        folder: folder.map(|folder| folder.display().to_string()),
-        logs: folder.map(|folder| logs_in(folder, &setup.nodes)).unwrap_or_default(),
-        ..Run::default()
+/// What a history's place and the files beside it say of where it comes from.
+///
+/// It names hosts, so of what a sweep writes only a bundle may hold it, and then with the nodes numbered unless names are asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    database: Option<String>,
+    version: Option<String>,
+    test: Option<String>,
+    started_at: Option<Timestamp>,
+    nodes: Vec<String>,
+    concurrency: Option<u64>,
+    folder: Option<String>,
+}
+
+impl Origin {
+    /// Of two `labels` with one name, the later counts.
+    pub fn new(labels: &[(String, String)], setup: Setup) -> Origin {
+        let label = |wanted| labels.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| shown(value));
+        Origin {
+            database: label("database"),
+            version: label("version"),
+            test: label("test"),
+            started_at: setup.started_at,
+            nodes: setup.nodes.iter().map(|node| shown(node)).collect(),
+            concurrency: setup.concurrency,
+            folder: setup.folder.and_then(|folder| folder.into_os_string().into_string().ok()),
+        }
     }
+
+    /// What a reader is told of the run that recorded `history`.
+    pub fn describe(&self, history: &History) -> Run {
+        let Origin { database, version, test, started_at, nodes, concurrency, folder } = self.clone();
+        // A folder inside an archive cannot be linked to.
+        let folder = folder.filter(|folder| Path::new(folder).is_dir());
+        Run {
+            database,
+            version,
+            test,
+            started: started_at.map(|start| start.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()),
+            clock: clock_of(history, self),
+            logs: folder.as_ref().map(|folder| logs_in(folder.as_ref(), &nodes)).unwrap_or_default(),
+            nodes,
+            concurrency,
+            folder,
+        }
+    }
+}
+
+fn shown(name: &str) -> String {
+    clip(&safe(name), LONGEST_NAME)
 }
 
 /// The names of the logs that a run's folder holds, and of the folders of logs of `nodes`.
@@ -54,19 +93,19 @@ pub(crate) fn logs_in(folder: &Path, nodes: &[String]) -> Vec<String> {
 }
 
 /// What the wall clock showed when the elapsed time was zero, from the best source that there is.
-fn clock_of(history: &History, setup: &Setup) -> Option<Clock> {
+fn clock_of(history: &History, origin: &Origin) -> Option<Clock> {
     let zero = time_zero(history)?;
     let in_utc = |moment, is_exact| clock(Offset::UTC.to_datetime(moment), zone_name(Offset::UTC), is_exact);
     if zero >= EARLIEST_UNIX_TIME {
         return Some(in_utc(Timestamp::from_nanosecond(zero.into()).ok()?, true));
     }
     let first_call = history.times.get(history.ops.first()?.call as usize)?.checked_sub(zero)?;
-    match setup.folder.as_deref().and_then(|folder| logged_times(&folder.join(LOG), first_call)) {
+    match origin.folder.as_ref().and_then(|folder| logged_times(&Path::new(folder).join(LOG), first_call)) {
         Some(LoggedTimes { first, zero }) => {
-            let offset = setup.started_at.and_then(|start| offset_between(first, start));
+            let offset = origin.started_at.and_then(|start| offset_between(first, start));
             Some(clock(zero, offset.map_or(format!("the time zone of {LOG}"), zone_name), true))
         }
-        None => Some(in_utc(setup.started_at?, false)),
+        None => Some(in_utc(origin.started_at?, false)),
     }
 }
 

@@ -39,6 +39,7 @@ fn pipeline(table: toml::Table, base: &Path, registry: &Registry) -> Result<Pipe
         rules: (1..).zip(keys.list("rule", Ok)?).map(numbered_rule).collect::<Result<_, _>>()?,
         known: (1..).zip(keys.list("known", Ok)?).map(numbered_bug).collect::<Result<_, _>>()?,
         evidence: keys.one("evidence", named)?.unwrap_or_default(),
+        host_names: keys.one("host_names", boolean)?.unwrap_or_default(),
         fail_on: keys.list("fail_on", named)?,
         ..Pipeline::default()
     };
@@ -51,7 +52,7 @@ fn rule(value: Value, base: &Path, registry: &Registry) -> Result<Rule, String> 
         patterns: keys.list("match", |value| PathPattern::new(&string(value)?, base))?,
         overrides: overrides(&mut keys, base, registry)?,
         expect: keys.one("expect", named)?,
-        skip: keys.one("skip", |value| value.as_bool().ok_or("give true or false".into()))?,
+        skip: keys.one("skip", boolean)?,
         labels: keys.one("labels", labels)?.unwrap_or_default(),
     };
     keys.finish()?;
@@ -125,6 +126,10 @@ fn overrides(keys: &mut Keys, base: &Path, registry: &Registry) -> Result<Overri
     };
     let script = super::find_model(overrides.model.as_deref(), &overrides.level, base, registry)?;
     Ok(Overrides { script, ..overrides })
+}
+
+fn boolean(value: Value) -> Result<bool, String> {
+    value.as_bool().ok_or("give true or false".into())
 }
 
 fn budget(keys: &mut Keys, base: Overrides) -> Result<Overrides, String> {

@@ -127,6 +127,8 @@ pub struct Pipeline {
     pub flags: Overrides,
     /// Which verdicts get a bundle.
     pub evidence: Evidence,
+    /// Whether bundles and findings name the nodes, which they otherwise number.
+    pub host_names: bool,
     /// Which rows make the sweep exit 1.
     #[serde(skip)]
     pub fail_on: Vec<FailOn>,

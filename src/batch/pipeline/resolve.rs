@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{PathPattern, Pipeline, Settings};
 use crate::batch::archive::{self, Content, Discovery, Found, Input, MissingInput, Run};
+use crate::batch::evidence::Origin;
+use crate::check::explain::Hosts;
 use crate::kernel::verdict::Verdict;
 
 /// What a history's place in the archive says about it. Changing this never needs a new check.
@@ -100,6 +102,8 @@ impl Pipeline {
         labels.sort_by(|a, b| a.0.cmp(&b.0));
         labels.dedup_by(|a, b| a.0 == b.0);
         let context = Context { labels, started_at: setup.started_at, expected };
+        settings.origin = Origin::new(&context.labels, setup);
+        settings.hosts = if self.host_names { Hosts::Named } else { Hosts::Numbered };
         Resolved { settings: settings.with(&self.flags), context, rules, lost }
     }
 

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ScriptFile;
 use crate::batch::archive::{DEFAULT_MAX_SIZE, Reading, WORTH_A_THREAD};
+use crate::batch::evidence::Origin;
 use crate::check::analysis::{Options, Order};
+use crate::check::explain::Hosts;
 use crate::check::format::table::{Columns, TableOptions};
 use crate::check::format::{self, Format};
 use crate::kernel::budget::Limits;
@@ -29,6 +31,10 @@ pub struct Settings {
     pub limits: Limits,
     /// The most bytes that a compressed history may expand to.
     pub max_decompressed: u64,
+    /// Where the history comes from, for its explanation. No verdict depends on it.
+    pub origin: Origin,
+    /// Whether its bundles name its nodes.
+    pub hosts: Hosts,
 }
 
 impl Default for Settings {
@@ -41,6 +47,8 @@ impl Default for Settings {
             options: Options::default(),
             limits,
             max_decompressed: DEFAULT_MAX_SIZE,
+            origin: Origin::default(),
+            hosts: Hosts::Numbered,
         }
     }
 }
@@ -133,6 +141,8 @@ impl Settings {
                 max_states: overrides.max_states.or(self.limits.max_states),
             },
             max_decompressed: overrides.max_decompressed.unwrap_or(self.max_decompressed),
+            origin: self.origin,
+            hosts: self.hosts,
         }
     }
 }

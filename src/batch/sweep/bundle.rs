@@ -14,16 +14,17 @@ use crate::batch::tables::VerdictRow;
 const HASH_DIGITS: usize = 16;
 const READABLE_LENGTH: usize = 80;
 
-/// The `evidence` of `row`. It changes with the history and the options, so a bundle that the tables still name
+/// The `evidence` of `row`, or of its finding numbered `finding` if that is not 0. It changes with the history and the options, so a bundle that the tables still name
 /// is never replaced by one about something else.
-pub(super) fn path_for(row: &VerdictRow, options: &str) -> String {
+pub(super) fn path_for(row: &VerdictRow, options: &str, finding: usize) -> String {
     let level = row.level.map_or("", |level| level.name());
     let hash = digest(&[&row.path, row.sha256.as_deref().unwrap_or(""), options, level].map(str::as_bytes));
+    let ordinal = if finding == 0 { String::new() } else { (finding + 1).to_string() };
     let mut names = row.path.rsplit('/');
     let file = names.next().and_then(|name| name.split('.').next()).unwrap_or("");
     let stem = if file == "history" { [names.next(), names.next()] } else { [Some(file), None] };
     let words = stem.iter().rev().flatten().flat_map(|name| name.split(|c: char| !c.is_ascii_alphanumeric()));
-    let mut readable = words.chain([level]).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    let mut readable = words.chain([level, &ordinal]).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
     readable.drain(..readable.len().saturating_sub(READABLE_LENGTH));
     format!("{EVIDENCE_DIR}/{}-{hash:0HASH_DIGITS$x}", readable.trim_start_matches('-'))
 }

@@ -7,6 +7,7 @@ mod bundle;
 mod driver;
 mod earlier;
 mod fetch;
+mod finish;
 mod functions;
 mod journal;
 mod merge;

@@ -12,18 +12,15 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use rustix::process;
 
 use super::fetch::{Fetched, Task};
+use super::finish::Finisher;
 use super::protocol::{self, Batch, Inbox, Levels, Reply};
 use super::record::Checked;
-use super::{bundle, functions, reuse};
 use crate::batch::archive::Opener;
-use crate::batch::evidence;
 use crate::batch::examine::Examined;
 use crate::batch::pipeline::Evidence;
 use crate::check::analysis::Sourced;
-use crate::check::explain::Hosts;
 use crate::check::workload::Registry;
 use crate::kernel::history::Level;
-use crate::kernel::verdict::Verdict;
 
 /// The hidden subcommand that a binary must answer by calling [`serve`] with the argument that follows it.
 pub const COMMAND: &str = "sweep-worker";
@@ -162,74 +159,18 @@ impl Worker<'_> {
             Fetched::Failed { rows, lasting } => return Reply::Done { rows: rows.into(), lasting },
             Fetched::Foreign => return Reply::Foreign,
         };
-        let job = Job { task, evidence, dir: self.dir, registry: self.registry, shared };
+        let (dir, registry, settings) = (self.dir, self.registry, &task.settings);
         let announce = |levels: &Sourced<Vec<Level>>| {
             shared.line().send(&Reply::Levels(Levels { all: levels.value.clone(), source: levels.source.to_string() }));
         };
-        let work =
-            || job.conclude(Examined::new(task.path.clone(), loaded, &task.settings, job.registry, &budget, announce));
+        let work = || {
+            let examined = Examined::new(task.path.clone(), loaded, settings, registry, &budget, announce);
+            let secure = |rows: &Checked| shared.line().send(&Reply::SoFar(rows.clone()));
+            Finisher { settings, evidence, dir, registry, secure: &secure }.finish(examined)
+        };
         match self.pool.as_ref().filter(|_| threads > 1) {
             Some(pool) => pool.install(work),
             None => work(),
         }
-    }
-}
-
-struct Job<'a> {
-    task: &'a Task,
-    evidence: Evidence,
-    dir: &'a Path,
-    registry: &'a Registry,
-    shared: &'a Shared,
-}
-
-impl Job<'_> {
-    /// Reduces and draws, but only after the supervisor has all that is known so far.
-    fn conclude(&self, mut examined: Examined) -> Reply {
-        let levels = 0..examined.analysis.results.len();
-        let mut anomalies: Vec<_> = levels.clone().map(|index| examined.anomaly_rows(index, None)).collect();
-        let mut rows = Checked {
-            verdicts: levels.clone().map(|index| examined.verdict_row(index, None)).collect(),
-            anomalies: anomalies.concat(),
-            keys: levels.clone().flat_map(|index| examined.key_rows(index)).collect(),
-            functions: functions::rows(&examined.history),
-        };
-        let secure = |rows: &Checked| self.shared.line().send(&Reply::SoFar(rows.clone()));
-        let mut sibling = None;
-        for index in levels {
-            let wanted = self.evidence.covers(rows.verdicts[index].verdict);
-            if wanted || !anomalies[index].is_empty() {
-                secure(&rows);
-            }
-            let shrunk = examined.reduce(index, &self.task.settings, self.registry);
-            if rows.verdicts[index].verdict == Verdict::Violation {
-                rows.verdicts[index] = examined.verdict_row(index, shrunk.as_ref());
-                anomalies[index] = examined.anomaly_rows(index, shrunk.as_ref());
-                rows.anomalies = anomalies.concat();
-                if shrunk.is_none() {
-                    rows.keys = (0..anomalies.len()).flat_map(|index| examined.key_rows(index)).collect();
-                }
-            }
-            let Some(case) = examined.case(index, shrunk.as_ref()).filter(|_| wanted) else { continue };
-            if shrunk.is_some() {
-                secure(&rows);
-            }
-            let row = &mut rows.verdicts[index];
-            let path = bundle::path_for(row, &reuse::fingerprint(&self.task.settings));
-            let name = bundle::name_in(&path).expect("the name was just made");
-            match bundle::publish(self.dir, name, |staged| {
-                evidence::write(case, examined.told_run(), Hosts::Numbered, staged, sibling.as_deref())
-            }) {
-                Ok(()) => {
-                    sibling = Some(self.dir.join(&path));
-                    row.evidence = Some(path);
-                }
-                Err(error) => match error.raw_os_error() {
-                    Some(number) => return Reply::CannotWrite(number),
-                    None => row.message = Some(format!("there is no bundle: {error}")),
-                },
-            }
-        }
-        Reply::Done { rows, lasting: true }
     }
 }

@@ -2,7 +2,9 @@
 
 pub(crate) mod account;
 pub(crate) mod cited;
+mod culprit;
 pub(crate) mod quote;
+mod retell;
 pub(crate) mod run;
 pub(crate) mod scene;
 pub(crate) mod table;
@@ -13,6 +15,7 @@ use crate::check::reduce::Reduction;
 use crate::kernel::history::History;
 
 pub use cited::CitedOperation;
+pub use retell::retell;
 pub use run::{Clock, Hosts, Run};
 pub use scene::Scene;
 pub use terminal::{DEFAULT_LIMIT, LOG_WIDTH, text};

@@ -5,7 +5,7 @@
 
 use foldhash::HashSet;
 
-use crate::kernel::history::{History, Op, OpId};
+use crate::kernel::history::{History, Op, OpId, Step};
 use crate::kernel::value::{Value, View};
 
 /// A collection of up to this many elements is quoted whole, if they are short.
@@ -70,13 +70,14 @@ impl<'a> Quoter<'a> {
         self.steps(id, original).join(" ")
     }
 
-    /// A transaction's steps on the keys that the counterexample kept of it.
+    /// Those of a transaction's steps that do the same to the same key as one that the counterexample kept.
     pub fn steps(&self, id: OpId, original: &Op) -> Vec<String> {
         let kept_steps = self.part.steps_of(self.part.op(id));
-        let keys: HashSet<String> = kept_steps.iter().map(|step| self.part.values.brief(step.key)).collect();
+        let action = |history: &History, step: &Step| format!("{} {}", step.kind, history.values.brief(step.key));
+        let kept_actions: HashSet<String> = kept_steps.iter().map(|step| action(self.part, step)).collect();
         let mut shown = Vec::new();
         for step in self.whole.steps_of(original) {
-            if shown.len() < MOST_STEPS && keys.contains(&self.whole.values.brief(step.key)) {
+            if shown.len() < MOST_STEPS && kept_actions.contains(&action(self.whole, step)) {
                 shown.push(self.whole.describe_step(step, |value| self.value(value)));
             } else {
                 mark_omission(&mut shown);

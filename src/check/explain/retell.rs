@@ -1,0 +1,98 @@
+//! Makes a counterexample's explanation true of the source, for every workload.
+//!
+//! An engine explains the counterexample as a history of its own, and blames whichever operation stopped its search.
+//! Here the blame goes to the true [culprit](super::culprit), and each operation is [quoted](super::quote) as the source
+//! has it.
+
+use super::culprit::{self, Culprit};
+use super::quote::{Quoter, original_of};
+use crate::check::engine::transaction::Teller;
+use crate::check::reduce::Reduction;
+use crate::check::workload::{Registry, Workload};
+use crate::kernel::budget::Budget;
+use crate::kernel::history::{History, Level, OpId};
+use crate::kernel::verdict::{Anomaly, Derivation, Finding, ObjectStep, Proof, StepId, TransactionProof, Transactions};
+
+/// A longer order tells a reader nothing.
+const MOST_ORDERED: usize = 16;
+
+/// Rewrites the finding of `reduction`, which was made from `found` in `whole`.
+pub fn retell(whole: &History, found: &Finding, reduction: &mut Reduction, registry: &Registry, budget: &Budget) {
+    match &reduction.derivation {
+        Derivation::Transaction(derivation) => {
+            let origins = derivation.kept.clone();
+            retell_transactions(whole, &origins, reduction);
+        }
+        Derivation::Object(steps) => {
+            // What a rule says of the whole history is true of it already, and says more, such as how much was lost.
+            let is_isolated = matches!(steps.as_slice(), [ObjectStep::Isolate(_)]);
+            if is_isolated && found.anomaly == reduction.finding.anomaly {
+                reduction.finding.explanation.clone_from(&found.explanation);
+            }
+            if let Some(workload) = registry.of(whole) {
+                blame_culprit(whole, workload, reduction, budget);
+            }
+            requote(whole, &reduction.counterexample, &mut reduction.finding.explanation);
+        }
+    }
+}
+
+/// `origins` says where each step of the counterexample stands in `whole`.
+fn retell_transactions(whole: &History, origins: &[StepId], reduction: &mut Reduction) {
+    let Reduction { counterexample, finding, arrows, .. } = reduction;
+    let (Some(Proof::Transaction(proof)), Ok(recorded)) = (&finding.proof, Transactions::of(counterexample)) else {
+        return;
+    };
+    let quoter = Quoter::new(whole, counterexample);
+    let quotes: Vec<String> = origins.iter().map(|origin| quoter.value(origin.of(whole).value)).collect();
+    let teller = Teller::quoting(&recorded, &quotes);
+    if let Some(explanation) = teller.proof(proof) {
+        finding.explanation = explanation;
+    }
+    if let TransactionProof::Cycles(refutation) = proof {
+        for (arrow, edge) in arrows.iter_mut().zip(refutation.sole_cycle().unwrap_or_default()) {
+            arrow.grounds = teller.edge(edge);
+        }
+    }
+}
+
+fn blame_culprit(whole: &History, workload: &Workload, reduction: &mut Reduction, budget: &Budget) {
+    let Reduction { counterexample, finding, .. } = reduction;
+    let (Some(level), Some(&blamed)) = (counterexample.header.level, finding.ops.last()) else { return };
+    // A session guarantee is broken by one read, whenever the operations that it saw returned.
+    let is_about_order =
+        matches!(level, Level::Linearizable | Level::Sequential) && !finding.anomaly.is_session_guarantee();
+    if !is_about_order {
+        return;
+    }
+    let Some(Culprit { op, order_before }) = culprit::find(counterexample, workload, level, blamed, budget) else {
+        return;
+    };
+    if op != blamed
+        && let Some(Ok(hinted)) = workload.apply(counterexample)
+    {
+        *finding = Finding { proof: finding.proof.take(), ..hinted.blame(level, op) };
+    }
+    if finding.anomaly == Anomaly::NoValidOrder && (2..=MOST_ORDERED).contains(&order_before.len()) {
+        let place = |&id: &OpId| whole.locate(whole.op(original_of(whole, counterexample.op(id))));
+        let places: Vec<String> = order_before.iter().map(place).collect();
+        finding.explanation += &format!(" Until it returned, there was such an order: {}.", places.join(", then "));
+    }
+}
+
+/// Puts the source's words in place of each citation of an operation of `part`.
+fn requote(whole: &History, part: &History, explanation: &mut String) {
+    let quoter = Quoter::new(whole, part);
+    for (id, op) in part.numbered() {
+        let original = original_of(whole, op);
+        // Most operations of a long counterexample are not cited.
+        if !explanation.contains(&part.locate(op)) && !explanation.contains(&whole.locate(whole.op(original))) {
+            continue;
+        }
+        let quoted = whole.cite_as(whole.op(original), &quoter.operation(id, whole.op(original)));
+        for cited in [whole.cite(original), part.cite(id)] {
+            // A citation may begin a sentence, so its first letter is left as it stands.
+            *explanation = explanation.replace(&cited[1..], &quoted[1..]);
+        }
+    }
+}
