@@ -4,6 +4,7 @@ mod agreement;
 mod cases;
 mod oracle;
 mod proofs;
+mod rules;
 
 use histsweep::internals::check::analysis::{self, Analysis, Options};
 use histsweep::internals::check::format;

@@ -11,7 +11,7 @@ use crate::kernel::history::{History, Level, Status};
 use crate::kernel::model::{Family, ParseError, Unfit};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{
-    Conclusion, Malformed, Outcome, Proof, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
+    Conclusion, Malformed, ObjectProof, Outcome, Proof, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
 };
 use crate::kernel::verify;
 use crate::kernel::verify::object::Subject;
@@ -144,6 +144,8 @@ impl ObjectLadder<'_> {
         let may_be_linearizable = self.at(Level::Linearizable).is_none_or(LevelResult::holds);
         let outcome = object_outcome(workload, self.history, bound, level, may_be_linearizable, budget);
         let result = checked(level, outcome, CHECKED_OBJECT_FINDINGS, |proof| match proof {
+            // The engine was the kernel's own scan, and to check its proof would be to run that again.
+            Proof::Object(ObjectProof::Scan) if scan.is_some() => Ok(Verdict::Consistent),
             Proof::Object(proof) => verify::object::check(subject, proof),
             Proof::Transaction(_) => Err(Rejected("the proof is about transactions".into())),
         });
@@ -169,7 +171,7 @@ impl ObjectLadder<'_> {
     /// Whether a level that `level` implies is broken.
     fn is_ruled_out(&self, level: Level) -> bool {
         let implied: &[Level] = match level {
-            Level::Linearizable => &[Level::Sequential, Level::Causal, Level::Bounded],
+            Level::Linearizable => &[Level::Sequential, Level::Causal, Level::Bounded, Level::Eventual],
             Level::Sequential => &[Level::Causal],
             _ => &[],
         };
@@ -188,7 +190,7 @@ pub(crate) fn object_outcome(
 ) -> Outcome {
     match (hinted, workload.scan_at(level)) {
         (Some(hinted), _) => object::check(hinted, level, may_be_linearizable, budget),
-        (None, Some(judge)) => scan::check(history, &workload.specification, judge, budget),
+        (None, Some(rule)) => scan::check(history, &workload.specification, rule, budget),
         (None, None) => unreachable!("a history is parsed unless a scan decides it"),
     }
 }

@@ -1,62 +1,58 @@
-//! Decides a level whose rule needs no search, one key at a time.
+//! Decides a level that has a [`Rule`], one key at a time.
 
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{Groups, History, Op, OpId, Status, StepKind};
-use crate::kernel::model::{Entry, initial_for};
+use crate::kernel::history::{Groups, History, OpId, StepKind};
+use crate::kernel::model::rule::{Breach, Breaches, Key, Rule, function};
+use crate::kernel::model::{Entry, initial_for, reads_register};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Judgement, Outcome, Reason, Undecided};
+use crate::kernel::verdict::{Anomaly, Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Undecided};
 
-/// How a workload is judged at the level `eventual` or `invariant`.
-#[derive(Clone, Copy)]
-pub struct ScanJudge {
-    /// Whether an operation is one of the workload's. `None` leaves that to its model.
-    pub admits: Option<fn(&History, &Op) -> bool>,
-    /// The result for one key.
-    pub(crate) judge: fn(&Key) -> Judgement,
-}
-
-/// One key's operations, failed ones too, and its initial value.
-pub(crate) struct Key<'a> {
-    pub history: &'a History,
-    pub ops: &'a [OpId],
-    pub initial: Option<Value>,
-    pub budget: &'a Budget,
-}
-
-impl Key<'_> {
-    /// The operations whose function is one of `functions`.
-    pub fn calling(&self, functions: &[Value]) -> impl DoubleEndedIterator<Item = (OpId, &Op)> + Clone {
-        self.ops.iter().map(|&id| (id, self.history.op(id))).filter(move |(_, op)| functions.contains(&op.f))
-    }
-
-    pub fn completed(&self, functions: &[Value]) -> impl DoubleEndedIterator<Item = (OpId, &Op)> + Clone {
-        self.calling(functions).filter(|(_, op)| op.is_ok())
-    }
-}
-
-/// Decides each key of `history`.
-pub(crate) fn check(history: &History, entry: &Entry, scan: ScanJudge, budget: &Budget) -> Outcome {
-    if let Some(admits) = scan.admits
-        && let Some(foreign) = history.ops.iter().find(|op| op.status != Status::Failed && !admits(history, op))
-    {
+/// The findings are the first of each key, and then one of each other kind that any key has.
+pub(crate) fn check(history: &History, entry: &Entry, rule: &Rule, budget: &Budget) -> Outcome {
+    if let Some(foreign) = rule.first_foreign(history) {
         return Conclusion::Unknown(Undecided::foreign_function(history, foreign)).into();
     }
-    let keys = Groups::new(history, |op| (history.op(op).key, true));
     let initial = initial_for(history, entry.is_map());
-    let judged = keys.iter().map(|(label, ops)| {
-        let judgement = match budget.check_time() {
-            Ok(()) => (scan.judge)(&Key { history, ops, initial: initial(label), budget }),
-            Err(exhausted) => Judgement::Open(exhausted.into()),
+    let (mut judged, mut further) = (Vec::new(), Vec::new());
+    for (label, ops) in Groups::new(history, |op| (history.op(op).key, true)).iter() {
+        let mut breaches = Breaches::first_of_each_kind();
+        let scanned = match budget.check_time() {
+            Ok(()) => (rule.scan)(&Key { history, ops, initial: initial(label), budget }, &mut breaches),
+            Err(exhausted) => Err(exhausted.into()),
         };
-        (label, judgement, None)
-    });
-    Outcome::of_keys(history, judged, None, |id| {
-        let op = history.op(id);
-        matches!(op.f, Value::READ | Value::GET | Value::PEEK | Value::CONTAINS)
-            || history.steps_of(op).first().is_some_and(|step| step.kind == StepKind::Read)
-    })
+        let mut found = breaches.into_found();
+        // A value that makes no sense is often the recording's fault, and must not hide one of the system's.
+        found.sort_by_key(|breach| matches!(breach.anomaly, Anomaly::GarbageRead | Anomaly::ImpossibleResult));
+        let mut found = found.into_iter();
+        let judgement = match (found.next(), scanned) {
+            (Some(first), _) => Judgement::Broken(finding(history, first)),
+            (None, Ok(())) => Judgement::Holds,
+            (None, Err(undecided)) => Judgement::Open(undecided),
+        };
+        judged.push((label, judgement, None));
+        for breach in found {
+            if further.iter().all(|other: &Breach| other.anomaly != breach.anomaly) {
+                further.push(breach);
+            }
+        }
+    }
+    let pass = Proof::Object(ObjectProof::Scan);
+    let mut outcome = Outcome::of_keys(history, judged.into_iter(), Some(pass), |id| only_observes(history, id));
+    if let Conclusion::Violation(findings) = &mut outcome.conclusion {
+        findings.extend(further.into_iter().map(|breach| finding(history, breach)));
+    }
+    outcome
 }
 
-pub(crate) fn nothing_observed(what: &str) -> Judgement {
-    Judgement::Open(Undecided::new(Reason::NothingObserved, format!("no {what} completed, so nothing was checked")))
+fn finding(history: &History, breach: Breach) -> Finding {
+    Finding::claimed(history, breach.anomaly, breach.claim, &breach.account)
+}
+
+/// Whether the table of keys counts an operation as a read.
+fn only_observes(history: &History, id: OpId) -> bool {
+    let op = history.op(id);
+    reads_register(op.f)
+        || matches!(op.f, Value::PEEK | Value::CONTAINS | Value::POLL)
+        || history.steps_of(op).first().is_some_and(|step| step.kind == StepKind::Read)
+        || (!op.f.is_known() && function(history, op) == "strong-read")
 }

@@ -1,20 +1,15 @@
 //! A bank, whose transfers keep the total and overdraw no account.
 
-use foldhash::HashMap;
-
-use super::Claims;
-use super::{Fit, Survey, Workload, invariant};
+use super::{Claims, Fit, Survey, Workload, invariant};
 use crate::check::analysis::options::Statement;
 use crate::check::analysis::{Alternative, Assumption, Inquiry};
-use crate::check::engine::scan::{Key, ScanJudge, nothing_observed};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, request};
 use crate::kernel::history::Level;
-use crate::kernel::model::{BankRules, balances, catalogue};
-use crate::kernel::value::Syntax;
-use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{Anomaly, Claim, Finding, Judgement, Reason, Undecided};
-use crate::kernel::verdict::{Remedy, Setting};
+use crate::kernel::model::catalogue;
+use crate::kernel::model::rule::bank::Balances;
+use crate::kernel::value::{Syntax, Value, Values};
+use crate::kernel::verdict::{Anomaly, Reason, Remedy, Setting, Undecided};
 
 const ASSUMPTIONS: &[Assumption] = &[Assumption::new(overdrafts)];
 
@@ -28,7 +23,6 @@ pub(super) fn workload() -> Workload {
         claims,
         default_level: invariant,
         assumptions: ASSUMPTIONS,
-        scan: Some(ScanJudge { admits: Some(|_, op| matches!(op.f, Value::READ | Value::TRANSFER)), judge }),
         generator: Some(simulation()),
     }
 }
@@ -41,7 +35,9 @@ fn recognise(survey: &Survey) -> Fit {
 /// The settings that Jepsen's bank checker takes from the test, under the names of our initial value's fields.
 fn claims(run: &Statement) -> Claims {
     let mut fields = Vec::new();
-    for (setting, field) in [("total-amount", "total"), ("negative-balances?", "negative_balances")] {
+    for (setting, field) in
+        [("total-amount", "total"), ("accounts", "accounts"), ("negative-balances?", "negative_balances")]
+    {
         fields.extend(run.parameters.get(setting).map(|json| format!(r#""{field}":{json}"#)));
     }
     Claims { level: None, initial: (!fields.is_empty()).then(|| format!("{{{}}}", fields.join(","))) }
@@ -74,44 +70,10 @@ fn overdrafts(inquiry: &Inquiry) -> Option<Alternative> {
 /// Whether the first result is a map of balances.
 pub(super) fn reads_accounts(survey: &Survey) -> bool {
     let values = &survey.history.values;
-    survey.results().next().is_some_and(|result| values.as_map(result).is_some() && balances(result, values).is_some())
-}
-
-fn judge(key: &Key) -> Judgement {
-    let history = key.history;
-    let rules = match BankRules::parse(key.initial, &history.values) {
-        Ok(rules) => rules,
-        Err(advice) => return Judgement::Open(Undecided::new(Reason::InitialValue, advice)),
-    };
-    let (mut reads, mut counts) = (Vec::new(), HashMap::<i128, usize>::default());
-    for (id, read) in key.completed(&[Value::READ]) {
-        let Some(balances) = balances(read.output, &history.values) else {
-            return Judgement::Broken(Finding::malformed(history, id));
-        };
-        let total = balances.iter().sum();
-        *counts.entry(total).or_default() += 1;
-        reads.push((id, total, balances.into_iter().min().filter(|&least| least < 0 && !rules.negative_balances)));
-    }
-    // Where no total is given, any two that differ are a violation, and the commonest is the likeliest to be right.
-    let Some(&(usual, usual_total, _)) = reads.iter().rev().max_by_key(|read| counts[&read.1]) else {
-        return nothing_observed("read");
-    };
-    let (reference, expected) = rules.total.map_or((Some(usual), usual_total), |total| (None, total));
-    if let Some(&(id, total, _)) = reads.iter().find(|read| read.1 != expected) {
-        let source =
-            reference.map_or("the accounts began with".into(), |usual| format!("{} totals", history.cite(usual)));
-        let account = format!("{} totals {total}, but {source} {expected}.", history.cite(id));
-        return Judgement::Broken(Finding::claimed(
-            history,
-            Anomaly::WrongTotal,
-            Claim::WrongTotal(reference, id),
-            &account,
-        ));
-    }
-    reads.iter().find_map(|&(id, _, least)| Some((id, least?))).map_or(Judgement::Holds, |(id, least)| {
-        let account = format!("{} has a balance of {least}.", history.cite(id));
-        Judgement::Broken(Finding::claimed(history, Anomaly::NegativeBalance, Claim::Overdrawn(id), &account))
-    })
+    survey
+        .results()
+        .next()
+        .is_some_and(|result| values.as_map(result).is_some() && Balances::of(result, values).is_some())
 }
 
 fn simulation() -> Generator {

@@ -22,7 +22,6 @@ pub(super) fn bounded_queue() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(
             Simulation { initial: Some(CAPACITY), ..simulation(ContainerKind { is_bounded: true, ..QUEUE }) }.into(),
         ),
@@ -39,7 +38,6 @@ pub(super) fn stack() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(ContainerKind { puts: &["push"], takes: &["pop"], ..QUEUE }).into()),
     }
 }
@@ -54,7 +52,6 @@ pub(super) fn deque() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(DEQUE).into()),
     }
 }
@@ -69,7 +66,6 @@ pub(super) fn priority_queue() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(ContainerKind { puts: &["insert"], takes: &["poll"], ..QUEUE }).into()),
     }
 }

@@ -18,7 +18,6 @@ pub(super) fn growing() -> Workload {
         claims: claims_nothing,
         default_level: claimed_level,
         assumptions: &[],
-        scan: None,
         generator: Some(Simulation { keys_in_tuples: true, ..simulation(false) }.into()),
     }
 }
@@ -37,7 +36,6 @@ pub(super) fn signed() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(true).into()),
     }
 }

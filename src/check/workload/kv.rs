@@ -16,7 +16,6 @@ pub(super) fn workload() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(
             Simulation {
                 distinct_values: true,

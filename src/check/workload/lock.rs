@@ -27,7 +27,6 @@ pub(super) fn mutex() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: ASSUMPTIONS,
-        scan: None,
         generator: Some(simulation(Some(1), "acquire").into()),
     }
 }
@@ -42,7 +41,6 @@ pub(super) fn semaphore() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(Simulation { initial: Some(PERMITS), ..simulation(Some(PERMITS), "acquire") }.into()),
     }
 }
@@ -62,7 +60,6 @@ pub(super) fn readers_writer() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(None, "acquire-write").into()),
     }
 }

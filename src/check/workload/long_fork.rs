@@ -1,16 +1,13 @@
 //! Where each key is written once, no two reads disagree on which of two writes came first.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::{Fit, Survey, Workload, claims_nothing, invariant};
-use crate::check::engine::scan::{Key, ScanJudge, nothing_observed};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, transaction};
-use crate::kernel::budget::Exhausted;
-use crate::kernel::history::{History, Level, Op, Status, StepKind};
+use crate::kernel::history::{History, Level, StepKind};
 use crate::kernel::model::catalogue;
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{Anomaly, Claim, Finding, Judgement, Reason, Remedy, Setting, Undecided};
 
 pub(super) fn workload() -> Workload {
     Workload {
@@ -22,7 +19,6 @@ pub(super) fn workload() -> Workload {
         claims: claims_nothing,
         default_level: invariant,
         assumptions: &[],
-        scan: Some(ScanJudge { admits: Some(admits), judge }),
         generator: Some(simulation()),
     }
 }
@@ -49,53 +45,6 @@ pub(super) fn has_its_shape(history: &History) -> bool {
         }
     }
     true
-}
-
-fn admits(history: &History, op: &Op) -> bool {
-    op.input == Value::ABSENT && history.steps_of(op).iter().all(|step| step.kind != StepKind::Append)
-}
-
-fn judge(key: &Key) -> Judgement {
-    find_fork(key).unwrap_or_else(|exhausted| Judgement::Open(exhausted.into()))
-}
-
-fn find_fork(key: &Key) -> Result<Judgement, Exhausted> {
-    let (history, mut meter) = (key.history, key.budget.meter());
-    let (mut written, mut first_before, mut any_read) = (HashSet::default(), HashMap::default(), false);
-    let mut fork = None;
-    for (id, op) in key.ops.iter().map(|&id| (id, history.op(id))).filter(|(_, op)| op.status != Status::Failed) {
-        let steps = history.steps_of(op);
-        if steps.iter().any(|step| step.kind == StepKind::Write && (step.value.is_nil() || !written.insert(step.key))) {
-            let advice =
-                format!("line {} writes nil or a key for the second time, which long-fork never does", op.call_line);
-            return Ok(Judgement::Open(
-                Undecided::new(Reason::UnsupportedWorkload, advice).or(Remedy::set(Setting::Model, "rw-register")),
-            ));
-        }
-        if !op.is_ok() || fork.is_some() || steps.iter().any(|step| step.kind != StepKind::Read) {
-            continue;
-        }
-        any_read = true;
-        for seen in steps.iter().filter(|step| !step.value.is_nil()) {
-            meter.spend(steps.len() as u64)?;
-            for missed in steps.iter().filter(|step| step.value.is_nil() && step.key != seen.key) {
-                first_before.entry((seen.key, missed.key)).or_insert(id);
-                fork =
-                    fork.or(first_before.get(&(missed.key, seen.key)).map(|&other| (other, id, seen.key, missed.key)));
-            }
-            meter.hold(first_before.capacity() * 13)?;
-        }
-    }
-    let Some((other, id, seen, missed)) = fork else {
-        return Ok(if any_read { Judgement::Holds } else { nothing_observed("read") });
-    };
-    let [seen, missed] = [seen, missed].map(|key| history.values.brief(key));
-    let account = format!(
-        "{} saw key {seen} written and not key {missed}, but {} saw the reverse.",
-        history.cite(id),
-        history.cite(other)
-    );
-    Ok(Judgement::Broken(Finding::claimed(history, Anomaly::LongFork, Claim::Fork(other, id), &account)))
 }
 
 fn simulation() -> Generator {

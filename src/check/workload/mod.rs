@@ -4,10 +4,15 @@
 //! and a line in that list.
 
 mod bank;
+mod causal_reverse;
 mod container;
 mod counter;
+mod dirty_reads;
+mod echo;
 mod flag;
+mod g2;
 mod growing_set;
+mod kafka;
 mod kv;
 mod lock;
 mod long_fork;
@@ -19,6 +24,7 @@ mod register;
 mod register_readings;
 mod registry;
 mod relatives;
+mod sequential_keys;
 mod set;
 mod survey;
 mod transactions;
@@ -30,10 +36,10 @@ use std::fmt;
 
 use crate::check::analysis::Assumption;
 use crate::check::analysis::options::Statement;
-use crate::check::engine::scan::ScanJudge;
 use crate::check::generate::Generator;
 use crate::check::model::{HintedHistory, ModelHints};
 use crate::kernel::history::{History, Level};
+use crate::kernel::model::rule::Rule;
 use crate::kernel::model::{Entry, ParseError};
 
 pub use registry::Registry;
@@ -66,8 +72,6 @@ pub struct Workload {
     pub default_level: fn(&History) -> Level,
     /// What is taken for granted where nothing is stated, and what else a history may then mean.
     pub assumptions: &'static [Assumption],
-    /// Its judge at `eventual` or `invariant`. The specification's family names the engine for the other levels.
-    pub scan: Option<ScanJudge>,
     /// What `gen` and `selfcheck` simulate.
     pub generator: Option<Generator>,
 }
@@ -84,9 +88,13 @@ impl Workload {
             claims: claims_nothing,
             default_level: linearizable,
             assumptions: &[],
-            scan: None,
             generator: None,
         }
+    }
+
+    /// A workload that has a rule of its own and no model.
+    fn of_invariant(specification: Entry, summary: &str) -> Workload {
+        Workload { default_level: invariant, ..Workload::named_only(specification, None, summary) }
     }
 
     /// The name in options, headers and tables.
@@ -109,9 +117,9 @@ impl Workload {
         self.hints.map(|hints| hints.apply(&self.specification, history))
     }
 
-    /// The scan that decides `level`, if one does.
-    pub(crate) fn scan_at(&self, level: Level) -> Option<ScanJudge> {
-        self.specification.scan(level).and(self.scan)
+    /// The rule whose scan decides `level`, if one does.
+    pub(crate) fn scan_at(&self, level: Level) -> Option<&'static Rule> {
+        self.specification.rule(level)
     }
 }
 

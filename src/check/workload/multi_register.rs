@@ -22,7 +22,6 @@ pub(super) fn workload() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: super::register_readings::OF_SEVERAL,
-        scan: None,
         generator: Some(Simulation::new(|_| Registers([Value::NIL; 3]), vec![faults::stale_read()]).into()),
     }
 }

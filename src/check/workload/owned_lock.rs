@@ -24,7 +24,6 @@ pub(super) fn plain() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: super::lock::ASSUMPTIONS,
-        scan: None,
         generator: Some(simulation(OwnedLock::Plain)),
     }
 }

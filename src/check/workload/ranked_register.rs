@@ -18,7 +18,6 @@ pub(super) fn greatest() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: READINGS,
-        scan: None,
         generator: Some(simulation(Best { writes: "write", sign: 1, stamped: false, held: None })),
     }
 }
@@ -33,7 +32,6 @@ pub(super) fn least() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(Best { writes: "write", sign: -1, stamped: false, held: None })),
     }
 }
@@ -48,7 +46,6 @@ pub(super) fn latest() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(Best { writes: "write", sign: 1, stamped: true, held: None })),
     }
 }
@@ -63,7 +60,6 @@ pub(super) fn latest_by_key() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(Best { writes: "put", sign: 1, stamped: true, held: None })),
     }
 }

@@ -1,17 +1,14 @@
 //! Registers that are read, written and swapped, alone or one for each key.
 
-use super::Claims;
 use super::register_readings::READINGS;
-use super::{Fit, Survey, Workload, claims_nothing, linearizable};
+use super::{Claims, Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::analysis::options::Statement;
-use crate::check::engine::scan::{Key, ScanJudge};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
 use crate::check::model::hints_of;
-use crate::kernel::history::{Level, Op, Status};
-use crate::kernel::model::{self, catalogue, reads_register, written};
+use crate::kernel::history::Level;
+use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{Anomaly, Claim, DATA_INCONSISTENCY, Finding, Judgement};
 
 pub(super) fn plain() -> Workload {
     Workload {
@@ -23,7 +20,6 @@ pub(super) fn plain() -> Workload {
         claims,
         default_level: linearizable,
         assumptions: READINGS,
-        scan: Some(ScanJudge { admits: None, judge }),
         generator: Some(simulation("write")),
     }
 }
@@ -44,7 +40,6 @@ pub(super) fn with_cas() -> Workload {
         claims,
         default_level: linearizable,
         assumptions: READINGS,
-        scan: Some(ScanJudge { admits: None, judge }),
         generator: Some(simulation("cas")),
     }
 }
@@ -65,7 +60,6 @@ pub(super) fn keyed() -> Workload {
         claims,
         default_level: linearizable,
         assumptions: READINGS,
-        scan: Some(ScanJudge { admits: None, judge }),
         generator: Some(simulation("cas")),
     }
 }
@@ -84,7 +78,6 @@ pub(super) fn map() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(
             Simulation::new(
                 |_| Cell { reads: "get", writes: "put", other: "remove", held: None },
@@ -101,7 +94,7 @@ fn recognise_plain(survey: &Survey) -> Fit {
         return Fit::No;
     }
     let has_the_functions = survey.calls_only(&["read", "write"]) || survey.calls_only(&["r", "w"]);
-    survey.fit_if(has_the_functions && reads_what_is_written(survey))
+    survey.fit_if(has_the_functions && reads_what_is_written(survey) && !super::dirty_reads::looks_rows_up(survey))
 }
 
 /// Many workloads call their functions `read` and `write`.
@@ -125,54 +118,6 @@ fn simulation(other: &'static str) -> Generator {
     };
     let faults = vec![faults::stale_read(), faults::garbage_read(), faults::lost_write()];
     Simulation { keys_in_tuples: true, ..Simulation::new(object, faults) }.into()
-}
-
-/// A register converges: its final reads agree, on a value that was written.
-fn judge(key: &Key) -> Judgement {
-    let history = key.history;
-    let finals = history.final_reads(key.ops, |op| reads_register(history.op(op).f));
-    let attempts = key.ops.iter().map(|&id| (id, history.op(id))).filter(|(_, op)| op.status != Status::Failed);
-    let updates: Vec<_> = attempts.filter_map(|(id, op)| Some((id, op, written(history, op)?))).collect();
-    let writers = |read: &Op| {
-        let (value, end) = (read.output, read.ret);
-        updates.iter().filter(move |update| update.2 == value && update.1.call < end)
-    };
-    let broken =
-        |anomaly, claim, account: String| Judgement::Broken(Finding::claimed(history, anomaly, claim, &account));
-    for &id in finals.iter().filter(|&&id| writers(history.op(id)).next().is_none()) {
-        let read = history.op(id);
-        if read.output != key.initial.unwrap_or(Value::NIL) {
-            return broken(
-                Anomaly::GarbageRead,
-                Claim::Invented(id),
-                format!("{} saw a value that nobody had written. {DATA_INCONSISTENCY}", history.cite(id)),
-            );
-        } else if let Some(&(write, ..)) = updates.iter().rfind(|update| update.1.deadline() < read.call) {
-            return broken(
-                Anomaly::LostWrite,
-                Claim::Lost(write, id),
-                format!(
-                    "{} is final and saw the initial value, but {} had completed.",
-                    history.cite(id),
-                    history.cite(write)
-                ),
-            );
-        }
-    }
-    // A write that had not completed when the final reads began may land between two of them.
-    let start = finals.first().map_or(0, |&first| history.op(first).call);
-    let mut settled =
-        finals.iter().copied().filter(|&id| writers(history.op(id)).all(|update| update.1.deadline() < start));
-    if let Some(first) = settled.next()
-        && let Some(other) = settled.find(|&id| history.op(id).output != history.op(first).output)
-    {
-        return broken(
-            Anomaly::Divergence,
-            Claim::Diverged(first, other),
-            format!("{} and {} are both final, and differ.", history.cite(first), history.cite(other)),
-        );
-    }
-    if finals.is_empty() { Judgement::no_final_read() } else { Judgement::Holds }
 }
 
 /// Half reads, a quarter writes, and a quarter of `other`.

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Fit, Survey, Workload};
 use super::{
-    bank, container, counter, flag, growing_set, kv, lock, long_fork, multi_register, owned_lock, queue,
-    ranked_register, register, set, transactions, unique_ids, versioned_register,
+    bank, causal_reverse, container, counter, dirty_reads, echo, flag, g2, growing_set, kafka, kv, lock, long_fork,
+    multi_register, owned_lock, queue, ranked_register, register, sequential_keys, set, transactions, unique_ids,
+    versioned_register,
 };
 use crate::check::model::{Custom, Hints, Model, hints_of};
 use crate::kernel::history::{Dialect, History, Level};
@@ -39,6 +40,7 @@ const BUILT_IN: &[fn() -> Workload] = &[
     container::bounded_queue,
     container::stack,
     container::deque,
+    g2::workload,
     container::priority_queue,
     lock::mutex,
     lock::semaphore,
@@ -51,6 +53,11 @@ const BUILT_IN: &[fn() -> Workload] = &[
     bank::workload,
     unique_ids::workload,
     long_fork::workload,
+    echo::workload,
+    sequential_keys::workload,
+    causal_reverse::workload,
+    dirty_reads::workload,
+    kafka::workload,
 ];
 
 /// The models that can be named. `Registry::default()` holds the built-in ones.

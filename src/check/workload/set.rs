@@ -22,7 +22,6 @@ pub(super) fn plain() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(SetKind::Plain).into()),
     }
 }
@@ -37,7 +36,6 @@ pub(super) fn two_phase() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(SetKind::TwoPhase).into()),
     }
 }
@@ -52,7 +50,6 @@ pub(super) fn last_writer() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(SetKind::LastWriter).into()),
     }
 }
@@ -67,7 +64,6 @@ pub(super) fn observed_remove() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(SetKind::ObservedRemove).into()),
     }
 }
@@ -86,7 +82,6 @@ pub(super) fn multiset() -> Workload {
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(simulation(SetKind::Counted).into()),
     }
 }

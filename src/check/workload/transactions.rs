@@ -16,7 +16,6 @@ pub(super) fn list_append() -> Workload {
         claims: claims_nothing,
         default_level: claimed_level,
         assumptions: &[],
-        scan: None,
         generator: Some(Generator::Transactions { lists: true }),
     }
 }
@@ -31,7 +30,6 @@ pub(super) fn rw_register() -> Workload {
         claims: claims_nothing,
         default_level: claimed_level,
         assumptions: READINGS,
-        scan: None,
         generator: Some(Generator::Transactions { lists: false }),
     }
 }

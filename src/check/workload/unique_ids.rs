@@ -1,14 +1,10 @@
 //! A generator that gives no id twice.
 
-use foldhash::HashMap;
-
 use super::{Workload, claims_nothing, invariant};
-use crate::check::engine::scan::{Key, ScanJudge};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, request};
 use crate::kernel::history::Level;
 use crate::kernel::model::catalogue;
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{Anomaly, Claim, Finding, Judgement};
 
 pub(super) fn workload() -> Workload {
     Workload {
@@ -20,20 +16,10 @@ pub(super) fn workload() -> Workload {
         claims: claims_nothing,
         default_level: invariant,
         assumptions: &[],
-        scan: Some(ScanJudge { admits: Some(|_, op| op.f == Value::GENERATE), judge }),
         generator: Some(
             Simulation::new(|_| Ids(0), vec![Fault::new("duplicate", &[Level::Invariant], plant_duplicate)]).into(),
         ),
     }
-}
-
-fn judge(key: &Key) -> Judgement {
-    let mut first = HashMap::default();
-    let repeated = key.completed(&[Value::GENERATE]).find_map(|(id, op)| Some((first.insert(op.output, id)?, id)));
-    repeated.map_or(Judgement::Holds, |(earlier, later)| {
-        let account = format!("{} repeats the id of {}.", key.history.cite(later), key.history.cite(earlier));
-        Judgement::Broken(Finding::claimed(key.history, Anomaly::Duplicate, Claim::Duplicate(earlier, later), &account))
-    })
 }
 
 fn plant_duplicate(run: &mut Simulator, client: &mut Client) {

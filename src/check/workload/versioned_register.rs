@@ -19,7 +19,6 @@ pub(super) fn workload() -> Workload {
         claims: super::register::claims,
         default_level: linearizable,
         assumptions: &[],
-        scan: None,
         generator: Some(Simulation { keys_in_tuples: true, ..Simulation::new(empty, faults) }.into()),
     }
 }

@@ -17,6 +17,8 @@ pub(super) enum Field {
     SourceLine,
     Untimed,
     Overlap,
+    RebalanceLog,
+    SeekToBeginning,
     Histsweep,
     Other,
 }
@@ -36,6 +38,8 @@ impl Field {
             b"source_line" => Field::SourceLine,
             b"untimed" => Field::Untimed,
             b"overlap" => Field::Overlap,
+            b"rebalance-log" => Field::RebalanceLog,
+            b"seek-to-beginning?" => Field::SeekToBeginning,
             b"histsweep" => Field::Histsweep,
             _ => Field::Other,
         }

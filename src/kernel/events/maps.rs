@@ -2,7 +2,7 @@
 
 use super::layout::{Field, Layout};
 use super::pairing::Pairing;
-use super::{Event, EventType, UNNUMBERED_HEADER, header};
+use super::{Event, EventType, UNNUMBERED_HEADER, header, logs};
 use crate::kernel::history::{History, Step};
 use crate::kernel::text::ReadError;
 use crate::kernel::text::scan::{Scanner, Stop};
@@ -150,7 +150,8 @@ fn event<const JSON: bool>(
     if scanner.peek() != b'{' {
         return Err(if scanner.at_end() { Stop::Truncated } else { Stop::NotAnEvent });
     }
-    let (mut event, mut seen, mut nth) = (Event::new(EventType::Info, scanner.line), 0u16, 0);
+    let (mut event, mut seen, mut nth) = (Event::new(EventType::Info, scanner.line), 0u32, 0);
+    let (mut rebalance_log, mut rewinds) = (None, false);
     scanner.at += 1;
     while let Some(field) = layout.field(scanner, nth)? {
         nth += 1;
@@ -173,8 +174,16 @@ fn event<const JSON: bool>(
             }
             Field::Untimed if scanner.tagged => event.untimed = scanner.value()? == Value::TRUE,
             Field::Overlap if scanner.tagged => event.overlap = Some(scanner.value()?),
+            Field::RebalanceLog => rebalance_log = Some(scanner.value()?),
+            Field::SeekToBeginning => rewinds = scanner.value()? == Value::TRUE,
             _ => scanner.skip()?,
         }
+    }
+    if let Some(rebalance_log) = rebalance_log {
+        logs::note_rebalances(&mut event, rebalance_log, scanner.values);
+    }
+    if rewinds {
+        logs::note_rewind(&mut event, scanner.values);
     }
     event.is_indexed = seen >> Field::Index as u16 & 1 == 1;
     match (seen >> Field::Type as u16 & 1, seen >> Field::Histsweep as u16 & 1) {

@@ -3,6 +3,7 @@
 pub(crate) mod header;
 mod irregular;
 mod layout;
+mod logs;
 pub(crate) mod maps;
 pub(crate) mod pairing;
 pub(crate) mod write;

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Event, EventType, NEMESIS, irregular};
+use super::{Event, EventType, NEMESIS, irregular, logs};
 use crate::kernel::history::{FaultEvent, Header, History, NodeField, Op, OpId, Status, Step};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Malformed;
@@ -148,6 +148,9 @@ fn complete(
         _ => Status::Pending,
     };
     if event.kind != EventType::Ok {
+        if event.value != op.input {
+            op.input = logs::fuller_argument(op.input, event.value, values);
+        }
         return Some(());
     }
     if op.input != Value::ABSENT {

@@ -12,9 +12,10 @@ use super::map::{Slot, Text};
 use super::owned_lock::OwnedLock;
 use super::parsed::{AnySpecification, Specified};
 use super::register::{BestWins, Flag, MultiRegister, Register};
+use super::rule::{self, Rule};
 use super::set::{Membership, OrSet, SmallSet};
 use super::versioned::VersionedRegister;
-use super::{Operations, ParseError, ParsedHistory, Scan, Specification};
+use super::{Operations, ParseError, ParsedHistory, Specification};
 use crate::kernel::history::Level::{self, *};
 use crate::kernel::history::{Dialect, History};
 use crate::kernel::value::{Value, Values};
@@ -44,7 +45,8 @@ pub struct Entry {
     /// Whether the object is a map, so that its initial value is one too.
     is_map: bool,
     has_laws: bool,
-    scan: Option<Scan>,
+    /// The specifications of the levels that need no order.
+    rules: &'static [Rule],
     model: Option<Arc<dyn AnySpecification>>,
 }
 
@@ -102,12 +104,12 @@ impl Entry {
     }
 
     /// The rule that decides `level`, if a scan does.
-    pub(crate) fn scan(&self, level: Level) -> Option<Scan> {
-        self.scan.filter(|_| matches!(level, Eventual | Invariant))
+    pub(crate) fn rule(&self, level: Level) -> Option<&'static Rule> {
+        self.rules.iter().find(|rule| rule.level == level)
     }
 
-    fn scanned(self, scan: Scan) -> Entry {
-        Entry { scan: Some(scan), ..self }
+    fn with_rules(self, rules: &'static [Rule]) -> Entry {
+        Entry { rules, ..self }
     }
 
     pub(crate) fn is_map(&self) -> bool {
@@ -184,6 +186,12 @@ impl Default for Catalogue {
             bank(),
             unique_ids(),
             long_fork(),
+            echo(),
+            causal_reverse(),
+            sequential_keys(),
+            dirty_reads(),
+            g2(),
+            kafka(),
         ];
         Catalogue { entries }
     }
@@ -194,8 +202,12 @@ const CONVERGING: &[Level] = &[Linearizable, Sequential, Eventual];
 const MEMORY: &[Level] = &[Linearizable, Sequential, Causal, Eventual];
 const COUNTING: &[Level] = &[Linearizable, Sequential, Bounded, Eventual];
 
+fn invariant(name: &'static str, rules: &'static [Rule]) -> Entry {
+    without_model(name, Family::Invariant, &[Invariant]).with_rules(rules)
+}
+
 fn without_model(name: &'static str, family: Family, levels: &'static [Level]) -> Entry {
-    Entry { name: name.into(), family, levels, dialect: None, is_map: false, has_laws: false, scan: None, model: None }
+    Entry { name: name.into(), family, levels, dialect: None, is_map: false, has_laws: false, rules: &[], model: None }
 }
 
 /// An object of which the kernel knows only `step`.
@@ -230,15 +242,15 @@ pub(crate) fn historycheck_or_set() -> Entry {
 }
 
 pub(crate) fn register() -> Entry {
-    object("register", Register { cas: false }, MEMORY).scanned(Scan::Register)
+    object("register", Register { cas: false }, MEMORY).with_rules(&[rule::register::RULE])
 }
 
 pub(crate) fn cas_register() -> Entry {
-    object("cas-register", Register { cas: true }, MEMORY).scanned(Scan::Register)
+    object("cas-register", Register { cas: true }, MEMORY).with_rules(&[rule::register::RULE])
 }
 
 pub(crate) fn kv_register() -> Entry {
-    keyed("kv-register", Register { cas: true }, MEMORY).scanned(Scan::Register)
+    keyed("kv-register", Register { cas: true }, MEMORY).with_rules(&[rule::register::RULE])
 }
 
 pub(crate) fn multi_register() -> Entry {
@@ -278,7 +290,7 @@ pub(crate) fn set() -> Entry {
 }
 
 pub(crate) fn g_set() -> Entry {
-    object("g-set", Membership::Growing, CONVERGING).scanned(Scan::Set)
+    object("g-set", Membership::Growing, CONVERGING).with_rules(&[rule::set::RULE])
 }
 
 pub(crate) fn two_phase_set() -> Entry {
@@ -298,19 +310,19 @@ pub(crate) fn multiset() -> Entry {
 }
 
 pub(crate) fn counter() -> Entry {
-    object("counter", Counter, COUNTING)
+    object("counter", Counter, COUNTING).with_rules(&[rule::counter::BOUNDED, rule::counter::EVENTUAL])
 }
 
 pub(crate) fn pn_counter() -> Entry {
-    object("pn-counter", Counter, COUNTING)
+    object("pn-counter", Counter, COUNTING).with_rules(&[rule::counter::BOUNDED, rule::counter::EVENTUAL])
 }
 
 pub(crate) fn queue() -> Entry {
-    object("queue", Sequence::Queue, CONVERGING).scanned(Scan::Queue)
+    object("queue", Sequence::Queue, CONVERGING).with_rules(&[rule::queue::RULE])
 }
 
 pub(crate) fn unordered_queue() -> Entry {
-    object("unordered-queue", Bag, CONVERGING).scanned(Scan::Queue)
+    object("unordered-queue", Bag, CONVERGING).with_rules(&[rule::queue::RULE])
 }
 
 pub(crate) fn bounded_queue() -> Entry {
@@ -366,13 +378,37 @@ pub(crate) fn rw_register() -> Entry {
 }
 
 pub(crate) fn bank() -> Entry {
-    without_model("bank", Family::Invariant, &[Invariant]).scanned(Scan::Bank)
+    invariant("bank", &[rule::bank::RULE])
 }
 
 pub(crate) fn unique_ids() -> Entry {
-    without_model("unique-ids", Family::Invariant, &[Invariant]).scanned(Scan::UniqueIds)
+    invariant("unique-ids", &[rule::unique_ids::RULE])
 }
 
 pub(crate) fn long_fork() -> Entry {
-    without_model("long-fork", Family::Invariant, &[Invariant]).scanned(Scan::LongFork)
+    invariant("long-fork", &[rule::long_fork::RULE])
+}
+
+pub(crate) fn echo() -> Entry {
+    invariant("echo", &[rule::echo::RULE])
+}
+
+pub(crate) fn causal_reverse() -> Entry {
+    invariant("causal-reverse", &[rule::causal_reverse::RULE])
+}
+
+pub(crate) fn sequential_keys() -> Entry {
+    invariant("sequential-keys", &[rule::sequential_keys::RULE])
+}
+
+pub(crate) fn dirty_reads() -> Entry {
+    invariant("dirty-reads", &[rule::dirty_reads::RULE])
+}
+
+pub(crate) fn g2() -> Entry {
+    invariant("g2", &[rule::g2::RULE])
+}
+
+pub(crate) fn kafka() -> Entry {
+    invariant("kafka", &[rule::kafka::RULE])
 }

@@ -16,7 +16,7 @@ mod rank;
 mod recent;
 pub(crate) mod register;
 mod replay;
-mod scan;
+pub(crate) mod rule;
 pub(crate) mod set;
 pub(crate) mod states;
 pub(crate) mod versioned;
@@ -34,7 +34,6 @@ pub(crate) use parsed::{
 };
 pub(crate) use rank::Rank;
 pub(crate) use replay::{Stepper, Unreplayable};
-pub(crate) use scan::{BankRules, Scan, balances, delivered, reads_register, written};
 
 /// How an object behaves when it is used by one client at a time. This is all that a verdict is about.
 pub trait Specification: Send + Sync + 'static {
@@ -63,6 +62,11 @@ pub trait Specification: Send + Sync + 'static {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Mistake(pub String);
+
+/// Whether `f` is one of the names of a register's read.
+pub(crate) fn reads_register(f: Value) -> bool {
+    matches!(f, Value::READ | Value::GET | Value::R)
+}
 
 /// `state`, if the operation is legal in it.
 fn legal_if<S>(legal: bool, state: S) -> Option<S> {

@@ -3,7 +3,7 @@
 use crate::kernel::names::named_enum;
 
 named_enum! {
-    /// A kind of violation. It describes a finding, and is no part of its proof.
+    /// A kind of violation. It describes a finding, and no verdict rests on it.
     pub enum Anomaly {
         // Of objects.
         StaleRead = "stale-read",
@@ -30,6 +30,21 @@ named_enum! {
         WrongTotal = "wrong-total",
         NegativeBalance = "negative-balance",
         LongFork = "long-fork",
+        UnexpectedAccount = "unexpected-account",
+        WrongEcho = "wrong-echo",
+        CausalReverse = "causal-reverse",
+        DirtyRead = "dirty-read",
+        G2 = "G2",
+        // Of logs, as Jepsen's Kafka workload names them.
+        InconsistentOffsets = "inconsistent-offsets",
+        PrecommittedRead = "precommitted-read",
+        Unseen = "unseen",
+        IntPollSkip = "int-poll-skip",
+        IntNonmonotonicPoll = "int-nonmonotonic-poll",
+        PollSkip = "poll-skip",
+        NonmonotonicPoll = "nonmonotonic-poll",
+        IntNonmonotonicSend = "int-nonmonotonic-send",
+        NonmonotonicSend = "nonmonotonic-send",
         // Of transactions, as the literature and Elle name them.
         DuplicateElements = "duplicate-elements",
         G1a = "G1a",

@@ -124,7 +124,7 @@ pub(crate) const DATA_INCONSISTENCY: &str = "This is a data inconsistency, not a
 /// What an engine concludes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Conclusion {
-    /// A legal execution exists. Levels that a scan decides have no proof.
+    /// A legal execution exists.
     Consistent(Option<Proof>),
     /// None exists. There is at least one finding, and the first is the one to reduce.
     Violation(Vec<Finding>),

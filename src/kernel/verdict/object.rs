@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Anomaly;
 use crate::kernel::history::OpId;
 
 /// A proof about a history of objects or of an invariant workload.
@@ -24,6 +25,8 @@ pub enum ObjectProof {
     Closure(Closure),
     /// A few operations that break the level's rule.
     Claim(Claim),
+    /// Nothing breaks the level's rule. Running the rule's scan shows that, so there is nothing more to say.
+    Scan,
 }
 
 /// The graph of all legal beginnings of an order. Node 0 is the empty one.
@@ -77,6 +80,8 @@ pub enum Claim {
     Duplicate(OpId, OpId),
     /// Each of these two reads saw a write that the other missed.
     Fork(OpId, OpId),
+    /// These operations, and last the one to blame, show this anomaly as the level's rule defines it.
+    Shows(Anomaly, Vec<OpId>, OpId),
 }
 
 impl Claim {
@@ -93,6 +98,9 @@ impl Claim {
             Claim::Diverged(a, b) => Claim::Diverged(new(*a), new(*b)),
             Claim::Duplicate(a, b) => Claim::Duplicate(new(*a), new(*b)),
             Claim::Fork(a, b) => Claim::Fork(new(*a), new(*b)),
+            Claim::Shows(anomaly, all, b) => {
+                Claim::Shows(*anomaly, all.iter().copied().map(&mut new).collect(), new(*b))
+            }
             Claim::WrongTotal(a, b) => Claim::WrongTotal(a.map(&mut new), new(*b)),
             Claim::Undelivered(all, b) => Claim::Undelivered(all.iter().copied().map(&mut new).collect(), new(*b)),
         }

@@ -21,6 +21,9 @@ use replica::Replica;
 /// How many values are written unless the settings or the simulation say otherwise.
 const USUAL_VALUES: u32 = 5;
 
+/// The last operations on one key.
+type Ending = fn(&mut Simulator, &mut [Client], u32);
+
 /// How to simulate one workload.
 pub struct Simulation {
     /// Makes the object of one key.
@@ -33,7 +36,9 @@ pub struct Simulation {
     pub(crate) initial: Option<i64>,
     pub(crate) faults: Vec<Fault>,
     /// What closes one key's history at the level `eventual`.
-    pub(crate) ending: fn(&mut Simulator, &mut [Client], u32),
+    pub(crate) ending: Ending,
+    /// What closes it at any other level, for a rule that needs to see the end.
+    pub(crate) closing: Option<Ending>,
 }
 
 impl Simulation {
@@ -48,6 +53,7 @@ impl Simulation {
             initial: None,
             faults,
             ending: faults::final_reads,
+            closing: None,
         }
     }
 }
@@ -58,15 +64,17 @@ pub(crate) struct Request {
     pub f: &'static str,
     pub input: Value,
     pub steps: Vec<Step>,
+    /// Who makes it, once it is invoked.
+    pub process: u32,
 }
 
 pub(crate) fn request(f: &'static str, input: Value) -> Request {
-    Request { f, input, steps: Vec::new() }
+    Request { f, input, steps: Vec::new(), process: 0 }
 }
 
 pub(crate) fn transaction(f: &'static str, steps: impl IntoIterator<Item = (StepKind, i64, Value)>) -> Request {
     let step = |(kind, key, value)| Step { kind, key: Value::small(key).unwrap_or(Value::NIL), value };
-    Request { f, input: Value::ABSENT, steps: steps.into_iter().map(step).collect() }
+    Request { f, input: Value::ABSENT, steps: steps.into_iter().map(step).collect(), process: 0 }
 }
 
 /// The source of arguments.
@@ -203,12 +211,14 @@ pub(super) fn generate(settings: &Settings, entry: &Entry, simulation: &Simulati
         // Any later update would make up for the one that is lost.
         run.race(&mut clients, settings.operations - before);
         run.plant(fault, &mut clients[0]);
-        for key in 0..settings.keys.unwrap_or(1) {
-            (simulation.ending)(&mut run, &mut clients, key);
-        }
     } else {
         run.plant(fault, &mut clients[0]);
         run.race(&mut clients, settings.operations - before);
+    }
+    if let Some(ending) = if level == Level::Eventual { Some(simulation.ending) } else { simulation.closing } {
+        for key in 0..settings.keys.unwrap_or(1) {
+            ending(&mut run, &mut clients, key);
+        }
     }
     let Simulator { mut history, mut draw, .. } = run;
     history.header.initial = simulation.initial.map(|initial| draw.values.int(initial));
@@ -333,7 +343,7 @@ impl Simulator<'_> {
         Flight {
             id: self.history.ops.len() - 1,
             key,
-            request,
+            request: Request { process: client.process, ..request },
             result: None,
             times_out: false,
             passage: Passage::default(),
@@ -363,8 +373,15 @@ impl Simulator<'_> {
         self.complete(client, Flight { result: Some(result), ..flight });
     }
 
+    /// Records an operation that overlaps no other, and times out.
+    pub fn record_timeout(&mut self, client: &mut Client, key: u32, request: Request) {
+        let flight = self.invoke(client, key, request);
+        self.complete(client, Flight { times_out: true, ..flight });
+    }
+
     /// Runs an operation that overlaps no other.
     pub fn perform(&mut self, client: &mut Client, key: u32, mut request: Request) -> Option<Value> {
+        request.process = client.process;
         let result = self.apply(key, &mut request);
         self.record(client, key, request, result);
         result

@@ -3,6 +3,7 @@
 mod causal;
 mod claim;
 mod closure;
+mod counting;
 mod steps;
 mod visible;
 
@@ -62,7 +63,7 @@ impl<'a> Subject<'a> {
         visit: impl FnOnce(Subject) -> Result<T, Rejected>,
     ) -> Result<T, Rejected> {
         require(entry.levels.contains(&level), format!("{} has no level {level}", entry.name))?;
-        let parsed = entry.scan(level).is_none().then(|| entry.parse(history)).transpose();
+        let parsed = entry.rule(level).is_none().then(|| entry.parse(history)).transpose();
         let parsed = parsed.map_err(|_| Rejected(format!("the operations do not fit the model {}", entry.name)))?;
         visit(Subject { history, entry, level, parsed: parsed.as_deref(), budget })
     }
@@ -100,6 +101,7 @@ pub(crate) fn check(subject: Subject, proof: &ObjectProof) -> Result<Verdict, Re
             causal::check_views(subject, sources, views).map(|()| Verdict::Consistent)
         }
         ObjectProof::Closure(closure) => closure::check(subject, closure).map(|()| Verdict::Violation),
+        ObjectProof::Scan => claim::check_pass(subject).map(|()| Verdict::Consistent),
         ObjectProof::Claim(claim) => claim::check(subject, claim).map(|_| Verdict::Violation),
     };
     subject.require_no_mistake().and(verdict)

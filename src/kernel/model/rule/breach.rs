@@ -1,0 +1,105 @@
+//! What a scan reports.
+
+use crate::kernel::history::{History, OpId};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Anomaly, Claim, DATA_INCONSISTENCY};
+
+use super::Key;
+
+/// One way in which a key breaks its rule.
+pub(crate) struct Breach {
+    pub anomaly: Anomaly,
+    pub claim: Claim,
+    /// What happened, in sentences that cite source lines.
+    pub account: String,
+    pub grounds: Grounds,
+}
+
+/// Cuts down the values of a counterexample, the second history, that was selected from the first.
+type Trim = Box<dyn Fn(&History, &mut History)>;
+
+/// What a counterexample needs besides the operations that its claim names.
+///
+/// No verdict rests on this: a counterexample is only made of a history in which the claim holds.
+#[derive(Default)]
+pub(crate) struct Grounds {
+    pub ops: Vec<OpId>,
+    /// The elements that matter in results that list many.
+    pub elements: Option<Vec<Value>>,
+    /// The count after the adds that are left out.
+    pub start: Option<i64>,
+    /// For values that are more than lists of elements.
+    pub trim: Option<Trim>,
+}
+
+impl Grounds {
+    pub fn of_ops(ops: impl IntoIterator<Item = OpId>) -> Grounds {
+        Grounds { ops: ops.into_iter().collect(), ..Grounds::default() }
+    }
+
+    pub(super) fn of_elements(elements: impl IntoIterator<Item = Value>) -> Grounds {
+        Grounds { elements: Some(elements.into_iter().collect()), ..Grounds::default() }
+    }
+
+    pub(super) fn and_ops(self, ops: impl IntoIterator<Item = OpId>) -> Grounds {
+        Grounds { ops: ops.into_iter().collect(), ..self }
+    }
+}
+
+/// Keeps the breaches that its maker wants. The others are never put into words, so they cost a scan almost nothing.
+pub(crate) struct Breaches<'a> {
+    /// The one claim that is wanted, and its culprit. Without one, the first breach of each kind is.
+    sought: Option<(&'a Claim, OpId)>,
+    found: Vec<Breach>,
+}
+
+impl<'a> Breaches<'a> {
+    pub fn first_of_each_kind() -> Breaches<'a> {
+        Breaches { sought: None, found: Vec::new() }
+    }
+
+    pub fn seeking(claim: &'a Claim) -> Breaches<'a> {
+        Breaches { sought: Some((claim, claim.culprit())), found: Vec::new() }
+    }
+
+    pub fn into_found(self) -> Vec<Breach> {
+        self.found
+    }
+
+    /// Whether it may be worth finding out more about an anomaly that `culprit` is to blame for.
+    pub(super) fn wants(&self, anomaly: Anomaly, culprit: OpId) -> bool {
+        match self.sought {
+            Some((_, sought)) => sought == culprit && self.found.is_empty(),
+            None => self.found.iter().all(|breach| breach.anomaly != anomaly),
+        }
+    }
+
+    /// Reports that `ops`, with the one to blame last, show `anomaly`.
+    pub(super) fn add(&mut self, anomaly: Anomaly, ops: &[OpId], describe: impl FnOnce() -> (String, Grounds)) {
+        if let Some((&culprit, others)) = ops.split_last()
+            && self.wants(anomaly, culprit)
+        {
+            self.add_claim(anomaly, Claim::Shows(anomaly, others.to_vec(), culprit), describe);
+        }
+    }
+
+    /// Reports a breach that has a kind of claim to itself.
+    pub(super) fn add_claim(&mut self, anomaly: Anomaly, claim: Claim, describe: impl FnOnce() -> (String, Grounds)) {
+        let is_wanted = match self.sought {
+            Some((sought, culprit)) => *sought == claim && self.wants(anomaly, culprit),
+            None => self.found.iter().all(|breach| breach.anomaly != anomaly),
+        };
+        if is_wanted {
+            let (account, grounds) = describe();
+            self.found.push(Breach { anomaly, claim, account, grounds });
+        }
+    }
+
+    /// Reports a result of a shape that the workload never gives.
+    pub(super) fn add_malformed(&mut self, key: &Key, op: OpId) {
+        self.add_claim(Anomaly::ImpossibleResult, Claim::Malformed(op), || {
+            let cited = key.history.cite(op);
+            (format!("{cited} has a result that this function never gives. {DATA_INCONSISTENCY}"), Grounds::default())
+        });
+    }
+}

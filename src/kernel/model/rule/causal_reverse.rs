@@ -1,0 +1,77 @@
+//! Causal reverse. Each write inserts a value of its own, and a read lists all that it finds. If one write returned
+//! before another was called, a strict serial order has them in that order, so a read that has the second has the first.
+//!
+//! Of the writes that a read has, the one that was called last follows every write that any of the others follows.
+
+use super::offers::Offers;
+use super::{Breaches, Grounds, Key, Rule, require_a_read};
+use crate::kernel::history::{Level, OpId, Status};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Anomaly, Reason, Undecided};
+
+pub(crate) const RULE: Rule =
+    Rule { level: Level::Invariant, admits: Some(|_, op| matches!(op.f, Value::READ | Value::WRITE)), scan };
+
+fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
+    let history = key.history;
+    let mut offers = Offers::new(key, "write", key.initial_elements()?);
+    let writers = writers(key, &mut offers)?;
+    let mut acknowledged: Vec<(u32, OpId)> = key.completed(&[Value::WRITE]).map(|(id, op)| (op.ret, id)).collect();
+    acknowledged.sort_unstable();
+    let reads = key.completed(&[Value::READ]);
+    let mut seen: Vec<OpId> = Vec::new();
+    let mut last_seen_by = vec![None; writers.len()];
+    for (id, read) in reads.clone() {
+        let Some(elements) = key.listed(read.output) else {
+            breaches.add_malformed(key, id);
+            continue;
+        };
+        seen.clear();
+        offers.trace(id, elements, breaches, |number| {
+            if last_seen_by[number].replace(id) != Some(id) {
+                seen.extend(writers[number]);
+            }
+        });
+        // Operations are numbered in order of calls.
+        let Some(&latest) = seen.iter().max() else { continue };
+        let called = history.op(latest).call;
+        let owed = &acknowledged[..acknowledged.partition_point(|&(returned, _)| returned < called)];
+        let present = seen.iter().filter(|&&write| history.op(write).deadline() < called).count();
+        if present == owed.len() || !breaches.wants(Anomaly::CausalReverse, id) {
+            continue;
+        }
+        seen.sort_unstable();
+        let Some(&(_, missed)) = owed.iter().rfind(|(_, write)| seen.binary_search(write).is_err()) else { continue };
+        breaches.add(Anomaly::CausalReverse, &[missed, latest, id], || {
+            let values = [missed, latest].map(|write| history.op(write).input);
+            let account = format!(
+                "{} has {} and lacks {}, though {} had completed before {} began.",
+                key.mention(id),
+                key.quote(values[1]),
+                key.quote(values[0]),
+                history.cite(missed),
+                history.cite(latest)
+            );
+            (account, Grounds::of_elements(values))
+        });
+    }
+    require_a_read(reads.count() > 0)
+}
+
+/// The one write that may have happened, by the number of its value.
+fn writers(key: &Key, offers: &mut Offers) -> Result<Vec<Option<OpId>>, Undecided> {
+    let mut writers = vec![None; offers.all.len()];
+    for (id, write) in key.calling(&[Value::WRITE]) {
+        let number = offers.add(id, write);
+        writers.resize(offers.all.len(), None);
+        if write.status == Status::Failed {
+            continue;
+        }
+        if writers[number].replace(id).is_some() || offers.all[number].first.is_none() {
+            let (line, value) = (write.call_line, key.quote(write.input));
+            let cause = format!("line {line} writes {value} again, and causal-reverse needs distinct values");
+            return Err(Undecided::new(Reason::RepeatedValues, cause));
+        }
+    }
+    Ok(writers)
+}

@@ -1,0 +1,70 @@
+//! The sums that some of a list of numbers can make.
+//!
+//! They are kept as runs of consecutive multiples of the numbers' common divisor. Taken from the smallest number up,
+//! the amounts that tests add soon make one run, so the work is a step for each. It can double with each number, as it
+//! must for some lists, so it stops at a limit that the caller sets.
+
+/// The integers from `first` to `last`.
+#[derive(Clone, Copy)]
+struct Run {
+    first: u128,
+    last: u128,
+}
+
+/// Sums that stay apart in more runs than this are given up on.
+const MOST_RUNS: usize = 1 << 16;
+
+/// Every sum of some of the numbers, up to a ceiling.
+pub(super) struct SubsetSums {
+    /// Every sum is a multiple of this, and `runs` count in it.
+    unit: u128,
+    /// In order, with gaps between them.
+    runs: Vec<Run>,
+}
+
+impl SubsetSums {
+    /// `None` if that takes more steps than `work_left`, from which it takes its own.
+    pub fn of(mut numbers: Vec<u128>, ceiling: u128, work_left: &mut usize) -> Option<SubsetSums> {
+        numbers.retain(|&number| number > 0 && number <= ceiling);
+        numbers.sort_unstable();
+        let unit = numbers.iter().copied().reduce(greatest_common_divisor).unwrap_or(1);
+        let mut runs = vec![Run { first: 0, last: 0 }];
+        for number in numbers {
+            *work_left = work_left.checked_sub(runs.len())?;
+            runs = with_and_without(&runs, number / unit, ceiling / unit);
+            if runs.len() > MOST_RUNS {
+                return None;
+            }
+        }
+        Some(SubsetSums { unit, runs })
+    }
+
+    /// Whether `sum`, which must not be above the ceiling, is one of them.
+    pub fn contains(&self, sum: u128) -> bool {
+        let run = self.runs.get(self.runs.partition_point(|run| run.last < sum / self.unit));
+        sum.is_multiple_of(self.unit) && run.is_some_and(|run| run.first <= sum / self.unit)
+    }
+}
+
+/// The union of `runs` and of the same runs moved up by `number`.
+fn with_and_without(runs: &[Run], number: u128, ceiling: u128) -> Vec<Run> {
+    let moved = runs.iter().map(|run| Run { first: run.first + number, last: run.last + number });
+    let mut all: Vec<Run> = runs.iter().copied().chain(moved.filter(|run| run.first <= ceiling)).collect();
+    // The stable sort merges two sorted halves in one pass.
+    all.sort_by_key(|run| run.first);
+    let mut joined: Vec<Run> = Vec::with_capacity(all.len());
+    for run in all {
+        match joined.last_mut() {
+            Some(previous) if run.first <= previous.last + 1 => previous.last = previous.last.max(run.last),
+            _ => joined.push(run),
+        }
+    }
+    joined
+}
+
+fn greatest_common_divisor(mut a: u128, mut b: u128) -> u128 {
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a
+}

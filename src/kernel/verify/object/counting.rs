@@ -1,0 +1,96 @@
+//! Claims that refute a level that asks for an order, by counting where a graph of states would be too large.
+//!
+//! Each is an argument about the built-in counter or containers, and holds of no other specification.
+
+use foldhash::HashSet;
+
+use super::Subject;
+use crate::kernel::history::{Level, Op, OpId};
+use crate::kernel::model::counter::Counter;
+use crate::kernel::model::laws::{Concern, Facts, Structure};
+use crate::kernel::model::rule::counter::{Add, Tally, Totals};
+use crate::kernel::model::rule::{Grounds, Key};
+use crate::kernel::verdict::Claim;
+
+/// What else it takes to show `claim`, if it holds. It must name ok operations of `key`.
+pub(super) fn check(subject: Subject, key: &Key, claim: &Claim) -> Option<Grounds> {
+    let (parsed, op) = (subject.parsed?, |id| key.history.op(id));
+    let tally = || subject.entry.specification::<Counter>().and_then(|_| Tally::of(key).ok());
+    match (subject.level, claim) {
+        (_, &Claim::Malformed(id)) => parsed.is_impossible(id).then(Grounds::default),
+        (Level::Linearizable, &Claim::OutOfBounds(read)) => out_of_bounds(&tally()?, op(read)),
+        (Level::Linearizable, &Claim::CountFell(earlier, read)) => fell(&tally()?, op(earlier), op(read)),
+        (Level::Linearizable, Claim::Undelivered(puts, empty)) => never_emptied(key, parsed.facts(), puts, *empty),
+        (Level::Sequential, &Claim::OutOfBounds(read)) => fell_in_session(key, &tally()?, None, op(read)),
+        (Level::Sequential, &Claim::CountFell(earlier, read)) => {
+            fell_in_session(key, &tally()?, Some(op(earlier)), op(read))
+        }
+        _ => None,
+    }
+}
+
+/// In an order that keeps real time, a read follows the adds that returned before it and precedes those called after it.
+fn out_of_bounds(tally: &Tally, read: &Op) -> Option<Grounds> {
+    let count = tally.count(read)?;
+    (!tally.range(read).contains(count)).then(|| tally.grounds(read, count))
+}
+
+/// Whether every count that `adds` can make from `start` fits 64 bits, so that adding never lowers it.
+fn cannot_wrap<'a>(start: i64, adds: impl Iterator<Item = &'a Add>) -> bool {
+    let totals = adds.fold(Totals::default(), |totals, add| totals.and(add.amount));
+    [totals.up, totals.down].iter().all(|total| i64::try_from(i128::from(start) + total).is_ok())
+}
+
+/// The count cannot fall between two reads if no add that may come between them subtracts.
+fn fell(tally: &Tally, earlier: &Op, read: &Op) -> Option<Grounds> {
+    let (start, between): (_, Vec<Add>) =
+        (tally.settled_before(earlier.call), tally.unsure(earlier.call, read).collect());
+    let only_grows = between.iter().all(|add| add.amount >= 0) && cannot_wrap(start, between.iter());
+    let holds = earlier.ret < read.call && tally.count(earlier)? > tally.count(read)? && only_grows;
+    holds.then(|| Grounds { start: Some(start), ..Grounds::of_ops(between.iter().map(|add| add.id)) })
+}
+
+/// In an order that keeps each process's own, a read sees at least what its process saw `earlier`, or else the initial
+/// count, plus that process's adds since, plus every add that subtracts and may come between.
+fn fell_in_session(key: &Key, tally: &Tally, earlier: Option<&Op>, read: &Op) -> Option<Grounds> {
+    let (start, since) = match earlier {
+        Some(earlier) if earlier.process == read.process && earlier.ret < read.call => {
+            (tally.count(earlier)?, Some(earlier.ret))
+        }
+        Some(_) => return None,
+        None => (tally.initial, None),
+    };
+    let counts = |add: &&Add| {
+        let op = key.history.op(add.id);
+        let is_own = op.process == read.process;
+        let surely_between = is_own && op.deadline() < read.call && Some(op.call) > since;
+        let surely_outside = is_own && (op.call > read.ret || Some(op.deadline()) < since);
+        surely_between || (add.amount < 0 && !surely_outside)
+    };
+    let counted = tally.adds.iter().filter(counts);
+    let least = i128::from(start) + counted.clone().map(|add| i128::from(add.amount)).sum::<i128>();
+    let holds = i128::from(tally.count(read)?) < least && cannot_wrap(start, tally.adds.iter());
+    holds.then(|| Grounds { start: Some(start), ..Grounds::of_ops(counted.map(|add| add.id)) })
+}
+
+/// A container is not empty if more copies of the elements of `puts` were surely in before `empty` was called than can
+/// have left by its return. A pending removal can have taken one of them.
+fn never_emptied(key: &Key, facts: &Facts, puts: &[OpId], empty: OpId) -> Option<Grounds> {
+    if facts.structure != Structure::Container || facts.concern(empty) != Concern::FindsEmpty {
+        return None;
+    }
+    let elements: HashSet<_> = puts.iter().filter_map(|&put| facts.element(put)).collect();
+    let (empty, mut stock, mut counted) = (key.history.op(empty), 0, Vec::new());
+    for (id, op) in key.all().filter(|(_, op)| op.call < empty.ret) {
+        stock += match facts.concern(id) {
+            Concern::Adds(element) if elements.contains(&element) && op.deadline() < empty.call => 1,
+            Concern::Removes(element) if elements.contains(&element) => -1,
+            Concern::RemovesAny => -1,
+            Concern::Adds(_) | Concern::Removes(_) => continue,
+            _ if facts.only_reads(id) => continue,
+            _ => return None,
+        };
+        counted.push(id);
+    }
+    (stock > 0).then(|| Grounds::of_ops(counted))
+}
