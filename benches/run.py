@@ -17,7 +17,7 @@ from measure import PEER_SECONDS, Command, Cost, best, once
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / "target" / "peers"
-PORCUPINE = PEERS / "release" / "porcupine-peer"
+PORCUPINE = PEERS / "release" / "examples" / "porcupine-peer"
 ADYA = PEERS / "bin" / "adya"
 WORDS = {"Ok": "consistent", "Illegal": "violation"}
 
@@ -223,7 +223,8 @@ def build(binary_given: bool) -> None:
     cargo = partial(subprocess.run, check=True, cwd=ROOT)
     if not binary_given:
         cargo(["cargo", "build", "--release", "--locked"])
-    cargo(["cargo", "build", "--release", "--manifest-path", "benches/peers/Cargo.toml", "--target-dir", str(PEERS)])
+    peer = ["--manifest-path", "benches/peers/Cargo.toml", "--examples"]
+    cargo(["cargo", "build", "--release", *peer, "--target-dir", str(PEERS)])
     if not ADYA.exists():
         cargo(["cargo", "install", "adya@0.1.0", "--no-default-features", "--root", str(PEERS)])
 

@@ -1,5 +1,5 @@
 # Sweeps an archive as an indexed Job. Not tested on a real Kubernetes cluster.
-# Build an image that holds the binary, and name your own ReadWriteMany claim. When the Job is complete, run
+# Build the image from Containerfile, and name your own ReadWriteMany claim. When the Job is complete, run
 #   histsweep merge /data/results/.shards/*-of-8 --out /data/results --fail-on new,unknown,error
 # The pipeline file lists the known bugs. Leave fail_on out of it, or a shard with a finding is retried.
 apiVersion: batch/v1
@@ -14,6 +14,8 @@ spec:
   template:
     spec:
       restartPolicy: Never
+      # The image does not run as root, so its group must be able to write to the volume.
+      securityContext: { fsGroup: 65532 }
       containers:
         - name: sweep
           image: registry.example.com/histsweep

@@ -6,7 +6,8 @@
 CREATE OR REPLACE TEMP VIEW verdicts AS FROM 'verdicts.parquet'
 UNION ALL BY NAME SELECT NULL::BIGINT AS ok_updates WHERE false;
 CREATE OR REPLACE TEMP VIEW anomalies AS FROM read_parquet('anomalies.parquet', file_row_number = true)
-UNION ALL BY NAME SELECT NULL::VARCHAR AS evidence, NULL::VARCHAR AS ticket WHERE false;
+UNION ALL BY NAME SELECT NULL::VARCHAR AS evidence, NULL::VARCHAR AS ticket, NULL::BIGINT AS counterexample_operations
+WHERE false;
 CREATE OR REPLACE TEMP VIEW keys AS FROM 'keys.parquet';
 CREATE OR REPLACE TEMP VIEW sweeps AS FROM 'sweeps.parquet';
 
@@ -68,11 +69,13 @@ END AS outcome
 FROM verdicts LEFT JOIN versions
     ON verdicts.database IS NOT DISTINCT FROM versions.database AND verdicts.version = versions.version;
 
--- Findings with their run's labels. A run's first finding is the one that was reduced, and that its bundle shows.
+-- Findings with their run's labels. Where one has no bundle of its own, the run's shows the run's first finding.
 CREATE OR REPLACE TEMP VIEW findings AS
 SELECT
-    anomalies.* EXCLUDE (file_row_number, evidence), database, version, version_rank, test, model, started_at,
-    outcome, coalesce(anomalies.evidence, runs.evidence) AS evidence,
-    CASE WHEN file_row_number = min(file_row_number) OVER (PARTITION BY path, level)
-        THEN counterexample_operations END AS counterexample_operations
+    anomalies.* EXCLUDE (file_row_number, evidence, counterexample_operations),
+    database, version, version_rank, test, model, started_at, outcome,
+    coalesce(anomalies.evidence, runs.evidence) AS evidence,
+    coalesce(anomalies.counterexample_operations, CASE
+        WHEN file_row_number = min(file_row_number) OVER (PARTITION BY path, level) THEN runs.counterexample_operations
+    END) AS counterexample_operations
 FROM anomalies JOIN runs USING (path, level);

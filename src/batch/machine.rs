@@ -24,8 +24,19 @@ const LEAST_BUDGET: u64 = 32 << 20;
 /// The default settings, with the memory budget lowered until `jobs` workers at their ceilings fit.
 pub fn default_settings(jobs: usize) -> Settings {
     let mut settings = Settings::default();
-    if let Some(memory) = memory() {
-        settings.limits.max_memory = settings.limits.max_memory.min(budget_for(memory, jobs));
+    if let Some(memory) = Memory::of_machine() {
+        settings.limits.max_memory = settings.limits.max_memory.min(budget_for(memory.total, jobs));
+    }
+    settings
+}
+
+/// The default settings for a history that has the machine to itself, and so may use the memory that is free.
+pub fn settings_when_alone() -> Settings {
+    let mut settings = Settings::default();
+    if let Some(memory) = Memory::of_machine() {
+        // What others hold just now may soon be given back, so a busy machine does not lower the usual budget.
+        let usual = settings.limits.max_memory.min(budget_for(memory.total, 1));
+        settings.limits.max_memory = usual.max(budget_for(memory.free, 1));
     }
     settings
 }
@@ -59,11 +70,28 @@ fn budget_for(memory: u64, jobs: usize) -> u64 {
     (ceiling.saturating_sub(OVERHEAD) / 5 * 4).max(LEAST_BUDGET)
 }
 
-fn memory() -> Option<u64> {
-    let meminfo = fs::read_to_string("/proc/meminfo").ok()?;
-    let kibibytes: u64 = meminfo.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse().ok()?;
-    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    Some(cgroup_limit(&groups, Path::new("/sys/fs/cgroup")).unwrap_or(u64::MAX).min(kibibytes << 10))
+/// In bytes, and no more than this process's container may have.
+#[derive(Debug, PartialEq, Eq)]
+struct Memory {
+    total: u64,
+    /// With the caches that the system would give up.
+    free: u64,
+}
+
+impl Memory {
+    fn of_machine() -> Option<Memory> {
+        let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        Memory::parse(&fs::read_to_string("/proc/meminfo").ok()?, cgroup_limit(&groups, Path::new("/sys/fs/cgroup")))
+    }
+
+    fn parse(meminfo: &str, limit: Option<u64>) -> Option<Memory> {
+        let bytes = |name: &str| {
+            let line = meminfo.lines().find_map(|line| line.strip_prefix(name))?;
+            let kibibytes: u64 = line.split_whitespace().next()?.parse().ok()?;
+            Some((kibibytes << 10).min(limit.unwrap_or(u64::MAX)))
+        };
+        Some(Memory { total: bytes("MemTotal:")?, free: bytes("MemAvailable:").unwrap_or(0) })
+    }
 }
 
 /// The least limit on this process's control group or any above it, in either version of the hierarchy.
@@ -107,6 +135,13 @@ mod tests {
         for (memory, jobs) in [(512 << 20, 2), (4 << 30, 16), (64 << 30, 128)] {
             assert!(ceiling(budget_for(memory, jobs)) * jobs as u64 <= memory / 5 * 4);
         }
+    }
+
+    #[test]
+    fn a_container_has_no_more_free_than_its_limit() {
+        let meminfo = "MemTotal:  8000 kB\nMemFree:  100 kB\nMemAvailable:  6000 kB\n";
+        assert_eq!(Memory::parse(meminfo, None), Some(Memory { total: 8000 << 10, free: 6000 << 10 }));
+        assert_eq!(Memory::parse(meminfo, Some(1000)), Some(Memory { total: 1000, free: 1000 }));
     }
 
     #[test]

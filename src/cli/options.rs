@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, TypedValueParser};
 
 use super::Failure;
+use crate::batch::machine;
 use crate::batch::pipeline::{self, Overrides, Settings};
 use crate::check::analysis::Order;
 use crate::check::format::Format;
@@ -44,7 +45,7 @@ pub(super) struct AnalysisArgs {
     /// Time for one history, reading included; reduction gets as much again [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = pipeline::parse_duration)]
     timeout: Option<Duration>,
-    /// Memory for one history [default: 2GiB, or less if the jobs would not fit the machine]
+    /// Memory for one history [default: what the machine has free; in a sweep, at first 2GiB or a job's share]
     #[arg(long, value_name = "SIZE", value_parser = pipeline::parse_size)]
     max_memory: Option<u64>,
     /// Search states for one history [default: any number]
@@ -61,7 +62,7 @@ pub(super) struct AnalysisArgs {
 impl AnalysisArgs {
     /// The validated settings for a command that checks one history. Also sizes rayon's pool.
     pub(super) fn settings(&self, registry: &Registry) -> Result<Settings, Failure> {
-        Ok(Settings::default().with(&self.overrides(registry)?))
+        Ok(machine::settings_when_alone().with(&self.overrides(registry)?))
     }
 
     /// As [`Self::settings`], for a command that takes no list of levels.

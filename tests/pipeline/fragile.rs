@@ -3,6 +3,7 @@
 use std::backtrace::Backtrace;
 use std::hint::black_box;
 use std::process::ExitCode;
+use std::sync::Once;
 use std::time::Duration;
 
 use histsweep::{Call, Effect, Model, Registry, Unfit, Value, Values};
@@ -63,6 +64,18 @@ fn misbehave(value: i64) {
             !Backtrace::force_capture().to_string().contains("histsweep::check::reduce"),
             "broke while reducing"
         ),
+        108 => {
+            static HELD: Once = Once::new();
+            HELD.call_once(|| {
+                let _held = black_box((0..256).map(|_| vec![1u8; 1 << 20]).collect::<Vec<_>>());
+                std::thread::sleep(Duration::from_secs(1));
+            });
+        }
+        // A model is not told the level, so this one spares only the second worker that meets it.
+        109 => {
+            std::fs::create_dir_all(format!("visitors/{}", std::process::id())).unwrap();
+            assert_eq!(std::fs::read_dir("visitors").unwrap().count(), 2);
+        }
         _ => {}
     }
 }

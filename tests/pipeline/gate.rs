@@ -80,7 +80,7 @@ fn a_month_of_nights_on_a_runner_that_moves() {
         let pairing = &answer["comparisons"][0];
         assert_eq!([&pairing["baseline"], &pairing["candidate"]], [&commit(night - 1), &commit(night)]);
         if night == NEW_BUG {
-            swept.says(&format!(" in 1 history, first in version {}", commit(night)));
+            swept.says(&format!("G1a in 1 history, first in version {}", commit(night)));
             let [new, known] = &pairing["bugs"].as_array().unwrap()[..] else { panic!("{pairing}") };
             assert_eq!([&new["anomaly"], &known["runs"]["tickets"][0]], ["G1a", "DB-123"]);
             assert_eq!(new["versions"]["first_bad"], commit(night));

@@ -17,6 +17,8 @@ const ASK_TOO_MUCH: u32 = 104;
 pub const HANG: u32 = 105;
 const CHATTER: u32 = 106;
 const PANIC_LATER: u32 = 107;
+const HOLD: u32 = 108;
+const SPARE_THE_SECOND: u32 = 109;
 const MISLEAD: u32 = 108;
 
 /// Built here as well as by `cargo test`, so that it is fresh when only this test is named.
@@ -132,4 +134,25 @@ fn a_proof_that_the_kernel_rejects_is_unknown_through_every_command() {
     let rows = sandbox.contents("out").0;
     assert_eq!(rows.len(), 2);
     assert!(rows.iter().all(|row| row.reason == Some(Reason::InternalError) && row.anomalies.is_empty()), "{rows:?}");
+}
+
+#[test]
+fn only_a_large_history_gets_more_than_a_jobs_share_of_memory_and_only_by_default() {
+    let sandbox = fragile_store(0);
+    sandbox.write("store/large.edn", fragile(HOLD) + &format!("; {}\n", "padding ".repeat(1 << 19)));
+    sandbox.write("store/small.edn", fragile(SWELL));
+    // So many jobs that each has the least budget, on any machine of up to 64 GiB.
+    sandbox.sweep("--model fragile --jobs 1024");
+    assert_eq!(sandbox.verdicts(), ["large.edn consistent", "small.edn memory"]);
+    sandbox.sweep("--model fragile --max-memory 32MiB --recheck");
+    assert_eq!(sandbox.verdicts(), ["large.edn memory", "small.edn memory"]);
+}
+
+#[test]
+fn a_level_that_brings_its_worker_down_costs_only_its_own_row() {
+    let sandbox = fragile_store(0);
+    sandbox.write("store/a.edn", fragile(SPARE_THE_SECOND) + &stale());
+    sandbox.run("sweep store --out out --model fragile --level linearizable,sequential --fail-on violation").exits(1);
+    assert_eq!(sandbox.verdicts(), ["a.edn violation", "a.edn crashed"]);
+    assert_eq!(sandbox.bundles("out").len(), 1);
 }

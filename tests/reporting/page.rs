@@ -7,14 +7,10 @@ use histsweep::internals::batch::tables::VerdictRow;
 use histsweep::internals::kernel::history::Level;
 use histsweep::internals::kernel::verdict::Verdict;
 
-use crate::support::{Desk, HOSTILE, expected, findings, known, numbered, on, runs, with};
+use crate::support::{Desk, HOSTILE, expected, known, on, runs, with};
 
 fn page(rows: impl IntoIterator<Item = Vec<VerdictRow>>) -> String {
-    let rows = numbered(rows);
-    let mut digest = report::Digest::default();
-    rows.iter().for_each(|row| digest.add(row));
-    findings(&rows).iter().for_each(|row| digest.add_anomaly(row));
-    digest.page()
+    report::render(&Desk::new().results("results", rows).path("results"), &Default::default()).unwrap()
 }
 
 /// Asserts that the element with `id` says `words`, tags aside.

@@ -76,7 +76,8 @@ pub struct Services {
     /// By a hash of its path, the cell of each history's first level. The paths themselves would take ten times the memory.
     cells: HashMap<u64, u32>,
     by_cell: Vec<BTreeMap<String, Samples>>,
-    /// A history's functions are adjacent.
+    /// A history's levels are adjacent, and so are its functions.
+    last_history: String,
     last_path: String,
     last_cell: Option<u32>,
 }
@@ -90,7 +91,10 @@ impl Services {
     pub const COLUMNS: &[&str] = &["path", "f", "ok", "failed", "pending", "p50_ms", "p95_ms"];
 
     pub(super) fn add_history(&mut self, path: &str, cell: usize) {
-        self.cells.entry(hash(path)).or_insert(cell as u32);
+        if path != self.last_history {
+            path.clone_into(&mut self.last_history);
+            self.cells.insert(hash(path), cell as u32);
+        }
     }
 
     /// Takes in a function. One whose history was not added is passed over.

@@ -207,6 +207,10 @@ pub struct Survey {
     cells: Vec<Cell>,
     index: HashMap<Vec<u8>, usize>,
     key: Vec<u8>,
+    /// For each cell, that of the row that last followed one of its rows. Rows are in the order of their paths, so the
+    /// next is nearly always there too, and checking that costs less than hashing its labels.
+    successors: Vec<usize>,
+    last_cell: usize,
 }
 
 impl Survey {
@@ -221,6 +225,8 @@ impl Survey {
             cells: Vec::new(),
             index: HashMap::default(),
             key: Vec::new(),
+            successors: Vec::new(),
+            last_cell: 0,
         }
     }
 
@@ -266,23 +272,11 @@ impl Survey {
         if !self.question.filters.iter().all(|(name, value)| label(row, name) == Some(value)) {
             return None;
         }
-        let database = row.database.as_deref().filter(|_| self.question.splits_databases());
-        let value = label(row, &self.question.by);
-        let group = self.group_labels.iter().map(|name| label(row, name));
-        self.key.clear();
-        for part in [database, value].into_iter().chain(group.clone()) {
-            // Neither byte occurs in UTF-8.
-            self.key.extend_from_slice(part.map_or(&[0xfe], str::as_bytes));
-            self.key.push(0xff);
-        }
-        let number = self.index.get(&self.key).copied().unwrap_or_else(|| {
-            let owned = |part: Option<&str>| part.map(str::to_owned);
-            let group = group.map(owned).collect();
-            let side = Side { cells: vec![self.cells.len()], ..Side::default() };
-            self.cells.push(Cell { database: owned(database), value: owned(value), group, first_start: None, side });
-            self.index.insert(self.key.clone(), self.cells.len() - 1);
-            self.cells.len() - 1
-        });
+        let guess = self.successors.get(self.last_cell).copied().filter(|&guess| self.belongs(row, guess));
+        let number = guess.unwrap_or_else(|| self.look_up(row));
+        self.successors.resize(self.cells.len(), 0);
+        self.successors[self.last_cell] = number;
+        self.last_cell = number;
         let cell = &mut self.cells[number];
         cell.side.add(row);
         if let Some(start) = row.started_at
@@ -295,6 +289,38 @@ impl Survey {
             services.add_history(&row.path, number);
         }
         Some(number)
+    }
+
+    fn database_of<'a>(&self, row: &'a VerdictRow) -> Option<&'a str> {
+        row.database.as_deref().filter(|_| self.question.splits_databases())
+    }
+
+    fn belongs(&self, row: &VerdictRow, number: usize) -> bool {
+        let cell = &self.cells[number];
+        cell.database.as_deref() == self.database_of(row)
+            && cell.value.as_deref() == label(row, &self.question.by)
+            && cell.group.iter().zip(&self.group_labels).all(|(value, name)| value.as_deref() == label(row, name))
+    }
+
+    /// The number of the cell of `row`, which is made if it is the first there.
+    fn look_up(&mut self, row: &VerdictRow) -> usize {
+        let database = self.database_of(row);
+        let value = label(row, &self.question.by);
+        let group = self.group_labels.iter().map(|name| label(row, name));
+        self.key.clear();
+        for part in [database, value].into_iter().chain(group.clone()) {
+            // Neither byte occurs in UTF-8.
+            self.key.extend_from_slice(part.map_or(&[0xfe], str::as_bytes));
+            self.key.push(0xff);
+        }
+        self.index.get(&self.key).copied().unwrap_or_else(|| {
+            let owned = |part: Option<&str>| part.map(str::to_owned);
+            let group = group.map(owned).collect();
+            let side = Side { cells: vec![self.cells.len()], ..Side::default() };
+            self.cells.push(Cell { database: owned(database), value: owned(value), group, first_start: None, side });
+            self.index.insert(self.key.clone(), self.cells.len() - 1);
+            self.cells.len() - 1
+        })
     }
 
     /// The cells, in the order in which they were first met.

@@ -16,7 +16,6 @@ mod signatures;
 use std::path::Path;
 
 pub use document::Document;
-pub use page::Digest;
 pub use queries::write_queries;
 
 use crate::batch::tables::TableError;
@@ -24,5 +23,5 @@ use crate::batch::tables::status::Status;
 
 /// The self-contained `report.html` for the tables in `dir`, which are in the state `status`.
 pub fn render(dir: &Path, status: &Status) -> Result<String, TableError> {
-    Ok(Digest::read(dir, status)?.page())
+    Ok(page::Digest::read(dir, status)?.page())
 }

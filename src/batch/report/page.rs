@@ -15,7 +15,7 @@ use super::signatures::{self, Entry};
 use crate::batch::compare::{Comparison, Measure, Outcome, Question, Survey, Tally};
 use crate::batch::evidence::script_json;
 use crate::batch::tables::status;
-use crate::batch::tables::{self, AnomalyRow, TableError, VerdictRow};
+use crate::batch::tables::{self, TableError, VerdictRow};
 use crate::check::words::{clip, counted, thousands};
 use crate::kernel::printable::{safe, safe_lines};
 
@@ -74,22 +74,18 @@ impl Digest {
     pub(super) fn read(dir: &Path, status: &status::Status) -> Result<Digest, TableError> {
         let (mut digest, mut survey) = (Digest::default(), Survey::new(Question::default()));
         survey.read(dir, Digest::VERDICT_COLUMNS, |survey, row, cell| {
-            digest.add_counted(row, cell, survey.cells()[cell].side.runs);
+            digest.add(row, cell, survey.cells()[cell].side.runs);
         })?;
         let mut digest = Digest { survey, status: status.clone(), ..digest };
-        tables::scan(dir, Digest::ANOMALY_COLUMNS, |row| digest.add_anomaly(row))?;
+        tables::scan(dir, Digest::ANOMALY_COLUMNS, |row| {
+            digest.survey.bugs.add_finding(row);
+            digest.listing.add_finding(row);
+        })?;
         Ok(digest)
     }
 
-    /// Takes in a verdict. A history's rows must be adjacent, as they are in the table.
-    pub fn add(&mut self, row: &VerdictRow) {
-        if let Some(cell) = self.survey.add(row) {
-            self.add_counted(row, cell, self.survey.cells()[cell].side.runs);
-        }
-    }
-
-    /// Takes in a verdict that the survey has counted in `cell`, which then held `runs`.
-    fn add_counted(&mut self, row: &VerdictRow, cell: usize, runs: Tally) {
+    /// Takes in a verdict that the survey has counted in `cell`, which then held `runs`. A history's rows are adjacent.
+    fn add(&mut self, row: &VerdictRow, cell: usize, runs: Tally) {
         let outcome = Outcome::of(row);
         self.runs.add(outcome);
         if self.histories == 0 || row.path != self.previous_path {
@@ -110,12 +106,6 @@ impl Digest {
         self.histories += 1;
         self.operations = self.operations.saturating_add(row.operations);
         self.previous_path.clone_from(&row.path);
-    }
-
-    /// Takes in a finding, after the verdict that it belongs to.
-    pub fn add_anomaly(&mut self, row: &AnomalyRow) {
-        self.survey.bugs.add_finding(row);
-        self.listing.add_finding(row);
     }
 
     /// The page.

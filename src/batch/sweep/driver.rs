@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::journal::{Frames, Journal};
-use super::queue::Queue;
+use super::queue::{self, Queue};
 use super::record::Record;
 use super::reuse::{Check, Planner, Reuse, Work};
 use super::revision::Revisions;
@@ -24,12 +24,17 @@ use crate::batch::machine;
 use crate::batch::pipeline::Pipeline;
 use crate::batch::tables::SweepRow;
 use crate::batch::tables::status::{self, Status};
+use crate::kernel::verdict::Reason;
 
 /// How often progress is reported and a request to stop is noticed.
 const TICK: Duration = Duration::from_millis(100);
 
 /// The most finished work that a kill can lose.
 const JOURNAL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A history is large if its text is at least this fraction of its memory budget. A smaller one that runs out has
+/// a search that explodes, and more memory would only have it fail later while every other job waits.
+const LARGE_FRACTION: u64 = 32;
 
 /// A sweep to run. Its workers are this binary, which must answer [`super::worker::COMMAND`] as `cli::main` does.
 #[derive(Clone, Copy, Debug)]
@@ -76,6 +81,14 @@ pub struct Outcome {
     pub status: Status,
 }
 
+/// How many histories are checked at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Round {
+    /// One for each job.
+    Together,
+    Alone,
+}
+
 /// What the supervisors have delivered.
 struct Harvest<'a> {
     revisions: Revisions<'a>,
@@ -83,6 +96,8 @@ struct Harvest<'a> {
     tally: Tally,
     checked: u64,
     foreign: u64,
+    /// The records that ran out of memory, while it is open whether they get another try.
+    short_of_memory: Vec<Record>,
 }
 
 impl Harvest<'_> {
@@ -117,15 +132,26 @@ impl Sweep<'_> {
         let Work { checks, ready, reused, tally, pruned, revisions } = planner.plan(&selection, self.out)?;
 
         let mut journal = Journal::create(self.out)?;
-        let mut harvest = Harvest { revisions, frames: Frames::default(), tally, checked: 0, foreign: 0 };
+        let mut harvest = Harvest {
+            revisions,
+            frames: Frames::default(),
+            tally,
+            checked: 0,
+            foreign: 0,
+            short_of_memory: Vec::new(),
+        };
         for record in ready {
             harvest.add(Some(&record));
         }
         let total = harvest.checked + checks.len() as u64;
-        let report = |harvest: &Harvest| {
+        let mut report = |harvest: &Harvest| {
             observe(Progress { done: harvest.checked + harvest.foreign, total, tally: &harvest.tally })
         };
-        let harvest = self.check_all(&checks, harvest, &mut journal, report)?;
+        let mut harvest = self.check_all(&checks, Round::Together, harvest, &mut journal, &mut report)?;
+        if !harvest.short_of_memory.is_empty() {
+            let large = self.second_tries(&checks, &mut harvest);
+            harvest = self.check_all(&large, Round::Alone, harvest, &mut journal, &mut report)?;
+        }
         checks.into_par_iter().for_each(drop);
         let finished = harvest.checked + harvest.foreign == total;
         if finished && harvest.foreign == selection.taken.len() as u64 && selection.elsewhere.is_empty() {
@@ -168,9 +194,29 @@ impl Sweep<'_> {
         Store::open(self.out, self.force).map(Some)
     }
 
+    /// The large histories that ran out of a default budget, each now with all the memory that is free. The rows of
+    /// the others that ran out stand.
+    fn second_tries<'c>(&self, checks: &[Check<'c>], harvest: &mut Harvest) -> Vec<Check<'c>> {
+        let (alone, mut large) = (machine::settings_when_alone(), Vec::new());
+        for record in std::mem::take(&mut harvest.short_of_memory) {
+            let number = checks.binary_search_by(|check| check.found.path.cmp(&record.source.path));
+            let mut check = checks[number.expect("checks are in the order of their paths")].clone();
+            let had = check.task.settings.limits.max_memory;
+            let may_have = self.pipeline.resolve(check.found, &alone).settings.limits.max_memory;
+            if may_have > had && queue::weight(check.found) >= had / LARGE_FRACTION {
+                check.task.settings.limits.max_memory = may_have;
+                large.push(check);
+            } else {
+                harvest.add(Some(&record));
+            }
+        }
+        large
+    }
+
     fn check_all<'h>(
         &self,
         checks: &[Check],
+        round: Round,
         harvest: Harvest<'h>,
         journal: &mut Journal,
         mut report: impl FnMut(&Harvest),
@@ -179,7 +225,15 @@ impl Sweep<'_> {
         let shared = Mutex::new(harvest);
         let harvest = || shared.lock().expect("no holder panics");
         let queue = Queue::new(checks, self.jobs);
-        let deliver = |record: Option<Record>| harvest().add(record.as_ref());
+        let is_short = |record: &Record| record.rows.verdicts.iter().any(|row| row.reason == Some(Reason::Memory));
+        let deliver = |record: Option<Record>| match record {
+            Some(record) if round == Round::Together && is_short(&record) => harvest().short_of_memory.push(record),
+            record => harvest().add(record.as_ref()),
+        };
+        let workers = if round == Round::Together { self.jobs } else { 1 };
+        if self.stop.load(Relaxed) {
+            queue.close();
+        }
         let supervisor =
             Supervisor { queue: &queue, dir: self.out, evidence: self.pipeline.evidence, deliver: &deliver };
         let mut save = || {
@@ -189,7 +243,7 @@ impl Sweep<'_> {
         let mut failure = Ok(());
         rayon::in_place_scope(|scope| {
             let (sender, endings) = mpsc::channel();
-            for sender in std::iter::repeat_n(sender, self.jobs.min(checks.len())) {
+            for sender in std::iter::repeat_n(sender, workers.min(checks.len())) {
                 let supervisor = &supervisor;
                 scope.spawn(move |_| sender.send(supervisor.run()).unwrap_or_default());
             }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 use super::reuse::Check;
-use crate::batch::archive::Location;
+use crate::batch::archive::{Found, Location};
 
 /// A batch is a few milliseconds of work.
 const BATCH_BYTES: u64 = 2 << 20;
@@ -25,11 +25,15 @@ pub(super) struct Ticket<'a> {
     pub(super) suspect: bool,
 }
 
+/// About how many bytes of text a history is.
+pub(super) fn weight(found: &Found) -> u64 {
+    let compressed = [".gz", ".zst"].iter().any(|suffix| found.path.ends_with(suffix));
+    FIXED_COST + found.size.min(1 << 40) * if compressed { COMPRESSION_RATIO } else { 1 }
+}
+
 impl Ticket<'_> {
     fn weight(&self) -> u64 {
-        let found = self.check.found;
-        let compressed = [".gz", ".zst"].iter().any(|suffix| found.path.ends_with(suffix));
-        FIXED_COST + found.size.min(1 << 40) * if compressed { COMPRESSION_RATIO } else { 1 }
+        weight(self.check.found)
     }
 
     /// A member of a compressed tar is never handed back, since a worker cannot go backwards in one.
@@ -49,6 +53,8 @@ pub(super) struct Queue<'a> {
     state: Mutex<State<'a>>,
     changed: Condvar,
     jobs: usize,
+    /// More jobs than cores can hide a slow disk, but more threads for one history only get in each other's way.
+    most_threads: usize,
 }
 
 impl<'a> Queue<'a> {
@@ -64,6 +70,7 @@ impl<'a> Queue<'a> {
             state: Mutex::new(State { waiting: waiting.into(), unfinished, closed: false }),
             changed: Condvar::new(),
             jobs,
+            most_threads: std::thread::available_parallelism().map_or(jobs, |cores| jobs.min(cores.get())),
         }
     }
 
@@ -89,7 +96,7 @@ impl<'a> Queue<'a> {
         }
         // A history gets twice its share of the cores, since size only hints at the work.
         let share = 2.0 * self.jobs as f64 * weight as f64 / state.unfinished as f64;
-        let threads = if batch.len() == 1 { (share.ceil() as usize).min(self.jobs) } else { 1 };
+        let threads = if batch.len() == 1 { (share.ceil() as usize).min(self.most_threads) } else { 1 };
         Some((batch, threads))
     }
 

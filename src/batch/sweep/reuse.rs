@@ -42,6 +42,7 @@ pub(super) fn fingerprint(settings: &Settings) -> String {
 }
 
 /// A history that needs checking.
+#[derive(Clone)]
 pub(super) struct Check<'a> {
     pub(super) found: &'a Found,
     pub(super) task: Task,

@@ -75,14 +75,30 @@ macro_rules! scalar_cell {
     };
 }
 
+/// A cell that is the name of a variant.
 macro_rules! named_cells {
     ($($type:ident),*) => {$(
-        scalar_cell!($type, $type::ALL[$type::ALL.len() - 1], StringArray, AsArray::as_string_opt, $type::name, named);
-    )*};
-}
+        impl Cell for $type {
+            fn blank() -> Self {
+                $type::ALL[$type::ALL.len() - 1]
+            }
 
-fn named<T: std::str::FromStr>(name: &str) -> Option<T> {
-    name.parse().ok()
+            fn encode<'a>(cells: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
+                Arc::new(cells.map(|cell| cell.copied().map($type::name)).collect::<StringArray>())
+            }
+
+            fn decoder(array: ArrayRef) -> Option<impl Refill<Self>> {
+                let array: StringArray = array.as_string_opt()?.clone();
+                Some(move |cell: &mut Self, row| {
+                    // Most rows have the value of the one before.
+                    if cell.name() != array.value(row) {
+                        *cell = array.value(row).parse().ok()?;
+                    }
+                    Some(())
+                })
+            }
+        }
+    )*};
 }
 
 named_cells!(Evidence, Format, Level, Reason, Verdict, VersionOrderSource);

@@ -145,6 +145,10 @@ fn decide(
     budget: &Budget,
 ) -> (History, Decided) {
     let decided = engines::decide(&history, &question.workload, &question.levels.value.known, budget);
+    // A level that ran out must leave enough to review another's violation.
+    let is_spent = decided.results.len() > 1 && decided.results.iter().any(engines::ran_out);
+    let renewed = is_spent.then(|| Budget::start(budget.limits()));
+    let budget = renewed.as_ref().unwrap_or(budget);
     let (history, mut decided) = assumptions::review(history, question, decided, remarks, registry, budget);
     if question.pending.value == Pending::Unknown && summary.pending_operations > 0 {
         let cause = format!("{} operations have no recorded outcome", summary.pending_operations);
