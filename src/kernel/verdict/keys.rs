@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Conclusion, Finding, KeyOutcome, Outcome, Proof, Reason, Undecided, Verdict};
+use super::{Conclusion, Finding, KeyOutcome, Outcome, Proof, Undecided, Verdict};
 use crate::kernel::history::{History, OpId};
 use crate::kernel::value::Value;
 
@@ -11,13 +11,6 @@ pub(crate) enum Judgement {
     Holds,
     Broken(Finding),
     Open(Undecided),
-}
-
-impl Judgement {
-    pub fn no_final_read() -> Judgement {
-        let advice = "no read completed after the last update ended; end the test with one, marked :final? true";
-        Judgement::Open(Undecided::new(Reason::NoFinalRead, advice))
-    }
 }
 
 impl Outcome {

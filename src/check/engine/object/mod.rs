@@ -39,7 +39,7 @@ mod versions;
 
 use crate::check::model::HintedHistory;
 use crate::kernel::budget::{Budget, Exhausted};
-use crate::kernel::history::{Groups, Level, OpId};
+use crate::kernel::history::{Level, OpId};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Reason, Undecided, Verdict};
 
@@ -92,7 +92,7 @@ struct Refutation {
     related: Vec<OpId>,
 }
 
-/// Decides `level`: one of the three that order operations, or for a counter `bounded` or `eventual`.
+/// Decides `level`: one of the three that order operations.
 ///
 /// `may_be_linearizable` is false when that has been tried already.
 pub(crate) fn check(hinted: &HintedHistory, level: Level, may_be_linearizable: bool, budget: &Budget) -> Outcome {
@@ -106,11 +106,7 @@ pub(crate) fn check(hinted: &HintedHistory, level: Level, may_be_linearizable: b
             if strongest.conclusion.verdict() == Verdict::Consistent { strongest } else { whole(hinted, level, budget) }
         }
         Level::Sequential | Level::Causal => whole(hinted, level, budget),
-        _ => {
-            let keys = Groups::new(hinted.history, |op| (hinted.history.op(op).key, true));
-            let judged = keys.iter().map(|(key, ops)| (key, counter::judge(hinted, level, key, ops), None));
-            conclude(hinted, judged, None)
-        }
+        _ => unreachable!("a rule decides every level of an object that asks for no order"),
     }
 }
 
