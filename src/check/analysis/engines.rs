@@ -11,7 +11,7 @@ use crate::kernel::history::{History, Level, Status};
 use crate::kernel::model::{Family, ParseError, Unfit};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{
-    Conclusion, Malformed, ObjectProof, Outcome, Proof, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
+    Claim, Conclusion, Malformed, ObjectProof, Outcome, Proof, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
 };
 use crate::kernel::verify;
 use crate::kernel::verify::object::Subject;
@@ -189,9 +189,25 @@ pub(crate) fn object_outcome(
     budget: &Budget,
 ) -> Outcome {
     match (hinted, workload.scan_at(level)) {
-        (Some(hinted), _) => object::check(hinted, level, may_be_linearizable, budget),
+        (Some(hinted), _) => {
+            let mut outcome = object::check(hinted, level, may_be_linearizable, budget);
+            if !workload.specification.has_laws() {
+                drop_hinted_claims(&mut outcome.conclusion);
+            }
+            outcome
+        }
         (None, Some(rule)) => scan::check(history, &workload.specification, rule, budget),
         (None, None) => unreachable!("a history is parsed unless a scan decides it"),
+    }
+}
+
+/// A claim about a user's counter rests on its hints, which prove nothing. Reduction finds a graph in its place.
+fn drop_hinted_claims(conclusion: &mut Conclusion) {
+    let Conclusion::Violation(findings) = conclusion else { return };
+    for finding in findings {
+        if !matches!(finding.proof, Some(Proof::Object(ObjectProof::Claim(Claim::Malformed(_))))) {
+            finding.proof = None;
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 
 use super::beginnings::{Beginning, Beginnings};
 use crate::check::model::HintedHistory;
-use crate::check::workload::{Registry, Workload};
+use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level};
 use crate::kernel::verdict::{Closure, ClosureNode, Finding};
@@ -24,11 +24,12 @@ const MOST_TRIALS: usize = 20_000_000;
 /// The graph of `history` at `linearizable` or `sequential`, or `None` if it is too large.
 ///
 /// [`verify::check`](crate::kernel::verify::check) accepts it just if the history is a violation.
+#[cfg(feature = "internals")]
 pub fn state_graph(
     history: &History,
     level: Level,
     pruned: bool,
-    registry: &Registry,
+    registry: &crate::Registry,
     budget: &Budget,
 ) -> Option<Closure> {
     let workload = registry.of(history)?;

@@ -262,3 +262,51 @@ fn true_hints_still_give_a_short_counterexample_with_a_proof() {
         );
     }
 }
+
+/// A counter of the user's own.
+struct OwnCounter;
+
+impl Model for OwnCounter {
+    type State = i64;
+    type Op = Result<i64, Option<i64>>;
+
+    fn initial(&self, given: Option<Value>, values: &Values) -> Result<i64, String> {
+        Ok(given.and_then(|given| values.as_int(given)).unwrap_or(0))
+    }
+
+    fn parse(&self, call: &Call) -> Result<Self::Op, Unfit> {
+        Ok(if call.name() == "add" { Ok(call.input_as()?) } else { Err(call.output_as()?) })
+    }
+
+    fn step(&self, count: i64, op: &Self::Op) -> impl IntoIterator<Item = i64> {
+        match op {
+            Ok(amount) => Some(count + amount),
+            Err(seen) => seen.is_none_or(|seen| seen == count).then_some(count),
+        }
+    }
+
+    fn effect(&self, op: &Self::Op) -> Effect<i64> {
+        match *op {
+            Ok(amount) => Effect::Adds(amount),
+            Err(seen) => seen.map_or(Effect::Reads, Effect::Sees),
+        }
+    }
+
+    fn count(&self, count: &i64) -> Option<i64> {
+        Some(*count)
+    }
+
+    fn fold(&self, count: i64, ops: &[&Self::Op], _: &[&Self::Op], _: &Values) -> Option<String> {
+        Some((count + ops.iter().filter_map(|op| op.ok()).sum::<i64>()).to_string())
+    }
+}
+
+#[test]
+fn a_counter_of_ones_own_is_refuted_without_the_built_in_counters_rules() {
+    let mut registry = Registry::default();
+    registry.register("own", "", OwnCounter);
+    let events = "0 invoke add 1; 0 ok add 1; ".repeat(20) + "1 invoke read; 1 ok read 19";
+    assert!(registry.test_hints(read(&edn(&events)), &named("own")).is_ok());
+    let reduction = reduced(read(&edn(&events)), "own", &registry).unwrap().unwrap();
+    assert!(reduction.finding.proof.is_some() && reduction.counterexample.ops.len() <= 2, "{reduction:?}");
+}
