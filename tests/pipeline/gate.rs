@@ -245,3 +245,15 @@ fn functions_are_counted_and_timed_and_a_pass_without_an_update_is_weak() {
     assert_eq!((counts, write.max_ms), ([0, 100, 1, 10, 1], None));
     assert!(fs::read_to_string(sandbox.path("out/report.html")).unwrap().contains("100 of 201, and no update"));
 }
+
+#[test]
+fn a_stale_read_of_nil_is_another_bug_than_one_of_an_old_value() {
+    let sandbox = Sandbox::new();
+    let lagging = |function, input| operation("write", "1", "1") + &operation(function, input, input);
+    sandbox.write("store/a.edn", lagging("write", "2") + &operation("read", "nil", "1"));
+    sandbox.write("store/b.edn", lagging("cas", "[1 3]") + &operation("read", "nil", "1"));
+    sandbox.write("store/c.edn", lagging("write", "2") + &operation("read", "nil", "nil"));
+    sandbox.sweep("--model cas-register");
+    let signatures: Vec<String> = sandbox.table::<AnomalyRow>("out").into_iter().map(|row| row.signature).collect();
+    assert!(signatures[0] == signatures[1] && signatures[1] != signatures[2], "{signatures:?}");
+}

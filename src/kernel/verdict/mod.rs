@@ -98,9 +98,9 @@ impl Finding {
         };
         let function = culprit.f.present().map_or("txn".into(), |f| history.values.label(f));
         let model = history.header.model.as_deref().unwrap_or("object");
-        // A node that comes back empty is another bug than one that lags. Who wrote, and with what, is chance.
-        let saw_initial = culprit.output == history.header.initial.unwrap_or(Value::NIL);
-        let shape = if anomaly == Anomaly::StaleRead && saw_initial { " of the initial value" } else { "" };
+        // A node that comes back empty is another bug than one that lags. Who wrote, and with what, is chance, and so is
+        // whether the value is the initial one, since a counterexample may begin at any state.
+        let shape = if anomaly == Anomaly::StaleRead && culprit.output.is_nil() { " of nil" } else { "" };
         let signature = format!("{anomaly}: {model} {function}{shape}");
         Finding { anomaly, key, ops, explanation, signature, proof: None }
     }
