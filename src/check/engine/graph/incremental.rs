@@ -21,11 +21,21 @@ struct Added<L> {
     next: u32,
 }
 
-/// An acyclic graph with an order of its nodes. An edge against the order pulls its tail, and the tail's
-/// ancestors, ahead of its head; all other nodes keep their relative places.
+/// How an edge against the order is made to fit. The nodes that do not move keep their relative places.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repair {
+    /// Its tail, and the tail's ancestors, move ahead of its head.
+    PullAhead,
+    /// Its head, and the head's descendants, move back too, if fewer nodes move that way. This costs a look at the
+    /// edges of the nodes in between, and keeps a good guess at the order from drifting.
+    Meet,
+}
+
+/// An acyclic graph with an order of its nodes.
 #[derive(Debug)]
 pub struct IncrementalOrder<'a, L> {
     given: &'a Graph<L>,
+    repair: Repair,
     /// Each node's added edges are a linked list through `added`.
     first_added: Vec<u32>,
     added: Vec<Added<L>>,
@@ -44,13 +54,14 @@ pub struct IncrementalOrder<'a, L> {
 
 impl<'a, L: Copy> IncrementalOrder<'a, L> {
     /// Starts from `nodes`, a topological order of `given`.
-    pub fn new(given: &'a Graph<L>, nodes: Vec<Node>) -> Self {
+    pub fn new(given: &'a Graph<L>, nodes: Vec<Node>, repair: Repair) -> Self {
         let mut positions = vec![0; nodes.len()];
         for (position, &node) in nodes.iter().enumerate() {
             positions[node as usize] = position as u32;
         }
         IncrementalOrder {
             given,
+            repair,
             first_added: vec![NONE; nodes.len()],
             added: Vec::new(),
             free: Vec::new(),
@@ -108,7 +119,11 @@ impl<'a, L: Copy> IncrementalOrder<'a, L> {
         if self.position(edge.from) > self.position(edge.to) {
             let cycle = self.search(Hop { from: edge.from, to: edge.to, label: (edge.label, tag) });
             if cycle.is_none() {
-                self.pull_ahead(self.position(edge.to) as usize, self.position(edge.from) as usize);
+                let (first, last) = (self.position(edge.to) as usize, self.position(edge.from) as usize);
+                match self.repair {
+                    Repair::PullAhead => self.pull_ahead(first, last),
+                    Repair::Meet => self.meet(first, last),
+                }
             }
             self.work += self.reached.len() as u64;
             self.reached.drain(..).for_each(|hop| self.marks[hop.from as usize] = NONE);
@@ -193,6 +208,40 @@ impl<'a, L: Copy> IncrementalOrder<'a, L> {
         if self.marks[hop.from as usize] == NONE {
             self.marks[hop.from as usize] = self.reached.len() as u32;
             self.reached.push(hop);
+        }
+    }
+
+    /// Puts the marked nodes, which lead to the node at `last`, ahead of those that the node at `first` leads to.
+    /// They meet at the point that moves the fewest, and every other node stays on its side of that point.
+    fn meet(&mut self, first: usize, last: usize) {
+        // By position from `first`, as far as they have been looked at.
+        let mut is_descendant: Vec<bool> = Vec::new();
+        let (mut ancestors_after, mut descendants_before) = (self.reached.len(), 0);
+        let (mut fewest, mut point) = (ancestors_after, first);
+        while descendants_before < fewest && first + is_descendant.len() <= last {
+            let node = self.nodes[first + is_descendant.len()];
+            let leaves_descendant = |edge: Hop<(L, Tag)>| {
+                (self.position(edge.from) as usize).checked_sub(first).is_some_and(|index| is_descendant[index])
+            };
+            let is_ancestor = self.marks[node as usize] != NONE;
+            let follows = !is_ancestor && (is_descendant.is_empty() || self.incoming(node).any(leaves_descendant));
+            is_descendant.push(follows);
+            ancestors_after -= usize::from(is_ancestor);
+            descendants_before += usize::from(follows);
+            if ancestors_after + descendants_before < fewest {
+                (fewest, point) = (ancestors_after + descendants_before, first + is_descendant.len());
+            }
+        }
+        self.work += is_descendant.len() as u64 / 8;
+        // Marking all that stay before the point leaves just the descendants there to be passed over.
+        let staying = self.nodes[first..point].iter().zip(&is_descendant).filter(|(_, follows)| !**follows);
+        let staying: Vec<Node> = staying.map(|(&node, _)| node).collect();
+        for &node in &staying {
+            self.marks[node as usize] = 0;
+        }
+        self.pull_ahead(first, last);
+        for node in staying {
+            self.marks[node as usize] = NONE;
         }
     }
 

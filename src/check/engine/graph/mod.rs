@@ -4,7 +4,7 @@ mod incremental;
 mod traverse;
 
 pub use crate::kernel::grouped::{Groups, Sorter};
-pub use incremental::{IncrementalOrder, Tag};
+pub use incremental::{IncrementalOrder, Repair, Tag};
 pub use traverse::{Components, components, shortest_path, topological_order};
 
 /// A node's number.

@@ -174,6 +174,11 @@ impl<'a> Decider<'a> {
         if !breach.evidence.is_empty() {
             return Ok(None);
         }
+        let is_paced = dependencies.untimed.is_some() && dependencies.recorded.has_sessions();
+        if is_paced && self.needs_solver(isolation) && self.ambiguity == Ambiguity::Resolve {
+            // A search without the ambiguous reads would have too little to go by, and drift from the true order.
+            return Ok(Some(solver::pace::reorder(dependencies, &graph, shape.layout, &order)));
+        }
         let problem = Problem { dependencies, layout: shape.layout, graph: &graph };
         let order = if visibility::decides(isolation) {
             visibility::commit_order(dependencies, isolation, order, budget)

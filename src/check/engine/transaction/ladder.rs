@@ -7,7 +7,7 @@ use super::{Wording, conclusion, unsupported};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::Level;
 use crate::kernel::verdict::{
-    GraphStats, Isolation, KeyOutcome, Outcome, Precedence, Reason, Verdict, VersionOrderSource,
+    GraphStats, Isolation, KeyOutcome, Outcome, Precedence, Reason, Verdict, VersionOrderSource, Visibility,
 };
 
 /// The states that a level which nobody asked for may take: this many, and some for each step.
@@ -77,12 +77,19 @@ impl<'a, 'b> Ladder<'a, 'b> {
     fn race(&mut self, wanted: Isolation) {
         let is_rival = |other: &Isolation| other.is_scheduled() && other.implies(wanted) && *other != wanted;
         let mut rivals: Vec<Isolation> = isolations(Level::PRINCIPAL_ISOLATION).filter(is_rival).collect();
-        let mut states = self.side_states;
+        // Many stores that only promise less serve reads from a prefix of one log.
+        let prefix = Isolation { visibility: Visibility::Prefix, ..wanted };
+        if wanted.visibility == Visibility::Causal && self.decider.dependencies.versions.has_ambiguous_reads {
+            rivals.push(prefix);
+        }
+        let most_states = self.budget.limits().max_states.unwrap_or(u64::MAX);
+        // A level without snapshots is seldom hard, and should not wait long for its turn.
+        let mut states = if wanted.reads_snapshots() { GROWTH * self.side_states } else { self.side_states };
         loop {
             for &rival in &rivals {
                 let is_open = self.settled(rival).is_none_or(ran_out_of_states) && !self.is_ruled_out(rival);
                 if is_open {
-                    let side = self.budget.side(states);
+                    let side = self.budget.side(states.min(most_states));
                     self.decided.push((rival, self.decider.decide(rival, Detail::Verdict, &side)));
                     if self.is_known_to_hold(wanted) {
                         return self.budget.count(side.states());

@@ -209,7 +209,8 @@ impl Learner {
         found.is_some()
     }
 
-    fn backtrack(&mut self, depth: u32) {
+    /// Takes back all but the first `depth` decisions, and what followed from them.
+    pub fn backtrack(&mut self, depth: u32) {
         let Some(&kept) = self.decisions.get(depth as usize) else { return };
         self.decisions.truncate(depth as usize);
         for literal in self.trail.drain(kept..) {

@@ -2,7 +2,7 @@
 
 use super::hints::Hints;
 use super::{Problem, Stop, sat};
-use crate::check::engine::graph::{Hop, IncrementalOrder, Node, Tag};
+use crate::check::engine::graph::{Hop, IncrementalOrder, Node, Repair, Tag};
 use crate::check::engine::transaction::dependencies::Link;
 use crate::check::engine::transaction::versions::VersionId;
 use crate::kernel::budget::{Budget, Exhausted, Meter};
@@ -43,7 +43,7 @@ impl<'a> Choices<'a> {
         Choices {
             problem,
             hints: Hints::new(problem.dependencies),
-            order: IncrementalOrder::new(problem.graph, order),
+            order: IncrementalOrder::new(problem.graph, order, Repair::PullAhead),
             pairs: Vec::new(),
             reasons: Vec::new(),
             reason_bytes: 0,

@@ -9,16 +9,21 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `pace` | Where to start, given sessions and no times |
 //! | `tables` | The reads, and the writes that each could have seen |
 //! | `suppositions` | Variables, the edges that they bring, and the lemmas learnt from cycles |
 //! | `registers`, `lists` | Whether one transaction's steps fit the order, and how to repair them |
 //! | `obligations` | The same for the writes that a level obliges a read to see |
+//!
+//! Without times, the reads of registers are taken up in stages, those with the fewest possible sources first. They
+//! are the likeliest to be guessed right, and pin the order down for the rest.
 //!
 //! A pending transaction that no read is sure to have seen starts asleep: the replay passes over it, as if it had
 //! aborted. It wakes when it is supposed to be a source, and may sleep again once it is not.
 
 mod lists;
 mod obligations;
+pub(super) mod pace;
 mod registers;
 mod suppositions;
 mod tables;
@@ -27,7 +32,7 @@ use super::decide::Evidence;
 use super::dependencies::{Dependencies, Link, Shape};
 use super::learner::Contradiction;
 use super::versions::{VersionId, Versions};
-use crate::check::engine::graph::{IncrementalOrder, NONE, Node, topological_order};
+use crate::check::engine::graph::{IncrementalOrder, NONE, Node, Repair, topological_order};
 use crate::kernel::budget::{Budget, Exhausted, Meter};
 use crate::kernel::history::{OpId, Status};
 use crate::kernel::verdict::{Commits, Isolation, MustSee, TransactionProof, Visibility};
@@ -59,6 +64,11 @@ const WAKING_COST: u32 = 200;
 /// One place more for every so many transactions since its call, as a timeout seldom takes effect much later.
 const CALLS_PER_PLACE: u32 = 16;
 
+/// A source that is ruled out only by earlier guesses is tried again if it is this many places nearer than any other.
+const REOPENING_MARGIN: u32 = 100;
+/// Each stage takes up reads with at least one part in this many more possible sources than the one before.
+const STAGE_GROWTH_DIVISOR: usize = 5;
+
 /// Decides `isolation`, which must forbid no direct anomaly here. `dependencies` must count every pending
 /// transaction as committed. The search starts near `start`, a topological order of the level's recorded edges.
 pub(super) fn solve(
@@ -74,10 +84,18 @@ pub(super) fn solve(
     let tables = Tables::new(dependencies, isolation);
     let mut meter = budget.meter();
     meter.hold(graph.bytes() + tables.bytes() + dependencies.versions.bytes())?;
-    let mut solver = Solver::new(dependencies, isolation, &tables, IncrementalOrder::new(&graph, order), budget);
+    let order = IncrementalOrder::new(&graph, order, Repair::Meet);
+    let mut solver = Solver::new(dependencies, isolation, &tables, order, budget);
     loop {
         match solver.replay() {
-            Ok(()) => return Ok(Solution::Execution(solver.witness())),
+            Ok(()) => match solver.least_deferred.take() {
+                Some(ambiguity) => {
+                    solver.most_ambiguity =
+                        ambiguity.max(solver.most_ambiguity + solver.most_ambiguity / STAGE_GROWTH_DIVISOR);
+                    solver.rewind(0);
+                }
+                None => return Ok(Solution::Execution(solver.witness())),
+            },
             Err(Interruption::Repaired) => {}
             Err(Interruption::Refuted(contradiction)) => {
                 return Ok(Solution::Refuted(solver.evidence(contradiction)));
@@ -114,6 +132,10 @@ struct Solver<'a> {
     suppositions: Suppositions,
     /// The place in the order up to which the replay holds.
     cursor: u32,
+    /// The most possible sources that a read which is replayed at this stage has.
+    most_ambiguity: usize,
+    /// The fewest among those of the reads that this stage has passed over.
+    least_deferred: Option<usize>,
     store: Store,
     /// By read that has been replayed: the version that it saw.
     seen: Vec<VersionId>,
@@ -158,6 +180,7 @@ impl<'a> Solver<'a> {
             offsets: vec![0; versions.all.len()],
         };
         let is_asleep = versions.committed.iter().zip(&tables.may_sleep).map(|(&commits, &may)| may || !commits);
+        let is_staged = dependencies.untimed.is_some() && !dependencies.recorded.lists && isolation.reads_snapshots();
         Solver {
             dependencies,
             versions,
@@ -168,6 +191,8 @@ impl<'a> Solver<'a> {
             order,
             suppositions: Suppositions::new(tables),
             cursor: 0,
+            most_ambiguity: if is_staged { 1 } else { usize::MAX },
+            least_deferred: None,
             store,
             seen: vec![NONE; tables.reads.len()],
             is_asleep: is_asleep.collect(),
@@ -222,7 +247,16 @@ impl<'a> Solver<'a> {
             }
         }
         for read in self.tables.reads_of(op) {
-            self.seen[read] = if lists { self.read_list(read)? } else { self.read_register(read)? };
+            if lists {
+                self.seen[read] = self.read_list(read)?;
+                continue;
+            }
+            let ambiguity = self.tables.ambiguity(read as ChoiceId);
+            if ambiguity <= self.most_ambiguity {
+                self.seen[read] = self.read_register(read)?;
+            } else if self.least_deferred.is_none_or(|least| ambiguity < least) {
+                self.least_deferred = Some(ambiguity);
+            }
         }
         self.check_obligations(op)
     }
@@ -279,10 +313,12 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// Supposes the source of `choice` that is cheapest by `cost`, among those that have not been ruled out.
+    /// Supposes the source of `choice` that is cheapest by `cost`, among those that have not been ruled out. If one
+    /// that has is much cheaper, the earlier guesses give way to it: a far-fetched source disturbs the order for good.
     fn choose(&mut self, choice: ChoiceId, cost: impl Fn(&Self, WriteId) -> u32) -> Interruption {
         let candidates = self.tables.candidates(self.dependencies, self.isolation, choice);
         let (mut best, mut least) = (None, u32::MAX);
+        let (mut barred, mut least_barred) = (None, u32::MAX);
         let now = self.shape.layout.transaction(self.order.nodes()[self.cursor as usize]).unwrap_or(0);
         for &write in &candidates {
             let writer = self.tables.writes[write as usize].at.op;
@@ -290,9 +326,19 @@ impl<'a> Solver<'a> {
                 Some(true) => WAKING_COST + now.abs_diff(writer) / CALLS_PER_PLACE,
                 _ => cost(self, write),
             };
-            if cost < least && self.value(Premise::Source(choice, write)) != Some(false) {
+            if cost >= least {
+                continue;
+            } else if self.value(Premise::Source(choice, write)) != Some(false) {
                 (best, least) = (Some(write), cost);
+            } else if cost < least_barred && self.may_reopen(Premise::Source(choice, write)) {
+                (barred, least_barred) = (Some(write), cost);
             }
+        }
+        if let Some(write) = barred
+            && least.saturating_sub(least_barred) > REOPENING_MARGIN
+            && self.reopen(Premise::Source(choice, write))
+        {
+            best = Some(write);
         }
         self.suppositions.add_work(candidates.len() as u64 / 8);
         match best {

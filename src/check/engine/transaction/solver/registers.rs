@@ -7,6 +7,9 @@ use crate::check::engine::graph::NONE;
 use crate::check::engine::transaction::versions::VersionId;
 use crate::kernel::verdict::{Edge, Grounds};
 
+/// Each version that stands between a read and its source counts as moving a transaction this many places.
+const INTERVENING_COST: u32 = 30;
+
 impl Solver<'_> {
     #[inline]
     pub(super) fn read_register(&mut self, read: usize) -> Result<VersionId, Interruption> {
@@ -58,7 +61,10 @@ impl Solver<'_> {
             return self.commit_position(source) - snapshot;
         }
         let Some(next) = self.first_missed(source, reader) else { return 0 };
-        snapshot.saturating_sub(self.commit_position(next)).min(self.distance_to_overtake(visible, source))
+        let distance =
+            snapshot.saturating_sub(self.commit_position(next)).min(self.distance_to_overtake(visible, source));
+        let intervening = self.store.places[visible as usize] - self.store.places[source as usize];
+        distance.saturating_add(intervening.saturating_mul(INTERVENING_COST)).min(NONE - 1)
     }
 
     /// How far `later` would have to move to precede `earlier`, or [`NONE`] if it is known or supposed not to.

@@ -64,6 +64,8 @@ pub(super) struct Suppositions {
     free_edges: Vec<u32>,
     lemmas: Vec<Case>,
     lemma_bytes: usize,
+    /// How many lemmas there were when a premise was last reopened.
+    reopened_at: Option<usize>,
 }
 
 impl Suppositions {
@@ -81,6 +83,7 @@ impl Suppositions {
             free_edges: Vec::new(),
             lemmas: Vec::new(),
             lemma_bytes: 0,
+            reopened_at: None,
         }
     }
 
@@ -247,7 +250,8 @@ impl Solver<'_> {
         loop {
             if let Some(conflict) = conflict {
                 self.suppositions.learner.learn(conflict).map_err(Interruption::Refuted)?;
-                self.retract();
+                // The learner has just assigned one more literal, which is not in effect yet.
+                self.retract(self.suppositions.learner.trail().len() - 1);
                 self.meter.spend(1 + self.order.take_work() + self.suppositions.take_work())?;
                 outcome = Err(Interruption::Repaired);
             }
@@ -294,10 +298,26 @@ impl Solver<'_> {
         Ok(())
     }
 
-    /// Undoes the effects of the literals that the learner has unassigned.
-    fn retract(&mut self) {
-        // The learner has just assigned one more, which is not in effect yet.
-        self.suppositions.applied = self.suppositions.applied.min(self.suppositions.learner.trail().len() - 1);
+    /// Whether `premise`, which is ruled out, is so only by what is supposed.
+    pub(super) fn may_reopen(&self, premise: Premise) -> bool {
+        self.suppositions.learner.depth(self.suppositions.literals[&premise]) > 0
+    }
+
+    /// Takes back the suppositions that rule `premise` out, and tells if it did. It does so only once for each
+    /// lemma, so that the search cannot go round in circles.
+    pub(super) fn reopen(&mut self, premise: Premise) -> bool {
+        let Suppositions { learner, literals, lemmas, reopened_at, .. } = &mut self.suppositions;
+        if reopened_at.replace(lemmas.len()) == Some(lemmas.len()) {
+            return false;
+        }
+        learner.backtrack(learner.depth(literals[&premise]) - 1);
+        self.retract(self.suppositions.learner.trail().len());
+        true
+    }
+
+    /// Undoes the effects of the literals that the learner has unassigned. It has kept the first `intact`.
+    fn retract(&mut self, intact: usize) {
+        self.suppositions.applied = self.suppositions.applied.min(intact);
         while let Some(literal) = self.suppositions.learner.retracted.pop() {
             let variable = literal.variable() as usize;
             while let Some(number) = self.suppositions.dependents[variable].pop() {

@@ -230,6 +230,12 @@ impl Tables {
         }
     }
 
+    /// How many writes have the value of `choice`, or 1 if its source is certain.
+    pub fn ambiguity(&self, choice: ChoiceId) -> usize {
+        let choice = &self.choices[choice as usize];
+        if choice.sole.is_some() { 1 } else { self.twins[choice.group].len() }
+    }
+
     pub fn reads_of(&self, op: OpId) -> Range<usize> {
         self.read_starts[op as usize] as usize..self.read_starts[op as usize + 1] as usize
     }
