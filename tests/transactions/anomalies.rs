@@ -163,6 +163,12 @@ fn steps_that_the_model_lacks_are_errors() {
 }
 
 #[test]
+fn an_append_is_missed_even_if_its_value_is_repeated() {
+    let history = concurrent("list-append", &["0 ok [:append 1 1] [:append 1 2]", "1 ok [:r 1 [2]] [:append 1 1]"]);
+    assert!(anomalies(&history, ReadCommitted).contains(&"incompatible-order"));
+}
+
+#[test]
 fn elles_names_for_levels_are_known() {
     for (name, level) in [
         ("PL-1", ReadUncommitted),

@@ -53,7 +53,7 @@ fn dropped_updates_have_a_short_counterexample() {
     let level = Level::StrictSerializable;
     for model in ["list-append", "rw-register"] {
         let fault = Some("dropped-updates".into());
-        let history = generate(&Settings { fault, fault_at: 0.45, ..settings(model, level, 1000, 1) }).unwrap();
+        let history = generate(&Settings { fault, fault_at: 0.5, ..settings(model, level, 1000, 1) }).unwrap();
         let conclusion = crate::support::conclude(&history, level);
         let registry = histsweep::Registry::default();
         let reduction = reduce(&history, level, &conclusion.findings()[0], &registry, &Budget::default()).unwrap();

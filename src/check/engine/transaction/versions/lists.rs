@@ -169,7 +169,7 @@ impl Scan<'_> {
             if let Some(earlier) = index.checked_sub(1).map(|previous| self.writes[previous])
                 && !earlier.is_last
                 && self.lists.places[index - 1] == NONE
-                && self.sources[&earlier.value].legal == 1
+                && (self.sources[&earlier.value].legal == 1 || list[..place as usize].last() != Some(&earlier.value))
             {
                 self.sight(DirectAnomaly::Reordered { read, earlier: earlier.at, later: write.at });
             }
