@@ -92,9 +92,8 @@ impl Examined {
     pub fn reduce(&mut self, index: usize, settings: &Settings, registry: &Registry) -> Option<Shrunk> {
         let start = Instant::now();
         let registry = self.scripting.registry(registry);
-        let (result, budget) = (&mut self.analysis.results[index], Budget::start(settings.limits));
-        let mut reduction = result.shrink(&self.history, registry, &budget)?;
-        explain::retell(&self.history, &result.outcome.conclusion.findings()[0], &mut reduction, registry, &budget);
+        let reduction =
+            self.analysis.results[index].shrink(&self.history, registry, &Budget::start(settings.limits))?;
         Some(Shrunk { reduction, elapsed: start.elapsed() })
     }
 

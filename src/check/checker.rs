@@ -81,11 +81,7 @@ impl Checker {
     pub fn check(&self, history: History) -> Checked {
         let posed = analysis::pose(history, &self.options, &self.registry);
         let Answered { history, mut analysis } = posed.answer(&self.registry, &Budget::start(self.limits));
-        let (result, budget) = (&mut analysis.results[0], Budget::start(self.limits));
-        let mut reduction = result.shrink(&history, &self.registry, &budget);
-        if let Some(reduction) = &mut reduction {
-            explain::retell(&history, &result.outcome.conclusion.findings()[0], reduction, &self.registry, &budget);
-        }
+        let reduction = analysis.results[0].shrink(&history, &self.registry, &Budget::start(self.limits));
         Checked { history, analysis, reduction }
     }
 }

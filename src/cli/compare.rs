@@ -100,7 +100,7 @@ fn print<T: serde::Serialize>(notation: Notation, answer: &T, tell: impl Fn(&T) 
     let text = match notation {
         Notation::Text => tell(answer).text(output::width()),
         Notation::Markdown => tell(answer).markdown(),
-        Notation::Json => serde_json::to_string_pretty(answer)?,
+        Notation::Json => output::safe_json(&serde_json::to_string_pretty(answer)?).into_owned(),
         Notation::Junit => tell(answer).junit(),
     };
     output::print(text.trim_end())

@@ -108,7 +108,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let mut out = output::stdout();
     for entry in &entries {
         match args.json {
-            true => writeln!(out, "{}", serde_json::to_string(entry).map_err(io::Error::from)?)?,
+            true => writeln!(out, "{}", output::safe_json(&serde_json::to_string(entry).map_err(io::Error::from)?))?,
             false => print(entry, &mut out)?,
         }
     }

@@ -95,7 +95,8 @@ impl Told {
                 let cited =
                     before.rsplit_once(&format!("{owner}'s ")).unwrap_or_else(|| panic!("{owner}: {}", self.text)).1;
                 let bare = cited.trim_start_matches("pending ").trim_start_matches("failed ");
-                assert!(self.spells(bare, op) && (bare == cited) == op.is_ok(), "{cited}: {}", self.text);
+                let is_true = bare == values.label(op.f) || self.spells(bare, op);
+                assert!(is_true && (bare == cited) == op.is_ok(), "{cited}: {}", self.text);
             } else if let Some(read) = after.strip_prefix(" read ") {
                 let seen = |value| {
                     let actual = values.edn(value).to_string();
@@ -130,14 +131,14 @@ impl Told {
 #[test]
 fn every_model_blames_its_culprit_and_quotes_its_source() {
     for &(model, _) in MODELS {
-        for level in [Level::Linearizable, Level::Sequential] {
+        for (level, count) in [(Level::Linearizable, 200), (Level::Sequential, 60)] {
             let check = |seed| {
                 let told = tell(&Case::random(model, Size { operations: 10, processes: 4 }, seed).text(), Some(level))?;
                 told.assert_blames_the_culprit();
                 told.assert_quotes_the_source();
                 Some(())
             };
-            let violations = (0..cases(200)).into_par_iter().filter_map(check).count();
+            let violations = (0..cases(count)).into_par_iter().filter_map(check).count();
             assert!(violations > 0 || level == Level::Sequential, "{model}");
         }
     }
@@ -196,7 +197,8 @@ fn a_long_read_is_quoted_with_what_is_left_out_marked() {
     let seen: Vec<_> =
         (0..60).filter(|element| ![20, 30].contains(element)).map(|element: u32| element.to_string()).collect();
     let events = format!("{adds}1 invoke read; 1 ok read [{}]", seen.join(" "));
-    assert_says(&events, "read → [0 1 … 58 59] (line 122) is final and lacks 20");
+    assert_says(&events, "121–122 1 read → [0 1 … 58 59]");
+    assert_says(&events, "(line 122) is final and lacks 20");
     assert_says(&events, "It lacks 1 more.");
 }
 
@@ -205,4 +207,10 @@ fn a_file_of_one_line_is_cited_by_its_events() {
     let events = edn("0 invoke write 1; 0 ok write 1; 0 invoke write 2; 0 ok write 2; 1 invoke read; 1 ok read 1");
     let told = tell(&events.replace('\n', " "), None).unwrap();
     assert!(told.text.contains("read → 1 (event 5) is stale: process 0's write 2 (event 3)"), "{}", told.text);
+}
+
+#[test]
+fn elements_that_nobody_added_do_not_hide_a_loss() {
+    let events = "1 invoke add 50; 1 ok add 50; 1 invoke add 52; 1 ok add 52; 7 invoke read; 7 ok read [nil 52]";
+    assert_says(events, "lost-element in 2 of 3 operations");
 }

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod cases;
+mod explanations;
 mod oracle;
 mod proofs;
 mod rules;

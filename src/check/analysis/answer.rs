@@ -4,6 +4,7 @@ use super::assumptions::Remarks;
 use super::engines::{self, Decided};
 use super::pose::nothing_observed;
 use super::{Posed, Question, assumptions};
+use crate::check::explain;
 use crate::check::format::Conventions;
 use crate::check::reduce::{self, Reduction};
 use crate::check::workload::Registry;
@@ -48,7 +49,8 @@ impl LevelResult {
     pub(crate) fn shrink(&mut self, history: &History, registry: &Registry, budget: &Budget) -> Option<Reduction> {
         let (level, finding) = self.level.zip(self.outcome.conclusion.findings().first())?;
         match reduce::reduce(history, level, finding, registry, budget) {
-            Ok(reduction) => {
+            Ok(mut reduction) => {
+                explain::retell(history, finding, &mut reduction, registry, budget);
                 self.verified |= reduction.finding.proof.is_some();
                 Some(reduction)
             }

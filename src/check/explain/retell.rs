@@ -6,7 +6,7 @@
 
 use super::culprit::{self, Culprit};
 use super::quote::{Quoter, original_of};
-use crate::check::engine::transaction::Teller;
+use crate::check::engine::transaction::Wording;
 use crate::check::reduce::Reduction;
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
@@ -45,13 +45,13 @@ fn retell_transactions(whole: &History, origins: &[StepId], reduction: &mut Redu
     };
     let quoter = Quoter::new(whole, counterexample);
     let quotes: Vec<String> = origins.iter().map(|origin| quoter.value(origin.of(whole).value)).collect();
-    let teller = Teller::quoting(&recorded, &quotes);
-    if let Some(explanation) = teller.proof(proof) {
+    let wording = Wording::quoting(&recorded, &quotes);
+    if let Some(explanation) = wording.proof(proof) {
         finding.explanation = explanation;
     }
     if let TransactionProof::Cycles(refutation) = proof {
         for (arrow, edge) in arrows.iter_mut().zip(refutation.sole_cycle().unwrap_or_default()) {
-            arrow.grounds = teller.edge(edge);
+            arrow.grounds = wording.edge(edge);
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::kernel::verdict::{Conclusion, Isolation, Outcome, Proof, Transactions
 use decide::{Ambiguity, Decider, Decision, Detail};
 use ladder::Ladder;
 
-pub use wording::{Wording, Wording as Teller};
+pub use wording::Wording;
 
 /// Decides each of `levels` for a history whose header names its model, and finds the strongest level that holds:
 /// the first of [`Level::PRINCIPAL_ISOLATION`] that could be shown to.

@@ -5,7 +5,7 @@ use super::decide::Evidence;
 use crate::check::words::capitalized;
 use crate::kernel::history::{Dialect, OpId};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::Anomaly;
+use crate::kernel::verdict::{Anomaly, DATA_INCONSISTENCY};
 use crate::kernel::verdict::{
     Case, DirectAnomaly, Edge, EdgeKind, Finding, Grounds, Proof, Refutation, Source, StepId, TransactionProof,
     Transactions,
@@ -204,14 +204,15 @@ impl<'a> Wording<'a> {
     }
 
     fn direct(self, anomaly: &DirectAnomaly) -> String {
-        const ALONE: &str = "No timing explains that: the data was corrupted, or the test recorded it wrongly";
         let history = self.recorded.history;
         let element =
             |read: StepId, index| history.values.brief(self.recorded.elements(read.of(history).value)[index as usize]);
         let (read, fault) = match *anomaly {
-            DirectAnomaly::Garbage { read, element: None } => (read, format!("which nobody wrote. {ALONE}")),
+            DirectAnomaly::Garbage { read, element: None } => {
+                (read, format!("which nobody wrote. {DATA_INCONSISTENCY}"))
+            }
             DirectAnomaly::Garbage { read, element: Some(index) } => {
-                (read, format!("but nobody appended {}. {ALONE}", element(read, index)))
+                (read, format!("but nobody appended {}. {DATA_INCONSISTENCY}", element(read, index)))
             }
             DirectAnomaly::Duplicate { read, element: index } => {
                 (read, format!("which holds {} more often than it was appended", element(read, index)))
@@ -228,10 +229,10 @@ impl<'a> Wording<'a> {
                 format!("the state after {}, which was not that transaction's last change to it", self.write(write)),
             ),
             DirectAnomaly::Future { read, write } => {
-                (read, format!("before it {} {} itself. {ALONE}", self.wrote(), self.value(write)))
+                (read, format!("before it {} {} itself. {DATA_INCONSISTENCY}", self.wrote(), self.value(write)))
             }
             DirectAnomaly::Diverging { read, other: None } => {
-                (read, format!("which does not begin with the initial list. {ALONE}"))
+                (read, format!("which does not begin with the initial list. {DATA_INCONSISTENCY}"))
             }
             DirectAnomaly::Diverging { read, other: Some(other) } => (
                 read,
@@ -254,7 +255,7 @@ impl<'a> Wording<'a> {
                 (first, format!("and {mine}; {other} read {seen} and {theirs}, so neither saw the other's change"))
             }
         };
-        capitalized(&format!("{}, {fault}.", self.read(read)))
+        capitalized(&format!("{}, {}.", self.read(read), fault.trim_end_matches('.')))
     }
 
     pub(super) fn unknown_source(self, read: StepId) -> String {
