@@ -2,7 +2,7 @@
 
 use histsweep::internals::kernel::history::{Faults, History};
 
-use crate::read;
+use crate::{jsonl, read};
 
 /// The faults in force at each `.` of `script`, whose other words are functions that the nemesis logs twice.
 fn active(script: &str) -> Vec<String> {
@@ -45,5 +45,26 @@ fn each_suite_begins_and_ends_its_faults_in_its_own_words() {
         ("truncate-log .", &["truncate-log"]),
     ] {
         assert_eq!(active(script), expected, "{script}");
+    }
+}
+
+#[test]
+fn a_bare_start_is_named_after_its_value_and_not_its_hosts() {
+    for (value, name) in [
+        (r#"[:isolated {"secret-host" #{"n2"}}]"#, "start-partition"),
+        (r#""Cut off {:secret-host #{:n2}}""#, "start-partition"),
+        (r#"{"secret-host" [:paused "db"]}"#, "start-pause"),
+    ] {
+        let events = [(":nemesis", "info", "start", "nil"), ("0", "invoke", "read", "nil"), ("0", "ok", "read", "nil")];
+        let events = [&events[..], &[(":nemesis", "info", "start", value)]].concat();
+        let edn = events
+            .iter()
+            .map(|(process, kind, f, value)| format!("{{:process {process} :type :{kind} :f :{f} :value {value}}}\n"));
+        let text = events.iter().map(|(process, kind, f, value)| format!("{process}\t:{kind}\t:{f}\t{value}\n"));
+        for file in [edn.collect::<String>(), text.collect()] {
+            let history = read(file).unwrap();
+            assert_eq!(during_each(&history), [name]);
+            assert!(!jsonl(&history).contains("secret"));
+        }
     }
 }

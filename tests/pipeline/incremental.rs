@@ -60,12 +60,12 @@ fn options_recheck_but_labels_and_budgets_do_not() {
 }
 
 #[test]
-fn a_results_file_that_arrives_later_is_read_without_a_check() {
+fn a_results_file_that_arrives_later_is_a_new_question() {
     let sandbox = Sandbox::new();
     sandbox.write("store/t/history.edn", good());
     sandbox.sweep("");
     sandbox.write("store/t/results.edn", "{:valid? false}");
-    assert_eq!(sandbox.sweep(""), (0, 1));
+    assert_eq!(sandbox.sweep(""), (1, 0));
     assert_eq!(sandbox.row("history.edn").recorded_verdict, Some(Verdict::Violation));
 }
 

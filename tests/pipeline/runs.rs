@@ -5,9 +5,10 @@ mod fressian;
 mod saved;
 
 use histsweep::internals::batch::archive::{DEFAULT_MAX_SIZE, Run, find_one};
+use histsweep::internals::batch::tables::SourceRow;
 
 use crate::archives::{tar, zip};
-use crate::sandbox::{RUN, Sandbox, good, gzip, stale};
+use crate::sandbox::{RUN, Sandbox, eventually, good, gzip, stale};
 
 const PREFIX: &str = "2024-01-01 12:00:00,000{GMT}\tINFO\t[jepsen test runner] jepsen.core:";
 
@@ -94,4 +95,51 @@ fn commands_for_one_history_take_a_run_and_a_path_inside_an_archive() {
     sandbox.run("check a.zip").exits(4).says("it holds 2 histories");
     sandbox.run("check a.zip/missing.edn").exits(4).says("no history there");
     sandbox.run("check t").exits(4).says("histsweep sweep");
+}
+
+#[test]
+fn a_changed_statement_is_a_new_question_and_a_changed_label_is_not() {
+    let sandbox = Sandbox::new();
+    sandbox.write(format!("store/t/{RUN}/history.edn"), good());
+    let sweep_with = |command_line| {
+        sandbox.write(format!("store/t/{RUN}/jepsen.log"), log(command_line, "{}"));
+        sandbox.sweep("")
+    };
+    assert_eq!(sweep_with("--nemesis kill"), (1, 0));
+    assert_eq!(sweep_with("--nemesis pause"), (0, 1));
+    assert_eq!(sandbox.sweep(""), (0, 1));
+    assert_eq!(sandbox.row("history.edn").labels["nemesis"], "pause");
+    assert_eq!(sweep_with("--nemesis pause -w register"), (1, 0));
+}
+
+#[test]
+fn a_run_that_is_not_read_again_still_follows_the_options_and_labels() {
+    let sandbox = Sandbox::new();
+    sandbox.write(format!("store/t/{RUN}/history.edn"), good());
+    sandbox.write(format!("store/t/{RUN}/jepsen.log"), log("--nemesis kill", "{}"));
+    // A file has no stamp in the moment after it is written.
+    eventually(|| {
+        sandbox.sweep("");
+        sandbox.table::<SourceRow>("out")[0].basis.is_some()
+    });
+    assert_eq!(sandbox.sweep(""), (0, 1));
+    assert_eq!(sandbox.sweep("--label ^(?<nemesis>t)/"), (0, 1));
+    assert_eq!(sandbox.row("history.edn").labels["nemesis"], "t");
+    assert_eq!(sandbox.sweep(""), (0, 1));
+    assert_eq!(sandbox.row("history.edn").labels["nemesis"], "kill");
+    assert_eq!(sandbox.sweep("--order time"), (1, 0));
+}
+
+#[test]
+fn the_rows_of_a_deleted_history_are_kept_in_place_of_those_of_its_log() {
+    let sandbox = Sandbox::new();
+    let history = format!("store/t/{RUN}/history.edn");
+    sandbox.write(&history, stale());
+    sandbox.write(format!("store/t/{RUN}/jepsen.log"), "0\t:invoke\t:write\t1\n0\t:ok\t:write\t1\n");
+    sandbox.sweep("");
+    std::fs::remove_file(sandbox.path(history)).unwrap();
+    sandbox.sweep("");
+    assert_eq!(sandbox.verdicts(), [format!("t/{RUN}/history.edn violation")]);
+    sandbox.sweep("--prune");
+    assert_eq!(sandbox.verdicts(), [format!("t/{RUN}/jepsen.log consistent")]);
 }

@@ -21,6 +21,9 @@ pub struct Context {
     pub started_at: Option<Timestamp>,
     /// The verdict that a rule expects.
     pub expected: Option<Verdict>,
+    /// A hash of its run's stamp, and of the options and labels that it gets by its path. While that stays the same,
+    /// a sweep need not read the run's files again. `None` outside a run.
+    pub basis: Option<u64>,
 }
 
 /// How one history is checked and labelled.
@@ -34,6 +37,22 @@ pub struct Resolved {
     pub rules: Vec<usize>,
     /// What could not be understood in the files of its run.
     pub lost: Vec<String>,
+}
+
+impl Resolved {
+    /// Adds what the history's run tells, which counts for less than all else.
+    pub fn with_run(mut self, run: Run) -> Resolved {
+        self.settings.options.run = run.statement;
+        for (name, value) in run.labels {
+            if let Err(place) = self.context.labels.binary_search_by(|(known, _)| known.cmp(&name)) {
+                self.context.labels.insert(place, (name, value));
+            }
+        }
+        self.context.started_at = run.setup.started_at;
+        self.settings.origin = Origin::new(&self.context.labels, run.setup);
+        self.lost = run.lost;
+        self
+    }
 }
 
 /// The histories that a sweep takes, and what it leaves.
@@ -78,11 +97,14 @@ impl Pipeline {
 
     /// How `found` is checked and labelled, where `base` holds the defaults of this machine.
     pub fn resolve(&self, found: &Found, base: &Settings) -> Resolved {
+        self.resolve_by_path(found, base).with_run(found.run())
+    }
+
+    /// As [`Pipeline::resolve`], but with nothing that its run's files tell.
+    pub fn resolve_by_path(&self, found: &Found, base: &Settings) -> Resolved {
         let rules: Vec<usize> = (0..self.rules.len()).filter(|&rule| any(&self.rules[rule].patterns, found)).collect();
-        let Run { statement, mut labels, setup, lost, .. } = found.run();
         let mut settings = base.clone().with(&self.defaults);
-        settings.options.run = statement;
-        labels.extend(found.labels.iter().cloned());
+        let mut labels = found.labels.clone();
         labels.extend(self.label.iter().filter_map(|pattern| pattern.labels(found)).flatten());
         let mut expected = None;
         let mut from_rules = self.defaults.stated();
@@ -101,10 +123,9 @@ impl Pipeline {
         labels.reverse();
         labels.sort_by(|a, b| a.0.cmp(&b.0));
         labels.dedup_by(|a, b| a.0 == b.0);
-        let context = Context { labels, started_at: setup.started_at, expected };
-        settings.origin = Origin::new(&context.labels, setup);
+        let context = Context { labels, started_at: found.started_at, expected, basis: None };
         settings.hosts = if self.host_names { Hosts::Named } else { Hosts::Numbered };
-        Resolved { settings: settings.with(&self.flags), context, rules, lost }
+        Resolved { settings: settings.with(&self.flags), context, rules, lost: Vec::new() }
     }
 
     fn reason_to_skip(&self, found: &Found) -> Option<String> {

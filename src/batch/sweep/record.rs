@@ -68,6 +68,7 @@ impl Record {
 
     /// Fills in what comes from the history's place in the archive.
     pub(super) fn label(&mut self, context: &Context, recorded_verdict: Option<Verdict>) {
+        self.source.basis = context.basis;
         for row in &mut self.rows.verdicts {
             row.labels = context.labels.iter().cloned().collect();
             [row.database, row.version, row.test] =

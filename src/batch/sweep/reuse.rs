@@ -34,11 +34,19 @@ pub enum Reuse {
     Nothing,
 }
 
-/// All that a verdict depends on but the history. A budget only decides whether there is one.
+/// All that a verdict and its evidence depend on but the history. A budget only decides whether there is one.
 pub(super) fn fingerprint(settings: &Settings) -> String {
-    let options = &settings.options;
-    let parts = (crate::VERSION, settings.format, &options.model, &options.levels, &options.initial, options.pending);
-    serde_json::to_string(&parts).expect("options are plain data")
+    let Settings { format, columns, script, options, hosts, origin: _, limits: _, max_decompressed: _ } = settings;
+    // Hashed, since it is stored for every history and what a run states can be long.
+    let question = serde_json::to_vec(&(format, columns, script, options, hosts)).expect("options are plain data");
+    format!("{} {:016x}", crate::VERSION, archive::digest(&[&question]))
+}
+
+/// See [`Context::basis`].
+fn basis(found: &Found, by_path: &Resolved) -> Option<u64> {
+    let stamp = found.stamp.filter(|_| archive::run_of(&found.history_path()).is_some())?;
+    let context = serde_json::to_vec(&by_path.context).expect("a context is plain data");
+    Some(archive::digest(&[&stamp.to_le_bytes(), fingerprint(&by_path.settings).as_bytes(), &context]))
 }
 
 /// A history that needs checking.
@@ -78,6 +86,13 @@ fn record(found: &Found, context: &Context, tickets: &Tickets, source: SourceRow
     record.label(context, found.recorded_verdict());
     tickets.mark(&mut record.rows, Spellings::of(found));
     record
+}
+
+fn run_without_history_file(found: &Found) -> Option<&str> {
+    match found.content {
+        Content::DeadRun => Some(&found.path),
+        _ => archive::run_of(&found.path).filter(|_| found.is_stand_in()),
+    }
 }
 
 fn version(context: &Context) -> Option<&str> {
@@ -132,16 +147,26 @@ impl<'a> Planner<'a> {
         let absent = absent(&all, selection);
         let unseen = unseen(&absent, selection);
         let gone = self.drop_stale(&unseen, selection, &mut work.revisions);
-        // A run whose history has gone keeps that history's rows, and is not counted again as a dead run.
+        // A run whose history has gone keeps that history's rows, and is not counted again as a dead run or by its log.
         let kept = unseen.iter().map(|it| &*it.source.path).filter(|path| !work.revisions.drops(path));
         let remembered: HashSet<&str> = kept.filter_map(archive::run_of).collect();
         let namesakes = namesakes(&unseen, &selection.taken);
-        let taken = selection.taken.par_iter().enumerate().filter(|(_, found)| !remembered.contains(&*found.path));
+        let taken = selection
+            .taken
+            .par_iter()
+            .enumerate()
+            .filter(|(_, found)| !run_without_history_file(found).is_some_and(|run| remembered.contains(run)));
         let decisions: Vec<_> = taken
             .map(|(number, found)| {
                 let own = earlier::position(&all, &found.path).map(|own| &all[own]);
-                let resolved = self.pipeline.resolve(found, &self.base);
-                let kin = kin(found, &resolved.context, namesakes.get(&number).map_or(&[], Vec::as_slice));
+                let namesakes = namesakes.get(&number).map_or(&[][..], Vec::as_slice);
+                let mut by_path = self.pipeline.resolve_by_path(found, &self.base);
+                by_path.context.basis = basis(found, &by_path);
+                if let Some(own) = own.filter(|own| namesakes.is_empty() && self.stands_unread(own, &by_path.context)) {
+                    return (found, Decision::Reuse(own, None), Vec::new());
+                }
+                let resolved = by_path.with_run(found.run());
+                let kin = kin(found, &resolved.context, namesakes);
                 (found, self.decide(found, resolved, own, &kin), kin)
             })
             .collect();
@@ -161,6 +186,13 @@ impl<'a> Planner<'a> {
         }
         work.pruned = gone.iter().filter(|path| !work.revisions.moves(path)).count() as u64;
         Ok(work)
+    }
+
+    /// Whether a history's rows stay as they are, going by what is known without reading its run's files.
+    fn stands_unread(&self, own: &Earlier, context: &Context) -> bool {
+        let is_unchanged = context.basis.is_some() && context.basis == own.source.basis;
+        // Findings are counted by their version, which those files may give.
+        is_unchanged && !own.source.options.is_empty() && own.findings.is_empty() && self.suffices(own)
     }
 
     /// `own` has the rows of its path, and `kin` those of other paths that may hold the same history.
@@ -202,6 +234,7 @@ impl<'a> Planner<'a> {
         let hash = earlier::hash_of(context.labels.iter().map(|(name, value)| (name, value)), context.started_at);
         let mut is_changed = (&found.path, found.stamp, hash, context.expected, recorded)
             != (&earlier.source.path, earlier.source.stamp, earlier.context, earlier.expected, earlier.recorded);
+        is_changed |= context.basis != earlier.source.basis;
         let mut findings = earlier.findings.clone();
         for seen in &mut findings {
             let ticket = self.tickets.of(Spellings::of(found), &seen.anomaly, &seen.signature);
@@ -238,10 +271,15 @@ impl<'a> Planner<'a> {
         if unseen.is_empty() {
             return gone;
         }
-        let runs: HashSet<&str> = selection.taken.iter().filter_map(|found| archive::run_of(&found.path)).collect();
+        let runs: HashMap<&str, &Found> =
+            selection.taken.iter().filter_map(|found| Some((archive::run_of(&found.path)?, found))).collect();
         let settled: HashSet<&str> = selection.settled.iter().map(String::as_str).collect();
         for path in unseen.iter().map(|earlier| &*earlier.source.path) {
-            if settled.contains(path) || archive::run_of(path).is_some_and(|run| runs.contains(run)) {
+            // A log may hold less than the history file that has gone.
+            let replaces = |found: &&Found| {
+                !found.is_stand_in() || !path.rsplit('/').next().is_some_and(|name| name.starts_with("history."))
+            };
+            if settled.contains(path) || archive::run_of(path).and_then(|run| runs.get(run)).is_some_and(replaces) {
                 revisions.add(path, Fate::Dropped);
             } else if self.prune && has_gone(path, &settled) {
                 revisions.add(path, Fate::Dropped);

@@ -114,6 +114,7 @@ table! {
         evidence: Evidence,
         #[since(2)] relative: Option<String>,
         #[since(2)] cut_short: u64,
+        #[since(2)] basis: Option<u64>,
     }
 }
 

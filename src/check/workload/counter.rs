@@ -1,6 +1,7 @@
 //! Counters.
 
-use super::{Fit, Survey, Workload, claims_nothing, linearizable};
+use super::{Claims, Fit, Survey, Workload, claims_nothing, linearizable};
+use crate::check::analysis::options::Statement;
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
 use crate::check::model::hints_of;
 use crate::kernel::history::{History, Level};
@@ -15,7 +16,7 @@ pub(super) fn growing() -> Workload {
         aliases: &["g-counter"],
         summary: "add n, read".into(),
         recognise: recognise_growing,
-        claims: claims_nothing,
+        claims,
         default_level: claimed_level,
         assumptions: &[],
         generator: Some(Simulation { keys_in_tuples: true, ..simulation(false) }.into()),
@@ -59,6 +60,12 @@ fn recognise_growing(survey: &Survey) -> Fit {
 fn reads_numbers(survey: &Survey) -> bool {
     let mut results = survey.results().peekable();
     results.peek().is_none() || results.any(|result| survey.history.values.as_float(result).is_some())
+}
+
+/// Maelstrom's counters need only converge. Its log does not mark their final reads, and a run that died has none.
+fn claims(run: &Statement) -> Claims {
+    let is_maelstroms = matches!(run.workload.as_deref(), Some("g-counter" | "pn-counter"));
+    Claims { level: is_maelstroms.then_some(Level::Eventual), initial: None }
 }
 
 /// Maelstrom marks the reads by which it judges a counter, and Jepsen's own checker bounds every read.

@@ -75,7 +75,7 @@ impl Pairing {
                 &mut self.open_by_number[number as usize]
             }
             _ if is_fault(&event, &self.open_by_name, values) => {
-                self.history.faults.push(FaultEvent { f: event.f, position, line: event.line });
+                self.history.push_fault(FaultEvent { f: event.f, position, line: event.line }, event.value, values);
                 return Ok(());
             }
             _ => self.open_by_name.entry(event.process).or_insert(IDLE),

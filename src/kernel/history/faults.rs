@@ -1,11 +1,11 @@
 //! When the fault injector had each fault in force.
 
-pub(crate) mod nemesis;
+mod nemesis;
 
 use std::collections::BTreeMap;
 
-use super::{History, Op};
-use crate::kernel::value::Value;
+use super::{FaultEvent, History, Op};
+use crate::kernel::value::{Value, Values};
 use nemesis::{Actions, Effect};
 
 /// A stretch of the history during which a fault was in force.
@@ -20,6 +20,23 @@ pub struct FaultSpan {
 }
 
 impl History {
+    /// Adds an event of the nemesis. `values` is the table that the history will have.
+    ///
+    /// A bare `start` is renamed after what its `value` says that it did, and so is the event that announced it.
+    #[cold]
+    pub(crate) fn push_fault(&mut self, mut event: FaultEvent, value: Value, values: &mut Values) {
+        if values.as_text(event.f) == Some("start")
+            && let Some(name) = nemesis::telling_name(value, values)
+        {
+            let renamed = values.text(name);
+            if let Some(announcement) = self.faults.last_mut().filter(|last| last.f == event.f) {
+                announcement.f = renamed;
+            }
+            event.f = renamed;
+        }
+        self.faults.push(event);
+    }
+
     /// When each fault was in force, going by the names that Jepsen's nemeses use.
     pub fn fault_spans(&self) -> Vec<FaultSpan> {
         let actions = Actions::of(self.faults.iter().map(|event| event.f), &self.values);

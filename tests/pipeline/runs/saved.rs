@@ -75,6 +75,14 @@ fn a_run_died_if_its_events_were_written_as_it_ran_and_it_has_no_results() {
 }
 
 #[test]
+fn a_counter_that_need_only_converge_is_not_held_to_more_when_its_run_died() {
+    let events = [operation("add", Int(4), Int(4)), operation("read", Nil, Int(0))].concat();
+    let sandbox = Sandbox::new();
+    sandbox.write(format!("{RUN}/test.jepsen"), dead_run(vec![("workload", Keyword("g-counter"))], &events, 0));
+    sandbox.run(&format!("check {RUN}")).exits(3).says("eventual");
+}
+
+#[test]
 fn a_binary_file_gives_the_statement_and_the_results() {
     let test = vec![
         ("consistency-models", List(vec![Keyword("serializable")])),

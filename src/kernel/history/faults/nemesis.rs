@@ -212,3 +212,23 @@ fn effect(action: &Action, is_only_action: bool, first_use: impl Fn(Verb) -> Opt
         Verb::Measure => Effect::None,
     }
 }
+
+/// A better name for a bare `start` whose value is `value`. It repeats nothing of the value, which names hosts.
+pub(super) fn telling_name(value: Value, values: &Values) -> Option<&'static str> {
+    let word = match values.view(value) {
+        View::Text(text) => text,
+        View::List(&[first, ..]) => values.as_text(first)?,
+        // What was done to each node.
+        View::Map(&[[_, done], ..]) => {
+            values.as_text(values.as_items(done).and_then(<[Value]>::first).copied().unwrap_or(done))?
+        }
+        _ => return None,
+    };
+    match word {
+        "isolated" => Some("start-partition"),
+        _ if word.starts_with("Cut off") => Some("start-partition"),
+        "paused" => Some("start-pause"),
+        "killed" => Some("start-kill"),
+        _ => None,
+    }
+}
