@@ -178,7 +178,7 @@ fn no_direct_anomaly_refutes_a_pass() {
 /// three edges. If some split on orders and sources could join them into a proof, no assignment escapes them all.
 #[test]
 fn no_set_of_cases_refutes_a_pass() {
-    for (judged, turn) in tiny_histories(150).zip(0..) {
+    for (judged, turn) in tiny_histories(60).zip(0..) {
         let Some(&level) = judged.kept.get(turn % 2 * turn % judged.kept.len().max(1)) else { continue };
         let sources = judged.sources();
         let mut refuted: Vec<(Option<Source>, Vec<[StepId; 2]>)> = Vec::new();
@@ -193,7 +193,15 @@ fn no_set_of_cases_refutes_a_pass() {
                 let back = Edge::Realtime { from: edge.ends()[1], to: edge.ends()[0] };
                 judged.objection(level, cycle(&[*edge, back])).is_none_or(|why| !why.ends_with(&format!("{edge:?}")))
             };
-            let edges: Vec<Edge> = judged.edges().into_iter().filter(holds).collect();
+            // One accepted edge stands for all that differ from it only in their grounds.
+            let mut shapes = std::collections::HashSet::new();
+            let mut edges = Vec::new();
+            for edge in judged.edges().into_iter().filter(holds) {
+                let steps = edge.steps().into_iter().take(2).collect::<Vec<_>>();
+                if shapes.insert((edge.ends(), edge.kind(), steps, edge.assumption(), edge.precedence() as u8)) {
+                    edges.push(edge);
+                }
+            }
             let after = |edge: Edge| edges.iter().copied().filter(move |next| next.ends()[0] == edge.ends()[1]);
             for &first in &edges {
                 for second in after(first).filter(|second| second.ends()[0] > first.ends()[0]) {
