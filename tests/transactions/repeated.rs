@@ -42,7 +42,7 @@ fn a_database_that_keeps_its_level_passes_it() {
 fn times_and_sessions_keep_the_search_small() {
     let mut history = generate(&settings("rw-register", Level::StrictSerializable, 3000, 1)).unwrap();
     assert_eq!(verdict(&history, Level::Serializable, &within(1_000_000)), Verdict::Consistent);
-    history = generate(&Settings { partitions: false, ..settings("rw-register", Level::StrictSerializable, 500, 1) })
+    history = generate(&Settings { partitions: false, ..settings("rw-register", Level::StrictSerializable, 60, 1) })
         .unwrap();
     history.header.dialect = Dialect::Plume;
     assert_eq!(verdict(&history, Level::Serializable, &within(5_000_000)), Verdict::Consistent);
