@@ -38,6 +38,7 @@ class Bench:
         self.seed: int = args.seed
         self.recorded: list[Path] = args.recorded
         self.recorded_lists: list[Path] = args.recorded_lists
+        self.etcd: list[Path] = args.etcd
         self.work = work
 
     def generate(self, options: str, path: Path | None = None, seed: int = 0) -> Path:
@@ -100,6 +101,30 @@ class Bench:
                 self.check(self.generate(f"--model {model} --ops 1000000 --clients 20 {more}")) for more in variants
             ]
             row(model, *(f"{cost} ({cost.row()['verdict']})" for cost in costs))
+
+    def inputs(self) -> None:
+        table("Scripts: a cas register of 5 values", "Workload", "Built in", "Script", "No hints", "porcupine-rs")
+        hinted, plain = ROOT / "examples" / "models" / "cas_register.star", self.work / "plain.star"
+        plain.write_text(hinted.read_text().split("def reads")[0])
+        for name, options in [
+            ("100k operations, 5 clients", "--ops 100000"),
+            ("2,000, 30 clients", "--ops 2000 --clients 30"),
+        ]:
+            path = self.generate(f"{options} --values 5")
+            costs = [self.check(path, "--model", str(model)) for model in ["cas-register", hinted, plain]]
+            if any(cost.row()["verdict"] != "consistent" for cost in costs):
+                raise SystemExit(f"{name}: a model does not pass it")
+            peer = best(partial(once, [PORCUPINE, "register", str(PEER_SECONDS), path], limited=True))
+            row(name, *costs, peer if peer.output.strip() in WORDS else "gives up")
+        table("etcd", "Workload", "Verdict", "histsweep", "Times the reading")
+        simulated = self.generate("--model etcd --ops 100000 --clients 50 --pending .1")
+        for name, path in [
+            ("100k operations, 50 clients, 10% failed", simulated),
+            *((own.name, own) for own in self.etcd),
+        ]:
+            cost = self.check(path)
+            reading, checking = (float(str(cost.row()[column])) for column in ["parse_ms", "check_ms"])
+            row(name, cost.row()["verdict"], cost, f"{(reading + checking) / reading:.1f}x")
 
     def beside_adya(self, name: str, path: Path, model: str, level: str) -> None:
         events = self.work / "events.jsonl"
@@ -216,7 +241,7 @@ TEN_LEVELS = (
     "read-committed,read-atomic,causal,repeatable-read,snapshot-isolation,strong-session-snapshot-isolation,"
     "strong-snapshot-isolation,serializable,strong-session-serializable,strict-serializable"
 )
-SECTIONS = ["objects", "containers", "transactions", "reduction", "pipeline", "reach"]
+SECTIONS = ["objects", "containers", "transactions", "inputs", "reduction", "pipeline", "reach"]
 
 
 def build(binary_given: bool) -> None:
@@ -237,6 +262,7 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=default, help="a build to measure, in place of a fresh one")
     parser.add_argument("--recorded", type=Path, nargs="+", default=[], help="keyed register histories of your own")
     parser.add_argument("--recorded-lists", type=Path, nargs="+", default=[], help="list-append histories of your own")
+    parser.add_argument("--etcd", type=Path, nargs="+", default=[], help="reports of etcd's robustness tests")
     args = parser.parse_args()
     build(args.binary != default)
     with tempfile.TemporaryDirectory() as work:

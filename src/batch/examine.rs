@@ -169,7 +169,10 @@ impl Examined {
             Conclusion::Violation(_) => {
                 row.assumed = result.level.and_then(|level| self.analysis.assumed.get(&level)).map(advice::message);
             }
-            Conclusion::Consistent(_) => {}
+            Conclusion::Consistent(_) => {
+                let workload = self.analysis.question.as_ref().map(|question| &question.workload.value);
+                row.message = workload.and_then(|workload| workload.unchecked()).map(str::to_owned);
+            }
         }
         let reduction = shrunk.map(|shrunk| &shrunk.reduction);
         row.anomalies = reduce::anomalies(result.outcome.conclusion.findings(), reduction);

@@ -114,7 +114,8 @@ impl<'a> Source<'a> {
         };
         let location = Task::locate(&found, &given, settings)?;
         let name = match (path.is_dir(), location == Location::File) {
-            (true, _) => path.join(found.name()).display().to_string(),
+            (true, false) => given,
+            (true, true) => path.join(found.name()).display().to_string(),
             (false, true) => given,
             (false, false) => found.spelled.clone(),
         };

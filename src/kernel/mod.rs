@@ -4,6 +4,7 @@
 
 pub mod budget;
 pub mod bundle;
+pub(crate) mod etcd;
 pub mod events;
 pub mod grouped;
 pub mod history;

@@ -13,7 +13,7 @@ use super::found::{Content, Found, Place, digest, path_text, stamp};
 use super::layout::{self, Layout, RunFiles};
 use super::location::{Location, Opener};
 use super::run::Events;
-use super::{packed, sniff};
+use super::{packed, report, sniff};
 
 /// A file or folder to sweep.
 #[derive(Clone, Debug)]
@@ -173,6 +173,9 @@ impl Walk {
             Err(_) if place.real.ends_with("lost+found") => return Discovery::default(),
             Err(error) => return Discovery::of(Found::unlisted(place, error)),
         };
+        if let Some(report) = report_in(place, &folders, &linked_folders) {
+            return Discovery::of(report);
+        }
         let settled = vec![path_text(&place.real)];
         let mut here = Discovery { passed_over: layout.passed_over, settled, ..Discovery::default() };
         here.found.extend(layout.run.as_ref().map(|run| run_history(place, run, &files)));
@@ -245,8 +248,18 @@ fn history(place: Place, metadata: &io::Result<Metadata>, content: Content) -> F
 
 /// The history of the run directory that `input` is, if it is one.
 pub(super) fn run(Input(place): &Input) -> Option<Found> {
-    let Listing { files, layout, .. } = Listing::of(&place.real).ok()?;
-    Some(run_history(place, &layout.run?, &files))
+    let Listing { files, layout, folders, linked_folders } = Listing::of(&place.real).ok()?;
+    report_in(place, &folders, &linked_folders).or_else(|| Some(run_history(place, &layout.run?, &files)))
+}
+
+/// The folder at `place` as a report, if it is one.
+fn report_in(place: &Place, folders: &[DirEntry], linked: &[FileEntry]) -> Option<Found> {
+    let names = folders.iter().chain(linked.iter().map(|link| &link.entry)).map(DirEntry::file_name);
+    report::gather(place, names.map(|name| name.to_string_lossy().into_owned()), |name| {
+        let (part, is_missing) = (place.join(name), |error: &io::Error| error.kind() == io::ErrorKind::NotFound);
+        let metadata = part.real.metadata();
+        (!metadata.as_ref().is_err_and(is_missing)).then(|| history(part, &metadata, Content::History(Location::File)))
+    })
 }
 
 /// The file that `input` is, as a history.

@@ -142,7 +142,7 @@ impl Found {
         Found { stamp, beside: Beside::Packed(Arc::new(run)), ..found }
     }
 
-    fn in_folder(self, folder: &Path, files_stamp: Option<u64>) -> Found {
+    pub(super) fn in_folder(self, folder: &Path, files_stamp: Option<u64>) -> Found {
         let (labels, started_at) = layout::labels_and_start(folder);
         let stamp = self.stamp.zip(files_stamp).map(|(history, files)| history ^ (files >> 1));
         Found { stamp, labels, started_at, ..self }

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use serde::{Deserialize, Serialize};
 use zip::ZipArchive;
 
+use super::report::{self, Part};
 use super::stream::{self, Compression, Hashing};
 
 /// How much of a compressed tar file is skipped between two signs of life.
@@ -26,6 +27,8 @@ pub enum Location {
         archive: Archive,
         index: usize,
     },
+    /// In several files of the directory at that path.
+    Report(Vec<Part>),
 }
 
 /// A tar or zip file.
@@ -61,6 +64,7 @@ impl Location {
     pub fn is_sequential(&self) -> bool {
         match self {
             Location::File => false,
+            Location::Report(parts) => parts.iter().any(Part::is_sequential),
             Location::Tar { compressed: true, .. } => true,
             Location::Tar { archive, .. } | Location::Zip { archive, .. } => matches!(archive, Archive::Member(_)),
         }
@@ -82,9 +86,15 @@ impl Opener {
         self.open_with(path, location, &alive)
     }
 
-    fn open_with(&mut self, path: &str, location: &Location, alive: &dyn Fn()) -> io::Result<Box<dyn Read + '_>> {
+    pub(super) fn open_with(
+        &mut self,
+        path: &str,
+        location: &Location,
+        alive: &dyn Fn(),
+    ) -> io::Result<Box<dyn Read + '_>> {
         match *location {
             Location::File => Ok(Box::new(File::open(path)?)),
+            Location::Report(ref parts) => Ok(report::open(self, path, parts, alive)?),
             Location::Tar { ref archive, compressed: false, offset, size } => {
                 let open = match self.tar.take().filter(|(open, _)| open == archive) {
                     Some(open) => open,

@@ -7,6 +7,7 @@ mod layout;
 mod location;
 mod one;
 mod packed;
+mod report;
 mod run;
 mod sniff;
 mod stream;

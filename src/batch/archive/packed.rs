@@ -14,8 +14,8 @@ use super::found::{Content, Found, Place, digest, path_text};
 use super::layout::{self, Layout};
 use super::location::{Archive, Location, open_tar, spill};
 use super::run::{Events, RunFile, Told};
-use super::sniff;
 use super::stream::{Expanding, Hashing, UNKNOWN_ARCHIVE, strip_suffix, too_large};
+use super::{report, sniff};
 
 /// Histories compress by well under this, so an archive of many may expand this far beyond the limit for one.
 const MAX_RATIO: u64 = 200;
@@ -60,6 +60,15 @@ struct Folder {
     /// By name, so that of two members with one name the later stands, as it would when extracted.
     files: BTreeMap<PathBuf, (u64, Kind)>,
     folders: BTreeMap<PathBuf, Folder>,
+}
+
+impl Folder {
+    /// The file at `path` below this folder, which is at `place`.
+    fn find(&self, place: &Place, path: &Path) -> Option<Found> {
+        let folder = path.parent()?.iter().try_fold(self, |folder, name| folder.folders.get(Path::new(name)))?;
+        let (size, kind) = folder.files.get(Path::new(path.file_name()?))?;
+        kind.found(place.join(path), *size)
+    }
 }
 
 /// What an archive holds.
@@ -182,7 +191,7 @@ impl Lister<'_> {
             return Ok(Kind::Other);
         }
         let mut bytes = Hashing::new(bytes);
-        if !layout::is_run_history(&name) && !sniff::is_history(&name, &mut bytes) {
+        if !layout::is_run_history(&name) && !report::may_be_part(path) && !sniff::is_history(&name, &mut bytes) {
             return Ok(Kind::Other);
         }
         self.history(size, location, bytes)
@@ -261,6 +270,12 @@ fn collect(root: &Place, listed: &Listed, discovery: &mut Discovery) {
     discovery.found.extend(listed.damage.as_ref().map(|cause| Found::unlisted(root, io::Error::other(cause.clone()))));
     let mut waiting = vec![(root.clone(), &listed.root)];
     while let Some((place, folder)) = waiting.pop() {
+        let names = folder.folders.keys().map(|name| file_name(name));
+        if let Some(report) = report::gather(&place, names, |name| folder.find(&place, name.as_ref())) {
+            // The files of some clients may lie beyond the damage.
+            discovery.found.extend(whole.then_some(report));
+            continue;
+        }
         let files: Vec<_> =
             folder.files.iter().map(|(name, (size, kind))| (name, file_name(name), *size, kind)).collect();
         let names: Vec<_> = files.iter().map(|(_, name, size, _)| (name.as_str(), *size == 0)).collect();
@@ -287,8 +302,8 @@ fn collect(root: &Place, listed: &Listed, discovery: &mut Discovery) {
         for &index in &layout.loose {
             match (&files[index], found(index)) {
                 ((name, .., Kind::Archive(inner)), _) => collect(&place.join(name), inner, discovery),
-                (_, Some(found)) => discovery.found.push(found),
-                (_, None) => discovery.passed_over += 1,
+                ((name, ..), Some(found)) if !report::may_be_part(name) => discovery.found.push(found),
+                _ => discovery.passed_over += 1,
             }
         }
         if whole {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::{LevelResult, Sourced};
-use crate::check::engine::{object, scan, transaction};
+use crate::check::engine::{etcd, object, scan, transaction};
 use crate::check::model::HintedHistory;
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
+use crate::kernel::etcd::{Record, Writers};
 use crate::kernel::history::{History, Level, Status};
 use crate::kernel::model::{Family, ParseError, Unfit};
 use crate::kernel::value::Value;
@@ -86,6 +87,7 @@ fn decide_together(history: &History, workload: &Sourced<Arc<Workload>>, levels:
     let mut decided = match workload.value.specification.family {
         _ if supported.is_empty() => Decided { results: Vec::new(), strongest: None },
         Family::Transaction => decide_transactions(history, &supported, budget),
+        Family::Etcd => decide_etcd(history, budget),
         Family::Object | Family::Invariant => decide_objects(history, workload, &supported, budget),
     };
     for level in foreign {
@@ -147,7 +149,7 @@ impl ObjectLadder<'_> {
             // The engine was the kernel's own scan, and to check its proof would be to run that again.
             Proof::Object(ObjectProof::Scan) if scan.is_some() => Ok(Verdict::Consistent),
             Proof::Object(proof) => verify::object::check(subject, proof),
-            Proof::Transaction(_) => Err(Rejected("the proof is about transactions".into())),
+            _ => Err(Rejected("the proof is not about objects".into())),
         });
         // A step that failed looked like an illegal one, so nothing that was found can be relied on.
         self.results.push(match parsed.and_then(|parsed| parsed.mistake()) {
@@ -219,10 +221,23 @@ fn decide_transactions(history: &History, levels: &[Level], budget: &Budget) -> 
     let check = |(outcome, &level)| {
         checked(level, outcome, CHECKED_TRANSACTION_FINDINGS, |proof| match proof {
             Proof::Transaction(proof) => verify::transaction::check(history, level, proof),
-            Proof::Object(_) => Err(Rejected("the proof is about objects".into())),
+            _ => Err(Rejected("the proof is not about transactions".into())),
         })
     };
     Decided { results: outcomes.into_iter().zip(levels).map(check).collect(), strongest }
+}
+
+fn decide_etcd(history: &History, budget: &Budget) -> Decided {
+    let record = match Record::of(history) {
+        Ok(record) => record,
+        Err(malformed) => return Decided::alike(&[Level::Linearizable], Conclusion::Error(malformed)),
+    };
+    let writers = Writers::of(&record);
+    let result = checked(Level::Linearizable, etcd::check(&writers, budget).into(), usize::MAX, |proof| match proof {
+        Proof::Etcd(proof) => verify::etcd::check(&writers, proof),
+        _ => Err(Rejected("the proof is not about etcd".into())),
+    });
+    Decided { strongest: result.level.filter(|_| result.holds()), results: vec![result] }
 }
 
 /// Checks the witness, or the proofs of the first `findings` findings.

@@ -23,6 +23,8 @@ pub fn retell(whole: &History, found: &Finding, reduction: &mut Reduction, regis
             let origins = derivation.kept.clone();
             retell_transactions(whole, &origins, reduction);
         }
+        // Its finding cites only what the counterexample holds whole.
+        Derivation::Etcd(_) => {}
         Derivation::Object(steps) => {
             // What a rule says of the whole history is true of it already, and says more, such as how much was lost.
             let is_isolated = matches!(steps.as_slice(), [ObjectStep::Isolate(_)]);

@@ -8,6 +8,7 @@ use super::run::{Run, Whereabouts};
 use crate::check::reduce::Reduction;
 use crate::check::words::counted;
 use crate::kernel::bundle::{Bundle, BundleError, Part, malformed};
+use crate::kernel::etcd::INCOMPLETE;
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Proof, Verdict};
@@ -150,6 +151,9 @@ impl<'a> Violation<'a> {
             caption += &format!(", on key {}", part.values.brief(key));
         }
         match part.header.initial {
+            Some(start) if part.values.as_text(start) == Some(INCOMPLETE) => {
+                format!("{caption}, whatever else happened")
+            }
             Some(start) if !start.is_nil() && part.steps.is_empty() => {
                 let shown = part.values.brief(start);
                 if is_start_of(whole, part, start) {

@@ -2,7 +2,7 @@
 
 use super::jepsen_text::event_start;
 use super::table::{self, Columns};
-use super::{Format, jepsen_binary};
+use super::{Format, etcd, jepsen_binary};
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::Values;
 
@@ -25,7 +25,9 @@ pub(super) fn guess(name: &str, start: &[u8], columns: &Columns) -> Guess {
     if jepsen_binary::begins(start) {
         return settled(Some(Format::JepsenBinary));
     }
-    if table::recognises(start, columns) {
+    if etcd::recognises(start) {
+        return settled(Some(Format::Etcd));
+    } else if table::recognises(start, columns) {
         return settled(Some(Format::Table));
     }
     let by_name = name.rsplit('.').find_map(|extension| match extension {

@@ -2,6 +2,7 @@
 
 mod conventions;
 mod detect;
+pub mod etcd;
 mod historycheck;
 pub mod jepsen_binary;
 mod jepsen_text;
@@ -37,6 +38,7 @@ named_enum! {
         TxnV1 = "txn-v1",
         Plume = "plume",
         Table = "table",
+        Etcd = "etcd",
     }
 }
 
@@ -59,6 +61,7 @@ pub fn read_with(
     budget: &Budget,
 ) -> Result<(History, Format), ReadError> {
     let mut window = Window::open(input, budget)?;
+    let is_named = format.is_some();
     let format = match format {
         Some(format) => format,
         None => loop {
@@ -81,6 +84,7 @@ pub fn read_with(
         Format::TxnV1 => txn_v1::read(window.whole()?, budget)?,
         Format::Plume => plume::read(&mut window)?,
         Format::Table => table::read(window.whole()?, table, budget)?,
+        Format::Etcd => etcd::read(&mut window, is_named)?,
     };
     Ok((history, format))
 }

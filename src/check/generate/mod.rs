@@ -1,5 +1,6 @@
 //! Seeded histories, consistent or with a named fault.
 
+mod etcd;
 pub(crate) mod object;
 mod partitions;
 mod transaction;
@@ -75,6 +76,8 @@ pub enum Generator {
         /// Whether keys hold lists, and not registers.
         lists: bool,
     },
+    /// Clients and a watcher use a simulated etcd.
+    Etcd,
 }
 
 impl From<Simulation> for Generator {
@@ -92,6 +95,7 @@ impl Workload {
                 breaking.map(|fault| fault.name).collect()
             }
             Some(Generator::Transactions { lists }) => transaction::faults(*lists, level),
+            Some(Generator::Etcd) => etcd::FAULTS.into(),
             None => Vec::new(),
         }
     }
@@ -136,6 +140,7 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
     let mut history = match &workload.generator {
         Some(Generator::Object(simulation)) => object::generate(&settings, &workload.specification, simulation, level),
         Some(Generator::Transactions { lists }) => transaction::generate(&settings, *lists, level)?,
+        Some(Generator::Etcd) => etcd::generate(&settings),
         None => return Err(format!("there is no generator for {}", settings.model)),
     };
     (history.header.model, history.header.level) = (Some(settings.model), Some(level));

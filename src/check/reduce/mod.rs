@@ -1,6 +1,7 @@
 //! Shrinks a violation to a small history that fails by itself.
 
 mod beginnings;
+mod etcd;
 mod excerpt;
 pub mod graph;
 mod object;
@@ -68,6 +69,9 @@ pub fn reduce(
     match registry.of(history) {
         Some(workload) if workload.specification.family == Family::Transaction => {
             Ok(transaction::reduce(history, level, finding, budget))
+        }
+        Some(workload) if workload.specification.family == Family::Etcd => {
+            etcd::reduce(history, level, finding, budget)
         }
         Some(workload) => object::reduce(history, workload, level, finding, budget),
         None => Err(Rejected("the history names no known model".into())),

@@ -9,6 +9,7 @@ mod container;
 mod counter;
 mod dirty_reads;
 mod echo;
+mod etcd;
 mod flag;
 mod g2;
 mod growing_set;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Fit, Survey, Workload};
 use super::{
-    bank, causal_reverse, container, counter, dirty_reads, echo, flag, g2, growing_set, kafka, kv, lock, long_fork,
-    multi_register, owned_lock, queue, ranked_register, register, sequential_keys, set, transactions, unique_ids,
-    versioned_register,
+    bank, causal_reverse, container, counter, dirty_reads, echo, etcd, flag, g2, growing_set, kafka, kv, lock,
+    long_fork, multi_register, owned_lock, queue, ranked_register, register, sequential_keys, set, transactions,
+    unique_ids, versioned_register,
 };
 use crate::check::model::{Custom, Hints, Model, hints_of};
 use crate::kernel::history::{Dialect, History, Level};
@@ -53,6 +53,7 @@ const BUILT_IN: &[fn() -> Workload] = &[
     bank::workload,
     unique_ids::workload,
     long_fork::workload,
+    etcd::workload,
     echo::workload,
     sequential_keys::workload,
     causal_reverse::workload,

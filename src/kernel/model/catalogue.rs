@@ -29,6 +29,8 @@ pub enum Family {
     Transaction,
     /// A workload whose results must keep an invariant.
     Invariant,
+    /// A store whose answers name their revisions, with watches.
+    Etcd,
 }
 
 /// A specification under its name.
@@ -186,6 +188,7 @@ impl Default for Catalogue {
             bank(),
             unique_ids(),
             long_fork(),
+            etcd(),
             echo(),
             causal_reverse(),
             sequential_keys(),
@@ -411,4 +414,8 @@ pub(crate) fn g2() -> Entry {
 
 pub(crate) fn kafka() -> Entry {
     invariant("kafka", &[rule::kafka::RULE])
+}
+
+pub(crate) fn etcd() -> Entry {
+    without_model("etcd", Family::Etcd, &[Linearizable])
 }

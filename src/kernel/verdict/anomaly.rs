@@ -45,6 +45,13 @@ named_enum! {
         NonmonotonicPoll = "nonmonotonic-poll",
         IntNonmonotonicSend = "int-nonmonotonic-send",
         NonmonotonicSend = "nonmonotonic-send",
+        // Of etcd's watches, by the guarantee that broke.
+        WatchFilter = "watch-filter",
+        WatchOrdered = "watch-ordered",
+        WatchUnique = "watch-unique",
+        WatchAtomic = "watch-atomic",
+        WatchBookmarkable = "watch-bookmarkable",
+        WatchReliable = "watch-reliable",
         // Of transactions, as the literature and Elle name them.
         DuplicateElements = "duplicate-elements",
         G1a = "G1a",

@@ -1,6 +1,7 @@
 //! What an engine concludes, and the proofs that back it.
 
 mod anomaly;
+mod etcd;
 mod keys;
 mod object;
 mod transaction;
@@ -13,6 +14,7 @@ use crate::kernel::names::named_enum;
 use crate::kernel::value::Value;
 
 pub use anomaly::Anomaly;
+pub use etcd::*;
 pub(crate) use keys::Judgement;
 pub use object::*;
 pub use transaction::*;
@@ -57,14 +59,16 @@ pub enum Proof {
     Object(ObjectProof),
     /// About a history of transactions.
     Transaction(TransactionProof),
+    /// About a history of etcd.
+    Etcd(EtcdProof),
 }
 
 impl Proof {
     /// A witness as an order of operations: for a schedule, that of the commits.
     pub fn order(&self) -> Option<Vec<OpId>> {
         match self {
-            Proof::Object(ObjectProof::Order(order)) => Some(order.clone()),
-            Proof::Object(_) => None,
+            Proof::Object(ObjectProof::Order(order)) | Proof::Etcd(EtcdProof::Order(order)) => Some(order.clone()),
+            Proof::Object(_) | Proof::Etcd(_) => None,
             Proof::Transaction(proof) => proof.commit_order(),
         }
     }
@@ -217,6 +221,8 @@ pub enum Derivation {
     Object(Vec<ObjectStep>),
     /// The transactions and steps that were kept.
     Transaction(TransactionDerivation),
+    /// What was kept of a history of etcd.
+    Etcd(EtcdDerivation),
 }
 
 /// Why `verify` did not accept a proof.

@@ -1,33 +1,37 @@
 //! The proof checker. It shares the models and the history type with the engines, and never searches.
 
+pub(crate) mod etcd;
 pub(crate) mod object;
 pub mod transaction;
 
 use crate::kernel::budget::Budget;
+use crate::kernel::etcd::Writers;
 use crate::kernel::history::{History, Level};
 use crate::kernel::model::{Catalogue, Entry, Family};
 use crate::kernel::verdict::{Derivation, Proof, Rejected, Verdict};
 use object::Subject;
 
-pub(crate) fn model<'a>(
-    history: &History,
-    of_transactions: bool,
-    catalogue: &'a Catalogue,
-) -> Result<&'a Entry, Rejected> {
+pub(crate) fn model<'a>(history: &History, family: Family, catalogue: &'a Catalogue) -> Result<&'a Entry, Rejected> {
     let name = history.header.model.as_deref().unwrap_or_default();
     let entry = catalogue.of(history).ok_or_else(|| Rejected(format!("this program has no model {name:?}")))?;
-    let fits = of_transactions == (entry.family == Family::Transaction);
+    let fits = family == entry.family || (family, entry.family) == (Family::Object, Family::Invariant);
     if fits { Ok(entry) } else { Err(Rejected(format!("the proof is not of a kind that {name} has"))) }
 }
 
 /// The verdict that `proof` establishes at `level` for a history whose header names its model.
 pub fn check(history: &History, level: Level, proof: &Proof, catalogue: &Catalogue) -> Result<Verdict, Rejected> {
-    let entry = model(history, matches!(proof, Proof::Transaction(_)), catalogue)?;
+    let family = match proof {
+        Proof::Object(_) => Family::Object,
+        Proof::Transaction(_) => Family::Transaction,
+        Proof::Etcd(_) => Family::Etcd,
+    };
+    let entry = model(history, family, catalogue)?;
     match proof {
         Proof::Object(proof) => {
             Subject::with(history, entry, level, &Budget::default(), |subject| object::check(subject, proof))
         }
         Proof::Transaction(proof) => transaction::check(history, level, proof),
+        Proof::Etcd(proof) => etcd::check(&Writers::of(&etcd::record_of(history, level)?), proof),
     }
 }
 
@@ -40,10 +44,16 @@ pub fn derive(
     derivation: &Derivation,
     catalogue: &Catalogue,
 ) -> Result<History, Rejected> {
-    let entry = model(history, matches!(derivation, Derivation::Transaction(_)), catalogue)?;
+    let family = match derivation {
+        Derivation::Object(_) => Family::Object,
+        Derivation::Transaction(_) => Family::Transaction,
+        Derivation::Etcd(_) => Family::Etcd,
+    };
+    let entry = model(history, family, catalogue)?;
     let mut derived = match derivation {
         Derivation::Object(steps) => object::apply_all(history, entry, level, steps, &Budget::default())?,
         Derivation::Transaction(derivation) => transaction::derive(history, level, derivation)?,
+        Derivation::Etcd(derivation) => etcd::derive(&Writers::of(&etcd::record_of(history, level)?), derivation)?,
     };
     derived.header.level = Some(level);
     Ok(derived)

@@ -1,0 +1,69 @@
+//! Proofs about histories of etcd.
+
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::history::OpId;
+
+/// A proof about a history of etcd.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EtcdProof {
+    /// A legal order of every answered request and some pending ones.
+    Order(Vec<OpId>),
+    /// One or two answers that cannot be right.
+    Claim(EtcdClaim),
+}
+
+/// What is wrong with one or two answers, by their revisions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "each variant speaks of its fields")]
+pub enum EtcdClaim {
+    /// No state gives this answer.
+    Impossible(OpId),
+    /// `later` was called after `earlier` had returned, and found the store at a lower revision.
+    Backwards { earlier: OpId, later: OpId },
+    /// Both made the same revision.
+    SameRevision(OpId, OpId),
+    /// They show `key` differently at one revision.
+    Contradiction { key: String, first: OpId, second: OpId },
+    /// `op` shows `key` as put at a revision at which nobody can have put it so. `context` is only shown.
+    Invented { key: String, op: OpId, context: Option<OpId> },
+    /// `later` shows `key` otherwise than `earlier` or the empty store does, and nobody can have changed it between.
+    Unchanged { key: String, earlier: Option<OpId>, later: OpId },
+    /// This watch breaks a guarantee by itself.
+    Watch(OpId),
+    /// The events of `watch` for the revision that `write` made are not what it did.
+    Unreliable { watch: OpId, write: OpId },
+}
+
+impl EtcdClaim {
+    /// The operations that it names, the one to blame last.
+    pub fn ops(&self) -> Vec<OpId> {
+        match *self {
+            EtcdClaim::Impossible(op) | EtcdClaim::Watch(op) => vec![op],
+            EtcdClaim::Backwards { earlier: first, later: second }
+            | EtcdClaim::SameRevision(first, second)
+            | EtcdClaim::Contradiction { first, second, .. }
+            | EtcdClaim::Unreliable { write: first, watch: second } => vec![first, second],
+            EtcdClaim::Invented { context: other, op, .. } | EtcdClaim::Unchanged { earlier: other, later: op, .. } => {
+                other.into_iter().chain([op]).collect()
+            }
+        }
+    }
+
+    /// Whether it rests on there being no operations but those of the history.
+    pub fn needs_whole_history(&self) -> bool {
+        matches!(self, EtcdClaim::Invented { .. } | EtcdClaim::Unchanged { .. })
+    }
+}
+
+/// How a counterexample follows from a history of etcd.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EtcdDerivation {
+    /// Keep only what shows a claim that holds of the whole history.
+    Isolate(EtcdClaim),
+    /// End the history with this operation's return, and drop the watches. Requests that are still open become pending.
+    CutAfter(OpId),
+}

@@ -1,0 +1,216 @@
+//! etcd's robustness reports.
+
+mod oracle;
+
+use histsweep::internals::check::analysis::{self, Answered, Options};
+use histsweep::internals::check::format::{self, etcd::heading};
+use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::check::reduce::{self, Reduction};
+use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::verdict::{Conclusion, EtcdClaim, EtcdProof, Proof, Rejected};
+use histsweep::internals::kernel::verify;
+use histsweep::{History, Level, Registry, Verdict};
+use serde_json::{Value as Json, json};
+
+fn cases() -> u64 {
+    std::env::var("HISTSWEEP_CASES").map_or(3000, |count| count.parse().unwrap())
+}
+
+fn read(text: &str) -> Result<History, String> {
+    let read = format::read(&mut text.as_bytes(), "", None, &Budget::default());
+    read.map(|(history, _)| history).map_err(|error| error.to_string())
+}
+
+fn answer(history: History, registry: &Registry) -> Answered {
+    analysis::pose(history, &Options::default(), registry).answer(registry, &Budget::default())
+}
+
+fn prove(history: &History, proof: EtcdProof, registry: &Registry) -> Result<Verdict, Rejected> {
+    verify::check(history, Level::Linearizable, &Proof::Etcd(proof), registry.catalogue())
+}
+
+/// The counterexample, which must follow from the history, and fail by itself once it is written and read back.
+fn reduced(answered: &Answered, registry: &Registry) -> Reduction {
+    let finding = &answered.analysis.results[0].outcome.conclusion.findings()[0];
+    let reduction =
+        reduce::reduce(&answered.history, Level::Linearizable, finding, registry, &Budget::default()).unwrap();
+    let derived = verify::derive(&answered.history, Level::Linearizable, &reduction.derivation, registry.catalogue());
+    let mut text = Vec::new();
+    format::write_jsonl(&derived.unwrap(), &mut text).unwrap();
+    let alone = answer(read(str::from_utf8(&text).unwrap()).unwrap(), registry);
+    assert_eq!(alone.analysis.results[0].verdict(), Verdict::Violation);
+    reduction
+}
+
+#[test]
+fn the_engine_agrees_with_brute_force() {
+    let (registry, mut violations, mut searched) = (Registry::default(), 0, 0);
+    for seed in 0..cases() {
+        let case = oracle::Case::random(seed);
+        let answered = answer(read(&case.report()).unwrap(), &registry);
+        let result = &answered.analysis.results[0];
+        let expected = if case.is_linearizable() { Verdict::Consistent } else { Verdict::Violation };
+        assert_eq!(result.verdict(), expected, "seed {seed}: {:?}\n{}", result.outcome.conclusion, case.report());
+        if expected == Verdict::Violation {
+            violations += 1;
+            searched += u64::from(reduced(&answered, &registry).finding.proof.is_none());
+        }
+    }
+    assert!(violations > cases() / 10 && violations < cases() * 9 / 10 && searched > 0, "{violations}, {searched}");
+}
+
+#[test]
+fn no_claim_is_accepted_of_a_linearizable_history() {
+    let registry = Registry::default();
+    for case in (0..cases() / 20).map(oracle::Case::random).filter(oracle::Case::is_linearizable) {
+        let history = read(&case.report()).unwrap();
+        let ids = 0..history.ops.len() as u32;
+        for (one, other) in ids.clone().flat_map(|one| ids.clone().map(move |other| (one, other))) {
+            let mut claims =
+                vec![EtcdClaim::Backwards { earlier: one, later: other }, EtcdClaim::SameRevision(one, other)];
+            for key in oracle::KEYS.map(String::from) {
+                claims.push(EtcdClaim::Contradiction { key: key.clone(), first: one, second: other });
+                claims.push(EtcdClaim::Unchanged {
+                    key: key.clone(),
+                    earlier: (one != other).then_some(one),
+                    later: other,
+                });
+                if one == other {
+                    claims.extend([EtcdClaim::Invented { key, op: one, context: None }, EtcdClaim::Impossible(one)]);
+                }
+            }
+            for claim in claims {
+                assert!(
+                    prove(&history, EtcdProof::Claim(claim.clone()), &registry).is_err(),
+                    "{claim:?}\n{}",
+                    case.report()
+                );
+            }
+        }
+    }
+}
+
+fn simulated(fault: Option<&str>, seed: u64) -> History {
+    let (model, fault) = ("etcd".to_owned(), fault.map(str::to_owned));
+    let settings = Settings {
+        model,
+        clients: 20,
+        operations: 1500,
+        pending: 0.1,
+        fault,
+        fault_at: 0.6,
+        seed,
+        ..Settings::default()
+    };
+    generate::generate(&settings).unwrap()
+}
+
+#[test]
+fn each_simulated_bug_is_found_and_reduced_to_two_operations() {
+    let registry = Registry::default();
+    let bugs = [
+        ("stale-read", "stale-read"),
+        ("stale-content", "stale-read"),
+        ("lost-write", "lost-write"),
+        ("duplicate-revision", "lost-write"),
+        ("garbage-read", "garbage-read"),
+        ("watch-drops-event", "watch-reliable"),
+        ("watch-repeats-event", "watch-unique"),
+        ("watch-goes-back", "watch-ordered"),
+        ("watch-early-progress", "watch-bookmarkable"),
+        ("watch-splits-revision", "watch-atomic"),
+    ];
+    for (seed, (fault, anomaly)) in (0..).zip(bugs) {
+        let reduction = reduced(&answer(simulated(Some(fault), seed), &registry), &registry);
+        assert!(reduction.counterexample.ops.len() <= 2 && reduction.finding.proof.is_some(), "{fault}");
+        assert!(
+            reduction.finding.anomaly.name() == anomaly || fault == "lost-write",
+            "{fault}: {:?}",
+            reduction.finding
+        );
+    }
+}
+
+#[test]
+fn an_order_is_found_with_watches_and_without_and_only_a_legal_one_is_accepted() {
+    let registry = Registry::default();
+    for seed in 0..4 {
+        let mut history = simulated(None, seed);
+        let watch = history.values.text("watch");
+        history.ops.retain(|op| op.f != watch || seed % 2 == 0);
+        let Answered { history, analysis } = answer(history, &registry);
+        let Conclusion::Consistent(Some(proof)) = &analysis.results[0].outcome.conclusion else {
+            panic!("seed {seed}: {:?}", analysis.results[0].outcome.conclusion)
+        };
+        let order = proof.order().unwrap();
+        assert_eq!(prove(&history, EtcdProof::Order(order.clone()), &registry), Ok(Verdict::Consistent));
+        for wrong in [order[1..].to_vec(), order.iter().rev().copied().collect(), [&order[..], &order[..1]].concat()] {
+            assert!(prove(&history, EtcdProof::Order(wrong), &registry).is_err());
+        }
+    }
+}
+
+fn put(revision: i64, value: &str) -> Json {
+    let step = json!({"Type": "put-operation", "Put": {"Key": "a", "Value": {"Value": value}}});
+    let output = json!({"Revision": revision, "Txn": {"Results": [{}]}});
+    json!({"Input": {"Type": "txn", "Txn": {"OperationsOnSuccess": [step]}}, "Output": output, "Call": revision, "Return": revision})
+}
+
+fn outcome(files: &[(&str, &[Json])]) -> String {
+    let text = |records: &[Json]| records.iter().map(|record| format!("{record:#}\n")).collect::<String>();
+    let report: String = files.iter().map(|(name, records)| heading(name) + &text(records)).collect();
+    match read(&report)
+        .map(|history| answer(history, &Registry::default()).analysis.results.remove(0).outcome.conclusion)
+    {
+        Ok(Conclusion::Violation(findings)) => findings[0].anomaly.to_string(),
+        Ok(other) => other.verdict().to_string(),
+        Err(error) => error,
+    }
+}
+
+#[test]
+fn watches_keep_to_their_keys_and_to_the_traffic() {
+    let event = |key: &str, revision: i64| json!({"Type": "put-operation", "Key": key, "Value": {"Value": "v"}, "Revision": revision});
+    let with = |traffic: Json, events: Json| {
+        let watch = json!({"Request": {"Key": "a", "WithPrefix": true}, "Responses": [{"Events": events, "Time": 9}]});
+        outcome(&[
+            ("traffic.json", &[traffic]),
+            ("client-1/operations.json", &[put(2, "v")]),
+            ("client-1/watch.json", &[watch]),
+        ])
+    };
+    let two_keys = json!([event("a", 3), event("ab", 3)]);
+    assert_eq!(with(json!({}), two_keys.clone()), "consistent");
+    assert_eq!(with(json!({"expectuniquerevision": true}), two_keys), "watch-unique");
+    assert_eq!(with(json!({}), json!([event("b", 3)])), "watch-filter");
+    assert_eq!(with(json!({}), json!([event("ab", 2)])), "watch-reliable");
+}
+
+#[test]
+fn a_long_value_equals_its_hash() {
+    let item = json!({"Key": "a", "Value": {"Hash": 0x048f_ff90_u32}, "ModRevision": 2});
+    let output = json!({"Revision": 2, "Range": {"KVs": [item], "Count": 1}});
+    let get = json!({"Input": {"Type": "range", "Range": {"Start": "a"}}, "Output": output, "Call": 5, "Return": 6});
+    let operations = [put(2, "The quick brown fox jumps over the lazy dog"), get];
+    assert_eq!(outcome(&[("client-1/operations.json", &operations)]), "consistent");
+}
+
+#[test]
+fn a_store_that_was_not_seen_empty_is_refuted_only_by_its_answers() {
+    assert_eq!(outcome(&[("client-1/operations.json", &[put(7, "v"), put(8, "w")])]), "unknown");
+    assert_eq!(outcome(&[("client-1/operations.json", &[put(7, "v"), put(7, "w")])]), "lost-write");
+}
+
+#[test]
+fn a_bad_report_names_its_file_line_and_cause() {
+    let unknown = json!({"Input": {"Type": "moveLeader"}});
+    let message = outcome(&[("client-1/operations.json", &[put(2, "v")]), ("client-2/operations.json", &[unknown])]);
+    assert!(
+        message.starts_with("line 1: in client-2/operations.json, the request has the type \"moveLeader\""),
+        "{message}"
+    );
+    let cut = read(&(heading("client-1/watch.json") + "\n{\"Request\":{\"Key")).unwrap_err();
+    assert!(cut.starts_with("line 2: in client-1/watch.json, the record that begins here is cut off"), "{cut}");
+    let alone = read(r#"{"ClientId":1,"Input":{"Type":"range","LeaseGrant":null},"Call":1,"Return":2}"#).unwrap_err();
+    assert!(alone.contains("give the report's directory"), "{alone}");
+}
