@@ -96,6 +96,7 @@ def test_new_anomalies(recorded, troubled):
 def test_signatures(recorded, troubled, run):
     found = ask(recorded, "signatures", "anomaly, first_version, last_version, smallest, evidence")
     assert found[0][:4] == ("G2-item", "12.3", "12.3", 2)
+    assert ask(recorded, "signatures", "signature, runs") == [("G2-item:rw,rw", 11)]
     run("verify", recorded / found[0][4])
     columns = "anomaly, runs, expected_runs, first_version, last_version"
     assert ask(troubled, "signatures", columns) == [

@@ -271,15 +271,15 @@ impl<'a> Wording<'a> {
 
     pub(super) fn finding(self, evidence: &Evidence) -> Finding {
         let (anomaly, shape, proof) = match evidence {
-            Evidence::Direct(anomaly, _) => (anomaly.name(), String::new(), Some(TransactionProof::Direct(*anomaly))),
+            Evidence::Direct(anomaly, _) => (anomaly.name(), "", Some(TransactionProof::Direct(*anomaly))),
             Evidence::Cycles(refutation) => {
                 let proof = Some(TransactionProof::Cycles(refutation.clone()));
                 match refutation.sole_cycle() {
                     Some(cycle) => (cycles::name(cycle), shape(cycle), proof),
-                    None => (Anomaly::NoValidExecution, String::new(), proof),
+                    None => (Anomaly::NoValidExecution, "", proof),
                 }
             }
-            Evidence::Unsplit(_) => (Anomaly::NoValidExecution, String::new(), None),
+            Evidence::Unsplit(_) => (Anomaly::NoValidExecution, "", None),
         };
         let mut explanation = proof.as_ref().and_then(|proof| self.proof(proof)).unwrap_or_default();
         match evidence {
@@ -316,13 +316,16 @@ fn transactions(evidence: &Evidence) -> Vec<OpId> {
     ops
 }
 
-/// The cycle's kinds of edge from a fixed starting point. How many `ww` or `wr` edges stand in a row is chance.
-fn shape(cycle: &[Edge]) -> String {
-    let mut kinds: Vec<EdgeKind> = cycle.iter().map(Edge::kind).collect();
-    kinds.dedup_by(|a, b| a == b && *a != EdgeKind::Rw);
-    kinds.truncate(MOST_EDGES);
-    let turned = |start| kinds[start..].iter().chain(&kinds[..start]).map(|kind| kind.name()).collect::<Vec<_>>();
-    format!(":{}", (0..kinds.len()).map(turned).min().unwrap_or_default().join(","))
+/// The edges that make the cycle the anomaly that it is: its anti-dependencies, up to two, or else its weakest
+/// dependency. Its length and its other edges are those that the search met first, and differ from run to run.
+fn shape(cycle: &[Edge]) -> &'static str {
+    let count = |kind| cycle.iter().filter(|edge| edge.kind() == kind).count();
+    match (count(EdgeKind::Rw), count(EdgeKind::Wr)) {
+        (2.., _) => ":rw,rw",
+        (1, _) => ":rw",
+        (0, 1..) => ":wr",
+        (0, 0) => ":ww",
+    }
 }
 
 /// What such a cycle is called in plain words.
