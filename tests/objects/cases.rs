@@ -373,9 +373,7 @@ fn ranked_registers_are_decided_at_sequential() {
     for model in ["max-register", "min-register", "lww-register"] {
         expect_generated(model, Level::Sequential, long.clone(), "consistent");
         let faulty = Settings { fault: Some("stale-read".into()), ..long.clone() };
-        let mut history =
-            generate::generate(&Settings { model: model.into(), level: Some(Level::Sequential), ..faulty }).unwrap();
-        assert_eq!(analyse(&mut history, None).results[0].verdict(), Verdict::Violation, "{model}");
+        expect_generated(model, Level::Sequential, faulty, "stale-read");
     }
 }
 

@@ -10,6 +10,9 @@ use crate::kernel::history::Level;
 
 /// The states for each operation that a specialist gets at its first turn, which is enough for nearly all histories.
 const FIRST_EFFORT: u64 = 100;
+/// Most counters are easy, and the general beam gets through them sooner than their sums can be set up. It gets this many
+/// states for each operation to do so.
+const GLANCE_EFFORT: u64 = 12;
 /// A specialist's turn is this many times as long as that of the general search.
 const SPECIALIST_SHARE: u64 = 4;
 /// The plain search gets as many states as a specialist would for a history of at most this many operations.
@@ -23,7 +26,7 @@ const FOR_CONTAINERS: &[Specialist] =
 const FOR_COUNTERS: &[Specialist] = &[staircase::decide];
 
 pub(super) fn decide(object: Object, budget: &Budget) -> Result<Decision, Exhausted> {
-    if let Some(decision) = without_search(object, budget)? {
+    if let Some(decision) = cheaply(object, budget)? {
         return Ok(decision);
     }
     let mut floor = Floor::new(object);
@@ -38,7 +41,9 @@ pub(super) fn decide(object: Object, budget: &Budget) -> Result<Decision, Exhaus
     }
 }
 
-fn without_search(Object { hinted, key, ops }: Object, budget: &Budget) -> Result<Option<Decision>, Exhausted> {
+/// The strategies whose cost is close to linear.
+fn cheaply(object: Object, budget: &Budget) -> Result<Option<Decision>, Exhausted> {
+    let Object { hinted, key, ops } = object;
     if let Some(&culprit) = ops.iter().find(|&&op| hinted.is_impossible(op)) {
         return Ok(Some(Decision::refuted(culprit, [])));
     }
@@ -48,7 +53,13 @@ fn without_search(Object { hinted, key, ops }: Object, budget: &Budget) -> Resul
     Ok(match hinted.shape {
         Shape::Registers => versions::decide(hinted, Level::Linearizable, ops, budget)?,
         shape if shape.is_container() => elements::refute(hinted, ops),
-        _ => counter::refute(hinted, key, ops).map(|claim| Decision::refuted(claim.culprit(), [])),
+        _ if hinted.counts => {
+            let glanced =
+                budget.attempt(super::allowance(GLANCE_EFFORT, ops.len()), |side| general::glance(object, side))?;
+            let counted = || counter::refute(hinted, key, ops).map(|claim| Decision::refuted(claim.culprit(), []));
+            glanced.flatten().or_else(counted)
+        }
+        _ => None,
     })
 }
 

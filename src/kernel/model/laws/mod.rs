@@ -146,6 +146,10 @@ pub(crate) enum Structure {
     Text,
     /// Registers, which an operation reads and writes just as its steps say.
     Registers,
+    /// A register that holds the best write so far. A write [adds](Concern::Adds) its value, and a read is
+    /// [about](Concern::About) the value that it saw. Taking other writes out of a legal order leaves the best one best,
+    /// and makes no write illegal.
+    Ranked,
 }
 
 /// What an operation has to do with the elements of a collection.

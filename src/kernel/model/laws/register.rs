@@ -1,6 +1,6 @@
 //! The laws of registers.
 
-use super::{Folded, Footprint, Laws, Structure};
+use super::{Concern, Folded, Footprint, Laws, Structure};
 use crate::kernel::history::StepKind;
 use crate::kernel::model::register::{BestOp, BestWins, Flag, MultiRegister, PLAIN, Register, RegisterOp, Transaction};
 use crate::kernel::model::{Rank, Specification};
@@ -44,6 +44,17 @@ type Best = (Value, Option<Rank>);
 impl Laws<Best, BestOp> for BestWins {
     fn footprint(&self, op: &BestOp) -> Footprint<Best> {
         Footprint::reads_if(matches!(op, BestOp::Read(_)))
+    }
+
+    fn structure(&self) -> Structure {
+        Structure::Ranked
+    }
+
+    fn concern(&self, op: &BestOp) -> Concern {
+        match *op {
+            BestOp::Write { value, .. } => Concern::Adds(value),
+            BestOp::Read(seen) => seen.map_or(Concern::Other, Concern::About),
+        }
     }
 
     /// The rank that is held only improves, so a write that ranks worse than it never wins.

@@ -2,7 +2,7 @@
 //!
 //! Take some reads and updates out of a legal order. If no kept operation that depends on the state came directly after
 //! one of those updates, each still finds the state that it found, and the order stays legal. Several registers are each
-//! taken by itself.
+//! taken by itself. In a ranked register, a read depends on just the write that it saw, however long ago that was.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::kernel::history::{History, Level, OpId, StepKind};
-use crate::kernel::model::laws::{Facts, Footprint, Leaves, Needs, Structure};
+use crate::kernel::model::laws::{Concern, Facts, Footprint, Leaves, Needs, Structure};
 use crate::kernel::value::Value;
 
 /// More strings than this are not searched for each update.
@@ -112,6 +112,15 @@ fn accesses(history: &History, facts: &Facts, id: OpId) -> SmallVec<[Access; 2]>
         }
         return accesses;
     }
+    let cell = Cell { key: op.key, register: Value::ABSENT };
+    if facts.structure == Structure::Ranked {
+        return match facts.concern(id) {
+            Concern::Adds(_) if facts.is_absorbed(id) => SmallVec::new(),
+            Concern::Adds(value) => smallvec![Access { cell, needs: None, leaves: Some(Held::Value(value)) }],
+            Concern::About(value) => smallvec![Access { cell, needs: Some(Held::Value(value)), leaves: None }],
+            _ => SmallVec::new(),
+        };
+    }
     let Footprint { needs, leaves } = facts.footprint(id);
     let needs = match needs {
         Needs::Nothing => None,
@@ -124,7 +133,7 @@ fn accesses(history: &History, facts: &Facts, id: OpId) -> SmallVec<[Access; 2]>
         Leaves::Only(state) => Some(Held::State(state)),
         Leaves::Unknown => Some(Held::Unknown),
     };
-    smallvec![Access { cell: Cell { key: op.key, register: Value::ABSENT }, needs, leaves }]
+    smallvec![Access { cell, needs, leaves }]
 }
 
 impl<'a> Updates<'a> {
@@ -164,7 +173,10 @@ impl<'a> Updates<'a> {
 
     /// An update that had returned by this position is followed by another, which returned before `call`.
     fn barrier(&self, cell: Cell, call: u32) -> u32 {
-        let Some(returns) = self.returns.get(&cell).filter(|_| self.keeps_real_time) else { return 0 };
+        if !self.keeps_real_time || self.facts.structure == Structure::Ranked {
+            return 0;
+        }
+        let Some(returns) = self.returns.get(&cell) else { return 0 };
         returns[..returns.partition_point(|update| update.at < call)].last().map_or(0, |update| update.latest_call)
     }
 

@@ -39,6 +39,17 @@ pub(super) fn decide(object: Object, floor: &mut Floor, budget: &Budget) -> Resu
     frontier::with_search(&task, &mut *machine, |beam| widen(beam, &relaxations, floor, budget))
 }
 
+/// The first round of the beam alone. `None` if it is stuck.
+pub(super) fn glance(Object { hinted, key, ops }: Object, budget: &Budget) -> Result<Option<Decision>, Exhausted> {
+    let task = Task::new(hinted, ops.iter().map(|&op| Item::of(hinted.history, op)));
+    let mut machine = strings::machine(hinted, key, ops.iter().copied());
+    Ok(match frontier::with_search(&task, &mut *machine, |beam| beam.run(FIRST_WIDTH, &mut budget.meter()))? {
+        Ended::Found(order) => Some(Decision::Order(order)),
+        Ended::Refuted(culprit) => Some(Decision::refuted(culprit, [])),
+        Ended::Stuck(_) => None,
+    })
+}
+
 /// Takes the beam ever wider, and each time that it is stuck tries the cheaper ways to a verdict.
 fn widen(
     beam: &mut dyn Search,
