@@ -413,3 +413,25 @@ fn faults_among_ordinary_operations_are_found() {
         assert_eq!(result.verdict(), Verdict::Violation, "{fault}");
     }
 }
+
+#[test]
+fn an_add_that_is_lost_while_others_are_pending_is_shown_by_two_reads() {
+    let mut history = read(&serial("1 ?add 5; 2 ?add 1; 0 read -> 5; 0 add 2; 0 add 3; 0 read -> 8"));
+    let result = analyse(&mut history, Some(Level::Linearizable)).results.remove(0);
+    let finding = &result.outcome.conclusion.findings()[0];
+    assert!(result.verified && finding.explanation.contains("at least 10"), "{finding:?}");
+    let reduction = reduce::reduce(&history, Level::Linearizable, finding, registry(), &Budget::default()).unwrap();
+    assert_eq!(reduction.counterexample.ops.len(), 4);
+}
+
+#[test]
+fn a_long_history_of_no_collection_shrinks_by_blocks() {
+    let (model, level, fault) = ("max-register".into(), Level::Sequential, Some("split-brain".into()));
+    let usual =
+        Settings { operations: 2000, clients: 10, partitions: true, fault_at: 0.6, seed: 11, ..Settings::default() };
+    let mut history = generate::generate(&Settings { model, level: Some(level), fault, ..usual }).unwrap();
+    let result = analyse(&mut history, None).results.remove(0);
+    let finding = &result.outcome.conclusion.findings()[0];
+    let reduction = reduce::reduce(&history, level, finding, registry(), &Budget::default()).unwrap();
+    assert!(reduction.counterexample.ops.len() <= 25 && reduction.finding.proof.is_some());
+}

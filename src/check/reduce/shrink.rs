@@ -115,6 +115,9 @@ impl<'a> Reducer<'a> {
     /// Goes on until a whole pass changes nothing, and says whether that pass was conclusive.
     pub fn shrink(&mut self) -> bool {
         self.keep_key();
+        // Attempts that cannot apply would use up the allowance of those that can.
+        let has_elements = |subject: Subject| Ok(facts(subject).is_some_and(Facts::has_elements));
+        let has_elements = Subject::with(self.history(), self.entry, self.level, self.budget, has_elements) == Ok(true);
         loop {
             self.in_doubt = false;
             let steps = self.steps.len();
@@ -125,13 +128,15 @@ impl<'a> Reducer<'a> {
                 self.trim_tail();
                 self.trim_start(|_, finding| finding.ops.last().copied());
             }
-            self.delete_blocks(|subject, doomed| {
-                let facts = facts(subject)?;
-                let elements: foldhash::HashSet<_> = doomed.filter_map(|op| facts.element(op)).collect();
-                let is_other = |&op: &OpId| facts.element(op).is_some_and(|element| !elements.contains(&element));
-                let others = subject.history.numbered().map(|(op, _)| op).filter(is_other);
-                keep_elements(subject, others.collect()).filter(|_| !elements.is_empty())
-            });
+            if has_elements {
+                self.delete_blocks(|subject, doomed| {
+                    let facts = facts(subject)?;
+                    let elements: foldhash::HashSet<_> = doomed.filter_map(|op| facts.element(op)).collect();
+                    let is_other = |&op: &OpId| facts.element(op).is_some_and(|element| !elements.contains(&element));
+                    let others = subject.history.numbered().map(|(op, _)| op).filter(is_other);
+                    if elements.is_empty() { None } else { keep_elements(subject, others.collect()) }
+                });
+            }
             self.delete_blocks(|subject, doomed| keep(subject, |op| !doomed.contains(&op)));
             if self.steps.len() == steps {
                 return !self.in_doubt;

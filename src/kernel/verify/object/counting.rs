@@ -19,7 +19,7 @@ pub(super) fn check(subject: Subject, key: &Key, claim: &Claim) -> Option<Ground
     match (subject.level, claim) {
         (_, &Claim::Malformed(id)) => parsed.is_impossible(id).then(Grounds::default),
         (Level::Linearizable, &Claim::OutOfBounds(read)) => out_of_bounds(&tally()?, op(read)),
-        (Level::Linearizable, &Claim::CountFell(earlier, read)) => fell(&tally()?, op(earlier), op(read)),
+        (Level::Linearizable, &Claim::CountFell(earlier, read)) => fell(key, &tally()?, op(earlier), op(read)),
         (Level::Linearizable, Claim::Undelivered(puts, empty)) => never_emptied(key, parsed.facts(), puts, *empty),
         (Level::Sequential, &Claim::OutOfBounds(read)) => fell_in_session(key, &tally()?, None, op(read)),
         (Level::Sequential, &Claim::CountFell(earlier, read)) => {
@@ -41,13 +41,22 @@ fn cannot_wrap<'a>(start: i64, adds: impl Iterator<Item = &'a Add>) -> bool {
     [totals.up, totals.down].iter().all(|total| i64::try_from(i128::from(start) + total).is_ok())
 }
 
-/// The count cannot fall between two reads if no add that may come between them subtracts.
-fn fell(tally: &Tally, earlier: &Op, read: &Op) -> Option<Grounds> {
-    let (start, between): (_, Vec<Add>) =
+/// If no add that may come between two reads subtracts, the count rises from the first to the second by at least the
+/// adds that surely do: those that were called after the one returned, and returned before the other was called.
+fn fell(key: &Key, tally: &Tally, earlier: &Op, read: &Op) -> Option<Grounds> {
+    let (start, mut between): (_, Vec<Add>) =
         (tally.settled_before(earlier.call), tally.unsure(earlier.call, read).collect());
+    let (first, second) = (tally.count(earlier)?, tally.count(read)?);
     let only_grows = between.iter().all(|add| add.amount >= 0) && cannot_wrap(start, between.iter());
-    let holds = earlier.ret < read.call && tally.count(earlier)? > tally.count(read)? && only_grows;
-    holds.then(|| Grounds { start: Some(start), ..Grounds::of_ops(between.iter().map(|add| add.id)) })
+    if earlier.ret >= read.call || !only_grows {
+        return None;
+    } else if first > second {
+        return Some(Grounds { start: Some(start), ..Grounds::of_ops(between.iter().map(|add| add.id)) });
+    }
+    between.retain(|add| earlier.ret < key.history.op(add.id).call && key.history.op(add.id).deadline() < read.call);
+    let least = i128::from(first) + between.iter().map(|add| i128::from(add.amount)).sum::<i128>();
+    let holds = i128::from(second) < least;
+    holds.then(|| Grounds { start: Some(first), ..Grounds::of_ops(between.iter().map(|add| add.id)) })
 }
 
 /// In an order that keeps each process's own, a read sees at least what its process saw `earlier`, or else the initial

@@ -1,5 +1,7 @@
 //! What the adds around a counter's read allow it to be.
 
+mod shortfall;
+
 use foldhash::HashMap;
 
 use super::sessions::Session;
@@ -44,26 +46,6 @@ impl<'a> Adds<'a> {
         };
         self.reads().find(outside).map(|(read, _)| Claim::OutOfBounds(read))
     }
-
-    fn count_fell(&self) -> Option<Claim> {
-        let history = self.hinted.history;
-        let mut by_return: Vec<_> = self.reads().collect();
-        by_return.sort_unstable_by_key(|&(read, _)| history.op(read).ret);
-        let (mut returned, mut greatest) = (0, i128::MIN);
-        for (read, count) in self.reads() {
-            while history.op(by_return[returned].0).ret < history.op(read).call {
-                greatest = greatest.max(by_return[returned].1);
-                returned += 1;
-            }
-            if count < greatest {
-                return by_return[..returned]
-                    .iter()
-                    .rfind(|earlier| earlier.1 > count)
-                    .map(|earlier| Claim::CountFell(earlier.0, read));
-            }
-        }
-        None
-    }
 }
 
 fn amount(hinted: &HintedHistory, op: OpId) -> Option<i64> {
@@ -83,7 +65,7 @@ pub(super) fn refute(hinted: &HintedHistory, key: Value, ops: &[OpId]) -> Option
     let Totals { up, down } = adds.called.before(u32::MAX);
     // The count wraps at 64 bits, and these sums do not.
     i64::try_from(adds.initial + up).and(i64::try_from(adds.initial + down)).ok()?;
-    adds.out_of_bounds().or_else(|| if down == 0 { adds.count_fell() } else { None })
+    adds.out_of_bounds().or_else(|| if down == 0 { shortfall::find(hinted, ops) } else { None })
 }
 
 /// A read that is less than what its process last read plus its own adds since, though all adds that subtract cannot
@@ -124,9 +106,18 @@ pub(super) fn fell_in_session(hinted: &HintedHistory, sessions: &[Session]) -> O
 
 pub(super) fn describe(hinted: &HintedHistory, key: Value, ops: &[OpId], claim: Claim) -> Finding {
     let (history, read) = (hinted.history, claim.culprit());
-    let ((least, greatest), count) =
-        (Adds::new(hinted, key, ops).bounds(read), count(hinted, read).unwrap_or_default());
+    let seen = |read| count(hinted, read).unwrap_or_default();
+    let ((least, greatest), count) = (Adds::new(hinted, key, ops).bounds(read), seen(read));
     let (anomaly, but) = match claim {
+        Claim::CountFell(earlier, _) if seen(earlier) <= count => {
+            let added = shortfall::added_between(hinted, ops, earlier, read);
+            let but = format!(
+                "adds of {added} in all began after {} and completed before it began, which makes at least {}",
+                history.cite(earlier),
+                seen(earlier) + added
+            );
+            (Anomaly::StaleRead, but)
+        }
         Claim::CountFell(earlier, _) => (
             Anomaly::StaleRead,
             format!("{} had completed before it began, and nothing subtracts", history.cite(earlier)),
