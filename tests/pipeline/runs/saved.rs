@@ -10,6 +10,9 @@ use super::{log, run_with};
 use crate::archives::{tar, zip};
 use crate::sandbox::{RUN, Sandbox, gzip, stale};
 
+/// The names and bytes of the files of one run.
+type Files<'a> = &'a [(&'a str, Vec<u8>)];
+
 fn log_with_events(head: String, seen: u32) -> String {
     let events = [("invoke", "write", "1"), ("ok", "write", "1"), ("invoke", "write", "2"), ("ok", "write", "2")];
     let seen = seen.to_string();
@@ -24,7 +27,7 @@ fn a_run_with_no_history_file_takes_the_best_events_that_it_has() {
     let (bad, good) = (reading(1), reading(2));
     let mut damaged = Blocks::of(vec![], &good, 2).file();
     damaged.truncate(100);
-    let runs: [(&str, &[(&str, Vec<u8>)], &str); 7] = [
+    let runs: [(&str, Files, &str); 7] = [
         (
             "a",
             &[("test.jepsen", dead_run(vec![], &bad, 2)), ("jepsen.log", log_with_events(log("", "{}"), 2).into())],
