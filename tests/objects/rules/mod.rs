@@ -35,6 +35,8 @@ struct Op {
     process: usize,
     key: u8,
     is_keyed: bool,
+    /// Whether a read of any key completed.
+    run_has_a_read: bool,
     f: &'static str,
     input: Json,
     output: Json,
@@ -96,6 +98,7 @@ fn schedule(drafts: Vec<Draft>, keys: u8, rng: &mut Rng) -> Vec<Op> {
                 process,
                 key,
                 is_keyed: keys > 1,
+                run_has_a_read: false,
                 f,
                 input,
                 output,
@@ -106,7 +109,8 @@ fn schedule(drafts: Vec<Draft>, keys: u8, rng: &mut Rng) -> Vec<Op> {
             });
         }
     }
-    ops
+    let run_has_a_read = ops.iter().any(|op| op.f == "read" && op.ok());
+    ops.into_iter().map(|op| Op { run_has_a_read, ..op }).collect()
 }
 
 fn text(model: &str, initial: &Json, ops: &[Op]) -> String {

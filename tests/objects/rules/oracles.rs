@@ -352,7 +352,7 @@ fn causal_reverse() {
                 writes.iter().any(|write| write.input == *item && write.may_precede(read) && has_all_before(write))
             })
         };
-        verdict(!reads.iter().all(is_right), !reads.is_empty())
+        verdict(!reads.iter().all(is_right), ops[0].run_has_a_read)
     };
     Subject { model: "causal-reverse", level: Level::Invariant, initials: NO_INITIAL, draw, oracle }
         .agrees("causal-reverse garbage-read aborted-read");

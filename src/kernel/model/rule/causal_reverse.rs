@@ -55,7 +55,8 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
             (account, Grounds::of_elements(values))
         });
     }
-    require_a_read(reads.count() > 0)
+    // A run often ends before its last key is read, which takes nothing from what the others show.
+    require_a_read(reads.count() > 0 || history.ops.iter().any(|op| op.f == Value::READ && op.is_ok()))
 }
 
 /// The one write that may have happened, by the number of its value.
