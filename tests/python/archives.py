@@ -59,7 +59,8 @@ def troubled(run, home):
     add("3.10", "register", 7, register(stale=False) + [event("ok", 9, "read", 1)])
     add("3.10", "seeded", 7, register(stale=False))
     add("3.10", "skew", 7, write_skew(1))
-    return sweep(run, home, '[[rule]]\nmatch = "**/seeded/**"\nexpect = "violation"\n')
+    stated = '[[rule]]\nmatch = "**/register/**"\nlevel = "linearizable"\n'
+    return sweep(run, home, stated + '[[rule]]\nmatch = "**/seeded/**"\nexpect = "violation"\n')
 
 
 def hostile(run, home):
