@@ -98,7 +98,7 @@ fn simulated(fault: Option<&str>, seed: u64) -> History {
         operations: 1500,
         pending: 0.1,
         fault,
-        fault_at: 0.6,
+        fault_at: 1.0,
         seed,
         ..Settings::default()
     };
@@ -123,11 +123,7 @@ fn each_simulated_bug_is_found_and_reduced_to_two_operations() {
     for (seed, (fault, anomaly)) in (0..).zip(bugs) {
         let reduction = reduced(&answer(simulated(Some(fault), seed), &registry), &registry);
         assert!(reduction.counterexample.ops.len() <= 2 && reduction.finding.proof.is_some(), "{fault}");
-        assert!(
-            reduction.finding.anomaly.name() == anomaly || fault == "lost-write",
-            "{fault}: {:?}",
-            reduction.finding
-        );
+        assert!(reduction.finding.anomaly.name() == anomaly, "{fault}: {:?}", reduction.finding);
     }
 }
 
