@@ -1,7 +1,7 @@
 //! Small random histories, most of them close to the line between consistent and not.
 
 use fastrand::Rng;
-use histsweep::internals::kernel::history::{History, Level, Op, Status, Step, StepKind};
+use histsweep::internals::kernel::history::{History, Op, Status, Step, StepKind};
 use histsweep::internals::kernel::value::Value;
 
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use histsweep::internals::check::workload::Registry;
 use histsweep::internals::kernel::budget::{Budget, Limits};
 use histsweep::internals::kernel::history::{History, Level};
 use histsweep::internals::kernel::verdict::{
-    Conclusion, Finding, Proof, StepId, TransactionDerivation, TransactionProof, Verdict,
+    Conclusion, Finding, Proof, StepId, TransactionDerivation, TransactionProof,
 };
 use histsweep::internals::kernel::verify;
 
