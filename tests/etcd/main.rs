@@ -111,7 +111,8 @@ fn each_simulated_bug_is_found_and_reduced_to_two_operations() {
     let bugs = [
         ("stale-read", "stale-read"),
         ("stale-content", "stale-read"),
-        ("lost-write", "lost-write"),
+        // The read is at the revision of the write, so the two show one moment differently.
+        ("lost-write", "divergence"),
         ("duplicate-revision", "lost-write"),
         ("garbage-read", "garbage-read"),
         ("watch-drops-event", "watch-reliable"),
