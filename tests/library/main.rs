@@ -2,6 +2,7 @@
 
 mod assumptions;
 mod claims;
+mod oracles;
 mod recording;
 mod suites;
 mod typed;

@@ -357,19 +357,19 @@ pub(crate) fn rw_lock() -> Entry {
 }
 
 pub(crate) fn owned_lock() -> Entry {
-    without_laws("owned-lock", OwnedLock::Plain, ORDERS)
+    object("owned-lock", OwnedLock::Plain, ORDERS)
 }
 
 pub(crate) fn reentrant_lock() -> Entry {
-    without_laws("reentrant-lock", OwnedLock::Reentrant, ORDERS)
+    object("reentrant-lock", OwnedLock::Reentrant, ORDERS)
 }
 
 pub(crate) fn fenced_lock() -> Entry {
-    without_laws("fenced-lock", OwnedLock::Fenced, ORDERS)
+    object("fenced-lock", OwnedLock::Fenced, ORDERS)
 }
 
 pub(crate) fn versioned_register() -> Entry {
-    without_laws("versioned-register", VersionedRegister, ORDERS)
+    object("versioned-register", VersionedRegister, ORDERS)
 }
 
 pub(crate) fn list_append() -> Entry {

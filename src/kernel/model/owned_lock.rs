@@ -109,12 +109,8 @@ impl Specification for OwnedLock {
     fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Tenure, String> {
         let [holder, fence] = initial_fields(given, ["holder", "fence"], values)?;
         let holder = holder.filter(|holder| !holder.is_nil());
-        Ok(Tenure {
-            depth: holder.is_some().into(),
-            holder,
-            fence: initial_int(fence, NO_FENCE, values)?,
-            is_fenced: false,
-        })
+        let fence = initial_int(fence.filter(|_| *self == OwnedLock::Fenced), NO_FENCE, values)?;
+        Ok(Tenure { depth: holder.is_some().into(), holder, fence, is_fenced: false })
     }
 
     fn parse(&self, call: &Call) -> Result<OwnedLockOp, Unfit> {

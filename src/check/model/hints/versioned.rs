@@ -2,7 +2,6 @@
 
 use crate::check::model::{Effect, Hints};
 use crate::kernel::model::versioned::{Versioned, VersionedOp, VersionedRegister};
-use crate::kernel::value::{Syntax, Value, Values};
 
 impl Hints for VersionedRegister {
     fn effect(&self, op: &VersionedOp) -> Effect<Versioned> {
@@ -16,11 +15,5 @@ impl Hints for VersionedRegister {
             (None, None, Some(_)) => Effect::Blind,
             (None, Some(_), Some(_)) => Effect::Other,
         }
-    }
-
-    fn start_for(&self, op: &VersionedOp, values: &Values) -> Option<String> {
-        op.found.or(op.written)?;
-        let version = op.version?.wrapping_sub(op.written.is_some().into());
-        Some(format!("[{version},{}]", values.print(op.found.unwrap_or(Value::NIL), Syntax::Json)))
     }
 }

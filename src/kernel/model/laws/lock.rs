@@ -1,7 +1,9 @@
 //! The laws of locks.
 
+use foldhash::HashMap;
 use serde_json::json;
 
+use crate::kernel::model::owned_lock::{OwnedLock, OwnedLockOp, Tenure};
 use super::{Folded, Footprint, Laws};
 use crate::kernel::model::lock::{LockOp, Mutex, Permits, RwLock, Semaphore};
 use crate::kernel::value::Values;
@@ -68,5 +70,47 @@ impl Laws<(i64, i64), (LockOp, bool)> for RwLock {
 
     fn start_for(&self, op: &(LockOp, bool), _: &Values) -> Option<String> {
         (*op == WRITER_ENTERS).then(|| "null".into())
+    }
+}
+
+impl Laws<Tenure, OwnedLockOp> for OwnedLock {
+    fn footprint(&self, op: &OwnedLockOp) -> Footprint<Tenure> {
+        Footprint::reads_if(op.is_refused)
+    }
+
+    /// A lock that cannot be entered again is acquired only when it is free, and then has just that holder.
+    fn start_for(&self, op: &OwnedLockOp, _: &Values) -> Option<String> {
+        (*self == OwnedLock::Plain && op.acquires && !op.is_refused).then(|| "null".into())
+    }
+
+    /// Where each client has released as often as it entered, the lock is free and remembers only its highest fence.
+    ///
+    /// The open calls that came among the settled ones then balance too for every client but the last holder, so they
+    /// can go client by client, an acquire and a release at a time, and last that holder's other acquires. That needs
+    /// to know whose each call is. It would also lose which holder a fence was given to, so a fenced lock folds only
+    /// where no update is open.
+    fn fold(
+        &self,
+        start: Tenure,
+        settled: &[&OwnedLockOp],
+        open: &[&OwnedLockOp],
+        _: &Values,
+    ) -> Option<Folded<Tenure>> {
+        let is_in_the_way = |op: &&OwnedLockOp| !op.is_refused && (*self == OwnedLock::Fenced || op.client.is_none());
+        if open.iter().any(is_in_the_way) {
+            return None;
+        }
+        let mut entries = HashMap::default();
+        entries.insert(start.holder, start.depth);
+        let mut fence = start.fence;
+        for op in settled.iter().filter(|op| !op.is_refused) {
+            *entries.entry(op.client).or_default() += if op.acquires { 1 } else { -1 };
+            fence = fence.max(op.fence.unwrap_or(fence));
+        }
+        if entries.values().any(|&depth| depth != 0) {
+            return None;
+        }
+        let json = if *self == OwnedLock::Fenced { format!(r#"{{"fence":{fence}}}"#) } else { "null".into() };
+        Some(Folded { state: Tenure { depth: 0, holder: None, fence, is_fenced: false }, json })
     }
 }

@@ -1,5 +1,6 @@
 //! The laws of registers.
 
+use crate::kernel::model::versioned::{Versioned, VersionedOp, VersionedRegister};
 use super::{Concern, Folded, Footprint, Laws, Structure};
 use crate::kernel::history::StepKind;
 use crate::kernel::model::register::{BestOp, BestWins, Flag, MultiRegister, PLAIN, Register, RegisterOp, Transaction};
@@ -87,5 +88,23 @@ impl Laws<Best, BestOp> for BestWins {
             _ => value.to_string(),
         };
         Some(Folded { state, json })
+    }
+}
+
+impl Laws<Versioned, VersionedOp> for VersionedRegister {
+    fn footprint(&self, op: &VersionedOp) -> Footprint<Versioned> {
+        match (op.version, op.found, op.written) {
+            (Some(version), Some(value), None) => Footprint::sees(Versioned { version, value }),
+            (_, _, None) => Footprint::READS,
+            (Some(version), _, Some(value)) => Footprint::leaves(Versioned { version, value }),
+            (None, _, Some(_)) => Footprint::UNKNOWN,
+        }
+    }
+
+    /// An operation that reports a version, and a value that it read or wrote, has said all of the state after it.
+    fn start_for(&self, op: &VersionedOp, values: &Values) -> Option<String> {
+        op.found.or(op.written)?;
+        let version = op.version?.wrapping_sub(op.written.is_some().into());
+        Some(format!("[{version},{}]", values.print(op.found.unwrap_or(Value::NIL), Syntax::Json)))
     }
 }
