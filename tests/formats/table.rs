@@ -145,7 +145,8 @@ fn columns_can_be_renamed() {
     let columns = "call=t0,end=T1,f=what".parse().unwrap();
     let options = TableOptions { columns: &columns, verbatim: false };
     for text in ["t0,t1,what,call\n1,2,read,x\n", r#"{"t0":1,"t1":2,"what":"read","call":"x"}"#] {
-        let (history, format) = format::read_with(&mut text.as_bytes(), "", None, options, &Budget::default()).unwrap();
+        let (history, format) =
+            format::read_with(&mut text.as_bytes(), "", None, options, &|| 1, &Budget::default()).unwrap();
         assert!(format == Format::Table && history.ops[0].is_ok(), "{text}");
     }
 }

@@ -80,8 +80,8 @@ pub struct Reading<'a> {
     pub script: Option<&'a ScriptFile>,
     /// The most bytes that it may expand to.
     pub max_size: u64,
-    /// Whether to use a second thread.
-    pub ahead: bool,
+    /// How many threads may read it.
+    pub threads: usize,
     /// Whether to take the SHA-256, which is a fifth of the work of checking an easy history.
     pub hash: bool,
 }
@@ -93,7 +93,7 @@ pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Load
     let read = {
         let mut text = decompress(&mut stored, reading.max_size)?;
         let parse = |text: &mut dyn Read| parse(text, reading, budget);
-        if reading.ahead { read_ahead(text, parse)? } else { parse(&mut text) }
+        if reading.threads > 1 { read_ahead(text, parse)? } else { parse(&mut text) }
     };
     let sha256 = match read {
         _ if !reading.hash => Ok(None),
@@ -123,7 +123,7 @@ fn parse(bytes: &mut dyn Read, reading: Reading, budget: &Budget) -> Result<(His
     if head.starts_with(PARQUET_MAGIC) {
         return Ok((operations::read(&mut whole, reading.table, budget)?, Format::Table));
     }
-    format::read_with(&mut whole, &plain_name(reading.name), reading.format, reading.table, budget)
+    format::read_with(&mut whole, &plain_name(reading.name), reading.format, reading.table, &|| reading.threads, budget)
 }
 
 /// Why a file that begins with `head` cannot be read as a history, if it is packed or compressed.

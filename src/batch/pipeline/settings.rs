@@ -103,7 +103,7 @@ fn in_words<S: serde::Serializer>(time: &Option<Duration>, serializer: S) -> Res
 impl Settings {
     /// How to read the file `name` of `size` bytes with `threads` to spare for it.
     pub fn reading<'a>(&'a self, name: &'a str, size: u64, threads: impl FnOnce() -> usize) -> Reading<'a> {
-        let ahead = size >= WORTH_A_THREAD && threads() > 1;
+        let threads = if size >= WORTH_A_THREAD { threads() } else { 1 };
         let table = TableOptions { columns: &self.columns, verbatim: self.script.is_some() };
         Reading {
             name,
@@ -111,7 +111,7 @@ impl Settings {
             table,
             script: self.script.as_ref(),
             max_size: self.max_decompressed,
-            ahead,
+            threads,
             hash: true,
         }
     }

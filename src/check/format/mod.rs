@@ -7,6 +7,7 @@ mod historycheck;
 pub mod jepsen_binary;
 mod jepsen_text;
 mod lincheck;
+mod parallel;
 mod plume;
 mod record;
 pub mod table;
@@ -15,7 +16,6 @@ mod txn_v1;
 use std::io::Read;
 
 use crate::kernel::budget::Budget;
-use crate::kernel::events;
 use crate::kernel::history::History;
 use crate::kernel::names::named_enum;
 use crate::kernel::text::window::Window;
@@ -29,8 +29,8 @@ use table::TableOptions;
 named_enum! {
     /// A file format.
     pub enum Format {
-        JepsenEdn = "jepsen-edn",
-        JepsenJson = "jepsen-json",
+        JepsenEdn = "jepsen-edn" | "edn",
+        JepsenJson = "jepsen-json" | "json",
         JepsenText = "jepsen-text",
         JepsenBinary = "jepsen-binary",
         Lincheck = "lincheck",
@@ -49,15 +49,16 @@ pub fn read(
     format: Option<Format>,
     budget: &Budget,
 ) -> Result<(History, Format), ReadError> {
-    read_with(input, name, format, TableOptions::default(), budget)
+    read_with(input, name, format, TableOptions::default(), &rayon::current_num_threads, budget)
 }
 
-/// As [`read`], with a say in how a table is read.
+/// As [`read`], with a say in how a table is read and how many threads a large file may take.
 pub fn read_with(
     input: &mut dyn Read,
     name: &str,
     format: Option<Format>,
     table: TableOptions,
+    threads: &dyn Fn() -> usize,
     budget: &Budget,
 ) -> Result<(History, Format), ReadError> {
     let mut window = Window::open(input, budget)?;
@@ -75,8 +76,8 @@ pub fn read_with(
         },
     };
     let history = match format {
-        Format::JepsenEdn => events::maps::read::<false>(&mut window)?,
-        Format::JepsenJson => events::maps::read::<true>(&mut window)?,
+        Format::JepsenEdn => parallel::read::<false>(&mut window, threads)?,
+        Format::JepsenJson => parallel::read::<true>(&mut window, threads)?,
         Format::JepsenText => jepsen_text::read(&mut window)?,
         Format::JepsenBinary => jepsen_binary::read(window.whole()?, budget)?,
         Format::Lincheck => lincheck::read(&mut window)?,

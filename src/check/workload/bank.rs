@@ -19,7 +19,7 @@ pub(super) fn workload() -> Workload {
         hints: None,
         aliases: &[],
         summary: "transfer, read of every balance".into(),
-        recognise: recognise,
+        recognise,
         claims,
         default_level: invariant,
         assumptions: ASSUMPTIONS,

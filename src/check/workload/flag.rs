@@ -12,7 +12,7 @@ pub(super) fn workload() -> Workload {
         hints: hints_of::<model::register::Flag>(),
         aliases: &[],
         summary: "read, set, clear".into(),
-        recognise: recognise,
+        recognise,
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],

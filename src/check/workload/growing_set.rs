@@ -14,7 +14,7 @@ pub(super) fn workload() -> Workload {
         hints: hints_of::<model::set::Membership>(),
         aliases: &["set-full", "broadcast"],
         summary: "add v (or broadcast v), contains v, read".into(),
-        recognise: recognise,
+        recognise,
         claims,
         default_level: |_| Level::Eventual,
         assumptions: &[],

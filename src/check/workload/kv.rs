@@ -12,7 +12,7 @@ pub(super) fn workload() -> Workload {
         hints: hints_of::<model::map::Text>(),
         aliases: &[],
         summary: "get, put s, append s, on a string for each key".into(),
-        recognise: recognise,
+        recognise,
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],

@@ -15,7 +15,7 @@ pub(super) fn workload() -> Workload {
         hints: None,
         aliases: &[],
         summary: "write of one key once, read of several".into(),
-        recognise: recognise,
+        recognise,
         claims: claims_nothing,
         default_level: invariant,
         assumptions: &[],

@@ -18,7 +18,7 @@ pub(super) fn workload() -> Workload {
         hints: hints_of::<model::register::MultiRegister>(),
         aliases: &[],
         summary: "txn of [read k v] and [write k v]".into(),
-        recognise: recognise,
+        recognise,
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: super::register_readings::OF_SEVERAL,

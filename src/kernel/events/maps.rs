@@ -12,7 +12,7 @@ use crate::kernel::verdict::Malformed;
 
 /// Where the reader stands in the file's outer structure.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+pub(super) enum Place {
     Start,
     /// Among maps that follow one another.
     Sequence,
@@ -23,7 +23,7 @@ enum Place {
     AfterList,
 }
 
-enum Item {
+pub(super) enum Item {
     Event(Event),
     /// A map with the key `histsweep`.
     Header,
@@ -31,33 +31,71 @@ enum Item {
     End,
 }
 
+/// A file that has been read up to some point.
+pub(crate) struct MapReader {
+    pub(super) values: Values,
+    pub(super) pairing: Pairing,
+    pub(super) place: Place,
+    pub(super) has_header: bool,
+    layout: Layout,
+    steps: Vec<Step>,
+}
+
 pub(crate) fn read<const JSON: bool>(window: &mut Window) -> Result<History, ReadError> {
-    let (mut values, mut pairing, mut steps) = (Values::default(), Pairing::default(), Vec::new());
-    let (mut place, mut own_file, mut layout) = (Place::Start, false, Layout::default());
-    loop {
+    MapReader::new().finish::<JSON>(window)
+}
+
+impl MapReader {
+    pub fn new() -> MapReader {
+        MapReader {
+            values: Values::default(),
+            pairing: Pairing::default(),
+            place: Place::Start,
+            has_header: false,
+            layout: Layout::default(),
+            steps: Vec::new(),
+        }
+    }
+
+    /// Roughly the memory that the history takes so far.
+    pub fn bytes(&self) -> usize {
+        self.pairing.bytes() + self.values.bytes()
+    }
+
+    /// Reads all the rest.
+    pub fn finish<const JSON: bool>(mut self, window: &mut Window) -> Result<History, ReadError> {
+        self.advance::<JSON>(window)?;
+        while !window.finished() {
+            window.extend(self.bytes())?;
+            self.advance::<JSON>(window)?;
+        }
+        Ok(self.pairing.finish(self.values))
+    }
+
+    /// Consumes the whole items that the window holds.
+    pub fn advance<const JSON: bool>(&mut self, window: &mut Window) -> Result<(), Malformed> {
         let finished = window.finished();
-        let mut scanner = Scanner::<JSON>::new(window.bytes(), window.line, &mut values);
-        scanner.tagged = own_file;
+        let mut scanner = Scanner::<JSON>::new(window.bytes(), window.line, &mut self.values);
+        scanner.tagged = self.has_header;
         let (at, line) = loop {
-            let (at, line, mut next) = (scanner.at, scanner.line, place);
-            match item(&mut scanner, &mut next, &mut layout, &mut steps) {
-                Ok(Item::Event(event)) => pairing.add(event, &steps, scanner.values)?,
+            let (at, line, mut next) = (scanner.at, scanner.line, self.place);
+            match item(&mut scanner, &mut next, &mut self.layout, &mut self.steps) {
+                Ok(Item::Event(event)) => self.pairing.add(event, &self.steps, scanner.values)?,
                 Ok(Item::Header) => {
                     scanner.rewind(at, line);
-                    pairing.describe(read_header(&mut scanner, place)?, scanner.line)?;
-                    own_file = true;
+                    self.pairing.describe(read_header(&mut scanner, self.place)?, scanner.line)?;
+                    self.has_header = true;
                 }
                 Ok(Item::Bracket) => {}
-                Ok(Item::End) if finished => return Ok(pairing.finish(values)),
                 Ok(Item::End) => break (at, line),
                 // A token that the window's edge cuts can look like any error.
                 Err(_) if !finished && scanner.at + 16 >= scanner.bytes.len() => break (at, line),
-                Err(stop) => return Err(explain(&mut scanner, stop, (at, line), place).into()),
+                Err(stop) => return Err(explain(&mut scanner, stop, (at, line), self.place)),
             }
-            place = next;
+            self.place = next;
         };
         window.consume(at, line);
-        window.extend(pairing.bytes() + values.bytes())?;
+        Ok(())
     }
 }
 
@@ -103,7 +141,7 @@ fn read_header<const JSON: bool>(
 }
 
 #[inline(always)]
-fn item<const JSON: bool>(
+pub(super) fn item<const JSON: bool>(
     scanner: &mut Scanner<JSON>,
     place: &mut Place,
     layout: &mut Layout,

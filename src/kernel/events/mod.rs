@@ -1,5 +1,6 @@
 //! Jepsen's events, as EDN or JSON. A bundle's histories are written this way, so the kernel reads it.
 
+pub(crate) mod block;
 pub(crate) mod header;
 mod irregular;
 mod layout;

@@ -56,6 +56,13 @@ impl<'a> Window<'a> {
         self.line = line;
     }
 
+    /// Puts back `bytes` that were consumed, which begin on `line`.
+    pub fn unconsume(&mut self, bytes: &[u8], line: u32) {
+        self.buffer.splice(..self.start, bytes.iter().copied());
+        self.start = 0;
+        self.line = line;
+    }
+
     /// Reads more. `held` is the memory that the history takes so far.
     ///
     /// The window at least doubles, so scanning a long record again after each call stays linear.

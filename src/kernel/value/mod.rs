@@ -1,5 +1,6 @@
 //! Interned values: two values of one table are structurally equal exactly when their handles are.
 
+mod absorb;
 mod known;
 mod pairs;
 mod print;
@@ -11,6 +12,7 @@ use std::sync::LazyLock;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+pub(crate) use absorb::Translation;
 use pairs::Pairs;
 pub use print::Syntax;
 

@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use serde_json::json;
 
-use crate::kernel::model::owned_lock::{OwnedLock, OwnedLockOp, Tenure};
 use super::{Folded, Footprint, Laws};
 use crate::kernel::model::lock::{LockOp, Mutex, Permits, RwLock, Semaphore};
+use crate::kernel::model::owned_lock::{OwnedLock, OwnedLockOp, Tenure};
 use crate::kernel::value::Values;
 
 /// A refusal leaves the holders as they were.

@@ -1,9 +1,9 @@
 //! The laws of registers.
 
-use crate::kernel::model::versioned::{Versioned, VersionedOp, VersionedRegister};
 use super::{Concern, Folded, Footprint, Laws, Structure};
 use crate::kernel::history::StepKind;
 use crate::kernel::model::register::{BestOp, BestWins, Flag, MultiRegister, PLAIN, Register, RegisterOp, Transaction};
+use crate::kernel::model::versioned::{Versioned, VersionedOp, VersionedRegister};
 use crate::kernel::model::{Rank, Specification};
 use crate::kernel::value::{Syntax, Value, Values};
 
