@@ -42,7 +42,7 @@ fn cases() -> u64 {
 fn run(source: &str, table: &str, level: Level, limits: Limits) -> Result<(Script, Answered), String> {
     let script = Script::load("m.star", source, limits, &Registry::default()).map_err(|mistake| mistake.0)?;
     let verbatim = TableOptions { verbatim: true, ..TableOptions::default() };
-    let history = format::read_with(&mut table.as_bytes(), "", None, verbatim, &Budget::default()).unwrap().0;
+    let history = format::read_with(&mut table.as_bytes(), "", None, verbatim, &|| 1, &Budget::default()).unwrap().0;
     let options = Options { levels: vec![level], ..Options::default() };
     let answered = script.answer(script.pose(history, &options), &options, &Budget::start(limits));
     Ok((script, answered))

@@ -40,7 +40,7 @@ impl Passage {
             return Passage::default();
         }
         let stretch = u64::from(started) * STRETCHES / u64::from(settings.operations.max(1));
-        if stretch % 2 == 0 || rng.f64() >= TIMEOUT_SHARE {
+        if stretch.is_multiple_of(2) || rng.f64() >= TIMEOUT_SHARE {
             return Passage { request_delay: delay(rng), reply_delay: delay(rng), timeout: None };
         }
         let timeout = match rng.u8(..4) {

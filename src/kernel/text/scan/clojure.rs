@@ -55,7 +55,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
             // Only keywords and symbols have a namespace, and `_` stands for none.
             let is_name = !matches!(first, b'"' | b'\\' | b'#');
             let qualified = match scanner.values.as_text(key) {
-                Some(name) if is_name && name.starts_with("_/") => name["_/".len()..].as_bytes().to_vec(),
+                Some(name) if is_name && name.starts_with("_/") => name.as_bytes()["_/".len()..].to_vec(),
                 Some(name) if is_name && !name.contains('/') => [namespace, b"/", name.as_bytes()].concat(),
                 _ => return Ok(key),
             };
