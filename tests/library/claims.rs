@@ -120,3 +120,12 @@ fn a_run_that_died_has_no_final_reads() {
     assert_eq!(answers(&serial("add 1; read nil -> #{1 2}"), &died), ["violation"]);
     assert_eq!(answers(&serial("write 1; read nil -> nil"), &died), ["violation"]);
 }
+
+#[test]
+fn messages_that_nobody_polled_are_lag_only_in_a_whole_run_that_passed() {
+    let lagging = serial("send [[:send 1 7]] -> [[:send 1 [0 7]]]; poll [[:poll]] -> [[:poll {}]]");
+    let ended = |passed, died| of_run(Statement { passed, died, ..Statement::default() });
+    assert_eq!(answers(&lagging, &ended(Some(true), false)), ["consistent"]);
+    assert_eq!(answers(&lagging, &ended(Some(true), true)), ["no-final-read"]);
+    assert_eq!(answers(&lagging, &ended(None, false)), ["no-final-read"]);
+}

@@ -118,7 +118,7 @@ fn what_was_only_guessed_is_never_a_violation() {
             ("0 add-job 1", "unsupported-workload"),
             ("0 add {:a 1}; 0 read -> 3", "counter bounded unsupported-workload"),
             ("0 !write 1; 1 ?read", "register linearizable nothing-observed"),
-            ("0 write 1 -> 2", "register linearizable error"),
+            ("0 write 1 -> 2", "register linearizable unsupported-workload"),
         ],
     );
     let from = |initial: &str| Options { initial: Some(initial.into()), ..Options::default() };

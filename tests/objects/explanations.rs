@@ -108,6 +108,18 @@ impl Told {
         }
     }
 
+    /// etcd's requests are too long to quote, so its explanations name them, in the order of their revisions.
+    fn assert_cites_requests_by_their_clients(&self) {
+        let finding = &self.reduction.finding;
+        let culprit = self.reduction.counterexample.op(*finding.ops.last().unwrap());
+        assert!(finding.explanation.contains(&format!("(line {})", culprit.line())), "{}", self.text);
+        for (at, opening) in finding.explanation.match_indices(" (line ") {
+            let line = finding.explanation[at + opening.len()..].split_once(')').unwrap().0;
+            let client = self.history.values.label(self.on_line(line.parse().unwrap()).process);
+            assert!(finding.explanation[..at].ends_with(&client), "{}", self.text);
+        }
+    }
+
     /// The verdict on the counterexample without the completions from `position` on.
     fn verdict_before(&self, position: u32) -> Verdict {
         let whole = &self.reduction.counterexample;
@@ -162,8 +174,12 @@ fn every_generated_fault_of_every_workload_is_told_truly() {
         let style = Style { syntax: Syntax::Json, header: true, source_lines: false };
         format::write(&generate::generate(settings).unwrap(), style, &mut source).unwrap();
         let told = tell(str::from_utf8(&source).unwrap(), settings.level)?;
-        told.assert_blames_the_culprit();
-        told.assert_quotes_the_source();
+        if settings.model == "etcd" {
+            told.assert_cites_requests_by_their_clients();
+        } else {
+            told.assert_blames_the_culprit();
+            told.assert_quotes_the_source();
+        }
         Some(())
     };
     assert!(all.par_iter().filter_map(check).count() > all.len() * 3 / 4);

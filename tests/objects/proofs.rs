@@ -221,7 +221,8 @@ fn a_later_violation_is_shown_where_the_first_rests_on_the_whole_history() {
     let [acquire, release] = ["acquire", "release"].map(|f| format!("0 invoke {f}; 0 ok {f};"));
     let spending = format!("1 invoke release; 2 invoke acquire; {}{}", acquire.repeat(2), release.repeat(2));
     let events = spending + &(acquire.clone() + &release).repeat(100) + &acquire.repeat(3);
-    let mut history = read(&edn(events.trim_end_matches(';')));
+    // Unless the model is named, a process that enters twice points to a reentrant lock.
+    let mut history = read(&format!("{{:histsweep 1 :model \"mutex\"}}\n{}", edn(events.trim_end_matches(';'))));
     let result = analyse(&mut history, None).results.remove(0);
     let finding = &result.outcome.conclusion.findings()[0];
     let reduction = reduce::reduce(&history, Level::Linearizable, finding, registry(), &Budget::default()).unwrap();

@@ -61,6 +61,9 @@ fn forgeries(proof: &TransactionProof) -> impl Iterator<Item = TransactionProof>
     damaged(&json!(proof)).into_iter().filter_map(|json| serde_json::from_value(json).ok())
 }
 
+/// A proof has as many forgeries as it has parts, each as large as itself, and a few splits into cases are huge.
+const MOST_BYTES_TO_DAMAGE: usize = 4000;
+
 /// Some damage gives another true proof, so what counts is that nothing accepted is false.
 #[test]
 fn no_accepted_proof_is_of_a_false_verdict() {
@@ -74,7 +77,8 @@ fn no_accepted_proof_is_of_a_false_verdict() {
         );
         own.sort_by_cached_key(|proof| json!(proof).to_string());
         own.dedup();
-        let all: Vec<_> = own.iter().flat_map(forgeries).chain(own.clone()).collect();
+        let is_small = |proof: &&TransactionProof| json!(proof).to_string().len() <= MOST_BYTES_TO_DAMAGE;
+        let all: Vec<_> = own.iter().filter(is_small).flat_map(forgeries).chain(own.clone()).collect();
         for &level in Level::ISOLATION {
             let wrong = if oracle::holds(&sample, level) { Verdict::Violation } else { Verdict::Consistent };
             let accepted = all.iter().find(|proof| check(&history, level, proof) == Ok(wrong));

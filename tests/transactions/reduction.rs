@@ -33,7 +33,7 @@ fn reduced(history: &History, level: Level, finding: &Finding, budget: &Budget) 
 #[test]
 fn findings_reduce_to_their_own_kind_and_few_cycles_to_another() {
     let (mut findings, mut renamed) = (0, 0);
-    for seed in seeds(3000) {
+    for seed in seeds(6000) {
         let history = Sample::new(seed).history();
         let level = Level::ISOLATION[seed as usize % Level::ISOLATION.len()];
         for (index, finding) in conclude(&history, level).findings().iter().enumerate() {

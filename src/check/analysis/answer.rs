@@ -54,6 +54,8 @@ impl LevelResult {
                 self.verified |= reduction.finding.proof.is_some();
                 Some(reduction)
             }
+            // The verdict was reached within its own budget, and only its counterexample is lacking.
+            Err(rejected) if rejected.is_for_want_of_budget() => None,
             Err(rejected) => {
                 self.reject(&rejected);
                 None
@@ -63,6 +65,9 @@ impl LevelResult {
 
     /// The one policy for a proof that the kernel does not accept: nothing is known.
     pub(crate) fn reject(&mut self, rejected: &Rejected) {
+        if let Some(exhausted) = rejected.exhausted() {
+            return self.withdraw(exhausted.into());
+        }
         let cause = format!(
             "the proof checker rejected the proof of {}: {rejected}; this is a fault in histsweep or in the model, so please report it",
             self.verdict()

@@ -131,14 +131,14 @@ mod tests {
         events
     }
 
-    /// All that was read, down to the handles, or the error.
+    /// All that was read, with its lines and times, or the error.
     fn outcome<const JSON: bool>(text: &str, threads: usize) -> Result<String, String> {
         let (budget, mut bytes) = (Budget::default(), text.as_bytes());
         let mut window = Window::open(&mut bytes, &budget).unwrap();
         let history = read::<JSON>(&mut window, &|| threads).map_err(|error| error.to_string())?;
         let mut written = Vec::new();
         write_jsonl(&history, &mut written).unwrap();
-        Ok(format!("{:?} {:?} {}", history.ops, history.steps, String::from_utf8(written).unwrap()))
+        Ok(String::from_utf8(written).unwrap())
     }
 
     #[test]

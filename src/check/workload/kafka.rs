@@ -49,6 +49,10 @@ fn claims(run: &Statement) -> Claims {
     if let Some(is_set) = run.parameters.get("ww-deps") {
         fields.push(format!(r#""ww-deps":{}"#, is_set == "true"));
     }
+    // A checker that passed a whole run did not hold unpolled messages against it.
+    if run.passed == Some(true) && !run.died {
+        fields.push(r#""may-lag":true"#.to_owned());
+    }
     Claims { level: None, initial: (!fields.is_empty()).then(|| format!("{{{}}}", fields.join(","))) }
 }
 

@@ -9,7 +9,7 @@ use crate::kernel::value::{Value, Values};
 
 /// Adds a last step `[:rebalance [k ...]]` with every key in a `:rebalance-log`.
 #[cold]
-pub(super) fn note_rebalances(event: &mut Event, rebalance_log: Value, values: &mut Values) {
+pub(crate) fn note_rebalances(event: &mut Event, rebalance_log: Value, values: &mut Values) {
     let mut keys = Vec::new();
     for &entry in values.as_items(rebalance_log).unwrap_or_default() {
         keys.extend(values.field(entry, "keys").and_then(|keys| values.as_items(keys)).unwrap_or_default());
@@ -25,7 +25,7 @@ pub(super) fn note_rebalances(event: &mut Event, rebalance_log: Value, values: &
 
 /// Makes `{:keys [k ...] :seek-to-beginning? true}` of the keys of an `assign` that has that flag.
 #[cold]
-pub(super) fn note_rewind(event: &mut Event, values: &mut Values) {
+pub(crate) fn note_rewind(event: &mut Event, values: &mut Values) {
     if matches!(values.as_text(event.f), Some("assign" | "subscribe")) && event.value != Value::ABSENT {
         let [keys, flag] = ["keys", "seek-to-beginning?"].map(|name| values.text(name));
         event.value = values.map(vec![[keys, event.value], [flag, Value::TRUE]]);

@@ -4,7 +4,7 @@ pub(crate) mod block;
 pub(crate) mod header;
 mod irregular;
 mod layout;
-mod logs;
+pub(crate) mod logs;
 pub(crate) mod maps;
 pub(crate) mod pairing;
 pub(crate) mod write;

@@ -12,7 +12,7 @@ pub(crate) struct Translation {
 impl Translation {
     /// Interns in `target` what `source` has gained since the last call.
     ///
-    /// Values keep the order in which they were first met, so `target` ends up just as if they had been read into it.
+    /// Values keep the order in which they were first met, so the result does not depend on who scanned which.
     pub fn catch_up(&mut self, source: &Values, target: &mut Values) {
         for entry in self.handles.len()..source.entries.len() {
             let value = Value(TABLE + entry as u32);

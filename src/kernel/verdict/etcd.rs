@@ -17,7 +17,6 @@ pub enum EtcdProof {
 /// What is wrong with one or two answers, by their revisions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "each variant speaks of its fields")]
 pub enum EtcdClaim {
     /// No state gives this answer.
     Impossible(OpId),

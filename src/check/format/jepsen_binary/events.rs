@@ -2,7 +2,7 @@
 
 use super::fressian::{Decoder, Flaw, Tag};
 use crate::kernel::events::pairing::Pairing;
-use crate::kernel::events::{Event, EventType};
+use crate::kernel::events::{Event, EventType, logs};
 use crate::kernel::history::{History, Step, StepKind};
 use crate::kernel::value::{Value, Values, View};
 use crate::kernel::verdict::Malformed;
@@ -76,7 +76,7 @@ pub(super) fn event(decoder: &mut Decoder) -> Result<Saved, Flaw> {
 /// Reads a map of an event's fields, and says whether the type was among them.
 fn entries(decoder: &mut Decoder, saved: &mut Saved) -> Result<bool, Flaw> {
     let mut extent = decoder.open_map().map_err(|flaw| if flaw == Flaw::BadCode { Flaw::NotAnEvent } else { flaw })?;
-    let mut has_type = false;
+    let (mut has_type, mut rebalance_log, mut rewinds) = (false, None, false);
     while let Some(name) = decoder.key(&mut extent)? {
         match decoder.values.as_text(name).unwrap_or_default() {
             "type" => (saved.event.kind, has_type) = (event_type(decoder)?, true),
@@ -88,8 +88,16 @@ fn entries(decoder: &mut Decoder, saved: &mut Saved) -> Result<bool, Flaw> {
             "final?" => saved.event.is_final = decoder.value()? == Value::TRUE,
             "time" => saved.event.time = decoder.int_or_skip()?,
             "index" => saved.index = decoder.int_or_skip()?,
+            "rebalance-log" => rebalance_log = Some(decoder.value()?),
+            "seek-to-beginning?" => rewinds = decoder.value()? == Value::TRUE,
             _ => decoder.skip()?,
         }
+    }
+    if let Some(rebalance_log) = rebalance_log {
+        logs::note_rebalances(&mut saved.event, rebalance_log, decoder.values);
+    }
+    if rewinds {
+        logs::note_rewind(&mut saved.event, decoder.values);
     }
     Ok(has_type)
 }

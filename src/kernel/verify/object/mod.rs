@@ -21,6 +21,11 @@ pub(crate) use visible::add_visible;
 const UNCHECKED: &str = "before the proof was checked";
 
 impl Rejected {
+    /// The limit that ran out, if that is why the proof was not accepted.
+    pub(crate) fn exhausted(&self) -> Option<Exhausted> {
+        [Exhausted::Time, Exhausted::Memory, Exhausted::States].into_iter().find(|&limit| *self == limit.into())
+    }
+
     /// Whether the budget ran out, so that nothing is known to be wrong with the proof.
     pub(crate) fn is_for_want_of_budget(&self) -> bool {
         self.0.ends_with(UNCHECKED)

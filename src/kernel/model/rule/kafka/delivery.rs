@@ -87,7 +87,7 @@ struct Closing {
 }
 
 /// Every acknowledged message is polled in the end. Without the polls that close a test, one that is not may only lag.
-pub(super) fn find_unseen(log: &Log, breaches: &mut Breaches) -> Result<(), Undecided> {
+pub(super) fn find_unseen(log: &Log, may_lag: bool, breaches: &mut Breaches) -> Result<(), Undecided> {
     let key = log.key;
     let mut unseen = Vec::new();
     for (id, message) in (0..).zip(&log.messages) {
@@ -115,6 +115,9 @@ pub(super) fn find_unseen(log: &Log, breaches: &mut Breaches) -> Result<(), Unde
             );
             (account, log.grounds(&[message], &ops))
         });
+    }
+    if may_lag {
+        return Ok(());
     }
     let cause = format!(
         "{} acknowledged messages were never polled, the first from {}, but that may be lag; end the test by assigning \

@@ -25,13 +25,15 @@ use log::Log;
 
 pub(crate) const RULE: Rule = Rule { level: Level::Invariant, admits: Some(steps::admits), scan };
 
-/// The initial value: `{"subscribes":true,"ww-deps":true}`, with either field.
+/// The initial value: `{"subscribes":true,"ww-deps":true,"may-lag":true}`, with any of its fields.
 struct Settings {
     /// Whether the system may move a key from one consumer to another between operations. Unless the test says, it is
     /// whether any client subscribes.
     subscribes: bool,
     /// Whether the test expects transactions' sends to interleave, which makes cycles among them normal.
     ww_deps: bool,
+    /// Whether a test with no closing polls passes though some messages were never polled.
+    may_lag: bool,
 }
 
 impl Settings {
@@ -39,15 +41,16 @@ impl Settings {
         let values = &key.history.values;
         let subscribes = initial_field(key.initial, "subscribes", values)?;
         let ww_deps = initial_field(key.initial, "ww-deps", values)?;
+        let may_lag = initial_field(key.initial, "may-lag", values)?;
         let fields = key.initial.and_then(|given| values.as_map(given)).map_or(0, <[_]>::len);
-        if fields > [subscribes, ww_deps].iter().flatten().count() {
+        if fields > [subscribes, ww_deps, may_lag].iter().flatten().count() {
             return Err(r#"kafka's initial value is a map like {"subscribes":true,"ww-deps":true}"#.into());
         }
         let subscribes = match subscribes {
             Some(_) => initial_bool(subscribes, values)?,
             None => key.all().any(|(_, op)| function(key.history, op) == "subscribe"),
         };
-        Ok(Settings { subscribes, ww_deps: initial_bool(ww_deps, values)? })
+        Ok(Settings { subscribes, ww_deps: initial_bool(ww_deps, values)?, may_lag: initial_bool(may_lag, values)? })
     }
 }
 
@@ -61,5 +64,5 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
     if !settings.ww_deps {
         cycle::find_cycle(&log, breaches);
     }
-    delivery::find_unseen(&log, breaches)
+    delivery::find_unseen(&log, settings.may_lag, breaches)
 }
