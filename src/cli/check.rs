@@ -47,6 +47,9 @@ pub(super) struct Args {
     analysis: AnalysisArgs,
 }
 
+/// `--json` alone shows no counterexample, and making one of a larger history takes as long as the check itself.
+const MOST_OPERATIONS_REDUCED_UNASKED: u64 = 50_000;
+
 #[derive(Serialize)]
 struct JsonLine<'a> {
     #[serde(flatten)]
@@ -103,7 +106,9 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         };
         let mut last_bundle = None;
         for level in 0..examined.analysis.results.len() {
-            let shrunk = examined.reduce(level, &settings, registry);
+            let is_small = examined.analysis.summary.operations <= MOST_OPERATIONS_REDUCED_UNASKED;
+            let reduces = is_small || !args.json || args.explain || args.bundle.is_some();
+            let shrunk = if reduces { examined.reduce(level, &settings, registry) } else { None };
             last_bundle = print_result(&args, &examined, level, shrunk, last_bundle.as_deref())?.or(last_bundle);
             verdicts.push(examined.analysis.results[level].verdict());
         }

@@ -207,7 +207,9 @@ impl<'a> Packer<'a> {
             findings.push(FindingFields(self.number(&finding.anomaly), self.number(&finding.signature), own));
         }
         let is_file = |folder: &&Path| *folder != Path::new(&run.path);
-        let logs = folder_of(&run.path).filter(is_file).map(|folder| logs_in(folder, &[]));
+        // Passes are most of the runs, and looking on the disk for each would take longer than all the rest.
+        let folder = if outcome == Outcome::Consistent { None } else { folder_of(&run.path) };
+        let logs = folder.filter(is_file).map(|folder| logs_in(folder, &[]));
         let extras = Extras(recorded, self.number(&run.message), self.number(&run.labels), findings, logs);
         Fields(outcome as u8, path, cell, &run.detail, operations, microseconds, started, evidence, extras)
     }

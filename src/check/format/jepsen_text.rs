@@ -95,10 +95,10 @@ pub(crate) fn read(window: &mut Window) -> Result<History, ReadError> {
                 }
                 let mut scanner = Scanner::<false>::new(&text[start..], line, &mut values);
                 match fields(&mut scanner, kind, &mut steps) {
-                    Ok(event) => {
+                    Ok(mut event) => {
                         // A file system may fill with zeros what was never written, and those are no error's text.
                         in_error = scanner.peek() != 0;
-                        pairing.add(event, &steps, &mut values)?;
+                        pairing.add(&mut event, &steps, &mut values)?;
                     }
                     Err(Stop::Truncated) => {
                         let cause = "the line ends before its value does; it was probably cut off";

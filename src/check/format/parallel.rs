@@ -14,6 +14,8 @@ use crate::kernel::text::window::Window;
 const BLOCK_BYTES: usize = 256 << 10;
 /// A few for each thread even out their loads.
 const BLOCKS_PER_THREAD: usize = 3;
+/// Blocks cost a quarter more work in all. On two cores, one of which also reads and hashes, that eats the gain.
+const LEAST_THREADS: usize = 3;
 /// Pairing is a fifth of the work and has one thread, so more than these would only wait.
 const MOST_THREADS: usize = 8;
 /// A file that ends within this many lines is not worth waking other threads for.
@@ -26,7 +28,7 @@ pub(super) fn read<const JSON: bool>(window: &mut Window, threads: &dyn Fn() -> 
         reader.advance::<JSON>(window)?;
         window.extend(reader.bytes())?;
     }
-    if let Some(around) = reader.surroundings().filter(|_| !window.finished() && threads() > 1) {
+    if let Some(around) = reader.surroundings().filter(|_| !window.finished() && threads() >= LEAST_THREADS) {
         read_blocks::<JSON>(&mut reader, window, around, threads().min(MOST_THREADS) * BLOCKS_PER_THREAD)?;
     }
     reader.finish::<JSON>(window)
@@ -110,7 +112,7 @@ mod tests {
     use crate::kernel::budget::Budget;
 
     /// Enough for several batches.
-    const OPERATIONS: usize = 20_000;
+    const OPERATIONS: usize = 50_000;
 
     fn events(json: bool) -> Vec<String> {
         let mut events = Vec::new();
@@ -157,9 +159,9 @@ mod tests {
         ] {
             let alone = outcome::<false>(&text, 1);
             assert_eq!(alone.is_ok(), is_valid);
-            assert!(outcome::<false>(&text, 2) == alone, "{:?}", alone.err());
+            assert!(outcome::<false>(&text, LEAST_THREADS) == alone, "{:?}", alone.err());
         }
         let array = format!("[\n{}\n]", json.join(",\n"));
-        assert!(outcome::<true>(&array, 2) == Ok(outcome::<true>(&array, 1).unwrap()));
+        assert!(outcome::<true>(&array, LEAST_THREADS) == Ok(outcome::<true>(&array, 1).unwrap()));
     }
 }

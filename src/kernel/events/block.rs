@@ -1,8 +1,8 @@
 //! A stretch of events that is scanned apart from the rest of its file, so that several can be scanned at once.
 
-use super::Event;
 use super::layout::Layout;
 use super::maps::{self, Item, MapReader, Place};
+use super::{Event, EventType};
 use crate::kernel::history::Step;
 use crate::kernel::text::scan::Scanner;
 use crate::kernel::value::{Translation, Values};
@@ -44,9 +44,12 @@ impl Block {
         let mut scanner = Scanner::<JSON>::new(&self.text, self.first_line, &mut self.values);
         scanner.tagged = around.has_header;
         let (mut place, mut layout, mut steps) = (around.place, Layout::default(), Vec::new());
+        let mut event = Event::new(EventType::Info, 0);
         self.is_whole = false;
         while !scanner.at_end() {
-            let Ok(Item::Event(event)) = maps::item(&mut scanner, &mut place, &mut layout, &mut steps) else { return };
+            let Ok(Item::Event) = maps::item(&mut scanner, &mut place, &mut layout, &mut event, &mut steps) else {
+                return;
+            };
             self.steps.append(&mut steps);
             self.events.push((event, self.steps.len() as u32));
         }
@@ -75,18 +78,13 @@ impl MapReader {
             step.value = translation.of(step.value);
         }
         let mut start = 0;
-        for &(event, end) in events.iter() {
-            let event = Event {
-                process: translation.of(event.process),
-                f: translation.of(event.f),
-                key: translation.of(event.key),
-                value: translation.of(event.value),
-                node: translation.of(event.node),
-                overlap: event.overlap.map(|overlap| translation.of(overlap)),
-                ..event
-            };
-            self.pairing.add(event, &steps[start..end as usize], &mut self.values)?;
-            start = end as usize;
+        for (event, end) in events {
+            for field in [&mut event.process, &mut event.f, &mut event.key, &mut event.value, &mut event.node] {
+                *field = translation.of(*field);
+            }
+            event.overlap = event.overlap.map(|overlap| translation.of(overlap));
+            self.pairing.add(event, &steps[start..*end as usize], &mut self.values)?;
+            start = *end as usize;
         }
         Ok(())
     }

@@ -58,7 +58,7 @@ pub(super) fn elaborate(history: &mut History, id: OpId, completed: &[Step]) -> 
 impl Pairing {
     /// Adds a transaction that has no invocation. Nothing says when it began, so it has no place in real time.
     #[cold]
-    pub(super) fn add_lone_completion(&mut self, event: Event, position: u32, steps: &[Step]) {
+    pub(super) fn add_lone_completion(&mut self, event: &Event, position: u32, steps: &[Step]) {
         let status = match event.kind {
             EventType::Ok => Status::Ok,
             EventType::Fail => Status::Failed,

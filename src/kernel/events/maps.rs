@@ -24,7 +24,8 @@ pub(super) enum Place {
 }
 
 pub(super) enum Item {
-    Event(Event),
+    /// It is filled in where it lies. Moving it just after its fields were written would stall the processor.
+    Event,
     /// A map with the key `histsweep`.
     Header,
     Bracket,
@@ -77,10 +78,11 @@ impl MapReader {
         let finished = window.finished();
         let mut scanner = Scanner::<JSON>::new(window.bytes(), window.line, &mut self.values);
         scanner.tagged = self.has_header;
+        let mut event = Event::new(EventType::Info, 0);
         let (at, line) = loop {
             let (at, line, mut next) = (scanner.at, scanner.line, self.place);
-            match item(&mut scanner, &mut next, &mut self.layout, &mut self.steps) {
-                Ok(Item::Event(event)) => self.pairing.add(event, &self.steps, scanner.values)?,
+            match item(&mut scanner, &mut next, &mut self.layout, &mut event, &mut self.steps) {
+                Ok(Item::Event) => self.pairing.add(&mut event, &self.steps, scanner.values)?,
                 Ok(Item::Header) => {
                     scanner.rewind(at, line);
                     self.pairing.describe(read_header(&mut scanner, self.place)?, scanner.line)?;
@@ -145,6 +147,7 @@ pub(super) fn item<const JSON: bool>(
     scanner: &mut Scanner<JSON>,
     place: &mut Place,
     layout: &mut Layout,
+    event: &mut Event,
     steps: &mut Vec<Step>,
 ) -> Result<Item, Stop> {
     let more = to_item(scanner, *place)?;
@@ -162,7 +165,7 @@ pub(super) fn item<const JSON: bool>(
         }
         Place::Start | Place::Sequence => Place::Sequence,
     };
-    event(scanner, layout, steps)
+    fields(scanner, layout, event, steps)
 }
 
 /// Returns what goes with the first of some usual spellings, in EDN and in JSON, that comes next.
@@ -176,9 +179,10 @@ macro_rules! usual {
 }
 
 #[inline(always)]
-fn event<const JSON: bool>(
+fn fields<const JSON: bool>(
     scanner: &mut Scanner<JSON>,
     layout: &mut Layout,
+    event: &mut Event,
     steps: &mut Vec<Step>,
 ) -> Result<Item, Stop> {
     if !JSON && scanner.peek() == b'#' {
@@ -188,7 +192,8 @@ fn event<const JSON: bool>(
     if scanner.peek() != b'{' {
         return Err(if scanner.at_end() { Stop::Truncated } else { Stop::NotAnEvent });
     }
-    let (mut event, mut seen, mut nth) = (Event::new(EventType::Info, scanner.line), 0u32, 0);
+    *event = Event::new(EventType::Info, scanner.line);
+    let (mut seen, mut nth) = (0u32, 0);
     let (mut rebalance_log, mut rewinds) = (None, false);
     scanner.at += 1;
     while let Some(field) = layout.field(scanner, nth)? {
@@ -218,14 +223,14 @@ fn event<const JSON: bool>(
         }
     }
     if let Some(rebalance_log) = rebalance_log {
-        logs::note_rebalances(&mut event, rebalance_log, scanner.values);
+        logs::note_rebalances(event, rebalance_log, scanner.values);
     }
     if rewinds {
-        logs::note_rewind(&mut event, scanner.values);
+        logs::note_rewind(event, scanner.values);
     }
     event.is_indexed = seen >> Field::Index as u16 & 1 == 1;
     match (seen >> Field::Type as u16 & 1, seen >> Field::Histsweep as u16 & 1) {
-        (1, _) => Ok(Item::Event(event)),
+        (1, _) => Ok(Item::Event),
         (_, 1) => Ok(Item::Header),
         _ => Err(Stop::NotAnEvent),
     }

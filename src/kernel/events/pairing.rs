@@ -52,7 +52,7 @@ impl Pairing {
 
     /// Adds an event; `steps` are its steps if its value is absent.
     #[inline(always)]
-    pub fn add(&mut self, mut event: Event, steps: &[Step], values: &mut Values) -> Result<(), Malformed> {
+    pub fn add(&mut self, event: &mut Event, steps: &[Step], values: &mut Values) -> Result<(), Malformed> {
         let position = self.position;
         if position >= 1 << 30 {
             return Err(Malformed::new(event.line, "the file has more than the limit of a billion events"));
@@ -74,7 +74,7 @@ impl Pairing {
                 }
                 &mut self.open_by_number[number as usize]
             }
-            _ if is_fault(&event, &self.open_by_name, values) => {
+            _ if is_fault(event, &self.open_by_name, values) => {
                 self.history.push_fault(FaultEvent { f: event.f, position, line: event.line }, event.value, values);
                 return Ok(());
             }
@@ -85,7 +85,7 @@ impl Pairing {
             history.nodes.push(NodeField { position, node: event.node });
         }
         if matches!(event.f, Value::DEQUEUE | Value::DRAIN) && !history.header.keys_split {
-            irregular::settle_drain(history, open, &mut self.outer_drains, &mut event, values);
+            irregular::settle_drain(history, open, &mut self.outer_drains, event, values);
         }
         match (event.kind, *open) {
             (EventType::Invoke, IDLE) if let Some(line) = self.first_lone_completion => {
@@ -113,12 +113,12 @@ impl Pairing {
                 Ok(())
             }
             (EventType::Info, IDLE) => Ok(()),
-            (EventType::Invoke, id) => Err(mispaired(&event, Some(history.op(id)), values)),
-            (_, IDLE) => Err(mispaired(&event, None, values)),
+            (EventType::Invoke, id) => Err(mispaired(event, Some(history.op(id)), values)),
+            (_, IDLE) => Err(mispaired(event, None, values)),
             (_, id) => {
                 *open = IDLE;
                 complete(history, id, event, position, steps, values)
-                    .ok_or_else(|| mispaired(&event, Some(history.op(id)), values))
+                    .ok_or_else(|| mispaired(event, Some(history.op(id)), values))
             }
         }
     }
@@ -129,7 +129,7 @@ impl Pairing {
 fn complete(
     history: &mut History,
     id: OpId,
-    event: Event,
+    event: &Event,
     position: u32,
     steps: &[Step],
     values: &mut Values,

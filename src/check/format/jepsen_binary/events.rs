@@ -168,7 +168,7 @@ impl Joiner {
                 Some(()) => Value::ABSENT,
                 None => self.values.import(&part.values, event.value),
             };
-            self.pairing.add(event, &self.steps, &mut self.values)?;
+            self.pairing.add(&mut event, &self.steps, &mut self.values)?;
         }
         Ok(())
     }
