@@ -84,7 +84,7 @@ named_enum! {
 /// What a bundle claims.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
-    /// [`FORMAT_VERSION`] when it was written.
+    /// The version of the format that it was written in.
     pub format_version: u32,
     /// The version of the program that wrote it.
     pub checker_version: String,
