@@ -13,5 +13,6 @@ pub mod record;
 pub mod reduce;
 #[cfg(feature = "script")]
 pub mod script;
+pub(crate) mod threads;
 pub(crate) mod words;
 pub mod workload;

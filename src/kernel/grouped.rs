@@ -1,12 +1,19 @@
 //! Items sorted into numbered groups, in two allocations.
 
-use std::ops::Index;
+use std::ops::{Index, Range};
 
 /// A slice of items for each number from 0. Items keep the order in which they were given.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Groups<T> {
+    /// Where each group starts, and last where the next would.
     starts: Vec<u32>,
     items: Vec<T>,
+}
+
+impl<T> Default for Groups<T> {
+    fn default() -> Self {
+        Groups { starts: vec![0], items: Vec::new() }
+    }
 }
 
 /// Receives the items of [`Groups::build`].
@@ -42,6 +49,25 @@ impl<T: Clone + Default> Groups<T> {
     pub fn with_sizes(sizes: &[u32], give: impl FnOnce(&mut Sorter<T>)) -> Groups<T> {
         Sorter { cursors: [&[0], sizes].concat(), items: Vec::new() }.fill(give)
     }
+
+    /// Adds `count` groups at the end. Each of `items` has the number of one of them.
+    pub fn add_groups(&mut self, count: usize, items: &[(u32, T)]) {
+        let first_new = self.starts.len();
+        self.starts.resize(first_new + count, 0);
+        for (group, _) in items {
+            self.starts[*group as usize + 1] += 1;
+        }
+        let mut total = self.items.len() as u32;
+        for cursor in &mut self.starts[first_new..] {
+            total += std::mem::replace(cursor, total);
+        }
+        self.items.resize(total as usize, T::default());
+        for (group, item) in items {
+            let cursor = &mut self.starts[*group as usize + 1];
+            self.items[*cursor as usize] = item.clone();
+            *cursor += 1;
+        }
+    }
 }
 
 impl<T: Clone + Default> Sorter<T> {
@@ -60,7 +86,23 @@ impl<T: Clone + Default> Sorter<T> {
 impl<T> Groups<T> {
     /// How many groups there are.
     pub fn count(&self) -> usize {
-        self.starts.len().saturating_sub(1)
+        self.starts.len() - 1
+    }
+
+    /// Adds the groups of `later` at the end.
+    pub fn append(&mut self, mut later: Groups<T>) {
+        let offset = self.items.len() as u32;
+        self.starts.extend(later.starts[1..].iter().map(|start| start + offset));
+        self.items.append(&mut later.items);
+    }
+
+    /// Cuts the groups into `count` runs that have about as many items each.
+    pub fn even_runs(&self, count: usize) -> Vec<Range<u32>> {
+        let bound = |run: usize| match run {
+            _ if run == count => self.count() as u32,
+            _ => self.starts.partition_point(|&start| (start as usize) < self.items.len() * run / count) as u32,
+        };
+        (0..count).map(|run| bound(run)..bound(run + 1)).collect()
     }
 
     /// The items of all groups.

@@ -122,7 +122,7 @@ impl Judged {
 
     /// Why the kernel rejects `case` as a whole proof. A sound step is rejected only for what it leaves unrefuted.
     fn objection(&self, level: Level, case: Case) -> Option<String> {
-        check(&self.history, level, &refutation(vec![case])).err().map(|rejected| rejected.0)
+        check(&self.history, level, &refutation(vec![case])).err().map(|rejected| rejected.to_string())
     }
 }
 

@@ -91,3 +91,20 @@ fn bad_settings_are_refused() {
     assert!(generate(&Settings { keys: Some(0), ..good.clone() }).is_err());
     assert!(generate(&Settings { level: Some(Level::Bounded), ..good }).is_err());
 }
+
+#[test]
+fn a_large_history_has_one_outcome_on_any_number_of_threads() {
+    let levels = [Level::StrictSerializable, Level::ReadCommitted, Level::ReadUncommitted];
+    for model in MODELS {
+        let weak = settings(model, Level::ReadCommitted, 1);
+        let history = generate(&Settings { operations: 70_000, pending: 0.01, ..weak }).unwrap();
+        let outcomes = |threads| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            pool.install(|| transaction::check(&history, &levels, &Budget::default()).0)
+        };
+        let alone = outcomes(1);
+        let verdicts: Vec<_> = alone.iter().map(|outcome| outcome.conclusion.verdict()).collect();
+        assert_eq!(verdicts, [Verdict::Violation, Verdict::Consistent, Verdict::Consistent]);
+        assert!(format!("{:?}", outcomes(3)) == format!("{alone:?}"), "{model}");
+    }
+}

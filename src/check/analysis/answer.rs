@@ -7,9 +7,10 @@ use super::{Posed, Question, assumptions};
 use crate::check::explain;
 use crate::check::format::Conventions;
 use crate::check::reduce::{self, Reduction};
+use crate::check::threads;
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{History, Level, Pending, Summary};
+use crate::kernel::history::{History, Level, Op, Pending, Summary};
 use crate::kernel::verdict::{
     Anomaly, Conclusion, Finding, Outcome, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
 };
@@ -55,7 +56,7 @@ impl LevelResult {
                 Some(reduction)
             }
             // The verdict was reached within its own budget, and only its counterexample is lacking.
-            Err(rejected) if rejected.is_for_want_of_budget() => None,
+            Err(Rejected::Unchecked(_)) => None,
             Err(rejected) => {
                 self.reject(&rejected);
                 None
@@ -65,7 +66,7 @@ impl LevelResult {
 
     /// The one policy for a proof that the kernel does not accept: nothing is known.
     pub(crate) fn reject(&mut self, rejected: &Rejected) {
-        if let Some(exhausted) = rejected.exhausted() {
+        if let &Rejected::Unchecked(exhausted) = rejected {
             return self.withdraw(exhausted.into());
         }
         let cause = format!(
@@ -119,15 +120,19 @@ impl Posed {
     /// Decides each level of the question.
     pub fn answer(self, registry: &Registry, budget: &Budget) -> Answered {
         let Posed { history, question, named_levels } = self;
-        let summary = history.summary();
-        let is_void = Conventions::of(history.header.dialect).is_raw_record && summary.ok_operations == 0;
-        let void = Conclusion::Unknown(nothing_observed());
+        let is_void = Conventions::of(history.header.dialect).is_raw_record && !history.ops.iter().any(Op::is_ok);
+        let void = || Conclusion::Unknown(nothing_observed());
+        let decide = || match &question {
+            Ok(question) if is_void => Decided::alike(&question.levels.value.known, void()),
+            Ok(question) => engines::decide(&history, &question.workload, &question.levels.value.known, budget),
+            Err(_) if is_void => Decided::alike(&named_levels, void()),
+            Err(conclusion) => Decided::alike(&named_levels, conclusion.clone()),
+        };
+        let (decided, summary) = threads::beside(history.ops.len(), decide, || history.summary());
         let mut assumed = Remarks::new();
         let (history, decided) = match &question {
-            Ok(question) if is_void => (history, Decided::alike(&question.levels.value.known, void)),
-            Ok(question) => decide(history, question, summary, &mut assumed, registry, budget),
-            Err(_) if is_void => (history, Decided::alike(&named_levels, void)),
-            Err(conclusion) => (history, Decided::alike(&named_levels, conclusion.clone())),
+            Ok(question) if !is_void => review(history, question, decided, summary, &mut assumed, registry, budget),
+            _ => (history, decided),
         };
         let question = question.ok();
         let analysis = Analysis {
@@ -143,15 +148,16 @@ impl Posed {
     }
 }
 
-fn decide(
+/// Withdraws the verdicts that rest on more than the history and its run say.
+fn review(
     history: History,
     question: &Question,
+    decided: Decided,
     summary: Summary,
     remarks: &mut Remarks,
     registry: &Registry,
     budget: &Budget,
 ) -> (History, Decided) {
-    let decided = engines::decide(&history, &question.workload, &question.levels.value.known, budget);
     // A level that ran out must leave enough to review another's violation.
     let is_spent = decided.results.len() > 1 && decided.results.iter().any(engines::ran_out);
     let renewed = is_spent.then(|| Budget::start(budget.limits()));

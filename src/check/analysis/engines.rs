@@ -149,7 +149,7 @@ impl ObjectLadder<'_> {
             // The engine was the kernel's own scan, and to check its proof would be to run that again.
             Proof::Object(ObjectProof::Scan) if scan.is_some() => Ok(Verdict::Consistent),
             Proof::Object(proof) => verify::object::check(subject, proof),
-            _ => Err(Rejected("the proof is not about objects".into())),
+            _ => Err(Rejected::Invalid("the proof is not about objects".into())),
         });
         // A step that failed looked like an illegal one, so nothing that was found can be relied on.
         self.results.push(match parsed.and_then(|parsed| parsed.mistake()) {
@@ -221,7 +221,7 @@ fn decide_transactions(history: &History, levels: &[Level], budget: &Budget) -> 
     let check = |(outcome, &level)| {
         checked(level, outcome, CHECKED_TRANSACTION_FINDINGS, |proof| match proof {
             Proof::Transaction(proof) => verify::transaction::check(history, level, proof),
-            _ => Err(Rejected("the proof is not about transactions".into())),
+            _ => Err(Rejected::Invalid("the proof is not about transactions".into())),
         })
     };
     Decided { results: outcomes.into_iter().zip(levels).map(check).collect(), strongest }
@@ -235,7 +235,7 @@ fn decide_etcd(history: &History, budget: &Budget) -> Decided {
     let writers = Writers::of(&record);
     let result = checked(Level::Linearizable, etcd::check(&writers, budget).into(), usize::MAX, |proof| match proof {
         Proof::Etcd(proof) => verify::etcd::check(&writers, proof),
-        _ => Err(Rejected("the proof is not about etcd".into())),
+        _ => Err(Rejected::Invalid("the proof is not about etcd".into())),
     });
     Decided { strongest: result.level.filter(|_| result.holds()), results: vec![result] }
 }
@@ -254,7 +254,7 @@ fn checked(
     let verdict = outcome.conclusion.verdict();
     let rejected = proofs.iter().find_map(|proof| match check(proof) {
         Ok(proved) if proved == verdict => None,
-        Ok(other) => Some(Rejected(format!("it shows {other}"))),
+        Ok(other) => Some(Rejected::Invalid(format!("it shows {other}"))),
         Err(rejected) => Some(rejected),
     });
     let mut result = LevelResult { level: Some(level), verified: !proofs.is_empty(), outcome };

@@ -5,10 +5,10 @@
 use foldhash::HashSet;
 
 use super::ReadError;
-use super::record::Record;
+use super::record::{Field, Records};
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{Dialect, History, Op, Status};
-use crate::kernel::text::scan::Scanner;
+use crate::kernel::history::{Dialect, Header, History, Op, Status};
+use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Malformed;
 
@@ -100,101 +100,191 @@ fn model(name: &str) -> Option<(&'static str, &'static [Function], bool)> {
     })
 }
 
+const OPERATION_FIELDS: [&str; 6] = ["id", "client", "call", "return", "input", "output"];
+const INPUT_FIELDS: [&str; 9] = ["type", "key", "value", "expected", "by", "at", "element", "tag", "priority"];
+
 /// Reads a whole file, whose byte order mark is gone already.
 pub(super) fn read(text: &[u8], budget: &Budget) -> Result<History, ReadError> {
-    let mut history = History::default();
-    let mut scanner = Scanner::<true>::new(text, 1, &mut history.values);
+    let missing = |field| Malformed::new(1, format!("the file needs {field}"));
+    let (name, name_line) = model_name(text)?.ok_or(missing("a \"model\""))?;
+    let Some((model, functions, keyed)) = model(&name) else {
+        let cause = format!("{name:?} is not a model of this format that histsweep has");
+        return Err(Malformed::new(name_line, cause).into());
+    };
+
+    let mut values = Values::default();
+    let mut scanner = Scanner::<true>::new(text, 1, &mut values);
     scanner.whole_floats = true;
-    let (mut name, mut initial, mut records) = (None, None, None);
+    let (mut initial, mut operations) = (None, None);
     let scanned = scanner.fields(|scanner, field| match field {
-        b"model" => scanner.value().map(|value| name = Some((value, scanner.line))),
         b"initial" => scanner.value().map(|value| initial = Some(value)),
         b"operations" if scanner.space()? == b'[' => {
-            let records = records.insert(Vec::new());
-            scanner
-                .each(b']', |scanner| Record::next(scanner).map(|record| records.push((scanner.object_line, record))))
+            let operations = operations.insert(Operations::new(functions, keyed));
+            scanner.each(b']', |scanner| operations.read_one(scanner))
         }
         _ => scanner.skip(),
     });
     scanned.and_then(|()| scanner.end()).map_err(|stop| scanner.malformed(stop))?;
     budget.check_time()?;
-    let missing = |field| Malformed::new(1, format!("the file needs {field}"));
-    let ((name, name_line), records) =
-        (name.ok_or(missing("a \"model\""))?, records.ok_or(missing("a list of \"operations\""))?);
-    let (mut initial, name) = (initial.ok_or(missing("an \"initial\" state"))?, history.values.label(name));
-    let Some((model, functions, keyed)) = model(&name) else {
-        return Err(
-            Malformed::new(name_line, format!("{name:?} is not a model of this format that histsweep has")).into()
-        );
-    };
-    if keyed && history.values.as_map(initial).is_none() {
+    let operations = operations.ok_or(missing("a list of \"operations\""))?;
+    let mut initial = initial.ok_or(missing("an \"initial\" state"))?;
+    if keyed && values.as_map(initial).is_none() {
         return Err(missing("an \"initial\" object, with an entry for each key that starts with a value").into());
     } else if model == "bounded-queue" {
-        let fields = [("items", initial), ("capacity", history.values.int(CAPACITY))]
-            .map(|(name, value)| [history.values.text(name), value]);
-        initial = history.values.map(fields.into());
+        let fields = [("items", initial), ("capacity", values.int(CAPACITY))];
+        let fields = fields.map(|(name, value)| [values.text(name), value]);
+        initial = values.map(fields.into());
     }
-    let (mut intervals, mut ids, mut events) = (Vec::new(), HashSet::default(), HashSet::default());
-    for (line, record) in &records {
-        let (op, (call, ret)) = operation(record, *line, functions, keyed, &mut history.values)
-            .map_err(|cause| Malformed::new(*line, cause))?;
-        if !ids.insert(record.get("id").map_err(|cause| Malformed::new(*line, cause))?) {
-            return Err(Malformed::new(*line, "another operation has this id").into());
-        } else if !events.insert(call) || ret.is_some_and(|ret| !events.insert(ret)) {
-            return Err(Malformed::new(*line, "another event has this operation's call or return number").into());
-        }
-        history.ops.push(op);
-        intervals.push((call, ret));
-    }
-    history.place(&intervals);
-    let header = &mut history.header;
-    (header.model, header.initial, header.dialect, header.keys_split) =
-        (Some(model.into()), Some(initial), Dialect::Historycheck, true);
-    Ok(history)
+    let header = Header {
+        model: Some(model.into()),
+        initial: Some(initial),
+        dialect: Dialect::Historycheck,
+        keys_split: true,
+        ..Header::default()
+    };
+    Ok(History { values, header, ..operations.finish()? })
 }
 
-fn operation(
-    record: &Record,
-    line: u32,
-    functions: &[Function],
+/// The model's name and its line. It nearly always stands first, and the operations cannot be read without it.
+fn model_name(text: &[u8]) -> Result<Option<(String, u32)>, Malformed> {
+    let mut values = Values::default();
+    let mut scanner = Scanner::<true>::new(text, 1, &mut values);
+    let mut found = None;
+    let scanned = scanner.fields(|scanner, field| {
+        if field != b"model" {
+            return scanner.skip();
+        }
+        let name = scanner.value()?;
+        found = Some((scanner.values.label(name), scanner.line));
+        // Nothing more is needed.
+        Err(Stop::Unexpected)
+    });
+    match scanned {
+        Err(stop) if found.is_none() => Err(scanner.malformed(stop)),
+        _ => Ok(found),
+    }
+}
+
+/// The operations that have been read.
+struct Operations {
+    functions: &'static [Function],
     keyed: bool,
-    values: &mut Values,
-) -> Result<(Op, (i64, Option<i64>)), String> {
-    let input = Record::of(record.get("input")?, "input", values)?;
-    let kind = values.label(input.get("type")?);
-    let &(_, f, fields) = functions
-        .iter()
-        .find(|function| function.0 == kind)
-        .ok_or_else(|| format!("the model has no input of type {kind:?}"))?;
-    let argument = match *fields {
-        [] => Value::NIL,
-        ["by"] if input.optional("by").is_some() && input.integer("by", values)? < 1 => {
-            return Err("\"by\" must be 1 or more".into());
+    records: Records<{ OPERATION_FIELDS.len() }>,
+    inputs: Records<{ INPUT_FIELDS.len() }>,
+    ops: Vec<Op>,
+    intervals: Vec<(i64, Option<i64>)>,
+    ids: HashSet<Value>,
+    /// It waits until the whole file is known to be JSON.
+    first_fault: Option<Malformed>,
+}
+
+type Input = [Field; INPUT_FIELDS.len()];
+
+impl Operations {
+    fn new(functions: &'static [Function], keyed: bool) -> Operations {
+        Operations {
+            functions,
+            keyed,
+            records: Records::with_fields(OPERATION_FIELDS),
+            inputs: Records::with_fields(INPUT_FIELDS),
+            ops: Vec::new(),
+            intervals: Vec::new(),
+            ids: HashSet::default(),
+            first_fault: None,
         }
-        ["by"] => input.optional("by").unwrap_or(Value::NIL),
-        [field] => input.get(field)?,
-        _ => values.list(&fields.iter().map(|field| input.get(field)).collect::<Result<Vec<_>, _>>()?),
-    };
-    let mut op = Op::invoked(record.get("client")?, values.text(f), argument, 0, line);
-    match input.optional("key") {
-        _ if keyed => op.key = input.get("key")?,
-        Some(_) => return Err("the input has a key, but the model is of one object".into()),
-        None => {}
     }
-    let number = |name| {
-        Some(record.integer(name, values)?)
-            .filter(|number| (0..=LARGEST_NUMBER).contains(number))
-            .ok_or(format!("{name:?} must be from 0 to 2^53-1"))
-    };
-    let call = number("call")?;
-    let ret = record.optional("return").filter(|ret| !ret.is_nil()).map(|_| number("return")).transpose()?;
-    match (ret, record.optional("output")) {
-        (Some(ret), Some(_)) if ret <= call => {
-            return Err(format!("the operation returns at {ret}, not after its call at {call}"));
+
+    fn read_one(&mut self, scanner: &mut Scanner<true>) -> Result<(), Stop> {
+        let (line, mut input) = (scanner.line, None);
+        let record = self.records.next_with(scanner, |scanner, name| {
+            if name != "input" {
+                return scanner.value();
+            }
+            input = Some(self.inputs.next(scanner)?);
+            Ok(Value::ABSENT)
+        })?;
+        if let Err(cause) = self.add(&record, &input, line, scanner.values) {
+            self.first_fault.get_or_insert(Malformed::new(line, cause));
         }
-        (Some(_), Some(output)) => (op.status, op.output, op.ret_line) = (Status::Ok, output, line),
-        (None, None) => {}
-        _ => return Err("an operation has both a \"return\" and an \"output\", or neither if it is pending".into()),
+        Ok(())
     }
-    Ok((op, (call, ret)))
+
+    fn add(
+        &mut self,
+        [id, client, call, ret, input, output]: &[Field; OPERATION_FIELDS.len()],
+        input_fields: &Option<Input>,
+        line: u32,
+        values: &mut Values,
+    ) -> Result<(), String> {
+        let input @ [_, key, ..] = input.object(input_fields)?;
+        let (f, argument) = self.call(input, values)?;
+        let mut op = Op::invoked(client.value(values)?, f, argument, 0, line);
+        if self.keyed {
+            op.key = key.value(values)?;
+        } else if !key.is_missing() {
+            return Err("the input has a key, but the model is of one object".into());
+        }
+        let call = event_number(call, values)?;
+        let ret = if ret.is_missing() || ret.is_null() { None } else { Some(event_number(ret, values)?) };
+        if ret.is_none() != output.is_missing() {
+            return Err("an operation has both a \"return\" and an \"output\", or neither if it is pending".into());
+        }
+        if let Some(ret) = ret {
+            if ret <= call {
+                return Err(format!("the operation returns at {ret}, not after its call at {call}"));
+            }
+            op = Op { status: Status::Ok, output: output.value(values)?, ret_line: line, ..op };
+        }
+        if !self.ids.insert(id.value(values)?) {
+            return Err("another operation has this id".into());
+        }
+        self.ops.push(op);
+        self.intervals.push((call, ret));
+        Ok(())
+    }
+
+    /// The function and its argument.
+    fn call(&self, input: &Input, values: &mut Values) -> Result<(Value, Value), String> {
+        let field = |name: &str| input.iter().find(|field| field.name == name).expect("it is among the input's fields");
+        let kind = field("type").value(values)?;
+        let Some(&(_, f, names)) = self.functions.iter().find(|function| values.as_text(kind) == Some(function.0))
+        else {
+            return Err(format!("the model has no input of type {:?}", values.label(kind)));
+        };
+        let argument = match *names {
+            [] => Value::NIL,
+            ["by"] if field("by").is_missing() => Value::NIL,
+            ["by"] if field("by").integer(values)? < 1 => return Err("\"by\" must be 1 or more".into()),
+            [only] => field(only).value(values)?,
+            [first, second] => {
+                let pair = [field(first).value(values)?, field(second).value(values)?];
+                values.list(&pair)
+            }
+            _ => unreachable!("no function takes more than two fields"),
+        };
+        Ok((Value::known(f.as_bytes()).unwrap_or_else(|| values.text(f)), argument))
+    }
+
+    /// A history that lacks its values and header.
+    fn finish(self) -> Result<History, Malformed> {
+        if let Some(fault) = self.first_fault {
+            return Err(fault);
+        }
+        let mut history = History { ops: self.ops, ..History::default() };
+        let numbers = history.place(&self.intervals);
+        if let Some(first) = numbers.windows(2).position(|pair| pair[0] == pair[1]) {
+            let has_the_number = |position| position == first as u32 || position == first as u32 + 1;
+            let sharers = history.ops.iter().filter(|op| has_the_number(op.call) || has_the_number(op.ret));
+            let line = sharers.map(|op| op.call_line).max().unwrap_or_default();
+            return Err(Malformed::new(line, "another event has this operation's call or return number"));
+        }
+        Ok(history)
+    }
+}
+
+fn event_number(field: &Field, values: &Values) -> Result<i64, String> {
+    match field.integer(values)? {
+        number @ 0..=LARGEST_NUMBER => Ok(number),
+        _ => Err(format!("{:?} must be from 0 to 2^53-1", field.name)),
+    }
 }

@@ -1,68 +1,118 @@
 //! The `lincheck` format: one operation a line, with its interval on a clock.
 
 use super::ReadError;
-use super::record::Record;
+use super::record::{Field, Records};
 use crate::kernel::history::{Dialect, History, Op, Status};
-use crate::kernel::text::scan::Scanner;
+use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::text::window::Window;
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Malformed;
 
+struct Reader {
+    operations: Records<5>,
+    kinds: Records<4>,
+    results: Records<2>,
+}
+
+/// The fields of one line, and of the two objects in it.
+struct Line {
+    operation: [Field; 5],
+    kind: Option<[Field; 4]>,
+    result: Option<[Field; 2]>,
+}
+
 pub(super) fn read(window: &mut Window) -> Result<History, ReadError> {
     let (mut history, mut intervals) = (History::default(), Vec::new());
-    window.each_line(|text, line| {
+    let mut reader = Reader {
+        operations: Records::with_fields(["process", "start", "end", "kind", "result"]),
+        kinds: Records::with_fields(["tag", "value", "expected", "new"]),
+        results: Records::with_fields(["tag", "value"]),
+    };
+    window.each_line(|text, number| {
         if !text.trim_ascii_start().is_empty() {
-            let mut scanner = Scanner::new(text, line, &mut history.values);
+            let mut scanner = Scanner::new(text, number, &mut history.values);
             scanner.whole_floats = true;
-            let record = Record::whole(&mut scanner)?;
+            let line = reader.line(&mut scanner).map_err(|stop| scanner.malformed(stop))?;
             let (op, interval) =
-                operation(&record, line, &mut history.values).map_err(|cause| Malformed::new(line, cause))?;
+                line.operation(number, &mut history.values).map_err(|cause| Malformed::new(number, cause))?;
             history.ops.push(op);
             intervals.push(interval);
         }
         Ok(history.bytes())
     })?;
     history.place(&intervals);
-    (history.header.dialect, history.header.keys_split) = (Dialect::Lincheck, true);
+    history.header.dialect = Dialect::Lincheck;
+    history.header.keys_split = true;
     Ok(history)
 }
 
-fn operation(record: &Record, line: u32, values: &mut Values) -> Result<(Op, (i64, Option<i64>)), String> {
-    let (kind, result) =
-        (Record::of(record.get("kind")?, "kind", values)?, Record::of(record.get("result")?, "result", values)?);
-    let number = |record: &Record, name, values: &mut Values| record.integer(name, values).map(|n| values.int(n));
-    let (f, input) = match values.label(kind.get("tag")?).as_str() {
-        "Write" => (Value::WRITE, number(&kind, "value", values)?),
-        "Append" => (Value::APPEND, number(&kind, "value", values)?),
-        "Read" => (Value::READ, Value::NIL),
-        "Pop" => (Value::POP, Value::NIL),
-        "Cas" => {
-            let pair = [number(&kind, "expected", values)?, number(&kind, "new", values)?];
+impl Reader {
+    fn line(&mut self, scanner: &mut Scanner<true>) -> Result<Line, Stop> {
+        let (mut kind, mut result) = (None, None);
+        let operation = self.operations.next_with(scanner, |scanner, name| {
+            match name {
+                "kind" => kind = Some(self.kinds.next(scanner)?),
+                "result" => result = Some(self.results.next(scanner)?),
+                _ => return scanner.value(),
+            }
+            Ok(Value::ABSENT)
+        })?;
+        scanner.end()?;
+        Ok(Line { operation, kind, result })
+    }
+}
+
+impl Line {
+    fn operation(&self, line: u32, values: &mut Values) -> Result<(Op, (i64, Option<i64>)), String> {
+        let [process, start, end, kind, result] = &self.operation;
+        let (kind, result) = (kind.object(&self.kind)?, result.object(&self.result)?);
+        let (f, input) = call(kind, values)?;
+        let output = output(result, values)?;
+        let (start, end) = (start.integer(values)?, end.integer(values)?);
+        if start > end {
+            return Err(format!("the operation ends at {end}, before it starts at {start}"));
+        }
+        let mut op = Op { ret_line: line, ..Op::invoked(number(process, values)?, f, input, 0, line) };
+        if let Some(output) = output {
+            op.status = Status::Ok;
+            op.output = output;
+        }
+        Ok((op, (start, Some(end))))
+    }
+}
+
+/// The function and its argument.
+fn call([tag, value, expected, new]: &[Field; 4], values: &mut Values) -> Result<(Value, Value), String> {
+    let tag = tag.value(values)?;
+    Ok(match values.as_text(tag) {
+        Some("Write") => (Value::WRITE, number(value, values)?),
+        Some("Append") => (Value::APPEND, number(value, values)?),
+        Some("Read") => (Value::READ, Value::NIL),
+        Some("Pop") => (Value::POP, Value::NIL),
+        Some("Cas") => {
+            let pair = [number(expected, values)?, number(new, values)?];
             (Value::CAS, values.list(&pair))
         }
-        other => return Err(format!("the kind {other:?} is not Write, Read, Cas, Append or Pop")),
-    };
-    let output = match values.label(result.get("tag")?).as_str() {
-        "Ok" => Some(Value::OK),
-        "Value" => Some(number(&result, "value", values)?),
-        "Bool" => Some(
-            result
-                .get("value")
-                .ok()
-                .filter(|value| matches!(*value, Value::TRUE | Value::FALSE))
-                .ok_or("a Bool result needs a value of true or false")?,
-        ),
-        "Empty" => Some(Value::NIL),
-        "Nil" => None,
-        other => return Err(format!("the result {other:?} is not Ok, Value, Bool, Empty or Nil")),
-    };
-    let (start, end) = (record.integer("start", values)?, record.integer("end", values)?);
-    if start > end {
-        return Err(format!("the operation ends at {end}, before it starts at {start}"));
-    }
-    let mut op = Op { ret_line: line, ..Op::invoked(number(record, "process", values)?, f, input, 0, line) };
-    if let Some(output) = output {
-        (op.status, op.output) = (Status::Ok, output);
-    }
-    Ok((op, (start, Some(end))))
+        _ => return Err(format!("the kind {:?} is not Write, Read, Cas, Append or Pop", values.label(tag))),
+    })
+}
+
+/// `None` for an operation that may not have happened.
+fn output([tag, value]: &[Field; 2], values: &mut Values) -> Result<Option<Value>, String> {
+    let tag = tag.value(values)?;
+    Ok(match values.as_text(tag) {
+        Some("Ok") => Some(Value::OK),
+        Some("Value") => Some(number(value, values)?),
+        Some("Bool") => match value.value(values) {
+            Ok(truth @ (Value::TRUE | Value::FALSE)) => Some(truth),
+            _ => return Err("a Bool result needs a value of true or false".into()),
+        },
+        Some("Empty") => Some(Value::NIL),
+        Some("Nil") => None,
+        _ => return Err(format!("the result {:?} is not Ok, Value, Bool, Empty or Nil", values.label(tag))),
+    })
+}
+
+fn number(field: &Field, values: &mut Values) -> Result<Value, String> {
+    field.integer(values).map(|number| values.int(number))
 }

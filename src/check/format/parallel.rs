@@ -1,8 +1,14 @@
 //! Reads a large file of Jepsen's maps on several cores.
 //!
-//! The text is cut after a `}` that ends a line, and the blocks are scanned apart while this thread pairs the events of
-//! earlier ones. Such a cut is only a guess at the end of an event. It is right if the block before it scans whole, and
-//! from the first block that does not, the rest is read in the ordinary way. So results and errors are always its own.
+//! The text is cut into blocks, each after a `}` that ends a line. This thread takes them in order, and helpers scan
+//! as many ahead of it as they have time for. A cut is only a guess at the end of an event: from the first block that
+//! ends otherwise, the rest is read in the ordinary way. So results and errors are always its own.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::thread;
 
 use crate::kernel::events::block::{Block, Surroundings};
 use crate::kernel::events::maps::MapReader;
@@ -12,14 +18,14 @@ use crate::kernel::text::window::Window;
 
 /// Small enough that a block's text and events stay in a core's cache.
 const BLOCK_BYTES: usize = 256 << 10;
-/// A few for each thread even out their loads.
-const BLOCKS_PER_THREAD: usize = 3;
-/// Blocks cost a quarter more work in all. On two cores, one of which also reads and hashes, that eats the gain.
-const LEAST_THREADS: usize = 3;
-/// Pairing is a fifth of the work and has one thread, so more than these would only wait.
-const MOST_THREADS: usize = 8;
-/// A file that ends within this many lines is not worth waking other threads for.
-const LINES_READ_ALONE: u32 = 8000;
+/// A helper has one block in hand and one waiting.
+const JOBS_PER_HELPER: usize = 2;
+/// The blocks that are cut ahead for each helper. They give it time to finish one before that is needed.
+const BLOCKS_PER_HELPER: usize = 6;
+/// Pairing and interning are a third of the work and have one thread, so more than these would only wait.
+const MOST_HELPERS: usize = 4;
+/// A file that ends within this many lines is not worth starting other threads for.
+const LINES_READ_ALONE: u32 = 30_000;
 
 /// `threads` is asked only if the file is large.
 pub(super) fn read<const JSON: bool>(window: &mut Window, threads: &dyn Fn() -> usize) -> Result<History, ReadError> {
@@ -28,71 +34,109 @@ pub(super) fn read<const JSON: bool>(window: &mut Window, threads: &dyn Fn() -> 
         reader.advance::<JSON>(window)?;
         window.extend(reader.bytes())?;
     }
-    if let Some(around) = reader.surroundings().filter(|_| !window.finished() && threads() >= LEAST_THREADS) {
-        read_blocks::<JSON>(&mut reader, window, around, threads().min(MOST_THREADS) * BLOCKS_PER_THREAD)?;
+    if let Some(around) = reader.surroundings()
+        && !window.finished()
+        && threads() > 1
+    {
+        let (jobs, inbox) = mpsc::channel();
+        let (inbox, busy) = (Mutex::new(inbox), AtomicUsize::new(0));
+        thread::scope(|scope| {
+            let start = || thread::Builder::new().spawn_scoped(scope, || help::<JSON>(&inbox, &busy, around));
+            let count = (0..MOST_HELPERS.min(threads() - 1)).filter_map(|_| start().ok()).count();
+            read_blocks::<JSON>(&mut reader, window, Helpers { jobs, busy: &busy, count })
+        })?;
     }
     reader.finish::<JSON>(window)
 }
 
-/// Blocks in the order of the file. Those past `filled` keep their buffers for later.
-struct Batch {
-    blocks: Vec<Block>,
-    filled: usize,
+/// A block to scan, and where to hand it back.
+type Job = (Box<Block>, SyncSender<Box<Block>>);
+
+/// Scans blocks until [`Helpers`] is dropped.
+fn help<const JSON: bool>(inbox: &Mutex<Receiver<Job>>, busy: &AtomicUsize, around: Surroundings) {
+    let next_job = || inbox.lock().ok()?.recv().ok();
+    while let Some((mut block, done)) = next_job() {
+        block.scan::<JSON>(around);
+        busy.fetch_sub(1, Relaxed);
+        done.send(block).ok();
+    }
+}
+
+struct Helpers<'a> {
+    jobs: Sender<Job>,
+    /// How many jobs are not done.
+    busy: &'a AtomicUsize,
+    count: usize,
+}
+
+/// A block that has been cut, and whose turn has not come.
+enum Waiting {
+    Here(Box<Block>),
+    WithHelper(Receiver<Box<Block>>),
+}
+
+impl Helpers<'_> {
+    /// Has `block` scanned if a helper has time for it.
+    fn offer(&self, block: Box<Block>) -> Waiting {
+        if self.busy.load(Relaxed) >= JOBS_PER_HELPER * self.count {
+            return Waiting::Here(block);
+        }
+        self.busy.fetch_add(1, Relaxed);
+        let (done, result) = mpsc::sync_channel(1);
+        self.jobs.send((block, done)).expect("the inbox outlives the helpers");
+        Waiting::WithHelper(result)
+    }
+}
+
+impl Waiting {
+    fn block(self) -> Box<Block> {
+        match self {
+            Waiting::Here(block) => block,
+            Waiting::WithHelper(result) => result.recv().expect("scanning does not panic"),
+        }
+    }
 }
 
 /// Reads as far as whole blocks go, and leaves the rest in the window.
 fn read_blocks<const JSON: bool>(
     reader: &mut MapReader,
     window: &mut Window,
-    around: Surroundings,
-    batch_size: usize,
+    helpers: Helpers,
 ) -> Result<(), ReadError> {
-    let empty = || Batch { blocks: (0..batch_size).map(|_| Block::default()).collect(), filled: 0 };
-    let (mut scanned, mut unscanned) = (empty(), empty());
-    unscanned.fill(window, reader.bytes())?;
-    while scanned.filled + unscanned.filled > 0 {
-        let broken = rayon::in_place_scope(|scope| {
-            for block in &mut unscanned.blocks[..unscanned.filled] {
-                scope.spawn(move |_| block.scan::<JSON>(around));
+    let (around, mut waiting, mut spare) = (reader.surroundings(), VecDeque::new(), None);
+    loop {
+        while waiting.len() < BLOCKS_PER_HELPER * helpers.count {
+            let mut block: Box<Block> = spare.take().unwrap_or_default();
+            if !cut(window, &mut block, reader.bytes())? {
+                break;
             }
-            for (index, block) in scanned.blocks[..scanned.filled].iter_mut().enumerate() {
-                if !block.is_whole() {
-                    return Ok(Some(index));
-                }
-                reader.add_block(block)?;
-            }
-            scanned.fill(window, reader.bytes()).map(|()| None)
-        })?;
-        if let Some(index) = broken {
-            let unread = scanned.blocks[index..scanned.filled].iter().chain(&unscanned.blocks[..unscanned.filled]);
-            for block in unread.rev() {
-                window.unconsume(&block.text, block.first_line);
-            }
-            break;
+            waiting.push_back(helpers.offer(block));
         }
-        std::mem::swap(&mut scanned, &mut unscanned);
+        let Some(mut block) = waiting.pop_front().map(Waiting::block) else { return Ok(()) };
+        let rest = reader.add_block::<JSON>(&mut block)?;
+        if rest.is_some() || reader.surroundings() != around {
+            for later in waiting.into_iter().rev().map(Waiting::block) {
+                window.unconsume(&later.text, later.first_line);
+            }
+            if let Some((at, line)) = rest {
+                window.unconsume(&block.text[at..], line);
+            }
+            return Ok(());
+        }
+        spare = Some(block);
     }
-    Ok(())
 }
 
-impl Batch {
-    /// Takes blocks out of the window until the batch is full, the file is nearly over, or no line ends an event.
-    fn fill(&mut self, window: &mut Window, held: usize) -> Result<(), ReadError> {
-        self.filled = 0;
-        for block in &mut self.blocks {
-            while window.bytes().len() < BLOCK_BYTES && !window.finished() {
-                window.extend(held)?;
-            }
-            let Some(end) = last_event_end(window.bytes()).filter(|_| !window.finished()) else { break };
-            let text = &window.bytes()[..end];
-            block.text.clear();
-            block.text.extend_from_slice(text);
-            block.first_line = window.line;
-            window.consume(end, window.line + memchr::memchr_iter(b'\n', text).count() as u32);
-            self.filled += 1;
-        }
-        Ok(())
+/// Fills `block` from the window. Returns false if the file is nearly over, or no line ends an event.
+fn cut(window: &mut Window, block: &mut Block, held: usize) -> Result<bool, ReadError> {
+    while window.bytes().len() < BLOCK_BYTES && !window.finished() {
+        window.extend(held)?;
     }
+    let end = if window.finished() { None } else { last_event_end(window.bytes()) };
+    let Some(end) = end else { return Ok(false) };
+    block.first_line = window.line;
+    window.take(end, &mut block.text);
+    Ok(true)
 }
 
 /// The offset just past the last `}` that ends a line, but for a comma.
@@ -111,7 +155,7 @@ mod tests {
     use crate::check::format::write_jsonl;
     use crate::kernel::budget::Budget;
 
-    /// Enough for several batches.
+    /// Enough for many blocks.
     const OPERATIONS: usize = 50_000;
 
     fn events(json: bool) -> Vec<String> {
@@ -156,12 +200,17 @@ mod tests {
             (with(&false_ends), true),
             (with("{:type :invoke :value [1}"), false),
             (with(second_call), false),
+            (with("{:type :info :process :nemesis :value {[1 2 3] 4, [1 2 5] 4}}"), true),
+            (with("{:type :info :process :nemesis :value {[1 2 3] 4, [1 2 3] 5}}"), false),
+            (format!("[{}]\n{}", edn[..late].join("\n"), edn[late..].join("\n")), false),
         ] {
             let alone = outcome::<false>(&text, 1);
             assert_eq!(alone.is_ok(), is_valid);
-            assert!(outcome::<false>(&text, LEAST_THREADS) == alone, "{:?}", alone.err());
+            for threads in [2, 8] {
+                assert!(outcome::<false>(&text, threads) == alone, "{:?}", alone.err());
+            }
         }
         let array = format!("[\n{}\n]", json.join(",\n"));
-        assert!(outcome::<true>(&array, LEAST_THREADS) == Ok(outcome::<true>(&array, 1).unwrap()));
+        assert!(outcome::<true>(&array, 3) == Ok(outcome::<true>(&array, 1).unwrap()));
     }
 }

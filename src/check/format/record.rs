@@ -1,64 +1,111 @@
-//! A JSON object whose fields are looked up by name, with messages that name the field.
+//! JSON objects whose fields have fixed names, with messages that name the field.
 
+use crate::kernel::text::layout::Layout;
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::Malformed;
 
-/// Each field's name and value. The object itself is not interned, since no two are alike.
-pub(super) struct Record(smallvec::SmallVec<[(Name, Value); 6]>);
+/// Reads objects of one kind. They are not interned, since no two are alike.
+pub(super) struct Records<const N: usize> {
+    names: [&'static str; N],
+    /// Gives the place of a field in `names`.
+    layout: Layout<Option<usize>>,
+}
 
-/// A name's length and first bytes, which is the whole of any name that a format gives a meaning.
-#[derive(PartialEq, Eq)]
-struct Name([u8; 12]);
+/// What an object holds under one name.
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    pub name: &'static str,
+    content: Content,
+}
 
-impl Name {
-    #[inline(always)]
-    fn of(name: &[u8]) -> Name {
-        let mut packed = [name.len().min(u8::MAX.into()) as u8; _];
-        packed[1..].iter_mut().zip(name).for_each(|(byte, own)| *byte = *own);
-        Name(packed)
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Missing,
+    /// Not interned until it is asked for as a value, since most are times.
+    Natural(i64),
+    Value(Value),
+}
+
+impl<const N: usize> Records<N> {
+    pub fn with_fields(names: [&'static str; N]) -> Self {
+        Records { names, layout: Layout::default() }
+    }
+
+    /// The fields of the object that comes next, in the order of their names. Any others are passed over.
+    pub fn next(&mut self, scanner: &mut Scanner<true>) -> Result<[Field; N], Stop> {
+        self.next_with(scanner, |scanner, _| scanner.value())
+    }
+
+    /// The same, where `read_object` reads each field that is an object, and is given its name.
+    #[inline]
+    pub fn next_with(
+        &mut self,
+        scanner: &mut Scanner<true>,
+        mut read_object: impl FnMut(&mut Scanner<true>, &str) -> Result<Value, Stop>,
+    ) -> Result<[Field; N], Stop> {
+        scanner.open_map()?;
+        let mut fields = self.names.map(|name| Field { name, content: Content::Missing });
+        let place_of = |name: &[u8]| self.names.iter().position(|known| known.as_bytes() == name);
+        let mut nth = 0;
+        while let Some(place) = self.layout.field(scanner, nth, place_of)? {
+            nth += 1;
+            let Some(field) = place.map(|place| &mut fields[place]) else {
+                scanner.skip()?;
+                continue;
+            };
+            if field.content != Content::Missing {
+                return Err(Stop::RepeatedKey);
+            }
+            field.content = match scanner.space()? {
+                b'{' => Content::Value(read_object(scanner, field.name)?),
+                b'0'..=b'9' if let Some(number) = scanner.natural() => Content::Natural(number),
+                _ => Content::Value(scanner.value()?),
+            };
+        }
+        Ok(fields)
     }
 }
 
-impl Record {
-    /// Reads the object that comes next.
-    pub fn next(scanner: &mut Scanner<true>) -> Result<Record, Stop> {
-        let mut record = Record(Default::default());
-        scanner.fields(|scanner, name| {
-            record.0.push((Name::of(name), scanner.value()?));
-            Ok(())
-        })?;
-        Ok(record)
+impl Field {
+    pub fn is_missing(&self) -> bool {
+        self.content == Content::Missing
     }
 
-    /// Reads an object that must be all that is left.
-    pub fn whole(scanner: &mut Scanner<true>) -> Result<Record, Malformed> {
-        Record::next(scanner).and_then(|record| scanner.end().map(|()| record)).map_err(|stop| scanner.malformed(stop))
+    pub fn is_null(&self) -> bool {
+        self.content == Content::Value(Value::NIL)
     }
 
-    /// The fields of `map`, which stands under `name`.
-    pub fn of(map: Value, name: &str, values: &Values) -> Result<Record, String> {
-        let pairs = values.as_map(map).ok_or_else(|| format!("{name:?} must be an object"))?;
-        Ok(Record(
-            pairs
-                .iter()
-                .map(|&[key, value]| (Name::of(values.as_text(key).unwrap_or_default().as_bytes()), value))
-                .collect(),
-        ))
+    #[inline]
+    pub fn value(&self, values: &mut Values) -> Result<Value, String> {
+        match self.content {
+            Content::Missing => Err(self.missing()),
+            Content::Natural(number) => Ok(values.int(number)),
+            Content::Value(value) => Ok(value),
+        }
     }
 
-    #[inline(always)]
-    pub fn optional(&self, name: &str) -> Option<Value> {
-        let name = Name::of(name.as_bytes());
-        self.0.iter().find(|field| field.0 == name).map(|field| field.1)
+    #[inline]
+    pub fn integer(&self, values: &Values) -> Result<i64, String> {
+        match self.content {
+            Content::Missing => Err(self.missing()),
+            Content::Natural(number) => Ok(number),
+            Content::Value(value) => values
+                .as_int(value)
+                .ok_or_else(|| format!("{:?} must be an integer, not {}", self.name, values.brief(value))),
+        }
     }
 
-    pub fn get(&self, name: &str) -> Result<Value, String> {
-        self.optional(name).ok_or_else(|| format!("the field {name:?} is missing"))
+    /// `fields`, which [`Records::next_with`] had read if this field is an object.
+    pub fn object<'a, T>(&self, fields: &'a Option<T>) -> Result<&'a T, String> {
+        match fields {
+            Some(fields) => Ok(fields),
+            None if self.is_missing() => Err(self.missing()),
+            None => Err(format!("{:?} must be an object", self.name)),
+        }
     }
 
-    pub fn integer(&self, name: &str, values: &Values) -> Result<i64, String> {
-        let value = self.get(name)?;
-        values.as_int(value).ok_or_else(|| format!("{name:?} must be an integer, not {}", values.brief(value)))
+    #[cold]
+    fn missing(&self) -> String {
+        format!("the field {:?} is missing", self.name)
     }
 }

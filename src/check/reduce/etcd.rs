@@ -39,7 +39,7 @@ pub(super) fn reduce(
             });
         }
     }
-    Err(Rejected("the counterexample does not fail by itself".into()))
+    Err(Rejected::Invalid("the counterexample does not fail by itself".into()))
 }
 
 /// What is wrong with `part`, as like `original` as can be, with its proof checked.

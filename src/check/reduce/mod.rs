@@ -74,6 +74,6 @@ pub fn reduce(
             etcd::reduce(history, level, finding, budget)
         }
         Some(workload) => object::reduce(history, workload, level, finding, budget),
-        None => Err(Rejected("the history names no known model".into())),
+        None => Err(Rejected::Invalid("the history names no known model".into())),
     }
 }

@@ -123,8 +123,8 @@ fn prove(
     let (entry, budget) = (&workload.specification, Budget::default());
     match Subject::with(counterexample, entry, level, &budget, |subject| check(subject, &proof)) {
         Ok(Verdict::Violation) => Ok(Some(proof)),
-        Ok(_) => Err(Rejected("the counterexample is consistent".into())),
-        Err(rejected) if rejected.is_for_want_of_budget() => Ok(None),
+        Ok(_) => Err(Rejected::Invalid("the counterexample is consistent".into())),
+        Err(Rejected::Unchecked(_)) => Ok(None),
         // A graph is of one process, and what is wrong may be that no choice of sources suits them all.
         Err(_) if level == Level::Causal && repeats_a_write(counterexample, workload) => Ok(None),
         Err(rejected) => Err(rejected),

@@ -35,9 +35,15 @@ pub(super) fn workload() -> Workload {
 
 fn recognise(survey: &Survey) -> Fit {
     let history = survey.history;
-    let has_steps = |op: &Op| Purpose::of(history, op) == Some(Purpose::Steps) && op.input != Value::ABSENT;
+    let has_steps = |op: &Op| op.input != Value::ABSENT && Purpose::of(history, op) == Some(Purpose::Steps);
     let fits = |op: &Op| op.status == Status::Failed || admits(history, op);
-    survey.fit_if(history.ops.iter().all(fits) && history.ops.iter().any(|op| has_steps(op) && admits(history, op)))
+    // This spares Elle's histories a look at the name of each operation.
+    let has_plain_values = history.ops.iter().any(|op| op.input != Value::ABSENT);
+    survey.fit_if(
+        has_plain_values
+            && history.ops.iter().all(fits)
+            && history.ops.iter().any(|op| has_steps(op) && admits(history, op)),
+    )
 }
 
 /// The settings that Jepsen's checker takes from the test.

@@ -43,7 +43,7 @@ pub(super) fn two_phase() -> Workload {
 pub(super) fn last_writer() -> Workload {
     Workload {
         specification: catalogue::lww_set(),
-        hints: hints_of::<model::set::Membership>(),
+        hints: hints_of::<model::lww_set::LwwSet>(),
         aliases: &[],
         summary: "add [v timestamp], remove [v timestamp], contains v, read".into(),
         recognise: only_by_name,

@@ -46,7 +46,9 @@ impl<'a> Survey<'a> {
         let mut has_transactions = false;
         for op in &history.ops {
             has_transactions |= op.input == Value::ABSENT;
-            if !distinct.contains(&op.f) && distinct.len() < MOST_FUNCTIONS {
+            // Functions come at random, so a search that ended at the match would be mispredicted.
+            let is_known = distinct.iter().fold(false, |is_known, &f| is_known | (f == op.f));
+            if !is_known && distinct.len() < MOST_FUNCTIONS {
                 distinct.push(op.f);
             }
         }

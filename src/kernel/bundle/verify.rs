@@ -61,10 +61,9 @@ fn derive_counterexample(
 }
 
 fn refusal(part: &str, rejected: Rejected) -> BundleError {
-    if rejected.is_for_want_of_budget() {
-        BundleError::Undecided(rejected.0)
-    } else {
-        BundleError::Invalid(format!("its {part} is wrong: {rejected}"))
+    match rejected {
+        Rejected::Unchecked(_) => BundleError::Undecided(rejected.to_string()),
+        Rejected::Invalid(cause) => BundleError::Invalid(format!("its {part} is wrong: {cause}")),
     }
 }
 

@@ -1,90 +1,93 @@
 //! A stretch of events that is scanned apart from the rest of its file, so that several can be scanned at once.
 
-use super::layout::Layout;
 use super::maps::{self, Item, MapReader, Place};
 use super::{Event, EventType};
 use crate::kernel::history::Step;
+use crate::kernel::text::layout::Layout;
 use crate::kernel::text::scan::Scanner;
-use crate::kernel::value::{Translation, Values};
+use crate::kernel::value::Scratch;
 use crate::kernel::verdict::Malformed;
 
-/// A block's table of values lasts from one text to the next, since most values recur, until it no longer fits a cache.
-const MOST_TABLE_BYTES: usize = 1 << 20;
-
-/// Some text that is thought to be whole events, and those events once it has been scanned.
+/// Some text that is thought to be whole events, and those events if it has been scanned.
 #[derive(Default)]
 pub(crate) struct Block {
     pub text: Vec<u8>,
     pub first_line: u32,
-    /// Each with the end of its steps.
-    events: Vec<(Event, u32)>,
+    events: Vec<Scanned>,
     steps: Vec<Step>,
-    values: Values,
-    translation: Translation,
-    /// Whether the text was whole events and nothing else.
-    is_whole: bool,
+    values: Scratch,
+    /// Whether a scan has found the text to be whole events and nothing else.
+    is_scanned: bool,
+}
+
+/// An event, with how many steps and values its block had after it.
+struct Scanned {
+    event: Event,
+    step_count: u32,
+    entry_count: u32,
 }
 
 /// What scanning a block needs to know of the file around it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Surroundings {
     place: Place,
     has_header: bool,
 }
 
 impl Block {
-    /// Scans the text, which must begin right after an event.
+    /// Scans the text as if it began right after an event. If anything is amiss, that is left to the reader to find.
     pub fn scan<const JSON: bool>(&mut self, around: Surroundings) {
-        if self.values.bytes() > MOST_TABLE_BYTES {
-            self.values = Values::default();
-            self.translation = Translation::default();
-        }
         self.events.clear();
         self.steps.clear();
-        let mut scanner = Scanner::<JSON>::new(&self.text, self.first_line, &mut self.values);
+        let mut scanner = Scanner::<JSON>::new(&self.text, self.first_line, self.values.clear());
         scanner.tagged = around.has_header;
         let (mut place, mut layout, mut steps) = (around.place, Layout::default(), Vec::new());
-        let mut event = Event::new(EventType::Info, 0);
-        self.is_whole = false;
         while !scanner.at_end() {
-            let Ok(Item::Event) = maps::item(&mut scanner, &mut place, &mut layout, &mut event, &mut steps) else {
+            self.events.push(Scanned { event: Event::new(EventType::Info, 0), step_count: 0, entry_count: 0 });
+            let scanned = self.events.last_mut().expect("it was just added");
+            let Ok(Item::Event) = maps::item(&mut scanner, &mut place, &mut layout, &mut scanned.event, &mut steps)
+            else {
                 return;
             };
             self.steps.append(&mut steps);
-            self.events.push((event, self.steps.len() as u32));
+            scanned.step_count = self.steps.len() as u32;
+            scanned.entry_count = scanner.values.entry_count() as u32;
         }
-        self.is_whole = true;
-    }
-
-    /// Whether the scan found whole events and nothing else. If so, the next block begins right after an event too.
-    pub fn is_whole(&self) -> bool {
-        self.is_whole
+        self.is_scanned = !self.values.has_compound_key();
     }
 }
 
 impl MapReader {
-    /// `None` unless the reader has stopped right after an event.
+    /// `None` unless the reader has stopped among the events.
     pub fn surroundings(&self) -> Option<Surroundings> {
         let is_among_events = matches!(self.place, Place::Sequence | Place::List { first: false, .. });
         is_among_events.then_some(Surroundings { place: self.place, has_header: self.has_header })
     }
 
-    /// Adds the events of the file's next block, which must be whole.
-    pub fn add_block(&mut self, block: &mut Block) -> Result<(), Malformed> {
-        let Block { events, steps, values, translation, .. } = block;
-        translation.catch_up(values, &mut self.values);
-        for step in steps.iter_mut() {
-            step.key = translation.of(step.key);
-            step.value = translation.of(step.value);
+    /// Takes in the file's next block, scanned or not. Returns the offset and line of what is left of it, if anything is.
+    pub fn add_block<const JSON: bool>(&mut self, block: &mut Block) -> Result<Option<(usize, u32)>, Malformed> {
+        if std::mem::take(&mut block.is_scanned) {
+            return self.add_scanned(block).map(|()| None);
         }
-        let mut start = 0;
-        for (event, end) in events {
-            for field in [&mut event.process, &mut event.f, &mut event.key, &mut event.value, &mut event.node] {
-                *field = translation.of(*field);
+        let (at, line) = self.read_items::<JSON>(&block.text, block.first_line, false)?;
+        Ok((at < block.text.len()).then_some((at, line)))
+    }
+
+    fn add_scanned(&mut self, Block { events, steps, values, .. }: &mut Block) -> Result<(), Malformed> {
+        let mut first_step = 0;
+        for Scanned { event, step_count, entry_count } in events {
+            values.carry_over(*entry_count as usize, &mut self.values);
+            let steps = &mut steps[first_step..*step_count as usize];
+            for step in steps.iter_mut() {
+                step.key = values.carried(step.key);
+                step.value = values.carried(step.value);
             }
-            event.overlap = event.overlap.map(|overlap| translation.of(overlap));
-            self.pairing.add(event, &steps[start..*end as usize], &mut self.values)?;
-            start = *end as usize;
+            for field in [&mut event.process, &mut event.f, &mut event.key, &mut event.value, &mut event.node] {
+                *field = values.carried(*field);
+            }
+            event.overlap = event.overlap.map(|overlap| values.carried(overlap));
+            self.pairing.add(event, steps, &mut self.values)?;
+            first_step = *step_count as usize;
         }
         Ok(())
     }

@@ -1,10 +1,11 @@
 //! Events as EDN or JSON maps: one after another, or all in one list.
 
-use super::layout::{Field, Layout};
+use super::field::Field;
 use super::pairing::Pairing;
 use super::{Event, EventType, UNNUMBERED_HEADER, header, logs};
 use crate::kernel::history::{History, Step};
 use crate::kernel::text::ReadError;
+use crate::kernel::text::layout::Layout;
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::text::window::Window;
 use crate::kernel::value::{Value, Values};
@@ -38,7 +39,7 @@ pub(crate) struct MapReader {
     pub(super) pairing: Pairing,
     pub(super) place: Place,
     pub(super) has_header: bool,
-    layout: Layout,
+    layout: Layout<Field>,
     steps: Vec<Step>,
 }
 
@@ -75,11 +76,23 @@ impl MapReader {
 
     /// Consumes the whole items that the window holds.
     pub fn advance<const JSON: bool>(&mut self, window: &mut Window) -> Result<(), Malformed> {
-        let finished = window.finished();
-        let mut scanner = Scanner::<JSON>::new(window.bytes(), window.line, &mut self.values);
+        let (at, line) = self.read_items::<JSON>(window.bytes(), window.line, window.finished())?;
+        window.consume(at, line);
+        Ok(())
+    }
+
+    /// Reads the whole items of `text`, which begins on `line` and ends the file if it is `finished`. Returns the offset
+    /// and line of the rest.
+    pub(super) fn read_items<const JSON: bool>(
+        &mut self,
+        text: &[u8],
+        line: u32,
+        finished: bool,
+    ) -> Result<(usize, u32), Malformed> {
+        let mut scanner = Scanner::<JSON>::new(text, line, &mut self.values);
         scanner.tagged = self.has_header;
         let mut event = Event::new(EventType::Info, 0);
-        let (at, line) = loop {
+        loop {
             let (at, line, mut next) = (scanner.at, scanner.line, self.place);
             match item(&mut scanner, &mut next, &mut self.layout, &mut event, &mut self.steps) {
                 Ok(Item::Event) => self.pairing.add(&mut event, &self.steps, scanner.values)?,
@@ -89,15 +102,13 @@ impl MapReader {
                     self.has_header = true;
                 }
                 Ok(Item::Bracket) => {}
-                Ok(Item::End) => break (at, line),
+                Ok(Item::End) => return Ok((at, line)),
                 // A token that the window's edge cuts can look like any error.
-                Err(_) if !finished && scanner.at + 16 >= scanner.bytes.len() => break (at, line),
+                Err(_) if !finished && scanner.at + 16 >= scanner.bytes.len() => return Ok((at, line)),
                 Err(stop) => return Err(explain(&mut scanner, stop, (at, line), self.place)),
             }
             self.place = next;
-        };
-        window.consume(at, line);
-        Ok(())
+        }
     }
 }
 
@@ -146,7 +157,7 @@ fn read_header<const JSON: bool>(
 pub(super) fn item<const JSON: bool>(
     scanner: &mut Scanner<JSON>,
     place: &mut Place,
-    layout: &mut Layout,
+    layout: &mut Layout<Field>,
     event: &mut Event,
     steps: &mut Vec<Step>,
 ) -> Result<Item, Stop> {
@@ -172,7 +183,7 @@ pub(super) fn item<const JSON: bool>(
 /// One comparison for each then replaces a loop over the bytes.
 macro_rules! usual {
     ($scanner:ident, $($edn:literal $json:literal $meaning:expr,)*) => {
-        $(if if JSON { $scanner.eat($json) } else { $scanner.eat($edn) } {
+        $(if $scanner.eat_spelled($edn, $json) {
             return Ok($meaning);
         })*
     };
@@ -181,7 +192,7 @@ macro_rules! usual {
 #[inline(always)]
 fn fields<const JSON: bool>(
     scanner: &mut Scanner<JSON>,
-    layout: &mut Layout,
+    layout: &mut Layout<Field>,
     event: &mut Event,
     steps: &mut Vec<Step>,
 ) -> Result<Item, Stop> {
@@ -196,7 +207,7 @@ fn fields<const JSON: bool>(
     let (mut seen, mut nth) = (0u32, 0);
     let (mut rebalance_log, mut rewinds) = (None, false);
     scanner.at += 1;
-    while let Some(field) = layout.field(scanner, nth)? {
+    while let Some(field) = layout.field(scanner, nth, Field::named)? {
         nth += 1;
         let bit = 1 << field as u16;
         if seen & bit & !(1 << Field::Other as u16) != 0 {

@@ -1,9 +1,9 @@
 //! Jepsen's events, as EDN or JSON. A bundle's histories are written this way, so the kernel reads it.
 
 pub(crate) mod block;
+mod field;
 pub(crate) mod header;
 mod irregular;
-mod layout;
 pub(crate) mod logs;
 pub(crate) mod maps;
 pub(crate) mod pairing;
@@ -104,22 +104,53 @@ impl<const JSON: bool> Scanner<'_, JSON> {
     pub(crate) fn steps(&mut self, steps: &mut Vec<Step>) -> Option<()> {
         let close = self.open_list()?;
         while self.more(close, steps.is_empty()).ok()? {
-            let close = self.open_list()?;
-            self.more(close, true).ok().filter(|&more| more)?;
-            let kind = match self.name().ok()? {
-                b"r" | b"read" => StepKind::Read,
-                b"w" | b"write" => StepKind::Write,
-                b"append" => StepKind::Append,
-                _ => return None,
+            let at = self.at;
+            let step = match self.usual_step() {
+                Some(step) => step,
+                None => {
+                    self.at = at;
+                    self.any_step()?
+                }
             };
-            self.more(close, false).ok().filter(|&more| more)?;
-            let key = self.value().ok()?;
-            self.more(close, false).ok().filter(|&more| more)?;
-            let value = self.value().ok()?;
-            self.more(close, false).ok().filter(|&more| !more)?;
-            steps.push(Step { kind, key, value });
+            steps.push(step);
         }
         (!steps.is_empty()).then_some(())
+    }
+
+    /// A step on numbers, spelled as Jepsen spells it.
+    #[inline(always)]
+    fn usual_step(&mut self) -> Option<Step> {
+        let kind = if self.eat_spelled(b"[:r", b"[\"r\"") {
+            StepKind::Read
+        } else if self.eat_spelled(b"[:append", b"[\"append\"") {
+            StepKind::Append
+        } else if self.eat_spelled(b"[:w", b"[\"w\"") {
+            StepKind::Write
+        } else {
+            return None;
+        };
+        self.separator()?;
+        let key = self.simple_value()?;
+        self.separator()?;
+        let value = self.simple_value().or_else(|| self.naturals())?;
+        self.eat(b"]").then_some(Step { kind, key, value })
+    }
+
+    fn any_step(&mut self) -> Option<Step> {
+        let close = self.open_list()?;
+        let expect_more = |scanner: &mut Self, first| (scanner.more(close, first) == Ok(true)).then_some(());
+        expect_more(self, true)?;
+        let kind = match self.name().ok()? {
+            b"r" | b"read" => StepKind::Read,
+            b"w" | b"write" => StepKind::Write,
+            b"append" => StepKind::Append,
+            _ => return None,
+        };
+        expect_more(self, false)?;
+        let key = self.value().ok()?;
+        expect_more(self, false)?;
+        let value = self.value().ok()?;
+        (self.more(close, false) == Ok(false)).then_some(Step { kind, key, value })
     }
 
     /// Steps into a list and returns the byte that will close it.

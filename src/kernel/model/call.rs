@@ -3,6 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use super::Mistake;
+use super::rank::Rank;
 use crate::kernel::history::{Dialect, History, Op, Step};
 use crate::kernel::value::{Syntax, Value, Values};
 
@@ -43,7 +44,7 @@ pub struct Call<'a> {
 }
 
 /// What the argument of a timestamped update must be.
-pub(super) const STAMPED: &str = "a pair of a value and an integer timestamp";
+const STAMPED: &str = "a pair of a value and an integer timestamp";
 
 impl<'a> Call<'a> {
     #[inline]
@@ -158,9 +159,9 @@ impl<'a> Call<'a> {
     }
 
     /// The argument of an update that is `[value timestamp]`.
-    pub(super) fn stamped(&self) -> Result<(Value, i64), Unfit> {
+    pub(super) fn stamped(&self) -> Result<(Value, Rank), Unfit> {
         let [value, time] = self.pair(STAMPED)?;
         self.argument()?;
-        Ok((value, self.values.as_int(time).ok_or(Unfit::Argument(STAMPED))?))
+        Ok((value, Rank::of_integer(time, self.values).ok_or(Unfit::Argument(STAMPED))?))
     }
 }

@@ -8,6 +8,7 @@ use super::container::{Bag, PriorityQueue, Sequence};
 use super::counter::Counter;
 use super::laws::{Laws, NoLaws};
 use super::lock::{Mutex, RwLock, Semaphore};
+use super::lww_set::LwwSet;
 use super::map::{Slot, Text};
 use super::owned_lock::OwnedLock;
 use super::parsed::{AnySpecification, Specified};
@@ -301,7 +302,7 @@ pub(crate) fn two_phase_set() -> Entry {
 }
 
 pub(crate) fn lww_set() -> Entry {
-    object("lww-set", Membership::LastWriter, ORDERS)
+    object("lww-set", LwwSet, ORDERS)
 }
 
 pub(crate) fn or_set() -> Entry {

@@ -9,6 +9,7 @@ pub(crate) mod container;
 pub(crate) mod counter;
 pub(crate) mod laws;
 pub(crate) mod lock;
+pub(crate) mod lww_set;
 pub(crate) mod map;
 pub(crate) mod owned_lock;
 mod parsed;

@@ -33,15 +33,6 @@ const PRIME: u64 = (1 << 61) - 1;
 /// Ten times this is 1, modulo [`PRIME`].
 const TENTH: u64 = ((9 * PRIME as u128 + 1) / 10) as u64;
 
-/// Whether the value is written as an integer, of any size.
-pub(super) fn is_integer(value: Value, values: &Values) -> bool {
-    match values.view(value) {
-        View::Int(_) => true,
-        View::Number(text) => text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'),
-        _ => false,
-    }
-}
-
 impl Rank {
     /// The rank of a number or a string.
     #[inline]
@@ -59,6 +50,15 @@ impl Rank {
             View::Int(integer) => Some(Rank::Integer(integer)),
             View::Number(text) => Fraction::parse(text).map(|fraction| Rank::Number(Arc::new(fraction))),
             _ => None,
+        }
+    }
+
+    /// The rank of a number that is written as an integer, of any size.
+    #[inline]
+    pub fn of_integer(value: Value, values: &Values) -> Option<Rank> {
+        match values.view(value) {
+            View::Number(text) if !text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') => None,
+            _ => Rank::of_number(value, values),
         }
     }
 

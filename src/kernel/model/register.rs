@@ -1,7 +1,5 @@
 //! Registers: one value, replaced in various ways.
 
-use super::call::STAMPED;
-use super::rank::is_integer;
 use super::{
     Call, Mistake, Rank, Specification, Unfit, agrees, initial_bool, initial_fields, legal_if, reads_register,
 };
@@ -133,7 +131,7 @@ impl BestWins {
 
     /// The rank of a written number, or of a timestamp, which is an integer.
     fn rank(self, value: Value, values: &Values) -> Option<Rank> {
-        Rank::of_number(value, values).filter(|_| !self.stamped() || is_integer(value, values))
+        if self.stamped() { Rank::of_integer(value, values) } else { Rank::of_number(value, values) }
     }
 }
 
@@ -158,11 +156,7 @@ impl Specification for BestWins {
         let must_win = call.dialect != Dialect::Jepsen && *self != BestWins::LatestEntry;
         let (value, rank) = match call.f {
             Value::READ | Value::GET => return Ok(BestOp::Read(call.output)),
-            Value::WRITE | Value::PUT if self.stamped() => {
-                let [value, time] = call.pair(STAMPED)?;
-                call.argument()?;
-                (value, self.rank(time, call.values).ok_or(Unfit::Argument(STAMPED))?)
-            }
+            Value::WRITE | Value::PUT if self.stamped() => call.stamped()?,
             Value::WRITE => {
                 let unranked = if must_win { Unfit::Result } else { Unfit::Argument("a number") };
                 (call.argument()?, self.rank(call.input, call.values).ok_or(unranked)?)

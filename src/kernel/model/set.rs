@@ -15,31 +15,24 @@ pub(crate) enum Membership {
     Growing,
     /// A removal is for ever.
     TwoPhase,
-    /// The one with the later timestamp decides, and an addition wins a tie.
-    LastWriter,
     /// Copies are counted.
     Counted,
 }
 
-/// What is known of one element. It is present when it has an `added` that `removed` does not exceed.
+/// What is known of one element.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Marks {
-    /// A timestamp, a number of copies, or just 0.
-    added: Option<i64>,
-    removed: Option<i64>,
-}
-
-impl Marks {
-    fn present(self) -> bool {
-        self.added.is_some() && self.added >= self.removed
-    }
+    /// At most one, unless they are counted.
+    copies: i64,
+    /// It was removed from a two-phase set, and cannot come back.
+    is_banned: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum SetOp {
-    Add(Value, i64),
-    /// With a timestamp, and what was found if that was recorded.
-    Remove(Value, i64, Option<Found>),
+    Add(Value),
+    /// With what was found, if that was recorded.
+    Remove(Value, Option<Found>),
     Query(Value, Option<Found>),
     /// The whole set, sorted by handle.
     Read(Option<Vec<Value>>),
@@ -51,32 +44,30 @@ pub(crate) enum Found {
     Copies(i64),
 }
 
-impl Membership {
-    fn copies(self, marks: Marks) -> i64 {
-        if self == Membership::Counted { marks.added.unwrap_or(0) } else { marks.present().into() }
-    }
-
-    fn finds(self, found: Option<Found>, marks: Marks) -> bool {
+impl Marks {
+    fn shows(self, found: Option<Found>) -> bool {
         match found {
             None => true,
-            Some(Found::Present(present)) => present == marks.present(),
-            Some(Found::Copies(copies)) => copies == self.copies(marks),
+            Some(Found::Present(present)) => present == (self.copies > 0),
+            Some(Found::Copies(copies)) => copies == self.copies,
         }
     }
+}
 
-    fn add(self, marks: Marks, time: i64) -> Marks {
-        let added =
-            if self == Membership::Counted { Some(self.copies(marks) + 1) } else { marks.added.max(Some(time)) };
-        Marks { added, ..marks }
-    }
-
-    fn remove(self, marks: Marks, time: i64) -> Marks {
+impl Membership {
+    fn add(self, marks: Marks) -> Marks {
         match self {
-            Membership::LastWriter => Marks { removed: marks.removed.max(Some(time)), ..marks },
-            Membership::TwoPhase if marks.present() => Marks { removed: Some(1), ..marks },
-            Membership::TwoPhase => marks,
-            _ => Marks { added: Some(self.copies(marks) - 1).filter(|&left| left > 0), removed: None },
+            _ if marks.is_banned => marks,
+            Membership::Counted => Marks { copies: marks.copies + 1, ..marks },
+            _ => Marks { copies: 1, ..marks },
         }
+    }
+
+    fn remove(self, marks: Marks) -> Marks {
+        if marks.copies == 0 {
+            return marks;
+        }
+        Marks { copies: marks.copies - 1, is_banned: self == Membership::TwoPhase }
     }
 }
 
@@ -84,7 +75,8 @@ fn copies(call: &Call) -> Result<Option<Found>, Unfit> {
     call.answer().map(|answer| call.values.as_int(answer).map(Found::Copies).ok_or(Unfit::Result)).transpose()
 }
 
-fn whole(call: &Call, repeats_count: bool) -> Result<Option<Vec<Value>>, Unfit> {
+/// What a read of a whole set returned, sorted by handle.
+pub(super) fn listed(call: &Call, repeats_count: bool) -> Result<Option<Vec<Value>>, Unfit> {
     let Some(output) = call.output else { return Ok(None) };
     let mut items = initial_items(Some(output), call.values).map_err(|_| Unfit::Result)?.to_vec();
     items.sort_unstable();
@@ -100,19 +92,6 @@ impl Specification for Membership {
 
     fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Self::State, String> {
         let mut state = Self::State::new();
-        if *self == Membership::LastWriter {
-            let [adds, removals] = initial_fields(given, ["adds", "rems"], values)?;
-            for (side, adding) in [(adds, true), (removals, false)] {
-                let table =
-                    side.map_or(Some(&[][..]), |table| values.as_map(table)).ok_or("expected maps of timestamps")?;
-                for &[element, time] in table {
-                    let marks = state.entry(element).or_default();
-                    *if adding { &mut marks.added } else { &mut marks.removed } =
-                        Some(values.as_int(time).ok_or("expected integer timestamps")?);
-                }
-            }
-            return Ok(state);
-        }
         let [added, removed] = if *self == Membership::TwoPhase {
             initial_fields(given, ["added", "removed"], values)?
         } else {
@@ -120,26 +99,26 @@ impl Specification for Membership {
         };
         for &element in initial_items(added, values)? {
             let marks = state.entry(element).or_default();
-            *marks = self.add(*marks, 0);
+            *marks = self.add(*marks);
         }
-        initial_items(removed, values)?.iter().for_each(|&element| state.entry(element).or_default().removed = Some(1));
+        for &element in initial_items(removed, values)? {
+            state.insert(element, Marks { copies: 0, is_banned: true });
+        }
         Ok(state)
     }
 
     fn parse(&self, call: &Call) -> Result<SetOp, Unfit> {
-        let (stamped, counted) = (*self == Membership::LastWriter, *self == Membership::Counted);
+        let counted = *self == Membership::Counted;
         match call.f {
-            Value::ADD if stamped => call.stamped().map(|(element, time)| SetOp::Add(element, time)),
-            Value::REMOVE if stamped => call.stamped().map(|(element, time)| SetOp::Remove(element, time, None)),
-            Value::ADD | Value::BROADCAST => call.argument().map(|element| SetOp::Add(element, 0)),
+            Value::ADD | Value::BROADCAST => call.argument().map(SetOp::Add),
             Value::REMOVE if counted && call.dialect == Dialect::Historycheck => {
-                Ok(SetOp::Remove(call.input, 0, copies(call)?))
+                Ok(SetOp::Remove(call.input, copies(call)?))
             }
             Value::REMOVE if *self != Membership::Growing => {
-                Ok(SetOp::Remove(call.input, 0, call.found()?.map(Found::Present)))
+                Ok(SetOp::Remove(call.input, call.found()?.map(Found::Present)))
             }
             Value::CONTAINS => Ok(SetOp::Query(call.input, call.truth()?.map(Found::Present))),
-            Value::READ => whole(call, counted).map(SetOp::Read),
+            Value::READ => listed(call, counted).map(SetOp::Read),
             _ if counted && call.name() == "count" => Ok(SetOp::Query(call.input, copies(call)?)),
             _ => Err(Unfit::Function),
         }
@@ -148,16 +127,13 @@ impl Specification for Membership {
     fn step(&self, mut state: Self::State, op: &SetOp) -> Result<impl IntoIterator<Item = Self::State>, Mistake> {
         let marks = |element| state.get(element).copied().unwrap_or_default();
         let (element, after) = match op {
-            SetOp::Add(element, time) => (element, self.add(marks(element), *time)),
-            SetOp::Remove(element, time, found) if self.finds(*found, marks(element)) => {
-                (element, self.remove(marks(element), *time))
-            }
+            SetOp::Add(element) => (element, self.add(marks(element))),
+            SetOp::Remove(element, found) if marks(element).shows(*found) => (element, self.remove(marks(element))),
             SetOp::Remove(..) => return Ok(None),
-            SetOp::Query(element, found) => return Ok(legal_if(self.finds(*found, marks(element)), state)),
+            SetOp::Query(element, found) => return Ok(legal_if(marks(element).shows(*found), state)),
             SetOp::Read(seen) => {
-                let members = state
-                    .iter()
-                    .flat_map(|(element, &marks)| std::iter::repeat_n(element, self.copies(marks) as usize));
+                let members =
+                    state.iter().flat_map(|(element, marks)| std::iter::repeat_n(element, marks.copies as usize));
                 return Ok(legal_if(seen.as_ref().is_none_or(|seen| members.eq(seen)), state));
             }
         };

@@ -1,5 +1,6 @@
 //! EDN and JSON text: the scanner that turns it into values, and the window that it looks through.
 
+pub(crate) mod layout;
 pub mod scan;
 pub(crate) mod window;
 

@@ -56,6 +56,16 @@ impl<'a> Window<'a> {
         self.line = line;
     }
 
+    /// Moves the first `count` bytes into `taken`. The two trade buffers, so only the rest is copied.
+    pub fn take(&mut self, count: usize, taken: &mut Vec<u8>) {
+        self.buffer.drain(..std::mem::take(&mut self.start));
+        taken.clear();
+        taken.extend_from_slice(&self.buffer[count..]);
+        self.buffer.truncate(count);
+        std::mem::swap(&mut self.buffer, taken);
+        self.line += memchr::memchr_iter(b'\n', taken).count() as u32;
+    }
+
     /// Puts back `bytes` that were consumed, which begin on `line`.
     pub fn unconsume(&mut self, bytes: &[u8], line: u32) {
         self.buffer.splice(..self.start, bytes.iter().copied());

@@ -1,9 +1,9 @@
 //! Interned values: two values of one table are structurally equal exactly when their handles are.
 
-mod absorb;
 mod known;
 mod pairs;
 mod print;
+mod scratch;
 
 use std::cmp::Ordering;
 use std::hash::BuildHasher;
@@ -12,9 +12,9 @@ use std::sync::LazyLock;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-pub(crate) use absorb::Translation;
 use pairs::Pairs;
 pub use print::Syntax;
+pub(crate) use scratch::Scratch;
 
 /// A handle to a value in a [`Values`] table. Its `Ord` is arbitrary; see [`Values::compare`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -81,6 +81,8 @@ pub enum View<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Constant,
+    /// Too large for a handle of its own, but within 64 bits.
+    Int,
     Number,
     Text,
     Pair,
@@ -91,7 +93,7 @@ enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 struct Entry {
-    /// The start and length of its text or items. A pair holds its items here instead.
+    /// The start and length of its text or items. A pair holds its items here instead, and an integer its halves.
     words: [Value; 2],
     kind: Kind,
 }
@@ -107,6 +109,8 @@ pub struct Values {
     /// Lists of two, which every event of a keyed history has, found without a look at `entries`.
     pairs: Pairs,
     hasher: RandomState,
+    /// False only in a [`Scratch`], where each list gets a new handle.
+    shares_lists: bool,
 }
 
 impl Default for Values {
@@ -119,6 +123,7 @@ impl Default for Values {
                 index: HashTable::new(),
                 pairs: Default::default(),
                 hasher: RandomState::default(),
+                shares_lists: true,
             };
             for name in known::NAMES {
                 values.text(name);
@@ -138,7 +143,12 @@ impl Values {
     /// Interns an integer.
     #[inline]
     pub fn int(&mut self, n: i64) -> Value {
-        Value::small(n).unwrap_or_else(|| self.intern_text(Kind::Number, itoa::Buffer::new().format(n)))
+        Value::small(n).unwrap_or_else(|| self.intern_int(n))
+    }
+
+    fn intern_int(&mut self, n: i64) -> Value {
+        let (hash, entry) = (self.hasher.hash_one(n) as u32, Entry::of_int(n));
+        self.find(hash, Kind::Int, |found| found.words == entry.words).unwrap_or_else(|| self.insert(hash, entry))
     }
 
     /// Interns a number that [`Values::int`] cannot take, given in its canonical spelling.
@@ -166,7 +176,8 @@ impl Values {
     }
 
     fn intern_pair(&mut self, pair: [Value; 2]) -> Value {
-        self.pairs.find_or(pair, || Entry { words: pair, kind: Kind::Pair }.push(&mut self.entries))
+        let mut add = || Entry { words: pair, kind: Kind::Pair }.push(&mut self.entries);
+        if self.shares_lists { self.pairs.find_or(pair, add) } else { add() }
     }
 
     /// Interns the set of `items`.
@@ -187,39 +198,42 @@ impl Values {
     #[inline]
     fn intern_text(&mut self, kind: Kind, text: &str) -> Value {
         let hash = self.hasher.hash_one(text) as u32;
-        if let Some(found) = self.find(hash, kind, |range| self.text.as_bytes()[range] == *text.as_bytes()) {
+        if let Some(found) = self.find(hash, kind, |found| self.text.as_bytes()[found.range()] == *text.as_bytes()) {
             return found;
         }
         let start = self.text.len();
         self.text.push_str(text);
-        self.insert(hash, kind, start, text.len())
+        self.insert(hash, Entry::of_range(kind, start, text.len()))
     }
 
     #[inline]
     fn intern_items(&mut self, kind: Kind, items: &[Value]) -> Value {
+        let entry = Entry::of_range(kind, self.items.len(), items.len());
+        if kind == Kind::List && !self.shares_lists {
+            self.items.extend_from_slice(items);
+            return entry.push(&mut self.entries);
+        }
         let hash = self.hasher.hash_one(items) as u32;
-        if let Some(found) = self.find(hash, kind, |range| self.items[range] == *items) {
+        if let Some(found) = self.find(hash, kind, |found| self.items[found.range()] == *items) {
             return found;
         }
-        let start = self.items.len();
         self.items.extend_from_slice(items);
-        self.insert(hash, kind, start, items.len())
+        self.insert(hash, entry)
     }
 
     #[inline]
-    fn find(&self, hash: u32, kind: Kind, same: impl Fn(std::ops::Range<usize>) -> bool) -> Option<Value> {
+    fn find(&self, hash: u32, kind: Kind, same: impl Fn(Entry) -> bool) -> Option<Value> {
         let matches = |&(stored, id): &(u32, u32)| {
             stored == hash && {
                 let entry = self.entries[id as usize];
-                entry.kind == kind && same(entry.range())
+                entry.kind == kind && same(entry)
             }
         };
         self.index.find(spread(hash), matches).map(|&(_, id)| Value(TABLE + id))
     }
 
-    fn insert(&mut self, hash: u32, kind: Kind, start: usize, len: usize) -> Value {
-        assert!(start + len < u32::MAX as usize, "more than 4 GiB of distinct values");
-        let value = Entry { words: [Value(start as u32), Value(len as u32)], kind }.push(&mut self.entries);
+    fn insert(&mut self, hash: u32, entry: Entry) -> Value {
+        let value = entry.push(&mut self.entries);
         self.index.insert_unique(spread(hash), (hash, value.0 - TABLE), |&(hash, _)| spread(hash));
         value
     }
@@ -238,10 +252,8 @@ impl Values {
         match entry.kind {
             Kind::Constant if value == Value::NIL => View::Nil,
             Kind::Constant => View::Bool(value == Value::TRUE),
-            Kind::Number => {
-                let text = &self.text[entry.range()];
-                text.parse().map_or(View::Number(text), View::Int)
-            }
+            Kind::Int => View::Int(entry.int()),
+            Kind::Number => View::Number(&self.text[entry.range()]),
             Kind::Text => View::Text(&self.text[entry.range()]),
             Kind::Pair => View::List(&entry.words),
             Kind::List => View::List(&self.items[entry.range()]),
@@ -388,6 +400,21 @@ impl Values {
 }
 
 impl Entry {
+    fn of_range(kind: Kind, start: usize, length: usize) -> Entry {
+        assert!(start + length < u32::MAX as usize, "more than 4 GiB of distinct values");
+        Entry { words: [Value(start as u32), Value(length as u32)], kind }
+    }
+
+    fn of_int(n: i64) -> Entry {
+        Entry { words: [Value(n as u32), Value((n >> 32) as u32)], kind: Kind::Int }
+    }
+
+    #[inline]
+    fn int(self) -> i64 {
+        let [low, high] = self.words.map(|word| i64::from(word.0));
+        high << 32 | low
+    }
+
     fn push(self, entries: &mut Vec<Entry>) -> Value {
         entries.push(self);
         Value(TABLE + entries.len() as u32 - 1)

@@ -227,5 +227,11 @@ pub enum Derivation {
 
 /// Why `verify` did not accept a proof.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Rejected(pub String);
+pub enum Rejected {
+    /// It is wrong, for this reason.
+    #[error("{0}")]
+    Invalid(String),
+    /// Nothing is known to be wrong with it.
+    #[error("{0} before the proof was checked")]
+    Unchecked(#[from] crate::kernel::budget::Exhausted),
+}

@@ -9,7 +9,7 @@ use crate::kernel::history::{History, Level, Op, OpId};
 use crate::kernel::verdict::{EtcdClaim, EtcdDerivation, EtcdProof, Rejected, Verdict};
 
 fn rejected<T>(cause: impl Into<String>) -> Result<T, Rejected> {
-    Err(Rejected(cause.into()))
+    Err(Rejected::Invalid(cause.into()))
 }
 
 pub(crate) fn record_of(history: &History, level: Level) -> Result<Record<'_>, Rejected> {

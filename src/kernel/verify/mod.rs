@@ -13,9 +13,10 @@ use object::Subject;
 
 pub(crate) fn model<'a>(history: &History, family: Family, catalogue: &'a Catalogue) -> Result<&'a Entry, Rejected> {
     let name = history.header.model.as_deref().unwrap_or_default();
-    let entry = catalogue.of(history).ok_or_else(|| Rejected(format!("this program has no model {name:?}")))?;
+    let entry =
+        catalogue.of(history).ok_or_else(|| Rejected::Invalid(format!("this program has no model {name:?}")))?;
     let fits = family == entry.family || (family, entry.family) == (Family::Object, Family::Invariant);
-    if fits { Ok(entry) } else { Err(Rejected(format!("the proof is not of a kind that {name} has"))) }
+    if fits { Ok(entry) } else { Err(Rejected::Invalid(format!("the proof is not of a kind that {name} has"))) }
 }
 
 /// The verdict that `proof` establishes at `level` for a history whose header names its model.

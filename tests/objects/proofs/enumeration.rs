@@ -18,7 +18,7 @@ use crate::{analyse, cases, read, registry, reread, text};
 const ORDERS: [Level; 2] = [Level::Linearizable, Level::Sequential];
 
 fn check(history: &History, level: Level, proof: ObjectProof, registry: &Registry) -> Result<Verdict, String> {
-    verify::check(history, level, &Proof::Object(proof), registry.catalogue()).map_err(|rejected| rejected.0)
+    verify::check(history, level, &Proof::Object(proof), registry.catalogue()).map_err(|rejected| rejected.to_string())
 }
 
 fn derive(history: &History, level: Level, step: &ObjectStep, registry: &Registry) -> Option<History> {

@@ -80,6 +80,7 @@ fn numbers_rank_exactly_at_any_size() {
         ];
         if !less.contains(['.', 'e']) {
             shown.push(("lww-register", format!("write [1 {less}] > nil; write [2 {more}] > nil; read >"), "2", "1"));
+            shown.push(("lww-set", format!("add [1 {less}] > nil; remove [1 {more}] > nil; read >"), "[]", "[1]"));
         }
         for (model, operations, right, wrong) in shown {
             assert_eq!(

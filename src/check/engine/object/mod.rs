@@ -38,6 +38,7 @@ mod staircase;
 mod versions;
 
 use crate::check::model::HintedHistory;
+use crate::check::threads;
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{Level, OpId};
 use crate::kernel::value::Value;
@@ -129,8 +130,16 @@ fn linearizable(hinted: &HintedHistory, budget: &Budget) -> Outcome {
         };
         judged.push((key, judgement, Some(ms)));
     }
-    let witness = (orders.len() == judged.len()).then(|| parts::merge(hinted.history, orders));
-    conclude(hinted, judged.into_iter(), witness)
+    let (history, all_hold) = (hinted.history, orders.len() == judged.len());
+    let (mut outcome, witness) = threads::beside(
+        history.ops.len(),
+        || conclude(hinted, judged.into_iter()),
+        || all_hold.then(|| parts::merge(history, orders)),
+    );
+    if let Some(order) = witness {
+        outcome.conclusion = Conclusion::Consistent(Some(Proof::Object(ObjectProof::Order(order))));
+    }
+    outcome
 }
 
 /// A level at which keys cannot be checked apart.
@@ -138,7 +147,7 @@ fn whole(hinted: &HintedHistory, level: Level, budget: &Budget) -> Outcome {
     let conclusion = if level == Level::Causal { causal(hinted, budget) } else { sequential(hinted, budget) };
     let conclusion = conclusion.unwrap_or_else(Conclusion::Unknown);
     let keys = parts::by_key(hinted);
-    let mut outcome = conclude(hinted, keys.labels.iter().map(|&key| (key, Judgement::Holds, None)), None);
+    let mut outcome = conclude(hinted, keys.labels.iter().map(|&key| (key, Judgement::Holds, None)));
     for key in &mut outcome.keys {
         let blamed = |finding: &Finding| finding.ops.iter().any(|&op| hinted.history.op(op).key == key.key);
         key.verdict = match &conclusion {
@@ -196,11 +205,7 @@ fn causal(hinted: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecid
     causal::check(hinted, budget)
 }
 
-fn conclude(
-    hinted: &HintedHistory,
-    judged: impl Iterator<Item = (Value, Judgement, Option<f64>)>,
-    witness: Option<Vec<OpId>>,
-) -> Outcome {
-    let witness = witness.map(|order| Proof::Object(ObjectProof::Order(order)));
-    Outcome::of_keys(hinted.history, judged, witness, |op| hinted.is_read_only(op))
+/// A pass still lacks its proof.
+fn conclude(hinted: &HintedHistory, judged: impl Iterator<Item = (Value, Judgement, Option<f64>)>) -> Outcome {
+    Outcome::of_keys(hinted.history, judged, None, |op| hinted.is_read_only(op))
 }

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::Decision;
 use crate::check::engine::graph;
 use crate::check::model::{HintedHistory, Shape};
+use crate::check::threads::WORTH_THREADS;
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{Groups, History, OpId};
 use crate::kernel::value::Value;
@@ -36,9 +37,6 @@ pub(super) fn by_object(hinted: &HintedHistory) -> Groups<(Value, Value)> {
 
 /// A part's result, and the milliseconds that it took.
 pub(super) type Timed = (Result<Decision, Exhausted>, f64);
-
-/// Histories smaller than this are done before another thread would have woken.
-const WORTH_THREADS: usize = 4096;
 
 /// The states for each operation of a part at the first pass, and at the second once another part is refuted.
 const FIRST_EFFORT: u64 = 200;

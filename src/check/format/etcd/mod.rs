@@ -171,8 +171,7 @@ impl Report {
 
     fn finish(self) -> History {
         let mut history = self.history;
-        history.place(&self.intervals);
-        history.keep_times(&self.intervals);
+        history.times = history.place(&self.intervals);
         history.header.model = Some(catalogue::etcd().name.into());
         history.header.initial = (!self.began_empty).then(|| history.values.text(INCOMPLETE));
         history.header.keys_split = true;

@@ -230,7 +230,7 @@ impl<'a> Rows<'a> {
         porcupine::unpack(&mut self.history, self.verbatim, names)?;
         let intervals = self.whole_intervals()?;
         let mut history = self.history;
-        history.place(&intervals);
+        let times = history.place(&intervals);
         if !self.verbatim {
             find_transactions(&mut history)?;
         }
@@ -241,7 +241,7 @@ impl<'a> Rows<'a> {
             history.nodes.extend(node.map(|node| NodeField { position: op.call, node }));
         }
         if self.clock.is_some_and(|(clock, _)| clock != Clock::RowOrder) {
-            history.keep_times(&intervals);
+            history.times = times;
         }
         (history.header.keys_split, history.header.from_table) = (true, true);
         Ok(history)

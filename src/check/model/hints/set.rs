@@ -1,14 +1,14 @@
 //! Hints for sets.
 
 use crate::check::model::{Effect, End, Hints, Role, Shape};
+use crate::kernel::model::lww_set::{LwwSet, LwwSetOp};
 use crate::kernel::model::set::{Found, Membership, OrSet, OrSetOp, SetOp, SmallSet, SmallSetOp, Tagged};
 
 impl Hints for Membership {
     fn effect(&self, op: &SetOp) -> Effect<Self::State> {
         match op {
             SetOp::Add(..) => Effect::Commutes,
-            SetOp::Remove(..) if *self == Membership::LastWriter => Effect::Commutes,
-            SetOp::Remove(_, _, Some(Found::Present(false) | Found::Copies(0))) | SetOp::Query(..) | SetOp::Read(_) => {
+            SetOp::Remove(_, Some(Found::Present(false) | Found::Copies(0))) | SetOp::Query(..) | SetOp::Read(_) => {
                 Effect::Reads
             }
             SetOp::Remove(..) => Effect::Other,
@@ -21,11 +21,32 @@ impl Hints for Membership {
 
     fn role(&self, op: &SetOp) -> Role {
         match *op {
-            SetOp::Add(element, _) if matches!(self, Membership::Plain | Membership::Growing) => {
+            SetOp::Add(element) if matches!(self, Membership::Plain | Membership::Growing) => {
                 Role::Put(element, End::Back)
             }
-            SetOp::Add(element, _) | SetOp::Remove(element, ..) | SetOp::Query(element, _) => Role::About(element),
+            SetOp::Add(element) | SetOp::Remove(element, ..) | SetOp::Query(element, _) => Role::About(element),
             SetOp::Read(_) => Role::Lists,
+        }
+    }
+}
+
+impl Hints for LwwSet {
+    fn effect(&self, op: &LwwSetOp) -> Effect<Self::State> {
+        match op {
+            LwwSetOp::Add(..) | LwwSetOp::Remove(..) => Effect::Commutes,
+            LwwSetOp::Contains(..) | LwwSetOp::Read(_) => Effect::Reads,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Set
+    }
+
+    fn role(&self, op: &LwwSetOp) -> Role {
+        match op {
+            LwwSetOp::Add(element, _) | LwwSetOp::Remove(element, _) => Role::About(*element),
+            LwwSetOp::Contains(element, _) => Role::About(*element),
+            LwwSetOp::Read(_) => Role::Lists,
         }
     }
 }

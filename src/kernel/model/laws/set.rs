@@ -5,6 +5,7 @@
 
 use super::{Concern, Footprint, Laws, Structure};
 use crate::kernel::model::Specification;
+use crate::kernel::model::lww_set::{LwwSet, LwwSetOp};
 use crate::kernel::model::set::{Found, Membership, OrSet, OrSetOp, SetOp, SmallSet, SmallSetOp, Tagged};
 use crate::kernel::value::{Syntax, Value, Values};
 
@@ -17,8 +18,7 @@ impl Laws<Members, SetOp> for Membership {
     fn footprint(&self, op: &SetOp) -> Footprint<Members> {
         Footprint::reads_if(match op {
             SetOp::Query(..) | SetOp::Read(_) => true,
-            // Removing what is not there leaves a mark only where removals have timestamps, and those have no result.
-            SetOp::Remove(_, _, found) => matches!(found, Some(Found::Present(false) | Found::Copies(0))),
+            SetOp::Remove(_, found) => matches!(found, Some(Found::Present(false) | Found::Copies(0))),
             SetOp::Add(..) => false,
         })
     }
@@ -29,7 +29,7 @@ impl Laws<Members, SetOp> for Membership {
 
     fn concern(&self, op: &SetOp) -> Concern {
         match op {
-            SetOp::Add(element, _) | SetOp::Remove(element, ..) | SetOp::Query(element, _) => Concern::About(*element),
+            SetOp::Add(element) | SetOp::Remove(element, ..) | SetOp::Query(element, _) => Concern::About(*element),
             SetOp::Read(_) => Concern::Lists,
         }
     }
@@ -45,8 +45,8 @@ impl Laws<Members, SetOp> for Membership {
             Some(format!("[{}]", vec![values.print(*element, Syntax::Json).to_string(); copies].join(",")))
         };
         match (self, op) {
-            (Membership::Plain | Membership::Growing, SetOp::Add(element, _)) => holding(element, 0),
-            (Membership::Plain, SetOp::Remove(element, _, found)) => {
+            (Membership::Plain | Membership::Growing, SetOp::Add(element)) => holding(element, 0),
+            (Membership::Plain, SetOp::Remove(element, found)) => {
                 holding(element, usize::from(*found == Some(Found::Present(true))))
             }
             (Membership::Counted, SetOp::Query(element, Some(Found::Copies(copies @ 0..MANY_COPIES)))) => {
@@ -54,6 +54,30 @@ impl Laws<Members, SetOp> for Membership {
             }
             _ => None,
         }
+    }
+}
+
+type Stamped = <LwwSet as Specification>::State;
+
+impl Laws<Stamped, LwwSetOp> for LwwSet {
+    fn footprint(&self, op: &LwwSetOp) -> Footprint<Stamped> {
+        Footprint::reads_if(matches!(op, LwwSetOp::Contains(..) | LwwSetOp::Read(_)))
+    }
+
+    fn structure(&self) -> Structure {
+        Structure::Set
+    }
+
+    fn concern(&self, op: &LwwSetOp) -> Concern {
+        match op {
+            LwwSetOp::Add(element, _) | LwwSetOp::Remove(element, _) => Concern::About(*element),
+            LwwSetOp::Contains(element, _) => Concern::About(*element),
+            LwwSetOp::Read(_) => Concern::Lists,
+        }
+    }
+
+    fn is_empty(&self, members: &Stamped) -> bool {
+        members.is_empty()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod clojure;
 mod number;
+mod shortcuts;
 mod text;
 
 use crate::kernel::value::{Value, Values};
@@ -72,8 +73,6 @@ pub(crate) struct Scanner<'a, const JSON: bool> {
     pub tagged: bool,
     /// Read `1.0` as `1`, for a format whose numbers are all doubles.
     pub whole_floats: bool,
-    /// The line on which the last object that [`Scanner::fields`] read began.
-    pub object_line: u32,
     /// The items of the collections that are open.
     stack: Vec<Value>,
     depth: u32,
@@ -92,7 +91,6 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
             values,
             tagged: false,
             whole_floats: false,
-            object_line: line,
             stack: Vec::new(),
             depth: 0,
             tag_depth: 0,
@@ -139,6 +137,12 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
             self.at += N;
         }
         found
+    }
+
+    /// Steps over `edn` or `json`, whichever is of this syntax, if it comes next.
+    #[inline(always)]
+    pub fn eat_spelled<const E: usize, const J: usize>(&mut self, edn: &[u8; E], json: &[u8; J]) -> bool {
+        if JSON { self.eat(json) } else { self.eat(edn) }
     }
 
     /// Steps over white space, comments, discarded forms and metadata, and returns the next byte.
@@ -263,58 +267,9 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         self.simple_value().map_or_else(|| self.any_value(), Ok)
     }
 
-    /// Reads a natural number or nil, which most values are; leaves anything else where it is.
-    #[inline(always)]
-    fn simple_value(&mut self) -> Option<Value> {
-        if self.peek() != b'n' {
-            return self.small_natural();
-        }
-        let is_nil = if JSON {
-            Self::ends_token(self.byte(4)) && self.eat(b"null")
-        } else {
-            Self::ends_token(self.byte(3)) && self.eat(b"nil")
-        };
-        is_nil.then_some(Value::NIL)
-    }
-
-    /// Reads `[key value]` as Jepsen writes it, with a number for a key; leaves anything else where it is.
-    #[inline(always)]
-    pub fn tuple(&mut self) -> Option<Value> {
-        let (at, line) = (self.at, self.line);
-        let tuple = self.numbered_pair(
-            #[inline(always)]
-            |scanner| scanner.simple_value().or_else(|| scanner.keyed_value()),
-        );
-        if tuple.is_none() {
-            self.rewind(at, line);
-        }
-        tuple
-    }
-
-    /// The value of a keyed cas is a pair too.
-    fn keyed_value(&mut self) -> Option<Value> {
-        let at = self.at;
-        self.numbered_pair(Self::simple_value).or_else(|| {
-            self.at = at;
-            self.nested(Self::value).ok()
-        })
-    }
-
-    #[inline(always)]
-    fn numbered_pair(&mut self, second: impl FnOnce(&mut Self) -> Option<Value>) -> Option<Value> {
-        let first = if self.eat(b"[") { self.small_natural()? } else { return None };
-        if !JSON && self.eat(b" ") || JSON && self.eat(b",") {
-            self.eat(b" ");
-            let pair = [first, second(self)?];
-            if self.eat(b"]") {
-                return Some(self.values.list(&pair));
-            }
-        }
-        None
-    }
-
     fn any_value(&mut self) -> Result<Value, Stop> {
         match self.peek() {
+            b'[' if let Some(list) = self.naturals() => Ok(list),
             b'[' => self.collect(b']', Values::list),
             b'(' if !JSON => self.collect(b')', Values::list),
             b'{' => self.map(Self::value),
@@ -445,21 +400,31 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         if self.at_end() { Ok(()) } else { Err(Stop::Unexpected) }
     }
 
+    /// Moves to the map that must come next.
+    #[inline]
+    fn expect_map(&mut self) -> Result<(), Stop> {
+        match self.space()? {
+            b'{' => Ok(()),
+            _ if self.at_end() => Err(Stop::Truncated),
+            _ => Err(Stop::NotAMap),
+        }
+    }
+
+    /// Steps into the map that must come next.
+    #[inline]
+    pub fn open_map(&mut self) -> Result<(), Stop> {
+        self.expect_map().map(|()| self.at += 1)
+    }
+
     /// Calls `field` with the name of each field of the map that comes next, to read or skip its value.
     pub fn fields(&mut self, mut field: impl FnMut(&mut Self, &[u8]) -> Result<(), Stop>) -> Result<(), Stop> {
-        if self.space()? != b'{' {
-            return Err(if self.at_end() { Stop::Truncated } else { Stop::NotAMap });
-        }
-        let (line, mut names) = (self.line, smallvec::SmallVec::<[smallvec::SmallVec<[u8; 16]>; 8]>::new());
+        self.expect_map()?;
+        let mut names = foldhash::HashSet::default();
         self.each(b'}', |scanner| {
-            let name = smallvec::SmallVec::from_slice(scanner.name()?);
+            let name = scanner.name()?.to_vec();
             scanner.after_key()?;
             field(scanner, &name)?;
-            names.push(name);
-            Ok(())
-        })?;
-        self.object_line = line;
-        names.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
-        if names.windows(2).any(|pair| pair[0] == pair[1]) { Err(Stop::RepeatedKey) } else { Ok(()) }
+            if names.insert(name) { Ok(()) } else { Err(Stop::RepeatedKey) }
+        })
     }
 }

@@ -23,7 +23,7 @@ impl Sources {
             let (Footprint { needs: Needs::Nothing, leaves: Leaves::Only(state) }, Some(initial)) =
                 (facts.footprint(id), facts.initial_state(op.key))
             else {
-                return Err(Rejected("causal is defined for reads and writes only".into()));
+                return Err(Rejected::Invalid("causal is defined for reads and writes only".into()));
             };
             let is_first = state != initial && !writers.contains_key(&(op.key, state));
             writers.insert((op.key, state), is_first.then_some(id));
@@ -94,7 +94,7 @@ pub(super) fn check_views(subject: Subject, chosen: &[(OpId, OpId)], views: &[Ve
     }
     for view in views {
         subject.budget.check_time()?;
-        let viewer = numbered(history, *view.last().ok_or(Rejected("a view is empty".into()))?)?.process;
+        let viewer = numbered(history, *view.last().ok_or(Rejected::Invalid("a view is empty".into()))?)?.process;
         layout.current += 1;
         let mut reads = 0;
         for &id in view {

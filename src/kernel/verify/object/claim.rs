@@ -23,15 +23,16 @@ fn rule_of(subject: Subject) -> Result<Option<&'static Rule>, Rejected> {
 /// Succeeds if the level's rule can judge every key, and finds nothing wrong with any.
 pub(super) fn check_pass(subject: Subject) -> Result<(), Rejected> {
     let history = subject.history;
-    let rule = rule_of(subject)?.ok_or_else(|| Rejected(format!("no scan decides the level {}", subject.level)))?;
+    let rule =
+        rule_of(subject)?.ok_or_else(|| Rejected::Invalid(format!("no scan decides the level {}", subject.level)))?;
     let (initial, budget) = (initial_for(history, subject.entry.is_map()), &subject.budget.side(u64::MAX));
     for (label, ops) in Groups::new(history, |op| (history.op(op).key, true)).iter() {
         let mut breaches = Breaches::first_of_each_kind();
         let scanned = (rule.scan)(&Key { history, ops, initial: initial(label), budget }, &mut breaches);
         if let Some(breach) = breaches.into_found().pop() {
-            return Err(Rejected(breach.account));
+            return Err(Rejected::Invalid(breach.account));
         }
-        scanned.map_err(|undecided| Rejected(undecided.cause))?;
+        scanned.map_err(|undecided| Rejected::Invalid(undecided.cause))?;
     }
     Ok(())
 }
@@ -55,7 +56,7 @@ pub(super) fn check(subject: Subject, claim: &Claim) -> Result<Grounds, Rejected
         }
         counting::check(subject, &key, claim)
     };
-    grounds.ok_or_else(|| Rejected(format!("what is claimed of line {} is not so", culprit.line())))
+    grounds.ok_or_else(|| Rejected::Invalid(format!("what is claimed of line {} is not so", culprit.line())))
 }
 
 /// A history of just what shows `claim`. The claim is checked first, so the whole is a violation whatever is kept.

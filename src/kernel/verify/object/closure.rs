@@ -87,10 +87,10 @@ pub(super) fn check(subject: Subject, closure: &Closure) -> Result<(), Rejected>
     let budget = subject.budget.side(u64::MAX);
     let mut meter = budget.meter();
     let mut nodes: Vec<Option<Beginning>> = vec![None; closure.nodes.len()];
-    *nodes.first_mut().ok_or(Rejected("the graph has no root".into()))? = Some(orders.empty());
+    *nodes.first_mut().ok_or(Rejected::Invalid("the graph has no root".into()))? = Some(orders.empty());
     let (mut labelled, mut bytes) = (Vec::new(), 0);
     for (at, node) in closure.nodes.iter().enumerate() {
-        let from = nodes[at].clone().ok_or_else(|| Rejected(format!("no earlier node leads to node {at}")))?;
+        let from = nodes[at].clone().ok_or_else(|| Rejected::Invalid(format!("no earlier node leads to node {at}")))?;
         require(!orders.is_whole(&from), format_args!("node {at} is a whole legal order"))?;
         if node.state as usize == labelled.len() {
             labelled.push(from.states.clone());
@@ -100,8 +100,9 @@ pub(super) fn check(subject: Subject, closure: &Closure) -> Result<(), Rejected>
 
         let listed: Vec<OpId> = node.next.iter().map(|&(op, _)| op).collect();
         let outcomes = orders.outcomes_of(&from, &listed, &mut meter)?;
-        let outcomes = outcomes
-            .ok_or_else(|| Rejected(format!("node {at} does not list just the operations that can come next")))?;
+        let outcomes = outcomes.ok_or_else(|| {
+            Rejected::Invalid(format!("node {at} does not list just the operations that can come next"))
+        })?;
         for (outcome, &(_, target)) in outcomes.into_iter().zip(&node.next) {
             let reached = orders.after(&from, outcome);
             let fits = match nodes.get_mut(target as usize) {

@@ -9,7 +9,7 @@ mod visible;
 
 use foldhash::HashMap;
 
-use crate::kernel::budget::{Budget, Exhausted};
+use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, OpId};
 use crate::kernel::model::{Entry, ParseError, ParsedHistory, Unfit, Unreplayable};
 use crate::kernel::value::Value;
@@ -18,32 +18,12 @@ use crate::kernel::verdict::{ObjectProof, Rejected, Verdict};
 pub(crate) use steps::{apply, apply_all, excerpt_of};
 pub(crate) use visible::add_visible;
 
-const UNCHECKED: &str = "before the proof was checked";
-
-impl Rejected {
-    /// The limit that ran out, if that is why the proof was not accepted.
-    pub(crate) fn exhausted(&self) -> Option<Exhausted> {
-        [Exhausted::Time, Exhausted::Memory, Exhausted::States].into_iter().find(|&limit| *self == limit.into())
-    }
-
-    /// Whether the budget ran out, so that nothing is known to be wrong with the proof.
-    pub(crate) fn is_for_want_of_budget(&self) -> bool {
-        self.0.ends_with(UNCHECKED)
-    }
-}
-
-impl From<Exhausted> for Rejected {
-    fn from(exhausted: Exhausted) -> Rejected {
-        Rejected(format!("{exhausted} {UNCHECKED}"))
-    }
-}
-
 fn require(holds: bool, otherwise: impl ToString) -> Result<(), Rejected> {
-    if holds { Ok(()) } else { Err(Rejected(otherwise.to_string())) }
+    if holds { Ok(()) } else { Err(Rejected::Invalid(otherwise.to_string())) }
 }
 
 fn numbered(history: &History, id: OpId) -> Result<&Op, Rejected> {
-    history.ops.get(id as usize).ok_or_else(|| Rejected(format!("there is no operation {id}")))
+    history.ops.get(id as usize).ok_or_else(|| Rejected::Invalid(format!("there is no operation {id}")))
 }
 
 /// A history at one of its model's levels.
@@ -69,7 +49,8 @@ impl<'a> Subject<'a> {
     ) -> Result<T, Rejected> {
         require(entry.levels.contains(&level), format!("{} has no level {level}", entry.name))?;
         let parsed = entry.rule(level).is_none().then(|| entry.parse(history)).transpose();
-        let parsed = parsed.map_err(|_| Rejected(format!("the operations do not fit the model {}", entry.name)))?;
+        let parsed =
+            parsed.map_err(|_| Rejected::Invalid(format!("the operations do not fit the model {}", entry.name)))?;
         visit(Subject { history, entry, level, parsed: parsed.as_deref(), budget })
     }
 
@@ -77,7 +58,7 @@ impl<'a> Subject<'a> {
     fn ordered(&self) -> Result<&'a dyn ParsedHistory, Rejected> {
         match (self.parsed, self.level) {
             (Some(parsed), Level::Linearizable | Level::Sequential | Level::Causal) => Ok(parsed),
-            _ => Err(Rejected(format!("the level {} is not about an order", self.level))),
+            _ => Err(Rejected::Invalid(format!("the level {} is not about an order", self.level))),
         }
     }
 
@@ -85,7 +66,7 @@ impl<'a> Subject<'a> {
     fn require_no_mistake(&self) -> Result<(), Rejected> {
         match self.parsed.and_then(|parsed| parsed.mistake()) {
             Some(ParseError::Op(id, Unfit::Mistake(mistake))) => {
-                Err(Rejected(format!("the model failed on line {}: {mistake}", self.history.op(id).line())))
+                Err(Rejected::Invalid(format!("the model failed on line {}: {mistake}", self.history.op(id).line())))
             }
             _ => Ok(()),
         }
@@ -126,13 +107,16 @@ fn check_order(subject: Subject, order: &[OpId]) -> Result<(), Rejected> {
         };
         *latest = op.call.max(*latest);
         if std::mem::replace(&mut placed[id as usize], true) {
-            return Err(Rejected(format!("the order has the operation of line {} twice", op.call_line)));
+            return Err(Rejected::Invalid(format!("the order has the operation of line {} twice", op.call_line)));
         } else if op.deadline() < *latest {
-            return Err(Rejected(format!("the operation of line {} comes after one that it preceded", op.call_line)));
+            return Err(Rejected::Invalid(format!(
+                "the operation of line {} comes after one that it preceded",
+                op.call_line
+            )));
         }
     }
     if let Some((missing, _)) = history.ops.iter().zip(placed).find(|(op, placed)| op.is_ok() && !placed) {
-        return Err(Rejected(format!("the order lacks the operation of line {}", missing.call_line)));
+        return Err(Rejected::Invalid(format!("the order lacks the operation of line {}", missing.call_line)));
     }
     if parsed.follow(order).is_ok() {
         return Ok(());
@@ -143,7 +127,7 @@ fn check_order(subject: Subject, order: &[OpId]) -> Result<(), Rejected> {
         Err(Unreplayable::Exhausted(exhausted)) => Err(exhausted.into()),
         Err(Unreplayable::Illegal(position)) => {
             let line = history.op(order[position]).call_line;
-            Err(Rejected(format!("the operation of line {line} is not legal where the order has it")))
+            Err(Rejected::Invalid(format!("the operation of line {line} is not legal where the order has it")))
         }
     }
 }

@@ -52,7 +52,8 @@ pub(crate) fn apply(subject: Subject, step: &ObjectStep) -> Result<History, Reje
 /// A step that applies only to violations turns no consistent history into one, whatever it leaves.
 fn require_violation(subject: Subject, excerpt: &Excerpt) -> Result<(), Rejected> {
     let Subject { history, entry, level, budget, .. } = subject;
-    let proof = excerpt.proof.as_ref().ok_or(Rejected("the model's hints alone lead to the counterexample".into()))?;
+    let proof =
+        excerpt.proof.as_ref().ok_or(Rejected::Invalid("the model's hints alone lead to the counterexample".into()))?;
     require(!excerpt.steps.iter().any(|step| matches!(step, ObjectStep::Excerpt(_))), "an excerpt rests on another")?;
     let part = apply_all(history, entry, level, &excerpt.steps, budget)?;
     Subject::with(&part, entry, level, budget, |part| {
@@ -76,7 +77,7 @@ pub(crate) fn excerpt_of(history: &History, excerpt: &Excerpt) -> Result<History
 
 fn parse_initial(json: Option<&str>, values: &mut Values) -> Result<Option<Value>, Rejected> {
     let parsed = json.map(|json| parse_value(json.as_bytes(), Syntax::Json, values)).transpose();
-    parsed.map_err(|malformed| Rejected(format!("the new initial value is not JSON: {}", malformed.cause)))
+    parsed.map_err(|malformed| Rejected::Invalid(format!("the new initial value is not JSON: {}", malformed.cause)))
 }
 
 /// Keys do not affect one another, so the order without the other keys is legal.
@@ -289,7 +290,7 @@ pub(super) fn select(
             return Ok(part);
         }
     }
-    Err(Rejected("no initial value gives each key that is kept its own start".into()))
+    Err(Rejected::Invalid("no initial value gives each key that is kept its own start".into()))
 }
 
 /// Leaves in the results of `ops`, numbered in `part`, only the `elements` of `source`.

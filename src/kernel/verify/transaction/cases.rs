@@ -36,7 +36,7 @@ pub(super) fn check(recorded: &Transactions, isolation: Isolation, refutation: &
     for case in &refutation.cases {
         if let Case::Split { cases, .. } | Case::SourceSplit { cases, .. } = case {
             for &case in cases {
-                *uses.get_mut(case as usize).ok_or_else(|| Rejected(format!("there is no case {case}")))? += 1;
+                *uses.get_mut(case as usize).ok_or_else(|| Rejected::Invalid(format!("there is no case {case}")))? += 1;
             }
         }
     }
@@ -44,7 +44,7 @@ pub(super) fn check(recorded: &Transactions, isolation: Isolation, refutation: &
     let mut total = 0;
     for (number, case) in refutation.cases.iter().enumerate() {
         let refuted = facts.suppose(case.sources()).and_then(|()| checked.refuted_by(case, &facts, &dirty_orders));
-        let refuted = refuted.map_err(|Rejected(fault)| Rejected(format!("case {number}: {fault}")))?;
+        let refuted = refuted.map_err(|fault| Rejected::Invalid(format!("case {number}: {fault}")))?;
         total += refuted.len();
         ensure(total <= MOST_SUPPOSITIONS, || "the case split is too large to check".into())?;
         checked.refuted.push(refuted);
@@ -80,7 +80,8 @@ impl Checked {
             Case::SourcedAnomaly { ref anomaly, .. } => direct::check(facts, anomaly)?,
             Case::Rivals([one, other]) => ensure(are_rivals(one, other), || "both sources can hold".into())?,
             Case::Sourceless { read, element } => {
-                let value = facts.sourced_value(read, element).ok_or_else(|| Rejected("it names no read".into()))?;
+                let value =
+                    facts.sourced_value(read, element).ok_or_else(|| Rejected::Invalid("it names no read".into()))?;
                 let may_come_from_outside = facts.recorded.is_window() && facts.sources(read, value).next().is_none();
                 ensure(!may_come_from_outside, || "the read's source may lie outside the history".into())?;
                 for write in facts.possible_sources(read, value) {
@@ -102,7 +103,7 @@ impl Checked {
 
     /// What an earlier case supposes besides `supposition`, which it must.
     fn rest(&mut self, case: u32, supposition: Supposition) -> Result<Suppositions, Rejected> {
-        let uncovered = || Rejected("it does not cover both sides".into());
+        let uncovered = || Rejected::Invalid("it does not cover both sides".into());
         let refuted = self.refuted.get_mut(case as usize).ok_or_else(uncovered)?;
         self.uses[case as usize] -= 1;
         let mut rest = if self.uses[case as usize] == 0 { std::mem::take(refuted) } else { refuted.clone() };

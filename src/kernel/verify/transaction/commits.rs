@@ -127,7 +127,7 @@ fn positions_of_sources(recorded: &Transactions, commits: &Commits) -> Result<Ha
     let positions: HashMap<OpId, Position> = commits.order.iter().copied().zip(1..).collect();
     for source in &commits.sources {
         let position = source.write.map_or(Some(&0), |write| positions.get(&write.op));
-        sources.insert(source.read, *position.ok_or_else(|| Rejected("a source never commits".into()))?);
+        sources.insert(source.read, *position.ok_or_else(|| Rejected::Invalid("a source never commits".into()))?);
     }
     Ok(sources)
 }

@@ -92,7 +92,7 @@ fn check_dirty_lists(recorded: &Transactions, reads: &[StepId], kept: &[StepId])
     }
     let mut orders = HashMap::default();
     for (key, list) in DirtyList::gather(recorded, |key| contested.contains(&key)) {
-        orders.insert(key, list.order().ok_or_else(|| Rejected("a kept list has no order".into()))?);
+        orders.insert(key, list.order().ok_or_else(|| Rejected::Invalid("a kept list has no order".into()))?);
     }
     for Step { key, value, .. } in appends.iter().map(|at| at.of(history)) {
         let is_placeless = orders.get(&key).is_some_and(|order| order.placeless.contains(&value));

@@ -43,7 +43,8 @@ impl<'a> Facts<'a> {
                 continue;
             }
             let op = history.ops.get(at.op as usize).filter(|op| at.step < op.step_count);
-            let op = op.ok_or_else(|| Rejected(format!("there is no step {} of transaction {}", at.step, at.op)))?;
+            let op =
+                op.ok_or_else(|| Rejected::Invalid(format!("there is no step {} of transaction {}", at.step, at.op)))?;
             let Step { kind, key, value } = at.of(history);
             ensure(kind != StepKind::Read || op.is_ok(), || format!("the read on line {} has no result", op.line()))?;
             writes.insert((key, value), Vec::new());

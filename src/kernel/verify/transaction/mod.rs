@@ -61,17 +61,18 @@ fn setting(history: &History, level: Level) -> Result<(Transactions<'_>, Isolati
     ensure(matches!(model, Some(Transactions::LISTS | Transactions::REGISTERS)), || {
         "the history is not of transactions".into()
     })?;
-    let isolation = Isolation::of(level).ok_or_else(|| Rejected(format!("transactions have no level {level}")))?;
-    Ok((Transactions::of(history).map_err(|malformed| Rejected(malformed.to_string()))?, isolation))
+    let isolation =
+        Isolation::of(level).ok_or_else(|| Rejected::Invalid(format!("transactions have no level {level}")))?;
+    Ok((Transactions::of(history).map_err(|malformed| Rejected::Invalid(malformed.to_string()))?, isolation))
 }
 
 #[inline]
 fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Rejected> {
-    if holds { Ok(()) } else { Err(Rejected(otherwise())) }
+    if holds { Ok(()) } else { Err(Rejected::Invalid(otherwise())) }
 }
 
 /// Rejects a schedule for what the transaction `op` does in it.
 #[cold]
 fn blame(op: &Op, fault: &str) -> Rejected {
-    Rejected(format!("the transaction on line {} {fault}", op.line()))
+    Rejected::Invalid(format!("the transaction on line {} {fault}", op.line()))
 }

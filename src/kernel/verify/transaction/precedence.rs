@@ -42,7 +42,7 @@ impl<'a> Progress<'a> {
     pub fn begin(&mut self, id: OpId) -> Result<&'a Op, Rejected> {
         let recorded = self.recorded;
         let Some(op) = recorded.history.ops.get(id as usize) else {
-            return Err(Rejected(format!("there is no transaction {id}")));
+            return Err(Rejected::Invalid(format!("there is no transaction {id}")));
         };
         if self.stages[id as usize] != Stage::Waiting {
             return Err(blame(op, "is scheduled twice"));

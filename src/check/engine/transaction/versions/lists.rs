@@ -193,7 +193,7 @@ impl Scan<'_> {
         self.lists.versions.push(last);
         for place in 0..longest.map_or(0, |_| self.lists.appends.len()) {
             let index = self.lists.appends[place] as usize;
-            if let Some(&write) = self.writes.get(index).filter(|write| self.found.committed[write.at.op as usize]) {
+            if let Some(&write) = self.writes.get(index).filter(|write| self.committed[write.at.op as usize]) {
                 if self.found.writer(last) != write.at.op {
                     last = self.add_version(write.at);
                 }
@@ -205,7 +205,7 @@ impl Scan<'_> {
         for index in 0..self.writes.len() {
             let write = self.writes[index];
             let is_placeless = self.dirty && self.lists.placeless.contains(&write.value);
-            if write.version == NONE && self.found.committed[write.at.op as usize] && !is_placeless {
+            if write.version == NONE && self.committed[write.at.op as usize] && !is_placeless {
                 // Unseen appends by the writer of the last run just carry that run on.
                 let carried = [last, previous].into_iter().find(|&version| self.found.writer(version) == write.at.op);
                 previous = carried.unwrap_or_else(|| self.add_version(write.at));

@@ -96,6 +96,28 @@ pub(super) struct ByTransaction {
 }
 
 impl Versions {
+    /// These versions, and then those of `later` keys, renumbered.
+    fn followed_by(mut self, later: Versions) -> Versions {
+        let (keys, versions) = (self.keys.len() as u32, self.all.len() as VersionId);
+        self.keys.extend(later.keys.into_iter().map(|key| Key {
+            initial: key.initial + versions,
+            recorded_end: key.recorded_end + versions,
+            loose: key.loose.start + versions..key.loose.end + versions,
+            ..key
+        }));
+        self.all.extend(later.all.into_iter().map(|version| Version {
+            key: version.key + keys,
+            next: if version.next == NONE { NONE } else { version.next + versions },
+            ..version
+        }));
+        self.readers.append(later.readers);
+        self.observed.extend(later.observed);
+        self.sightings.extend(later.sightings.into_iter().map(|seen| Sighting { key: seen.key + keys, ..seen }));
+        self.unknown_source = self.unknown_source.or(later.unknown_source);
+        self.has_ambiguous_reads |= later.has_ambiguous_reads;
+        self
+    }
+
     #[inline]
     pub fn get(&self, version: VersionId) -> &Version {
         &self.all[version as usize]

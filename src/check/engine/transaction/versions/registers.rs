@@ -15,7 +15,7 @@ impl Scan<'_> {
         let recorded_end = self.found.all.len() as VersionId;
         for index in 0..self.writes.len() {
             let write = self.writes[index];
-            if write.is_last && write.version == NONE && self.found.committed[write.at.op as usize] {
+            if write.is_last && write.version == NONE && self.committed[write.at.op as usize] {
                 self.writes[index].version = self.add_version(write.at);
             }
         }

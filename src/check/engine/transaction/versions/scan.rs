@@ -1,10 +1,14 @@
 //! Walks the steps key by key, so that each lookup is in a table small enough to stay in the cache.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::{Key, Reader, Sighting, Version, VersionId, Versions};
 use crate::check::engine::graph::{Groups, NONE};
-use crate::kernel::budget::Budget;
+use crate::check::threads;
+use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{History, Op, Status, Step, StepKind};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{DirectAnomaly, Malformed, StepId, Transactions, Undecided, VersionOrderSource};
@@ -65,49 +69,79 @@ impl Accesses {
 
     /// The versions under every level but read-uncommitted.
     pub fn versions(&self, recorded: &Transactions, budget: &Budget) -> Result<Result<Versions, Malformed>, Undecided> {
-        let mut scan = Scan::new(recorded, false);
-        self.scan(&mut scan, budget)?;
-        if !scan.found.observed.is_empty() {
+        let mut committed: Vec<bool> = recorded.history.ops.iter().map(Op::is_ok).collect();
+        let mut found = self.scan(recorded, Reads::Committed, committed.clone(), budget)?;
+        if let Ok(Versions { observed, .. }) = &found
+            && !observed.is_empty()
+        {
             // A pending transaction seen on one key has versions of its other keys too.
-            let observed = std::mem::take(&mut scan.found.observed);
-            scan = Scan::new(recorded, false);
-            for &op in &observed {
-                scan.found.committed[op as usize] = true;
+            for &op in observed {
+                committed[op as usize] = true;
             }
-            scan.found.observed = observed;
-            self.scan(&mut scan, budget)?;
+            found = self.scan(recorded, Reads::Committed, committed, budget)?;
         }
-        Ok(scan.malformed.take().map_or_else(|| Ok(scan.finish()), Err))
+        Ok(found)
     }
 
     /// The same with every pending transaction taken as committed, for a history that is known to be well formed.
     pub fn versions_with_pending(&self, recorded: &Transactions, budget: &Budget) -> Result<Versions, Undecided> {
-        let mut scan = Scan::new(recorded, false);
-        scan.found.committed = recorded.history.ops.iter().map(|op| op.status != Status::Failed).collect();
-        self.scan(&mut scan, budget)?;
-        Ok(scan.finish())
+        let committed = recorded.history.ops.iter().map(|op| op.status != Status::Failed).collect();
+        Ok(self.scan(recorded, Reads::Committed, committed, budget)?.expect("the history is well formed"))
     }
 
     /// The versions of lists under read-uncommitted, where only the appends of ok transactions have an order.
     pub fn dirty_versions(&self, recorded: &Transactions, budget: &Budget) -> Result<Versions, Undecided> {
-        let mut scan = Scan::new(recorded, true);
-        self.scan(&mut scan, budget)?;
-        Ok(scan.finish())
+        let committed = recorded.history.ops.iter().map(Op::is_ok).collect();
+        Ok(self.scan(recorded, Reads::Dirty, committed, budget)?.expect("the history is well formed"))
     }
 
-    fn scan(&self, scan: &mut Scan, budget: &Budget) -> Result<(), Undecided> {
+    /// Scans runs of keys side by side, and joins what they show.
+    fn scan(
+        &self,
+        recorded: &Transactions,
+        reads: Reads,
+        committed: Vec<bool>,
+        budget: &Budget,
+    ) -> Result<Result<Versions, Malformed>, Undecided> {
         let mut meter = budget.meter();
         meter.hold(self.by_key.bytes() * 2)?;
-        scan.found.all.reserve(self.by_key.items().len() + self.keys.len());
-        scan.reads.reserve(self.by_key.items().len());
-        for (&key, number) in self.keys.iter().zip(0..) {
-            if number % 256 == 0 {
-                meter.check_time()?;
-            }
-            scan.key(key, &self.by_key[number]);
+        let scan = |keys: Range<u32>| self.scan_keys(keys, Scan::new(recorded, reads, &committed), budget);
+        let parts: Vec<_> = match threads::shares(recorded.history.ops.len()) {
+            1 => vec![scan(0..self.keys.len() as u32)?],
+            shares => self.by_key.even_runs(shares).into_par_iter().map(scan).collect::<Result<_, _>>()?,
+        };
+        let faults = parts.iter().filter_map(|part| part.as_ref().err());
+        if let Some(first) = faults.min_by_key(|malformed| malformed.line) {
+            return Ok(Err(first.clone()));
         }
-        Ok(())
+        let mut all = parts.into_iter().flatten().reduce(Versions::followed_by).unwrap_or_default();
+        all.committed = committed;
+        Ok(Ok(all))
     }
+
+    fn scan_keys(
+        &self,
+        keys: Range<u32>,
+        mut scan: Scan,
+        budget: &Budget,
+    ) -> Result<Result<Versions, Malformed>, Exhausted> {
+        for number in keys {
+            if number % KEYS_BETWEEN_CLOCKS == 0 {
+                budget.check_time()?;
+            }
+            scan.key(self.keys[number as usize], &self.by_key[number]);
+        }
+        Ok(scan.finish())
+    }
+}
+
+const KEYS_BETWEEN_CLOCKS: u32 = 256;
+
+/// What a read may show.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reads {
+    Committed,
+    Dirty,
 }
 
 /// A write to the key in hand.
@@ -136,23 +170,27 @@ pub(super) struct Sources {
 pub(super) struct Scan<'a> {
     pub recorded: &'a Transactions<'a>,
     pub dirty: bool,
+    /// By transaction.
+    pub committed: &'a [bool],
+    /// It lacks `committed`.
     pub found: Versions,
     pub malformed: Option<Malformed>,
     pub writes: Vec<Write>,
     pub sources: HashMap<Value, Sources>,
     pub lists: super::lists::Scratch,
+    /// The reads of the key in hand.
     reads: Vec<(VersionId, Reader)>,
     /// By version of the key in hand: the first transaction to read it and write over it, and the value read.
     first_updates: Vec<Option<([StepId; 2], Value)>>,
 }
 
 impl<'a> Scan<'a> {
-    fn new(recorded: &'a Transactions<'a>, dirty: bool) -> Scan<'a> {
-        let committed = recorded.history.ops.iter().map(|op| op.is_ok()).collect();
+    fn new(recorded: &'a Transactions<'a>, reads: Reads, committed: &'a [bool]) -> Scan<'a> {
         Scan {
             recorded,
-            dirty,
-            found: Versions { committed, ..Versions::default() },
+            dirty: reads == Reads::Dirty,
+            committed,
+            found: Versions::default(),
             malformed: None,
             writes: Vec::new(),
             sources: HashMap::default(),
@@ -162,11 +200,8 @@ impl<'a> Scan<'a> {
         }
     }
 
-    fn finish(mut self) -> Versions {
-        self.found.readers = Groups::build(self.found.all.len(), |readers| {
-            self.reads.iter().for_each(|&(version, reader)| readers.add(version, reader));
-        });
-        self.found
+    fn finish(self) -> Result<Versions, Malformed> {
+        self.malformed.map_or(Ok(self.found), Err)
     }
 
     fn key(&mut self, value: Value, accesses: &[Access]) {
@@ -186,7 +221,13 @@ impl<'a> Scan<'a> {
         self.add_version(StepId { op: NONE, step: 0 });
         self.first_updates.clear();
         self.first_updates.resize(self.writes.len() + 1, None);
-        if self.recorded.lists { self.list(value, accesses) } else { self.register(value, accesses) }
+        if self.recorded.lists {
+            self.list(value, accesses)
+        } else {
+            self.register(value, accesses)
+        }
+        self.found.readers.add_groups(self.found.all.len() - initial as usize, &self.reads);
+        self.reads.clear();
     }
 
     fn index_writes(&mut self, accesses: &[Access]) {
@@ -281,7 +322,7 @@ impl<'a> Scan<'a> {
 }
 
 /// Each transaction's accesses to a key, with the range of its writes in [`Scan::writes`].
-pub(super) fn transactions(accesses: &[Access]) -> impl Iterator<Item = (&[Access], std::ops::Range<usize>)> {
+pub(super) fn transactions(accesses: &[Access]) -> impl Iterator<Item = (&[Access], Range<usize>)> {
     accesses.chunk_by(|a, b| a.at.op == b.at.op).scan(0, |end, steps| {
         let start = *end;
         *end += steps.iter().filter(|access| !access.is_read).count();
