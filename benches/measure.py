@@ -26,6 +26,13 @@ class Cost:
         row: dict[str, object] = json.loads(self.output.splitlines()[0])
         return row
 
+    def milliseconds(self, column: str) -> float:
+        return float(str(self.row()[column]))
+
+    def times_the_reading(self) -> float:
+        """Reading and checking together, against reading alone."""
+        return 1 + self.milliseconds("check_ms") / self.milliseconds("parse_ms")
+
     def __str__(self) -> str:
         return f"{self.cpu:.3f} s, {self.megabytes:.0f} MB"
 

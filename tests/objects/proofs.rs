@@ -1,5 +1,6 @@
 //! The proof checker accepts nothing false.
 
+mod counting;
 mod enumeration;
 mod hints;
 mod specifications;
@@ -27,6 +28,7 @@ fn random_claim(rng: &mut Rng, count: u32) -> Claim {
         Claim::Lost(a, b),
         Claim::Invented(a),
         Claim::Undelivered(vec![a, a], b),
+        Claim::Unbalanced(a),
         Claim::Diverged(a, b),
         Claim::WrongTotal(Some(a).filter(|_| rng.bool()), b),
         Claim::Overdrawn(a),

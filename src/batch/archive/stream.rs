@@ -161,8 +161,13 @@ pub(super) fn plain_name(name: &str) -> Cow<'_, str> {
 }
 
 /// `name` without the first of `suffixes` that it has, in any letter case.
+#[inline]
 pub(super) fn strip_suffix<'a>(name: &'a str, suffixes: &[&str]) -> Option<&'a str> {
-    suffixes.iter().find_map(|suffix| {
+    // Every file's name comes by several times, and its last letter rules out nearly every suffix.
+    let last = name.as_bytes().last()?;
+    let mut candidates =
+        suffixes.iter().filter(|it| it.as_bytes().last().is_none_or(|own| own.eq_ignore_ascii_case(last)));
+    candidates.find_map(|suffix| {
         let (stem, end) = name.split_at_checked(name.len().checked_sub(suffix.len())?)?;
         end.eq_ignore_ascii_case(suffix).then_some(stem)
     })

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::record::Record;
-use super::{AtPath, SweepError, bundle};
+use super::{AtPath, SweepError, bundle, protocol};
 use crate::batch::tables::status::JOURNAL_FILE;
 use crate::batch::tables::{FORMAT_VERSION, TableError};
 
@@ -37,7 +37,7 @@ impl Frames {
     pub(super) fn push(&mut self, record: &Record) {
         let start = self.bytes.len() + FRAME_HEADER;
         self.bytes.resize(start, 0);
-        postcard::to_io(record, &mut self.bytes).expect("a record can be encoded");
+        protocol::append(record, &mut self.bytes);
         let header = frame_header(&self.bytes[start..]);
         self.bytes[start - FRAME_HEADER..start].copy_from_slice(&header);
         let length = (self.bytes.len() - start) as u64;

@@ -51,9 +51,14 @@ const LENGTH_BYTES: usize = 8;
 pub(super) fn encode(message: &impl Serialize, out: &mut Vec<u8>) {
     let start = out.len() + LENGTH_BYTES;
     out.resize(start, 0);
-    postcard::to_io(message, &mut *out).expect("a message can be encoded");
+    append(message, out);
     let length = (out.len() - start) as u64;
     out[start - LENGTH_BYTES..start].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Adds the encoding of `message` to the end of `out`.
+pub(super) fn append(message: &impl Serialize, out: &mut Vec<u8>) {
+    *out = postcard::to_extend(message, std::mem::take(out)).expect("a message can be encoded");
 }
 
 /// Bytes that have arrived, until they make whole messages.

@@ -38,14 +38,14 @@ pub enum Reuse {
 pub(super) fn fingerprint(settings: &Settings) -> String {
     let Settings { format, columns, script, options, hosts, origin: _, limits: _, max_decompressed: _ } = settings;
     // Hashed, since it is stored for every history and what a run states can be long.
-    let question = serde_json::to_vec(&(format, columns, script, options, hosts)).expect("options are plain data");
+    let question = postcard::to_stdvec(&(format, columns, script, options, hosts)).expect("options are plain data");
     format!("{} {:016x}", crate::VERSION, archive::digest(&[&question]))
 }
 
 /// See [`Context::basis`].
 fn basis(found: &Found, by_path: &Resolved) -> Option<u64> {
     let stamp = found.stamp.filter(|_| archive::run_of(&found.history_path()).is_some())?;
-    let context = serde_json::to_vec(&by_path.context).expect("a context is plain data");
+    let context = postcard::to_stdvec(&by_path.context).expect("a context is plain data");
     Some(archive::digest(&[&stamp.to_le_bytes(), fingerprint(&by_path.settings).as_bytes(), &context]))
 }
 
@@ -54,6 +54,8 @@ fn basis(found: &Found, by_path: &Resolved) -> Option<u64> {
 pub(super) struct Check<'a> {
     pub(super) found: &'a Found,
     pub(super) task: Task,
+    /// The [`fingerprint`] of its settings.
+    options: String,
     context: Context,
     /// How many sweeps in a row have lost their worker while it made this history's evidence.
     pub(super) cut_short: u64,
@@ -63,7 +65,7 @@ pub(super) struct Check<'a> {
 impl Check<'_> {
     /// Unless the rows are `lasting`, the next sweep checks the history again.
     pub(super) fn record(&self, rows: Checked, evidence: Evidence, lasting: bool) -> Record {
-        let options = if lasting { fingerprint(&self.task.settings) } else { String::new() };
+        let options = if lasting { self.options.clone() } else { String::new() };
         record(self.found, &self.context, self.tickets, SourceRow { options, evidence, ..source(self.found) }, rows)
     }
 }
@@ -220,7 +222,7 @@ impl<'a> Planner<'a> {
                 // A file that has had rows keeps having them, whatever it holds now.
                 task.doubtful &= own.is_none();
                 let cut_short = candidates().next().map_or(0, |earlier| earlier.source.cut_short);
-                Decision::Check(Box::new(Check { found, task, context, cut_short, tickets: self.tickets }))
+                Decision::Check(Box::new(Check { found, task, options, context, cut_short, tickets: self.tickets }))
             }
             Err(rows) => {
                 let source = SourceRow { options, evidence: self.pipeline.evidence, ..source(found) };

@@ -28,7 +28,7 @@ pub fn retell(whole: &History, found: &Finding, reduction: &mut Reduction, regis
         Derivation::Object(steps) => {
             // What a rule says of the whole history is true of it already, and says more, such as how much was lost.
             let is_isolated = matches!(steps.as_slice(), [ObjectStep::Isolate(_)]);
-            if is_isolated && found.anomaly == reduction.finding.anomaly {
+            if is_isolated && found.proof.is_some() && found.anomaly == reduction.finding.anomaly {
                 reduction.finding.explanation.clone_from(&found.explanation);
             }
             if let Some(workload) = registry.of(whole) {

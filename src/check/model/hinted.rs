@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::machine::Numbering;
 use super::{Class, Effect, End, Hints, Machine, Move, Role, Shape, StateId};
-use crate::kernel::history::{History, OpId};
+use crate::kernel::history::{History, OpId, RESERVED_AHEAD};
 use crate::kernel::model::states::{States, fingerprint};
 use crate::kernel::model::{Entry, IGNORED, IMPOSSIBLE, Operations, ParseError, ParsedHistory};
 use crate::kernel::value::Value;
@@ -45,7 +45,7 @@ impl<'a> HintedHistory<'a> {
         let operations = entry.parse_as::<M>(history)?;
         let (model, ops) = (operations.specification(), operations.ops());
         let counts = history.ops.first().is_some_and(|first| model.count(&operations.start(first.key)).is_some());
-        let mut named = States::default();
+        let mut named = States::with_capacity(ops.len().min(RESERVED_AHEAD));
         let mut moves = Vec::with_capacity(ops.len() + 1);
         for op in ops {
             moves.push(number_states(model, model.effect(op), counts, &mut named));

@@ -2,7 +2,7 @@
 
 use super::shrink::{Reducer, decide};
 use super::{Reduction, excerpt, graph};
-use crate::check::engine::object::{has_distinct_writes, never_emptied};
+use crate::check::engine::object::{first_imbalance, has_distinct_writes, never_emptied};
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::events;
@@ -17,6 +17,10 @@ use crate::kernel::verify::object::{Subject, apply, check};
 
 /// A counterexample of more operations is worth a second try.
 const LONG: usize = 50;
+/// One of up to this many is easier to follow than a count.
+const SHORT: usize = 25;
+/// What the steps may spend where a count would do in their place.
+const ALLOWANCE_BESIDE_COUNT: u64 = 300_000;
 
 pub(super) fn reduce(
     history: &History,
@@ -74,7 +78,17 @@ fn shrink<'a>(
         let is_isolated = first.attempt(|_, _| Some(ObjectStep::Isolate(claim.clone())));
         return (first, is_isolated);
     }
+    let count = count_of_copies(history, workload, level, finding);
+    if count.is_some() {
+        first.allow_at_most(ALLOWANCE_BESIDE_COUNT);
+    }
     let is_minimal = first.shrink();
+    if first.history().ops.len() > SHORT
+        && let Some(count) = count
+        && let Some(counted) = Reducer::new(history, workload, entry, level, &count, budget).isolate_count()
+    {
+        return (counted, true);
+    }
     // The first violation may rest on all that came before it, where a later one stands by itself.
     if level == Level::Linearizable && first.history().ops.len() > LONG {
         let mut later = Reducer::new(history, workload, entry, level, finding, budget);
@@ -87,6 +101,15 @@ fn shrink<'a>(
         }
     }
     (first, is_minimal)
+}
+
+/// A violation on the key of `finding` that counting a container's elements shows.
+fn count_of_copies(history: &History, workload: &Workload, level: Level, finding: &Finding) -> Option<Finding> {
+    if level != Level::Linearizable || history.ops.len() <= SHORT {
+        return None;
+    }
+    let hinted = workload.apply(history)?.ok().filter(|hinted| hinted.shape.is_container())?;
+    first_imbalance(&hinted, hinted.on_key(history.op(*finding.ops.last()?).key))
 }
 
 /// The history with the handles that a reader of its file will give its values.

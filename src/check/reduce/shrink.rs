@@ -7,7 +7,7 @@ use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::model::Entry;
 use crate::kernel::model::laws::{Facts, Needs};
-use crate::kernel::verdict::{Anomaly, Conclusion, Finding, ObjectStep, Outcome};
+use crate::kernel::verdict::{Anomaly, Conclusion, Finding, ObjectProof, ObjectStep, Outcome, Proof};
 use crate::kernel::verify::object::{Subject, add_visible, apply};
 
 /// A reduction may take as long as some dozens of checks of its history, or a moment if that is more.
@@ -106,6 +106,27 @@ impl<'a> Reducer<'a> {
             _ => {}
         }
         false
+    }
+
+    pub fn allow_at_most(&mut self, allowance: u64) {
+        self.allowance = self.allowance.min(allowance);
+    }
+
+    /// Keeps what is left of a finding that counts. Its words stay, since the counts are those of the whole history.
+    pub fn isolate_count(mut self) -> Option<Self> {
+        let counted = self.finding.clone();
+        let Some(Proof::Object(ObjectProof::Claim(claim))) = &counted.proof else { return None };
+        let whole = self.original;
+        let part = Subject::with(whole, self.entry, self.level, self.budget, |subject| {
+            apply(subject, &ObjectStep::Isolate(claim.clone()))
+        });
+        let part = part.ok()?;
+        let mut ops: Vec<OpId> = part.numbered().map(|(id, _)| id).collect();
+        ops.sort_by_key(|&id| part.op(id).call == whole.op(claim.culprit()).call);
+        self.steps.push(ObjectStep::Isolate(claim.clone()));
+        self.finding = Finding { ops, proof: None, ..counted };
+        self.current = Some(part);
+        Some(self)
     }
 
     pub fn keep_key(&mut self) {

@@ -3,7 +3,7 @@
 use super::field::Field;
 use super::pairing::Pairing;
 use super::{Event, EventType, UNNUMBERED_HEADER, header, logs};
-use crate::kernel::history::{History, Step};
+use crate::kernel::history::{History, RESERVED_AHEAD, Step};
 use crate::kernel::text::ReadError;
 use crate::kernel::text::layout::Layout;
 use crate::kernel::text::scan::{Scanner, Stop};
@@ -49,9 +49,11 @@ pub(crate) fn read<const JSON: bool>(window: &mut Window) -> Result<History, Rea
 
 impl MapReader {
     pub fn new() -> MapReader {
+        let mut pairing = Pairing::default();
+        pairing.history.ops.reserve(RESERVED_AHEAD);
         MapReader {
             values: Values::default(),
-            pairing: Pairing::default(),
+            pairing,
             place: Place::Start,
             has_header: false,
             layout: Layout::default(),

@@ -19,6 +19,9 @@ pub use summary::Summary;
 /// An index into [`History::ops`].
 pub type OpId = u32;
 
+/// The most entries that a table of unknown size gets room for at once. Growing to that is a tenth of a small check.
+pub(crate) const RESERVED_AHEAD: usize = 128;
+
 /// How an operation ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Status {

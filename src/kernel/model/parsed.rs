@@ -13,7 +13,7 @@ use super::recent::Recent;
 use super::replay::{KeyStepper, Stepper, Unreplayable};
 use super::{Call, Mistake, Specification, Unfit};
 use crate::kernel::budget::Meter;
-use crate::kernel::history::{Dialect, History, Op, OpId, Status};
+use crate::kernel::history::{Dialect, History, Op, OpId, RESERVED_AHEAD, Status};
 use crate::kernel::value::{Value, Values, spread};
 
 /// What operations have in common when the specification parses them alike.
@@ -120,11 +120,12 @@ pub(crate) struct Operations<'a, S: Specification> {
 
 impl<'a, S: Specification> Operations<'a, S> {
     pub(super) fn parse(specified: &'a Specified<S>, history: &'a History, is_map: bool) -> Result<Self, ParseError> {
+        let reserved = history.ops.len().min(RESERVED_AHEAD);
         let mut parsed = Operations {
             history,
             laws: &*specified.laws,
             specification: &*specified.specification,
-            ops: Vec::new(),
+            ops: Vec::with_capacity(reserved),
             classes: Vec::with_capacity(history.ops.len()),
             pending: Vec::new(),
             initial: Box::new(initial_for(history, is_map)),
@@ -138,7 +139,7 @@ impl<'a, S: Specification> Operations<'a, S> {
         for key in keys {
             parsed.state_of((parsed.initial)(key), &history.values).map_err(ParseError::Initial)?;
         }
-        let (mut index, mut recent) = (HashTable::new(), Recent::new(history.ops.len()));
+        let (mut index, mut recent) = (HashTable::with_capacity(reserved), Recent::new(history.ops.len()));
         for (id, op) in history.numbered() {
             let mut classify = || parsed.classify(op, &mut index);
             let class = if S::SEES_PROCESS { classify() } else { recent.class(op, classify) };

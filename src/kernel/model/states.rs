@@ -14,9 +14,16 @@ pub(crate) struct States<S> {
     bytes: usize,
 }
 
+impl<S> States<S> {
+    /// With room for `count` states.
+    pub fn with_capacity(count: usize) -> Self {
+        States { slots: Vec::with_capacity(count), free: Vec::new(), index: HashTable::with_capacity(count), bytes: 0 }
+    }
+}
+
 impl<S> Default for States<S> {
     fn default() -> Self {
-        States { slots: Vec::new(), free: Vec::new(), index: HashTable::new(), bytes: 0 }
+        States::with_capacity(0)
     }
 }
 

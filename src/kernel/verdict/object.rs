@@ -70,6 +70,8 @@ pub enum Claim {
     Invented(OpId),
     /// Not all of these elements can have left, though the last operation drained the container or found it empty.
     Undelivered(Vec<OpId>, OpId),
+    /// The copies that had entered and left a container by its return rule out this operation's result.
+    Unbalanced(OpId),
     /// These two final reads of a register differ.
     Diverged(OpId, OpId),
     /// This read of a bank does not total what the other read, or else the initial value, does.
@@ -92,6 +94,7 @@ impl Claim {
             Claim::OutOfBounds(op) => Claim::OutOfBounds(new(*op)),
             Claim::Unreachable(op) => Claim::Unreachable(new(*op)),
             Claim::Invented(op) => Claim::Invented(new(*op)),
+            Claim::Unbalanced(op) => Claim::Unbalanced(new(*op)),
             Claim::Overdrawn(op) => Claim::Overdrawn(new(*op)),
             Claim::CountFell(a, b) => Claim::CountFell(new(*a), new(*b)),
             Claim::Lost(a, b) => Claim::Lost(new(*a), new(*b)),

@@ -2,7 +2,8 @@
 
 use super::plain::Floor;
 use super::{
-    Decision, EFFORT_GROWTH, Object, counter, distinct, elements, general, precedence, repeated, staircase, versions,
+    Decision, EFFORT_GROWTH, Object, copies, counter, distinct, elements, general, precedence, repeated, staircase,
+    versions,
 };
 use crate::check::model::Shape;
 use crate::kernel::budget::{Budget, Exhausted, Meter};
@@ -21,8 +22,11 @@ const FLOOR_OPERATIONS: usize = 200;
 /// A search that is exact for some shapes of history, and gives `None` for the others.
 type Specialist = fn(Object, &mut Meter) -> Result<Option<Decision>, Exhausted>;
 
-const FOR_CONTAINERS: &[Specialist] =
-    &[|object, meter| precedence::decide(object.hinted, Level::Linearizable, object.ops, meter), repeated::decide];
+const FOR_CONTAINERS: &[Specialist] = &[
+    |object, meter| precedence::decide(object.hinted, Level::Linearizable, object.ops, meter),
+    repeated::decide,
+    |object, _| Ok(copies::first_imbalance(object.hinted, object.ops).map(|found| Decision::refuted(found.ops[0], []))),
+];
 const FOR_COUNTERS: &[Specialist] = &[staircase::decide];
 
 pub(super) fn decide(object: Object, budget: &Budget) -> Result<Decision, Exhausted> {

@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | `distinct` | Registers, strings, sets and containers of distinct values | Sorting, with no search |
 //! | `versions` | Several registers in one operation | The transaction engine |
-//! | `elements`, `counter` | Containers and counters | Counting, which can only refute |
+//! | `elements`, `copies`, `counter` | Containers and counters | Counting, which can only refute |
 //! | `precedence` | Containers of distinct values that `distinct` leaves open | Mends one order, learning from conflicts |
 //! | `repeated` | Queues and stacks whose values repeat | A beam that never guesses the order of two insertions |
 //! | `staircase` | Counters that only grow | A beam over the adds between one count and the next |
@@ -19,6 +19,7 @@
 //! Effort is counted in search states and never in time, so that a result is the same on every machine.
 
 mod causal;
+mod copies;
 mod counter;
 mod cut;
 mod distinct;
@@ -45,6 +46,7 @@ use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Reason, Undecided, Verdict};
 
 pub(crate) use causal::has_distinct_writes;
+pub(crate) use copies::first_imbalance;
 pub(crate) use elements::never_emptied;
 
 /// The states for each operation that a linearization is worth at a weaker level, where it is only a shortcut.

@@ -1,6 +1,6 @@
 //! Decides registers as transactions, whose engine is at its best where each read names the write that it saw.
 //!
-//! That engine leaves out a read that several writes could explain, and a pending operation's reads. So its
+//! That engine leaves out a pending operation's reads, and at first those that several writes could explain. So its
 //! refutations always hold, and its orders hold if the model accepts them.
 
 use std::hash::Hash;
@@ -41,7 +41,14 @@ pub(super) fn decide(
     transactions.header.model = Some(Transactions::REGISTERS.into());
     let level = if level == Level::Linearizable { Level::StrictSerializable } else { Level::StrongSessionSerializable };
     loop {
-        let conclude = |side: &Budget| match transaction::conclude(&transactions, level, side) {
+        let decide = |side: &Budget| match transaction::conclude(&transactions, level, side) {
+            // Where each operation has one register, the object searches choose among repeated values faster.
+            Conclusion::Consistent(None) if hinted.shape == Shape::Registers => {
+                transaction::decide_level(&transactions, level, side)
+            }
+            conclusion => conclusion,
+        };
+        let conclude = |side: &Budget| match decide(side) {
             Conclusion::Unknown(why) if why.reason == Reason::States => Err(Exhausted::States),
             conclusion => Ok(conclusion),
         };

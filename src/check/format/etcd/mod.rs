@@ -37,11 +37,14 @@ pub fn is_client_folder(name: &str) -> bool {
 pub(super) fn recognises(start: &[u8]) -> bool {
     /// The first record has named its kind by here, however it is indented.
     const FIRST_FIELDS: usize = 400;
+    if !start.trim_ascii_start().starts_with(b"{") {
+        return start.starts_with(HEADING.as_bytes());
+    }
     let first: Vec<u8> = start.iter().take(FIRST_FIELDS).copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
     let has = |text: &str| memchr::memmem::find(&first, text.as_bytes()).is_some();
     let is_operation = first.starts_with(b"{\"ClientId\":") && has("\"Input\":{\"Type\":") && has("\"LeaseGrant\":");
     let is_watch = first.starts_with(b"{\"Request\":{\"Key\":") && has("\"WithPrefix\":");
-    start.starts_with(HEADING.as_bytes()) || is_operation || is_watch
+    is_operation || is_watch
 }
 
 /// Reads a report. Unless `is_named`, which says that the user chose the format, it must begin with a [`heading`].

@@ -43,6 +43,10 @@ impl Laws<Row, ContainerOp> for Sequence {
         concern(op)
     }
 
+    fn is_first_in_first_out(&self) -> bool {
+        matches!(self, Sequence::Queue | Sequence::BoundedQueue)
+    }
+
     fn is_empty(&self, row: &Row) -> bool {
         row.items.is_empty()
     }

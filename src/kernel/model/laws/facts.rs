@@ -11,6 +11,7 @@ use crate::kernel::value::Value;
 /// What the laws say of each operation of one history.
 pub(crate) struct Facts {
     pub structure: Structure,
+    pub is_first_in_first_out: bool,
     /// Whether every key starts as an empty collection.
     pub starts_empty: bool,
     /// By operation. A pending read has none: no order needs it.
@@ -62,6 +63,7 @@ impl Facts {
         }
         Facts {
             structure: laws.structure(),
+            is_first_in_first_out: laws.is_first_in_first_out(),
             starts_empty: parsed.keys_with_own_start().into_iter().all(|key| laws.is_empty(&parsed.start(key))),
             classes,
             footprints,

@@ -36,6 +36,11 @@ pub(crate) trait Laws<State, Op>: Send + Sync {
         Concern::Other
     }
 
+    /// Whether a container's elements leave in the order in which they came.
+    fn is_first_in_first_out(&self) -> bool {
+        false
+    }
+
     /// Whether a collection holds no element, and no trace of one.
     fn is_empty(&self, _state: &State) -> bool {
         false

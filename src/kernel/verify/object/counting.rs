@@ -5,6 +5,7 @@
 use foldhash::HashSet;
 
 use super::Subject;
+use super::stock::Stock;
 use crate::kernel::history::{Level, Op, OpId};
 use crate::kernel::model::counter::Counter;
 use crate::kernel::model::laws::{Concern, Facts, Structure};
@@ -21,6 +22,10 @@ pub(super) fn check(subject: Subject, key: &Key, claim: &Claim) -> Option<Ground
         (Level::Linearizable, &Claim::OutOfBounds(read)) => out_of_bounds(&tally()?, op(read)),
         (Level::Linearizable, &Claim::CountFell(earlier, read)) => fell(key, &tally()?, op(earlier), op(read)),
         (Level::Linearizable, Claim::Undelivered(puts, empty)) => never_emptied(key, parsed.facts(), puts, *empty),
+        (Level::Linearizable, &Claim::Unbalanced(culprit)) => {
+            let imbalance = Stock::of(key.history, key.ops, parsed.facts())?.imbalance(culprit)?;
+            Some(Grounds::of_ops(imbalance.remainder()))
+        }
         (Level::Sequential, &Claim::OutOfBounds(read)) => fell_in_session(key, &tally()?, None, op(read)),
         (Level::Sequential, &Claim::CountFell(earlier, read)) => {
             fell_in_session(key, &tally()?, Some(op(earlier)), op(read))

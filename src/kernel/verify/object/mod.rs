@@ -5,6 +5,7 @@ mod claim;
 mod closure;
 mod counting;
 mod steps;
+pub(crate) mod stock;
 mod visible;
 
 use foldhash::HashMap;

@@ -3,13 +3,12 @@
 //! An overwrite, the updates that build on it and the reads of them all form a block that any legal order keeps
 //! together and in one order. All that is left to find is the order of the blocks.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::keeps_real_time;
 use crate::check::engine::object::Decision;
 use crate::check::model::{Effect, HintedHistory, assigned};
-use crate::kernel::history::{History, OpId};
-
+use crate::kernel::history::{History, OpId, RESERVED_AHEAD};
 use crate::kernel::value::Value;
 
 /// What an operation comes after: the index of an update, or one past the last index for the initial state.
@@ -26,7 +25,8 @@ pub(in crate::check::engine::object) enum Link {
 }
 
 pub(super) fn of_assignments(hinted: &HintedHistory, key: Value, ops: &[OpId]) -> Option<Decision> {
-    let mut source = HashMap::from_iter([(hinted.machine(key).initial(), ops.len() as u32)]);
+    let mut source = HashMap::with_capacity(ops.len().min(RESERVED_AHEAD));
+    source.insert(hinted.machine(key).initial(), ops.len() as u32);
     for (&op, at) in ops.iter().zip(0..) {
         let effect = hinted.effect(op);
         if !matches!(effect, Effect::Sees(_)) && source.insert(assigned(effect)?, at).is_some() {

@@ -1,0 +1,169 @@
+//! Counts the copies of each element that enter and leave a container, which refutes linearizability without an order.
+//!
+//! Where values repeat, a violation may rest on every operation since the start, and a graph would be far too large.
+
+use foldhash::HashMap;
+
+use crate::kernel::history::{History, OpId};
+use crate::kernel::model::laws::{Concern, Facts, Structure};
+use crate::kernel::value::Value;
+
+/// The insertions and removals on one key of a container that starts empty.
+pub(crate) struct Stock<'a> {
+    history: &'a History,
+    facts: &'a Facts,
+    /// In the order of their first operations.
+    elements: Vec<Copies>,
+    places: HashMap<Value, usize>,
+    /// By call.
+    pending_removals: Vec<OpId>,
+}
+
+/// The operations on one element that have, or may have, happened.
+#[derive(Default)]
+struct Copies {
+    puts_by_call: Vec<OpId>,
+    /// The ok ones.
+    puts_by_return: Vec<OpId>,
+    /// Only an ok removal names its element.
+    takes_by_call: Vec<OpId>,
+    takes_by_return: Vec<OpId>,
+}
+
+/// Why an ok removal or peek cannot have had its result.
+pub(crate) enum Imbalance {
+    /// With it, `taken` removals of its element had returned, and fewer insertions had been called.
+    Overdrawn {
+        taken: usize,
+        put: usize,
+        /// The last of those insertions, and the removal before this one.
+        last_put: Option<OpId>,
+        previous_take: Option<OpId>,
+    },
+    /// More elements had to leave before it than can have.
+    Overtook(Backlog),
+}
+
+/// The elements that were surely ahead of an operation, and the removals that could have cleared them away.
+pub(crate) struct Backlog {
+    /// For a removal from a queue: which copy of its element it took at the least, from 1, and that copy's insertion.
+    pub own_copy: Option<(usize, OpId)>,
+    /// Only the elements of which more went in than were named by removals.
+    pub surpluses: Vec<Surplus>,
+    /// How many pending removals had been called. Each may have taken any one element.
+    pub pending_removals: usize,
+}
+
+pub(crate) struct Surplus {
+    pub put: usize,
+    pub taken: usize,
+    pub last_put: OpId,
+}
+
+impl<'a> Stock<'a> {
+    /// `ops` are in order of their calls. `None` unless insertions and removals are all that changes the container.
+    pub fn of(history: &'a History, ops: &[OpId], facts: &'a Facts) -> Option<Stock<'a>> {
+        if facts.structure != Structure::Container || !facts.starts_empty {
+            return None;
+        }
+        let mut stock =
+            Stock { history, facts, elements: Vec::new(), places: HashMap::default(), pending_removals: Vec::new() };
+        for &id in ops {
+            match facts.concern(id) {
+                Concern::Adds(element) => stock.copies_mut(element).puts_by_call.push(id),
+                Concern::Removes(element) => stock.copies_mut(element).takes_by_call.push(id),
+                Concern::RemovesAny => stock.pending_removals.push(id),
+                _ if facts.only_reads(id) => {}
+                _ => return None,
+            }
+        }
+        let by_return = |ops: &[OpId]| {
+            let mut ok: Vec<OpId> = ops.iter().copied().filter(|&id| history.op(id).is_ok()).collect();
+            ok.sort_unstable_by_key(|&id| history.op(id).ret);
+            ok
+        };
+        for copies in &mut stock.elements {
+            copies.puts_by_return = by_return(&copies.puts_by_call);
+            copies.takes_by_return = by_return(&copies.takes_by_call);
+        }
+        Some(stock)
+    }
+
+    fn copies_mut(&mut self, element: Value) -> &mut Copies {
+        let place = *self.places.entry(element).or_insert(self.elements.len());
+        if place == self.elements.len() {
+            self.elements.push(Copies::default());
+        }
+        &mut self.elements[place]
+    }
+
+    /// [`Stock::imbalance`] takes time for each of these.
+    pub fn distinct_elements(&self) -> usize {
+        self.elements.len()
+    }
+
+    /// Why no order that keeps real time gives `id`, one of the key's operations, its result.
+    pub fn imbalance(&self, id: OpId) -> Option<Imbalance> {
+        let op = Some(self.history.op(id)).filter(|op| op.is_ok())?;
+        let element = match self.facts.concern(id) {
+            // All that was in before it was called has left before it returns.
+            Concern::FindsEmpty => return self.backlog(None, op.call, op.ret),
+            Concern::Removes(element) => element,
+            _ => return None,
+        };
+        // Each removal that has returned took a copy of its own, which an insertion that had been called put in.
+        let copies = &self.elements[self.places[&element]];
+        let taken = self.returned_before(&copies.takes_by_return, op.ret) + 1;
+        let put = self.called_before(&copies.puts_by_call, op.ret);
+        if taken > put {
+            let last_put = copies.puts_by_call[..put].last().copied();
+            let previous_take = copies.takes_by_return[..taken - 1].last().copied();
+            return Some(Imbalance::Overdrawn { taken, put, last_put, previous_take });
+        }
+        if !self.facts.is_first_in_first_out {
+            return None;
+        }
+        // Of that many insertions, one was called no sooner than this. Its copy has left, so all that went in before has.
+        let own_put = copies.puts_by_call[taken - 1];
+        self.backlog(Some((taken, own_put)), self.history.op(own_put).call, op.ret)
+    }
+
+    /// Whether the elements that were in before the position `entered` cannot all have left before `left`.
+    fn backlog(&self, own_copy: Option<(usize, OpId)>, entered: u32, left: u32) -> Option<Imbalance> {
+        let mut surpluses = Vec::new();
+        for copies in &self.elements {
+            let put = self.returned_before(&copies.puts_by_return, entered);
+            let taken = self.called_before(&copies.takes_by_call, left);
+            if put > taken {
+                surpluses.push(Surplus { put, taken, last_put: copies.puts_by_return[put - 1] });
+            }
+        }
+        let pending_removals = self.called_before(&self.pending_removals, left);
+        let unclaimed: usize = surpluses.iter().map(|surplus| surplus.put - surplus.taken).sum();
+        (unclaimed > pending_removals).then_some(Imbalance::Overtook(Backlog { own_copy, surpluses, pending_removals }))
+    }
+
+    fn called_before(&self, by_call: &[OpId], position: u32) -> usize {
+        by_call.partition_point(|&id| self.history.op(id).call < position)
+    }
+
+    fn returned_before(&self, by_return: &[OpId], position: u32) -> usize {
+        by_return.partition_point(|&id| self.history.op(id).ret < position)
+    }
+}
+
+impl Imbalance {
+    /// The operations that are left beside the one to blame, once insertions and removals have cancelled each other.
+    pub fn remainder(&self) -> Vec<OpId> {
+        match self {
+            Imbalance::Overdrawn { last_put: None, .. } => Vec::new(),
+            Imbalance::Overdrawn { last_put, previous_take, .. } => {
+                [*last_put, *previous_take].into_iter().flatten().collect()
+            }
+            Imbalance::Overtook(Backlog { own_copy, surpluses, .. }) => {
+                let own_put = own_copy.map(|(_, put)| put);
+                [surpluses[0].last_put].into_iter().chain(own_put).collect()
+            }
+        }
+    }
+}
