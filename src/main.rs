@@ -1,12 +1,5 @@
 //! The `histsweep` binary.
 
-#[cfg(target_os = "linux")]
-mod huge_pages;
-
-#[cfg(target_os = "linux")]
-#[global_allocator]
-static ALLOCATOR: huge_pages::HugePages = huge_pages::HugePages;
-
 fn main() -> std::process::ExitCode {
     histsweep::cli::main(&histsweep::model::Registry::default())
 }

@@ -35,6 +35,14 @@ fn escape(text: &str, unsafe_character: impl Fn(char) -> bool) -> Cow<'_, str> {
     text.chars().map(shown).collect()
 }
 
+/// The start and the end of a text of more than `most` characters, which have that many together.
+pub(crate) fn ends_if_long(text: &str, most: usize) -> Option<(&str, &str)> {
+    text.chars().nth(most)?;
+    let (head_end, _) = text.char_indices().nth(most / 2)?;
+    let (tail_start, _) = text.char_indices().nth_back(most / 2 - 1)?;
+    Some((&text[..head_end], &text[tail_start..]))
+}
+
 /// A hash as tables and manifests spell it.
 pub(crate) fn hexadecimal(bytes: &[u8]) -> String {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);

@@ -21,7 +21,8 @@ pub struct Task {
     pub(super) location: Location,
     /// Whether it may turn out to be no history.
     pub(super) doubtful: bool,
-    pub(super) settings: Settings,
+    /// Boxed, since tasks are moved about by the hundred thousand.
+    pub(super) settings: Box<Settings>,
 }
 
 /// What came of reading.
@@ -46,7 +47,14 @@ impl Task {
     pub fn new(found: &Found, settings: Settings) -> Result<Task, Vec<VerdictRow>> {
         let location = Task::locate(found, &found.path, &settings)?;
         let doubtful = found.content == Content::Candidate;
-        Ok(Task { path: found.path.clone(), name: found.name().into(), size: found.size, location, doubtful, settings })
+        Ok(Task {
+            path: found.path.clone(),
+            name: found.name().into(),
+            size: found.size,
+            location,
+            doubtful,
+            settings: Box::new(settings),
+        })
     }
 
     /// Where the bytes of `found` are, or its rows under the name `path` if it has none.

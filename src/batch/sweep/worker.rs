@@ -159,7 +159,7 @@ impl Worker<'_> {
             Fetched::Failed { rows, lasting } => return Reply::Done { rows: rows.into(), lasting },
             Fetched::Foreign => return Reply::Foreign,
         };
-        let (dir, registry, settings) = (self.dir, self.registry, &task.settings);
+        let (dir, registry, settings) = (self.dir, self.registry, &*task.settings);
         let announce = |levels: &Sourced<Vec<Level>>| {
             shared.line().send(&Reply::Levels(Levels { all: levels.value.clone(), source: levels.source.to_string() }));
         };

@@ -24,6 +24,8 @@ const JOBS_PER_HELPER: usize = 2;
 const BLOCKS_PER_HELPER: usize = 6;
 /// Pairing and interning are a third of the work and have one thread, so more than these would only wait.
 const MOST_HELPERS: usize = 4;
+/// In bytes. Jepsen's event for a register has about 90.
+const LONG_EVENT: usize = 110;
 /// A file that ends within this many lines is not worth starting other threads for.
 const LINES_READ_ALONE: u32 = 30_000;
 
@@ -36,7 +38,7 @@ pub(super) fn read<const JSON: bool>(window: &mut Window, threads: &dyn Fn() -> 
     }
     if let Some(around) = reader.surroundings()
         && !window.finished()
-        && threads() > 1
+        && threads() >= least_threads(window.bytes())
     {
         let (jobs, inbox) = mpsc::channel();
         let (inbox, busy) = (Mutex::new(inbox), AtomicUsize::new(0));
@@ -47,6 +49,13 @@ pub(super) fn read<const JSON: bool>(window: &mut Window, threads: &dyn Fn() -> 
         })?;
     }
     reader.finish::<JSON>(window)
+}
+
+/// Of two cores, one reads and hashes already. It can spare enough only if the events, of which `sample` has some, are
+/// long: short ones are mostly pairing, which cannot be shared.
+fn least_threads(sample: &[u8]) -> usize {
+    let lines = memchr::memchr_iter(b'\n', sample).count();
+    if sample.len() > LONG_EVENT * lines { 2 } else { 3 }
 }
 
 /// A block to scan, and where to hand it back.
@@ -206,7 +215,7 @@ mod tests {
         ] {
             let alone = outcome::<false>(&text, 1);
             assert_eq!(alone.is_ok(), is_valid);
-            for threads in [2, 8] {
+            for threads in [3, 8] {
                 assert!(outcome::<false>(&text, threads) == alone, "{:?}", alone.err());
             }
         }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 
 use super::machine::Numbering;
-use super::{Class, Effect, End, Hints, Machine, Move, Role, Shape, StateId};
+use super::{Class, Effect, End, Hints, LockUse, Machine, Move, Role, Shape, StateId};
 use crate::kernel::history::{History, OpId, RESERVED_AHEAD};
 use crate::kernel::model::states::{States, fingerprint};
 use crate::kernel::model::{Entry, IGNORED, IMPOSSIBLE, Operations, ParseError, ParsedHistory};
@@ -36,6 +36,7 @@ trait Untyped: Sync {
     fn overrules(&self, winner: Class, loser: Class) -> bool;
     fn is_ranked(&self, class: Class) -> bool;
     fn end(&self, class: Class) -> Option<End>;
+    fn lock_use(&self, class: Class) -> Option<LockUse>;
     fn initial_elements(&self, key: Value) -> Option<Vec<Value>>;
 }
 
@@ -153,6 +154,11 @@ impl<'a> HintedHistory<'a> {
         self.typed.end(self.class(op)?)
     }
 
+    /// See [`Hints::lock_use`].
+    pub fn lock_use(&self, op: OpId) -> Option<LockUse> {
+        self.typed.lock_use(self.class(op)?)
+    }
+
     /// The [contents](Hints::contents) of the state that `key` starts in.
     pub fn initial_elements(&self, key: Value) -> Option<Vec<Value>> {
         self.typed.initial_elements(key)
@@ -238,6 +244,10 @@ impl<M: Hints> Untyped for Typed<'_, M> {
 
     fn end(&self, class: Class) -> Option<End> {
         self.model().end(self.operations.op(class))
+    }
+
+    fn lock_use(&self, class: Class) -> Option<LockUse> {
+        self.model().lock_use(self.operations.op(class))
     }
 
     fn initial_elements(&self, key: Value) -> Option<Vec<Value>> {

@@ -21,7 +21,7 @@ pub use audit::{FalseHint, HintsTested};
 pub use custom::{Custom, Model};
 pub(crate) use hinted::HintedHistory;
 pub(crate) use machine::{Machine, Move, StateId, assigned, left, needed, only_grows};
-pub use vocabulary::{Effect, Role, Shape};
+pub use vocabulary::{Effect, LockUse, Role, Shape};
 
 /// What the engines may assume of a specification. Every default is safe, so an empty `impl` will do.
 ///
@@ -49,6 +49,11 @@ pub trait Hints: Specification {
 
     /// The end of a container that a peek looks at, or that a removal takes from.
     fn end(&self, _op: &Self::Op) -> Option<End> {
+        None
+    }
+
+    /// What `op` does to a lock with an owner. It serves only to explain a violation.
+    fn lock_use(&self, _op: &Self::Op) -> Option<LockUse> {
         None
     }
 

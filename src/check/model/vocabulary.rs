@@ -79,3 +79,14 @@ pub enum Role {
     /// It may depend on any element.
     Other,
 }
+
+/// An acquire or a release, not refused, of a lock that knows its holder.
+#[derive(Clone, Copy, Debug)]
+pub struct LockUse {
+    pub acquires: bool,
+    /// `None` if the record does not say.
+    pub client: Option<Value>,
+    pub fence: Option<i64>,
+    /// Whether a holder may acquire the lock again.
+    pub is_reentrant: bool,
+}

@@ -52,7 +52,7 @@ impl<'a> Survey<'a> {
                 distinct.push(op.f);
             }
         }
-        let mut functions: Vec<String> = distinct.iter().map(|&f| history.values.label(f)).collect();
+        let mut functions: Vec<String> = distinct.iter().map(|&f| history.values.brief_label(f)).collect();
         functions.sort();
         Survey { history, levels, run, has_transactions, functions }
     }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter, Write};
 
 use super::{Value, Values, View};
-use crate::kernel::printable::safe;
+use crate::kernel::printable::{ends_if_long, safe};
 
 /// A notation for values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Values {
     /// The value as EDN, with the middle left out if it is too long for a sentence.
     pub fn brief(&self, value: Value) -> String {
         let text = self.edn(value).to_string();
-        let Some((head, tail)) = ends_if_long(&text) else { return text };
+        let Some((head, tail)) = ends_if_long(&text, BRIEF) else { return text };
         if self.as_text(value).is_some() {
             return format!("{head} … {tail}");
         }
@@ -52,7 +52,7 @@ impl Values {
     /// As [`Values::label`], on one line and with the middle left out if it is too long for a sentence.
     pub fn brief_label(&self, value: Value) -> String {
         let Some(text) = self.as_text(value) else { return self.brief(value) };
-        match ends_if_long(text) {
+        match ends_if_long(text, BRIEF) {
             Some((head, tail)) => format!("{} … {}", safe(head), safe(tail)),
             None => safe(text).into_owned(),
         }
@@ -62,14 +62,6 @@ impl Values {
     pub fn label(&self, value: Value) -> String {
         self.as_text(value).map_or_else(|| self.edn(value).to_string(), str::to_owned)
     }
-}
-
-/// The start and the end of a text of more than [`BRIEF`] characters.
-fn ends_if_long(text: &str) -> Option<(&str, &str)> {
-    text.chars().nth(BRIEF)?;
-    let (head_end, _) = text.char_indices().nth(BRIEF / 2)?;
-    let (tail_start, _) = text.char_indices().nth_back(BRIEF / 2 - 1)?;
-    Some((&text[..head_end], &text[tail_start..]))
 }
 
 impl Printed<'_> {

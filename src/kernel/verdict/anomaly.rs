@@ -19,6 +19,7 @@ named_enum! {
         ImpossibleCount = "impossible-count",
         DoubleAcquire = "double-acquire",
         UnheldRelease = "unheld-release",
+        StaleFence = "stale-fence",
         Divergence = "divergence",
         NoValidOrder = "no-valid-order",
         // The session guarantees.

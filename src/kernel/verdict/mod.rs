@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::kernel::history::{History, OpId};
 use crate::kernel::names::named_enum;
+use crate::kernel::printable::ends_if_long;
 use crate::kernel::value::Value;
 
 pub use anomaly::Anomaly;
@@ -47,7 +48,13 @@ pub struct Malformed {
 impl Malformed {
     /// Pairs a line with what is wrong there.
     pub fn new(line: u32, cause: impl Into<String>) -> Malformed {
-        Malformed { line, cause: cause.into() }
+        /// A cause may quote the file. No sentence of ours is this long by itself.
+        const MOST_CHARACTERS: usize = 800;
+        let cause = cause.into();
+        match ends_if_long(&cause, MOST_CHARACTERS) {
+            Some((head, tail)) => Malformed { line, cause: format!("{head} … {tail}") },
+            None => Malformed { line, cause },
+        }
     }
 }
 
@@ -100,7 +107,7 @@ impl Finding {
             Some(key) => format!("On key {}, {account}", history.values.brief(key)),
             None => account.chars().take(1).flat_map(char::to_uppercase).chain(account.chars().skip(1)).collect(),
         };
-        let function = culprit.f.present().map_or("txn".into(), |f| history.values.label(f));
+        let function = culprit.f.present().map_or("txn".into(), |f| history.values.brief_label(f));
         let model = history.header.model.as_deref().unwrap_or("object");
         // A node that comes back empty is another bug than one that lags. Who wrote, and with what, is chance, and so is
         // whether the value is the initial one, since a counterexample may begin at any state.

@@ -173,3 +173,27 @@ fn what_kafka_events_say_outside_an_ok_value_is_used_and_kept() {
         assert_eq!(outcome(&crate::text(&read(&text)), None), format!("kafka {expected}"), "{text}");
     }
 }
+
+#[test]
+fn a_fault_of_a_lock_with_owners_is_named() {
+    let granted = |client: &str, fence: u32| format!("{{:client :{client} :fence {fence}}}");
+    let (a_high, a_none, b_low, b_higher) = (granted("a", 5), granted("a", 0), granted("b", 4), granted("b", 6));
+    expect(&[
+        ("acquire :a; release :a; acquire :b; release :a", "owned-lock unheld-release"),
+        ("acquire :a; release :b; acquire :b; release :a", "owned-lock unheld-release"),
+        (&format!("acquire -> {a_high}; acquire -> {b_higher}"), "fenced-lock double-acquire"),
+        (&format!("acquire -> {a_high}; release -> {a_none}; acquire -> {b_low}"), "fenced-lock stale-fence"),
+    ]);
+}
+
+#[test]
+fn a_message_cuts_a_long_value() {
+    let long = "x".repeat(5000);
+    let result = analyse(&mut read(&serial(&format!("{long} 1"))), None).results.remove(0);
+    let Conclusion::Unknown(undecided) = result.outcome.conclusion else { panic!("no model has such a function") };
+    assert!(undecided.cause.len() < 300, "{}", undecided.cause);
+
+    let line = format!(r#"{{"process":0,"start":0,"end":1,"kind":{{"tag":"{long}"}},"result":{{"tag":"Ok"}}}}"#);
+    let error = histsweep::format::read(&mut line.as_bytes(), "", None, &Default::default()).unwrap_err().to_string();
+    assert!(error.len() < 1000 && error.ends_with("Append or Pop"), "{error}");
+}

@@ -117,7 +117,7 @@ impl Words<'_, '_> {
             (None, Some(own)) => format!("watch of {:?}", own.key),
             (None, None) => history.values.label(op.f),
         };
-        let process = history.values.label(op.process);
+        let process = history.values.brief_label(op.process);
         let prefix = if history.values.as_text(op.process).is_some() { "" } else { "process " };
         format!("the {what} by {prefix}{} (line {})", process.escape_debug(), op.line())
     }

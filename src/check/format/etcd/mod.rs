@@ -37,8 +37,12 @@ pub fn is_client_folder(name: &str) -> bool {
 pub(super) fn recognises(start: &[u8]) -> bool {
     /// The first record has named its kind by here, however it is indented.
     const FIRST_FIELDS: usize = 400;
-    if !start.trim_ascii_start().starts_with(b"{") {
-        return start.starts_with(HEADING.as_bytes());
+    if start.starts_with(HEADING.as_bytes()) {
+        return true;
+    }
+    let first_field = start.trim_ascii_start().strip_prefix(b"{").unwrap_or_default().trim_ascii_start();
+    if !first_field.starts_with(b"\"ClientId\"") && !first_field.starts_with(b"\"Request\"") {
+        return false;
     }
     let first: Vec<u8> = start.iter().take(FIRST_FIELDS).copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
     let has = |text: &str| memchr::memmem::find(&first, text.as_bytes()).is_some();

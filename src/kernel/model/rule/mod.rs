@@ -85,7 +85,7 @@ impl<'a> Key<'a> {
     /// Names an operation without quoting its values, which a counterexample may have only a part of.
     fn mention(&self, id: OpId) -> String {
         let op = self.history.op(id);
-        self.history.cite_as(op, &self.history.values.label(op.f).escape_debug().to_string())
+        self.history.cite_as(op, &self.history.values.brief_label(op.f))
     }
 
     fn quote(&self, value: Value) -> String {

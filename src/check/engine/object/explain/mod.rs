@@ -7,9 +7,11 @@
 //! |---|---|
 //! | `state` | Needs one state, as a register's read, a cas or a lock's acquire does; or reads a state that has passed |
 //! | `collection` | Takes an element, finds none, or lists them |
+//! | `lock` | Acquires or releases a lock that knows its holder |
 //! | `text` | Reads a string that others append to |
 
 mod collection;
+mod lock;
 mod state;
 mod text;
 
@@ -109,6 +111,7 @@ impl<'a> Suspect<'a> {
     /// `related` are the operations that the engine found in its way.
     fn story(&self, related: &[OpId]) -> Story {
         let particular = match (self.hinted.effect(self.id), self.hinted.role(self.id)) {
+            _ if let Some(own) = self.hinted.lock_use(self.id) => self.lock_use(own),
             (_, Role::Take(element, _)) => self.removal(element, related),
             (_, Role::TakeNothing) => self.empty_removal(related),
             (_, Role::Lists) => self.listing(),
