@@ -191,3 +191,23 @@ fn no_law_makes_a_violation_of_a_history_that_brute_force_passes() {
     }
     assert!(applied > 500, "{applied}");
 }
+
+#[test]
+fn no_versions_clash_in_a_history_that_brute_force_passes() {
+    use histsweep::internals::kernel::verdict::{Claim, ObjectProof, Proof};
+    let (registry, mut clashes) = (Registry::default(), 0);
+    for (model, calls) in cases().filter(|(model, _)| *model == "versioned-register") {
+        let (mut history, count) = (history(model, &calls), calls.len() as u32);
+        history.header.model = Some(model.into());
+        for level in [Level::Linearizable, Level::Sequential] {
+            let is_accepted = |(first, second)| {
+                let proof = Proof::Object(ObjectProof::Claim(Claim::VersionsClash(first, second)));
+                verify::check(&history, level, &proof, registry.catalogue()).is_ok()
+            };
+            let has_clash = (0..count).flat_map(|first| (0..count).map(move |second| (first, second))).any(is_accepted);
+            assert!(!(has_clash && has_order(model, level, &State::default(), &calls)), "{level}: {calls:#?}");
+            clashes += usize::from(has_clash);
+        }
+    }
+    assert!(clashes > 50, "{clashes}");
+}

@@ -29,6 +29,7 @@ fn random_claim(rng: &mut Rng, count: u32) -> Claim {
         Claim::Invented(a),
         Claim::Undelivered(vec![a, a], b),
         Claim::Unbalanced(a),
+        Claim::VersionsClash(a, b),
         Claim::Diverged(a, b),
         Claim::WrongTotal(Some(a).filter(|_| rng.bool()), b),
         Claim::Overdrawn(a),

@@ -8,6 +8,7 @@ use super::machine::Numbering;
 use super::{Class, Effect, End, Hints, LockUse, Machine, Move, Role, Shape, StateId};
 use crate::kernel::history::{History, OpId, RESERVED_AHEAD};
 use crate::kernel::model::states::{States, fingerprint};
+use crate::kernel::model::versioned::VersionedOp;
 use crate::kernel::model::{Entry, IGNORED, IMPOSSIBLE, Operations, ParseError, ParsedHistory};
 use crate::kernel::value::Value;
 
@@ -37,6 +38,7 @@ trait Untyped: Sync {
     fn is_ranked(&self, class: Class) -> bool;
     fn end(&self, class: Class) -> Option<End>;
     fn lock_use(&self, class: Class) -> Option<LockUse>;
+    fn versioned(&self, class: Class) -> Option<VersionedOp>;
     fn initial_elements(&self, key: Value) -> Option<Vec<Value>>;
 }
 
@@ -159,6 +161,11 @@ impl<'a> HintedHistory<'a> {
         self.typed.lock_use(self.class(op)?)
     }
 
+    /// See [`Hints::versioned`].
+    pub fn versioned(&self, op: OpId) -> Option<VersionedOp> {
+        self.typed.versioned(self.class(op)?)
+    }
+
     /// The [contents](Hints::contents) of the state that `key` starts in.
     pub fn initial_elements(&self, key: Value) -> Option<Vec<Value>> {
         self.typed.initial_elements(key)
@@ -248,6 +255,10 @@ impl<M: Hints> Untyped for Typed<'_, M> {
 
     fn lock_use(&self, class: Class) -> Option<LockUse> {
         self.model().lock_use(self.operations.op(class))
+    }
+
+    fn versioned(&self, class: Class) -> Option<VersionedOp> {
+        self.model().versioned(self.operations.op(class))
     }
 
     fn initial_elements(&self, key: Value) -> Option<Vec<Value>> {

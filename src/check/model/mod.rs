@@ -13,6 +13,7 @@ pub(crate) mod strings;
 mod vocabulary;
 
 use crate::kernel::history::History;
+use crate::kernel::model::versioned::VersionedOp;
 use crate::kernel::model::{Entry, Mistake, ParseError, Specification};
 use crate::kernel::value::{Value, Values};
 
@@ -54,6 +55,11 @@ pub trait Hints: Specification {
 
     /// What `op` does to a lock with an owner. It serves only to explain a violation.
     fn lock_use(&self, _op: &Self::Op) -> Option<LockUse> {
+        None
+    }
+
+    /// What `op` reports of a register whose every update raises its version.
+    fn versioned(&self, _op: &Self::Op) -> Option<VersionedOp> {
         None
     }
 

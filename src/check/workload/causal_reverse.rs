@@ -40,7 +40,8 @@ struct Table(Vec<Value>);
 
 impl Simulated for Table {
     fn request(&mut self, draw: &mut Draw) -> Request {
-        if draw.rng.bool() {
+        // Reads grow rarer as the table grows, or the history would be quadratic.
+        if draw.rng.usize(..2 + self.0.len() / 8) == 0 {
             return request("read", Value::NIL);
         }
         let row = draw.fresh();

@@ -14,13 +14,57 @@ pub(crate) struct Versioned {
 
 /// An operation. What is `None` was not recorded, and says nothing.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct VersionedOp {
+pub struct VersionedOp {
     /// The version that it left.
     pub version: Option<i64>,
     /// The value that it found.
     pub found: Option<Value>,
     /// The value that it wrote; `None` for a read.
     pub written: Option<Value>,
+}
+
+/// Why two operations cannot both have had their results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Clash {
+    /// The later one found a version below that which the earlier one left.
+    WentBack,
+    /// Both are updates, and they made the same version.
+    MadeTwice,
+    /// They show one version with two values.
+    TwoValues,
+}
+
+impl VersionedOp {
+    /// The version and value that it found, and those that it left.
+    fn before_and_after(&self) -> Option<[(i64, Option<Value>); 2]> {
+        let version = self.version?;
+        let before = version.wrapping_sub(self.written.is_some().into());
+        Some([(before, self.found), (version, self.written.or(self.found))])
+    }
+
+    /// The version that it found.
+    pub fn version_found(&self) -> Option<i64> {
+        self.before_and_after().map(|[(version, _), _]| version)
+    }
+
+    /// `comes_first` says that this one must take effect before `other`.
+    ///
+    /// In any order a version is the first one plus the number of updates so far. So it never falls, one update makes
+    /// it, and it has one value.
+    pub(crate) fn clash(&self, other: &VersionedOp, comes_first: bool) -> Option<Clash> {
+        let (own, others) = (self.before_and_after()?, other.before_and_after()?);
+        let ([_, (left, _)], [(found, _), (others_left, _)]) = (own, others);
+        let differ = |(version, value): (i64, Option<Value>), (other_version, other_value): (i64, Option<Value>)| {
+            version == other_version && value.zip(other_value).is_some_and(|(value, other)| value != other)
+        };
+        if self.written.is_some() && other.written.is_some() && left == others_left {
+            Some(Clash::MadeTwice)
+        } else if comes_first && found.wrapping_sub(left) < 0 {
+            Some(Clash::WentBack)
+        } else {
+            own.iter().any(|&shown| others.iter().any(|&also| differ(shown, also))).then_some(Clash::TwoValues)
+        }
+    }
 }
 
 impl Specification for VersionedRegister {

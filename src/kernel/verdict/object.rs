@@ -72,6 +72,8 @@ pub enum Claim {
     Undelivered(Vec<OpId>, OpId),
     /// The copies that had entered and left a container by its return rule out this operation's result.
     Unbalanced(OpId),
+    /// The versions that these two operations on a versioned register report rule each other out.
+    VersionsClash(OpId, OpId),
     /// These two final reads of a register differ.
     Diverged(OpId, OpId),
     /// This read of a bank does not total what the other read, or else the initial value, does.
@@ -100,6 +102,7 @@ impl Claim {
             Claim::Lost(a, b) => Claim::Lost(new(*a), new(*b)),
             Claim::Diverged(a, b) => Claim::Diverged(new(*a), new(*b)),
             Claim::Duplicate(a, b) => Claim::Duplicate(new(*a), new(*b)),
+            Claim::VersionsClash(a, b) => Claim::VersionsClash(new(*a), new(*b)),
             Claim::Fork(a, b) => Claim::Fork(new(*a), new(*b)),
             Claim::Shows(anomaly, all, b) => {
                 Claim::Shows(*anomaly, all.iter().copied().map(&mut new).collect(), new(*b))

@@ -2,8 +2,8 @@
 
 use super::plain::Floor;
 use super::{
-    Decision, EFFORT_GROWTH, Object, copies, counter, distinct, elements, general, precedence, repeated, staircase,
-    versions,
+    Decision, EFFORT_GROWTH, Object, clash, copies, counter, distinct, elements, general, precedence, repeated,
+    staircase, versions,
 };
 use crate::check::model::Shape;
 use crate::kernel::budget::{Budget, Exhausted, Meter};
@@ -25,7 +25,7 @@ type Specialist = fn(Object, &mut Meter) -> Result<Option<Decision>, Exhausted>;
 const FOR_CONTAINERS: &[Specialist] = &[
     |object, meter| precedence::decide(object.hinted, Level::Linearizable, object.ops, meter),
     repeated::decide,
-    |object, _| Ok(copies::first_imbalance(object.hinted, object.ops).map(|found| Decision::refuted(found.ops[0], []))),
+    |object, _| Ok(copies::first_imbalance(object.hinted, object.ops).map(Decision::shown_by)),
 ];
 const FOR_COUNTERS: &[Specialist] = &[staircase::decide];
 
@@ -63,7 +63,7 @@ fn cheaply(object: Object, budget: &Budget) -> Result<Option<Decision>, Exhauste
             let counted = || counter::refute(hinted, key, ops).map(|claim| Decision::refuted(claim.culprit(), []));
             glanced.flatten().or_else(counted)
         }
-        _ => None,
+        _ => clash::find(hinted, Level::Linearizable, ops).map(Decision::shown_by),
     })
 }
 

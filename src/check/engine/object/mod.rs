@@ -6,7 +6,7 @@
 //! |---|---|---|
 //! | `distinct` | Registers, strings, sets and containers of distinct values | Sorting, with no search |
 //! | `versions` | Several registers in one operation | The transaction engine |
-//! | `elements`, `copies`, `counter` | Containers and counters | Counting, which can only refute |
+//! | `elements`, `copies`, `counter`, `clash` | Containers, counters and versioned registers | Counting, which can only refute |
 //! | `precedence` | Containers of distinct values that `distinct` leaves open | Mends one order, learning from conflicts |
 //! | `repeated` | Queues and stacks whose values repeat | A beam that never guesses the order of two insertions |
 //! | `staircase` | Counters that only grow | A beam over the adds between one count and the next |
@@ -19,6 +19,7 @@
 //! Effort is counted in search states and never in time, so that a result is the same on every machine.
 
 mod causal;
+mod clash;
 mod copies;
 mod counter;
 mod cut;
@@ -85,6 +86,10 @@ impl Decision {
     fn refuted(culprit: OpId, related: impl IntoIterator<Item = OpId>) -> Decision {
         Decision::Refuted(Refutation { culprit, related: related.into_iter().collect() })
     }
+
+    fn shown_by(Finding { mut ops, .. }: Finding) -> Decision {
+        Decision::refuted(ops.pop().expect("a finding has an operation to blame"), ops)
+    }
 }
 
 /// Where a history that has no legal order goes wrong. These are hints; the verdict does not rest on them.
@@ -126,7 +131,8 @@ fn linearizable(hinted: &HintedHistory, budget: &Budget) -> Outcome {
             }
             Ok(Decision::Refuted(refutation)) => Judgement::Broken(match counter::refute(hinted, key, ops) {
                 Some(claim) => counter::describe(hinted, key, ops, claim),
-                None => explain::refutation(hinted, Level::Linearizable, ops, &refutation),
+                None => clash::find(hinted, Level::Linearizable, ops)
+                    .unwrap_or_else(|| explain::refutation(hinted, Level::Linearizable, ops, &refutation)),
             }),
             Err(exhausted) => Judgement::Open(exhausted.into()),
         };

@@ -1,11 +1,14 @@
 //! Tables in JSON: an array of objects, or objects one after another.
 
+use foldhash::HashMap;
+
 use super::columns::{COLUMNS, Column, Columns, Meaning, Present};
 use super::rows::{Row, Rows};
 use super::{ReadError, TableOptions};
 use crate::kernel::budget::Budget;
 use crate::kernel::events::EventType;
 use crate::kernel::history::History;
+use crate::kernel::text::layout::Layout;
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::Values;
 use crate::kernel::verdict::Malformed;
@@ -38,7 +41,7 @@ pub(super) fn recognises(start: &[u8], columns: &Columns) -> bool {
 }
 
 pub(super) fn read(text: &[u8], options: TableOptions, budget: &Budget) -> Result<History, ReadError> {
-    let mut reader = Reader { text, at: 0, line: 1, names: Names::new(options.columns) };
+    let mut reader = Reader { text, at: 0, line: 1, layout: Layout::default(), names: Names::new(options.columns) };
     let mut rows = Rows::new(options.verbatim, budget);
     let mut first_fault = None;
     // Whether an array is open, and has had no item yet.
@@ -67,6 +70,7 @@ struct Reader<'a> {
     text: &'a [u8],
     at: usize,
     line: u32,
+    layout: Layout<Option<Meaning>>,
     names: Names<'a>,
 }
 
@@ -75,7 +79,7 @@ impl<'a> Reader<'a> {
         let mut scanner = Scanner::<true>::new(self.text, self.line, values);
         (scanner.at, scanner.whole_floats) = (self.at, true);
         let row = match to_next_object(&mut scanner, open_array) {
-            Ok(true) => row(self.text, &mut scanner, &mut self.names).map(Some),
+            Ok(true) => row(self.text, &mut scanner, &mut self.layout, &mut self.names).map(Some),
             other => other.map(|_| None),
         };
         (self.at, self.line) = (scanner.at, scanner.line);
@@ -100,39 +104,40 @@ fn to_next_object(scanner: &mut Scanner<true>, open_array: &mut Option<bool>) ->
     }
 }
 
-fn row<'a>(text: &'a [u8], scanner: &mut Scanner<true>, names: &mut Names) -> Result<Row<'a>, Stop> {
-    if scanner.peek() != b'{' {
-        return Err(if scanner.at_end() { Stop::Truncated } else { Stop::NotAMap });
-    }
+fn row<'a>(
+    text: &'a [u8],
+    scanner: &mut Scanner<true>,
+    layout: &mut Layout<Option<Meaning>>,
+    names: &mut Names,
+) -> Result<Row<'a>, Stop> {
     let (mut row, mut ranks, mut nth) = (Row::new(scanner.line), [usize::MAX; COLUMNS], 0);
-    scanner.each(b'}', |scanner| {
-        let meaning = names.meaning(nth, scanner.name()?);
+    scanner.open_map()?;
+    while let Some(meaning) = layout.field(scanner, nth, |name| names.meaning(name))? {
         nth += 1;
-        scanner.after_key()?;
         let Some(Meaning { column, rank }) = meaning.filter(|found| found.rank <= ranks[found.column as usize]) else {
-            return scanner.skip();
+            scanner.skip()?;
+            continue;
         };
         if std::mem::replace(&mut ranks[column as usize], rank) == rank {
             return Err(Stop::RepeatedKey);
         }
-        if !column.is_time() {
-            row.set(column, scanner.value()?);
-        } else {
+        if column.is_time() {
             let quote = usize::from(scanner.space()? == b'"');
             let start = scanner.at;
             scanner.skip()?;
             row.set_time(column, &text[start + quote..scanner.at - quote]);
+        } else {
+            row.set(column, scanner.value()?);
         }
-        Ok(())
-    })?;
+    }
     Ok(row)
 }
 
 /// The names of fields that have been met.
 struct Names<'a> {
     columns: &'a Columns,
-    /// Those of the last row in order, since the next nearly always has the same.
-    last: Vec<(Vec<u8>, Option<Meaning>)>,
+    /// Those of `all`, as they were spelled.
+    meanings: HashMap<Vec<u8>, Option<Meaning>>,
     all: Vec<String>,
 }
 
@@ -141,22 +146,20 @@ const MOST_NAMES: usize = 64;
 
 impl<'a> Names<'a> {
     fn new(columns: &'a Columns) -> Self {
-        Names { columns, last: Vec::new(), all: Vec::new() }
+        Names { columns, meanings: HashMap::default(), all: Vec::new() }
     }
 
-    fn meaning(&mut self, nth: usize, name: &[u8]) -> Option<Meaning> {
-        if let Some((known, meaning)) = self.last.get(nth)
-            && known == name
-        {
-            return *meaning;
+    fn meaning(&mut self, spelling: &[u8]) -> Option<Meaning> {
+        if let Some(&meaning) = self.meanings.get(spelling) {
+            return meaning;
         }
-        let meaning = self.columns.meaning(name);
-        self.last.truncate(nth);
-        self.last.push((name.to_vec(), meaning));
-        let name = String::from_utf8_lossy(name);
-        let is_wanted = meaning.is_some() || self.all.len() < MOST_NAMES;
-        if is_wanted && !self.all.iter().any(|known| known.eq_ignore_ascii_case(name.trim())) {
-            self.all.push(name.trim().to_owned());
+        let meaning = self.columns.meaning(spelling);
+        if meaning.is_some() || self.meanings.len() < MOST_NAMES {
+            self.meanings.insert(spelling.to_vec(), meaning);
+            let name = String::from_utf8_lossy(spelling).trim().to_owned();
+            if !self.all.iter().any(|known| known.eq_ignore_ascii_case(&name)) {
+                self.all.push(name);
+            }
         }
         meaning
     }

@@ -50,6 +50,9 @@ impl Time {
 /// The time in a cell, unless it is empty. An error completes a sentence that begins with the cell.
 pub(super) fn parse(cell: &[u8]) -> Result<Option<(Time, Clock)>, &'static str> {
     const NOT_A_TIME: &str = "is neither a number nor a timestamp such as 2026-03-01T12:00:00.123456789Z";
+    if let Some(whole) = plain_number(cell) {
+        return Ok(Some((Time::at(whole), Clock::Number)));
+    }
     let text = str::from_utf8(cell.trim_ascii()).map_err(|_| NOT_A_TIME)?;
     if let Ok(whole) = text.parse() {
         return Ok(Some((Time::at(whole), Clock::Number)));
@@ -61,6 +64,14 @@ pub(super) fn parse(cell: &[u8]) -> Result<Option<(Time, Clock)>, &'static str> 
         Some(decimal) => Ok(Some((decimal.time()?, Clock::Number))),
         None => timestamp(text).map(Some).ok_or(NOT_A_TIME),
     }
+}
+
+/// The value of a cell of digits alone, as nearly every time is.
+#[inline]
+fn plain_number(cell: &[u8]) -> Option<i64> {
+    cell.first()?;
+    let add_digit = |total: i64, byte: &u8| total.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into());
+    cell.iter().try_fold(0, add_digit)
 }
 
 /// A number with a point or an exponent.

@@ -16,4 +16,8 @@ impl Hints for VersionedRegister {
             (None, Some(_), Some(_)) => Effect::Other,
         }
     }
+
+    fn versioned(&self, op: &VersionedOp) -> Option<VersionedOp> {
+        Some(*op)
+    }
 }

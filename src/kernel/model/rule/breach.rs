@@ -26,8 +26,8 @@ pub(crate) struct Grounds {
     pub ops: Vec<OpId>,
     /// The elements that matter in results that list many.
     pub elements: Option<Vec<Value>>,
-    /// The count after the adds that are left out.
-    pub start: Option<i64>,
+    /// The JSON of the state after the updates that are left out.
+    pub start: Option<String>,
     /// For values that are more than lists of elements.
     pub trim: Option<Trim>,
 }

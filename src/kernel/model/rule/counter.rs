@@ -164,7 +164,7 @@ impl<'a> Tally<'a> {
         let shown = self.adds.iter().rfind(|add| self.key.history.op(add.id).deadline() < read.call);
         let kept = self.unsure(read.call, read).filter(|add| !leads_away(add)).chain(shown.copied());
         let start = self.settled_before(read.call).wrapping_sub(shown.map_or(0, |add| add.amount));
-        Grounds { start: Some(start), ..Grounds::of_ops(kept.map(|add| add.id)) }
+        Grounds { start: Some(start.to_string()), ..Grounds::of_ops(kept.map(|add| add.id)) }
     }
 
     fn report(&self, level: Level, id: OpId, count: i64, breaches: &mut Breaches) {
@@ -236,7 +236,7 @@ impl<'a> Tally<'a> {
                     }
                     short = short.saturating_sub(add.amount.unsigned_abs().into());
                 }
-                (account, Grounds { start: Some(start), ..Grounds::of_ops(kept) })
+                (account, Grounds { start: Some(start.to_string()), ..Grounds::of_ops(kept) })
             });
         }
     }

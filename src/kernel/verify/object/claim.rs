@@ -69,7 +69,7 @@ pub(super) fn isolate(subject: Subject, claim: &Claim) -> Result<History, Reject
         subject.level == Level::Eventual && is_blamed && !matches!(claim, Claim::Shows(..))
     };
     let ops = kept.into_iter().map(|id| Op { is_final: is_final(id), ..*history.op(id) });
-    let mut part = select(subject, ops, grounds.start.map(|count| count.to_string()))?;
+    let mut part = select(subject, ops, grounds.start)?;
     if let Some(elements) = grounds.elements {
         let lists = |op: &&Op| matches!(function(&part, op), "read" | "drain" | "strong-read");
         let listings: BTreeSet<u32> = part.ops.iter().filter(lists).map(|op| op.call).collect();

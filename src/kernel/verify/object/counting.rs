@@ -1,6 +1,6 @@
 //! Claims that refute a level that asks for an order, by counting where a graph of states would be too large.
 //!
-//! Each is an argument about the built-in counter or containers, and holds of no other specification.
+//! Each is an argument about the built-in counter, containers or versioned register, and holds of no other specification.
 
 use foldhash::HashSet;
 
@@ -11,6 +11,9 @@ use crate::kernel::model::counter::Counter;
 use crate::kernel::model::laws::{Concern, Facts, Structure};
 use crate::kernel::model::rule::counter::{Add, Tally, Totals};
 use crate::kernel::model::rule::{Grounds, Key};
+use crate::kernel::model::versioned::VersionedRegister;
+use crate::kernel::model::{Call, Specification};
+use crate::kernel::value::{Syntax, Value};
 use crate::kernel::verdict::Claim;
 
 /// What else it takes to show `claim`, if it holds. It must name ok operations of `key`.
@@ -30,8 +33,22 @@ pub(super) fn check(subject: Subject, key: &Key, claim: &Claim) -> Option<Ground
         (Level::Sequential, &Claim::CountFell(earlier, read)) => {
             fell_in_session(key, &tally()?, Some(op(earlier)), op(read))
         }
+        (Level::Linearizable | Level::Sequential, &Claim::VersionsClash(first, second)) if first != second => {
+            versions_clash(subject, op(first), op(second))
+        }
         _ => None,
     }
+}
+
+/// See [`VersionedOp::clash`](crate::kernel::model::versioned::VersionedOp::clash).
+fn versions_clash(subject: Subject, first: &Op, second: &Op) -> Option<Grounds> {
+    let (history, register) = (subject.history, subject.entry.specification::<VersionedRegister>()?);
+    let parse = |op| register.parse(&Call::of(history, op)).ok();
+    let comes_first = first.ret < second.call && subject.lane(first) == subject.lane(second);
+    let earlier = parse(first)?;
+    earlier.clash(&parse(second)?, comes_first)?;
+    let found = history.values.print(earlier.found.unwrap_or(Value::NIL), Syntax::Json);
+    Some(Grounds { start: Some(format!("[{},{found}]", earlier.version_found()?)), ..Grounds::default() })
 }
 
 /// In an order that keeps real time, a read follows the adds that returned before it and precedes those called after it.
@@ -56,12 +73,12 @@ fn fell(key: &Key, tally: &Tally, earlier: &Op, read: &Op) -> Option<Grounds> {
     if earlier.ret >= read.call || !only_grows {
         return None;
     } else if first > second {
-        return Some(Grounds { start: Some(start), ..Grounds::of_ops(between.iter().map(|add| add.id)) });
+        return Some(Grounds { start: Some(start.to_string()), ..Grounds::of_ops(between.iter().map(|add| add.id)) });
     }
     between.retain(|add| earlier.ret < key.history.op(add.id).call && key.history.op(add.id).deadline() < read.call);
     let least = i128::from(first) + between.iter().map(|add| i128::from(add.amount)).sum::<i128>();
     let holds = i128::from(second) < least;
-    holds.then(|| Grounds { start: Some(first), ..Grounds::of_ops(between.iter().map(|add| add.id)) })
+    holds.then(|| Grounds { start: Some(first.to_string()), ..Grounds::of_ops(between.iter().map(|add| add.id)) })
 }
 
 /// In an order that keeps each process's own, a read sees at least what its process saw `earlier`, or else the initial
@@ -84,7 +101,7 @@ fn fell_in_session(key: &Key, tally: &Tally, earlier: Option<&Op>, read: &Op) ->
     let counted = tally.adds.iter().filter(counts);
     let least = i128::from(start) + counted.clone().map(|add| i128::from(add.amount)).sum::<i128>();
     let holds = i128::from(tally.count(read)?) < least && cannot_wrap(start, tally.adds.iter());
-    holds.then(|| Grounds { start: Some(start), ..Grounds::of_ops(counted.map(|add| add.id)) })
+    holds.then(|| Grounds { start: Some(start.to_string()), ..Grounds::of_ops(counted.map(|add| add.id)) })
 }
 
 /// A container is not empty if more copies of the elements of `puts` were surely in before `empty` was called than can

@@ -11,7 +11,7 @@ mod screen;
 mod walk;
 
 use super::sessions::Sessions;
-use super::{Decision, EFFORT_GROWTH, counter, explain, parts, precedence, versions};
+use super::{Decision, EFFORT_GROWTH, clash, counter, explain, parts, precedence, versions};
 use crate::check::model::HintedHistory;
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{Level, OpId};
@@ -32,7 +32,8 @@ const MENDING_SHARE: u64 = 8;
 pub(super) fn check(hinted: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
     let all = parts::all(hinted);
     let sessions = Sessions::new(hinted, &all)?;
-    if let Some(finding) = counter::fell_in_session(hinted, &sessions.all) {
+    let counted = counter::fell_in_session(hinted, &sessions.all);
+    if let Some(finding) = counted.or_else(|| clash::find(hinted, Level::Sequential, &all)) {
         return Ok(Conclusion::Violation(vec![finding]));
     }
     Ok(match decide(hinted, &sessions, &all, budget)? {
