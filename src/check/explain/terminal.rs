@@ -186,7 +186,7 @@ fn left_out(count: usize, width: usize) -> String {
         return String::new();
     }
     let rest = counted(count as u64, "more operation");
-    paragraph(&format!("… and {rest}; `show` draws them with --limit N or --html FILE"), width)
+    paragraph(&format!("… and {rest}; `histsweep show` can draw more"), width)
 }
 
 fn block(history: &History, table: &Table, culprit: Option<OpId>, width: usize) -> String {

@@ -115,11 +115,11 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
     if let Some((name, _)) =
         counts.iter().find(|(_, count)| count.is_some_and(|count| !(1..=MAX_COUNT).contains(&count)))
     {
-        return Err(format!("--{name} must be from 1 to {MAX_COUNT}"));
+        return Err(format!("{name} must be from 1 to {MAX_COUNT}"));
     } else if settings.operations > MAX_OPERATIONS || settings.values > Some(MAX_COUNT) {
-        return Err(format!("--operations can be at most {MAX_OPERATIONS}, and --values at most {MAX_COUNT}"));
+        return Err(format!("there can be at most {MAX_OPERATIONS} operations, and {MAX_COUNT} values"));
     } else if ![settings.pending, settings.fault_at].iter().all(|share| (0.0..=1.0).contains(share)) {
-        return Err("--pending and --fault-at must be from 0 to 1".into());
+        return Err("the share that is pending, and the place of the fault, must be from 0 to 1".into());
     }
     let mut known = workload.faults(level);
     if matches!(workload.generator, Some(Generator::Object(_))) {

@@ -30,13 +30,7 @@ pub(super) fn with_cas() -> Workload {
         hints: hints_of::<model::register::Register>(),
         aliases: &["lin-kv"],
         summary: "read, write v, cas [old new]".into(),
-        recognise: |survey| {
-            survey.fit_if(
-                survey.calls_only(&["read", "write", "cas"])
-                    && survey.calls_any(&["cas"])
-                    && reads_what_is_written(survey),
-            )
-        },
+        recognise: |survey| recognise_cas(survey, &["read", "write", "cas"]),
         claims,
         default_level: linearizable,
         assumptions: READINGS,
@@ -47,21 +41,15 @@ pub(super) fn with_cas() -> Workload {
 pub(super) fn keyed() -> Workload {
     Workload {
         specification: catalogue::kv_register(),
-        hints: hints_of::<model::register::Register>(),
         aliases: &[],
         summary: "a cas-register for each key".into(),
-        recognise: |survey| {
-            survey.fit_if(
-                survey.calls_only(&["get", "put", "cas"])
-                    && survey.calls_any(&["cas"])
-                    && reads_what_is_written(survey),
-            )
-        },
-        claims,
-        default_level: linearizable,
-        assumptions: READINGS,
-        generator: Some(simulation("cas")),
+        recognise: |survey| recognise_cas(survey, &["get", "put", "cas"]),
+        ..with_cas()
     }
+}
+
+fn recognise_cas(survey: &Survey, functions: &[&str]) -> Fit {
+    survey.fit_if(survey.calls_only(functions) && survey.calls_any(&["cas"]) && reads_what_is_written(survey))
 }
 
 pub(super) fn map() -> Workload {
