@@ -1,5 +1,10 @@
 //! The `histsweep` binary.
 
+mod allocator;
+
+#[global_allocator]
+static ALLOCATOR: allocator::BySize = allocator::BySize;
+
 fn main() -> std::process::ExitCode {
     histsweep::cli::main(&histsweep::model::Registry::default())
 }

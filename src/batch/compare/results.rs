@@ -16,7 +16,7 @@ pub fn compare(dir: &Path, question: &Question) -> Result<Comparison, CompareErr
     let filtered = question.filters.iter().map(|(name, _)| name);
     let labels = survey.group_labels.iter().chain(filtered).chain([&question.by]);
     let columns: Vec<&str> = labels.map(|name| column(name)).collect();
-    survey.read(dir, &columns, |_, _, _| {})?;
+    survey.read(dir, &columns, |_| {})?;
 
     if survey.cells().is_empty() && !question.filters.is_empty() {
         return Err(blame_filter(dir, question)?);

@@ -1,5 +1,6 @@
 //! Availability and latency. The operations of one run share its fate, so the sample is the run.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 
@@ -73,13 +74,17 @@ pub struct Shift {
 /// The functions of a survey's runs. It takes the verdicts first, and then the functions.
 #[derive(Debug, Default)]
 pub struct Services {
-    /// By a hash of its path, the cell of each history's first level. The paths themselves would take ten times the memory.
-    cells: HashMap<u64, u32>,
+    /// A hash of each history's path, with the cell of its first level. The paths would take ten times the memory.
+    histories: Vec<(u64, usize)>,
+    /// Both tables are in the order of their paths, so the next history is nearly always this one.
+    expected: usize,
+    /// The place of each hash in `histories`, once one has been needed.
+    places: OnceCell<HashMap<u64, usize>>,
     by_cell: Vec<BTreeMap<String, Samples>>,
     /// A history's levels are adjacent, and so are its functions.
     last_history: String,
     last_path: String,
-    last_cell: Option<u32>,
+    last_cell: Option<usize>,
 }
 
 fn hash(path: &str) -> u64 {
@@ -93,7 +98,7 @@ impl Services {
     pub(super) fn add_history(&mut self, path: &str, cell: usize) {
         if path != self.last_history {
             path.clone_into(&mut self.last_history);
-            self.cells.insert(hash(path), cell as u32);
+            self.histories.push((hash(path), cell));
         }
     }
 
@@ -101,10 +106,10 @@ impl Services {
     pub fn add_function(&mut self, row: &FunctionRow) {
         if row.path != self.last_path {
             self.last_path.clone_from(&row.path);
-            self.last_cell = self.cells.get(&hash(&row.path)).copied();
+            self.last_cell = self.cell_of(hash(&row.path));
         }
         let calls = row.ok.saturating_add(row.failed).saturating_add(row.pending);
-        let (Some(cell), 1..) = (self.last_cell.map(|cell| cell as usize), calls) else { return };
+        let (Some(cell), 1..) = (self.last_cell, calls) else { return };
         if self.by_cell.len() <= cell {
             self.by_cell.resize_with(cell + 1, BTreeMap::new);
         }
@@ -116,6 +121,18 @@ impl Services {
         samples.availability.push((row.ok as f64 / calls as f64) as f32);
         samples.p50.extend(row.p50_ms.map(|time| time as f32));
         samples.p95.extend(row.p95_ms.map(|time| time as f32));
+    }
+
+    fn cell_of(&mut self, hash: u64) -> Option<usize> {
+        let place = match self.histories.get(self.expected) {
+            Some(&(expected, _)) if expected == hash => self.expected,
+            _ => {
+                let index = || self.histories.iter().map(|&(hash, _)| hash).zip(0..).collect();
+                *self.places.get_or_init(index).get(&hash)?
+            }
+        };
+        self.expected = place + 1;
+        Some(self.histories[place].1)
     }
 
     /// The functions that runs of `cells` called.

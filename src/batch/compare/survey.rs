@@ -195,6 +195,19 @@ pub struct Placed<'a> {
     pub group: &'a GroupLabels,
 }
 
+/// A row that a survey has just counted.
+#[derive(Clone, Copy, Debug)]
+pub struct Counted<'a> {
+    /// The row.
+    pub row: &'a VerdictRow,
+    /// Its place in the table, from 0.
+    pub number: usize,
+    /// Its index in [`Survey::cells`].
+    pub cell: usize,
+    /// The runs of that cell so far.
+    pub runs: Tally,
+}
+
 /// Rows, counted for one [`Question`].
 #[derive(Debug)]
 pub struct Survey {
@@ -245,21 +258,18 @@ impl Survey {
     ];
 
     /// Counts the verdicts of `dir`, each history once, and then its functions. `visit` sees each row that counts, with
-    /// `columns` filled in, and the number of its cell.
-    pub fn read(
-        &mut self,
-        dir: &Path,
-        columns: &[&str],
-        mut visit: impl FnMut(&Survey, &VerdictRow, usize),
-    ) -> Result<(), TableError> {
+    /// `columns` filled in.
+    pub fn read(&mut self, dir: &Path, columns: &[&str], mut visit: impl FnMut(Counted)) -> Result<(), TableError> {
         self.services = dir.join(FunctionRow::FILE).exists().then(Services::default);
         let mending = Mending::of(dir)?;
+        let mut number = 0;
         tables::scan(dir, &[Survey::COLUMNS, columns].concat(), |row: &VerdictRow| {
             if mending.keeps(&row.path)
                 && let Some(cell) = self.add(row)
             {
-                visit(self, row, cell);
+                visit(Counted { row, number, cell, runs: self.cells[cell].side.runs });
             }
+            number += 1;
         })?;
         match &mut self.services {
             Some(services) => tables::scan(dir, Services::COLUMNS, |row| services.add_function(row)),

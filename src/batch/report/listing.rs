@@ -9,9 +9,9 @@ use serde::Serialize;
 use super::attention::milliseconds;
 use super::logs::folder_of;
 use super::page::{advice, prose};
-use crate::batch::compare::{Outcome, Survey};
+use crate::batch::compare::{Counted, Outcome, Survey};
 use crate::batch::evidence::logs_in;
-use crate::batch::tables::{AnomalyRow, VerdictRow};
+use crate::batch::tables::{self, AnomalyRow, TableError, VerdictRow};
 use crate::kernel::history::Level;
 use crate::kernel::verdict::Verdict;
 
@@ -29,7 +29,6 @@ const MOST_FINDINGS: usize = 32;
 #[derive(Debug, Default)]
 pub(super) struct Listing {
     kept: BTreeMap<Standing, Run>,
-    offered: u64,
     /// No claim from here on can win a place.
     cutoff: Option<u64>,
     /// The violations that are kept, by path. It is made when the first finding comes.
@@ -40,7 +39,8 @@ pub(super) struct Listing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Standing {
     claim: u64,
-    arrival: u64,
+    /// The number of its row.
+    arrival: usize,
 }
 
 #[derive(Debug)]
@@ -95,8 +95,8 @@ struct Extras<'a>(Option<Verdict>, usize, usize, Vec<FindingFields<'a>>, Option<
 struct FindingFields<'a>(usize, usize, Option<&'a str>);
 
 impl Listing {
-    /// `ordinal` counts the runs so far with this cell and outcome, from 1.
-    pub fn add(&mut self, row: &VerdictRow, cell: usize, outcome: Outcome, ordinal: u64) {
+    pub fn add(&mut self, Counted { row, number, cell, runs }: Counted, outcome: Outcome) {
+        let ordinal = runs.of(outcome);
         let is_disputed = matches!(
             (row.verdict, row.recorded_verdict),
             (Verdict::Consistent, Some(Verdict::Violation)) | (Verdict::Violation, Some(Verdict::Consistent))
@@ -106,11 +106,9 @@ impl Listing {
             Outcome::Consistent => 1 + (ordinal - 1) * PASS_WEIGHT,
             _ => ordinal - 1,
         };
-        self.offered += 1;
         if self.cutoff.is_some_and(|cutoff| claim >= cutoff) {
             return;
         }
-        let labels: Vec<String> = row.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let run = Run {
             outcome,
             path: row.path.clone(),
@@ -123,14 +121,28 @@ impl Listing {
             evidence: row.evidence.clone(),
             recorded: row.recorded_verdict,
             message: prose(advice(&row.path, row.message.as_deref().unwrap_or_default())),
-            labels: labels.join(" "),
+            labels: String::new(),
             findings: Vec::new(),
         };
         self.violations = None;
-        self.kept.insert(Standing { claim, arrival: self.offered }, run);
+        self.kept.insert(Standing { claim, arrival: number }, run);
         if self.kept.len() > MOST_ROWS {
             self.cutoff = self.kept.pop_last().map(|(standing, _)| standing.claim);
         }
+    }
+
+    /// Gives the runs that were kept their labels. To decode those of every row would take as long as all the rest.
+    pub fn read_labels(&mut self, dir: &Path) -> Result<(), TableError> {
+        let mut runs: Vec<_> = self.kept.iter_mut().map(|(standing, run)| (standing.arrival, run)).collect();
+        runs.sort_unstable_by_key(|&(number, _)| number);
+        let (numbers, runs): (Vec<usize>, Vec<&mut Run>) = runs.into_iter().unzip();
+        let mut runs = runs.into_iter();
+        tables::scan_some(dir, &["labels"], &numbers, |row: &VerdictRow| {
+            let Some(Run { labels, .. }) = runs.next() else { return };
+            for (name, value) in &row.labels {
+                labels.extend([if labels.is_empty() { "" } else { " " }, name, "=", value]);
+            }
+        })
     }
 
     /// Takes in a finding, after the verdict that it belongs to.

@@ -12,7 +12,7 @@ use super::rates::{Panel, Starts};
 use super::service::{self, ServiceGrid};
 use super::shortlist::Shortlist;
 use super::signatures::{self, Entry};
-use crate::batch::compare::{Comparison, Measure, Outcome, Question, Survey, Tally};
+use crate::batch::compare::{Comparison, Counted, Measure, Outcome, Question, Survey, Tally};
 use crate::batch::evidence::script_json;
 use crate::batch::tables::status;
 use crate::batch::tables::{self, TableError, VerdictRow};
@@ -62,7 +62,7 @@ impl Digest {
     const VERDICT_COLUMNS: &[&str] = &[
         "path", "model", "level", "verdict", "reason", "message", "anomalies", "database", "version", "test",
         "started_at", "recorded_verdict", "expected", "operations", "ok_operations", "parse_ms", "check_ms",
-        "reduce_ms", "counterexample_operations", "evidence", "ok_updates", "labels",
+        "reduce_ms", "counterexample_operations", "evidence", "ok_updates",
     ];
     #[rustfmt::skip]
     const ANOMALY_COLUMNS: &[&str] = &[
@@ -73,9 +73,8 @@ impl Digest {
     /// Takes in the tables of `dir`.
     pub(super) fn read(dir: &Path, status: &status::Status) -> Result<Digest, TableError> {
         let (mut digest, mut survey) = (Digest::default(), Survey::new(Question::default()));
-        survey.read(dir, Digest::VERDICT_COLUMNS, |survey, row, cell| {
-            digest.add(row, cell, survey.cells()[cell].side.runs);
-        })?;
+        survey.read(dir, Digest::VERDICT_COLUMNS, |counted| digest.add(counted))?;
+        digest.listing.read_labels(dir)?;
         let mut digest = Digest { survey, status: status.clone(), ..digest };
         tables::scan(dir, Digest::ANOMALY_COLUMNS, |row| {
             digest.survey.bugs.add_finding(row);
@@ -84,8 +83,8 @@ impl Digest {
         Ok(digest)
     }
 
-    /// Takes in a verdict that the survey has counted in `cell`, which then held `runs`. A history's rows are adjacent.
-    fn add(&mut self, row: &VerdictRow, cell: usize, runs: Tally) {
+    /// Takes in a verdict. A history's rows are adjacent.
+    fn add(&mut self, counted @ Counted { row, cell, .. }: Counted) {
         let outcome = Outcome::of(row);
         self.runs.add(outcome);
         if self.histories == 0 || row.path != self.previous_path {
@@ -93,7 +92,7 @@ impl Digest {
         }
         self.starts.add(row, cell, outcome);
         self.attention.add(row, outcome);
-        self.listing.add(row, cell, outcome, runs.of(outcome));
+        self.listing.add(counted, outcome);
     }
 
     fn add_history(&mut self, row: &VerdictRow) {

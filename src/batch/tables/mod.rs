@@ -12,7 +12,7 @@ mod write;
 use std::path::{Path, PathBuf};
 
 pub use legacy::Mending;
-pub use read::{Rows, is_ours, read, scan, unless_missing};
+pub use read::{Rows, is_ours, read, scan, scan_some, unless_missing};
 pub use row::*;
 pub use schema::Row;
 pub use write::{Batch, Writer};

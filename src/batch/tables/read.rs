@@ -7,7 +7,9 @@ use std::sync::mpsc;
 
 use arrow_array::RecordBatch;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
+};
 use parquet::file::statistics::Statistics;
 
 use super::schema::{Decoder, Row};
@@ -15,6 +17,8 @@ use super::{FORMAT_VERSION, TableError, VERSION_KEY};
 
 /// Small enough that a batch is still in the cache when its rows are visited.
 const BATCH_ROWS: usize = 2048;
+
+type Reader = ParquetRecordBatchReaderBuilder<File>;
 
 /// Every row of a table in `dir`.
 pub fn read<R: Row>(dir: &Path) -> Result<Vec<R>, TableError> {
@@ -24,17 +28,36 @@ pub fn read<R: Row>(dir: &Path) -> Result<Vec<R>, TableError> {
 /// Shows `visit` each row of a table in `dir`, with only `columns` filled in.
 ///
 /// One row is refilled in place while another thread decodes ahead, so millions take little time or memory.
-pub fn scan<R: Row>(dir: &Path, columns: &[&str], mut visit: impl FnMut(&R)) -> Result<(), TableError> {
+pub fn scan<R: Row>(dir: &Path, columns: &[&str], visit: impl FnMut(&R)) -> Result<(), TableError> {
     let path = dir.join(R::FILE);
-    let batches = batches::<R>(&path, Some(columns))?;
+    visit_rows(&path, project::<R>(&path, Some(columns))?, visit)
+}
+
+/// As [`scan`], but only of the rows with these `numbers`, which count from 0 and ascend.
+pub fn scan_some<R: Row>(
+    dir: &Path,
+    columns: &[&str],
+    numbers: &[usize],
+    visit: impl FnMut(&R),
+) -> Result<(), TableError> {
+    let path = dir.join(R::FILE);
+    let Some(last) = numbers.last() else { return Ok(()) };
+    let rows = RowSelection::from_consecutive_ranges(numbers.iter().map(|&number| number..number + 1), last + 1);
+    let reader = project::<R>(&path, Some(columns))?.with_row_selection(rows);
+    // The other policy decodes every row, and then throws most away.
+    visit_rows(&path, reader.with_row_selection_policy(RowSelectionPolicy::Selectors), visit)
+}
+
+fn visit_rows<R: Row>(path: &Path, reader: Reader, mut visit: impl FnMut(&R)) -> Result<(), TableError> {
+    let batches = batches(path, reader)?;
     let (sender, receiver) = mpsc::sync_channel(4);
     std::thread::scope(|scope| {
         scope.spawn(move || batches.into_iter().try_for_each(|batch| sender.send(batch)).is_ok());
         let mut row = R::default();
         for batch in receiver {
-            let batch = Columns::new(&path, batch)?;
+            let batch = Columns::new(path, batch)?;
             for index in 0..batch.length {
-                batch.refill(&path, &mut row, index)?;
+                batch.refill(path, &mut row, index)?;
                 visit(&row);
             }
         }
@@ -73,7 +96,7 @@ impl<R: Row> Rows<R> {
     /// Opens the table of `R` in `dir`.
     pub fn open(dir: &Path) -> Result<Rows<R>, TableError> {
         let path = dir.join(R::FILE);
-        let batches = Some(batches::<R>(&path, None)?);
+        let batches = Some(batches(&path, project::<R>(&path, None)?)?);
         Ok(Rows { path, batches, batch: Columns { decoders: Vec::new(), length: 0 }, next: 0 })
     }
 
@@ -124,7 +147,7 @@ impl<R: Row> Columns<R> {
     }
 }
 
-fn open(path: &Path) -> Result<ParquetRecordBatchReaderBuilder<File>, TableError> {
+fn open(path: &Path) -> Result<Reader, TableError> {
     let file = File::open(path).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => TableError::Missing(path.into()),
         _ => TableError::unreadable(path, error),
@@ -141,12 +164,13 @@ fn open(path: &Path) -> Result<ParquetRecordBatchReaderBuilder<File>, TableError
     }
 }
 
-fn version(reader: &ParquetRecordBatchReaderBuilder<File>) -> Option<&str> {
+fn version(reader: &Reader) -> Option<&str> {
     let pairs = reader.metadata().file_metadata().key_value_metadata()?;
     pairs.iter().find(|pair| pair.key == VERSION_KEY)?.value.as_deref()
 }
 
-fn batches<R: Row>(path: &Path, wanted: Option<&[&str]>) -> Result<ParquetRecordBatchReader, TableError> {
+/// Opens a table at the `wanted` columns, or else at all.
+fn project<R: Row>(path: &Path, wanted: Option<&[&str]>) -> Result<Reader, TableError> {
     let reader = open(path)?;
     // Another tool drops the version when it rewrites a table, and then only the oldest columns are required.
     let written_as = version(&reader).and_then(|version| version.parse().ok()).unwrap_or(1);
@@ -160,12 +184,15 @@ fn batches<R: Row>(path: &Path, wanted: Option<&[&str]>) -> Result<ParquetRecord
         }
     }
     let projection = ProjectionMask::roots(reader.parquet_schema(), positions);
-    let batches = reader.with_projection(projection).with_batch_size(BATCH_ROWS).build();
-    batches.map_err(|error| TableError::unreadable(path, error))
+    Ok(reader.with_projection(projection))
+}
+
+fn batches(path: &Path, reader: Reader) -> Result<ParquetRecordBatchReader, TableError> {
+    reader.with_batch_size(BATCH_ROWS).build().map_err(|error| TableError::unreadable(path, error))
 }
 
 /// Whether the file's statistics show that a column holds only nulls or empty lists, and so need not be decoded.
-fn is_void(reader: &ParquetRecordBatchReaderBuilder<File>, position: usize) -> bool {
+fn is_void(reader: &Reader, position: usize) -> bool {
     reader.metadata().row_groups().iter().all(|group| {
         let leaves = group.columns().iter().enumerate();
         let mut own = leaves.filter(|&(leaf, _)| reader.parquet_schema().get_column_root_idx(leaf) == position);
