@@ -259,20 +259,50 @@ fn memory(operations: usize, seed: u64) -> Option<(Case, History)> {
     (are_distinct && case.is_observed()).then_some((case, history))
 }
 
+/// Whether the checker accepts the `proof` of any views at all.
+fn accepts_some_views(case: &Case, history: &History, proof: impl Fn(Vec<Vec<u32>>) -> ObjectProof) -> bool {
+    let views_of = |views| check(history, Level::Causal, proof(views), registry());
+    // Each view is judged by itself, so one for each process is all that a forger needs.
+    let mut views = std::collections::BTreeMap::new();
+    for view in sequences(history.ops.len()).into_iter().skip(1) {
+        if views_of(vec![view.clone()]).err().is_none_or(|why| why.contains("has no view")) {
+            views.insert(case.ops[view[view.len() - 1] as usize].process, view);
+        }
+    }
+    views_of(views.into_values().collect()).is_ok()
+}
+
+#[test]
+fn views_with_chosen_sources_are_accepted_just_of_a_causal_history() {
+    let refuted = |seed| {
+        let case = Case::random("register", Size { operations: 5, processes: 3 }, seed);
+        if !case.is_observed() {
+            return 0;
+        }
+        let history = read(&case.text());
+        let numbered = |f| (0..).zip(&case.ops).filter(move |(_, op)| op.f == f).map(|(id, _)| id);
+        // Each read is given each write, right or wrong, or none.
+        let mut choices: Vec<Vec<(u32, u32)>> = vec![Vec::new()];
+        for read in numbered("read") {
+            for others in choices.clone() {
+                choices.extend(numbered("write").map(|write| [&others[..], &[(read, write)]].concat()));
+            }
+        }
+        let is_accepted = choices.into_iter().any(|sources| {
+            accepts_some_views(&case, &history, |views| ObjectProof::ChosenViews { sources: sources.clone(), views })
+        });
+        assert_eq!(is_accepted, case.is_causal(), "{}", case.text());
+        usize::from(!is_accepted)
+    };
+    assert!((0..cases(30_000) / 100).into_par_iter().map(refuted).sum::<usize>() > 0);
+}
+
 #[test]
 fn views_are_accepted_just_of_a_causal_history_and_a_graph_just_of_another() {
     let refuted = |seed| {
         let Some((case, history)) = memory(5, seed) else { return 0 };
-        let views_of = |views| check(&history, Level::Causal, ObjectProof::Views(views), registry());
-        // Each view is judged by itself, so one for each process is all that a forger needs.
-        let mut views = std::collections::BTreeMap::new();
-        for view in sequences(history.ops.len()).into_iter().skip(1) {
-            if views_of(vec![view.clone()]).err().is_none_or(|why| why.contains("has no view")) {
-                views.insert(case.ops[view[view.len() - 1] as usize].process, view);
-            }
-        }
         let is_causal = case.is_causal();
-        assert_eq!(views_of(views.into_values().collect()).is_ok(), is_causal, "{}", case.text());
+        assert_eq!(accepts_some_views(&case, &history, ObjectProof::Views), is_causal, "{}", case.text());
         if history.ops.len() <= 4 {
             let forge = |viewer| Forger::find(&history, Level::Causal, Some(viewer), false, registry());
             assert_eq!((0..history.ops.len() as u32).find_map(forge).is_none(), is_causal, "{}", case.text());
