@@ -271,6 +271,22 @@ fn a_late_fault_is_found_where_the_exact_search_cannot_reach() {
 }
 
 #[test]
+fn a_late_fault_in_a_long_history_does_not_wait_for_the_plain_search() {
+    let fault = Some("stale-read".into());
+    let settings = Settings {
+        model: "lww-register".into(),
+        operations: 20_000,
+        clients: 10,
+        seed: 7,
+        fault,
+        ..Settings::default()
+    };
+    let limits = Limits { max_states: Some(400_000), ..Limits::default() };
+    let answer = answer_with(generate::generate(&settings).unwrap(), &Options::default(), limits);
+    assert_eq!(answer, "lww-register linearizable stale-read");
+}
+
+#[test]
 fn any_number_of_clients_is_decided() {
     for (clients, fault) in
         [70, 300].into_iter().flat_map(|clients| [(clients, None), (clients, Some("stale-read".to_owned()))])

@@ -39,13 +39,15 @@ pub(super) fn decide(
     };
     let Some(mut transactions) = transactions else { return Ok(None) };
     transactions.header.model = Some(Transactions::REGISTERS.into());
+    // Among repeated values the object searches choose faster, unless pending operations on several registers multiply
+    // their states.
+    let chooses_writers = hinted.shape == Shape::Registers
+        && level == Level::Linearizable
+        && transactions.ops.iter().any(|op| !op.is_ok());
     let level = if level == Level::Linearizable { Level::StrictSerializable } else { Level::StrongSessionSerializable };
     loop {
         let decide = |side: &Budget| match transaction::conclude(&transactions, level, side) {
-            // Where each operation has one register, the object searches choose among repeated values faster.
-            Conclusion::Consistent(None) if hinted.shape == Shape::Registers => {
-                transaction::decide_level(&transactions, level, side)
-            }
+            Conclusion::Consistent(None) if chooses_writers => transaction::decide_level(&transactions, level, side),
             conclusion => conclusion,
         };
         let conclude = |side: &Budget| match decide(side) {

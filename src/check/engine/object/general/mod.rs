@@ -23,7 +23,9 @@ const WIDTH_GROWTH: usize = 4;
 const FIRST_COUNTING_WIDTH: usize = 256;
 const COUNTING_WIDTH_GROWTH: usize = 64;
 /// The states that the plain search gets for each configuration that a round's width adds.
-const FLOOR_STATES_PER_WIDTH: u64 = 2048;
+const FLOOR_STATES_PER_WIDTH: usize = 2048;
+/// Its luck runs out with length, so past this many operations it gets less in proportion.
+const FLOOR_OPERATIONS: usize = 1000;
 
 pub(super) fn decide(object: Object, floor: &mut Floor, budget: &Budget) -> Result<Decision, Exhausted> {
     let Object { hinted, key, ops } = object;
@@ -60,6 +62,7 @@ fn widen(
     let mut meter = budget.meter();
     let (mut width, mut counting_width) = (FIRST_WIDTH, FIRST_COUNTING_WIDTH);
     let mut furthest = None;
+    let floor_share = FLOOR_STATES_PER_WIDTH * FLOOR_OPERATIONS / relaxations.items.len().max(FLOOR_OPERATIONS);
     loop {
         let deadline = match beam.run(width, &mut meter)? {
             Ended::Found(order) => return Ok(Decision::Order(order)),
@@ -72,7 +75,7 @@ fn widen(
         if let Some(culprit) = relaxations.start_late(deadline, width, &mut budget.meter())? {
             return Ok(Decision::refuted(culprit, []));
         }
-        let floor_states = ((width - FIRST_WIDTH) as u64).saturating_mul(FLOOR_STATES_PER_WIDTH);
+        let floor_states = ((width - FIRST_WIDTH) as u64).saturating_mul(floor_share as u64);
         if let Some(decision) = floor.raise_to(floor_states, budget)? {
             return Ok(decision);
         }
