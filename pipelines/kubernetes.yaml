@@ -18,7 +18,7 @@ spec:
       securityContext: { fsGroup: 65532 }
       containers:
         - name: sweep
-          image: registry.example.com/histsweep
+          image: histsweep # as you have named it for your cluster
           command: [sh, -c]
           # Kubernetes counts from 0, and shards from 1.
           args:
