@@ -10,7 +10,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `pace` | Where to start, given sessions and no times |
-//! | `tables` | The reads, and the writes that each could have seen |
+//! | `tables`, `timeline` | The reads, and the writes that each could have seen |
 //! | `suppositions` | Variables, the edges that they bring, and the lemmas learnt from cycles |
 //! | `registers`, `lists` | Whether one transaction's steps fit the order, and how to repair them |
 //! | `obligations` | The same for the writes that a level obliges a read to see |
@@ -27,6 +27,7 @@ pub(super) mod pace;
 mod registers;
 mod suppositions;
 mod tables;
+mod timeline;
 
 use super::decide::Evidence;
 use super::dependencies::{Dependencies, Link, Shape};

@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::timeline::{Span, Timeline};
 use crate::check::engine::graph::{Groups, NONE};
 use crate::check::engine::transaction::dependencies::Dependencies;
 use crate::check::engine::transaction::versions::VersionId;
-use crate::kernel::history::{OpId, Status, StepKind};
+use crate::kernel::history::{Op, OpId, Status, StepKind};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Isolation, Source, StepId};
+use crate::kernel::verdict::{Isolation, Precedence, Source, StepId};
 
 /// An index into [`Tables::writes`]. For registers it is the write's [`VersionId`] too.
 pub(super) type WriteId = u32;
@@ -66,6 +67,8 @@ pub(super) struct Tables {
     pub elements: Vec<Range<ChoiceId>>,
     /// The writes of one value to one key.
     twins: Groups<WriteId>,
+    /// The same by time, if the level keeps real time.
+    timeline: Option<Timeline>,
     /// By key: the ok transactions that write it, ascending.
     ok_writers: Groups<OpId>,
     /// By transaction: it is pending, and no read is sure to have seen it.
@@ -79,6 +82,10 @@ impl Tables {
     pub fn new(dependencies: &Dependencies, isolation: Isolation) -> Tables {
         let mut tables = Tables::default();
         let groups = tables.add_writes(dependencies);
+        if isolation.precedence == Precedence::Realtime {
+            let span_of = |write: WriteId| span(dependencies, tables.writes[write as usize].at.op);
+            tables.timeline = Some(Timeline::new(&tables.twins, span_of));
+        }
         tables.add_reads(dependencies, isolation, &groups);
         if dependencies.recorded.lists {
             tables.add_elements(dependencies, &groups);
@@ -251,14 +258,18 @@ impl Tables {
         if !recorded.lists {
             obliged = recorded.last_obliged(isolation, &self.ok_writers[key], read.op);
         }
-        let mut candidates = Vec::new();
-        for &write in &self.twins[group] {
+        let mut candidates = match &self.timeline {
+            Some(timeline) => {
+                let from = span(dependencies, obliged.unwrap_or(NONE)).call;
+                timeline.between(group, from, span(dependencies, read.op).deadline)
+            }
+            None => self.twins[group].to_vec(),
+        };
+        candidates.retain(|&write| {
             let writer = Some(self.writes[write as usize].at.op).filter(|&op| op != NONE);
             let is_own_future = !recorded.lists && writer == Some(read.op);
-            if !is_own_future && recorded.could_see(isolation.precedence, read.op, writer, obliged) {
-                candidates.push(write);
-            }
-        }
+            !is_own_future && recorded.could_see(isolation.precedence, read.op, writer, obliged)
+        });
         candidates
     }
 
@@ -271,7 +282,15 @@ impl Tables {
     pub fn bytes(&self) -> usize {
         let per_item = size_of_val(&*self.writes) + size_of_val(&*self.reads) + size_of_val(&*self.choices);
         // The solver keeps about as much again beside each item.
-        2 * per_item + self.twins.bytes() + self.ok_writers.bytes()
+        2 * per_item + self.twins.bytes() + self.timeline.as_ref().map_or(0, Timeline::bytes) + self.ok_writers.bytes()
+    }
+}
+
+/// All of time for [`NONE`], and for a transaction whose positions say nothing of time.
+fn span(dependencies: &Dependencies, op: OpId) -> Span {
+    match dependencies.recorded.history.ops.get(op as usize) {
+        Some(op) if dependencies.recorded.is_timed(op) => Span { call: op.call, deadline: op.deadline() },
+        _ => Span { call: 0, deadline: Op::NEVER },
     }
 }
 
