@@ -15,6 +15,7 @@ DROPS = "--fault dropped-updates --fault-at 0.5"
 HARD_SHAPES = [
     ("20,000 register transactions, partitions", REGISTERS),
     ("The same over 5 values", f"{REGISTERS} --values 5"),
+    ("multi-register, 200,000, partitions", "--model multi-register --ops 200000 --clients 10 --partitions"),
     ("Counter, 20,000, 30 clients, partitions", COUNTER),
     ("The same with lost adds", f"{COUNTER} {DROPS}"),
     ("Queue of 5 values, 2,000, 30 clients, partitions", f"{QUEUE} --ops 2000 --partitions"),
