@@ -6,7 +6,7 @@ use histsweep::internals::check::analysis::{self, Answered, Options};
 use histsweep::internals::check::format::{self, etcd::heading};
 use histsweep::internals::check::generate::{self, Settings};
 use histsweep::internals::check::reduce::{self, Reduction};
-use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::budget::{Budget, Limits};
 use histsweep::internals::kernel::verdict::{Conclusion, EtcdClaim, EtcdProof, Proof, Rejected};
 use histsweep::internals::kernel::verify;
 use histsweep::{History, Level, Registry, Verdict};
@@ -103,6 +103,24 @@ fn simulated(fault: Option<&str>, seed: u64) -> History {
         ..Settings::default()
     };
     generate::generate(&settings).unwrap()
+}
+
+#[test]
+fn pending_grants_and_revokes_do_not_multiply_the_search() {
+    let registry = Registry::default();
+    for seed in 0..12 {
+        let settings = Settings {
+            model: "etcd".into(),
+            clients: 50,
+            operations: 20_000,
+            pending: 0.1,
+            seed,
+            ..Settings::default()
+        };
+        let budget = Budget::start(Limits { max_states: Some(200_000), ..Limits::default() });
+        let posed = analysis::pose(generate::generate(&settings).unwrap(), &Options::default(), &registry);
+        assert_eq!(posed.answer(&registry, &budget).analysis.results[0].verdict(), Verdict::Consistent, "seed {seed}");
+    }
 }
 
 #[test]

@@ -106,7 +106,7 @@ impl<'r, 'a> Gaps<'r, 'a> {
 
     /// The pending writes that may make the next revision, the most promising first, and how many were looked at.
     ///
-    /// With `watched_only` they are those on a key that a watch or an answer names for it, and otherwise all.
+    /// With `watched_only` they are those that do just what a watch or an answer says of it, and otherwise all.
     pub fn candidates(
         &self,
         store: &mut Store<'a>,
@@ -136,6 +136,7 @@ impl<'r, 'a> Gaps<'r, 'a> {
             }
             store.rewind(before);
         }
+        ranked.retain(|(rank, _)| !watched_only || rank.unwatched == 0);
         ranked.sort_unstable();
         (ranked.into_iter().map(|(_, id)| id).collect(), tried.len() + pool.len() / 32)
     }

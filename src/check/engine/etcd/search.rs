@@ -8,7 +8,9 @@ use foldhash::{HashMap, HashSet};
 use super::gaps::Gaps;
 use super::timeline::Timelines;
 use crate::kernel::budget::{Budget, Exhausted, Meter};
-use crate::kernel::etcd::{Answer, Change, Exchange, Mark, Record, Refusal, Request, Revision, Store, Writers};
+use crate::kernel::etcd::{
+    Action, Answer, Change, Exchange, Lease, Mark, Record, Refusal, Request, Revision, Store, Writers,
+};
 use crate::kernel::history::{Op, OpId};
 
 pub(super) enum Searched {
@@ -50,6 +52,8 @@ struct Search<'r, 'a> {
     past_reads: HashMap<Revision, Vec<OpId>>,
     /// The pending grants, revokes and compactions.
     pending_others: Vec<OpId>,
+    /// Those of the pending transactions that may still change something when their put is void.
+    leases_always_awaited: HashSet<Lease>,
     /// Of the store's keys and leases, and of the set of placed operations.
     fingerprint: u128,
     /// The points from which no order can be finished.
@@ -74,10 +78,12 @@ pub(super) fn run<'r, 'a>(
         owed: HashMap::default(),
         past_reads: HashMap::default(),
         pending_others: Vec::new(),
+        leases_always_awaited: HashSet::default(),
         fingerprint: 0,
         dead_ends: HashSet::default(),
         meter: budget.meter(),
     };
+    let used_leases: HashSet<Lease> = record.numbered().flat_map(|(_, _, exchange)| leases_used(exchange)).collect();
     for (id, op, exchange) in record.numbered() {
         if let Some(revision) = exchange.revision() {
             *search.owed.entry(revision).or_default() += 1;
@@ -85,11 +91,36 @@ pub(super) fn run<'r, 'a>(
         if let Some(revision) = exchange.past_read() {
             search.past_reads.entry(revision).or_default().push(id);
         }
-        if !op.is_ok() && !matches!(exchange.request, Request::Range(..) | Request::Txn(_) | Request::Grant(0)) {
+        if !op.is_ok() && exchange.possible_actions().filter_map(Action::target).count() > 1 {
+            search.leases_always_awaited.extend(leases_used(exchange));
+        }
+        let may_matter = match exchange.request {
+            Request::Range(..) | Request::Txn(_) => false,
+            Request::Grant(lease) => used_leases.contains(&lease),
+            Request::Revoke(_) | Request::Compact(_) => true,
+        };
+        if !op.is_ok() && may_matter {
             search.pending_others.push(id);
         }
     }
     search.run()
+}
+
+/// The leases whose existence can change what a request does.
+fn leases_used(exchange: &Exchange) -> Vec<Lease> {
+    let mut leases = Vec::new();
+    if let Request::Revoke(lease) = exchange.request {
+        leases.push(lease);
+    } else if let Request::Txn(txn) = &exchange.request {
+        for action in txn.on_success.iter().chain(&txn.on_failure) {
+            if let Action::Put { lease, .. } = *action
+                && lease != 0
+            {
+                leases.push(lease);
+            }
+        }
+    }
+    leases
 }
 
 impl<'r, 'a> Search<'r, 'a> {
@@ -197,11 +228,18 @@ impl<'r, 'a> Search<'r, 'a> {
                 ready
             }
             Stage::PendingOthers => {
-                // A pending compaction serves only to explain a refusal, and can wait until just before it.
-                let is_refused =
-                    |&id: &OpId| matches!(self.exchange(id).answer, Some(Answer::Refused(Refusal::Compacted)));
-                let may_compact = ready.iter().any(is_refused);
-                let is_useful = |id| may_compact || !matches!(self.exchange(id).request, Request::Compact(_));
+                // A pending compaction serves only to explain a refusal, and can wait until just before it. A revoke
+                // that deletes nothing can wait for a put that it voids, and any other is tried among the writes.
+                let (mut may_compact, mut awaited) = (false, Vec::new());
+                for exchange in ready.iter().map(|&id| self.exchange(id)) {
+                    may_compact |= matches!(exchange.answer, Some(Answer::Refused(Refusal::Compacted)));
+                    awaited.extend(leases_used(exchange));
+                }
+                let is_useful = |id| match self.exchange(id).request {
+                    Request::Compact(_) => may_compact,
+                    Request::Revoke(lease) => awaited.contains(&lease) || self.leases_always_awaited.contains(&lease),
+                    _ => true,
+                };
                 self.pending_others.iter().rev().copied().filter(|&id| is_ready(id) && is_useful(id)).collect()
             }
             _ if self.is_owed(now) || self.writers.maker(now + 1).is_some() => Vec::new(),
