@@ -52,7 +52,7 @@ struct Search<'r, 'a> {
     past_reads: HashMap<Revision, Vec<OpId>>,
     /// The pending grants, revokes and compactions.
     pending_others: Vec<OpId>,
-    /// Those of the pending transactions that may still change something when their put is void.
+    /// The leases of pending transactions with several writes, which may still change something when one put is void.
     leases_always_awaited: HashSet<Lease>,
     /// Of the store's keys and leases, and of the set of placed operations.
     fingerprint: u128,

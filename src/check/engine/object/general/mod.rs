@@ -25,7 +25,7 @@ const COUNTING_WIDTH_GROWTH: usize = 64;
 /// The states that the plain search gets for each configuration that a round's width adds.
 const FLOOR_STATES_PER_WIDTH: usize = 2048;
 /// Its luck runs out with length, so past this many operations it gets less in proportion.
-const FLOOR_OPERATIONS: usize = 1000;
+const FULL_FLOOR_OPERATIONS: usize = 1000;
 
 pub(super) fn decide(object: Object, floor: &mut Floor, budget: &Budget) -> Result<Decision, Exhausted> {
     let Object { hinted, key, ops } = object;
@@ -62,7 +62,8 @@ fn widen(
     let mut meter = budget.meter();
     let (mut width, mut counting_width) = (FIRST_WIDTH, FIRST_COUNTING_WIDTH);
     let mut furthest = None;
-    let floor_share = FLOOR_STATES_PER_WIDTH * FLOOR_OPERATIONS / relaxations.items.len().max(FLOOR_OPERATIONS);
+    let floor_share =
+        FLOOR_STATES_PER_WIDTH * FULL_FLOOR_OPERATIONS / relaxations.items.len().max(FULL_FLOOR_OPERATIONS);
     loop {
         let deadline = match beam.run(width, &mut meter)? {
             Ended::Found(order) => return Ok(Decision::Order(order)),

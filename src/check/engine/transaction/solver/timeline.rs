@@ -36,11 +36,9 @@ impl Timeline {
             }
             all.extend(own.drain(..).map(|entry| (group, entry)));
         }
-        Timeline(Groups::build(groups.count(), |entries| {
-            for &(group, entry) in &all {
-                entries.add(group, entry);
-            }
-        }))
+        let mut entries = Groups::default();
+        entries.add_groups(groups.count(), &all);
+        Timeline(entries)
     }
 
     /// The writes of `group` that are called by `until` and not due before `from`, ascending.
