@@ -155,6 +155,7 @@ impl Examined {
             keys: summary.keys,
             max_concurrency: summary.max_concurrency,
             states: self.analysis.states,
+            decided_by: result.outcome.decider().map(str::to_owned),
             ok_updates: result.outcome.keys.iter().map(|key| key.writes).reduce(u64::saturating_add),
             parse_ms: milliseconds(self.parse_time),
             check_ms: milliseconds(self.check_time),

@@ -50,6 +50,7 @@ table! {
         #[since(2)] tickets: Vec<String>,
         #[since(2)] known_anomalies: Vec<String>,
         #[since(2)] ok_updates: Option<u64>,
+        #[since(3)] decided_by: Option<String>,
     }
 }
 

@@ -233,7 +233,7 @@ fn decide_etcd(history: &History, budget: &Budget) -> Decided {
         Err(malformed) => return Decided::alike(&[Level::Linearizable], Conclusion::Error(malformed)),
     };
     let writers = Writers::of(&record);
-    let result = checked(Level::Linearizable, etcd::check(&writers, budget).into(), usize::MAX, |proof| match proof {
+    let result = checked(Level::Linearizable, etcd::check(&writers, budget), usize::MAX, |proof| match proof {
         Proof::Etcd(proof) => verify::etcd::check(&writers, proof),
         _ => Err(Rejected::Invalid("the proof is not about etcd".into())),
     });

@@ -4,4 +4,5 @@ pub(crate) mod etcd;
 pub mod graph;
 pub mod object;
 pub mod scan;
+pub mod schedule;
 pub mod transaction;

@@ -41,7 +41,7 @@ pub(crate) fn check(history: &History, entry: &Entry, rule: &Rule, budget: &Budg
     if let Conclusion::Violation(findings) = &mut outcome.conclusion {
         findings.extend(further.into_iter().map(|breach| finding(history, breach)));
     }
-    outcome
+    Outcome { decided_by: Some("rule"), ..outcome }
 }
 
 fn finding(history: &History, breach: Breach) -> Finding {

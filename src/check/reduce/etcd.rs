@@ -46,7 +46,7 @@ pub(super) fn reduce(
 fn finding_in(part: &History, level: Level, original: &Finding, budget: &Budget) -> Result<Option<Finding>, Rejected> {
     let record = record_of(part, level)?;
     let writers = Writers::of(&record);
-    let conclusion = etcd::check(&writers, budget);
+    let conclusion = etcd::check(&writers, budget).conclusion;
     let findings = conclusion.findings();
     let finding = findings.iter().find(|finding| finding.anomaly == original.anomaly).or(findings.first());
     if let Some(Proof::Etcd(proof)) = finding.and_then(|finding| finding.proof.as_ref()) {

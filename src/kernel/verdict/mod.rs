@@ -212,11 +212,23 @@ pub struct Outcome {
     pub keys: Vec<KeyOutcome>,
     /// For transactions.
     pub graph: Option<GraphStats>,
+    /// The name of the strategy that reached the conclusion.
+    pub decided_by: Option<&'static str>,
+}
+
+impl Outcome {
+    /// The strategy behind a pass or a violation. A verdict that was withdrawn has none.
+    pub fn decider(&self) -> Option<&'static str> {
+        match self.conclusion {
+            Conclusion::Consistent(_) | Conclusion::Violation(_) => self.decided_by,
+            Conclusion::Unknown(_) | Conclusion::Error(_) => None,
+        }
+    }
 }
 
 impl From<Conclusion> for Outcome {
     fn from(conclusion: Conclusion) -> Outcome {
-        Outcome { conclusion, keys: Vec::new(), graph: None }
+        Outcome { conclusion, keys: Vec::new(), graph: None, decided_by: None }
     }
 }
 

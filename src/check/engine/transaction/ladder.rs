@@ -194,6 +194,7 @@ impl<'a, 'b> Ladder<'a, 'b> {
             conclusion: conclusion(self.decider, decision),
             keys: keys.collect(),
             graph: Some(GraphStats { edges: dependencies.count(), ..stats }),
+            decided_by: None,
         }
     }
 }
