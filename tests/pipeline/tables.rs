@@ -67,6 +67,20 @@ fn results_of_format_version_1_can_be_compared_merged_and_added_to() {
 }
 
 #[test]
+fn results_of_format_version_2_can_be_compared_merged_and_added_to() {
+    let sandbox = Sandbox::with_store(1);
+    sandbox.link("kept", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/pipeline/results-v2"));
+    sandbox.run("compare kept").exits(1).says("stale-read").says("DB-1");
+    let old = sandbox.table::<VerdictRow>("kept");
+    assert!(old.iter().all(|row| row.checker_version == "0.2.0" && row.level_source.is_some()), "{old:?}");
+    sandbox.run("merge kept --out out").exits(0).says("4 histories");
+    assert_eq!(sandbox.contents("out"), sandbox.contents("kept"));
+    assert_eq!(sandbox.sweep(""), (1, 0));
+    assert_eq!(sandbox.table::<VerdictRow>("out").len(), old.len() + 1);
+    sandbox.run("report out").exits(0);
+}
+
+#[test]
 fn a_newer_format_is_refused_even_with_force() {
     let sandbox = Sandbox::with_store(1);
     sandbox.sweep("");
@@ -74,11 +88,11 @@ fn a_newer_format_is_refused_even_with_force() {
     let schema = arrow_schema::Schema::new(vec![arrow_schema::Field::new("x", arrow_schema::DataType::Int64, true)]);
     let mut writer =
         parquet::arrow::ArrowWriter::try_new(File::create(&path).unwrap(), Arc::new(schema), None).unwrap();
-    writer.append_key_value_metadata(KeyValue::new("histsweep.format_version".into(), "3".to_owned()));
+    writer.append_key_value_metadata(KeyValue::new("histsweep.format_version".into(), "4".to_owned()));
     writer.close().unwrap();
     let newer = std::fs::read(&path).unwrap();
-    sandbox.run("sweep store --out out --force").exits(4).says("format version 3");
-    sandbox.run("merge out --out merged").exits(4).says("format version 3");
+    sandbox.run("sweep store --out out --force").exits(4).says("format version 4");
+    sandbox.run("merge out --out merged").exits(4).says("format version 4");
     assert_eq!(std::fs::read(&path).unwrap(), newer);
 }
 

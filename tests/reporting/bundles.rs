@@ -131,6 +131,18 @@ fn a_bundle_of_format_version_1_holds_for_each_kind_of_proof() {
     }
 }
 
+#[test]
+fn bundles_of_format_version_2_hold() {
+    let desk = Desk::new();
+    std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/reporting/bundles-v2"), desk.path("kept"))
+        .unwrap();
+    for (kind, verdict) in [("closure", "violation"), ("cycle", "violation"), ("script", "consistent")] {
+        desk.run(&format!("verify kept/{kind}")).says(0, &format!("verified: {verdict}"));
+        desk.run(&format!("replay kept/{kind}")).says(0, &format!("replayed: {verdict}"));
+        desk.run(&format!("show kept/{kind}")).says(i32::from(verdict == "violation"), "process");
+    }
+}
+
 /// More than a megabyte of operations, with a blank line among them, that end in a read of a value that nobody wrote.
 fn long_history() -> String {
     let write = |value| {

@@ -111,8 +111,8 @@ fn a_manifest_that_cannot_be_understood_is_unreadable() {
         forge.copy("bad").0.write("forged/manifest.json", text);
         forge.fails_both(4, "manifest.json");
     }
-    forge.0.write("forged/manifest.json", "{\"format_version\":3,\"shape\":\"new\"}");
-    forge.fails_both(4, "format version 3, and this program reads 1 to 2");
+    forge.0.write("forged/manifest.json", "{\"format_version\":4,\"shape\":\"new\"}");
+    forge.fails_both(4, "format version 4, and this program reads 1 to 3");
     forge.run("show").says(4, "use a newer histsweep");
 }
 

@@ -18,7 +18,7 @@ pub use schema::Row;
 pub use write::{Batch, Writer};
 
 /// The format version of the tables, kept in each file's metadata.
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 
 const VERSION_KEY: &str = "histsweep.format_version";
 

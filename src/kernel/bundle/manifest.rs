@@ -11,8 +11,8 @@ use crate::kernel::value::Syntax;
 use crate::kernel::verdict::Verdict;
 
 /// The format version of the bundles that are written. Version 1 had no compressed files, no `run.json` and no times
-/// in its counterexample.
-pub const FORMAT_VERSION: u32 = 2;
+/// in its counterexample. Version 3 adds kinds of proof and of step, which a reader of version 2 would call damaged.
+pub const FORMAT_VERSION: u32 = 3;
 
 /// The name of the file.
 pub const MANIFEST: &str = "manifest.json";
