@@ -94,3 +94,28 @@ fn hostile_values_stay_text() {
         assert_eq!(page.matches("</script>").count(), 2);
     }
 }
+
+#[test]
+fn a_search_that_runs_out_says_what_made_it_hard_and_what_helps() {
+    let call = |kind: &str, process: u32, f: &str, value: &str| {
+        format!("{{:type :{kind}, :process {process}, :f :{f}, :value {value}}}\n")
+    };
+    let mut history = call("invoke", 0, "write", "[1 1]") + &call("ok", 0, "write", "[1 1]");
+    for process in 1..=30 {
+        history += &call("invoke", process, "cas", &format!("[2 [{} {}]]", process % 3, process % 5));
+    }
+    for value in 0..400 {
+        for (f, value) in [("write", value % 3), ("read", value % 5)] {
+            history += &(call("invoke", 0, f, &format!("[2 {value}]")) + &call("ok", 0, f, &format!("[2 {value}]")));
+        }
+    }
+    show(&history, "--max-states 5").says(3, "key 2").says(
+        3,
+        "830 operations, 30 pending and up to 1 in flight at once; raise --max-states or make the test easier",
+    );
+}
+
+#[test]
+fn an_unknown_function_is_told_with_those_of_the_model() {
+    show(&register(2), "--model stack").says(3, "not an operation of stack (stack has push v, pop, peek)");
+}

@@ -3,7 +3,7 @@
 use super::assumptions::Remarks;
 use super::engines::{self, Decided};
 use super::pose::nothing_observed;
-use super::{Posed, Question, assumptions};
+use super::{Posed, Question, assumptions, obstacles};
 use crate::check::explain;
 use crate::check::format::Conventions;
 use crate::check::reduce::{self, Reduction};
@@ -177,6 +177,9 @@ fn review(
     }
     if question.run_died && !history.ops.iter().any(|op| op.is_final && op.is_ok()) {
         withdraw_what_needs_the_end(&mut decided);
+    }
+    for result in &mut decided.results {
+        obstacles::describe(result, &history, question);
     }
     let levels = &question.levels.value;
     if levels.any_suffices {

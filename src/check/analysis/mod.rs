@@ -9,6 +9,7 @@ mod assumptions;
 mod engines;
 pub(crate) mod keys;
 mod levels;
+mod obstacles;
 pub mod options;
 mod order;
 mod pose;

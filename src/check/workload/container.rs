@@ -17,7 +17,7 @@ pub(super) fn bounded_queue() -> Workload {
         specification: catalogue::bounded_queue(),
         hints: hints_of::<model::container::Sequence>(),
         aliases: &[],
-        summary: "a queue whose enqueue answers false when it is full".into(),
+        summary: "enqueue v, dequeue, peek; enqueue answers false when the queue is full".into(),
         recognise: only_by_name,
         claims: claims_nothing,
         default_level: linearizable,

@@ -31,7 +31,7 @@ pub(super) fn plain() -> Workload {
 pub(super) fn reentrant() -> Workload {
     Workload {
         specification: catalogue::reentrant_lock(),
-        summary: "an owned-lock that its holder may enter again".into(),
+        summary: "acquire owner, release owner; the holder may acquire it again".into(),
         recognise: only_by_name,
         assumptions: &[],
         generator: Some(simulation(OwnedLock::Reentrant)),
@@ -42,7 +42,7 @@ pub(super) fn reentrant() -> Workload {
 pub(super) fn fenced() -> Workload {
     Workload {
         specification: catalogue::fenced_lock(),
-        summary: "a reentrant-lock whose acquire gives each holder a higher fence".into(),
+        summary: "acquire owner, release owner; each new holder is given a higher fencing token".into(),
         recognise: recognise_fences,
         assumptions: &[],
         generator: Some(simulation(OwnedLock::Fenced)),

@@ -42,7 +42,7 @@ pub(super) fn keyed() -> Workload {
     Workload {
         specification: catalogue::kv_register(),
         aliases: &[],
-        summary: "a cas-register for each key".into(),
+        summary: "read, write v, cas [old new], for each key; get and put work too".into(),
         recognise: |survey| recognise_cas(survey, &["get", "put", "cas"]),
         ..with_cas()
     }

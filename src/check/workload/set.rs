@@ -31,7 +31,7 @@ pub(super) fn two_phase() -> Workload {
         specification: catalogue::two_phase_set(),
         hints: hints_of::<model::set::Membership>(),
         aliases: &[],
-        summary: "a set whose removals are for ever".into(),
+        summary: "add v, remove v, contains v, read; what was removed cannot come back".into(),
         recognise: only_by_name,
         claims: claims_nothing,
         default_level: linearizable,
