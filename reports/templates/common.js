@@ -20,6 +20,16 @@ function titleCells(table) {
 }
 document.querySelectorAll("table.cards").forEach(titleCells);
 
+// A browser does not follow a link to a local file from a page that is served. Such a page gives the path as text.
+function spellOutFileLinks(within) {
+  if (location.protocol === "file:") return;
+  for (const link of within.querySelectorAll('a[href^="file:"]')) {
+    const path = decodeURIComponent(link.pathname);
+    link.replaceWith(path.endsWith("/") ? element("code", {}, path) : element("span", { title: path }, link.textContent));
+  }
+}
+spellOutFileLinks(document);
+
 // What the reader has chosen lives in the address, so that a reload, Back and a copied link all show the same.
 const addressState = () => new URLSearchParams(location.search);
 

@@ -2,6 +2,7 @@
 const OK = 0, FAILED = 1, PENDING = 2;
 const { actor, unit } = $("timeline").dataset;
 const { strings, end } = data;
+const MOST_LISTED_FAULTS = 12;
 
 function readOperations(columns) {
   let id = 0, call = 0, callLine = 0, callTime = 0;
@@ -84,6 +85,8 @@ function keysSpelled(typed) {
   return allKeys.includes(typed) ? [typed] : allKeys.filter(key => plainKey(key) === plainKey(typed));
 }
 
+const faults = data.faults.map(fault => ({ ...fault, from: fault.start.position, to: fault.end?.position }));
+
 const gapAt = position => data.gaps.find(gap => gap.from <= position && position <= gap.to);
 
 // The line of the first call from `position` on. In a gap, it is only as near as the overview knows.
@@ -106,18 +109,37 @@ function timeOfDay(microseconds) {
   return days ? `${time}${days > 0 ? "+" : ""}${days}d` : time;
 }
 
-function describe(op) {
-  const during = spell => spell(op.callTime) + (op.returned ? `–${spell(op.retTime)}` : "");
-  const faults = data.faults.filter(fault => fault.from <= op.ret && op.call <= (fault.to ?? end)).map(fault => fault.name);
+// `elapsed 1.000000–2.000000 s, clock 19:41:01.000–19:41:02.000`, for one moment or for two.
+function describeTimes(...times) {
+  const clock = data.clock === null ? "" : `, clock ${times.map(timeOfDay).join("–")}`;
+  return `elapsed ${times.map(seconds).join("–")} s${clock}`;
+}
+
+const faultLines = fault => fault.end ? `${unit}s ${fault.start.line} to ${fault.end.line}` : `from ${unit} ${fault.start.line} on`;
+
+function describeFault(fault) {
+  const moment = ({ line, time }) => `${unit} ${line}, ${time === null ? "time not recorded" : describeTimes(time)}`;
+  const ending = fault.end ? `ended on ${moment(fault.end)}` : "had not ended when the history did";
+  return `fault ${fault.name}\nbegan on ${moment(fault.start)}\n${ending}`;
+}
+
+// With `inFull`, long values are spelled out if the page holds them.
+function describe(op, inFull = false) {
   const outcome = op.returned ? `${["completed", "failed", "left pending"][op.status]} on ${unit} ${op.retLine}` : "never returned";
-  const isTimed = !Number.isNaN(op.callTime);
+  const times = op.returned ? [op.callTime, op.retTime] : [op.callTime];
+  const node = op.node ? `node ${op.node}` : "node not recorded";
   const lines = [op.text];
-  lines.push(`${actor} ${op.process}` + (op.node ? `, node ${op.node}` : "") + (op.keys.length === 1 ? `, key ${op.keys[0]}` : ""));
+  lines.push(`${actor} ${op.process}, ${node}` + (op.keys.length === 1 ? `, key ${op.keys[0]}` : ""));
   lines.push(`called on ${unit} ${op.callLine}, ${outcome}`);
-  if (isTimed) lines.push(`elapsed ${during(seconds)} s` + (data.clock === null ? "" : `, clock ${during(timeOfDay)}`));
-  if (op.status === PENDING) lines.push("may take effect at any later time, or never");
+  lines.push(Number.isNaN(op.callTime) ? "time not recorded" : describeTimes(...times));
+  if (op.status === PENDING) lines.push("pending: it may take effect at any later time, or never");
   if (op.rank) lines.push(`number ${op.rank} of ${data.ordered} in the legal ${counterexample.length ? "prefix" : "order"}`);
   if (op.marked) lines.push(op === culprit ? "in the counterexample: the first that cannot be explained" : "in the counterexample");
-  if (faults.length) lines.push("during " + [...new Set(faults)].join(", "));
+  const during = faults.filter(fault => fault.from <= op.ret && op.call <= (fault.to ?? end));
+  if (during.length) lines.push("during " + during.slice(0, MOST_LISTED_FAULTS).map(fault => `${fault.name} (${faultLines(fault)})`).join(", "));
+  if (inFull && op.text.includes("…")) {
+    const whole = data.unabridged[op.id];
+    lines.push(whole ? `in full: ${whole}` : `This page has no room for all of it: see ${unit} ${op.retLine} of the source.`);
+  }
   return lines.join("\n");
 }

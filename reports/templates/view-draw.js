@@ -5,7 +5,8 @@ const MOST_FAULT_ROWS = 12;
 // Browsers refuse a canvas much taller than this.
 const MOST_HEIGHT = 16_000;
 const canvas = $("timeline"), overview = $("overview");
-const faultNames = [...new Set(data.faults.map(fault => fault.name))].slice(0, MOST_FAULT_ROWS);
+const faultNames = [...new Set(faults.map(fault => fault.name))].slice(0, MOST_FAULT_ROWS);
+const rowOfFault = fault => faultNames.includes(fault.name) ? faultNames.indexOf(fault.name) : faultNames.length - 1;
 const lanesTop = faultNames.length * FAULT_ROW + 4;
 const laneHeight = Math.min(lanes.length <= 24 ? 28 : 20, MOST_HEIGHT / lanes.length);
 
@@ -95,10 +96,10 @@ function stretch(from, to) {
 
 // Each name has a row of its own, and the tints over the lanes add up, so that faults that overlap all show.
 function drawFaults(pen, height) {
-  for (const fault of data.faults) {
+  for (const fault of faults) {
     const { left, across } = stretch(fault.from, fault.to ?? end + 1);
     if (across <= 0) continue;
-    const row = faultNames.indexOf(fault.name), top = (row < 0 ? faultNames.length - 1 : row) * FAULT_ROW;
+    const top = rowOfFault(fault) * FAULT_ROW;
     pen.globalAlpha = 0.1;
     box(pen, colour.warn, left, lanesTop - 4, across, height);
     pen.globalAlpha = 1;
@@ -129,7 +130,7 @@ function drawOverview() {
     const each = (end + 1) / data.overview.length, down = bar.calls ? tallest * bar.ok / bar.calls : 0;
     mark(gapAt((index + 0.5) * each) ? colour.rule : colour.legal, index * each, (index + 1) * each, floor - down, down);
   });
-  for (const fault of data.faults) mark(colour.warn, fault.from, fault.to ?? end, floor + 1, 3);
+  for (const fault of faults) mark(colour.warn, fault.from, fault.to ?? end, floor + 1, 3);
   for (const op of counterexample) box(pen, colour.bad, pixel(op.call) - 1, 0, 3, OVERVIEW_HEIGHT);
   pen.strokeStyle = colour.link;
   pen.lineWidth = 2;

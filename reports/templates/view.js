@@ -29,11 +29,26 @@ function frame(ops) {
   look(from - margin, span + 2 * margin);
 }
 
-// As much of the counterexample as stays legible. A pending operation can have begun long before the rest.
+const isInSight = op => op.ret >= sight.from && op.call <= sight.from + sight.span;
+
+// Magnifies what is in sight, and keeps the chosen operation there if it is.
+function zoomInPlace(factor) {
+  const chosen = sight.selected;
+  zoom(factor, chosen && isInSight(chosen) ? Math.max(chosen.call, sight.from) : undefined);
+}
+
 function frameCounterexample() {
+  frame(counterexample);
+  say("");
+}
+
+// The page opens on as much of the counterexample as stays legible. A pending operation can have begun long before the rest.
+function frameLegibly() {
   const isLegible = ops => ops.length && extent(ops).span < canvas.clientWidth / LEGIBLE_EVENT;
   const parts = [counterexample, counterexample.filter(op => op.status === OK)];
   frame(parts.find(isLegible) ?? [culprit ?? counterexample.at(-1)]);
+  const hidden = counterexample.filter(op => !isInSight(op)).length;
+  if (hidden) say(`${hidden} of the counterexample's operations ${hidden === 1 ? "is" : "are"} out of view. The Counterexample button shows them all.`);
 }
 
 function say(message) {
@@ -48,9 +63,15 @@ function save() {
 function select(op) {
   sight.selected = op ?? null;
   $("details").hidden = !op;
-  $("details").textContent = op ? describe(op) : "";
+  $("details").textContent = op ? describe(op, true) : "";
   say("");
   redraw();
+}
+
+function selectFault(fault) {
+  select(null);
+  $("details").hidden = false;
+  $("details").textContent = describeFault(fault);
 }
 
 // Selects `op` and brings it into sight, zooming only if it would be too small to read.
@@ -80,11 +101,15 @@ function stepAcross(direction) {
 
 function goToLine(line) {
   const found = operations.filter(op => op.callLine === line || op.retLine === line);
-  const gap = data.gaps.find(gap => gap.first_line <= line && line <= gap.last_line);
+  const fault = faults.find(fault => fault.start.line === line || fault.end?.line === line);
+  const mayBeLeftOut = data.gaps.some(({ lines: [lowest, highest] }) => lowest <= line && line <= highest);
   if (found.length) {
     frame([found[0]]);
     goTo(found[0]);
-  } else if (gap) {
+  } else if (fault) {
+    frame([{ call: fault.from, ret: fault.to ?? end }]);
+    selectFault(fault);
+  } else if (mayBeLeftOut) {
     say(`This page holds only part of the history. For one with ${unit} ${line}, run histsweep show with --html and --around ${line}.`);
   } else {
     say(`No operation is called or completed on ${unit} ${line}.`);
@@ -94,8 +119,25 @@ function goToLine(line) {
 function filterKey(typed) {
   const keys = typed.trim() ? keysSpelled(typed.trim()) : null;
   sight.keys = keys?.length ? keys : null;
-  say(keys?.length === 0 ? `No operation on this page has the key ${typed}.` : "");
+  if (keys?.length === 0) {
+    say(`No operation on this page has the key ${typed}.` + (data.gaps.length ? " It may be in the part of the history that is left out." : ""));
+  }
   redraw();
+}
+
+// Moves to the nearest operation on the chosen key, unless one can be seen already.
+function bringKeyIntoSight() {
+  const onKey = sight.keys ? operations.filter(isOnKey) : [];
+  if (!onKey.length || onKey.some(isInSight)) return;
+  const distance = op => Math.abs(op.call - sight.from - sight.span / 2);
+  const nearest = onKey.reduce((best, op) => distance(op) < distance(best) ? op : best);
+  look(nearest.call - sight.span / 2, sight.span);
+}
+
+function faultAt(event) {
+  const position = positionAt(event.offsetX), slack = 2 * sight.span / width, row = Math.floor(event.offsetY / FAULT_ROW);
+  if (event.offsetX < gutter) return undefined;
+  return faults.find(fault => rowOfFault(fault) === row && fault.from - slack <= position && position <= (fault.to ?? end + 1) + slack);
 }
 
 function operationAt(event) {
@@ -106,10 +148,10 @@ function operationAt(event) {
 }
 
 function hover(event) {
-  const op = operationAt(event);
-  tip.hidden = !op;
-  if (!op) return;
-  tip.textContent = describe(op);
+  const op = operationAt(event), fault = faultAt(event);
+  tip.hidden = !op && !fault;
+  if (tip.hidden) return;
+  tip.textContent = op ? describe(op) : describeFault(fault);
   tip.style.left = Math.max(0, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20)) + "px";
   tip.style.top = Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 4) + "px";
 }
@@ -138,7 +180,8 @@ canvas.onpointermove = event => {
 };
 canvas.onpointerup = event => {
   if (pointers.delete(event.pointerId) && isTap) {
-    select(operationAt(event));
+    const fault = faultAt(event);
+    if (fault) selectFault(fault); else select(operationAt(event));
     save();
   }
 };
@@ -164,9 +207,9 @@ const keyActions = {
   ArrowDown: () => stepAcross(1),
   "[": () => step(counterexample, -1),
   "]": () => step(counterexample, 1),
-  "+": () => zoom(0.5, sight.selected?.call),
-  "=": () => zoom(0.5, sight.selected?.call),
-  "-": () => zoom(2, sight.selected?.call),
+  "+": () => zoomInPlace(0.5),
+  "=": () => zoomInPlace(0.5),
+  "-": () => zoomInPlace(2),
   Escape: () => { select(null); save(); },
 };
 canvas.onkeydown = event => {
@@ -191,7 +234,9 @@ $("go").onsubmit = event => {
 $("key").parentElement.hidden = !allKeys.length;
 $("keys").append(...allKeys.slice(0, MOST_SUGGESTED_KEYS).map(value => element("option", { value })));
 $("key").oninput = () => {
+  say("");
   filterKey($("key").value);
+  bringKeyIntoSight();
   save();
 };
 for (const link of document.querySelectorAll("[data-op]")) {
@@ -202,7 +247,13 @@ for (const link of document.querySelectorAll("[data-op]")) {
     goTo(op);
     canvas.focus({ preventScroll: true });
   };
-  link.onkeydown = event => { if (event.key === "Enter") link.onclick(); };
+  link.onkeydown = event => { if (event.key === "Enter" && event.target === link) link.onclick(); };
+}
+for (const cell of document.querySelectorAll("#counterexample .operation")) {
+  const whole = data.unabridged[cell.parentElement.dataset.op];
+  if (!whole || !cell.textContent.includes("…")) continue;
+  const onclick = event => event.stopPropagation();
+  cell.append(element("details", { onclick }, element("summary", {}, "Show all of it"), element("code", { className: "whole" }, whole)));
 }
 if (data.gaps.length) {
   $("partial").textContent = `This page holds ${thousands(operations.length)} of the ${thousands(data.total)} operations. The strip shows all.`;
@@ -210,10 +261,11 @@ if (data.gaps.length) {
 
 function restore() {
   const state = addressState(), chosen = state.has("op") && byId.get(Number(state.get("op")));
-  if (counterexample.length) frameCounterexample(); else look(-1, canvas.clientWidth / 20);
+  if (counterexample.length) frameLegibly(); else look(-1, canvas.clientWidth / 20);
   $("key").value = state.get("key") ?? data.focus_key ?? "";
   if (chosen) goTo(chosen); else if (data.focus_line !== null) goToLine(data.focus_line);
   if ($("key").value) filterKey($("key").value);
+  if (state.has("key") && !chosen) bringKeyIntoSight();
 }
 onresize = matchMedia("(prefers-color-scheme: dark)").onchange = redraw;
 restore();

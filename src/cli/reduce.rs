@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::options::AnalysisArgs;
 use super::{Exit, Failure, input, output};
+use crate::check::explain::scene::size_note;
 use crate::check::workload::Registry;
 use crate::kernel::events::write::write_counterexample;
 use crate::kernel::verdict::Verdict;
@@ -48,9 +49,9 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     output::write_file(&args.out, args.force, |out| {
         write_counterexample(&reduction.counterexample, &examined.history, out)
     })?;
-    let (kept, minimal) =
-        (reduction.counterexample.ops.len(), if reduction.minimal { "minimal" } else { "not shown to be minimal" });
-    let summary = format!("{}: {kept} of {} operations, {minimal}", reduction.finding.anomaly, row.operations);
+    let kept = reduction.counterexample.ops.len();
+    let note = size_note(kept, reduction.minimal);
+    let summary = format!("{}: {kept} of {} operations{note}", reduction.finding.anomaly, row.operations);
     if args.out.as_os_str() == "-" {
         output::warn(summary);
     } else {

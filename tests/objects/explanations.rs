@@ -6,7 +6,7 @@ use histsweep::internals::check::format::{self, Style};
 use histsweep::internals::check::generate::{self, Settings};
 use histsweep::internals::check::reduce::{self, Reduction};
 use histsweep::internals::kernel::budget::{Budget, Limits};
-use histsweep::internals::kernel::history::{Op, StepKind};
+use histsweep::internals::kernel::history::{Op, Status, StepKind};
 use histsweep::internals::kernel::value::Syntax;
 use histsweep::{History, Level, Value, Verdict};
 use rayon::prelude::*;
@@ -120,6 +120,56 @@ impl Told {
         }
     }
 
+    /// Asserts that what is said to be legal is, and that no write is denied that could have happened.
+    ///
+    /// It replays the source's own operations on a register of its own, and returns how many such claims there were.
+    fn assert_claims_about_a_register(&self) -> usize {
+        let explanation = &self.reduction.finding.explanation;
+        let lines = explanation.split("(line ").skip(1).map(|rest| rest.split_once(')').unwrap().0.parse().unwrap());
+        let cited: Vec<&Op> = lines.map(|line| self.on_line(line)).collect();
+        let pair = |op: &Op| self.history.values.as_pair(op.input);
+        let needs = |op: &Op| if op.f == Value::READ { Some(op.output) } else { pair(op).map(|[old, _]| old) };
+        let leaves = |op: &Op| if op.f == Value::READ { op.output } else { pair(op).map_or(op.input, |[_, new]| new) };
+        let precedes =
+            |a: &Op, b: &Op| a.deadline() < b.call && (self.level == Level::Linearizable || a.process == b.process);
+        let &[culprit, witness, ..] = cited.as_slice() else { return 0 };
+        let may_be_between = |op: &&Op| {
+            op.f != Value::READ && op.status != Status::Failed && !precedes(op, witness) && !precedes(culprit, op)
+        };
+        let updates: Vec<&Op> = self.history.ops.iter().filter(may_be_between).filter(|op| *op != culprit).collect();
+
+        if explanation.contains("It would be legal if") {
+            let [between @ .., unexplained] = &cited[2..] else { panic!("{}", self.text) };
+            let order: Vec<&Op> = between.iter().copied().chain([culprit]).collect();
+            let mut value = leaves(witness);
+            for (place, op) in order.iter().enumerate() {
+                assert!(needs(op).is_none_or(|needed| needed == value), "{}", self.text);
+                assert!(order[place..].iter().all(|later| !precedes(later, op)), "{}", self.text);
+                value = leaves(op);
+            }
+            assert!(between.iter().all(|op| updates.contains(op)), "{}", self.text);
+            assert!(unexplained.is_ok() && !order.contains(unexplained), "{}", self.text);
+        } else if explanation.contains("could not have succeeded there") {
+            let mut reached = vec![leaves(witness)];
+            for _ in &updates {
+                let is_enabled = |op: &&&Op| needs(op).is_none_or(|needed| reached.contains(&needed));
+                let next: Vec<Value> = updates.iter().filter(is_enabled).map(|op| leaves(op)).collect();
+                reached.extend(next);
+            }
+            assert!(!reached.contains(&needs(culprit).unwrap()), "{}", self.text);
+        } else if explanation.contains("No write of") {
+            assert!(
+                updates.iter().all(|op| Some(leaves(op)) != needs(culprit) || needs(op) == needs(culprit)),
+                "{}",
+                self.text
+            );
+            return 0;
+        } else {
+            return 0;
+        }
+        1
+    }
+
     /// The verdict on the counterexample without the completions from `position` on.
     fn verdict_before(&self, position: u32) -> Verdict {
         let whole = &self.reduction.counterexample;
@@ -154,6 +204,17 @@ fn every_model_blames_its_culprit_and_quotes_its_source() {
             assert!(violations > 0 || level == Level::Sequential, "{model}");
         }
     }
+}
+
+#[test]
+fn an_order_that_is_called_legal_is_legal() {
+    let check = |seed| {
+        let level = if seed % 4 == 0 { Level::Sequential } else { Level::Linearizable };
+        let source = Case::random("cas-register", Size { operations: 14, processes: 5 }, seed).text();
+        Some(tell(&source, Some(level))?.assert_claims_about_a_register())
+    };
+    let claims: usize = (0..cases(2000)).into_par_iter().filter_map(check).sum();
+    assert!(claims >= 5, "{claims}");
 }
 
 #[test]
@@ -205,6 +266,24 @@ fn of_two_reads_that_disagree_the_later_is_blamed() {
 fn a_cas_that_succeeded_is_said_to_have_been_bound_to_fail() {
     let events = "0 invoke write 1; 0 ok write 1; 0 invoke write 2; 0 ok write 2; 1 invoke cas [1 3]; 1 ok cas [1 3]";
     assert_says(events, "cas [1 3] (line 6) succeeded, but was bound to fail: it needs the value 1");
+}
+
+#[test]
+fn a_cas_that_could_not_succeed_is_not_offered_as_a_way_out() {
+    let events = "0 invoke write 3; 0 ok write 3; 1 invoke write 1; 1 ok write 1; 2 invoke cas [2 3]; 2 info cas [2 3]; \
+                  3 invoke read; 3 ok read 3";
+    assert_says(events, "is process 2's pending cas [2 3] (line 5), but it could not have succeeded there");
+}
+
+#[test]
+fn a_way_out_names_every_update_that_it_needs_and_the_result_that_rules_it_out() {
+    let events = "0 invoke write 1; 0 ok write 1; 1 invoke cas [1 2]; 2 invoke cas [2 3]; 0 invoke read; 0 ok read 3; \
+                  0 invoke write 1; 0 ok write 1; 3 invoke read; 3 ok read 3";
+    assert_says(
+        events,
+        "It would be legal if process 1's pending cas [1 2] (line 3) and then process 2's pending cas [2 3] (line 4) \
+         had come between the two, but that leaves process 0's read → 3 (line 6) unexplained.",
+    );
 }
 
 #[test]

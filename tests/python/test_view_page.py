@@ -291,3 +291,115 @@ def test_long_keys_cover_no_arrow_and_no_box(page, show, length):
     show([event(kind, client, "txn", steps[client]) for kind in ("invoke", "ok") for client in range(length)], code=1)
     expect(page.locator("#graph .label")).to_have_count(length)
     assert page.evaluate(COVERED_BY_LABELS) == []
+
+
+def lines_in_view(page):
+    first, last = map(int, re.findall(r"\d+", settle(page)))
+    return range(first, last + 1)
+
+
+def kafka_skip():
+    """One poll of three logs of thirty messages each. It skips the offset 15 of the key 8."""
+    messages = {key: [[offset, 100 * key + offset] for offset in range(30)] for key in (7, 8, 9)}
+    events = []
+    for key, log in messages.items():
+        for offset, value in log:
+            events += [
+                event("invoke", 0, "send", [["send", key, value]]),
+                event("ok", 0, "send", [["send", key, [offset, value]]]),
+            ]
+    del messages[8][15]
+    return events + [event("invoke", 1, "poll", [["poll"]]), event("ok", 1, "poll", [["poll", messages]])]
+
+
+def test_zoom_magnifies_what_is_in_view_and_not_the_chosen_operation(page, show):
+    show(two_keys(), code=1)
+    go_to_line(page, 3)
+    page.click("#to-counterexample")
+    before = lines_in_view(page)
+    page.click("#zoom-in")
+    after = lines_in_view(page)
+    assert set(after) < set(before)
+    page.click("#zoom-out")
+    assert set(after) < set(lines_in_view(page))
+
+
+def test_the_button_shows_all_of_a_counterexample_that_is_spread_out(page, show):
+    filler = [item for value in range(400) for item in write(1, ["c", value])]
+    stale = [event("invoke", 2, "read", ["a", None]), event("ok", 2, "read", ["a", 1])]
+    show(write(0, ["a", 1]) + write(0, ["a", 2]) + filler + stale, code=1)
+    expect(page.locator("#message")).to_contain_text("2 of the counterexample's operations are out of view")
+    page.click("#to-counterexample")
+    assert {1, 3, 805} <= set(lines_in_view(page))
+
+
+def test_choosing_a_key_goes_to_its_operations(page, show):
+    show(write(3, ["far", 9]) + two_keys(), code=1)
+    assert 1 not in lines_in_view(page)
+    page.fill("#key", "far")
+    assert (1, "write 9") in drawn_labels(page)
+
+
+def test_a_line_that_is_left_out_is_not_called_empty(page, show):
+    slow = [event("invoke", 20, "read")]
+    events = slow + register(stale=True, rounds=10_500)
+    events.insert(len(events) - 5, event("fail", 20, "read"))
+    show(events, code=1)
+    go_to_line(page, len(events) - 5)
+    expect(page.locator("#message")).to_contain_text("holds only part of the history")
+
+
+def test_it_says_what_was_not_recorded(page, show):
+    show(register(stale=True), code=1)
+    expect(page.locator("#unrecorded")).to_have_text("The nodes and times of these operations were not recorded.")
+    page.click("#counterexample .culprit")
+    expect(page.locator("#details")).to_contain_text("node not recorded")
+    expect(page.locator("#details")).to_contain_text("time not recorded")
+
+
+def test_a_fault_shows_its_start_and_end_and_one_that_ended_is_not_active_at_the_time(page, show):
+    start, stop = ([event("info", "nemesis", name)] for name in ("start-partition", "stop-partition"))
+    events = write(0, 1) + start + write(0, 2) + stop + read(1, 1)
+    show([{**item, "time": second * 10**9} for second, item in enumerate(events, 1)], code=1)
+    expect(page.locator(".faults")).to_have_text("Faults active only during the other operations: start-partition")
+    told = "fault start-partition\nbegan on line 3, elapsed 3.000000 s\nended on line 6, elapsed 6.000000 s"
+    assert told in hover_texts(page)
+    page.click("#timeline", position={"x": page.evaluate("pixelOf(faults[0].from + 1)"), "y": 8})
+    assert page.inner_text("#details") == told
+    page.press("#timeline", "Escape")
+    go_to_line(page, 6)
+    assert page.inner_text("#details") == told
+
+
+def test_a_long_poll_is_cut_around_the_key_at_fault_and_can_be_shown_whole(page, show):
+    show(kafka_skip(), code=1)
+    poll = page.locator("#counterexample .culprit .operation")
+    expect(poll.locator("> code")).to_contain_text(re.compile(r'"8" \[[^"]*\[16 816\]'))
+    poll.get_by_text("Show all of it").click()
+    assert len(re.findall(r"\[\d+ \d+\]", poll.locator(".whole").inner_text())) == 89
+    go_to_line(page, 182)
+    expect(page.locator("#details")).to_contain_text("[20 920] [21 921]")
+
+
+def test_a_kafka_page_counts_and_filters_its_keys(page, show):
+    show(kafka_skip(), code=1)
+    expect(page.locator("header")).to_contain_text("3 keys")
+    expect(page.locator("#key")).to_have_value("8")
+    page.fill("#key", "7")
+    page.click("#previous")
+    expect(page.locator("#details")).to_contain_text("key 7")
+    expect(page.locator("#notation")).to_contain_text("Each pair is an offset and a message")
+
+
+def test_terms_are_explained_where_they_appear(page, show, run, tmp_path):
+    show(write_skew(60), code=1)
+    expect(page.locator("#anomaly")).to_contain_text("Write skew")
+    expect(page.locator("#level")).to_contain_text("appear to run one at a time")
+    expect(page.locator("#arrows")).to_contain_text(re.compile(r"rw (60|2)Read, then write: the first read key \1"))
+
+    events = [event("invoke", 9, "cas", [7, 8])] + register(stale=True)
+    history = save(tmp_path / "nodes.jsonl", [{**item, "node": f"host-{item['process']}"} for item in events])
+    run("check", history, "--bundle", tmp_path / "bundle", code=1)
+    page.goto((tmp_path / "bundle/view.html").as_uri())
+    expect(page.locator("#notation dt")).to_contain_text(["cas [1 2]", "pending", "#3"])
+    expect(page.locator("#order")).to_contain_text("The legal prefix is")

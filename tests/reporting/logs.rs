@@ -35,10 +35,12 @@ fn desk_with_run() -> Desk {
     desk
 }
 
-/// All that the files under `dir` hold, as text.
+/// All that the files under `dir` hold, as text, without the name of an option that looks like a host.
 fn contents(desk: &Desk, dir: &str) -> String {
     let files = walkdir::WalkDir::new(desk.path(dir)).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files.map(|file| String::from_utf8_lossy(&fs::read(file.path()).unwrap()).into_owned()).collect()
+    let text: String =
+        files.map(|file| String::from_utf8_lossy(&fs::read(file.path()).unwrap()).into_owned()).collect();
+    text.replace("--host-names", "")
 }
 
 #[test]

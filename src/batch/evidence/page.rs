@@ -1,14 +1,19 @@
 //! `view.html`: one self-contained page about one verdict.
 
 use askama::Template;
+use foldhash::HashSet;
 
 use super::cycle::Graph;
 use super::timeline;
+use crate::check::explain::account::Dependency;
 use crate::check::explain::cited::Column;
+use crate::check::explain::keys::{is_kafka, key_name, keys_of};
 use crate::check::explain::scene::{Scene, Violation};
 use crate::check::explain::table::{Bar, Row, Table, actor, lines_title};
+use crate::check::explain::terms::{anomaly_meaning, arrow_meaning, level_meaning, notation};
 use crate::check::words::{counted, thousands};
 use crate::kernel::history::{Dialect, OpId, Status, Summary};
+use crate::kernel::value::Value;
 
 /// A counterexample that a budget left larger than this is better seen on the timeline.
 const MOST_ROWS: usize = 200;
@@ -71,6 +76,27 @@ impl View<'_> {
         self.lines_title.trim_end_matches('s')
     }
 
+    fn has_counterexample(&self) -> bool {
+        self.found.as_ref().is_some_and(|found| !found.table.rows.is_empty())
+    }
+
+    /// How many keys the history has. `None` if its operations name none.
+    fn keys(&self) -> Option<u64> {
+        let history = &*self.scene.history;
+        if is_kafka(history) {
+            let keys: HashSet<Value> = history.ops.iter().flat_map(|op| keys_of(history, op)).collect();
+            let names: HashSet<String> = keys.into_iter().map(|key| key_name(history, key)).collect();
+            return Some(names.len() as u64);
+        }
+        history.ops.iter().any(|op| !keys_of(history, op).is_empty()).then_some(self.summary.keys)
+    }
+
+    /// Whether nodes go by `#1`, `#2` and so on.
+    fn has_numbered_nodes(&self) -> bool {
+        let whereabouts = &self.scene.whereabouts;
+        whereabouts.run.nodes.iter().chain(whereabouts.node_names.values()).any(|name| name.starts_with('#'))
+    }
+
     fn has_real_time(&self) -> bool {
         let history = &self.scene.history;
         history.header.dialect != Dialect::Plume && history.ops.iter().all(|op| !op.untimed)
@@ -85,6 +111,31 @@ impl<'a> Found<'a> {
         let table = Table::of_counterexample(&scene.history, violation, listed);
         let graph = if account.dependencies.len() <= MOST_ROWS { Graph::of(&scene.history, violation) } else { None };
         Found { scene, violation, when_and_where: scene.when_and_where(&table.rows), table, graph }
+    }
+
+    /// The first label of each kind of arrow, such as `rw 60`, with what it means.
+    fn arrow_kinds(&self) -> Vec<(&str, String)> {
+        let mut kinds: Vec<&str> = Vec::new();
+        let mut explained = Vec::new();
+        for Dependency { label, .. } in &self.violation.account.dependencies {
+            let (kind, key) = label.split_once(' ').unwrap_or((label, ""));
+            if !kinds.contains(&kind) {
+                kinds.push(kind);
+                explained.extend(arrow_meaning(kind, key).map(|meaning| (label.as_str(), meaning)));
+            }
+        }
+        explained
+    }
+
+    /// Says what the table cannot tell of the operations that it lists.
+    fn unrecorded(&self) -> Option<&'static str> {
+        let has_nodes = self.when_and_where.iter().any(|column| column.title == "node");
+        match (has_nodes, self.scene.whereabouts.has_times()) {
+            (true, true) => None,
+            (true, false) => Some("The times of these operations were not recorded."),
+            (false, true) => Some("The nodes that these operations went to were not recorded."),
+            (false, false) => Some("The nodes and times of these operations were not recorded."),
+        }
     }
 
     /// The style that places a row's bar.

@@ -1,13 +1,15 @@
 //! What the page's script draws: some operations in full, and an overview of all.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::neighbourhood;
 use super::page::script_json;
-use crate::check::explain::scene::{Scene, sole_key};
+use crate::check::explain::keys::{key_name, keys_of};
+use crate::check::explain::scene::Scene;
 use crate::check::words::clip;
 use crate::kernel::history::{History, Op, OpId, Status};
 use crate::kernel::printable::safe;
@@ -16,6 +18,11 @@ use crate::kernel::value::Value;
 /// The most operations that a page holds in full, and the most bytes that it spends on its timeline.
 const MOST_OPERATIONS: usize = 20_000;
 const MOST_BYTES: usize = 3_000_000;
+/// Of those bytes, the most that spell out the long values of the counterexample, and of the operations around it.
+const MOST_BYTES_OF_CITED_VALUES: usize = 1_000_000;
+const MOST_BYTES_OF_OTHER_VALUES: usize = 100_000;
+/// How many operations on each side of the culprit may have their long values spelled out.
+const NEIGHBOURS_IN_FULL: usize = 200;
 /// The most keys of one transaction that the key filter knows.
 const MOST_KEYS: usize = 64;
 const MOST_FAULTS: usize = 2000;
@@ -26,6 +33,8 @@ const OVERVIEW_BARS: usize = 500;
 #[derive(Serialize)]
 struct Timeline {
     operations: Columns,
+    /// By number in the whole history, some operations whose text is otherwise shortened.
+    unabridged: BTreeMap<OpId, String>,
     /// The first is empty, and stands for none.
     strings: Vec<String>,
     /// How many operations the history has.
@@ -79,6 +88,8 @@ struct Gap {
     to: u32,
     first_line: u32,
     last_line: u32,
+    /// The lowest and highest lines of any of their calls and completions. Operations that are held may be between.
+    lines: [u32; 2],
 }
 
 /// The operations that were called in one of equal stretches of positions.
@@ -93,8 +104,18 @@ struct OverviewBar {
 #[derive(Serialize)]
 struct Fault {
     name: String,
-    from: u32,
-    to: Option<u32>,
+    start: Moment,
+    /// `None` if it lasted to the end of the history.
+    end: Option<Moment>,
+}
+
+/// Where and when one of the fault injector's events is.
+#[derive(Serialize)]
+struct Moment {
+    position: u32,
+    line: u32,
+    /// Microseconds since the test began.
+    time: Option<i64>,
 }
 
 /// The timeline as JSON, with the operations around the counterexample, and around `focus_line` if one is given.
@@ -105,10 +126,11 @@ pub(super) fn json(scene: &Scene, focus_line: Option<u32>) -> String {
         let nearest = history.numbered().min_by_key(|(_, op)| call_line(history, op).abs_diff(line));
         anchors.extend(nearest.map(|(id, _)| id));
     }
+    let unabridged = unabridged(scene, &anchors);
     let mut most = MOST_OPERATIONS;
     loop {
         let held = neighbourhood::around(&anchors, history.ops.len(), most);
-        let json = script_json(&Timeline { focus_line, ..Timeline::of(scene, &held) });
+        let json = script_json(&Timeline { focus_line, unabridged: unabridged.clone(), ..Timeline::of(scene, &held) });
         if json.len() <= MOST_BYTES || most == 1 {
             return json;
         }
@@ -135,26 +157,67 @@ impl Timeline {
         }
         let last_event = |op: &Op| if op.ret == Op::NEVER { op.call } else { op.ret };
         let end = history.ops.iter().map(last_event).max().unwrap_or(0).max(1);
-        let focus_key = violation.and_then(|violation| {
-            let part = &*violation.counterexample;
-            sole_key(part).map(|key| part.values.brief(key))
-        });
         Timeline {
             operations: builder.columns,
+            unabridged: BTreeMap::new(),
             strings: builder.strings,
             total: history.ops.len(),
             end,
             gaps: gaps(history, held),
             overview: overview(history, end),
-            faults: faults(history, originals.last().map_or(0, |&id| history.op(id).call)),
+            faults: faults(scene, originals.last().map_or(0, |&id| history.op(id).call)),
             ordered: order_start + scene.order().len(),
             counterexample: originals.iter().copied().filter(is_held).collect(),
             culprit: violation.and_then(|violation| originals.get(violation.account.culprit? as usize).copied()),
-            focus_key,
+            focus_key: violation.and_then(|violation| shared_key(&violation.counterexample)),
             focus_line: None,
             clock: scene.whereabouts.run.clock.as_ref().map(|clock| clock.nanosecond / 1000),
         }
     }
+}
+
+/// The one key that every operation of `history` touches.
+fn shared_key(history: &History) -> Option<String> {
+    let names =
+        |op| -> HashSet<String> { keys_of(history, op).into_iter().map(|key| key_name(history, key)).collect() };
+    let shared = history.ops.iter().map(names).reduce(|shared, own| &shared & &own)?;
+    if shared.len() == 1 { shared.into_iter().next() } else { None }
+}
+
+/// The whole text of the `anchors`, and then of the operations nearest to the last of them, as far as there is room.
+fn unabridged(scene: &Scene, anchors: &[OpId]) -> BTreeMap<OpId, String> {
+    let history = &*scene.history;
+    let centre = anchors.last().map_or(0, |&id| id as usize);
+    let near = centre.saturating_sub(NEIGHBOURS_IN_FULL)..history.ops.len().min(centre + NEIGHBOURS_IN_FULL);
+    let mut neighbours: Vec<OpId> = near.map(|id| id as OpId).collect();
+    neighbours.sort_by_key(|&id| centre.abs_diff(id as usize));
+    let cited: Vec<OpId> = anchors.iter().rev().take(NEIGHBOURS_IN_FULL).copied().collect();
+
+    let mut texts = BTreeMap::new();
+    for (ids, mut room, is_cited) in
+        [(cited, MOST_BYTES_OF_CITED_VALUES, true), (neighbours, MOST_BYTES_OF_OTHER_VALUES, false)]
+    {
+        for id in ids {
+            let text = whole_text(history, history.op(id));
+            // The counterexample's table shortens in a way of its own, so it may need any of them.
+            if texts.contains_key(&id) || (!is_cited && text == history.describe(history.op(id))) {
+                continue;
+            }
+            let Some(left) = room.checked_sub(script_json(&text).len()) else { break };
+            room = left;
+            texts.insert(id, text);
+        }
+    }
+    texts
+}
+
+fn whole_text(history: &History, op: &Op) -> String {
+    let spell = |value| safe(&history.values.edn(value).to_string()).into_owned();
+    if op.input != Value::ABSENT {
+        return history.describe_with(op, spell);
+    }
+    let steps: Vec<String> = history.steps_of(op).iter().map(|step| history.describe_step(step, spell)).collect();
+    steps.join(" ")
 }
 
 /// In a file that is all one line, positions stand in for lines.
@@ -162,14 +225,27 @@ fn call_line(history: &History, op: &Op) -> u32 {
     if history.is_one_line() { op.call } else { op.call_line }
 }
 
+/// The line of the completion, or of the call if there is none.
+fn last_line(history: &History, op: &Op) -> u32 {
+    match op.ret {
+        Op::NEVER => call_line(history, op),
+        position if history.is_one_line() => position,
+        _ => op.ret_line.max(op.call_line),
+    }
+}
+
 fn gaps(history: &History, held: &[Range<usize>]) -> Vec<Gap> {
     let ends = [0].into_iter().chain(held.iter().map(|range| range.end));
     let starts = held.iter().map(|range| range.start).chain([history.ops.len()]);
     let mut gaps = Vec::new();
     for (first, beyond) in ends.zip(starts).filter(|(first, beyond)| first < beyond) {
+        let mut lines = [u32::MAX, 0];
+        for op in &history.ops[first..beyond] {
+            lines = [lines[0].min(call_line(history, op)), lines[1].max(last_line(history, op))];
+        }
         let (first, last) = (&history.ops[first], &history.ops[beyond - 1]);
         let (first_line, last_line) = (call_line(history, first), call_line(history, last));
-        gaps.push(Gap { from: first.call, to: last.call, first_line, last_line });
+        gaps.push(Gap { from: first.call, to: last.call, first_line, last_line, lines });
     }
     gaps
 }
@@ -194,7 +270,13 @@ fn overview(history: &History, end: u32) -> Vec<OverviewBar> {
 }
 
 /// The faults nearest to `position`.
-fn faults(history: &History, position: u32) -> Vec<Fault> {
+fn faults(scene: &Scene, position: u32) -> Vec<Fault> {
+    let history = &*scene.history;
+    let moment = |position: u32| {
+        let event = &history.faults[history.faults.partition_point(|event| event.position < position)];
+        let time = scene.whereabouts.elapsed(history, position).map(|nanoseconds| nanoseconds / 1000);
+        Moment { position, line: if history.is_one_line() { position } else { event.line }, time }
+    };
     let mut spans = history.fault_spans();
     spans.sort_by_key(|span| span.from.saturating_sub(position).max(position.saturating_sub(span.to)));
     spans.truncate(MOST_FAULTS);
@@ -202,7 +284,7 @@ fn faults(history: &History, position: u32) -> Vec<Fault> {
     let mut faults = Vec::new();
     for span in spans {
         let name = clip(&safe(&span.name), LONGEST_FAULT_NAME);
-        faults.push(Fault { name, from: span.from, to: (span.to != Op::NEVER).then_some(span.to) });
+        faults.push(Fault { name, start: moment(span.from), end: (span.to != Op::NEVER).then(|| moment(span.to)) });
     }
     faults
 }
@@ -244,13 +326,16 @@ impl<'a> Builder<'a> {
     fn add(&mut self, id: OpId, rank: usize) {
         let (history, whereabouts) = (&*self.scene.history, &self.scene.whereabouts);
         let op = history.op(id);
-        let mut keys: Vec<Value> = Vec::from_iter(op.key.present());
-        for step in history.steps_of(op) {
-            if keys.len() < MOST_KEYS && !keys.contains(&step.key) {
-                keys.push(step.key);
+        let mut keys: Vec<u32> = Vec::new();
+        for key in keys_of(history, op) {
+            let number = self.number(key_name(history, key));
+            if !keys.contains(&number) {
+                keys.push(number);
+            }
+            if keys.len() == MOST_KEYS {
+                break;
             }
         }
-        let keys = keys.into_iter().map(|key| self.number(history.values.brief(key))).collect();
         let process = self.number(history.values.brief_label(op.process));
         let node = self.number(whereabouts.node(history, op).unwrap_or_default().to_owned());
         let text = self.number(history.describe(op));

@@ -90,6 +90,11 @@ impl Scene<'_> {
             column("faults", |op| op.active_faults.join(", ")),
         ];
         columns.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
+        if let Some(nodes) = columns.iter_mut().find(|column| column.title == "node") {
+            for cell in nodes.cells.iter_mut().filter(|cell| cell.is_empty()) {
+                *cell = "not recorded".to_owned();
+            }
+        }
         columns
     }
 }

@@ -2,15 +2,20 @@
 //!
 //! Forgetting an operation's completion only allows more orders. So as the completions are taken in one by one, a
 //! history turns from consistent to a violation just once, and bisection finds where.
+//!
+//! Every order that is given out here has been replayed against the model, since a reader will be told that it is legal.
 
-use crate::check::engine::object;
+use crate::check::engine::object::{self, NearMiss};
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::verdict::Conclusion;
+use crate::kernel::history::{History, Level, Op, OpId};
+use crate::kernel::verdict::{Conclusion, ObjectProof, Proof};
+use crate::kernel::verify::object::{Subject, check};
 
-/// The states that all the checks of one search may visit. Usually there is one check, of a few operations.
+/// The states that all the checks of one counterexample may visit. Usually there is one check, of a few operations.
 const MOST_STATES: u64 = 1_000_000;
+/// How many operations are tried as the one that a near miss leaves unexplained.
+const MOST_NEAR_MISSES: usize = 12;
 
 pub(super) struct Culprit {
     pub op: OpId,
@@ -18,55 +23,90 @@ pub(super) struct Culprit {
     pub order_before: Vec<OpId>,
 }
 
-/// What is known of the operations up to some return.
-enum Prefix {
+/// What is known of a counterexample once some completions are forgotten.
+enum Legality {
+    /// With a legal order. That is empty if the proof checker could not confirm it.
     Legal(Vec<OpId>),
     Illegal,
 }
 
-/// The culprit of a violation at `linearizable` or `sequential`, unless the budget ends first. `guess` is tried first.
-pub(super) fn find(
-    history: &History,
-    workload: &Workload,
+/// Asks questions of one counterexample at `linearizable` or `sequential`.
+pub(super) struct Inquest<'a> {
+    history: &'a History,
+    workload: &'a Workload,
     level: Level,
-    guess: OpId,
-    budget: &Budget,
-) -> Option<Culprit> {
-    let budget = budget.side(MOST_STATES);
-    let mut by_return: Vec<OpId> = history.numbered().filter(|(_, op)| op.is_ok()).map(|(id, _)| id).collect();
-    by_return.sort_unstable_by_key(|&id| history.op(id).ret);
-
-    // With the first `legal` completions there is an order, and with the first `illegal` there is none.
-    let (mut legal, mut illegal, mut order_before) = (0, by_return.len(), Vec::new());
-    let guessed = by_return.iter().position(|&id| id == guess).unwrap_or(0);
-    let mut first_tries = [guessed, guessed + 1].into_iter();
-    while legal + 1 < illegal {
-        let count = first_tries.find(|&count| legal < count && count < illegal).unwrap_or(legal.midpoint(illegal));
-        match decide_before(history, history.op(by_return[count]).ret, workload, level, &budget)? {
-            Prefix::Legal(order) => (legal, order_before) = (count, order),
-            Prefix::Illegal => illegal = count,
-        }
-    }
-    Some(Culprit { op: *by_return.get(legal)?, order_before })
+    budget: Budget,
 }
 
-/// Decides the history as it stood just before `position`.
-fn decide_before(
-    history: &History,
-    position: u32,
-    workload: &Workload,
-    level: Level,
-    budget: &Budget,
-) -> Option<Prefix> {
-    // Without real time, an operation may see one that was called later.
-    let is_kept = |call| call < position || level != Level::Linearizable;
-    let kept = history.ops.iter().filter(|op| is_kept(op.call));
-    let prefix = history.select(kept.map(|op| if op.is_ok() && op.ret >= position { op.reopened() } else { *op }));
-    let hinted = workload.apply(&prefix)?.ok()?;
-    match object::check(&hinted, level, true, budget).conclusion {
+impl<'a> Inquest<'a> {
+    pub fn new(history: &'a History, workload: &'a Workload, level: Level, budget: &Budget) -> Inquest<'a> {
+        Inquest { history, workload, level, budget: budget.side(MOST_STATES) }
+    }
+
+    /// The culprit, unless the budget ends first. `guess` is tried first.
+    pub fn culprit(&self, guess: OpId) -> Option<Culprit> {
+        let by_return = self.completed_by_return();
+        // With the first `legal` completions there is an order, and with the first `illegal` there is none.
+        let (mut legal, mut illegal, mut order_before) = (0, by_return.len(), Vec::new());
+        let guessed = by_return.iter().position(|&id| id == guess).unwrap_or(0);
+        let mut first_tries = [guessed, guessed + 1].into_iter();
+        while legal + 1 < illegal {
+            let count = first_tries.find(|&count| legal < count && count < illegal).unwrap_or(legal.midpoint(illegal));
+            match self.decide_before(self.history.op(by_return[count]).ret, None)? {
+                Legality::Legal(order) => (legal, order_before) = (count, order),
+                Legality::Illegal => illegal = count,
+            }
+        }
+        Some(Culprit { op: *by_return.get(legal)?, order_before })
+    }
+
+    /// An order that has `earlier` before `culprit`, and explains every result up to the culprit's but one other.
+    pub fn near_miss(&self, earlier: OpId, culprit: OpId) -> Option<NearMiss> {
+        let end = self.history.op(culprit).ret;
+        let mut others = self.completed_by_return();
+        others.retain(|&id| id != earlier && self.history.op(id).ret < end);
+        for &unexplained in others.iter().rev().take(MOST_NEAR_MISSES) {
+            let Legality::Legal(order) = self.decide_before(end + 1, Some(unexplained))? else { continue };
+            let place = |wanted: OpId| order.iter().position(|&id| id == wanted);
+            let (Some(from), Some(to)) = (place(earlier), place(culprit)) else { continue };
+            // If the order has it, only its time is given up, and a reader would not see what is wrong.
+            if from < to && place(unexplained).is_none_or(|at| at > to) {
+                return Some(NearMiss { between: order[from + 1..to].to_vec(), unexplained });
+            }
+        }
+        None
+    }
+
+    fn completed_by_return(&self) -> Vec<OpId> {
+        let mut completed: Vec<OpId> = self.history.numbered().filter(|(_, op)| op.is_ok()).map(|(id, _)| id).collect();
+        completed.sort_unstable_by_key(|&id| self.history.op(id).ret);
+        completed
+    }
+
+    /// Decides the history as it stood just before `position`, and without the completion of `forgotten`.
+    fn decide_before(&self, position: u32, forgotten: Option<OpId>) -> Option<Legality> {
+        let Inquest { history, workload, level, ref budget } = *self;
+        let mut ops: Vec<Op> = Vec::new();
+        for (id, op) in history.numbered() {
+            // Without real time, an operation may see one that was called later.
+            if op.call >= position && level == Level::Linearizable {
+                break;
+            }
+            let is_open = op.is_ok() && (op.ret >= position || forgotten == Some(id));
+            ops.push(if is_open { op.reopened() } else { *op });
+        }
         // Operations are in the order of their calls, so those that are kept have kept their numbers.
-        Conclusion::Consistent(proof) => Some(Prefix::Legal(proof.and_then(|proof| proof.order()).unwrap_or_default())),
-        Conclusion::Violation(_) => Some(Prefix::Illegal),
-        Conclusion::Unknown(_) | Conclusion::Error(_) => None,
+        let prefix = history.select(ops);
+        let hinted = workload.apply(&prefix)?.ok()?;
+        match object::check(&hinted, level, true, budget).conclusion {
+            Conclusion::Consistent(proof) => {
+                let order = proof.as_ref().and_then(Proof::order).unwrap_or_default();
+                let claim = ObjectProof::Order(order.clone());
+                let replayed = Subject::with(&prefix, &workload.specification, level, budget, |it| check(it, &claim));
+                Some(Legality::Legal(if replayed.is_ok() { order } else { Vec::new() }))
+            }
+            Conclusion::Violation(_) => Some(Legality::Illegal),
+            Conclusion::Unknown(_) | Conclusion::Error(_) => None,
+        }
     }
 }

@@ -3,12 +3,14 @@
 pub(crate) mod account;
 pub(crate) mod cited;
 mod culprit;
+pub(crate) mod keys;
 pub(crate) mod quote;
 mod retell;
 pub(crate) mod run;
 pub(crate) mod scene;
 pub(crate) mod table;
 mod terminal;
+pub mod terms;
 
 use crate::check::analysis::LevelResult;
 use crate::check::reduce::Reduction;

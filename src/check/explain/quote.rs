@@ -5,16 +5,11 @@
 
 use foldhash::HashSet;
 
+use super::keys::keys_of;
 use crate::kernel::history::{History, Op, OpId, Step};
-use crate::kernel::value::{Value, View};
+use crate::kernel::value::{Member, Value, Values};
 
-/// A collection of up to this many elements is quoted whole, if they are short.
-const FEW_ELEMENTS: usize = 10;
-/// Of a longer one, this many are quoted at each end.
-const END_ELEMENTS: usize = 2;
-/// Between its ends, at most this many that the counterexample speaks of.
-const MOST_PICKED: usize = 6;
-/// A longer quotation gives way to the value's start and end.
+/// About the most characters that one value is quoted in.
 const MOST_CHARACTERS: usize = 100;
 /// The most steps of one transaction that are quoted.
 const MOST_STEPS: usize = 24;
@@ -23,43 +18,61 @@ const MOST_STEPS: usize = 24;
 pub(crate) struct Quoter<'a> {
     whole: &'a History,
     part: &'a History,
-    /// The values and elements that the counterexample kept, as text, since the two histories number them apart.
-    kept: HashSet<String>,
+    kept: Kept,
+}
+
+/// What the counterexample kept of the source's values. It is held as text, since the two histories number their
+/// values differently.
+#[derive(Default)]
+struct Kept {
+    /// The keys of its maps and of its operations.
+    keys: HashSet<String>,
+    /// Each value or element, after the key of the map entry that it is in, if it is in one.
+    elements: HashSet<(Option<String>, String)>,
+}
+
+impl Kept {
+    fn add(&mut self, values: &Values, value: Value, under: Option<Value>) {
+        self.elements.insert((under.map(|key| values.brief_label(key)), values.brief(value)));
+        for &element in values.as_items(value).unwrap_or_default() {
+            self.add(values, element, under);
+        }
+        for &[key, entry] in values.as_map(value).unwrap_or_default() {
+            self.keys.insert(values.brief_label(key));
+            self.add(values, entry, Some(key));
+        }
+    }
+
+    /// Whether a member of one of the source's collections was kept, in whole or in part.
+    fn has(&self, values: &Values, member: Member) -> bool {
+        let has_key = |key: Value| self.keys.contains(&values.brief_label(key));
+        match member {
+            Member::Entry(key) => has_key(key),
+            Member::Element { under, element } => {
+                // A step such as `[:poll {...}]` may have kept only some entries of its map.
+                let maps = values.as_items(element).unwrap_or_default().iter().filter_map(|&item| values.as_map(item));
+                self.elements.contains(&(under.map(|key| values.brief_label(key)), values.brief(element)))
+                    || maps.flatten().any(|&[key, _]| has_key(key))
+            }
+        }
+    }
 }
 
 impl<'a> Quoter<'a> {
     pub fn new(whole: &'a History, part: &'a History) -> Quoter<'a> {
+        let mut kept = Kept::default();
         let of_operations = part.ops.iter().flat_map(|op| [op.input, op.output]);
-        let mut kept = HashSet::default();
         for value in of_operations.chain(part.steps.iter().map(|step| step.value)).filter_map(Value::present) {
-            let elements = part.values.as_items(value).unwrap_or(std::slice::from_ref(&value));
-            kept.extend(elements.iter().map(|&element| part.values.brief(element)));
+            kept.add(&part.values, value, None);
         }
+        kept.keys.extend(part.ops.iter().flat_map(|op| keys_of(part, op)).map(|key| part.values.brief_label(key)));
         Quoter { whole, part, kept }
     }
 
     /// A value of the source. Of a long collection it shows the ends, and the elements that the counterexample kept.
     pub fn value(&self, value: Value) -> String {
         let values = &self.whole.values;
-        let (opening, items, closing) = match values.view(value) {
-            View::List(items) => ("[", items.to_vec(), "]"),
-            View::Set(items) => ("#{", values.sorted(items), "}"),
-            _ => return values.brief(value),
-        };
-        let (mut shown, mut picked) = (Vec::new(), 0);
-        for (index, &item) in items.iter().enumerate() {
-            let text = values.brief(item);
-            if items.len() <= FEW_ELEMENTS || index < END_ELEMENTS || index + END_ELEMENTS >= items.len() {
-                shown.push(text);
-            } else if picked < MOST_PICKED && self.kept.contains(&text) {
-                picked += 1;
-                shown.push(text);
-            } else {
-                mark_omission(&mut shown);
-            }
-        }
-        let quoted = format!("{opening}{}{closing}", shown.join(" "));
-        if quoted.chars().count() <= MOST_CHARACTERS { quoted } else { values.brief(value) }
+        values.abridged(value, MOST_CHARACTERS, &|member| self.kept.has(values, member))
     }
 
     /// What the source's operation `original` did, which is `id` in the counterexample.

@@ -4,7 +4,7 @@
 //! Here the blame goes to the true [culprit](super::culprit), and each operation is [quoted](super::quote) as the source
 //! has it.
 
-use super::culprit::{self, Culprit};
+use super::culprit::{Culprit, Inquest};
 use super::quote::{Quoter, original_of};
 use crate::check::engine::transaction::Wording;
 use crate::check::reduce::Reduction;
@@ -67,18 +67,22 @@ fn blame_culprit(whole: &History, workload: &Workload, reduction: &mut Reduction
     if !is_about_order {
         return;
     }
-    let Some(Culprit { op, order_before }) = culprit::find(counterexample, workload, level, blamed, budget) else {
-        return;
-    };
-    if op != blamed
-        && let Some(Ok(hinted)) = workload.apply(counterexample)
-    {
+    let inquest = Inquest::new(counterexample, workload, level, budget);
+    let Some(Culprit { op, order_before }) = inquest.culprit(blamed) else { return };
+    let Some(Ok(hinted)) = workload.apply(counterexample) else { return };
+    if op != blamed {
         *finding = Finding { proof: finding.proof.take(), ..hinted.blame(level, op) };
+    }
+    if let Some(fuller) = hinted.blame_with_near_miss(level, op, |earlier| inquest.near_miss(earlier, op))
+        && fuller.anomaly == finding.anomaly
+    {
+        *finding = Finding { proof: finding.proof.take(), ..fuller };
     }
     if finding.anomaly == Anomaly::NoValidOrder && (2..=MOST_ORDERED).contains(&order_before.len()) {
         let place = |&id: &OpId| whole.locate(whole.op(original_of(whole, counterexample.op(id))));
         let places: Vec<String> = order_before.iter().map(place).collect();
-        finding.explanation += &format!(" Until it returned, there was such an order: {}.", places.join(", then "));
+        finding.explanation +=
+            &format!(" Until it returned, the operations shown had such an order: {}.", places.join(", then "));
     }
 }
 

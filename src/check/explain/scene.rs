@@ -9,9 +9,12 @@ use crate::check::reduce::Reduction;
 use crate::check::words::counted;
 use crate::kernel::bundle::{Bundle, BundleError, Part, malformed};
 use crate::kernel::etcd::INCOMPLETE;
-use crate::kernel::history::{History, Level, OpId};
+use crate::kernel::history::{Faults, History, Level, OpId};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Proof, Verdict};
+
+/// A reader expects a counterexample to be no longer than this.
+const FEW_OPERATIONS: usize = 12;
 
 /// What the text and the page draw.
 pub struct Scene<'a> {
@@ -129,7 +132,28 @@ impl<'a> Scene<'a> {
         }
     }
 
-    /// The witness, or else the longest legal prefix.
+    /// The faults that were in force during the violation, under the words that introduce each list.
+    pub(crate) fn fault_lists(&self) -> Vec<(&'static str, Vec<String>)> {
+        let Some(Violation { account, .. }) = &self.violation else { return Vec::new() };
+        let faults = Faults::of(&self.history);
+        let mut lists = match account.culprit {
+            Some(culprit) => {
+                let blamed = self.history.op(account.originals[culprit as usize]);
+                let at_the_time = faults.during([blamed].into_iter());
+                let mut others = account.active_faults.clone();
+                others.retain(|fault| !at_the_time.contains(fault));
+                vec![
+                    ("Faults active at the time", at_the_time),
+                    ("Faults active only during the other operations", others),
+                ]
+            }
+            None => vec![("Faults active during any of these operations", account.active_faults.clone())],
+        };
+        lists.retain(|(_, faults)| !faults.is_empty());
+        lists
+    }
+
+    /// The legal order of a consistent history, or else that of the operations up to shortly before the violation.
     pub(crate) fn order(&self) -> &[OpId] {
         self.violation.as_ref().map_or(&self.witness, |violation| &violation.account.legal_prefix)
     }
@@ -141,18 +165,17 @@ impl<'a> Violation<'a> {
         Violation { account: Account::of_reduction(history, reduction), counterexample }
     }
 
-    /// `3 of 2,000 operations (minimal), on key 4`.
+    /// `3 of 2,000 operations, on key 4`.
     pub fn caption(&self, whole: &History) -> String {
         let part = &*self.counterexample;
         let size = counted(whole.ops.len() as u64, if whole.steps.is_empty() { "operation" } else { "transaction" });
-        let minimal = if self.account.minimal { "minimal" } else { "not known to be minimal" };
-        let mut caption = format!("{} of {size} ({minimal})", part.ops.len());
+        let mut caption = format!("{} of {size}{}", part.ops.len(), size_note(part.ops.len(), self.account.minimal));
         if let Some(key) = sole_key(part) {
             caption += &format!(", on key {}", part.values.brief(key));
         }
         match part.header.initial {
             Some(start) if part.values.as_text(start) == Some(INCOMPLETE) => {
-                format!("{caption}, whatever else happened")
+                format!("{caption}, whatever the other operations did")
             }
             Some(start) if !start.is_nil() && part.steps.is_empty() => {
                 let shown = part.values.brief(start);
@@ -164,6 +187,16 @@ impl<'a> Violation<'a> {
             }
             _ => caption,
         }
+    }
+}
+
+/// What follows the size of a counterexample, if that needs explaining. `minimal` says that no operation could be
+/// dropped, which is not to say that they are few.
+pub(crate) fn size_note(operations: usize, minimal: bool) -> &'static str {
+    match minimal {
+        false => " (shrinking ran out of budget, so fewer may do)",
+        true if operations > FEW_OPERATIONS => " (shrinking found none that it can safely drop)",
+        true => "",
     }
 }
 

@@ -72,8 +72,8 @@ impl Scene<'_> {
             out.push('\n');
         }
         out.extend(account.explanation.lines().map(|line| paragraph(line, width)));
-        if !account.active_faults.is_empty() {
-            out += &paragraph(&format!("Faults active at the time: {}.", account.active_faults.join(", ")), width);
+        for (title, faults) in self.fault_lists() {
+            out += &paragraph(&format!("{title}: {}.", faults.join(", ")), width);
         }
         out + &self.directions(&rows, width)
     }
@@ -186,7 +186,7 @@ fn left_out(count: usize, width: usize) -> String {
         return String::new();
     }
     let rest = counted(count as u64, "more operation");
-    paragraph(&format!("… and {rest}; `histsweep show` can draw more"), width)
+    paragraph(&format!("… and {rest}; `histsweep show --limit N` draws up to N"), width)
 }
 
 fn block(history: &History, table: &Table, culprit: Option<OpId>, width: usize) -> String {

@@ -1,5 +1,6 @@
 //! Interned values: two values of one table are structurally equal exactly when their handles are.
 
+mod abridge;
 mod known;
 mod pairs;
 mod print;
@@ -12,6 +13,8 @@ use std::sync::LazyLock;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+#[cfg(feature = "check")]
+pub(crate) use abridge::Member;
 use pairs::Pairs;
 pub use print::Syntax;
 pub(crate) use scratch::Scratch;

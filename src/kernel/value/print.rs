@@ -43,6 +43,11 @@ impl Values {
         if self.as_text(value).is_some() {
             return format!("{head} … {tail}");
         }
+        if self.as_items(value).is_none_or(|items| items.iter().any(|&item| self.is_collection(item)))
+            && self.is_collection(value)
+        {
+            return self.abridged(value, BRIEF, &|_| false);
+        }
         // Half of a number would read as another number.
         let head = head.rsplit_once(' ').map_or(head, |(whole_items, _)| whole_items);
         let tail = tail.split_once(' ').map_or(tail, |(_, whole_items)| whole_items);

@@ -24,6 +24,14 @@ use crate::kernel::verdict::{Anomaly, DATA_INCONSISTENCY, Finding};
 /// How many other operations are tried for a plainer story. Each try is a pass over the key.
 const MOST_OTHER_SUSPECTS: usize = 4;
 
+/// An order that the model accepts, and that explains the culprit at the cost of one other result.
+pub(crate) struct NearMiss {
+    /// What the order has between the operation that contradicts the culprit, and the culprit.
+    pub between: Vec<OpId>,
+    /// The operation that the order does not give its result.
+    pub unexplained: OpId,
+}
+
 /// What is wrong with one operation.
 struct Story {
     anomaly: Anomaly,
@@ -86,9 +94,26 @@ impl HintedHistory<'_> {
         if self.is_impossible(culprit) {
             return Finding::malformed(self.history, culprit);
         }
-        let on_key = self.on_key(self.history.op(culprit).key);
+        finding(self.history, culprit, self.suspect(level, culprit).story(&[]))
+    }
+
+    /// A finding that also says what would have made `culprit` legal, and which other result rules that out.
+    ///
+    /// `search` is given an earlier operation that shows another state than the culprit needs. The result is `None`
+    /// if it finds nothing, or if no update between the two could restore that state.
+    pub(crate) fn blame_with_near_miss(
+        &self,
+        level: Level,
+        culprit: OpId,
+        search: impl FnOnce(OpId) -> Option<NearMiss>,
+    ) -> Option<Finding> {
+        Some(finding(self.history, culprit, self.suspect(level, culprit).near_miss(search)?))
+    }
+
+    fn suspect(&self, level: Level, op: OpId) -> Suspect<'_> {
+        let on_key = self.on_key(self.history.op(op).key);
         let effective: Vec<OpId> = on_key.iter().copied().filter(|&op| self.class(op).is_some()).collect();
-        finding(self.history, culprit, Suspect::new(self, level, &effective, culprit).story(&[]))
+        Suspect::new(self, level, &effective, op)
     }
 }
 

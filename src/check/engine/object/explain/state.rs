@@ -1,6 +1,8 @@
 //! Stories of an operation that needs a state that the object did not have.
 
-use super::{Story, Suspect};
+use foldhash::{HashMap, HashSet};
+
+use super::{NearMiss, Story, Suspect};
 use crate::check::model::{StateId, left, needed};
 use crate::kernel::history::OpId;
 use crate::kernel::value::Value;
@@ -21,16 +23,37 @@ enum Purpose {
     Release,
 }
 
+/// The suspect needs one state, and an earlier operation shows that the object was in another.
+///
+/// In `write 1; write 2; read → 1`, the `source` is the first write and the `witness` is the second.
+struct Conflict {
+    purpose: Purpose,
+    /// An update that left the needed state before the witness, if there is one.
+    source: Option<OpId>,
+    witness: OpId,
+    /// The updates that leave the needed state, and whose times let them come between the witness and the suspect.
+    restorers: Vec<OpId>,
+}
+
+impl Conflict {
+    fn story(&self, predicate: String) -> Story {
+        let anomaly = match self.purpose {
+            Purpose::Read(_) => Anomaly::StaleRead,
+            Purpose::Swap(_) => Anomaly::LostWrite,
+            Purpose::Acquire => Anomaly::DoubleAcquire,
+            Purpose::Release => Anomaly::UnheldRelease,
+        };
+        let witnesses = self.source.into_iter().chain([self.witness]);
+        Story { is_direct: self.restorers.is_empty(), ..Story::new(anomaly, witnesses, predicate) }
+    }
+}
+
 impl Suspect<'_> {
     /// The suspect is legal only in `state`, in a model whose updates each leave a known state.
     pub(super) fn observation(&self, state: StateId) -> Option<Story> {
-        let (hinted, purpose) = (self.hinted, self.purpose()?);
-        if self.others.iter().any(|&op| !hinted.is_read_only(op) && left(hinted.effect(op)).is_none()) {
-            return None;
-        }
-        let sources = self.those(|op| left(hinted.effect(op)) == Some(state));
-        let timely: Vec<OpId> = sources.iter().copied().filter(|&source| !self.precedes(self.id, source)).collect();
-        if timely.is_empty() && hinted.machine(self.op.key).initial() != state {
+        let (purpose, sources) = (self.purpose()?, self.sources(state)?);
+        let are_all_too_late = sources.iter().all(|&source| self.precedes(self.id, source));
+        if are_all_too_late && self.hinted.machine(self.op.key).initial() != state {
             return Some(match purpose {
                 Purpose::Read(value) | Purpose::Swap(value) => self.unsourced(value, &sources, "written"),
                 Purpose::Acquire => Story::new(
@@ -43,30 +66,93 @@ impl Suspect<'_> {
                 }
             });
         }
+        let conflict = self.conflict(state)?;
+        Some(conflict.story(format!("{} {}", self.contradiction(&conflict), self.why_not_restored(&conflict))))
+    }
 
-        let in_between = |witness| -> Vec<OpId> {
-            timely.iter().copied().filter(|&source| !self.precedes(source, witness)).collect()
-        };
-        let witness = self.sign_of_change(state, |witness| in_between(witness).is_empty())?;
-        let rescuers = in_between(witness);
-        // Unless another operation needs the same state, nothing simple keeps a rescuer from explaining this one.
-        let competes =
-            |&op: &OpId| self.history.op(op).is_ok() && self.shown(op) == Some(state) && !self.precedes(witness, op);
-        if !rescuers.is_empty() && !self.others.iter().any(competes) {
+    /// As [`Suspect::observation`], with the updates that would make the suspect legal. `search` is given the witness.
+    pub(super) fn near_miss(&self, search: impl FnOnce(OpId) -> Option<NearMiss>) -> Option<Story> {
+        let conflict = self.conflict(needed(self.hinted.effect(self.id))?)?;
+        if !self.can_be_restored(&conflict) {
             return None;
         }
-        let anomaly = match purpose {
-            Purpose::Read(_) => Anomaly::StaleRead,
-            Purpose::Swap(_) => Anomaly::LostWrite,
-            Purpose::Acquire => Anomaly::DoubleAcquire,
-            Purpose::Release => Anomaly::UnheldRelease,
-        };
-        let source = timely.iter().copied().rfind(|&source| self.precedes(source, witness));
-        let predicate = format!("{} {}", self.conflict(purpose, witness), self.no_rescue(purpose, &rescuers));
-        Some(Story {
-            is_direct: rescuers.is_empty(),
-            ..Story::new(anomaly, source.into_iter().chain([witness]), predicate)
-        })
+        let NearMiss { mut between, unexplained } = search(conflict.witness)?;
+        between.retain(|&op| self.history.op(op).key == self.op.key && !self.hinted.is_read_only(op));
+        let updates = self.shortest_legal_end(conflict.witness, &between)?;
+        let cited: Vec<String> = updates.iter().map(|&op| self.cite(op)).collect();
+        Some(conflict.story(format!(
+            "{} It would be legal if {} had come between the two, but that leaves {} unexplained.",
+            self.contradiction(&conflict),
+            cited.join(" and then "),
+            self.cite(unexplained)
+        )))
+    }
+
+    /// The fewest last ones of `updates` that the model takes from the state after `witness` to one that allows the
+    /// suspect. `None` if they are too many to list.
+    fn shortest_legal_end<'u>(&self, witness: OpId, updates: &'u [OpId]) -> Option<&'u [OpId]> {
+        let (start, mut machine) = (self.shown(witness)?, self.hinted.machine(self.op.key));
+        for count in 1..=updates.len().min(MOST_LISTED) {
+            let end = &updates[updates.len() - count..];
+            let mut states = vec![start];
+            for &op in end.iter().chain([&self.id]) {
+                for state in std::mem::take(&mut states) {
+                    machine.step(state, self.hinted.class(op)?, &mut states);
+                }
+            }
+            if !states.is_empty() {
+                return Some(end);
+            }
+        }
+        None
+    }
+
+    /// The updates that leave `state`. `None` if some update leaves a state that is not known.
+    fn sources(&self, state: StateId) -> Option<Vec<OpId>> {
+        let hinted = self.hinted;
+        if self.others.iter().any(|&op| !hinted.is_read_only(op) && left(hinted.effect(op)).is_none()) {
+            return None;
+        }
+        Some(self.those(|op| left(hinted.effect(op)) == Some(state)))
+    }
+
+    fn conflict(&self, state: StateId) -> Option<Conflict> {
+        let (purpose, mut sources) = (self.purpose()?, self.sources(state)?);
+        sources.retain(|&source| !self.precedes(self.id, source));
+        let sources_after =
+            |witness| -> Vec<OpId> { sources.iter().copied().filter(|&it| !self.precedes(it, witness)).collect() };
+        let witness = self.sign_of_change(state, |witness| sources_after(witness).is_empty())?;
+        let restorers = sources_after(witness);
+        // Unless another operation shows the same state, nothing simple keeps a restorer from explaining this one.
+        let competes =
+            |&op: &OpId| self.history.op(op).is_ok() && self.shown(op) == Some(state) && !self.precedes(witness, op);
+        if !restorers.is_empty() && !self.others.iter().any(competes) {
+            return None;
+        }
+        let source = sources.iter().copied().rfind(|&source| self.precedes(source, witness));
+        Some(Conflict { purpose, source, witness, restorers })
+    }
+
+    /// Whether the updates that may come between the witness and the suspect can lead to the state that it needs.
+    ///
+    /// A pending `cas [2 3]` cannot restore 3 if the witness wrote 1 and nothing writes 2. This may say yes where no
+    /// order does it, but never no where one does.
+    fn can_be_restored(&self, conflict: &Conflict) -> bool {
+        let mut reachable = Vec::from_iter(self.shown(conflict.witness));
+        let mut successors: HashMap<StateId, Vec<StateId>> = HashMap::default();
+        for op in self.those(|op| !self.precedes(op, conflict.witness) && !self.precedes(self.id, op)) {
+            match (needed(self.hinted.effect(op)), left(self.hinted.effect(op))) {
+                (Some(from), Some(to)) => successors.entry(from).or_default().push(to),
+                (None, Some(to)) => reachable.push(to),
+                (_, None) => {}
+            }
+        }
+        let mut reached = HashSet::default();
+        while let Some(state) = reachable.pop() {
+            reached.insert(state);
+            reachable.extend(successors.remove(&state).unwrap_or_default());
+        }
+        needed(self.hinted.effect(self.id)).is_some_and(|state| reached.contains(&state))
     }
 
     /// `None` for a refused acquire or removal, whose `false` is no value that anyone writes.
@@ -101,7 +187,7 @@ impl Suspect<'_> {
         last_update.into_iter().chain(last).find(|&sign| is_conclusive(sign)).or(last)
     }
 
-    fn conflict(&self, purpose: Purpose, witness: OpId) -> String {
+    fn contradiction(&self, &Conflict { purpose, witness, .. }: &Conflict) -> String {
         let before = format!("{} had completed before it began.", self.cite(witness));
         match purpose {
             Purpose::Read(_) if self.hinted.is_read_only(witness) => {
@@ -109,34 +195,35 @@ impl Suspect<'_> {
             }
             Purpose::Read(_) => format!("is stale: {before}"),
             Purpose::Swap(value) => {
-                format!(
-                    "succeeded, but was bound to fail: it needs the value {}, and {before}",
-                    self.history.values.brief(value)
-                )
+                let needed = self.history.values.brief(value);
+                format!("succeeded, but was bound to fail: it needs the value {needed}, and {before}")
             }
             Purpose::Acquire => format!("succeeded while the lock was held: {before}"),
             Purpose::Release => format!("succeeded, but was bound to fail: {before}"),
         }
     }
 
-    /// Why nothing brought back the state that the suspect needs. `rescuers` might have, going by their times alone.
-    fn no_rescue(&self, purpose: Purpose, rescuers: &[OpId]) -> String {
-        let rescue = match purpose {
+    /// Why nothing brought back the state that the suspect needs.
+    fn why_not_restored(&self, conflict: &Conflict) -> String {
+        let update = match conflict.purpose {
             Purpose::Read(value) | Purpose::Swap(value) => format!("write of {}", self.history.values.brief(value)),
             Purpose::Acquire => "release".to_owned(),
             Purpose::Release => "acquire".to_owned(),
         };
-        if rescuers.is_empty() {
-            return format!("No {rescue} could have come between the two.");
+        let restorers = &conflict.restorers;
+        if restorers.is_empty() {
+            return format!("No {update} could have come between the two.");
         }
-        let mut listed: Vec<String> = rescuers.iter().take(MOST_LISTED).map(|&op| self.cite(op)).collect();
-        if rescuers.len() > MOST_LISTED {
-            listed.push(format!("one of {} more", rescuers.len() - MOST_LISTED));
+        let mut listed: Vec<String> = restorers.iter().take(MOST_LISTED).map(|&op| self.cite(op)).collect();
+        if restorers.len() > MOST_LISTED {
+            listed.push(format!("one of {} more", restorers.len() - MOST_LISTED));
         }
-        format!(
-            "It would be legal if {} had come between the two, but every order that allows that leaves another result unexplained.",
-            listed.join(" or ")
-        )
+        let obstacle = if self.can_be_restored(conflict) {
+            "no legal order of all the operations has it there"
+        } else {
+            "it could not have succeeded there: nothing could have supplied the value that it needs"
+        };
+        format!("The only {update} that may have run between the two is {}, but {obstacle}.", listed.join(" or "))
     }
 
     /// A read, in any model, that the start or some update alone would explain, but for a later update.
