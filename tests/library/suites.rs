@@ -109,6 +109,31 @@ fn transactions_recorded_as_completions_alone_have_no_real_time() {
 }
 
 #[test]
+fn a_read_step_with_no_value_is_a_read_of_nil() {
+    assert_eq!(answer(&serial("txn [[:r 1] [:append 1 1]]; txn [[:r 1]] -> [[:r 1 [1]]]")), "consistent");
+    assert_eq!(answer(&serial("txn [[:append 1 1]]; txn [[:r 1]]")), "violation");
+    assert_eq!(answer(&serial("txn [7 [[:w 1 1]]]; txn [7 [[:r 1]]] -> [7 [[:r 1 1]]]")), "consistent");
+}
+
+#[test]
+fn transactions_need_no_function() {
+    let without_f = |operations| serial(operations).replace(":f :txn ", "");
+    assert_eq!(answer(&without_f("txn [[:append 1 1]]; txn []; txn [[:r 1]] -> [[:r 1 [1]]]")), "consistent");
+    assert_eq!(answer(&without_f("txn [[:append 1 1]]; txn []; txn [[:r 1]] -> [[:r 1 []]]")), "violation");
+}
+
+#[test]
+fn a_completion_may_reorder_the_steps_of_different_keys_only() {
+    let reordered = "0 invoke txn [[:w 1 5] [:r 2 nil]]; 0 ok txn [[:r 2 nil] [:w 1 5]]";
+    assert_eq!(answer(&edn(&format!("{reordered}; 1 invoke txn [[:r 1 nil]]; 1 ok txn [[:r 1 5]]"))), "consistent");
+    // Reordering hides no write, so a pending transaction cannot explain a value that nobody wrote.
+    let garbage = "2 invoke txn [[:w 3 1]]; 1 invoke txn [[:r 1 nil]]; 1 ok txn [[:r 1 6]]";
+    assert_eq!(answer(&edn(&format!("{reordered}; {garbage}"))), "violation");
+    let same_key = serial("txn [[:w 1 5] [:r 1 nil]] -> [[:r 1 nil] [:w 1 5]]");
+    assert!(histsweep::format::read(&mut same_key.as_bytes(), "", None, &Default::default()).is_err());
+}
+
+#[test]
 fn a_pending_transaction_whose_writes_are_unknown_may_explain_any_value() {
     let reads = "1 invoke txn [[:r 1 nil] [:w 2 nil]]; 1 ok txn [[:r 1 7] [:w 2 1]]";
     assert_eq!(answer(&edn(reads)), "violation");

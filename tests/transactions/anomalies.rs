@@ -84,6 +84,16 @@ fn no_cycle_is_invented_where_no_order_was_recorded() {
 }
 
 #[test]
+fn read_atomic_with_sessions_sees_the_whole_session_but_not_what_it_read() {
+    let forgotten = sequential(REGISTERS, &["0 ok [:w 1 1]", "0 ok [:w 2 1]", "0 ok [:r 1 nil]"]);
+    assert_eq!(conclude(&forgotten, ReadAtomic).verdict(), Verdict::Consistent);
+    assert_eq!(anomalies(&forgotten, StrongSessionReadAtomic), ["G-single-item-process"]);
+    let read_earlier = sequential(REGISTERS, &["1 ok [:w 1 1]", "0 ok [:r 1 1]", "0 ok [:r 1 nil]"]);
+    assert_eq!(conclude(&read_earlier, StrongSessionReadAtomic).verdict(), Verdict::Consistent);
+    assert_eq!(conclude(&read_earlier, Causal).verdict(), Verdict::Violation);
+}
+
+#[test]
 fn a_pending_transaction_commits_wholly_and_at_any_later_time() {
     let late = sequential(REGISTERS, &["0 info [:w 1 1]", "0 ok [:r 1 nil]", "0 ok [:r 1 1]"]);
     assert_eq!(conclude(&late, StrictSerializable).verdict(), Verdict::Consistent);

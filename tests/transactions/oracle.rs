@@ -32,6 +32,7 @@ fn must_precede(level: Level, first: &Transaction, second: &Transaction) -> bool
         | StrongSessionSnapshotIsolation
         | StrongSessionReadCommitted
         | StrongSessionReadUncommitted
+        | StrongSessionReadAtomic
         | Causal => completes_first && first.process == second.process,
         _ => false,
     }
@@ -132,7 +133,7 @@ impl<'a> Execution<'a> {
         let has_no_conflict = includes(view, written.fold(0, |set, key| set | self.writers(key)));
         let (is_transitive, is_prefix) = (self.with_pasts(view) == view, (view + 1).is_power_of_two());
         let keeps_axioms = match self.level {
-            ReadAtomic => true,
+            ReadAtomic | StrongSessionReadAtomic => true,
             UpdateAtomic => has_no_conflict,
             Causal | CausalCerone => is_transitive,
             ParallelSnapshotIsolation => is_transitive && has_no_conflict,

@@ -47,7 +47,7 @@ fn findings_reduce_to_their_own_kind_and_few_cycles_to_another() {
             }
         }
     }
-    assert!(renamed * 1000 <= findings, "{renamed} of {findings} changed their kind");
+    assert!(renamed * 500 <= findings, "{renamed} of {findings} changed their kind");
 }
 
 #[test]

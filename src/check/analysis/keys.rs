@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::check::format::Conventions;
 use crate::check::workload::Registry;
 use crate::kernel::events::pairing::may_hold_steps;
-use crate::kernel::history::{History, Op, Status, Step, StepKind};
+use crate::kernel::history::{History, Op, Status, Step};
 use crate::kernel::model::{Entry, Family, reads_register};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::{Conclusion, Malformed, Reason, Undecided};
@@ -112,7 +112,7 @@ fn split(history: &mut History) -> Result<(), Unsplit> {
         }
         let Some(own) = as_steps(if op.is_ok() { op.output } else { op.input }, values) else { continue };
         let invoked = invoked.unwrap_or_default();
-        if !Step::complete(&invoked, &own) {
+        if !Step::complete_in_any_order(&invoked, &own) {
             if !Step::elaborate(&invoked, &own) {
                 return Err(Unsplit::Contradiction(mismatch(op, "does not have the steps")));
             }
@@ -128,11 +128,7 @@ fn split(history: &mut History) -> Result<(), Unsplit> {
 }
 
 pub(crate) fn as_steps(list: Value, values: &Values) -> Option<Vec<Step>> {
-    let step = |&step: &Value| match *values.as_items(step)? {
-        [kind, key, value] => Some(Step { kind: values.as_text(kind)?.parse::<StepKind>().ok()?, key, value }),
-        _ => None,
-    };
-    values.as_items(list).filter(|steps| !steps.is_empty())?.iter().map(step).collect()
+    values.as_items(list).filter(|steps| !steps.is_empty())?.iter().map(|&step| Step::parse(step, values)).collect()
 }
 
 /// Makes keys mean to the engine what they mean to the user.

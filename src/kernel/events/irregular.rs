@@ -36,12 +36,13 @@ pub(super) fn settle_drain(
     }
 }
 
-/// Gives a transaction the steps of a completion that says more than its invocation. `None` if it says otherwise.
+/// Gives a transaction the steps of a completion that reorders or adds to its invocation's. `None` if they disagree.
 #[cold]
 pub(super) fn elaborate(history: &mut History, id: OpId, completed: &[Step]) -> Option<()> {
     if !Step::elaborate(history.steps_of(history.op(id)), completed) {
         return None;
     }
+    history.gaps.completions_add_steps |= !Step::complete_in_any_order(history.steps_of(history.op(id)), completed);
     let op = &mut history.ops[id as usize];
     let invoked = op.first_step as usize..(op.first_step + op.step_count) as usize;
     if invoked.len() == completed.len() {
@@ -51,7 +52,6 @@ pub(super) fn elaborate(history: &mut History, id: OpId, completed: &[Step]) -> 
         op.step_count = completed.len() as u32;
         history.steps.extend(completed);
     }
-    history.gaps.completions_add_steps = true;
     Some(())
 }
 

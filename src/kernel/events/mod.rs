@@ -148,7 +148,10 @@ impl<const JSON: bool> Scanner<'_, JSON> {
         };
         expect_more(self, false)?;
         let key = self.value().ok()?;
-        expect_more(self, false)?;
+        if !self.more(close, false).ok()? {
+            // Some suites write a read as `[:r k]`.
+            return (kind == StepKind::Read).then_some(Step { kind, key, value: Value::NIL });
+        }
         let value = self.value().ok()?;
         (self.more(close, false) == Ok(false)).then_some(Step { kind, key, value })
     }

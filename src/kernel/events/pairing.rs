@@ -95,7 +95,9 @@ impl Pairing {
                 *open = history.ops.len() as OpId;
                 if event.value == Value::ABSENT && !may_hold_steps(event.f) {
                     event.value = as_value(steps, values);
-                } else if event.f == Value::TXN && values.as_items(event.value).is_some_and(<[_]>::is_empty) {
+                } else if matches!(event.f, Value::TXN | Value::ABSENT)
+                    && values.as_items(event.value).is_some_and(<[_]>::is_empty)
+                {
                     event.value = Value::ABSENT;
                 }
                 let op = Op::invoked(event.process, event.f, event.value, position, event.line);

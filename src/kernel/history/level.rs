@@ -22,6 +22,8 @@ named_enum! {
         MonotonicAtomicView = "monotonic-atomic-view",
         MonotonicView = "monotonic-view" | "PL-2L",
         ReadAtomic = "read-atomic",
+        /// Read atomic as Biswas and Enea define it: a transaction also sees the earlier ones of its session.
+        StrongSessionReadAtomic = "strong-session-read-atomic",
         UpdateAtomic = "update-atomic",
         /// Transactional causal consistency without sessions, as Elle has it.
         CausalCerone = "causal-cerone",
@@ -65,6 +67,7 @@ impl Level {
         Level::Causal,
         Level::CausalCerone,
         Level::UpdateAtomic,
+        Level::StrongSessionReadAtomic,
         Level::ReadAtomic,
         Level::MonotonicView,
         Level::MonotonicAtomicView,

@@ -146,13 +146,42 @@ impl Step {
         invoked.len() == completed.len() && invoked.iter().zip(completed).all(same)
     }
 
-    /// Whether `completed` say all that `invoked` do and more: further steps, or values that were invoked as nil.
+    /// The same, where steps on different keys may have changed places. Some clients sort a transaction's steps by key.
+    pub(crate) fn complete_in_any_order(invoked: &[Step], completed: &[Step]) -> bool {
+        Step::complete(invoked, completed) || Step::complete(&Step::by_key(invoked), &Step::by_key(completed))
+    }
+
+    /// Whether `completed` has each key's `invoked` steps in their order. It may have further steps, and values for
+    /// writes that were invoked with nil.
     pub(crate) fn elaborate(invoked: &[Step], completed: &[Step]) -> bool {
-        let mut rest = completed.iter();
-        invoked.iter().all(|asked| {
+        let mut rest = Step::by_key(completed).into_iter();
+        Step::by_key(invoked).iter().all(|asked| {
             let is_open = asked.kind == StepKind::Read || asked.value == Value::NIL;
             rest.any(|done| done.kind == asked.kind && done.key == asked.key && (is_open || done.value == asked.value))
         })
+    }
+
+    /// The steps grouped by key, with each key's in their original order.
+    fn by_key(steps: &[Step]) -> Vec<Step> {
+        let mut sorted = steps.to_vec();
+        sorted.sort_by_key(|step| step.key);
+        sorted
+    }
+
+    /// Reads `[f key value]`, or `[:r key]`, which is a read of nil.
+    pub(crate) fn parse(step: Value, values: &Values) -> Option<Step> {
+        let (kind, key, value) = match *values.as_items(step)? {
+            [kind, key, value] => (kind, key, value),
+            [kind @ (Value::R | Value::READ), key] => (kind, key, Value::NIL),
+            _ => return None,
+        };
+        let kind = match kind {
+            Value::R | Value::READ => StepKind::Read,
+            Value::W | Value::WRITE => StepKind::Write,
+            Value::APPEND => StepKind::Append,
+            _ => return None,
+        };
+        Some(Step { kind, key, value })
     }
 }
 

@@ -55,6 +55,9 @@ pub(super) fn commit_order(
         Some(past) => collector.causal(past)?,
         None => collector.atomic()?,
     }
+    if past.is_none() && isolation.sees_predecessors() && dependencies.recorded.has_sessions() {
+        collector.sessions()?;
+    }
     if collector.constraints.is_empty() {
         return Ok(order);
     }
@@ -115,8 +118,13 @@ impl Collector<'_> {
         let writer = self.dependencies.versions.writer(visible);
         let path = match self.past {
             Some(past) => shortest_path(past, [writer, reader], |_| true).map(|path| self.layout.condense(&path)),
-            None => (self.sources(reader).find(|&(source, _)| source == writer))
-                .map(|(from, version)| vec![Hop { from, to: reader, label: Link::new(EdgeKind::Wr, version) }]),
+            None => {
+                let label = match self.sources(reader).find(|&(source, _)| source == writer) {
+                    Some((_, version)) => Link::new(EdgeKind::Wr, version),
+                    None => Link::new(EdgeKind::Process, 0),
+                };
+                Some(vec![Hop { from: writer, to: reader, label }])
+            }
         };
         let mut cycle = path.expect("the reader sees the writer");
         cycle.push(Hop { from: reader, to: writer, label: Link::new(EdgeKind::Rw, read) });
@@ -152,6 +160,25 @@ impl Collector<'_> {
                     let (read, visible) = if by_reads { (one, other) } else { (other, one) };
                     self.require(Constraint { reader, read, visible })?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Requires of each read that it not precede the latest write of its key in the reader's session.
+    fn sessions(&mut self) -> Result<(), Stop> {
+        let versions = &self.dependencies.versions;
+        let accesses = versions.by_transaction();
+        let mut latest_write = foldhash::HashMap::default();
+        for (id, op) in self.dependencies.recorded.history.numbered().filter(|(_, op)| op.is_ok()) {
+            self.meter.spend(1)?;
+            for &read in &accesses.reads[id] {
+                if let Some(&visible) = latest_write.get(&(op.process, versions.get(read).key)) {
+                    self.require(Constraint { reader: id, read, visible })?;
+                }
+            }
+            for &written in &accesses.writes[id] {
+                latest_write.insert((op.process, versions.get(written).key), written);
             }
         }
         Ok(())

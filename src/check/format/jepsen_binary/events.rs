@@ -3,7 +3,7 @@
 use super::fressian::{Decoder, Flaw, Tag};
 use crate::kernel::events::pairing::Pairing;
 use crate::kernel::events::{Event, EventType, logs};
-use crate::kernel::history::{History, Step, StepKind};
+use crate::kernel::history::{History, Step};
 use crate::kernel::value::{Value, Values, View};
 use crate::kernel::verdict::Malformed;
 
@@ -177,13 +177,7 @@ impl Joiner {
     fn import_steps(&mut self, value: Value, source: &Values) -> Option<()> {
         let View::List(steps @ [_, ..]) = source.view(value) else { return None };
         for &step in steps {
-            let View::List(&[kind, key, value]) = source.view(step) else { return None };
-            let kind = match kind {
-                Value::R | Value::READ => StepKind::Read,
-                Value::W | Value::WRITE => StepKind::Write,
-                Value::APPEND => StepKind::Append,
-                _ => return None,
-            };
+            let Step { kind, key, value } = Step::parse(step, source)?;
             self.steps.push(Step {
                 kind,
                 key: self.values.import(source, key),

@@ -286,7 +286,7 @@ fn find_transactions(history: &mut History) -> Result<(), Malformed> {
         let Some(mut own) = as_steps(op.input, values).or(is_empty.then(Vec::new)) else { continue };
         if op.is_ok() {
             let completed = as_steps(op.output, values).unwrap_or_default();
-            if !Step::complete(&own, &completed) {
+            if !Step::complete_in_any_order(&own, &completed) {
                 return Err(Malformed::new(op.ret_line, "the output does not have the steps of the input"));
             }
             own = completed;

@@ -47,7 +47,10 @@ const LATE_APPEND: &[&[Action]] = &[&[Write(X, 1)], &[Write(X, 2)], &[Read(X, &[
 
 pub(super) const ALL: &[Fault] = &[
     Fault { timing: Timing::Successive, ..fault("stale-read", &[Level::StrongSnapshotIsolation], MISSED_WRITE) },
-    Fault { timing: Timing::OneSession, ..fault("stale-session-read", &[Level::Causal], MISSED_WRITE) },
+    Fault {
+        timing: Timing::OneSession,
+        ..fault("stale-session-read", &[Level::StrongSessionReadAtomic], MISSED_WRITE)
+    },
     Fault { timing: Timing::Successive, ..fault("early-read", &[Level::StrongReadCommitted], EARLY_READ) },
     Fault {
         timing: Timing::OneSession,

@@ -122,6 +122,7 @@ impl Isolation {
             Level::MonotonicAtomicView => (Visibility::MonotonicAtomic, Precedence::None),
             Level::MonotonicView => (Visibility::Monotonic, Precedence::None),
             Level::ReadAtomic => (Visibility::Atomic, Precedence::None),
+            Level::StrongSessionReadAtomic => (Visibility::Atomic, Precedence::Session),
             Level::UpdateAtomic => (Visibility::UpdateAtomic, Precedence::None),
             Level::CausalCerone => (Visibility::Causal, Precedence::None),
             Level::Causal => (Visibility::Causal, Precedence::Session),
@@ -171,7 +172,10 @@ impl Isolation {
     /// Whether a transaction sees all that precede it in the order that the level keeps.
     pub fn sees_predecessors(self) -> bool {
         self.precedence > Precedence::None
-            && matches!(self.visibility, Visibility::Causal | Visibility::Snapshot | Visibility::Serial)
+            && matches!(
+                self.visibility,
+                Visibility::Atomic | Visibility::Causal | Visibility::Snapshot | Visibility::Serial
+            )
     }
 
     /// `None` at a level that lets a read miss anything, or that [`Isolation::reads_snapshots`].
@@ -188,7 +192,7 @@ impl Isolation {
             Visibility::Cursor => Some(MustSee { sources: false, overwritten: Overwritten::OfSameKey, ..atomic }),
             Visibility::MonotonicAtomic => Some(MustSee { so_far: true, ..atomic }),
             Visibility::Monotonic => Some(MustSee { so_far: true, ..consistent }),
-            Visibility::Atomic => Some(atomic),
+            Visibility::Atomic => Some(MustSee { session: self.sees_predecessors(), ..atomic }),
             Visibility::UpdateAtomic => Some(MustSee { overwritten: Overwritten::All, ..atomic }),
             Visibility::Causal => Some(MustSee { session: self.sees_predecessors(), transitively: true, ..atomic }),
             Visibility::Consistent | Visibility::ParallelSnapshot => Some(consistent),

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::blame;
 use super::commits::{Access, Execution, Position};
+use crate::kernel::value::Value;
 use crate::kernel::verdict::{Isolation, MustSee, Overwritten, Rejected, Visibility};
 
 const FAULT: &str = "misses a write that it must see";
@@ -30,6 +31,10 @@ pub(super) fn check(mut execution: Execution, isolation: Isolation) -> Result<()
         return Err(blame(execution.op(reader), FAULT));
     }
 
+    if must_see.session && !must_see.transitively {
+        check_session_writes(&execution, &stale_reads)?;
+    }
+
     // The readers of one version miss the same writes, so one walk serves them all.
     stale_reads.sort_unstable_by_key(|&(reader, read)| (read.key, read.version, reader));
     for readers in stale_reads.chunk_by(|(_, a), (_, b)| (a.key, a.version) == (b.key, b.version)) {
@@ -38,6 +43,34 @@ pub(super) fn check(mut execution: Execution, isolation: Isolation) -> Result<()
             if walk.meets_missed_writer(reader, &read) {
                 return Err(blame(execution.op(reader), FAULT));
             }
+        }
+    }
+    Ok(())
+}
+
+/// Checks that no read misses a write from any earlier transaction of its session. A walk that is not transitive
+/// would reach only the latest of those transactions.
+fn check_session_writes(execution: &Execution, stale_reads: &[(Position, Access)]) -> Result<(), Rejected> {
+    if stale_reads.is_empty() {
+        return Ok(());
+    }
+    // The ok transactions of a session commit in the order of their calls, so each list is in both orders.
+    let mut writers: HashMap<(Value, u32), Vec<Position>> = HashMap::default();
+    for position in 1..=execution.order.len() as Position {
+        let op = execution.op(position);
+        for access in execution.accesses(position) {
+            if op.is_ok() && !access.is_read {
+                writers.entry((op.process, access.key)).or_default().push(position);
+            }
+        }
+    }
+    for &(reader, read) in stale_reads {
+        let op = execution.op(reader);
+        let Some(writers) = writers.get(&(op.process, read.key)) else { continue };
+        let earlier = writers.partition_point(|&writer| execution.recorded.in_session_order(execution.op(writer), op));
+        let first_missed = execution.keys[read.key as usize].versions[read.version as usize + 1].position;
+        if writers[..earlier].last().is_some_and(|&latest| latest >= first_missed) {
+            return Err(blame(op, FAULT));
         }
     }
     Ok(())

@@ -78,8 +78,15 @@ impl Solver<'_> {
     fn visit_dependencies(&mut self, op: OpId, onward: u32, last_step: u32, target: Target) {
         let must_see = target.must_see;
         if must_see.session {
-            let from = self.dependencies.session_predecessors()[op as usize];
-            self.visit(Visit { op: from, dependency: Dependency::Session { from, to: op }, onward }, target);
+            // A transitive walk reaches the rest of the session from its latest transaction.
+            let mut from = op;
+            loop {
+                from = self.dependencies.session_predecessors()[from as usize];
+                let visit = Visit { op: from, dependency: Dependency::Session { from, to: op }, onward };
+                if !self.visit(visit, target) || must_see.transitively {
+                    break;
+                }
+            }
         }
         // A list shows every earlier version, and a write overwrites every one. A walk that goes on through writes
         // reaches those from the latest.
