@@ -1,7 +1,10 @@
 //! porcupine-rs as an expert would set it up: typed parsing, a partition for each key, no failed operations and no
 //! pending reads.
 //!
-//! usage: porcupine-peer register|keyed|counter|queue|stack SECONDS FILE...
+//! usage: porcupine-peer register|keyed|counter|queue|stack|log|map SECONDS FILE...
+
+mod stores;
+mod table;
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{BufRead, BufReader};
@@ -143,6 +146,8 @@ fn main() -> std::io::Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let limit = Duration::from_secs(args[1].parse().expect("a number of seconds"));
     args[2..].iter().try_for_each(|path| match args[0].as_str() {
+        "log" => table::check::<stores::Log>(path, limit),
+        "map" => table::check::<stores::Map>(path, limit),
         "counter" => check::<Cell<true>>(path, false, limit),
         "queue" | "stack" => check::<Row>(path, false, limit),
         model => check::<Cell<false>>(path, model == "keyed", limit),
