@@ -1,5 +1,6 @@
 //! Models written in Starlark.
 
+mod meaning;
 mod oracle;
 
 use histsweep::internals::check::analysis::{Answered, Options};
@@ -122,7 +123,8 @@ fn a_mistake_names_the_script_its_line_and_the_operation() {
         ),
         (step("return [state + op.f]"), "m.star:3: "),
         (step("return [op.value]"), "m.star:3: "),
-        (step("return state"), "step must return a list of states, but step(0, op("),
+        (step("return state"), "step must return a list of states, but returns a value of type int, in step(0, "),
+        (step("return True, state"), "write `return [state] if ok else []`"),
         (step("return [step]"), "the result holds a function"),
         (step("x = []; x.append(x); return [x]"), "nested more than 100 deep"),
         (step("return step(state, op)"), "m.star:3: "),

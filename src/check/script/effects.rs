@@ -3,7 +3,8 @@
 //! That needs no trust, and makes a script with few states as fast as a built-in model.
 
 use super::datum::Datum;
-use super::model::{Machine, Met, Operation, States};
+use super::model::{Machine, Met, Operation};
+use super::program::Outcomes;
 use crate::check::model::Effect;
 
 /// Trying takes a few microseconds a step, and must stay a small part of any check.
@@ -59,11 +60,11 @@ fn explore(machine: &Machine, met: &Met) -> Option<Vec<Effect<Datum>>> {
         }
         visited += 1;
     }
-    Some(met.operations.iter().zip(&table).map(|(op, row)| effect(&states, row, op.fields.output.is_none())).collect())
+    Some(met.operations.iter().zip(&table).map(|(op, row)| effect(&states, row, op.fields.is_pending())).collect())
 }
 
 /// The effect of an operation that has the outcomes `row` in `states`.
-fn effect(states: &[Datum], row: &[States], is_pending: bool) -> Effect<Datum> {
+fn effect(states: &[Datum], row: &[Outcomes], is_pending: bool) -> Effect<Datum> {
     let mut moves = Vec::new();
     for (from, outcomes) in states.iter().zip(row) {
         moves.extend(outcomes.iter().map(|to| (from, to)));

@@ -1,12 +1,24 @@
 //! Models written in Starlark.
 //!
-//! `program` runs a script's functions on the plain values of `datum`, and `model` makes a specification of them.
-//! `effects` tells the engines what each operation does: by trying it in every state where there are few, and otherwise
-//! from the script's hints.
+//! | File | Job |
+//! |---|---|
+//! | `program`, `builtins` | Loads a script, and calls its functions within limits |
+//! | `datum`, `convert`, `display`, `fields` | The values that go in and come out |
+//! | `order` | Finds out whether the order of a dict matters to the script |
+//! | `partition` | Finds the object that each operation acts on |
+//! | `model`, `memo` | Makes a specification of `step` |
+//! | `effects` | Tells the engines what each operation does, where the states are few enough to try them all |
 
+mod builtins;
+mod convert;
 mod datum;
+mod display;
 mod effects;
+mod fields;
+mod memo;
 mod model;
+mod order;
+mod partition;
 mod program;
 mod scripting;
 
@@ -17,7 +29,7 @@ use super::workload::Registry;
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::History;
 use crate::kernel::model::Mistake;
-use crate::kernel::verdict::{Conclusion, Malformed, Verdict};
+use crate::kernel::verdict::{Conclusion, Verdict};
 use model::{Machine, Scripted};
 use program::Program;
 pub use scripting::Scripting;
@@ -49,19 +61,11 @@ impl Script {
         history.header.script = Some(self.source.clone());
         let mut posed = analysis::pose(history, options, &self.registry);
         if posed.question.is_ok()
-            && let Err(malformed) = self.partition(&mut posed.history)
+            && let Err(malformed) = partition::assign_objects(&mut posed.history, &self.machine.program)
         {
             posed.question = Err(Conclusion::Error(malformed));
         }
         posed
-    }
-
-    fn partition(&self, history: &mut History) -> Result<(), Malformed> {
-        for id in 0..history.ops.len() {
-            let line = history.ops[id].line();
-            self.machine.partition(history, id).map_err(|mistake| Malformed::new(line, mistake.0))?;
-        }
-        Ok(())
     }
 
     /// As [`Posed::answer`].

@@ -6,24 +6,19 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use foldhash::HashMap;
 
-use super::datum::Datum;
+use super::datum::{Datum, Token};
 use super::effects::Explored;
-use super::program::{Failure, Fields, Function, MAX_TICKS, Program};
+use super::fields::Fields;
+use super::memo::Memo;
+use super::program::{Failure, Function, MAX_TICKS, Outcomes, Program};
 use crate::check::model::{Effect, Hints};
 use crate::kernel::budget::Limits;
-use crate::kernel::history::{Dialect, History, Status, StepKind};
+use crate::kernel::history::Dialect;
 use crate::kernel::model::{Call, Mistake, Specification, Unfit};
 use crate::kernel::value::{Value, Values};
 
-/// An operation whose partition has taken the place of its key keeps that key beside its input, under these names.
-const KEPT_KEY: &str = "op.key";
-const KEPT_INPUT: &str = "op.input";
-
-/// The part of the memory budget that remembered steps may take.
-const MEMORY_SHARE: u64 = 4;
-
-/// The outcomes of a step, each once.
-pub(super) type States = Arc<[Datum]>;
+/// Remembered steps may take one part in this many of the memory budget.
+const MEMORY_SHARE: u64 = 8;
 
 /// One of the distinct operations that a [`Machine`] has met.
 #[derive(Debug)]
@@ -57,27 +52,21 @@ impl Hash for Operation {
 
 /// A script, with all that it has been asked about one history and the parts of it that reduction tries.
 pub(super) struct Machine {
-    program: Program,
+    pub program: Program,
     met: Mutex<Met>,
-    steps: Mutex<Steps>,
-    most_step_bytes: usize,
+    memo: Mutex<Memo>,
     explored: Mutex<Explored>,
     /// Once a call has run away, every later one fails at once.
     runaway: OnceLock<Mistake>,
     has_relied_on_hints: AtomicBool,
 }
 
+/// The initial states and the distinct operations that a script has been given.
 #[derive(Default)]
 pub(super) struct Met {
     pub starts: Vec<Datum>,
     pub operations: Vec<Arc<Operation>>,
     by_fields: HashMap<Fields, Arc<Operation>>,
-}
-
-#[derive(Default)]
-struct Steps {
-    known: HashMap<(Datum, usize), States>,
-    bytes: usize,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -89,8 +78,7 @@ impl Machine {
         Machine {
             program,
             met: Mutex::default(),
-            steps: Mutex::default(),
-            most_step_bytes: (limits.max_memory / MEMORY_SHARE) as usize,
+            memo: Mutex::new(Memo::new((limits.max_memory / MEMORY_SHARE) as usize)),
             explored: Mutex::default(),
             runaway: OnceLock::new(),
             has_relied_on_hints: AtomicBool::new(false),
@@ -102,11 +90,12 @@ impl Machine {
         self.has_relied_on_hints.load(Relaxed)
     }
 
-    fn call(&self, function: &Function, state: Option<&Datum>, op: &Fields, ticks: u64) -> Result<Datum, Mistake> {
+    /// Makes a call of the script that may take `ticks`, unless an earlier call has run away.
+    fn guarded<T>(&self, ticks: u64, call: impl FnOnce() -> Result<T, Failure>) -> Result<T, Mistake> {
         if let Some(mistake) = self.runaway.get() {
             return Err(mistake.clone());
         }
-        self.program.call(function, state, op, ticks).map_err(|Failure { mistake, ran_away }| {
+        call().map_err(|Failure { mistake, ran_away }| {
             if ran_away && ticks == MAX_TICKS {
                 self.runaway.get_or_init(|| mistake.clone());
             }
@@ -114,113 +103,54 @@ impl Machine {
         })
     }
 
-    fn fields(&self, call: &Call) -> Fields {
-        let datum = |value| Datum::of_value(value, call.values);
-        let kept = call.values.field(call.input, KEPT_KEY).zip(call.values.field(call.input, KEPT_INPUT));
-        let (key, input) = kept.unwrap_or((call.key, call.input));
-        let steps = |with_results: bool| {
-            let listed = call.steps.iter().map(|step| {
-                let value = if with_results || step.kind != StepKind::Read { step.value } else { Value::NIL };
-                Datum::List([Datum::Text(step.kind.name().into()), datum(step.key), datum(value)].into())
-            });
-            Datum::List(listed.collect())
-        };
-        let is_transaction = input == Value::ABSENT;
-        Fields {
-            f: datum(call.f),
-            input: if is_transaction { steps(false) } else { datum(input) },
-            output: call.output.map(|output| if is_transaction { steps(true) } else { datum(output) }),
-            key: self.program.names_key.then(|| datum(key)),
-            client: self.program.names_client.then(|| datum(call.process)),
-        }
-    }
-
-    /// Makes the script's partition the key of an operation. Doing so twice changes nothing.
-    pub fn partition(&self, history: &mut History, id: usize) -> Result<(), Mistake> {
-        let (Some(function), op) = (&self.program.partition, history.ops[id]) else { return Ok(()) };
-        if op.status == Status::Failed {
-            return Ok(());
-        }
-        let fields = self.fields(&Call::of(history, &op));
-        let values = &mut history.values;
-        let part = self.call(function, None, &fields, MAX_TICKS)?.to_value(values);
-        let part = if part.is_nil() { Value::ABSENT } else { part };
-        let op = &mut history.ops[id];
-        if let Some(key) = fields.key.filter(|_| part != op.key && values.field(op.input, KEPT_KEY).is_none()) {
-            let kept = vec![
-                [values.text(KEPT_KEY), key.to_value(values)],
-                [values.text(KEPT_INPUT), fields.input.to_value(values)],
-            ];
-            op.input = values.map(kept);
-            if let Some(output) = fields.output.filter(|_| op.step_count > 0) {
-                op.output = output.to_value(values);
-            }
-            op.step_count = 0;
-        }
-        op.key = part;
-        Ok(())
-    }
-
     fn operation(&self, call: &Call) -> Result<Arc<Operation>, Mistake> {
-        let fields = self.fields(call);
+        let fields = Fields::of(call, &self.program);
         let mut met = lock(&self.met);
         if let Some(known) = met.by_fields.get(&fields) {
             return Ok(known.clone());
         }
-        let hint = self.hint(&fields, met.starts.first().unwrap_or(&Datum::None))?;
+        let hint = self.hint(&fields, met.starts.first())?;
         let operation = Arc::new(Operation { number: met.operations.len(), fields: fields.clone(), hint });
         met.operations.push(operation.clone());
         met.by_fields.insert(fields, operation.clone());
         Ok(operation)
     }
 
-    fn hint(&self, op: &Fields, start: &Datum) -> Result<Hint, Mistake> {
-        let says = |function: &Option<Function>| match function {
-            Some(function) => self.call(function, None, op, MAX_TICKS).map(|answer| answer == Datum::Bool(true)),
-            None => Ok(false),
-        };
-        if says(&self.program.reads)? {
+    /// Whether the script defines `hint`, and it returns `True` for `op`.
+    fn says(&self, hint: Option<&Function>, op: &Fields) -> Result<bool, Mistake> {
+        let Some(function) = hint else { return Ok(false) };
+        let answer = self.guarded(MAX_TICKS, || self.program.ask(function, op))?;
+        Ok(answer.tokens().read() == Token::Bool(true))
+    }
+
+    /// `start` is a state to try an overwrite in, to learn what it leaves.
+    fn hint(&self, op: &Fields, start: Option<&Datum>) -> Result<Hint, Mistake> {
+        if self.says(self.program.reads.as_ref(), op)? {
             return Ok(Hint::Reads);
-        } else if !says(&self.program.overwrites)? {
-            return Ok(Hint::None);
         }
-        let outcomes = self.evaluate(start, op, MAX_TICKS)?;
+        let (Some(start), true) = (start, self.says(self.program.overwrites.as_ref(), op)?) else {
+            return Ok(Hint::None);
+        };
+        let outcomes = self.guarded(MAX_TICKS, || self.program.step(start, op, MAX_TICKS))?;
         match outcomes.iter().find(|&outcome| outcome != start).or(outcomes.first()) {
             Some(left) => Ok(Hint::Overwrites(left.clone())),
             None => Err(self.false_hint("overwrites", start, op, &outcomes, "")),
         }
     }
 
-    fn evaluate(&self, state: &Datum, op: &Fields, ticks: u64) -> Result<States, Mistake> {
-        match self.call(&self.program.step, Some(state), op, ticks)? {
-            Datum::List(states) | Datum::Tuple(states) if states.len() < 2 => Ok(states),
-            Datum::List(states) | Datum::Tuple(states) => {
-                let mut distinct = states.to_vec();
-                distinct.sort_unstable();
-                distinct.dedup();
-                Ok(distinct.into())
-            }
-            other => Err(Mistake(format!(
-                "{}: step must return a list of states, but step({state}, {op}) returns {other}",
-                self.program.name
-            ))),
-        }
-    }
-
     /// The outcomes of `op` in `state`, if they bear out its hint.
-    pub fn step(&self, state: &Datum, op: &Operation, ticks: u64) -> Result<States, Mistake> {
-        let step = (state.clone(), op.number);
-        if let Some(known) = lock(&self.steps).known.get(&step) {
-            return Ok(known.clone());
+    pub fn step(&self, state: &Datum, op: &Operation, ticks: u64) -> Result<Outcomes, Mistake> {
+        if let Some(known) = lock(&self.memo).recall(state, op.number) {
+            return Ok(known);
         }
-        let outcomes = self.evaluate(state, &op.fields, ticks)?;
+        let mut outcomes = self.guarded(ticks, || self.program.step(state, &op.fields, ticks))?;
         match &op.hint {
             Hint::Reads if outcomes.iter().any(|outcome| outcome != state) => {
                 return Err(self.false_hint("reads", state, &op.fields, &outcomes, ""));
             }
             Hint::Overwrites(left) => {
                 // A pending operation may also have done nothing.
-                let is_allowed = |outcome| outcome == left || (op.fields.output.is_none() && outcome == state);
+                let is_allowed = |outcome| outcome == left || (op.fields.is_pending() && outcome == state);
                 if !outcomes.contains(left) || !outcomes.iter().all(is_allowed) {
                     let elsewhere = format!(", and from the initial state it leads to {left}");
                     return Err(self.false_hint("overwrites", state, &op.fields, &outcomes, &elsewhere));
@@ -228,18 +158,14 @@ impl Machine {
             }
             _ => {}
         }
-        let mut steps = lock(&self.steps);
-        steps.bytes += 2 * size_of_val(&step) + state.bytes() + outcomes.iter().map(Datum::bytes).sum::<usize>();
-        if steps.bytes > self.most_step_bytes {
-            *steps = Steps::default();
-        }
-        steps.known.insert(step, outcomes.clone());
+        lock(&self.memo).remember(state, op.number, &mut outcomes);
         Ok(outcomes)
     }
 
-    fn false_hint(&self, hint: &str, state: &Datum, op: &Fields, outcomes: &States, more: &str) -> Mistake {
-        let (name, outcomes) = (&self.program.name, Datum::List(outcomes.clone()));
-        Mistake(format!("{name}: {hint}(op) is True, but step({state}, {op}) returns {outcomes}{more}"))
+    fn false_hint(&self, hint: &str, state: &Datum, op: &Fields, outcomes: &Outcomes, more: &str) -> Mistake {
+        let name = &self.program.name;
+        let listed = outcomes.iter().map(Datum::to_string).collect::<Vec<_>>().join(", ");
+        Mistake(format!("{name}: {hint}(op) is True, but step({state}, {op}) returns [{listed}]{more}"))
     }
 }
 
@@ -270,8 +196,7 @@ impl Specification for Scripted {
     }
 
     fn step(&self, state: Datum, op: &Arc<Operation>) -> Result<impl IntoIterator<Item = Datum>, Mistake> {
-        let outcomes = self.machine.step(&state, op, MAX_TICKS)?;
-        Ok((0..outcomes.len()).map(move |nth| outcomes[nth].clone()))
+        self.machine.step(&state, op, MAX_TICKS)
     }
 }
 

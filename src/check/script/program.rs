@@ -1,16 +1,20 @@
 //! A script's functions, and calling them within limits.
 
-use std::fmt::{self, Display, Formatter};
-use std::sync::LazyLock;
+use std::fmt::Display;
 use std::time::Instant;
 
-use starlark::environment::{FrozenModule, Globals, Module};
+use smallvec::SmallVec;
+use starlark::environment::{FrozenModule, Module};
 use starlark::eval::Evaluator;
 use starlark::syntax::{AstModule, Dialect};
-use starlark::values::structs::AllocStruct;
+use starlark::values::list::ListRef;
 use starlark::values::{Heap, OwnedFrozenValue, Value as Starlark};
 
-use super::datum::Datum;
+use super::builtins::{GLOBALS, Printer};
+use super::convert::DictOrder;
+use super::datum::{Datum, Encoder};
+use super::fields::Fields;
+use super::order;
 use crate::kernel::budget::Limits;
 use crate::kernel::model::Mistake;
 
@@ -21,20 +25,11 @@ const MAX_SOURCE_BYTES: usize = 1 << 20;
 /// millions of calls, so a script that needs more is of no use.
 pub(super) const MAX_TICKS: u64 = 10_000_000;
 
-static GLOBALS: LazyLock<Globals> = LazyLock::new(Globals::standard);
+/// The bytes that a step is expected to add to a state. One that adds more only costs a second allocation.
+const ROOM_TO_GROW: usize = 64;
 
-/// What a script sees of an operation.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Fields {
-    pub f: Datum,
-    pub input: Datum,
-    /// `None` if it is pending.
-    pub output: Option<Datum>,
-    /// These two are left out for a script that never names them, so that operations which differ in no other way are
-    /// one and the same to the search.
-    pub key: Option<Datum>,
-    pub client: Option<Datum>,
-}
+/// The states that a step can lead to.
+pub(super) type Outcomes = SmallVec<[Datum; 1]>;
 
 /// A function of the script.
 pub(super) struct Function {
@@ -52,12 +47,15 @@ pub(super) struct Failure {
 pub(super) struct Program {
     pub name: String,
     pub initial: Option<Datum>,
-    pub step: Function,
+    step: Function,
     pub reads: Option<Function>,
     pub overwrites: Option<Function>,
     pub partition: Option<Function>,
+    /// Whether the source mentions `op.key`, and `op.client`.
     pub names_key: bool,
     pub names_client: bool,
+    dict_order: DictOrder,
+    printer: Printer,
     limits: Limits,
 }
 
@@ -67,7 +65,10 @@ impl Program {
         if source.len() > MAX_SOURCE_BYTES {
             return Err(fault(&"a script can be at most 1 MiB"));
         }
-        let module = run_top_level(name, source, limits)?;
+        let syntax = parse(name, source)?;
+        let dict_order = if order::may_matter(syntax.statement()) { DictOrder::Kept } else { DictOrder::Sorted };
+        let printer = Printer::new(name);
+        let module = run_top_level(name, syntax, limits, &printer)?;
         let global = |wanted| module.get_option(wanted).ok().flatten();
         let function = |wanted: &'static str| match global(wanted) {
             Some(value) if value.value().get_type() != "function" => {
@@ -75,53 +76,94 @@ impl Program {
             }
             value => Ok(value.map(|value| Function { name: wanted, value })),
         };
-        let initial = global("initial").map(|initial| Datum::of_starlark(initial.value())).transpose();
+        let initial = global("initial").map(|initial| {
+            Heap::temp(|heap| Datum::of_starlark(heap.access_owned_frozen_value(&initial), dict_order, heap))
+        });
         Ok(Program {
             name: name.into(),
-            initial: initial.map_err(|what| fault(&format!("initial holds {what}")))?,
+            initial: initial.transpose().map_err(|what| fault(&format!("initial holds {what}")))?,
             step: function("step")?.ok_or_else(|| fault(&"a model needs a function step(state, op)"))?,
             reads: function("reads")?,
             overwrites: function("overwrites")?,
             partition: function("partition")?,
             names_key: names_field(source, "key"),
             names_client: names_field(source, "client"),
+            dict_order,
+            printer,
             limits,
         })
     }
 
-    /// Calls `function` with `state`, if there is one, and `op`.
-    pub fn call(&self, function: &Function, state: Option<&Datum>, op: &Fields, ticks: u64) -> Result<Datum, Failure> {
-        let in_call = || match state {
-            Some(state) => format!("in {}({state}, {op})", function.name),
-            None => format!("in {}({op})", function.name),
-        };
-        Module::with_temp_heap(|module| {
-            let heap = module.heap();
-            let mut arguments = Vec::from_iter(state.map(|state| state.to_starlark(heap)));
-            arguments.push(op.to_starlark(heap));
-            let mut run = Run::start(&module, self.limits, ticks);
-            match run.evaluator.eval_function(heap.access_owned_frozen_value(&function.value), &arguments, &[]) {
-                Ok(result) => Datum::of_starlark(result).map_err(|what| Failure {
-                    mistake: Mistake(format!("{}: the result holds {what}, {}", self.name, in_call())),
-                    ran_away: false,
-                }),
-                Err(error) => {
-                    let Failure { mistake, ran_away } = run.failure(&self.name, &error);
-                    Err(Failure { mistake: Mistake(format!("{mistake}, {}", in_call())), ran_away })
-                }
+    /// Calls one of the functions that take only an operation, such as `reads(op)`.
+    pub fn ask(&self, function: &Function, op: &Fields) -> Result<Datum, Failure> {
+        self.call(function, None, op, MAX_TICKS, |result, heap| {
+            Datum::of_starlark(result, DictOrder::Sorted, heap).map_err(|what| format!("the result holds {what}"))
+        })
+    }
+
+    /// Calls `step(state, op)`, and gives the states that it returns, sorted and each once.
+    pub fn step(&self, state: &Datum, op: &Fields, ticks: u64) -> Result<Outcomes, Failure> {
+        self.call(&self.step, Some(state), op, ticks, |result, heap| {
+            let Some(listed) = ListRef::from_value(result) else { return Err(not_a_list(result)) };
+            let mut outcomes = Outcomes::new();
+            for outcome in listed.iter() {
+                let mut encoder = Encoder::with_capacity(state.as_bytes().len() + ROOM_TO_GROW);
+                encoder.starlark(outcome, self.dict_order, heap).map_err(|what| format!("the result holds {what}"))?;
+                let is_unchanged = encoder.as_bytes() == state.as_bytes();
+                outcomes.push(if is_unchanged { state.clone() } else { encoder.finish() });
             }
+            outcomes.sort_unstable();
+            outcomes.dedup();
+            Ok(outcomes)
+        })
+    }
+
+    /// Calls `function` with `state`, if there is one, and `op`. `take` copies what is wanted out of the result.
+    fn call<T>(
+        &self,
+        function: &Function,
+        state: Option<&Datum>,
+        op: &Fields,
+        ticks: u64,
+        take: impl for<'v> FnOnce(Starlark<'v>, Heap<'v>) -> Result<T, String>,
+    ) -> Result<T, Failure> {
+        let result = Module::with_temp_heap(|module| {
+            let heap = module.heap();
+            let mut run = Run::start(&module, self.limits, ticks, &self.printer);
+            let mut arguments = SmallVec::<[Starlark; 2]>::new();
+            arguments.extend(state.map(|state| state.to_starlark(&mut run.evaluator)));
+            arguments.push(op.to_starlark(&mut run.evaluator));
+            let result = run.evaluator.eval_function(heap.access_owned_frozen_value(&function.value), &arguments, &[]);
+            let result = result.map_err(|error| run.failure(&self.name, &error))?;
+            take(result, heap)
+                .map_err(|cause| Failure { mistake: Mistake(format!("{}: {cause}", self.name)), ran_away: false })
+        });
+        result.map_err(|Failure { mistake, ran_away }| {
+            let arguments = state.map_or(op.to_string(), |state| format!("{state}, {op}"));
+            Failure { mistake: Mistake(format!("{mistake}, in {}({arguments})", function.name)), ran_away }
         })
     }
 }
 
-fn run_top_level(name: &str, source: &str, limits: Limits) -> Result<FrozenModule, Mistake> {
+/// A `step` in Porcupine's style returns `(ok, state)`. Taken as two states, that would pass every history.
+fn not_a_list(result: Starlark) -> String {
+    let kind = result.get_type();
+    let advice =
+        if kind == "tuple" { "; in place of `return ok, state`, write `return [state] if ok else []`" } else { "" };
+    format!("step must return a list of states, but returns a value of type {kind}{advice}")
+}
+
+fn parse(name: &str, source: &str) -> Result<AstModule, Mistake> {
     let dialect =
         Dialect { enable_load: false, enable_top_level_stmt: true, enable_f_strings: true, ..Dialect::Standard };
     let source = source.strip_prefix('\u{feff}').unwrap_or(source).replace("\r\n", "\n");
     let syntax = AstModule::parse(name, source, &dialect);
-    let syntax = syntax.map_err(|error| Mistake(format!("{}: {}", place(name, &error), error.without_diagnostic())))?;
+    syntax.map_err(|error| Mistake(format!("{}: {}", place(name, &error), error.without_diagnostic())))
+}
+
+fn run_top_level(name: &str, syntax: AstModule, limits: Limits, printer: &Printer) -> Result<FrozenModule, Mistake> {
     Module::with_temp_heap(|module| {
-        let mut run = Run::start(&module, limits, MAX_TICKS);
+        let mut run = Run::start(&module, limits, MAX_TICKS, printer);
         if let Err(error) = run.evaluator.eval_module(syntax, &GLOBALS) {
             return Err(run.failure(name, &error).mistake);
         }
@@ -139,8 +181,9 @@ struct Run<'v, 'a> {
 }
 
 impl<'v, 'a> Run<'v, 'a> {
-    fn start(module: &'a Module<'v>, limits: Limits, ticks: u64) -> Self {
+    fn start(module: &'a Module<'v>, limits: Limits, ticks: u64, printer: &'a Printer) -> Self {
         let (mut evaluator, began) = (Evaluator::new(module), Instant::now());
+        evaluator.set_print_handler(printer);
         evaluator.set_check_cancelled(Box::new(move || began.elapsed() > limits.timeout));
         let limited = evaluator.set_max_tick_count(ticks).and_then(|()| evaluator.set_max_heap_size(most_heap(limits)));
         limited.expect("a new evaluator has no limits yet");
@@ -179,34 +222,4 @@ fn names_field(source: &str, field: &str) -> bool {
         let is_whole = !source[at + field.len()..].starts_with(|next: char| next.is_alphanumeric() || next == '_');
         is_whole && source[..at].trim_end().ends_with(['.', '"', '\''])
     })
-}
-
-impl Fields {
-    fn to_starlark<'v>(&self, heap: Heap<'v>) -> Starlark<'v> {
-        let pending = Datum::Bool(self.output.is_none());
-        let fields = [
-            ("f", Some(&self.f)),
-            ("key", self.key.as_ref()),
-            ("input", Some(&self.input)),
-            ("output", Some(self.output.as_ref().unwrap_or(&Datum::None))),
-            ("client", self.client.as_ref()),
-            ("pending", Some(&pending)),
-        ];
-        heap.alloc(AllocStruct(fields.into_iter().filter_map(|(name, datum)| Some((name, datum?.to_starlark(heap))))))
-    }
-}
-
-impl Display for Fields {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        write!(out, "op(f={}", self.f)?;
-        for (name, datum) in [("key", &self.key), ("client", &self.client)] {
-            if let Some(datum) = datum {
-                write!(out, ", {name}={datum}")?;
-            }
-        }
-        match &self.output {
-            Some(output) => write!(out, ", input={}, output={output})", self.input),
-            None => write!(out, ", input={}, pending=True)", self.input),
-        }
-    }
 }

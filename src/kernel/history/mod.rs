@@ -5,6 +5,7 @@ mod gaps;
 mod groups;
 mod intervals;
 mod level;
+mod partition;
 mod summary;
 
 use crate::kernel::names::named_enum;
@@ -14,6 +15,7 @@ pub use faults::Faults;
 pub use gaps::Gaps;
 pub(crate) use groups::Groups;
 pub use level::{Level, Pending};
+pub(crate) use partition::Recorded;
 pub use summary::Summary;
 
 /// An index into [`History::ops`].

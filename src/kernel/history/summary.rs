@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Dialect, History, Op, OpId, Status, Step};
+use super::{Dialect, History, Op, OpId, Recorded, Status, Step};
 use crate::kernel::value::Value;
 
 /// The most steps of a transaction that its description spells out.
@@ -136,12 +136,17 @@ impl History {
             return shown.join(" ");
         }
         let mut text = self.values.brief_label(op.f);
-        let has_argument = !op.input.is_nil() && op.f != Value::READ;
+        let Recorded { key, input } =
+            Recorded::kept_in(op.input, &self.values).unwrap_or(Recorded { key: Value::NIL, input: op.input });
+        let has_argument = !input.is_nil() && op.f != Value::READ;
         if has_argument {
-            text += &format!(" {}", quote(op.input));
+            text += &format!(" {}", quote(input));
+        }
+        if !key.is_nil() {
+            text += &format!(" on key {}", self.values.brief(key));
         }
         let is_update = has_argument || matches!(op.f, Value::ACQUIRE | Value::RELEASE);
-        let only_acknowledges = is_update && (op.output == op.input || matches!(op.output, Value::NIL | Value::OK));
+        let only_acknowledges = is_update && (op.output == input || matches!(op.output, Value::NIL | Value::OK));
         if op.is_ok() && op.output != Value::ABSENT && !only_acknowledges {
             text += &format!(" → {}", quote(op.output));
         }

@@ -1,0 +1,73 @@
+//! A script means what a reader of it would think.
+
+use histsweep::Level;
+use histsweep::internals::kernel::budget::Limits;
+
+use super::{outcome, run};
+
+const MAP: &str = r#"
+initial = {}
+def step(m, op):
+    if op.f == "put":
+        m[op.key] = op.input
+        return [m]
+    return [m] if op.pending or op.output == [m[k] for k in sorted(m)] else []
+"#;
+
+#[test]
+fn a_dict_keeps_the_order_of_insertion() {
+    let oldest = r#"
+initial = {"z": 0, "y": 0}
+def step(m, op):
+    if op.f == "put":
+        m[op.input] = m.pop(op.input, 0)
+        return [m]
+    return [m] if op.output == m.keys() else []
+"#;
+    let listing =
+        |keys| outcome(oldest, &format!("call,return,f,input,output\n1,2,put,a,\n3,4,put,z,\n5,6,list,,{keys}\n"));
+    assert_eq!(listing(r#""[""y"",""a"",""z""]""#), "consistent");
+    assert_eq!(listing(r#""[""a"",""y"",""z""]""#), "violation");
+}
+
+#[test]
+fn puts_in_any_order_lead_to_one_state_where_the_script_cannot_tell() {
+    // Told apart by their order, these nine puts would lead to 362,880 states.
+    let puts: String = (1..=9).map(|key| format!("{key},1,2,put,{key},5,\n")).collect();
+    let table = format!("client,call,return,f,key,input,output\n{puts}0,3,4,scan,,,[]\n");
+    let limits = Limits { max_states: Some(100_000), ..Limits::default() };
+    let (_, answered) = run(MAP, &table, Level::Linearizable, limits).unwrap();
+    assert_eq!(answered.analysis.results[0].verdict().name(), "violation");
+}
+
+#[test]
+fn an_operation_with_no_key_is_not_checked_apart_from_those_with_one() {
+    let scan = |rows| format!("call,return,f,key,input,output\n1,2,put,a,7,\n3,4,scan,,,{rows}\n");
+    assert_eq!([outcome(MAP, &scan("[7]")), outcome(MAP, &scan("[]"))], ["consistent", "violation"]);
+
+    let blind_to_keys = "initial = 0\ndef step(state, op):\n    return [state]\n";
+    let refusal = outcome(blind_to_keys, &scan("[]"));
+    assert!(refusal.starts_with("line 3: this scan has no key") && refusal.contains("partition(op)"), "{refusal}");
+    assert_eq!(outcome(&format!("{blind_to_keys}def partition(op): return op.key\n"), &scan("[]")), "consistent");
+}
+
+#[test]
+fn an_operation_is_quoted_with_its_own_key_whatever_its_partition() {
+    let table = "call,return,f,key,input,output\n1,2,put,1,7,\n";
+    for object in ["None", "op.key + 10"] {
+        let source = format!("{MAP}def partition(op): return {object}\n");
+        let history = run(&source, table, Level::Linearizable, Limits::default()).unwrap().1.history;
+        assert_eq!(history.describe(&history.ops[0]), "put 7 on key 1");
+    }
+}
+
+#[test]
+fn a_state_comes_back_as_it_was_returned() {
+    let awkward =
+        r#"[None, True, -1, 2147483648, -(1 << 100), 1.5, "a\x00\x00b", "", (), (1,), {(1, 2): {}}, set([2, 1])]"#;
+    let source = format!(
+        "initial = None\ndef step(state, op):\n    if op.f == 'put':\n        return [{awkward}]\n    \
+         return [state] if repr(state) == repr({awkward}) and sum([1, 2], 0.5) == 3.5 else []\n"
+    );
+    assert_eq!(outcome(&source, "call,return,f\n1,2,put\n3,4,get\n"), "consistent");
+}
