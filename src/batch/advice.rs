@@ -21,7 +21,8 @@ pub fn validate(registry: &Registry, model: Option<&str>, levels: &[Level]) -> R
     }
 }
 
-fn as_flag(remedy: &Remedy) -> String {
+/// A remedy as the flag to pass.
+pub fn as_flag(remedy: &Remedy) -> String {
     let flag = remedy.setting;
     match &remedy.value {
         Some(value) => format!("pass --{flag} {}", shell_word(value)),
@@ -32,7 +33,7 @@ fn as_flag(remedy: &Remedy) -> String {
 
 /// A value can hold text from a user's file, and the advice is meant to be pasted into a shell.
 fn shell_word(value: &str) -> String {
-    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_.,".contains(character);
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "-_.,=".contains(character);
     if !value.is_empty() && value.chars().all(is_plain) {
         return value.to_owned();
     }

@@ -23,7 +23,7 @@ pub(super) struct AnalysisArgs {
     /// The file format [default: told from the name and first bytes]
     #[arg(long, short, value_name = "NAME", value_parser = one_of(Format::ALL, Format::name))]
     format: Option<Format>,
-    /// A table's own names for its columns, such as call=t0,return=t1
+    /// A table's own names for its columns, and those to leave out, such as call=t0,return=t1,ignore=tag
     #[arg(long, value_name = "PAIRS")]
     columns: Option<Columns>,
     /// The model: one that `histsweep models` lists, or a script such as lease.star [default: from the file, else inferred]

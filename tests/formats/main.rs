@@ -9,6 +9,7 @@ mod jepsen;
 mod mutation;
 mod survival;
 mod table;
+mod unguessed;
 
 use histsweep::internals::check::analysis::{self, Options};
 use histsweep::internals::check::format::{self, ReadError};

@@ -15,7 +15,9 @@ pub fn survives(bytes: &[u8], format: Option<Format>, registry: &Registry) -> bo
     let shown = || format!("{}\nwritten as\n{}", String::from_utf8_lossy(bytes), String::from_utf8_lossy(&written));
     let (copy, _) =
         format::read(&mut &*written, "", None, &budget()).unwrap_or_else(|error| panic!("{error} in\n{}", shown()));
-    let verdict = |history: History| {
+    let verdict = |mut history: History| {
+        // The copy ends its last line, so only the original could be doubted for that.
+        history.gaps.unended_line = None;
         let result = analysis::analyse(&history, &Options::default(), registry, &budget()).results.remove(0);
         match &result.outcome.conclusion {
             Conclusion::Unknown(why) if why.reason == Reason::InternalError => {

@@ -58,7 +58,7 @@ fn bad_input_names_its_line_and_cause() {
             "line 2: a time is a timestamp with a zone, and one on line 2",
         ),
         ("call,return,f\n01/02/2026 10:00:00,,read\n", "line 2: the call 01/02/2026 10:00:00 is neither"),
-        ("call,return,f,status\n1,2,read,error\n", "line 2: the status \"error\" is not"),
+        ("call,return,f,status\n1,2,read,error\n", "line 2: the status \"error\" in the column \"status\" is not"),
         ("call,return,f,input\n1,2,cas,[1,2]\n", "line 2: the row has 5 cells and the header has 4"),
         ("call,return,f,input\n1,2,rea", "line 2: the row has 3 cells"),
         ("call,return,method,input\n1,2,read,\n", "line 2: there is no column \"f\"; the file has \"call\""),
@@ -90,8 +90,8 @@ fn every_spelling_of_a_table_gives_the_same_operations() {
         r#"{"client_id":1,"call":5,"f":"write","input":true}
            {"client_id":0,"call":"1","return":2,"f":"write","input":5,"type":"kv"}
            {"client_id":1,"call":3,"return":4,"f":"read","output":5}"#,
-        r#"[{"ClientId":0,"Input":{"op":"write","value":5},"Call":1,"Output":{"value":0,"ok":false},"Return":2},
-            {"ClientId":1,"Input":{"op":"read","value":0},"Call":3,"Output":{"value":5,"ok":false},"Return":4},
+        r#"[{"ClientId":0,"Input":{"op":"write","value":5},"Call":1,"Output":{"value":0,"ok":true},"Return":2},
+            {"ClientId":1,"Input":{"op":"read","value":0},"Call":3,"Output":{"value":5,"ok":true},"Return":4},
             {"ClientId":1,"Input":{"op":"write","value":true},"Call":5,"Output":null,"Return":9223372036854775807}]"#,
         "kind,id,time_ns,client,f,value\nreturn,b,4,1,,5\ncall,a,1,0,write,5\nreturn,a,2,0,,\ncall,b,3,1,read,\ncall,c,5,1,write,true\n",
         r#"[{"ClientId":0,"Kind":false,"Value":{"Op":"write","Value":5},"Id":0},{"ClientId":0,"Kind":true,"Value":{},"Id":0},
@@ -144,7 +144,7 @@ fn text_that_only_resembles_json_stays_text() {
 fn columns_can_be_renamed() {
     let columns = "call=t0,end=T1,f=what".parse().unwrap();
     let options = TableOptions { columns: &columns, verbatim: false };
-    for text in ["t0,t1,what,call\n1,2,read,x\n", r#"{"t0":1,"t1":2,"what":"read","call":"x"}"#] {
+    for text in ["t0,t1,what,call,value\n1,2,read,x,\n", r#"{"t0":1,"t1":2,"what":"read","call":"x"}"#] {
         let (history, format) =
             format::read_with(&mut text.as_bytes(), "", None, options, &|| 1, &Budget::default()).unwrap();
         assert!(format == Format::Table && history.ops[0].is_ok(), "{text}");

@@ -39,7 +39,9 @@ fn is_result_table(name: &str) -> bool {
 /// Whether the file at `path` is a history, whole or broken.
 pub fn is_history_file(path: &Path, name: &str) -> bool {
     match File::open(path) {
-        Ok(file) if plain_name(name) == name && extension(name) == "parquet" => operations::is_history(file),
+        Ok(file) if plain_name(name) == name && extension(name) == "parquet" => {
+            operations::has_columns_of_history(file)
+        }
         Ok(file) => is_history(name, file),
         Err(_) => true,
     }
@@ -58,7 +60,7 @@ pub(super) fn is_history(name: &str, stored: impl Read) -> bool {
         io::Result::Ok(head)
     };
     match read_head() {
-        Ok(whole) if whole.starts_with(PARQUET_MAGIC) => operations::is_history(Bytes::from(whole)),
+        Ok(whole) if whole.starts_with(PARQUET_MAGIC) => operations::has_columns_of_history(Bytes::from(whole)),
         Ok(head) => unopened(&head).is_some() || begins_as_history(name, &head),
         Err(_) => true,
     }

@@ -12,9 +12,10 @@ use liblzma::stream::{CONCATENATED, Stream as XzStream};
 use sha2::{Digest, Sha256};
 
 use super::ahead::read_ahead;
+use crate::batch::advice;
 use crate::batch::operations::{self, PARQUET_MAGIC};
 use crate::batch::pipeline::ScriptFile;
-use crate::check::format::table::TableOptions;
+use crate::check::format::table::{Contents, TableOptions};
 use crate::check::format::{self, Format, ReadError};
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::History;
@@ -120,10 +121,18 @@ fn parse(bytes: &mut dyn Read, reading: Reading, budget: &Budget) -> Result<(His
         return Err(ReadError::Damaged(cause.into()));
     }
     let mut whole = head.as_slice().chain(bytes);
-    if head.starts_with(PARQUET_MAGIC) {
-        return Ok((operations::read(&mut whole, reading.table, budget)?, Format::Table));
+    let read = if head.starts_with(PARQUET_MAGIC) {
+        operations::read(&mut whole, reading.table, budget).map(|contents| (contents, Format::Table))
+    } else {
+        let name = plain_name(reading.name);
+        format::read_all(&mut whole, &name, reading.format, reading.table, &|| reading.threads, budget)
+    };
+    match read.map_err(|error| error.in_words(advice::as_flag))? {
+        (Contents::One(history), format) => Ok((history, format)),
+        (Contents::Many(divided), _) => {
+            Err(ReadError::Damaged(format!("the table holds {} histories; give each a file", divided.names().len())))
+        }
     }
-    format::read_with(&mut whole, &plain_name(reading.name), reading.format, reading.table, &|| reading.threads, budget)
 }
 
 /// Why a file that begins with `head` cannot be read as a history, if it is packed or compressed.

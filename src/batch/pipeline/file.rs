@@ -144,14 +144,16 @@ fn budget(keys: &mut Keys, base: Overrides) -> Result<Overrides, String> {
     })
 }
 
-/// A table such as `{ call = "t0" }`, or text as the flag takes it.
+/// A table such as `{ call = "t0", ignore = ["tag"] }`, or text as the flag takes it.
 fn columns(value: Value) -> Result<Columns, String> {
     if value.is_str() {
         return named(value);
     }
     let mut columns = Columns::default();
-    for (column, name) in labels(value)? {
-        columns.rename(&column, &name)?;
+    for (column, names) in table(value)? {
+        for name in if let Value::Array(names) = names { names } else { vec![names] } {
+            columns.rename(&column, &string(name)?)?;
+        }
     }
     Ok(columns)
 }

@@ -2,8 +2,9 @@
 
 use super::assumptions::{Alternative, Assumption, Inquiry};
 use super::order::{Order, sort_by_time};
-use crate::kernel::history::{History, OpId, Status};
-use crate::kernel::value::{Value, Values};
+use crate::check::format::table::takes_nothing;
+use crate::kernel::history::{CutPart, History, Op, OpId, Status};
+use crate::kernel::value::Value;
 use crate::kernel::verdict::{Anomaly, Reason, Remedy, Setting, Undecided};
 
 /// What is assumed of every history.
@@ -30,54 +31,93 @@ fn another_order(inquiry: &Inquiry) -> Option<Alternative> {
     Some(Alternative::new(by_time, doubt).indicated())
 }
 
-/// A result that ends the file with no line end may have lost its last characters.
+/// A value that ends the file with no line end may have lost its last characters: `12` may have been `123`.
 fn longer_last_value(inquiry: &Inquiry) -> Option<Alternative> {
     let history = inquiry.history;
-    let line = history.gaps.unended_line?;
-    let (id, op) = history.numbered().find(|(_, op)| op.is_ok() && op.ret_line == line && op.output != op.input)?;
-    let cut = history.values.label(op.output);
-    let cause =
-        format!("line {line} has no line end, so its value may be cut short, and a longer one changes the verdict");
-    let doubt = Undecided::new(Reason::CutFile, cause + "; end the line if it is whole");
-
-    if inquiry.has_violation() {
-        let mut without_it = history.clone();
-        without_it.ops[id as usize] = op.reopened();
-        if !inquiry.would_differ(&without_it) {
+    let (line, part) = (history.gaps.unended_line?, history.gaps.cut_part);
+    let (id, op) = history.numbered().find(|(_, op)| may_be_cut(op, line, part, history))?;
+    let cause = format!(
+        "line {line} has no line end, so its last value may be cut short, and a longer one changes the verdict; \
+         end the line if it is whole"
+    );
+    let doubt = Undecided::new(Reason::CutFile, cause);
+    if part == CutPart::Ending && !op.is_ok() {
+        // The row has a result, which counts if the operation did return.
+        return (!inquiry.has_violation()).then(|| Alternative::undecidable(doubt));
+    }
+    if matches!(part, CutPart::Output | CutPart::Ending) && inquiry.has_violation() {
+        let without_its_ending = with_op(history, id, op.reopened());
+        if !inquiry.would_differ(&without_its_ending) {
             return None;
         }
+        if part == CutPart::Ending {
+            return Some(Alternative::new(without_its_ending, doubt).indicated());
+        }
     }
-    let mut longer = values_beginning(history, &cut);
-    // Only a number that the history has elsewhere is worth doubting a pass for, but a count can be any number.
-    if inquiry.has_violation()
-        && let Some(number) = op.output.as_small().filter(|&number| number > 0)
-    {
-        longer.extend((0..10).filter_map(|digit| Value::small(number * 10 + digit)));
-    }
+    let longer = longer_values(op, part, inquiry);
     if longer.len() > MOST_SPELLINGS {
-        return Some(Alternative::undecidable(doubt));
+        return (part != CutPart::Input || inquiry.has_violation()).then(|| Alternative::undecidable(doubt));
     }
-    let changed =
-        longer.into_iter().map(|value| with_result(history, id, value)).find(|other| inquiry.would_differ(other))?;
+    let mut readings = longer.into_iter().map(|value| with_op(history, id, with_part(*op, part, value)));
+    let changed = readings.find(|other| inquiry.would_differ(other))?;
     Some(Alternative::new(changed, doubt).indicated())
 }
 
-/// The arguments, and their parts, that are spelled like `start` and then some more.
-fn values_beginning(history: &History, start: &str) -> Vec<Value> {
-    let values: &Values = &history.values;
-    let mut found = Vec::new();
-    for op in &history.ops {
-        found.extend(values.as_pair(op.input).unwrap_or([op.input; 2]).into_iter().filter(|value| !value.is_nil()));
+/// Whether `op` is that of the unended `line`, and its `part` says anything.
+fn may_be_cut(op: &Op, line: u32, part: CutPart, history: &History) -> bool {
+    let is_on_line = op.ret_line == line || op.call_line == line;
+    match part {
+        // An empty cell is where the result of a read would have stood.
+        CutPart::Output if op.output == Value::NIL => is_on_line && history.header.from_table && takes_nothing(op.f),
+        CutPart::Output => is_on_line && op.is_ok() && op.output != op.input,
+        CutPart::Input => is_on_line && op.status != Status::Failed && !takes_nothing(op.f),
+        CutPart::Key | CutPart::Client | CutPart::Ending => is_on_line && op.status != Status::Failed,
     }
+}
+
+/// What the `part` of `op` may have been before it was cut: the values of the history that begin as it does.
+fn longer_values(op: &Op, part: CutPart, inquiry: &Inquiry) -> Vec<Value> {
+    let History { ops, values, .. } = inquiry.history;
+    let (cut, mut found): (Value, Vec<Value>) = match part {
+        CutPart::Output => {
+            let on_its_key = ops.iter().filter(|other| other.key == op.key);
+            (op.output, on_its_key.flat_map(|other| values.as_pair(other.input).unwrap_or([other.input; 2])).collect())
+        }
+        CutPart::Input => {
+            (op.input, ops.iter().filter(|other| other.key == op.key).map(|other| other.output).collect())
+        }
+        CutPart::Key => (op.key, ops.iter().map(|other| other.key).collect()),
+        CutPart::Client => (op.process, ops.iter().map(|other| other.process).collect()),
+        CutPart::Ending => return Vec::new(),
+    };
+    let start = if cut.is_nil() { String::new() } else { values.label(cut) };
     found.sort_unstable();
     found.dedup();
-    found.retain(|&value| values.label(value).strip_prefix(start).is_some_and(|rest| !rest.is_empty()));
+    found.retain(|&value| !value.is_nil() && value != cut && values.label(value).starts_with(&start));
+    // Only a number that the history has elsewhere is worth doubting a pass for, but a count can be any number.
+    if part == CutPart::Output
+        && inquiry.has_violation()
+        && let Some(number) = cut.as_small().filter(|&number| number > 0)
+    {
+        found.extend((0..10).filter_map(|digit| Value::small(number * 10 + digit)));
+    }
     found
 }
 
-fn with_result(history: &History, id: OpId, result: Value) -> History {
+fn with_part(op: Op, part: CutPart, value: Value) -> Op {
+    match part {
+        CutPart::Output => Op { output: value, ..op },
+        CutPart::Input if op.output == op.input && op.is_ok() => Op { input: value, output: value, ..op },
+        CutPart::Input => Op { input: value, ..op },
+        CutPart::Key => Op { key: value, ..op },
+        CutPart::Client => Op { process: value, ..op },
+        CutPart::Ending => op,
+    }
+}
+
+fn with_op(history: &History, id: OpId, op: Op) -> History {
     let mut other = history.clone();
-    other.ops[id as usize].output = result;
+    other.ops[id as usize] = op;
     other
 }
 

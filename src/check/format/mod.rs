@@ -19,12 +19,13 @@ use crate::kernel::budget::Budget;
 use crate::kernel::history::History;
 use crate::kernel::names::named_enum;
 use crate::kernel::text::window::Window;
+use crate::kernel::verdict::{Malformed, Remedy};
 
 pub use crate::kernel::events::write::{Style, write, write_jsonl};
 pub use crate::kernel::text::{ReadError, parse_value};
 pub(crate) use conventions::Conventions;
 pub use detect::detect;
-use table::TableOptions;
+use table::{Contents, TableError, TableOptions};
 
 named_enum! {
     /// A file format.
@@ -61,7 +62,29 @@ pub fn read_with(
     threads: &dyn Fn() -> usize,
     budget: &Budget,
 ) -> Result<(History, Format), ReadError> {
+    let read = read_all(input, name, format, table, threads, budget);
+    match read.map_err(|error| error.in_words(Remedy::in_plain_words))? {
+        (Contents::One(history), format) => Ok((history, format)),
+        (Contents::Many(divided), _) => {
+            let cause = format!("the table holds {} histories, and one is wanted here", divided.names().len());
+            Err(Malformed::new(1, cause).into())
+        }
+    }
+}
+
+/// As [`read_with`], but a table may hold many histories.
+pub fn read_all(
+    input: &mut dyn Read,
+    name: &str,
+    format: Option<Format>,
+    table: TableOptions,
+    threads: &dyn Fn() -> usize,
+    budget: &Budget,
+) -> Result<(Contents, Format), TableError> {
     let mut window = Window::open(input, budget)?;
+    if window.bytes().starts_with(b"\xff\xfe") || window.bytes().starts_with(b"\xfe\xff") {
+        return Err(Malformed::new(1, "the file is UTF-16; save it as UTF-8").into());
+    }
     let is_named = format.is_some();
     let format = match format {
         Some(format) => format,
@@ -84,8 +107,8 @@ pub fn read_with(
         Format::Historycheck => historycheck::read(window.whole()?, budget)?,
         Format::TxnV1 => txn_v1::read(window.whole()?, budget)?,
         Format::Plume => plume::read(&mut window)?,
-        Format::Table => table::read(window.whole()?, table, budget)?,
+        Format::Table => return Ok((table::read(&mut window, table, budget)?, format)),
         Format::Etcd => etcd::read(&mut window, is_named)?,
     };
-    Ok((history, format))
+    Ok((Contents::One(history), format))
 }

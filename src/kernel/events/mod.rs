@@ -14,7 +14,7 @@ use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::Value;
 
 /// The process that injects faults.
-const NEMESIS: &str = "nemesis";
+pub(crate) const NEMESIS: &str = "nemesis";
 
 /// A field of the header. If it is true, the header's own line is not counted, so that the events' lines can be those
 /// of a source that had no header.

@@ -1,5 +1,7 @@
 //! What a recording leaves in doubt. No proof depends on it: it can only make a verdict be withheld.
 
+use serde::{Deserialize, Serialize};
+
 /// What the reader noticed that a verdict may hinge on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Gaps {
@@ -7,6 +9,24 @@ pub struct Gaps {
     pub times_contradict_positions: bool,
     /// The last line, if it has no line end and its last word is a value, which may thus have been cut short.
     pub unended_line: Option<u32>,
+    /// Which part of its operation that value is.
+    pub cut_part: CutPart,
     /// Some completion has steps or written values that its invocation lacks, so a pending transaction may too.
     pub completions_add_steps: bool,
+}
+
+/// The part of an operation that stands last in its line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CutPart {
+    /// Its result.
+    #[default]
+    Output,
+    /// Its argument.
+    Input,
+    /// Its key.
+    Key,
+    /// Its client.
+    Client,
+    /// Its status, or one of its times.
+    Ending,
 }

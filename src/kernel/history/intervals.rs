@@ -11,9 +11,20 @@ impl History {
     ///
     /// A precedes B only when `A.end < B.start`: at one instant, calls come before returns.
     pub fn place(&mut self, intervals: &[(i64, Option<i64>)]) -> Vec<i64> {
-        let mut calls: Vec<(i64, usize)> = intervals.iter().map(|&(start, _)| start).zip(0..).collect();
-        calls.sort_by_key(|&(start, _)| start);
-        let mut calls = calls.into_iter().peekable();
+        let calls = intervals.iter().map(|&(start, _)| start).zip(0..);
+        if intervals.is_sorted_by_key(|&(start, _)| start) {
+            return self.place_calls(calls, intervals);
+        }
+        let mut sorted: Vec<(i64, usize)> = calls.collect();
+        sorted.sort_by_key(|&(start, _)| start);
+        let times = self.place_calls(sorted.into_iter(), intervals);
+        self.ops.sort_by_key(|op| op.call);
+        times
+    }
+
+    /// `calls` are the start and number of each operation, in the order of the starts.
+    fn place_calls(&mut self, calls: impl Iterator<Item = (i64, usize)>, intervals: &[(i64, Option<i64>)]) -> Vec<i64> {
+        let mut calls = calls.peekable();
         // Few operations are open at once, so this is quicker than to sort the returns too.
         let mut returns: BinaryHeap<Reverse<(i64, usize)>> = BinaryHeap::new();
         let mut times = Vec::with_capacity(2 * intervals.len());
@@ -31,9 +42,6 @@ impl History {
             } else {
                 break;
             }
-        }
-        if !self.ops.is_sorted_by_key(|op| op.call) {
-            self.ops.sort_by_key(|op| op.call);
         }
         times
     }

@@ -12,7 +12,7 @@ use crate::kernel::names::named_enum;
 use crate::kernel::value::{Value, Values};
 
 pub use faults::Faults;
-pub use gaps::Gaps;
+pub use gaps::{CutPart, Gaps};
 pub(crate) use groups::Groups;
 pub use level::{Level, Pending};
 pub(crate) use partition::Recorded;

@@ -40,6 +40,8 @@ named_enum! {
         Initial = "initial",
         Pending = "pending",
         Order = "order",
+        Columns = "columns",
+        Adapter = "adapter",
         Timeout = "timeout",
         MaxMemory = "max-memory",
         MaxStates = "max-states",
@@ -59,6 +61,8 @@ impl Setting {
             Setting::Initial => "the initial value",
             Setting::Pending => "the meaning of pending operations",
             Setting::Order => "the order of events",
+            Setting::Columns => "the columns",
+            Setting::Adapter => "an adapter",
             Setting::Timeout => "the time limit",
             Setting::MaxMemory => "the memory limit",
             Setting::MaxStates => "the limit on states",
@@ -93,7 +97,7 @@ impl Remedy {
         Remedy { condition: Some(condition.into()), ..self }
     }
 
-    fn in_plain_words(&self) -> String {
+    pub(crate) fn in_plain_words(&self) -> String {
         let noun = self.setting.noun();
         match &self.value {
             Some(value) => format!("set {noun} to {value}"),

@@ -1,4 +1,4 @@
-//! What the columns of a table mean, by their names.
+//! The names of a table's columns: the usual ones, and those that the user gives.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,9 +7,10 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::names::named_enum;
+use crate::kernel::verdict::{Remedy, Setting};
 
 named_enum! {
-    /// A column that means something.
+    /// A column that means something. The cells of a row are read in this order.
     pub enum Column {
         Call = "call",
         Return = "return",
@@ -26,13 +27,15 @@ named_enum! {
         Kind = "kind",
         Id = "id",
         Time = "time",
+        History = "history",
+        Txn = "txn",
     }
 }
 
 pub(super) const COLUMNS: usize = Column::ALL.len();
 
-/// Other names that need no mapping. Where a file has two names for a column, the earlier one here counts.
-const ALIASES: [(&str, Column); 7] = [
+/// Other names that need no mapping. Where a file has two names for a column, the earlier one here is read.
+const ALIASES: [(&str, Column); 15] = [
     ("start", Column::Call),
     ("end", Column::Return),
     ("op", Column::F),
@@ -40,13 +43,27 @@ const ALIASES: [(&str, Column); 7] = [
     ("ClientId", Column::Client),
     ("process", Column::Client),
     ("time_ns", Column::Time),
+    ("val", Column::Value),
+    ("arg", Column::Input),
+    ("result", Column::Output),
+    ("ret", Column::Output),
+    ("outcome", Column::Status),
+    ("type", Column::Status),
+    ("seed", Column::History),
+    ("txn_id", Column::Txn),
 ];
 
-/// The names that a file gives to columns, in place of the usual ones.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Columns(BTreeMap<Column, String>);
+/// What stands in place of a column in `ignore=NAME`.
+const IGNORE: &str = "ignore";
 
-/// What a name stands for. Of two names for one column, that of the lower rank counts.
+/// What the user says about a file's columns: which to read as what, and which to leave.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Columns {
+    renamed: BTreeMap<Column, String>,
+    ignored: Vec<String>,
+}
+
+/// What a name stands for. Of two names for one column, that of the lower rank is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Meaning {
     pub column: Column,
@@ -55,38 +72,54 @@ pub(super) struct Meaning {
 
 impl Columns {
     /// No names but the usual ones.
-    pub const USUAL: &Columns = &Columns(BTreeMap::new());
+    pub const USUAL: &Columns = &Columns { renamed: BTreeMap::new(), ignored: Vec::new() };
 
-    /// Whether no column is renamed.
+    /// Whether the user has said nothing.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.renamed.is_empty() && self.ignored.is_empty()
     }
 
-    /// Says that the file calls `column` by `name`.
+    /// Says that the file calls `column` by `name`. The column `ignore` can be given any number of names.
     pub fn rename(&mut self, column: &str, name: &str) -> Result<(), String> {
+        let name = name.trim();
+        if self.renamed.values().chain(&self.ignored).any(|taken| taken.eq_ignore_ascii_case(name)) {
+            return Err(format!("{name:?} is given twice"));
+        }
+        if column.trim().eq_ignore_ascii_case(IGNORE) {
+            self.ignored.push(name.to_owned());
+            return Ok(());
+        }
         let column = match Columns::USUAL.meaning(column.as_bytes()) {
             Some(meaning) => meaning.column,
-            None => column.parse().map_err(|unknown| format!("the column {unknown}"))?,
+            None => column.parse().map_err(|unknown| format!("the column {unknown}, {IGNORE}"))?,
         };
-        let name = name.trim();
-        if self.0.values().any(|taken| taken.eq_ignore_ascii_case(name)) {
-            return Err(format!("{name:?} is given for two columns"));
-        }
-        match self.0.insert(column, name.to_owned()) {
+        match self.renamed.insert(column, name.to_owned()) {
             Some(_) => Err(format!("the column {column} is given twice")),
             None => Ok(()),
         }
     }
 
+    pub(super) fn ignores(&self, name: &str) -> bool {
+        self.ignored.iter().any(|ignored| ignored.eq_ignore_ascii_case(name))
+    }
+
+    /// The columns that the user has named, each with the file's name for it.
+    pub(super) fn renamed(&self) -> &BTreeMap<Column, String> {
+        &self.renamed
+    }
+
     pub(super) fn meaning(&self, name: &[u8]) -> Option<Meaning> {
         let name = name.trim_ascii();
         let is = |known: &str| known.as_bytes().eq_ignore_ascii_case(name);
-        if let Some((&column, _)) = self.0.iter().find(|(_, given)| is(given)) {
+        if self.ignored.iter().any(|ignored| is(ignored)) {
+            return None;
+        }
+        if let Some((&column, _)) = self.renamed.iter().find(|(_, given)| is(given)) {
             return Some(Meaning { column, rank: 0 });
         }
         let usual = Column::ALL.iter().map(|&column| (column.name(), column)).chain(ALIASES);
         let (rank, (_, column)) = usual.enumerate().find(|(_, (known, _))| is(known))?;
-        (!self.0.contains_key(&column)).then_some(Meaning { column, rank })
+        (!self.renamed.contains_key(&column)).then_some(Meaning { column, rank })
     }
 
     /// The columns that `names` stand for.
@@ -98,47 +131,30 @@ impl Columns {
         present
     }
 
-    /// Fails, with the names that the file does have, unless they make a table.
-    pub(super) fn require(&self, names: &[String]) -> Result<(), String> {
-        let present = self.among(names);
-        let mut needed: Vec<Column> = self.0.keys().copied().collect();
-        if present.is_of_events() {
-            needed.push(Column::Id);
-        } else {
-            needed.extend([Column::Call, Column::Return]);
-        }
-        if !present.has(Column::Input) && !present.is_of_events() {
-            needed.push(Column::F);
-        }
-        let Some(&missing) = needed.iter().find(|&&column| !present.has(column)) else { return Ok(()) };
-        Err(match self.0.get(&missing) {
-            Some(name) => format!("there is no column {name:?}, which was given for {missing}; {}", listing(names)),
-            None => lack(missing, names),
-        })
+    /// The advice to read the file's column `name` as `column`, with all that the user has said already.
+    pub(super) fn advise_reading(&self, column: Column, name: &str) -> Remedy {
+        let mut columns = self.clone();
+        columns.renamed.insert(column, name.to_owned());
+        Remedy::set(Setting::Columns, columns)
+    }
+
+    /// The advice to leave the file's columns `names`, with all that the user has said already.
+    pub(super) fn advise_ignoring<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Remedy {
+        let mut columns = self.clone();
+        columns.ignored.extend(names.into_iter().map(str::to_owned));
+        Remedy::set(Setting::Columns, columns)
     }
 }
-
-/// What to say of a file that has columns of these `names`, and none for `missing`.
-pub(super) fn lack(missing: Column, names: &[String]) -> String {
-    format!("there is no column \"{missing}\"; {}; map one to it, as in columns {missing}=NAME", listing(names))
-}
-
-fn listing(names: &[String]) -> String {
-    let quoted: Vec<String> = names.iter().take(MOST_LISTED).map(|name| format!("{name:?}")).collect();
-    format!("the file has {}", quoted.join(", "))
-}
-
-/// A message names at most this many of a file's columns.
-const MOST_LISTED: usize = 30;
 
 impl FromStr for Columns {
     type Err = String;
 
+    /// A comma that is part of a name is written twice.
     fn from_str(text: &str) -> Result<Columns, String> {
         let mut columns = Columns::default();
-        for pair in text.split(',') {
-            let (column, name) = pair.split_once('=').ok_or("give pairs, such as call=t0,return=t1")?;
-            columns.rename(column, name)?;
+        for pair in text.replace(",,", "\0").split(',') {
+            let (column, name) = pair.split_once('=').ok_or("give pairs, such as call=t0,return=t1,ignore=tag")?;
+            columns.rename(column, &name.replace('\0', ","))?;
         }
         Ok(columns)
     }
@@ -146,7 +162,9 @@ impl FromStr for Columns {
 
 impl fmt::Display for Columns {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let pairs: Vec<String> = self.0.iter().map(|(column, name)| format!("{column}={name}")).collect();
+        let renamed = self.renamed.iter().map(|(column, name)| (column.name(), name));
+        let all = renamed.chain(self.ignored.iter().map(|name| (IGNORE, name)));
+        let pairs: Vec<String> = all.map(|(column, name)| format!("{column}={}", name.replace(',', ",,"))).collect();
         out.write_str(&pairs.join(","))
     }
 }
@@ -164,6 +182,10 @@ impl Present {
         self.0 & 1 << column as u32 != 0
     }
 
+    pub fn has_any(self, columns: &[Column]) -> bool {
+        columns.iter().any(|&column| self.has(column))
+    }
+
     pub fn count(self) -> u32 {
         self.0.count_ones()
     }
@@ -175,15 +197,22 @@ impl Present {
 
     /// Whether these look like the columns of a history, though one that is needed may be missing.
     pub fn suggest_history(self) -> bool {
-        let says_what = self.has(Column::F) || self.has(Column::Input);
-        let pairs_events = self.has(Column::Kind) && self.has(Column::Id) && self.has(Column::Client);
-        let says_when_or_who = self.has(Column::Call) || self.has(Column::Client) || self.has(Column::Kind);
+        let says_what = self.has_any(&[Column::F, Column::Input]);
+        let says_when_or_who = self.has_any(&[Column::Call, Column::Client, Column::Kind]);
+        // Porcupine's events have their functions inside their values.
+        let pairs_events = [Column::Kind, Column::Id, Column::Client, Column::Value].iter().all(|&it| self.has(it));
         (says_what && says_when_or_who && self.count() >= 3) || pairs_events
     }
 }
 
 impl Column {
-    pub(super) fn is_time(self) -> bool {
+    /// Whether its cells are times.
+    pub fn is_time(self) -> bool {
         matches!(self, Column::Call | Column::Return | Column::Time)
+    }
+
+    /// Whether its cells are what an operation was given or gave back.
+    pub(super) fn is_argument_or_result(self) -> bool {
+        matches!(self, Column::Input | Column::Output | Column::Value)
     }
 }

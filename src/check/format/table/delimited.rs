@@ -1,11 +1,11 @@
 //! CSV and TSV.
 
-use csv::{ByteRecord, ReaderBuilder};
-
-use super::columns::{Columns, Present};
-use super::{ReadError, TableOptions, TextRows};
+use super::columns::{Column, Columns, Present};
+use super::header::Use;
+use super::split::{NoRow, Quoting, RowEnd, Span, Splitter};
+use super::{Contents, Rows, TableError, TableOptions, time};
 use crate::kernel::budget::Budget;
-use crate::kernel::history::History;
+use crate::kernel::text::window::Window;
 use crate::kernel::verdict::Malformed;
 
 const DELIMITERS: [u8; 4] = [b',', b'\t', b';', b'|'];
@@ -16,38 +16,47 @@ const HEADER_WITHIN: usize = 10;
 /// No header is longer. It keeps a log of long lines from being split in every way.
 const LONGEST_HEADER: usize = 16 << 10;
 
-struct Header {
-    /// Where its line starts in the file.
-    offset: usize,
-    delimiter: u8,
-    names: Vec<String>,
-    present: Present,
-}
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-fn reader(text: &[u8], delimiter: u8) -> csv::Reader<&[u8]> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
+/// The line that names the columns.
+pub(super) struct HeaderLine {
+    /// Where it starts in the file.
+    pub offset: usize,
+    pub line: u32,
+    pub delimiter: u8,
+    pub names: Vec<String>,
+    present: Present,
+    /// Whether it has spaces around its names, as a table has that was lined up by hand.
+    is_padded: bool,
 }
 
 /// The first line that names the most known columns, split in the way that finds them.
-fn find_header(text: &[u8], columns: &Columns) -> Option<Header> {
-    let (mut best, mut offset, mut tried) = (None::<Header>, 0, 0);
-    for line in text.split(|&byte| byte == b'\n' || byte == b'\r') {
-        tried += usize::from(line.iter().any(|byte| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte)));
-        if tried > HEADER_WITHIN || line.len() > LONGEST_HEADER {
+pub(super) fn find_header(text: &[u8], columns: &Columns) -> Option<HeaderLine> {
+    let (mut best, mut offset, mut line, mut tried) = (None::<HeaderLine>, 0, 1, 0);
+    for row in text.split(|&byte| byte == b'\n' || byte == b'\r') {
+        tried += usize::from(row.iter().any(|byte| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte)));
+        if tried > HEADER_WITHIN || row.len() > LONGEST_HEADER {
             break;
         }
-        for delimiter in DELIMITERS.into_iter().filter(|delimiter| line.contains(delimiter)) {
-            let Some(Ok(record)) = reader(line, delimiter).into_byte_records().next() else { continue };
-            let names: Vec<String> = record.iter().map(|name| String::from_utf8_lossy(name).trim().into()).collect();
+        for delimiter in DELIMITERS.into_iter().filter(|delimiter| row.contains(delimiter)) {
+            let mut cells = Vec::new();
+            if (Splitter { text: row, delimiter, is_last: true }).row(0, &mut cells).is_err() {
+                continue;
+            }
+            let name = |cell: &Span| String::from_utf8_lossy(cell.unescaped(row, &mut Vec::new())).trim().to_owned();
+            let names: Vec<String> = cells.iter().map(name).collect();
             let present = columns.among(&names);
             if best.as_ref().is_none_or(|best| present.count() > best.present.count()) {
-                best = Some(Header { offset, delimiter, names, present });
+                let is_padded = cells.iter().any(|cell| cell.raw(row).trim_ascii() != cell.raw(row));
+                best = Some(HeaderLine { offset, line, delimiter, names, present, is_padded });
             }
         }
         if best.as_ref().is_some_and(|best| best.present.suggest_history()) {
             break;
         }
-        offset += line.len() + 1;
+        offset += row.len();
+        line += u32::from(!text[offset..].starts_with(b"\r\n"));
+        offset += 1;
     }
     best
 }
@@ -56,50 +65,139 @@ pub(super) fn recognises(start: &[u8], columns: &Columns) -> bool {
     find_header(start, columns).is_some_and(|header| header.present.suggest_history())
 }
 
-pub(super) fn read(text: &[u8], options: TableOptions, budget: &Budget) -> Result<History, ReadError> {
-    let no_header = "a table needs a header in UTF-8, such as client,call,return,f,input,output";
-    let header = find_header(text, options.columns).filter(|header| !header.names.concat().contains('\0'));
-    let header = header.ok_or(Malformed::new(1, no_header))?;
-    let mut lines = Lines { text, offset: 0, line: 1 };
-    let mut rows = TextRows::new(&header.names, lines.at(header.offset), options, budget)?;
-    let width = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let (mut records, mut record) = (reader(&text[header.offset..], header.delimiter), ByteRecord::new());
-    while records.read_byte_record(&mut record).map_err(|error| Malformed::new(lines.line, error.to_string()))? {
-        let line = lines.at(header.offset + record.position().map_or(0, |position| position.byte() as usize));
-        let is_blank = |cell: &[u8]| cell.trim_ascii().is_empty();
-        // The files of several clients, put end to end, repeat the header.
-        let is_header = header.names.iter().zip(&record).all(|(name, cell)| {
-            cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell).trim_ascii() == name.as_bytes()
-        });
-        let is_comment = record.len() < width && record[0].starts_with(b"#");
-        if is_header || is_comment || record.iter().all(is_blank) {
-            continue;
-        }
-        if record.len() < width || !record.iter().skip(header.names.len()).all(is_blank) {
-            let hint = if record.len() < width { "was it cut off?" } else { "quote a cell that holds the separator" };
-            let cause = format!("the row has {} cells and the header has {width}; {hint}", record.len());
-            return Err(Malformed::new(line, cause).into());
-        }
-        rows.add(line, |position| &record[position])?;
+pub(super) fn read(window: &mut Window, options: TableOptions, budget: &Budget) -> Result<Contents, TableError> {
+    let header = header_of(window, options.columns)?;
+    let mut rows = Rows::with_header(&header.names, header.line, options, budget)?;
+    if header.is_padded {
+        rows.note_padding();
     }
+    let (uses, mut buffer) = (rows.uses(), Vec::new());
+    let call_position = uses.iter().find(|(_, used)| matches!(used, Use::Read(Column::Call | Column::Time)));
+    let time_position = call_position.map(|&(position, _)| position);
+    each_row(window, &header, |row| {
+        if row.end.inner_lines > 0 {
+            row.refuse_swallowed_rows(&header, time_position)?;
+        }
+        rows.begin_row(row.line);
+        for &(position, used) in &uses {
+            let cell = row.cells[position];
+            match used {
+                Use::Read(column) => {
+                    rows.set_text(column, cell.unescaped(row.text, &mut buffer), cell.quoting != Quoting::Bare)?;
+                }
+                Use::Watch(number) => rows.watch(number, cell.raw(row.text).trim_ascii()),
+                Use::Skip => {}
+            }
+        }
+        rows.end_row()?;
+        let last = row.cells.len() - 1;
+        if !row.end.has_line_end
+            && row.cells[last].quoting == Quoting::Bare
+            && let Some(&(_, Use::Read(column))) = uses.iter().find(|&&(position, _)| position == last)
+        {
+            rows.note_unended(column, row.cells[last].raw(row.text))?;
+        }
+        Ok(())
+    })?;
     rows.finish()
 }
 
-/// Counts lines, since the parser puts a record's position before the line ends that it skipped.
-struct Lines<'a> {
-    text: &'a [u8],
-    offset: usize,
-    line: u32,
+pub(super) fn header_of(window: &Window, columns: &Columns) -> Result<HeaderLine, Malformed> {
+    let header = find_header(window.bytes(), columns).filter(|header| !header.names.concat().contains('\0'));
+    header.ok_or(Malformed::new(1, "a table needs a header in UTF-8, such as client,call,return,f,input,output"))
 }
 
-impl Lines<'_> {
-    /// The line of the first text at or after `offset`, which is no less than at the last call.
-    fn at(&mut self, offset: usize) -> u32 {
-        let start = offset + self.text[offset..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
-        for end in memchr::memchr2_iter(b'\n', b'\r', &self.text[self.offset..start]) {
-            self.line += u32::from(!self.text[self.offset + end..].starts_with(b"\r\n"));
+/// A row that has a cell for every name of the header.
+pub(super) struct Row<'a> {
+    pub text: &'a [u8],
+    pub cells: &'a [Span],
+    pub line: u32,
+    pub end: RowEnd,
+}
+
+/// Calls `visit` with each row that has data. The window is at the start of the file.
+#[inline]
+pub(super) fn each_row(
+    window: &mut Window,
+    header: &HeaderLine,
+    mut visit: impl FnMut(Row) -> Result<(), TableError>,
+) -> Result<(), TableError> {
+    window.consume(header.offset, header.line);
+    let width = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let mut cells = Vec::new();
+    loop {
+        let text = window.bytes();
+        let splitter = Splitter { text, delimiter: header.delimiter, is_last: window.finished() };
+        let (mut at, mut line) = (0, window.line);
+        while at < text.len() {
+            let end = match splitter.row(at, &mut cells) {
+                Ok(end) => end,
+                Err(NoRow::NeedsMore) => break,
+                Err(NoRow::UnclosedQuote) => return Err(stray_quote(line, "is never closed")),
+                Err(NoRow::TextAfterQuote) => return Err(stray_quote(line, "is closed in the middle of a cell")),
+            };
+            if has_data(text, &cells, header, width) {
+                if cells.len() != header.names.len() {
+                    fit_to_header(text, &mut cells, header.names.len(), width)
+                        .map_err(|it| Malformed::new(line, it))?;
+                }
+                visit(Row { text, cells: &cells, line, end })?;
+            }
+            at = end.next;
+            line += 1 + end.inner_lines;
         }
-        self.offset = start;
-        self.line
+        if window.finished() {
+            return Ok(());
+        }
+        window.consume(at, line);
+        window.extend(0)?;
+    }
+}
+
+fn stray_quote(line: u32, fate: &str) -> TableError {
+    let cause = format!("a cell opens with a quote that {fate}; quote the whole cell, and double each quote inside it");
+    Malformed::new(line, cause).into()
+}
+
+/// False for a blank row, a comment and the header, which the files of several clients repeat when they are joined.
+#[inline]
+fn has_data(text: &[u8], cells: &[Span], header: &HeaderLine, width: usize) -> bool {
+    let is_name = |(name, cell): (&String, &Span)| {
+        let cell = cell.raw(text);
+        let cell = cell.strip_prefix(BYTE_ORDER_MARK).unwrap_or(cell).trim_ascii();
+        cell == name.as_bytes() || (name.contains('"') && cell.contains(&b'"'))
+    };
+    let is_comment = cells.len() < width && cells[0].raw(text).starts_with(b"#");
+    !is_comment && !cells.iter().all(|cell| is_blank(cell, text)) && !header.names.iter().zip(cells).all(is_name)
+}
+
+fn is_blank(cell: &Span, text: &[u8]) -> bool {
+    cell.raw(text).trim_ascii().is_empty()
+}
+
+/// A row may lack the cells of the unnamed columns after the first `width`, and may have blank cells to spare.
+#[cold]
+fn fit_to_header(text: &[u8], cells: &mut Vec<Span>, columns: usize, width: usize) -> Result<(), String> {
+    if cells.len() < width || !cells.iter().skip(columns).all(|cell| is_blank(cell, text)) {
+        let hint = if cells.len() < width { "was it cut off?" } else { "quote a cell that holds the separator" };
+        return Err(format!("the row has {} cells and the header has {width}; {hint}", cells.len()));
+    }
+    if cells.len() < columns {
+        cells.resize(columns, Span::EMPTY);
+    }
+    Ok(())
+}
+
+impl Row<'_> {
+    /// Two stray quotes make one cell of all the rows between them. Such a cell has a line that reads as a row.
+    #[cold]
+    fn refuse_swallowed_rows(&self, header: &HeaderLine, time_position: Option<usize>) -> Result<(), TableError> {
+        let is_row = |line: &[u8]| {
+            let cells: Vec<&[u8]> = line.split(|&byte| byte == header.delimiter).collect();
+            let has_time = |position: usize| matches!(time::parse(cells[position]), Ok(Some(_)));
+            cells.len() == header.names.len() && time_position.is_none_or(has_time)
+        };
+        let mut inner_lines = self.cells.iter().flat_map(|cell| cell.raw(self.text).split(|&it| it == b'\n').skip(1));
+        if inner_lines.any(is_row) { Err(stray_quote(self.line, "runs over the next rows")) } else { Ok(()) }
     }
 }

@@ -1,23 +1,47 @@
 //! The `table` format: a row for each operation, or for each call and return, with times on one clock.
 //!
-//! `delimited` and `objects` find the rows in CSV and JSON, and [`TextRows`] takes those of any other source. `rows`
-//! makes a history of them, `porcupine` unpacks Go's objects, and `write` goes the other way.
+//! A verdict uses everything in the table that could change it, or the table is refused. Reading has four steps:
+//!
+//! 1. A source finds the cells: `delimited` in CSV, `objects` in JSON, and the caller of [`Rows`] in anything else.
+//!    `header` says what each column is for.
+//! 2. `rows` makes an operation of each row, while `unread` watches the columns that mean nothing to us.
+//! 3. What only the whole file can tell is settled: by `spellings` for CSV, `strings` for Parquet and `porcupine` for
+//!    Go's structs.
+//! 4. `timeline` puts the operations in order. If the table holds many histories, `parts` divides it first.
+//!
+//! `write` goes the other way.
 
 mod columns;
 mod delimited;
+mod error;
+mod floats;
+mod header;
 mod objects;
+mod parts;
 mod porcupine;
 mod rows;
-mod text;
+mod spellings;
+mod split;
+mod status;
+mod strings;
 mod time;
+mod timeline;
+mod unread;
+mod words;
 mod write;
 
-use super::ReadError;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::History;
+use crate::kernel::text::window::Window;
 
-pub use columns::Columns;
-pub use text::TextRows;
+pub use columns::{Column, Columns};
+pub use error::TableError;
+pub use floats::{double_value, single_value};
+pub use header::Use;
+pub use parts::{Divided, Part};
+pub use rows::Rows;
+pub use time::Clock;
+pub(crate) use words::takes_nothing;
 pub use write::{Cell, CellKind, WRITTEN, write_csv, written_row};
 
 /// How to read a table.
@@ -35,6 +59,15 @@ impl Default for TableOptions<'_> {
     }
 }
 
+/// What a file holds.
+#[derive(Debug)]
+pub enum Contents {
+    /// One history.
+    One(History),
+    /// A history for each value of the column `history` or `seed`.
+    Many(Divided),
+}
+
 /// Whether a file that begins with `start` is a table, though it may lack a column.
 pub(super) fn recognises(start: &[u8], columns: &Columns) -> bool {
     if is_json(start) { objects::recognises(start, columns) } else { delimited::recognises(start, columns) }
@@ -45,9 +78,15 @@ pub fn names_suggest_history(names: &[String]) -> bool {
     Columns::USUAL.among(names).suggest_history()
 }
 
-/// Reads a whole file, whose byte order mark is gone already.
-pub(super) fn read(text: &[u8], options: TableOptions, budget: &Budget) -> Result<History, ReadError> {
-    if is_json(text) { objects::read(text, options, budget) } else { delimited::read(text, options, budget) }
+pub(super) fn read(window: &mut Window, options: TableOptions, budget: &Budget) -> Result<Contents, TableError> {
+    while window.bytes().trim_ascii_start().is_empty() && !window.finished() {
+        window.extend(0)?;
+    }
+    if is_json(window.bytes()) {
+        objects::read(window, options, budget)
+    } else {
+        delimited::read(window, options, budget)
+    }
 }
 
 fn is_json(start: &[u8]) -> bool {

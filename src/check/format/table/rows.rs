@@ -1,143 +1,380 @@
-//! Makes a history of rows, wherever they came from.
+//! Makes an operation of each row, wherever the rows come from.
 
 use foldhash::HashMap;
 
 use super::columns::{COLUMNS, Column};
-use super::time::{self, Clock, Time};
-use super::{ReadError, porcupine};
-use crate::check::analysis::keys::as_steps;
+use super::header::{Header, Use};
+use super::parts::Division;
+use super::spellings::Spellings;
+use super::status::Statuses;
+use super::time::{self, Clock, Time, Times};
+use super::timeline::{Extra, Table};
+use super::unread::Watch;
+use super::words::{self, takes_nothing, usual_spelling};
+use super::{Contents, TableError, TableOptions, floats, porcupine, strings};
 use crate::kernel::budget::{Budget, Meter};
-use crate::kernel::history::{History, NodeField, Op, Status, Step};
+use crate::kernel::history::{CutPart, Op, Status, Step};
+use crate::kernel::text::scan::Scanner;
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Malformed;
 
 /// Rows between two looks at the budget.
 const BUDGET_INTERVAL: usize = 4096;
 
-/// The cells of one row.
-pub(super) struct Row<'a> {
-    pub line: u32,
-    /// [`Value::ABSENT`] where the row has no such column.
-    cells: [Value; COLUMNS],
-    call: Option<&'a [u8]>,
-    ret: &'a [u8],
-    time: Option<&'a [u8]>,
+/// Positions and lines have 32 bits, and a row is two events.
+const MOST_ROWS: usize = 1 << 29;
+
+/// A table that is being read. For each row, call [`Rows::begin_row`], set its cells, and call [`Rows::end_row`].
+pub struct Rows<'a> {
+    header: Header<'a>,
+    verbatim: bool,
+    /// Whether the header named every column before the first row, as that of JSON does not.
+    has_whole_header: bool,
+    meter: Meter<'a>,
+    row: Row,
+    count: usize,
+    table: Table,
+    times: Times,
+    statuses: Statuses,
+    spellings: Spellings,
+    /// Whether an argument or result came from a typed column of strings.
+    has_strings: bool,
+    watch: Watch,
+    division: Division,
+    /// In a table of events, the operation of each call.
+    calls: HashMap<EventId, usize>,
+    /// The returns wait until the end, since they may stand before their calls.
+    returns: Vec<(EventId, Ending)>,
 }
 
-impl<'a> Row<'a> {
-    pub fn new(line: u32) -> Self {
-        Row { line, cells: [Value::ABSENT; COLUMNS], call: None, ret: b"", time: None }
-    }
+/// The cells of the row that is being read.
+struct Row {
+    line: u32,
+    /// [`Value::ABSENT`] where the row has no such cell.
+    cells: [Value; COLUMNS],
+    /// Its `call`, or the `time` of an event.
+    start: Option<Time>,
+    end: Option<Time>,
+    /// The input and the output, if they are a transaction's. Most of a large table is these, so they are not interned.
+    invoked_steps: Vec<Step>,
+    completed_steps: Vec<Step>,
+}
 
-    pub fn set(&mut self, column: Column, value: Value) {
-        self.cells[column as usize] = value;
-    }
-
-    pub fn set_time(&mut self, column: Column, text: &'a [u8]) {
-        match column {
-            Column::Call => self.call = Some(text),
-            Column::Return => self.ret = text,
-            _ => self.time = Some(text),
-        }
-    }
-
+impl Row {
     /// The cell, unless it is missing or empty.
+    #[inline]
     fn get(&self, column: Column) -> Option<Value> {
         Some(self.cells[column as usize]).filter(|value| !value.is_nil())
     }
 
-    /// The cell of `input` or `output`, or that of `value` if there is no such column.
-    fn own_or_value(&self, column: Column) -> Value {
-        let cell = self.cells[column as usize].present().or(self.get(Column::Value));
-        cell.unwrap_or(Value::NIL)
+    fn has(&self, column: Column) -> bool {
+        self.cells[column as usize] != Value::ABSENT
     }
+
+    /// The cell of `input` or `output`, or that of `value` if there is no such column.
+    #[inline]
+    fn own_or_value(&self, column: Column) -> Value {
+        self.cells[column as usize].present().or(self.get(Column::Value)).unwrap_or(Value::NIL)
+    }
+}
+
+/// What pairs a call with its return.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct EventId {
+    history: usize,
+    id: Value,
 }
 
 /// What a row says of how an operation ended.
 #[derive(Clone, Copy)]
 struct Ending {
     time: Option<Time>,
-    status: Status,
+    /// `None` if the row states none.
+    status: Option<Status>,
     output: Value,
     line: u32,
 }
 
-/// A history under construction.
-pub(super) struct Rows<'a> {
-    history: History,
-    verbatim: bool,
-    meter: Meter<'a>,
-    /// For each operation, the times of its call and its return.
-    intervals: Vec<(Time, Option<Time>)>,
-    /// For each operation up to the last that names its node.
-    nodes: Vec<Option<Value>>,
-    /// The clock of the first time, and its line.
-    clock: Option<(Clock, u32)>,
-    /// In a table of events: the operation of each id, and the returns, which may come before their calls.
-    calls: HashMap<Value, usize>,
-    returns: Vec<(Value, Ending)>,
-    count: usize,
-}
-
 impl<'a> Rows<'a> {
-    pub fn new(verbatim: bool, budget: &'a Budget) -> Self {
-        Rows {
-            history: History::default(),
-            verbatim,
+    /// Begins a table whose header, on `line`, has `names`.
+    pub fn with_header(
+        names: &[String],
+        line: u32,
+        options: TableOptions<'a>,
+        budget: &'a Budget,
+    ) -> Result<Self, TableError> {
+        let rows = Rows::with_first_names(names, line, options, budget)?;
+        rows.header.require_columns()?;
+        Ok(Rows { has_whole_header: true, ..rows })
+    }
+
+    /// Begins a table whose first row has `names`, and whose later rows may have others.
+    pub(crate) fn with_first_names(
+        names: &[String],
+        line: u32,
+        options: TableOptions<'a>,
+        budget: &'a Budget,
+    ) -> Result<Self, Malformed> {
+        Ok(Rows {
+            header: Header::new(names, line, options.columns)?,
+            verbatim: options.verbatim,
+            has_whole_header: false,
             meter: budget.meter(),
-            intervals: Vec::new(),
-            nodes: Vec::new(),
-            clock: None,
+            row: Row {
+                line,
+                cells: [Value::ABSENT; COLUMNS],
+                start: None,
+                end: None,
+                invoked_steps: Vec::new(),
+                completed_steps: Vec::new(),
+            },
+            count: 0,
+            table: Table::default(),
+            times: Times::default(),
+            statuses: Statuses::default(),
+            spellings: Spellings::default(),
+            has_strings: false,
+            watch: Watch::default(),
+            division: Division::default(),
             calls: HashMap::default(),
             returns: Vec::new(),
-            count: 0,
+        })
+    }
+
+    /// The positions of the columns whose cells are wanted, each with its use, in the order in which to set them.
+    pub fn uses(&self) -> Vec<(usize, Use)> {
+        let mut uses: Vec<_> = self.header.uses.iter().copied().enumerate().filter(|it| it.1 != Use::Skip).collect();
+        uses.sort_by_key(|&(_, used)| if let Use::Read(column) = used { Some(column) } else { None });
+        uses
+    }
+
+    /// The use of the column `name`, which is added if no earlier row had it.
+    pub(crate) fn use_of(&mut self, name: &str) -> Result<Use, Malformed> {
+        match self.header.names.iter().position(|known| known.eq_ignore_ascii_case(name)) {
+            Some(position) => Ok(self.header.uses[position]),
+            None => self.header.add(name),
         }
     }
 
-    pub fn values(&mut self) -> &mut Values {
-        &mut self.history.values
+    /// Fails unless the rows so far have had every column that a table needs.
+    pub(crate) fn require_columns(&self) -> Result<(), TableError> {
+        self.header.require_columns()
     }
 
-    pub fn add(&mut self, row: &Row) -> Result<(), ReadError> {
+    /// The table that the values of cells belong to.
+    pub fn values(&mut self) -> &mut Values {
+        &mut self.table.values
+    }
+
+    /// Begins the row on `line`, with every cell missing.
+    #[inline]
+    pub fn begin_row(&mut self, line: u32) {
+        let row = &mut self.row;
+        row.line = line;
+        row.cells = [Value::ABSENT; COLUMNS];
+        row.start = None;
+        row.end = None;
+        row.invoked_steps.clear();
+        row.completed_steps.clear();
+    }
+
+    /// Sets a cell that is no time.
+    #[inline]
+    pub fn set(&mut self, column: Column, value: Value) {
+        self.row.cells[column as usize] = value;
+    }
+
+    /// Sets a cell from text that has no type, as that of CSV.
+    #[inline]
+    pub fn set_text(&mut self, column: Column, cell: &[u8], is_quoted: bool) -> Result<(), Malformed> {
+        if column.is_time() {
+            return self.set_time_text(column, cell);
+        }
+        if cell.starts_with(b"[[") && self.set_steps(column, cell) {
+            return Ok(());
+        }
+        match self.spellings.read(column, cell, is_quoted, &mut self.table.values) {
+            Ok(value) => self.set(column, value),
+            Err(cause) => return Err(self.bad_cell(column, &cause)),
+        }
+        Ok(())
+    }
+
+    /// Sets a cell from a typed string.
+    #[inline]
+    pub fn set_string(&mut self, column: Column, string: &str) -> Result<(), Malformed> {
+        match column {
+            Column::Input | Column::Output | Column::Value => {
+                if self.row.get(Column::F) == Some(Value::TXN) && self.set_steps(column, string.as_bytes()) {
+                    return Ok(());
+                }
+                self.has_strings = true;
+            }
+            Column::Key | Column::Client | Column::History | Column::Txn | Column::Id => {}
+            _ => return self.set_text(column, string.as_bytes(), false),
+        }
+        let value = self.table.values.text(string);
+        self.set(column, value);
+        Ok(())
+    }
+
+    /// Sets a time from a 64-bit float.
+    #[inline]
+    pub fn set_time_float(&mut self, column: Column, time: f64) -> Result<(), Malformed> {
+        if time.abs() < floats::DOUBLE_LIMIT && (time as i64) as f64 == time {
+            return self.set_time(column, time as i64, Clock::Number);
+        }
+        self.set_time_text(column, format!("{time:?}").as_bytes())
+    }
+
+    /// Sets a time from a number or a timestamp in text.
+    #[inline]
+    pub fn set_time_text(&mut self, column: Column, text: &[u8]) -> Result<(), Malformed> {
+        match time::parse(text) {
+            Ok(Some((time, clock))) => self.set_exact_time(column, time, clock),
+            Ok(None) => Ok(()),
+            Err(fault) => {
+                let cause = format!("the {column} {:.60} {fault}", String::from_utf8_lossy(text.trim_ascii()));
+                Err(Malformed::new(self.row.line, cause))
+            }
+        }
+    }
+
+    /// Sets a time. Unless `clock` is that of plain numbers, it is in nanoseconds.
+    #[inline]
+    pub fn set_time(&mut self, column: Column, time: i64, clock: Clock) -> Result<(), Malformed> {
+        self.set_exact_time(column, Time::at(time), clock)
+    }
+
+    #[inline]
+    fn set_exact_time(&mut self, column: Column, time: Time, clock: Clock) -> Result<(), Malformed> {
+        self.times.require_clock(clock, self.row.line)?;
+        *(if column == Column::Return { &mut self.row.end } else { &mut self.row.start }) = Some(time);
+        Ok(())
+    }
+
+    /// Notes the cell of a watched column, in any spelling that is the same for equal cells and empty for none.
+    #[inline]
+    pub fn watch(&mut self, number: u16, cell: &[u8]) {
+        self.watch.set(number, cell);
+    }
+
+    /// Takes a cell for a transaction's steps, and returns whether it is that. The function must have been set.
+    fn set_steps(&mut self, column: Column, cell: &[u8]) -> bool {
+        let row = &mut self.row;
+        let f = row.cells[Column::F as usize];
+        let steps = match column {
+            _ if self.verbatim || self.header.is_of_events => return false,
+            Column::Input if matches!(f, Value::TXN | Value::READ | Value::WRITE) => &mut row.invoked_steps,
+            Column::Output if !row.invoked_steps.is_empty() => &mut row.completed_steps,
+            Column::Value if f == Value::TXN && self.header.has_lone_value() => &mut row.invoked_steps,
+            _ => return false,
+        };
+        let mut scanner = Scanner::<true>::new(cell, 1, &mut self.table.values);
+        (scanner.whole_floats, scanner.tagged) = (true, true);
+        if scanner.steps(steps).is_none() || scanner.end().is_err() {
+            steps.clear();
+            return false;
+        }
+        if column == Column::Value {
+            row.completed_steps.extend_from_slice(&row.invoked_steps);
+        }
+        true
+    }
+
+    /// The error for a cell of this row.
+    #[cold]
+    pub fn bad_cell(&self, column: Column, cause: &str) -> Malformed {
+        Malformed::new(self.row.line, format!("in the column {:?}, {cause}", self.header.name_of(column)))
+    }
+
+    /// Says that spaces around cells are only layout.
+    pub(super) fn note_padding(&mut self) {
+        self.spellings.is_padded = true;
+    }
+
+    /// Ends the row.
+    #[inline]
+    pub fn end_row(&mut self) -> Result<(), TableError> {
         self.count += 1;
         if self.count.is_multiple_of(BUDGET_INTERVAL) {
-            self.meter.check_time()?;
-            self.meter.hold(self.history.bytes() + size_of_val(&*self.intervals) + size_of_val(&*self.returns))?;
+            self.check_limits()?;
         }
-        let is_event = row.call.is_none() && row.cells[Column::Kind as usize] != Value::ABSENT;
-        let added = if is_event { self.add_event(row) } else { self.add_operation(row) };
-        added.map_err(|cause| Malformed::new(row.line, cause).into())
+        let line = self.row.line;
+        let history = self.division.number_of(self.row.get(Column::History), line);
+        self.watch.end_row(line, history, &self.header.watched);
+        if self.header.is_of_events {
+            return self.add_event(history).map_err(|cause| Malformed::new(line, cause).into());
+        }
+        self.refuse_unread_value()?;
+        self.add_operation(history).map_err(|cause| Malformed::new(line, cause).into())
     }
 
-    fn add_operation(&mut self, row: &Row) -> Result<(), String> {
-        let call = self.time("call", row.call.unwrap_or_default(), row.line)?.ok_or("the call has no time")?;
-        let ret = self.time("return", row.ret, row.line)?;
-        let id = self.begin(row, call)?;
-        let op = &mut self.history.ops[id];
-        if row.cells[Column::Input as usize] == Value::ABSENT && takes_nothing(op.f) {
+    fn check_limits(&mut self) -> Result<(), TableError> {
+        if self.count >= MOST_ROWS {
+            return Err(Malformed::new(self.row.line, "the table has more than the limit of 500 million rows").into());
+        }
+        self.meter.check_time()?;
+        Ok(self.meter.hold(self.table.bytes() + self.times.bytes() + size_of_val(&*self.returns))?)
+    }
+
+    /// Beside an output column, `value` is only an input. In `f,value,result` with the row `read,5,ok` it would be lost.
+    #[inline]
+    fn refuse_unread_value(&mut self) -> Result<(), TableError> {
+        let row = &self.row;
+        let Some(value) = row.get(Column::Value).filter(|_| row.has(Column::Output)) else { return Ok(()) };
+        let f = usual_spelling(row.cells[Column::F as usize], &mut self.table.values);
+        let is_filler = self.spellings.may_be_empty(value) || porcupine::is_zero(value, &self.table.values);
+        if is_filler || value == row.cells[Column::Output as usize] || !(takes_nothing(f) || row.has(Column::Input)) {
+            return Ok(());
+        }
+        let (columns, [value, output]) =
+            (self.header.columns, [Column::Value, Column::Output].map(|column| self.header.name_of(column)));
+        let cause = format!("the row has both {value:?} and {output:?}, and only one can be its result");
+        let remedies = vec![
+            columns.advise_reading(Column::Status, output).when(format!("if {output:?} is the status")),
+            columns.advise_reading(Column::Input, value).when(format!("if {value:?} is only an argument")),
+        ];
+        Err(TableError::Unclear(Malformed::new(row.line, cause), remedies))
+    }
+
+    #[inline]
+    fn add_operation(&mut self, history: usize) -> Result<(), String> {
+        let call = self.row.start.ok_or("the call has no time")?;
+        let id = self.begin(call, history)?;
+        let ending = self.ending(self.row.end)?;
+        self.end(id, ending)?;
+        let (op, row) = (&mut self.table.ops[id], &self.row);
+        if !row.invoked_steps.is_empty() {
+            return self.table.give_steps(id, &row.invoked_steps, &row.completed_steps);
+        }
+        if !row.has(Column::Input) && takes_nothing(op.f) {
             op.input = Value::NIL;
         }
-        let ending = self.ending(row, ret)?;
-        self.end(id, ending)
+        Ok(())
     }
 
-    fn add_event(&mut self, row: &Row) -> Result<(), String> {
-        let id = row.get(Column::Id).ok_or("the event has no id to pair it by")?;
-        let time = match row.time {
-            Some(text) => self.time("time", text, row.line)?.ok_or("the event has no time")?,
-            None => self.on_clock(Time::at(self.count as i64), Clock::RowOrder, row.line)?,
+    fn add_event(&mut self, history: usize) -> Result<(), String> {
+        let id = EventId { history, id: self.row.get(Column::Id).ok_or("the event has no id to pair it by")? };
+        let time = match self.row.start {
+            Some(time) => time,
+            None if self.header.present.has(Column::Time) => return Err("the event has no time".into()),
+            None => {
+                self.times.require_clock(Clock::RowOrder, self.row.line).map_err(|malformed| malformed.cause)?;
+                Time::at(self.count as i64)
+            }
         };
         // Go writes the kind of a `porcupine.Event` as false for a call and true for a return.
-        let kind = self.history.values.label(row.cells[Column::Kind as usize]).to_ascii_lowercase();
+        let kind = self.table.values.label(self.row.cells[Column::Kind as usize]).to_ascii_lowercase();
         match kind.as_str() {
             "call" | "false" => {
-                let op = self.begin(row, time)?;
+                let op = self.begin(time, history)?;
                 if let Some(earlier) = self.calls.insert(id, op) {
-                    return Err(format!("the call on line {} has this id too", self.history.ops[earlier].call_line));
+                    return Err(format!("the call on line {} has this id too", self.table.ops[earlier].call_line));
                 }
             }
             "return" | "true" => {
-                let ending = self.ending(row, Some(time))?;
+                let ending = self.ending(Some(time))?;
                 self.returns.push((id, ending));
             }
             _ => return Err(format!("the kind {kind:?} is neither call nor return")),
@@ -145,155 +382,154 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    fn time(&mut self, column: &str, text: &[u8], line: u32) -> Result<Option<Time>, String> {
-        let describe = |fault| format!("the {column} {:.60} {fault}", String::from_utf8_lossy(text.trim_ascii()));
-        let parsed = time::parse(text).map_err(describe)?;
-        parsed.map(|(time, clock)| self.on_clock(time, clock, line)).transpose()
-    }
-
-    fn on_clock(&mut self, time: Time, clock: Clock, line: u32) -> Result<Time, String> {
-        let (first, first_line) = *self.clock.get_or_insert((clock, line));
-        if clock != first {
-            return Err(format!(
-                "a time is {}, and one on line {first_line} is {}",
-                clock.describe(),
-                first.describe()
-            ));
-        }
-        Ok(time)
-    }
-
-    fn begin(&mut self, row: &Row, call: Time) -> Result<usize, String> {
-        let input = row.own_or_value(Column::Input);
+    /// Adds the operation that this row calls, and returns its number.
+    #[inline]
+    fn begin(&mut self, call: Time, history: usize) -> Result<usize, String> {
+        let row = &self.row;
         let f = match row.get(Column::F) {
-            Some(f) if self.verbatim => f,
-            Some(f) => usual_spelling(f, &self.history.values),
-            None if row.cells[Column::F as usize] == Value::ABSENT => Value::ABSENT,
-            None => return Err("the operation has no function".into()),
+            Some(f) if self.verbatim || f.is_known() => f,
+            Some(f) => usual_spelling(f, &mut self.table.values),
+            None if row.has(Column::F) => return Err("the operation has no function".into()),
+            None => Value::ABSENT,
         };
-        self.history.ops.push(Op {
+        let client = row.get(Column::Client).unwrap_or(Value::NIL);
+        let op = Op {
             key: row.get(Column::Key).unwrap_or(Value::ABSENT),
-            is_final: row.get(Column::Final) == Some(Value::TRUE),
-            untimed: row.get(Column::Untimed) == Some(Value::TRUE),
-            ..Op::invoked(row.get(Column::Client).unwrap_or(Value::NIL), f, input, 0, row.line)
-        });
-        if let Some(node) = row.get(Column::Node) {
-            self.nodes.resize(self.intervals.len(), None);
-            self.nodes.push(Some(node));
-        }
-        self.intervals.push((call, None));
-        Ok(self.intervals.len() - 1)
+            is_final: self.flag(Column::Final)?,
+            untimed: self.flag(Column::Untimed)?,
+            ..Op::invoked(client, f, row.own_or_value(Column::Input), 0, row.line)
+        };
+        let id = self.table.push(op, Extra { node: row.get(Column::Node), txn: row.get(Column::Txn) });
+        self.times.push_call(call);
+        self.division.assign(id, history);
+        Ok(id)
     }
 
-    fn ending(&self, row: &Row, time: Option<Time>) -> Result<Ending, String> {
-        let status = match row.get(Column::Status) {
-            None | Some(Value::OK) => Status::Ok,
-            Some(other) => match self.history.values.label(other).to_ascii_lowercase().as_str() {
-                "ok" => Status::Ok,
-                "fail" => Status::Failed,
-                "unknown" | "info" | "timeout" => Status::Pending,
-                _ => {
-                    let status = self.history.values.brief(other);
-                    return Err(format!("the status {status} is not ok, fail, unknown, info or timeout"));
-                }
-            },
-        };
+    #[inline]
+    fn flag(&self, column: Column) -> Result<bool, String> {
+        match self.row.get(column) {
+            None | Some(Value::FALSE) => Ok(false),
+            Some(Value::TRUE) => Ok(true),
+            Some(digit) if let Some(bit @ (0 | 1)) = digit.as_small() => Ok(bit == 1),
+            Some(other) => Err(format!("{column} must be true or false, not {}", self.table.values.brief(other))),
+        }
+    }
+
+    #[inline]
+    fn ending(&mut self, time: Option<Time>) -> Result<Ending, String> {
+        let row = &self.row;
+        let status = self.statuses.read(row.cells[Column::Status as usize], &self.header, &self.table.values)?;
         let time = time.filter(|&time| time != Time::NEVER);
         Ok(Ending { time, status, output: row.own_or_value(Column::Output), line: row.line })
     }
 
+    #[inline]
     fn end(&mut self, id: usize, ending: Ending) -> Result<(), String> {
-        let (op, (call, ret)) = (&mut self.history.ops[id], &mut self.intervals[id]);
-        *ret = match (ending.status, ending.time) {
-            (Status::Ok, Some(time)) if time < *call => {
+        let (call, status) = (self.times.call(id), ending.status.unwrap_or(Status::Ok));
+        let ret = match (status, ending.time) {
+            (Status::Ok, Some(time)) if time < call => {
                 return Err("the operation returns before its call; record both on one monotonic clock".into());
+            }
+            (Status::Ok, None) if ending.status.is_some() => {
+                return Err("the status is ok, and there is no return; give its time, or the status unknown".into());
             }
             (Status::Ok | Status::Pending, None) => return Ok(()),
             // The return of an operation that did not succeed orders nothing, and harnesses leave it at 0.
-            (Status::Pending, Some(time)) if time < *call => return Ok(()),
-            (_, time) => time.max(Some(*call)),
+            (Status::Pending, Some(time)) if time < call => return Ok(()),
+            (_, time) => time.unwrap_or(call).max(call),
         };
-        (op.status, op.ret_line) = (ending.status, ending.line);
-        if op.is_ok() {
+        self.times.set_return(id, ret);
+        let op = &mut self.table.ops[id];
+        op.status = status;
+        op.ret_line = ending.line;
+        if status == Status::Ok {
             op.output = ending.output;
         }
         Ok(())
     }
 
-    /// `names` are those of the file's columns.
-    pub fn finish(mut self, names: &[String]) -> Result<History, ReadError> {
+    /// Says that the row that has just ended has no line end, so that its last `cell` may have been cut short.
+    #[cold]
+    pub(super) fn note_unended(&mut self, column: Column, cell: &[u8]) -> Result<(), Malformed> {
+        let row = &self.row;
+        let f = usual_spelling(row.cells[Column::F as usize], &mut self.table.values);
+        let part = match column {
+            _ if cell.last().is_some_and(u8::is_ascii_whitespace) => return Ok(()),
+            Column::Output => CutPart::Output,
+            Column::Value if takes_nothing(f) || row.has(Column::Input) || self.header.is_of_events => CutPart::Output,
+            Column::Input | Column::Value => CutPart::Input,
+            Column::Key => CutPart::Key,
+            Column::Client => CutPart::Client,
+            // The beginning of a status is no status, and that of a return nearly always lies before the call.
+            Column::Status | Column::Return if cell.is_empty() => CutPart::Ending,
+            Column::Call | Column::Time if self.times.may_be_cut(row.start) => CutPart::Ending,
+            Column::Return if self.times.may_be_cut(row.end) => CutPart::Ending,
+            Column::History => return self.division.refuse_cut_name(cell, row.line, &self.table.values),
+            _ => return Ok(()),
+        };
+        // A pending operation with no result is what a recorder leaves that died, and it is read as just that.
+        let has_result = !row.own_or_value(Column::Output).is_nil() && takes_nothing(f);
+        if column != Column::Return || !cell.is_empty() || has_result {
+            self.table.unended = Some((row.line, part));
+        }
+        Ok(())
+    }
+
+    /// The history or histories of all the rows.
+    pub fn finish(mut self) -> Result<Contents, TableError> {
+        if self.count > 0 {
+            self.header.require_columns()?;
+        }
+        std::mem::take(&mut self.watch).finish(&self.header)?;
         for (id, ending) in std::mem::take(&mut self.returns) {
-            let unpaired = || "no call has this id, or another return has answered it".to_owned();
-            let ended = self.calls.remove(&id).ok_or_else(unpaired).and_then(|op| self.end(op, ending));
+            let ended = match self.calls.remove(&id) {
+                Some(op) => self.end(op, ending),
+                None => Err("no call has this id, or another return has answered it".into()),
+            };
             ended.map_err(|cause| Malformed::new(ending.line, cause))?;
         }
-        porcupine::unpack(&mut self.history, self.verbatim, names)?;
-        let intervals = self.whole_intervals()?;
-        let mut history = self.history;
-        let times = history.place(&intervals);
         if !self.verbatim {
-            find_transactions(&mut history)?;
+            self.require_values()?;
         }
-        // Placing sorted the operations by call, and kept the order of those that tie.
-        let mut nodes: Vec<_> = intervals.iter().map(|&(call, _)| call).zip(self.nodes).collect();
-        nodes.sort_by_key(|&(call, _)| call);
-        for (op, (_, node)) in history.ops.iter().zip(nodes) {
-            history.nodes.extend(node.map(|node| NodeField { position: op.call, node }));
+        let Rows { header, verbatim, mut table, spellings, .. } = self;
+        spellings.settle(&mut table.ops, verbatim, &mut table.values)?;
+        if self.has_strings {
+            strings::settle(&mut table.ops, verbatim, &mut table.values);
         }
-        if self.clock.is_some_and(|(clock, _)| clock != Clock::RowOrder) {
-            history.times = times;
+        porcupine::unpack(&mut table.ops, verbatim, &header, &mut table.values)?;
+        if !verbatim {
+            table.find_transactions()?;
         }
-        (history.header.keys_split, history.header.from_table) = (true, true);
-        Ok(history)
+        table.has_times = self.times.are_recorded();
+        table.intervals = self.times.into_intervals(&table.ops)?;
+        self.division.divide(table, &header)
     }
 
-    /// The intervals as integers. Times with decimals are nearly always seconds, and become nanoseconds.
-    fn whole_intervals(&self) -> Result<Vec<(i64, Option<i64>)>, Malformed> {
-        let is_whole = |time: Time| time.billionths == 0;
-        if self.intervals.iter().all(|&(call, ret)| is_whole(call) && ret.is_none_or(is_whole)) {
-            return Ok(self.intervals.iter().map(|(call, ret)| (call.whole, ret.map(|ret| ret.whole))).collect());
+    /// Without a column for them, every read would give nil and pass.
+    fn require_values(&self) -> Result<(), TableError> {
+        let (header, Table { ops, values, .. }) = (&self.header, &self.table);
+        let has_any = |columns: &[Column]| header.present.has_any(columns);
+        if !has_any(&[Column::Input, Column::Output, Column::Value])
+            && !ops.is_empty()
+            && !ops.iter().any(|op| words::is_of_a_lock(op.f, values))
+            && (self.has_whole_header || ops.iter().any(|op| words::only_stores(op.f)))
+        {
+            let cause = format!("there is no column \"value\", \"input\" or \"output\"; {}", header.listing());
+            return Err(TableError::NoValues(Malformed::new(header.line, cause)));
         }
-        let origin = self.intervals.iter().map(|(call, _)| call.whole).min().unwrap_or_default();
-        let mut intervals = Vec::with_capacity(self.intervals.len());
-        for (&(call, ret), op) in self.intervals.iter().zip(&self.history.ops) {
-            let too_far = || Malformed::new(op.call_line, "times with decimals lie too far apart; give integers");
-            let scale = |time: Time| time.billionths_since(origin).ok_or_else(too_far);
-            intervals.push((scale(call)?, ret.map(scale).transpose()?));
+        // JSON leaves out a field that is null.
+        if !self.has_whole_header || has_any(&[Column::Value]) {
+            return Ok(());
         }
-        Ok(intervals)
-    }
-}
-
-/// Whether the function has no argument, so that a lone value is its result.
-pub(super) fn takes_nothing(f: Value) -> bool {
-    use Value as V;
-    matches!(f, V::READ | V::R | V::GET | V::DEQUEUE | V::DRAIN | V::POP | V::POLL | V::PEEK | V::GENERATE)
-}
-
-/// `put` for Go's `Put`: the built-in models name their functions in lower case.
-pub(super) fn usual_spelling(f: Value, values: &Values) -> Value {
-    if f.is_known() {
-        return f;
-    }
-    values.as_text(f).and_then(|name| Value::known(name.to_ascii_lowercase().as_bytes())).unwrap_or(f)
-}
-
-/// Makes steps of each input that is a list of them.
-fn find_transactions(history: &mut History) -> Result<(), Malformed> {
-    let History { ops, values, steps, .. } = history;
-    for op in ops.iter_mut().filter(|op| matches!(op.f, Value::TXN | Value::READ | Value::WRITE)) {
-        let is_empty = op.f == Value::TXN && values.as_items(op.input).is_some_and(<[_]>::is_empty);
-        let Some(mut own) = as_steps(op.input, values).or(is_empty.then(Vec::new)) else { continue };
-        if op.is_ok() {
-            let completed = as_steps(op.output, values).unwrap_or_default();
-            if !Step::complete_in_any_order(&own, &completed) {
-                return Err(Malformed::new(op.ret_line, "the output does not have the steps of the input"));
+        for (column, needs) in
+            [(Column::Output, takes_nothing as fn(Value) -> bool), (Column::Input, words::only_stores)]
+        {
+            if !header.present.has(column)
+                && let Some(op) = ops.iter().find(|op| op.is_ok() && needs(op.f))
+            {
+                return Err(header.lacks(column, op.call_line));
             }
-            own = completed;
         }
-        (op.input, op.output) = (Value::ABSENT, Value::ABSENT);
-        (op.first_step, op.step_count) = (steps.len() as u32, own.len() as u32);
-        steps.extend(own);
+        Ok(())
     }
-    Ok(())
 }

@@ -1,5 +1,9 @@
 //! Times as numbers or timestamps, read digit by digit so that none is rounded.
 
+use super::words;
+use crate::kernel::history::Op;
+use crate::kernel::verdict::Malformed;
+
 const BILLION: i64 = 1_000_000_000;
 
 /// From here up a float does not hold every integer.
@@ -7,18 +11,24 @@ const FLOAT_LIMIT: i64 = 1 << 53;
 
 /// What a time counts from. Times on different clocks cannot be ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Clock {
+pub enum Clock {
+    /// A number with no unit.
     Number,
+    /// A length of time since some start, or a time of day.
+    Duration,
+    /// An instant.
     Timestamp,
+    /// A date and time in a zone that is not stated.
     TimestampWithoutZone,
     /// Events without times happened in the order of their rows.
     RowOrder,
 }
 
 impl Clock {
-    pub fn describe(self) -> &'static str {
+    fn describe(self) -> &'static str {
         match self {
             Clock::Number => "a number",
+            Clock::Duration => "a duration",
             Clock::Timestamp => "a timestamp with a zone",
             Clock::TimestampWithoutZone => "a timestamp without a zone",
             Clock::RowOrder => "missing",
@@ -47,17 +57,109 @@ impl Time {
     }
 }
 
+/// When an operation was called, and when it returned if it did.
+pub(super) type Interval = (i64, Option<i64>);
+
+/// The times of a table's operations, by their numbers.
+#[derive(Default)]
+pub(super) struct Times {
+    /// The parts before the point.
+    intervals: Vec<Interval>,
+    /// The billionths of each call and return, up to the last operation that has any.
+    fractions: Vec<[u32; 2]>,
+    /// The clock of the first time, and its line.
+    clock: Option<(Clock, u32)>,
+}
+
+impl Times {
+    /// Fails unless the time on `line` is on the same clock as the first.
+    #[inline]
+    pub fn require_clock(&mut self, clock: Clock, line: u32) -> Result<(), Malformed> {
+        let (first, first_line) = *self.clock.get_or_insert((clock, line));
+        if clock == first {
+            return Ok(());
+        }
+        let cause = format!("a time is {}, and one on line {first_line} is {}", clock.describe(), first.describe());
+        Err(Malformed::new(line, cause))
+    }
+
+    /// False if events only have the order of their rows.
+    pub fn are_recorded(&self) -> bool {
+        self.clock.is_some_and(|(clock, _)| clock != Clock::RowOrder)
+    }
+
+    #[inline]
+    pub fn push_call(&mut self, time: Time) {
+        self.intervals.push((time.whole, None));
+        self.set_fraction(self.intervals.len() - 1, 0, time.billionths);
+    }
+
+    #[inline]
+    pub fn set_return(&mut self, op: usize, time: Time) {
+        self.intervals[op].1 = Some(time.whole);
+        self.set_fraction(op, 1, time.billionths);
+    }
+
+    #[inline]
+    fn set_fraction(&mut self, op: usize, end: usize, billionths: u32) {
+        if billionths != 0 {
+            self.fractions.resize(self.fractions.len().max(op + 1), [0; 2]);
+            self.fractions[op][end] = billionths;
+        }
+    }
+
+    #[inline]
+    pub fn call(&self, op: usize) -> Time {
+        Time { whole: self.intervals[op].0, billionths: self.fractions.get(op).map_or(0, |&[call, _]| call) }
+    }
+
+    /// Whether `time`, with more digits at its end, could be a time of this table.
+    pub fn may_be_cut(&self, time: Option<Time>) -> bool {
+        let latest = self.intervals.iter().map(|&(call, ret)| ret.unwrap_or(call)).max().unwrap_or(0);
+        time.is_some_and(|time| time.whole != 0 && time.whole <= latest / 10)
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.intervals) + size_of_val(&*self.fractions)
+    }
+
+    /// The intervals as integers. Times with decimals are nearly always seconds, and become nanoseconds.
+    pub fn into_intervals(mut self, ops: &[Op]) -> Result<Vec<Interval>, Malformed> {
+        if self.fractions.is_empty() {
+            return Ok(self.intervals);
+        }
+        self.fractions.resize(self.intervals.len(), [0; 2]);
+        let origin = self.intervals.iter().map(|&(call, _)| call).min().unwrap_or_default();
+        for (((call, ret), fractions), op) in self.intervals.iter_mut().zip(self.fractions).zip(ops) {
+            let too_far = || Malformed::new(op.call_line, "times with decimals lie too far apart; give integers");
+            let scale = |whole, billionths| Time { whole, billionths }.billionths_since(origin).ok_or_else(too_far);
+            *call = scale(*call, fractions[0])?;
+            *ret = ret.map(|whole| scale(whole, fractions[1])).transpose()?;
+        }
+        Ok(self.intervals)
+    }
+}
+
 /// The time in a cell, unless it is empty. An error completes a sentence that begins with the cell.
+#[inline]
 pub(super) fn parse(cell: &[u8]) -> Result<Option<(Time, Clock)>, &'static str> {
+    match plain_number(cell) {
+        Some(whole) => Ok(Some((Time::at(whole), Clock::Number))),
+        None => parse_any(cell),
+    }
+}
+
+fn parse_any(cell: &[u8]) -> Result<Option<(Time, Clock)>, &'static str> {
     const NOT_A_TIME: &str = "is neither a number nor a timestamp such as 2026-03-01T12:00:00.123456789Z";
-    if let Some(whole) = plain_number(cell) {
+    // pandas writes the returns as floats if one of them is missing.
+    if let Some(whole) = cell.strip_suffix(b".0").and_then(plain_number).filter(|&whole| whole < FLOAT_LIMIT) {
         return Ok(Some((Time::at(whole), Clock::Number)));
     }
     let text = str::from_utf8(cell.trim_ascii()).map_err(|_| NOT_A_TIME)?;
     if let Ok(whole) = text.parse() {
         return Ok(Some((Time::at(whole), Clock::Number)));
     }
-    if matches!(text, "" | "null" | "NULL" | "None" | "NaN" | "NaT" | "NA") {
+    if words::is_null(text.as_bytes()) || words::may_be_null(text.as_bytes()) {
         return Ok(None);
     }
     match Decimal::of(text) {
@@ -69,9 +171,15 @@ pub(super) fn parse(cell: &[u8]) -> Result<Option<(Time, Clock)>, &'static str> 
 /// The value of a cell of digits alone, as nearly every time is.
 #[inline]
 fn plain_number(cell: &[u8]) -> Option<i64> {
-    cell.first()?;
-    let add_digit = |total: i64, byte: &u8| total.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into());
-    cell.iter().try_fold(0, add_digit)
+    // Any 19 digits fit 64 bits without a sign.
+    if !(1..=19).contains(&cell.len()) {
+        return None;
+    }
+    let mut total = 0u64;
+    for byte in cell {
+        total = total * 10 + u64::from(char::from(*byte).to_digit(10)?);
+    }
+    total.try_into().ok()
 }
 
 /// A number with a point or an exponent.

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::spellings::is_plain_text;
 use crate::kernel::history::{History, Op, Status, StepKind};
 use crate::kernel::value::{Syntax, Value, Values};
 
@@ -56,7 +57,8 @@ const fn column(name: &'static str, kind: CellKind) -> WrittenColumn {
 
 /// The columns of [`written_row`].
 ///
-/// `call` and `return` are positions in the order of events, since recorded times can tie and run backwards.
+/// `call` and `return` are positions in the order of events, since recorded times can tie and run backwards. A history
+/// that came from a table keeps its times there, since they are its order.
 pub const WRITTEN: [WrittenColumn; 13] = [
     column("client", CellKind::Text),
     column("call", CellKind::Integer),
@@ -82,11 +84,13 @@ pub fn written_row(history: &History, op: &Op) -> [Cell; WRITTEN.len()] {
         Status::Failed => "fail",
         Status::Pending => "unknown",
     };
+    let is_timed_table = history.header.from_table && !history.times.is_empty();
+    let order = |position: u32| if is_timed_table { time(position) } else { Cell::Integer(position.into()) };
     let is_transaction = op.input == Value::ABSENT;
     [
         cell(op.process),
-        Cell::Integer(op.call.into()),
-        if op.ret == Op::NEVER { Cell::Empty } else { Cell::Integer(op.ret.into()) },
+        order(op.call),
+        if op.ret == Op::NEVER { Cell::Empty } else { order(op.ret) },
         Cell::Text(status.into()),
         cell(if is_transaction && !matches!(op.f, Value::READ | Value::WRITE) { Value::TXN } else { op.f }),
         cell(op.key),
@@ -102,13 +106,7 @@ pub fn written_row(history: &History, op: &Op) -> [Cell; WRITTEN.len()] {
 
 /// Text is left bare only where it cannot be taken for another value, or by a spreadsheet for a formula.
 fn value_cell(value: Value, values: &Values) -> Cell {
-    let is_plain = |text: &&str| {
-        text.starts_with(|first: char| first.is_alphabetic() || first == '/' || first == '_')
-            && !text.contains(|character: char| character.is_control())
-            && !text.ends_with(' ')
-            && !["null", "true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word))
-    };
-    match values.as_text(value).filter(is_plain) {
+    match values.as_text(value).filter(|text| is_plain_text(text)) {
         Some(text) => Cell::Text(text.into()),
         None if value.is_nil() => Cell::Empty,
         None => Cell::Text(values.print(value, Syntax::Json).to_string()),
