@@ -139,7 +139,8 @@ impl Told {
         let updates: Vec<&Op> = self.history.ops.iter().filter(may_be_between).filter(|op| *op != culprit).collect();
 
         if explanation.contains("It would be legal if") {
-            let [between @ .., unexplained] = &cited[2..] else { panic!("{}", self.text) };
+            let is_about_time = explanation.contains("that order puts");
+            let (between, obstacle) = cited[2..].split_at(cited.len() - 3 - usize::from(is_about_time));
             let order: Vec<&Op> = between.iter().copied().chain([culprit]).collect();
             let mut value = leaves(witness);
             for (place, op) in order.iter().enumerate() {
@@ -148,7 +149,10 @@ impl Told {
                 value = leaves(op);
             }
             assert!(between.iter().all(|op| updates.contains(op)), "{}", self.text);
-            assert!(unexplained.is_ok() && !order.contains(unexplained), "{}", self.text);
+            match obstacle {
+                [wronged, later] => assert!(precedes(wronged, later), "{}", self.text),
+                _ => assert!(obstacle[0].is_ok() && !order.contains(&obstacle[0]), "{}", self.text),
+            }
         } else if explanation.contains("could not have succeeded there") {
             let mut reached = vec![leaves(witness)];
             for _ in &updates {
@@ -284,6 +288,14 @@ fn a_way_out_names_every_update_that_it_needs_and_the_result_that_rules_it_out()
         "It would be legal if process 1's pending cas [1 2] (line 3) and then process 2's pending cas [2 3] (line 4) \
          had come between the two, but that leaves process 0's read → 3 (line 6) unexplained.",
     );
+}
+
+#[test]
+fn a_way_out_that_breaks_real_time_says_so() {
+    let events =
+        "1 invoke read; 0 invoke write 2; 0 ok write 2; 2 invoke write 1; 1 ok read 1; 0 invoke read; 0 ok read 2";
+    assert_says(events, "but that order puts process 0's write 2 (line 3) after");
+    assert_says(events, "after process 2's pending write 1 (line 4), which began only after it had completed");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::kernel::verify::object::{Subject, check};
 
 /// The states that all the checks of one counterexample may visit. Usually there is one check, of a few operations.
 const MOST_STATES: u64 = 1_000_000;
-/// How many operations are tried as the one that a near miss leaves unexplained.
+/// How many operations are tried as the one that a near miss gets wrong.
 const MOST_NEAR_MISSES: usize = 12;
 
 pub(super) struct Culprit {
@@ -60,21 +60,29 @@ impl<'a> Inquest<'a> {
         Some(Culprit { op: *by_return.get(legal)?, order_before })
     }
 
-    /// An order that has `earlier` before `culprit`, and explains every result up to the culprit's but one other.
+    /// An order that has `earlier` before `culprit`, and is right up to the culprit's return but for one other operation.
     pub fn near_miss(&self, earlier: OpId, culprit: OpId) -> Option<NearMiss> {
         let end = self.history.op(culprit).ret;
         let mut others = self.completed_by_return();
         others.retain(|&id| id != earlier && self.history.op(id).ret < end);
-        for &unexplained in others.iter().rev().take(MOST_NEAR_MISSES) {
-            let Legality::Legal(order) = self.decide_before(end + 1, Some(unexplained))? else { continue };
+        for &wronged in others.iter().rev().take(MOST_NEAR_MISSES) {
+            let Legality::Legal(order) = self.decide_before(end + 1, Some(wronged))? else { continue };
             let place = |wanted: OpId| order.iter().position(|&id| id == wanted);
             let (Some(from), Some(to)) = (place(earlier), place(culprit)) else { continue };
-            // If the order has it, only its time is given up, and a reader would not see what is wrong.
-            if from < to && place(unexplained).is_none_or(|at| at > to) {
-                return Some(NearMiss { between: order[from + 1..to].to_vec(), unexplained });
+            // With its completion forgotten, the operation may be left out of the order, or come later than it could.
+            let overtaken_by = match place(wronged) {
+                Some(at) if at < to => order[..at].iter().copied().rfind(|&other| self.precedes(wronged, other)),
+                _ => None,
+            };
+            if from < to && (overtaken_by.is_some() || place(wronged).is_none_or(|at| at > to)) {
+                return Some(NearMiss { between: order[from + 1..to].to_vec(), wronged, overtaken_by });
             }
         }
         None
+    }
+
+    fn precedes(&self, first: OpId, second: OpId) -> bool {
+        object::must_precede(self.level, self.history.op(first), self.history.op(second))
     }
 
     fn completed_by_return(&self) -> Vec<OpId> {

@@ -49,7 +49,7 @@ use crate::kernel::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcom
 pub(crate) use causal::has_distinct_writes;
 pub(crate) use copies::first_imbalance;
 pub(crate) use elements::never_emptied;
-pub(crate) use explain::NearMiss;
+pub(crate) use explain::{NearMiss, must_precede};
 
 /// The states for each operation that a linearization is worth at a weaker level, where it is only a shortcut.
 const LINEARIZATION_EFFORT: u64 = 300;

@@ -24,12 +24,14 @@ use crate::kernel::verdict::{Anomaly, DATA_INCONSISTENCY, Finding};
 /// How many other operations are tried for a plainer story. Each try is a pass over the key.
 const MOST_OTHER_SUSPECTS: usize = 4;
 
-/// An order that the model accepts, and that explains the culprit at the cost of one other result.
+/// An order that the model accepts, and that explains the culprit at the cost of one other operation.
 pub(crate) struct NearMiss {
     /// What the order has between the operation that contradicts the culprit, and the culprit.
     pub between: Vec<OpId>,
-    /// The operation that the order does not give its result.
-    pub unexplained: OpId,
+    /// The operation that the order does not give its result, or has too late.
+    pub wronged: OpId,
+    /// If the order has it too late: an operation that must follow it, and does not.
+    pub overtaken_by: Option<OpId>,
 }
 
 /// What is wrong with one operation.
@@ -117,6 +119,11 @@ impl HintedHistory<'_> {
     }
 }
 
+/// Whether `level` requires `first` to take effect before `second`.
+pub(crate) fn must_precede(level: Level, first: &Op, second: &Op) -> bool {
+    first.deadline() < second.call && (level == Level::Linearizable || first.process == second.process)
+}
+
 fn finding(history: &History, culprit: OpId, story: Story) -> Finding {
     let mut ops = story.witnesses;
     ops.retain(|&op| op != culprit);
@@ -154,10 +161,8 @@ impl<'a> Suspect<'a> {
         Story { is_direct: false, ..Story::new(Anomaly::NoValidOrder, [], predicate) }
     }
 
-    /// Whether the level requires `first` to take effect before `second`.
     fn precedes(&self, first: OpId, second: OpId) -> bool {
-        let (first, second) = (self.history.op(first), self.history.op(second));
-        first.deadline() < second.call && (self.level == Level::Linearizable || first.process == second.process)
+        must_precede(self.level, self.history.op(first), self.history.op(second))
     }
 
     /// Those of the other operations that are `wanted`.

@@ -76,15 +76,21 @@ impl Suspect<'_> {
         if !self.can_be_restored(&conflict) {
             return None;
         }
-        let NearMiss { mut between, unexplained } = search(conflict.witness)?;
+        let NearMiss { mut between, wronged, overtaken_by } = search(conflict.witness)?;
         between.retain(|&op| self.history.op(op).key == self.op.key && !self.hinted.is_read_only(op));
         let updates = self.shortest_legal_end(conflict.witness, &between)?;
         let cited: Vec<String> = updates.iter().map(|&op| self.cite(op)).collect();
+        let obstacle = match overtaken_by {
+            Some(later) => {
+                let (wronged, later) = (self.cite(wronged), self.cite(later));
+                format!("that order puts {wronged} after {later}, which began only after it had completed")
+            }
+            None => format!("that leaves {} unexplained", self.cite(wronged)),
+        };
         Some(conflict.story(format!(
-            "{} It would be legal if {} had come between the two, but that leaves {} unexplained.",
+            "{} It would be legal if {} had come between the two, but {obstacle}.",
             self.contradiction(&conflict),
-            cited.join(" and then "),
-            self.cite(unexplained)
+            cited.join(" and then ")
         )))
     }
 
