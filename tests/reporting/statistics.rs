@@ -36,6 +36,24 @@ fn fishers_test_matches_scipy() {
     }
 }
 
+#[test]
+fn fishers_test_counts_every_way_to_deal_the_violations() {
+    for (runs, other_runs) in (0..7).flat_map(|runs| (0..7).map(move |other_runs| (runs, other_runs))) {
+        // Each bit is a run that failed, and this side has the lowest bits.
+        let own = |deal: &u32| u64::from((deal & ((1 << runs) - 1)).count_ones());
+        for total in 0..=runs + other_runs {
+            let deals: Vec<u32> =
+                (0..1 << (runs + other_runs)).filter(|deal: &u32| u64::from(deal.count_ones()) == total).collect();
+            for violations in total.saturating_sub(other_runs)..=total.min(runs) {
+                let as_extreme = deals.iter().filter(|deal| own(deal) >= violations).count();
+                let found = rate(violations, runs).chance_of_exceeding(rate(total - violations, other_runs));
+                assert_close(found, as_extreme as f64 / deals.len() as f64);
+            }
+        }
+    }
+    assert!((rate(1 << 32, 1 << 33).chance_of_exceeding(rate(1 << 32, 1 << 33)) - 0.5).abs() < 1e-4);
+}
+
 /// From `scipy.stats.binomtest(k, n).proportion_ci(method="wilson")`.
 #[test]
 fn intervals_match_scipy() {

@@ -39,11 +39,46 @@ impl Rate {
     }
 
     /// Fisher's exact test, one-sided: the chance that this rate is so far above `other` if the true rates are equal.
+    ///
+    /// Deal all the violations out among all the runs at random. The number that fall on this side has a hypergeometric
+    /// distribution, and the answer is its upper tail. Each term is found from its neighbour, outwards from the most
+    /// likely one, so that no factorial is needed and nothing overflows.
     pub fn chance_of_exceeding(self, other: Rate) -> f64 {
-        let table = [self.violations, self.runs - self.violations, other.violations, other.runs - other.violations];
-        // The crate adds the cells up as 32-bit integers.
-        let table = table.map(|cell| cell.min(i32::MAX as u64 / 4) as u32);
-        fishers_exact::fishers_exact(&table).map_or(1.0, |chances| chances.greater_pvalue.clamp(0.0, 1.0))
+        let violations = self.violations + other.violations;
+        let (fewest, most) = (violations.saturating_sub(other.runs), violations.min(self.runs));
+        // The chance of `count + 1` violations on this side, divided by that of `count`.
+        let ratio = |count: u64| {
+            let ways_up = (violations - count) as f64 * (self.runs - count) as f64;
+            ways_up / ((count + 1) as f64 * (other.runs + count + 1 - violations) as f64)
+        };
+        let mode = ((violations + 1) as f64 * (self.runs + 1) as f64 / (self.runs + other.runs + 2) as f64) as u64;
+        let mode = mode.clamp(fewest, most);
+
+        let (mut tail, mut total) = (0.0, 0.0);
+        let mut add = |count: u64, weight: f64| {
+            total += weight;
+            if count >= self.violations {
+                tail += weight;
+            }
+        };
+        add(mode, 1.0);
+        let mut weight = 1.0;
+        for count in mode..most {
+            weight *= ratio(count);
+            if weight < f64::MIN_POSITIVE {
+                break;
+            }
+            add(count + 1, weight);
+        }
+        let mut weight = 1.0;
+        for count in (fewest..mode).rev() {
+            weight /= ratio(count);
+            if weight < f64::EPSILON * f64::EPSILON {
+                break;
+            }
+            add(count, weight);
+        }
+        tail / total
     }
 }
 
