@@ -69,13 +69,14 @@ END AS outcome
 FROM verdicts LEFT JOIN versions
     ON verdicts.database IS NOT DISTINCT FROM versions.database AND verdicts.version = versions.version;
 
--- Findings with their run's labels. Where one has no bundle of its own, the run's shows the run's first finding.
+-- Findings with their run's labels. The run's own bundle shows its first finding, so only that one may borrow it.
 CREATE OR REPLACE TEMP VIEW findings AS
 SELECT
-    anomalies.* EXCLUDE (file_row_number, evidence, counterexample_operations),
+    anomalies.* EXCLUDE (file_row_number, evidence, counterexample_operations, is_first),
     database, version, version_rank, test, model, started_at, outcome,
-    coalesce(anomalies.evidence, runs.evidence) AS evidence,
-    coalesce(anomalies.counterexample_operations, CASE
-        WHEN file_row_number = min(file_row_number) OVER (PARTITION BY path, level) THEN runs.counterexample_operations
-    END) AS counterexample_operations
-FROM anomalies JOIN runs USING (path, level);
+    coalesce(anomalies.evidence, CASE WHEN is_first THEN runs.evidence END) AS evidence,
+    coalesce(anomalies.counterexample_operations, CASE WHEN is_first THEN runs.counterexample_operations END)
+        AS counterexample_operations
+FROM (
+    SELECT *, file_row_number = min(file_row_number) OVER (PARTITION BY path, level) AS is_first FROM anomalies
+) AS anomalies JOIN runs USING (path, level);

@@ -44,8 +44,8 @@ def test_hostile_text_stays_text_in_markdown(run, hostile):
     inline = [child for token in tokens for child in token.children or []]
     assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
     assert not [token for token in tokens if token.type in ("html_block", "fence", "code_block")]
-    # One group of four cells, and its two functions of five.
-    assert sum(token.type == "td_open" for token in tokens) == 4 + 2 * 5
+    # One group of four cells, and its two functions of six.
+    assert sum(token.type == "td_open" for token in tokens) == 4 + 2 * 6
     assert HOSTILE in [child.content for child in inline]
     assert any(HOSTILE_VALUE[:20] in child.content for child in inline)
 

@@ -106,9 +106,9 @@ def test_signatures(recorded, troubled, run):
 
 
 def test_service(recorded, troubled):
-    found = ask(recorded, "service", "test, version, runs, availability, p50_ms, p99_ms")
+    found = ask(recorded, "service", "test, version, runs, availability, refused, p50_ms, p99_ms")
     assert [row[1:3] for row in found if row[0] == "list-append-serializable"] == [("12.3", 16), ("18.6", 16)]
-    assert all(0 < availability < 1 and 0 < p50 < p99 for *_, availability, p50, p99 in found[:4])
+    assert all(answered == 1 and 0 < refused < 1 and 0 < p50 < p99 for *_, answered, refused, p50, p99 in found[:4])
     found = ask(troubled, "service", "test, f, version, availability, availability_in_faults")
     assert ("register", "write", "3.10", 0.75, 1) in found
 

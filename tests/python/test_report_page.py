@@ -1,13 +1,16 @@
 """report.html in headless Chromium."""
 
+import functools
+import http.server
 import shutil
+import threading
 from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 import pytest
 import synthetic
-from archives import HOSTILE, register, save, sweep
+from archives import HOSTILE, event, operation, register, save, sweep
 from playwright.sync_api import expect
 
 
@@ -139,3 +142,128 @@ def test_a_hundred_thousand_runs(page, run, tmp_path):
     expect(page.locator("header")).to_contain_text("100,000 histories")
     page.locator(".grid a").last.click()
     expect(page.locator("#rows tr").first).to_contain_text("3.12")
+
+
+def two_bugs():
+    """The key a has a stale read, and the key b a value that nobody wrote."""
+    writes = operation(0, "write", ["a", 1]) + operation(0, "write", ["a", 2]) + operation(0, "write", ["b", 1])
+    reads = [
+        event(kind, 1, "read", [key, value if kind == "ok" else None])
+        for key, value in (("a", 1), ("b", 7))
+        for kind in ("invoke", "ok")
+    ]
+    return writes + reads
+
+
+@pytest.fixture(scope="module")
+def ticketed(run, tmp_path_factory):
+    """Versions that do not sort as text, a run with no version, and a run with two bugs, one of which has a ticket."""
+    home = tmp_path_factory.mktemp("ticketed")
+    for version in ("3.9", "3.10-rc1", "3.10"):
+        save(home / f"archive/store/{version}/register/1/history.jsonl", register(stale=False))
+    save(home / "archive/store/3.10/keyed/1/history.jsonl", two_bugs())
+    save(home / "archive/store/3.10/about-stale-read/1/history.jsonl", register(stale=False))
+    save(home / "archive/loose.jsonl", register(stale=False))
+    label = "label = ['archive/(?<database>[^/]+)/(?<version>[^/]+)/(?<test>[^/]+)/']\n"
+    (home / "pipeline.toml").write_text(label + '[[known]]\nsignature = "stale-read*"\nticket = "DB-17"\n')
+    run("sweep", home / "archive", "--pipeline", home / "pipeline.toml", "--out", home / "results")
+    return home / "results"
+
+
+def test_the_first_screen_names_the_database_the_test_the_bug_and_its_ticket(page, recorded, ticketed):
+    page.set_viewport_size({"width": 390, "height": 800})
+    visit(page, recorded)
+    bug = page.locator("#bugs li").first
+    expect(bug).to_be_in_viewport(ratio=1)
+    for words in ("G2-item", "postgres 12.3", "list-append-serializable", "no ticket", "Write skew"):
+        expect(bug).to_contain_text(words)
+    visit(page, ticketed)
+    expect(page.locator("#bugs li")).to_contain_text(["no ticket", "known as DB-17"])
+
+
+def test_luck_is_not_called_a_fix_and_one_violation_is_called_proof(page, recorded, troubled):
+    visit(page, recorded)
+    expect(page.locator("#comparison summary .badge")).to_have_text(["fixed", "possibly fixed"])
+    visit(page, troubled)
+    expect(page.locator("#comparison details", has_text="regressed").first).to_contain_text(
+        "One violation proves a bug"
+    )
+
+
+def test_refusals_do_not_count_against_availability(page, recorded, troubled):
+    visit(page, recorded)
+    cell = page.locator("#service tr", has_text="list-append").locator("td").first
+    expect(cell).to_contain_text("100% answered")
+    expect(cell).to_contain_text("% refused, 16 runs")
+    expect(page.locator("#service .answer")).to_contain_text("From the baseline (19 runs) to postgres 18.6 (19 runs)")
+    visit(page, troubled)
+    expect(page.locator("#service td").first).to_contain_text("no latency: no times were recorded")
+
+
+def test_a_run_under_a_signature_leads_to_the_counterexample_of_that_signature(page, ticketed):
+    for anomaly in ("stale-read", "garbage-read"):
+        visit(page, ticketed)
+        page.locator(".signature h3", has_text=anomaly).get_by_role("link").click()
+        expect(page.locator("#matches")).to_have_text("1 of 6")
+        page.click("#rows td.path > a")
+        expect(page.locator("h1")).to_contain_text(anomaly)
+
+
+def test_the_search_takes_paths_signatures_and_tickets_together(page, ticketed):
+    visit(page, ticketed)
+    signature = page.locator(".signature h3", has_text="stale-read").locator("code").inner_text()
+    for typed, count in [("DB-17", 1), (f"{signature} keyed/1 db-17", 1), ("stale-read", 2), ("DB-17 3.9", 0)]:
+        page.fill("#search", typed)
+        expect(page.locator("#matches")).to_have_text(f"{count} of 6")
+    page.fill("#search", "DB-17")
+    expect(page.locator("#rows")).to_contain_text("known as DB-17")
+
+
+def test_versions_sort_in_their_order_and_runs_with_none_come_last(page, ticketed):
+    visit(page, ticketed)
+    ascending = ["3.9", "3.10-rc1", "3.10", "3.10", "3.10"]
+    for expected in (ascending, ascending[::-1]):
+        page.get_by_role("button", name="Version").click()
+        shown = page.locator("#rows td[data-title=Version]").all_inner_texts()
+        assert [text.split("\n")[0] for text in shown] == [*expected, ""]
+    expect(page.locator(".grid thead th[scope=col]")).to_have_text(["3.9", "3.10-rc1", "3.10", "no version"])
+
+
+def test_the_scroll_keys_change_no_filter_after_a_click_on_a_square(page, recorded):
+    visit(page, recorded)
+    page.click(".grid a.violation")
+    for key in ("ArrowDown", "PageDown", "End"):
+        page.keyboard.press(key)
+    expect(page.locator("#outcome")).to_have_value("")
+    expect(page.locator("#matches")).to_have_text("16 of 44")
+
+
+def test_on_a_phone_the_availability_table_keeps_its_row_names(page, ticketed):
+    page.set_viewport_size({"width": 390, "height": 800})
+    visit(page, ticketed)
+    table = page.locator("#service .scroll").first
+    table.locator("tbody tr").first.scroll_into_view_if_needed()
+    assert table.evaluate("table => table.scrollLeft = table.scrollWidth - table.clientWidth") > 0
+    expect(table.locator("tbody th").first).to_be_in_viewport(ratio=0.95)
+
+
+def test_a_served_page_gives_local_folders_as_text(browser, troubled):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=troubled)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, browser.new_context() as context:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        page = context.new_page()
+        page.goto(f"http://127.0.0.1:{server.server_port}/report.html")
+        server.shutdown()
+        expect(page.locator("a[href^='file:']")).to_have_count(0)
+        for place in (".where code", "#rows .logs code"):
+            assert Path(page.locator(place).first.inner_text()).is_dir()
+
+
+def test_the_page_uses_no_word_that_it_does_not_explain(page, troubled):
+    visit(page, troubled)
+    text = page.locator("body").evaluate(
+        "body => [...body.children].map(part => part.matches('script') ? '' : part.textContent).join(' ')"
+    )
+    for word in ("group", "corrected p", "settled", "(none)", "Recorded", "Reduce", "Gravest", "ndecided"):
+        assert word not in text
+    expect(page.locator("#anomalies > p").first).to_contain_text("a short name for its shape")

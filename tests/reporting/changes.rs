@@ -31,7 +31,7 @@ fn a_moved_archive_is_matched_by_content() {
 
 #[test]
 fn a_file_that_became_unreadable_is_matched_though_it_has_no_level() {
-    compare([file("/a", "pass")], [file("/a", "error")]).says(0, "undecided consistent error serializable /a");
+    compare([file("/a", "pass")], [file("/a", "error")]).says(0, "no answer consistent error serializable /a");
 }
 
 #[test]

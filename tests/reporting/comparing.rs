@@ -26,7 +26,9 @@ fn a_first_violation_is_a_regression_with_its_smallest_counterexample() {
     let smallest = with(runs(1, "2", "t", "G2-item"), |row| row.counterexample_operations = Some(2));
     compare([runs(5, "1", "t", "pass"), runs(1, "2", "t", "G2-item"), smallest, runs(3, "2", "t", "pass")], "")
         .says(1, "regressed t 0 of 5 2 of 5")
-        .says(1, "New in 2, never seen in 1: G2-item.")
+        .says(1, "Regression: db 2 got worse in t (G2-item).")
+        .says(1, "New in 2, never seen in 1: G2-item. One violation proves a bug, however rare.")
+        .says(1, "rose from 0% to 40%, which could be chance (p = 0.222), so 1 may have the bug too.")
         .says(1, "has 2 operations, from /archive/000006/history.edn The story of G2-item in /archive/000006/")
         .says(1, "Evidence: results/evidence/6");
 }
@@ -35,8 +37,9 @@ fn a_first_violation_is_a_regression_with_its_smallest_counterexample() {
 fn a_fix_says_whether_it_may_be_luck() {
     let rows =
         |failures| [runs(failures, "1", "t", "G0"), runs(20 - failures, "1", "t", "pass"), runs(20, "2", "t", "pass")];
-    compare(rows(2), "").says(0, "by luck would be 24.4%. 48 more clean runs of 2 would settle it.");
-    compare(rows(6), "").says(0, "by luck would be 1%. That is settled.");
+    compare(rows(2), "").says(0, "possibly fixed t").says(0, "24.4% of the time. It would take 48 more passing runs");
+    compare(rows(6), "")
+        .says(0, "2 has enough passes to call it fixed. If both failed equally often, luck would give this result 1%");
 }
 
 #[test]
@@ -66,7 +69,7 @@ fn only_like_runs_are_compared() {
     assert_eq!(classes(&groups(rows(), "")), ["not-comparable"; 3]);
     compare(rows(), "")
         .says(3, "Nothing could be compared")
-        .says(3, "has violations in 2 groups with no baseline")
+        .says(3, "has violations in 2 tests with no baseline")
         .says(3, "G0 in 3 of 3 runs of 2");
     assert_eq!(classes(&groups(rows(), "--group-by test")), ["regressed", "not-comparable"]);
     assert_eq!(classes(&groups(rows(), "--group-by=")), ["regressed"]);
@@ -77,7 +80,7 @@ fn unknowns_and_errors_are_never_passes() {
     let rows = || [runs(4, "1", "t", "G0"), runs(3, "2", "t", "timeout"), runs(1, "2", "t", "error")];
     assert_eq!(classes(&groups(rows(), "")), ["not-comparable"]);
     compare(rows(), "")
-        .says(3, "No run of db 2 was decided.")
+        .says(3, "No run of db 2 passed or failed")
         .says(3, "4 of 4 0 of 0 (+3 unknowns, 1 error)")
         .says(3, "Unknowns rose from 0 of 4 runs to 3 of 4 runs.")
         .says(3, "Errors rose from 0 of 4 runs to 1 of 4 runs.");
@@ -132,7 +135,7 @@ fn any_label_can_be_compared_or_filtered_on() {
     };
     compare(rows(), "--by nemesis --baseline none --candidate pause").says(1, "0 of 4 2 of 4");
     compare(rows(), "--by nemesis --baseline none --candidate pause --where version=2").says(0, "0 of 2 0 of 2");
-    compare(rows(), "--group-by nemesis").says(0, "1 fixed, 1 unchanged");
+    compare(rows(), "--group-by nemesis").says(0, "Of 2 test configurations, 1 possibly fixed, 1 unchanged");
     let unlabelled = rows().into_iter().chain([runs(3, "1", "t", "pass")]);
     compare(unlabelled, "--by nemesis --baseline none --candidate pause").says(1, "Left out: 3 runs with no nemesis.");
 }
@@ -177,15 +180,15 @@ fn a_version_that_skipped_a_test_or_did_not_decide_it_is_not_its_baseline() {
     };
     compare(rows(), "")
         .says(1, "regressed t 0 of 5 in 1 1 of 1")
-        .says(1, "first seen in 4, last in 4; that is the newest version.")
-        .says(1, "The last clean version is 1, with 5 clean runs up to it; the chance of that by luck is 16.7%");
+        .says(1, "seen in 4, which is the newest version.")
+        .says(1, "Not seen in 5 runs of earlier versions, up to 1. If it had been there all along, luck would hide it so well 16.7%");
     compare(rows(), "--baseline 3").says(3, "Inconclusive");
 }
 
 #[test]
 fn a_known_bug_is_no_regression_and_hides_none() {
     let rows = |anomalies| [runs(20, "1", "t", "pass"), known("G0", runs(20, "2", "t", anomalies))];
-    compare(rows("G0"), "").says(0, "No regression: of 1 group, 1 known.").says(0, "G0:shape (known as DB-1)");
+    compare(rows("G0"), "").says(0, "No regression. Of 1 test, 1 known.").says(0, "G0:shape (known as DB-1)");
     compare(rows("G0+G1a"), "").says(1, "never seen in 1: G1a.").says(1, "candidate - G1a:shape (no ticket)");
     // The same kind is new where the entry does not cover it.
     compare([known("G0", runs(1, "1", "t", "G0")), runs(1, "2", "t", "G0")], "").says(1, "regressed");
@@ -197,5 +200,5 @@ fn a_known_bug_is_no_regression_and_hides_none() {
 fn violations_of_a_database_with_one_version_are_not_passed_over() {
     let other = with(runs(1, "7", "t", "G0"), |row| row.database = Some("other".into()));
     compare([runs(1, "1", "t", "pass"), runs(1, "2", "t", "pass"), other], "")
-        .says(3, "The only version of other has violations, and no baseline.");
+        .says(3, "The only version of other has violations, and no earlier one");
 }

@@ -48,11 +48,7 @@ fn each_section_answers_its_question() {
     assert_says(&page, "grid", "✗ 4/4✗ 2/2✓ 3 ? 2");
     assert_says(&page, "rates", "3.110 of 50%0% to 43.4%");
     assert_says(&page, "rates", "2026-02-04: 4 of 4, 100% (51% to 100%) 2026-03-04: 0 of 3");
-    assert_says(
-        &page,
-        "anomalies",
-        "G0 6 runs G0:shape no ticket db: first seen in 3.9, last in 3.10; not seen in 3 runs of its tests since",
-    );
+    assert_says(&page, "anomalies", "db: seen from 3.9 to 3.10, and not in 3 runs of later versions");
     // The run with a smaller counterexample shows G1c in it.
     assert!(page.contains("<a href=\"./evidence/4/view.html\">Smallest counterexample: 2 operations</a>"));
     assert_says(&page, "undecided", "timeout2000009/history.ednraise --timeout");
@@ -64,6 +60,13 @@ fn each_section_answers_its_question() {
 }
 
 #[test]
+fn runs_with_no_version_come_last() {
+    let unversioned = with(runs(1, "", "t", "pass"), |row| row.version = None);
+    let page = page([unversioned, runs(1, "3.10", "t", "pass"), runs(1, "3.9", "t", "pass")]);
+    assert_says(&page, "grid", "db3.93.10no version");
+}
+
+#[test]
 fn a_history_at_two_levels_is_one_history() {
     let at = |level| with(runs(1, "1", "t", "pass"), |row| (row.path, row.level) = ("/a/b".into(), Some(level)));
     assert!(page([at(Level::Causal), at(Level::Serializable)]).contains("1 history, 100 operations, 2 runs"));
@@ -71,7 +74,7 @@ fn a_history_at_two_levels_is_one_history() {
 
 #[test]
 fn no_rows_make_a_page_too() {
-    assert_says(&page([]), "rates", "No run was decided.");
+    assert_says(&page([]), "rates", "No run passed or failed.");
 }
 
 #[test]
@@ -139,9 +142,9 @@ fn new_bugs_come_first_and_only_a_version_that_ran_a_test_has_not_seen_its_bug()
         on(2, runs(1, "0123abc", "t", "G1a")),
         on(3, runs(5, "abcdef0", "u", "pass")),
     ]);
-    assert_says(&page, "anomalies", "processes. G1a 1 run G1a:shape no ticket db: first seen in 0123abc");
-    assert_says(&page, "anomalies", "no later version ran its tests. The last clean version is fedcba9");
-    assert_says(&page, "anomalies", "G0:shape known as DB-1");
+    assert_says(&page, "anomalies", "pipeline file. G1a 1 run signature G1a:shape · no ticket");
+    assert_says(&page, "anomalies", "seen in 0123abc. No later version ran the tests that show it. Not seen in 9 runs");
+    assert_says(&page, "anomalies", "G0:shape · known as DB-1");
     assert_says(&page, "grid", "dbfedcba90123abcabcdef0");
 }
 
@@ -151,7 +154,7 @@ fn each_database_has_its_own_example_and_expected_failures_do_not_date_a_bug() {
         |rows| with(rows, |row| (row.database, row.counterexample_operations) = (Some("other".into()), Some(2)));
     let page =
         page([expected(runs(1, "1.0", "broken", "G0")), runs(1, "2.0", "t", "G0"), other(runs(1, "7.0", "t", "G0"))]);
-    assert_says(&page, "anomalies", "db: first seen in 2.0, last in 2.0");
+    assert_says(&page, "anomalies", "db: seen in 2.0,");
     assert_says(&page, "anomalies", "5 operations, from 2.0, t, 000001/history.edn");
     assert_says(&page, "anomalies", "2 operations, from 7.0, t, 000002/history.edn");
 }

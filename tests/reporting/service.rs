@@ -25,12 +25,12 @@ fn simulate(random: &mut fastrand::Rng, tests: usize, sides: [Habits; 2]) -> (Ve
         let machine = habits.slowdown * (random.f64() * 1.2).exp();
         let outage = if random.f64() < habits.outages { 0.1 + 0.5 * random.f64() } else { 0.0 };
         for f in ["read", "write"] {
-            let (failed, p50) = ((10_000.0 * outage) as u64, machine * (1.0 + 0.2 * random.f64()));
+            let (pending, p50) = ((10_000.0 * outage) as u64, machine * (1.0 + 0.2 * random.f64()));
             functions.push(FunctionRow {
                 path: row.path.clone(),
                 f: f.into(),
-                ok: 10_000 - failed,
-                failed,
+                ok: 10_000 - pending,
+                pending,
                 p50_ms: Some(p50),
                 p95_ms: Some(p50 / (0.05 + 0.5 * random.f64())),
                 ..FunctionRow::default()
@@ -104,10 +104,29 @@ fn compare_and_the_report_show_both_versions_and_say_what_fell() {
     let desk = Desk::new();
     table(&desk.results("results", [verdicts]).path("results"), functions);
     desk.run("compare results")
-        .says(0, "Availability or latency got worse in 1 group.")
+        .says(0, "Availability or latency got worse in 1 test.")
         .says(0, "The median latency of read rose from")
-        .says(0, "test-0, list-append write 100%");
+        .says(0, "test-0, list-append write 100% 0%")
+        .says(0, "From the baseline (10 runs) to db 1 (10 runs), the median latency of read rose from");
+    desk.run("compare results --baseline 1 --candidate 0").says(0, "the median latency of read fell from");
     desk.run("report results").says(0, "");
     let page = desk.read("results/report.html");
-    assert!(page.contains("<td>test-0</td><td>write</td>") && page.contains("The median latency of read rose"));
+    assert!(page.contains("write<small>test-0</small>") && page.contains("The median latency of read rose"));
+}
+
+#[test]
+fn a_refusal_is_an_answer_and_a_rise_in_refusals_is_told_apart() {
+    let told = |count: usize, refused_later: u64| {
+        let verdicts = numbered(["1", "2"].map(|version| runs(count, version, "t", "pass")));
+        let calls = |row: &VerdictRow| {
+            let failed = if row.version.as_deref() == Some("2") { refused_later } else { 50 };
+            FunctionRow { path: row.path.clone(), f: "cas".into(), ok: 100 - failed, failed, ..FunctionRow::default() }
+        };
+        let (functions, desk) = (verdicts.iter().map(calls).collect(), Desk::new());
+        table(&desk.results("results", [verdicts]).path("results"), functions);
+        desk.run("compare results")
+    };
+    told(8, 50).says(0, "cas 100% 50%").says(0, "did not change significantly").says(0, "no times were recorded");
+    told(8, 90).says(0, "cas 100% 50% → 90%").says(0, "the share of cas calls that were refused rose from 50% to 90%");
+    told(2, 100).says(0, "too few runs to tell");
 }

@@ -4,7 +4,7 @@ use super::statistics::Rate;
 use crate::kernel::names::named_enum;
 
 named_enum! {
-    /// The answer for one group, gravest first.
+    /// The answer for one group, worst first.
     pub enum Class {
         /// The candidate shows something that the baseline never did, or fails significantly more often.
         Regressed = "regressed",

@@ -49,7 +49,7 @@ pub struct Pairing {
     pub baseline: String,
     /// The value in question.
     pub candidate: String,
-    /// Gravest first.
+    /// Regressions first.
     pub groups: Vec<Group>,
     /// The bugs that the candidate shows, new ones first.
     pub bugs: Vec<CandidateBug>,
@@ -154,7 +154,9 @@ impl Survey {
                 let is_failing = |it: &Placed| it.cell.value.is_some() && it.cell.side.uncovered_rate().violations > 0;
                 if by_database[database].iter().any(is_failing) {
                     let name = database.unwrap_or("the runs with no database");
-                    doubts.push(format!("The only version of {name} has violations, and no baseline."));
+                    doubts.push(format!(
+                        "The only version of {name} has violations, and no earlier one to compare with."
+                    ));
                 }
             }
         }
@@ -272,14 +274,20 @@ impl Pairing {
     fn doubts(&self) -> Option<String> {
         let name = self.database.iter().chain([&self.candidate]).cloned().collect::<Vec<_>>().join(" ");
         if !self.groups.iter().any(|group| group.candidate.runs.is_decided()) {
-            return Some(format!("No run of {name} was decided."));
+            return Some(format!("No run of {name} passed or failed: each is unknown or an error."));
         }
         let groups = self.groups.iter().filter(|group| group.lacks_baseline()).count() as u64;
-        (groups > 0).then(|| format!("{name} has violations in {} with no baseline.", counted(groups, "group")))
+        (groups > 0)
+            .then(|| format!("{name} has violations in {} with no baseline to compare with.", counted(groups, "test")))
     }
 }
 
 impl Group {
+    /// Whether the candidate has no violation, in too few runs to rule out luck.
+    pub fn may_be_luck(&self) -> bool {
+        self.runs_to_settle.is_some_and(|more| more > 0)
+    }
+
     /// Not comparable until it is concluded, which needs every group's p-value.
     fn new(
         labels: BTreeMap<String, Option<String>>,

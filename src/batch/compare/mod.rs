@@ -19,7 +19,7 @@ pub use comparison::{CandidateBug, Comparison, Group, Pairing};
 pub use order::Order;
 pub use results::{compare, compare_directories};
 pub use service::{Measure, Service, ServiceChange, Shift};
-pub use survey::{Counted, GroupLabels, Kind, Placed, Question, Survey, is_from_analysis};
+pub use survey::{Cell, Counted, GroupLabels, Kind, Placed, Question, Survey, is_from_analysis};
 pub use tally::{Outcome, Tally};
 pub use version::natural_order;
 

@@ -1,4 +1,7 @@
-//! Availability and latency. The operations of one run share its fate, so the sample is the run.
+//! Availability and latency. One slow machine or outage affects all the operations of a run, so each run is one sample.
+//!
+//! A call is available if it was answered. A refusal is an answer: a healthy register refuses most of its cas calls, and
+//! a serializable database aborts many transactions. Refusals are measured apart.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,19 +11,21 @@ use foldhash::HashMap;
 use foldhash::quality::FixedState;
 use serde::Serialize;
 
-use super::statistics::{chance_of_shift, holm, is_significant};
+use super::statistics::{Rate, chance_of_shift, holm, is_significant};
 use crate::batch::tables::FunctionRow;
 use crate::kernel::names::named_enum;
 
 /// With enough runs any difference is significant. Less than this is not worth a look.
 const LEAST_LATENCY_RATIO: f64 = 1.1;
-const LEAST_AVAILABILITY_DROP: f64 = 0.01;
+const LEAST_CHANGE_OF_SHARE: f64 = 0.01;
 
 named_enum! {
     /// What is compared of each function.
     pub enum Measure {
-        /// The share of calls that succeeded.
+        /// The share of calls that were answered, with success or with a refusal.
         Availability = "availability",
+        /// The share of calls that were refused.
+        Refused = "refused",
         /// The median latency.
         P50 = "p50_ms",
         /// The latency that one call in twenty exceeds.
@@ -32,6 +37,8 @@ named_enum! {
 #[derive(Clone, Debug, Default)]
 struct Samples {
     availability: Vec<f32>,
+    refused: Vec<f32>,
+    has_successes: bool,
     p50: Vec<f32>,
     p95: Vec<f32>,
 }
@@ -41,8 +48,13 @@ struct Samples {
 pub struct Service {
     /// The runs that called it.
     pub runs: u64,
-    /// The mean of their shares of calls that succeeded.
+    /// The mean of their shares of calls that were answered.
     pub availability: f64,
+    /// The mean of their shares of calls that were refused.
+    pub refused: f64,
+    /// Whether any call succeeded. Only those have a latency.
+    #[serde(skip)]
+    pub has_successes: bool,
     /// The median of their medians.
     pub p50_ms: Option<f64>,
     /// The median of their 95th percentiles.
@@ -60,6 +72,10 @@ pub struct ServiceChange {
     pub candidate: Option<Service>,
     /// The measures that are significantly worse in the candidate.
     pub worse: Vec<Shift>,
+    /// Those that are significantly better.
+    pub better: Vec<Shift>,
+    /// Whether there are enough runs for any change at all to be significant.
+    pub has_enough_runs: bool,
 }
 
 /// The test of one measure.
@@ -118,7 +134,9 @@ impl Services {
             functions.insert(row.f.clone(), Samples::default());
         }
         let samples = functions.get_mut(&row.f).expect("it was just inserted");
-        samples.availability.push((row.ok as f64 / calls as f64) as f32);
+        samples.availability.push((1.0 - row.pending as f64 / calls as f64) as f32);
+        samples.refused.push((row.failed as f64 / calls as f64) as f32);
+        samples.has_successes |= row.ok > 0;
         samples.p50.extend(row.p50_ms.map(|time| time as f32));
         samples.p95.extend(row.p95_ms.map(|time| time as f32));
     }
@@ -149,6 +167,8 @@ impl Services {
         let mut all = Samples::default();
         for samples in cells.iter().filter_map(|&cell| self.by_cell.get(cell)?.get(f)) {
             all.availability.extend(&samples.availability);
+            all.refused.extend(&samples.refused);
+            all.has_successes |= samples.has_successes;
             all.p50.extend(&samples.p50);
             all.p95.extend(&samples.p95);
         }
@@ -160,12 +180,17 @@ impl Services {
         let mut changes = Vec::new();
         for f in self.functions(&[baseline, candidate].concat()) {
             let (mut before, mut after) = (self.samples(baseline, f), self.samples(candidate, f));
-            let mut worse = Vec::new();
+            let (baseline, candidate) = (before.summary(), after.summary());
+            let (mut worse, mut better) = (Vec::new(), Vec::new());
             for &measure in Measure::ALL {
-                let chance = chance_of_shift(&before.badness(measure), &after.badness(measure));
-                worse.extend(chance.map(|adjusted_p_value| Shift { measure, adjusted_p_value }));
+                let (before, after) = (before.badness(measure), after.badness(measure));
+                let shift = |adjusted_p_value| Shift { measure, adjusted_p_value };
+                worse.extend(chance_of_shift(&before, &after).map(shift));
+                if is_notably_worse(measure, candidate, baseline) {
+                    better.extend(chance_of_shift(&after, &before).map(shift));
+                }
             }
-            changes.push(ServiceChange { f: f.into(), baseline: before.summary(), candidate: after.summary(), worse });
+            changes.push(ServiceChange { f: f.into(), baseline, candidate, worse, better, has_enough_runs: false });
         }
         changes
     }
@@ -177,18 +202,31 @@ pub(super) fn keep_significant(mut changes: Vec<&mut ServiceChange>, alpha: f64)
     for (shift, adjusted) in changes.iter_mut().flat_map(|it| &mut it.worse).zip(holm(&raw)) {
         shift.adjusted_p_value = adjusted;
     }
-    for change in changes {
-        let (Some(before), Some(after)) = (change.baseline, change.candidate) else { continue };
-        change
-            .worse
-            .retain(|shift| is_significant(shift.adjusted_p_value, alpha) && matters(shift.measure, before, after));
+    let tests = raw.len().max(1) as f64;
+    for ServiceChange { baseline, candidate, worse, better, has_enough_runs, .. } in changes {
+        worse.retain(|shift| {
+            is_significant(shift.adjusted_p_value, alpha) && is_notably_worse(shift.measure, *baseline, *candidate)
+        });
+        // Only the gains that are large enough were tested, so they get Bonferroni's correction, which needs no others.
+        for shift in better.iter_mut() {
+            shift.adjusted_p_value = (shift.adjusted_p_value * tests).min(1.0);
+        }
+        better.retain(|shift| is_significant(shift.adjusted_p_value, alpha));
+        if let (Some(before), Some(after)) = (baseline, candidate) {
+            // No result is more significant than every run of one side being worse than every run of the other.
+            let all_worse = Rate { violations: after.runs, runs: after.runs };
+            let least_chance = all_worse.chance_of_exceeding(Rate { violations: 0, runs: before.runs });
+            *has_enough_runs = is_significant(least_chance * tests, alpha);
+        }
     }
 }
 
-fn matters(measure: Measure, before: Service, after: Service) -> bool {
-    let (Some(before), Some(after)) = (before.get(measure), after.get(measure)) else { return false };
+/// Whether `after` is worse than `before` by enough to be worth a look.
+fn is_notably_worse(measure: Measure, before: Option<Service>, after: Option<Service>) -> bool {
+    let [Some(before), Some(after)] = [before, after].map(|side| side?.get(measure)) else { return false };
     match measure {
-        Measure::Availability => before - after >= LEAST_AVAILABILITY_DROP,
+        Measure::Availability => before - after >= LEAST_CHANGE_OF_SHARE,
+        Measure::Refused => after - before >= LEAST_CHANGE_OF_SHARE,
         Measure::P50 | Measure::P95 => after > before * LEAST_LATENCY_RATIO,
     }
 }
@@ -198,6 +236,7 @@ impl Service {
     pub fn get(self, measure: Measure) -> Option<f64> {
         match measure {
             Measure::Availability => Some(self.availability),
+            Measure::Refused => Some(self.refused),
             Measure::P50 => self.p50_ms,
             Measure::P95 => self.p95_ms,
         }
@@ -209,6 +248,7 @@ impl Samples {
     fn badness(&self, measure: Measure) -> Vec<f32> {
         match measure {
             Measure::Availability => self.availability.iter().map(|share| -share).collect(),
+            Measure::Refused => self.refused.clone(),
             Measure::P50 => self.p50.clone(),
             Measure::P95 => self.p95.clone(),
         }
@@ -216,9 +256,12 @@ impl Samples {
 
     fn summary(&mut self) -> Option<Service> {
         let runs = self.availability.len();
+        let mean = |shares: &[f32]| shares.iter().copied().map(f64::from).sum::<f64>() / runs as f64;
         (runs > 0).then(|| Service {
             runs: runs as u64,
-            availability: self.availability.iter().copied().map(f64::from).sum::<f64>() / runs as f64,
+            availability: mean(&self.availability),
+            refused: mean(&self.refused),
+            has_successes: self.has_successes,
             p50_ms: median(&mut self.p50),
             p95_ms: median(&mut self.p95),
         })

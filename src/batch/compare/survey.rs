@@ -353,32 +353,32 @@ impl Survey {
         for (number, cell) in self.cells.iter().enumerate() {
             databases.entry(cell.database.as_deref()).or_default().push(Placed { number, cell, group: &cell.group });
         }
-        databases.values_mut().for_each(|cells| self.adopt_strays(cells));
+        databases.values_mut().for_each(|cells| self.place_unread_runs(cells));
         databases
     }
 
     /// A run that could not be read has no model or level. It joins the runs that agree with it on all else, if they
     /// are one group, so that a rise in errors shows beside the passes that it replaced.
-    fn adopt_strays<'a>(&self, cells: &mut [Placed<'a>]) {
-        let is_stray = |placed: &Placed| !placed.cell.side.runs.is_decided() && placed.group.contains(&None);
-        if !cells.iter().any(is_stray) {
+    fn place_unread_runs<'a>(&self, cells: &mut [Placed<'a>]) {
+        let is_unplaced = |placed: &Placed| !placed.cell.side.runs.is_decided() && placed.group.contains(&None);
+        if !cells.iter().any(is_unplaced) {
             return;
         }
         let from_path = |group: &'a GroupLabels| {
             let labels = group.iter().zip(&self.group_labels);
             labels.filter(|(_, name)| !is_from_analysis(name)).map(|(value, _)| value).collect::<Vec<_>>()
         };
-        let mut kin: HashMap<_, BTreeSet<&GroupLabels>> = HashMap::default();
-        for placed in cells.iter().filter(|placed| !is_stray(placed)) {
-            kin.entry(from_path(placed.group)).or_default().insert(placed.group);
+        let mut groups_by_path_labels: HashMap<_, BTreeSet<&GroupLabels>> = HashMap::default();
+        for placed in cells.iter().filter(|placed| !is_unplaced(placed)) {
+            groups_by_path_labels.entry(from_path(placed.group)).or_default().insert(placed.group);
         }
-        for stray in cells.iter_mut().filter(|placed| is_stray(placed)) {
-            let own = stray.group;
+        for unplaced in cells.iter_mut().filter(|placed| is_unplaced(placed)) {
+            let own = unplaced.group;
             let agrees =
                 |group: &&GroupLabels| own.iter().zip(*group).all(|(own, other)| own.is_none() || own == other);
-            let mut fitting = kin.get(&from_path(own)).into_iter().flatten().copied().filter(agrees);
+            let mut fitting = groups_by_path_labels.get(&from_path(own)).into_iter().flatten().copied().filter(agrees);
             if let (Some(group), None) = (fitting.next(), fitting.next()) {
-                stray.group = group;
+                unplaced.group = group;
             }
         }
     }

@@ -35,6 +35,8 @@ pub(super) struct Section {
 #[derive(Clone, Debug)]
 pub(super) struct Table {
     pub title: String,
+    /// What the rows show, in a sentence or two.
+    pub summary: String,
     /// The first has the columns' names.
     pub rows: Vec<Vec<String>>,
 }
@@ -61,6 +63,11 @@ pub(super) struct Note {
     pub text: String,
     pub explanation: Option<String>,
     pub bundle: Option<String>,
+}
+
+/// The warning about results that lack runs for these `reasons`, if there are any.
+pub(super) fn incompleteness(reasons: &[String]) -> Option<String> {
+    (!reasons.is_empty()).then(|| format!("These results are incomplete: {}.", reasons.join("; ")))
 }
 
 impl From<String> for Note {
@@ -115,8 +122,8 @@ impl Document {
                     out += &prose(&line, if number == 0 { "  - " } else { "    " });
                 }
             }
-            if let Some(Table { title, rows }) = &section.figures {
-                out += &format!("\n{title}\n\n{}", text_table(rows.iter()));
+            if let Some(Table { title, summary, rows }) = &section.figures {
+                out += &format!("\n{title}\n{}\n{}", prose(summary, "  "), text_table(rows.iter()));
             }
             out.push('\n');
         }
@@ -142,8 +149,8 @@ impl Document {
                     out += &format!("- {}\n", markdown(&note.lines().collect::<Vec<_>>().join(" · ")));
                 }
             }
-            if let Some(Table { title, rows }) = &section.figures {
-                out += &format!("\n**{title}**\n\n{}", markdown_table(rows.iter()));
+            if let Some(Table { title, summary, rows }) = &section.figures {
+                out += &format!("\n**{title}**\n\n{}\n\n{}", markdown(summary), markdown_table(rows.iter()));
             }
         }
         out.extend(self.footnotes.iter().map(|line| format!("\n{}\n", markdown(line))));

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::narrative::{self, NONE};
+use super::numbers::violations_among;
 use super::shortlist::Shortlist;
 use crate::batch::compare::statistics::Rate;
-use crate::batch::compare::{GroupLabels, Order, Outcome, Placed, Survey, Tally};
+use crate::batch::compare::{Cell, GroupLabels, Order, Outcome, Placed, Survey, Tally};
 use crate::check::words::thousands;
 
+const NO_VERSION: &str = "no version";
 const MOST_DATABASES: usize = 12;
 const MOST_VERSIONS: usize = 12;
 /// Over all databases.
@@ -36,10 +37,12 @@ pub(super) struct Square {
     pub cells: Vec<usize>,
 }
 
-/// A grid for each database, those with violations first.
+/// A grid for each database, those with violations first. Among equals, the runs that name no database come last.
 pub(super) fn grids(survey: &Survey) -> Shortlist<Grid<'_>> {
     let mut databases = Vec::from_iter(survey.by_database());
-    databases.sort_by_cached_key(|(_, cells)| cells.iter().all(|placed| placed.cell.side.runs.rate().violations == 0));
+    databases.sort_by_cached_key(|(database, cells)| {
+        (cells.iter().all(|placed| placed.cell.side.runs.rate().violations == 0), database.is_none())
+    });
     let orders = survey.orders();
     let most_rows = MOST_ROWS / databases.len().clamp(1, MOST_DATABASES);
     Shortlist::of(databases.into_iter(), MOST_DATABASES, |(database, cells)| {
@@ -47,16 +50,22 @@ pub(super) fn grids(survey: &Survey) -> Shortlist<Grid<'_>> {
     })
 }
 
-pub(super) fn or_none(label: &Option<String>) -> &str {
-    label.as_deref().unwrap_or(NONE)
+/// The version of a cell's runs, as it is shown.
+pub(super) fn version_of(cell: &Cell) -> &str {
+    cell.value.as_deref().unwrap_or(NO_VERSION)
+}
+
+/// The test of a group's runs, as it is shown.
+pub(super) fn test_of(group: &GroupLabels) -> &str {
+    group[0].as_deref().unwrap_or("unnamed test")
 }
 
 impl<'a> Grid<'a> {
     fn of(database: Option<&'a str>, cells: &[Placed<'a>], order: &Order, most_rows: usize) -> Grid<'a> {
-        let versions = newest(cells.iter().map(|placed| or_none(&placed.cell.value)), order, MOST_VERSIONS);
+        let versions = newest(cells.iter().map(|placed| version_of(placed.cell)), order, MOST_VERSIONS);
         let mut rows: BTreeMap<&GroupLabels, Vec<Square>> = BTreeMap::new();
         for &Placed { number, cell, group } in cells {
-            let Some(column) = versions.shown.iter().position(|&version| version == or_none(&cell.value)) else {
+            let Some(column) = versions.shown.iter().position(|&version| version == version_of(cell)) else {
                 continue;
             };
             let square =
@@ -70,16 +79,16 @@ impl<'a> Grid<'a> {
         rows.sort_by_cached_key(|(_, row)| (lacks(row, |runs| runs.rate().violations), lacks(row, Tally::undecided)));
         let row = |(group, squares): (&'a GroupLabels, _)| {
             let checked_as = group[1..].iter().flatten().cloned().collect::<Vec<_>>().join(", ");
-            Row { test: or_none(&group[0]), checked_as, squares }
+            Row { test: test_of(group), checked_as, squares }
         };
         Grid { database, rows: Shortlist::of(rows.into_iter(), most_rows, row), versions }
     }
 }
 
-/// The `most` newest of `versions`, oldest first.
+/// The `most` newest of `versions`, oldest first, and after them the runs with no version.
 pub(super) fn newest<'a>(versions: impl Iterator<Item = &'a str>, order: &Order, most: usize) -> Shortlist<&'a str> {
     let mut versions = Vec::from_iter(versions.collect::<BTreeSet<_>>());
-    versions.sort_by_key(|version| std::cmp::Reverse(order.rank(version)));
+    versions.sort_by_key(|version| std::cmp::Reverse(order.rank(version).unwrap_or(usize::MAX)));
     let mut newest = Shortlist::of(versions.into_iter(), most, |version| version);
     newest.shown.reverse();
     newest
@@ -111,7 +120,7 @@ impl Square {
     }
 
     pub fn in_words(&self) -> String {
-        format!("violations in {}", narrative::runs(&self.runs))
+        format!("violations in {}", violations_among(&self.runs))
     }
 }
 

@@ -28,17 +28,18 @@ const MOST_FINDINGS: usize = 32;
 
 #[derive(Debug, Default)]
 pub(super) struct Listing {
-    kept: BTreeMap<Standing, Run>,
-    /// No claim from here on can win a place.
+    kept: BTreeMap<Priority, Run>,
+    /// Once the table is full, no run with this turn or a later one can get a place.
     cutoff: Option<u64>,
     /// The violations that are kept, by path. It is made when the first finding comes.
-    violations: Option<HashMap<String, Vec<Standing>>>,
+    violations: Option<HashMap<String, Vec<Priority>>>,
 }
 
-/// The least has the best right to a place.
+/// Which runs are kept if not all fit: the least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Standing {
-    claim: u64,
+struct Priority {
+    /// About how many runs of its cell and outcome came before it, so that every cell gets its first runs in.
+    turn: u64,
     /// The number of its row.
     arrival: usize,
 }
@@ -67,6 +68,7 @@ struct Finding {
     anomaly: String,
     signature: String,
     evidence: Option<String>,
+    ticket: Option<String>,
 }
 
 /// What the page's script reads.
@@ -77,6 +79,8 @@ pub(super) struct Data<'a> {
     root: &'a str,
     /// Database, version, test, model and level, by cell.
     cells: BTreeMap<usize, Vec<Option<&'a str>>>,
+    /// By cell, the place of its version among those of its database.
+    version_ranks: BTreeMap<usize, usize>,
     /// Messages, labels and names, which many rows share.
     texts: Vec<&'a str>,
     pub rows: Vec<Fields<'a>>,
@@ -90,9 +94,9 @@ pub(super) struct Fields<'a>(u8, &'a str, usize, &'a str, u64, u64, Option<i64>,
 #[derive(Serialize)]
 struct Extras<'a>(Option<Verdict>, usize, usize, Vec<FindingFields<'a>>, Option<Vec<String>>);
 
-/// The anomaly, the signature and the bundle.
+/// The anomaly, the signature, the bundle and the ticket.
 #[derive(Serialize)]
-struct FindingFields<'a>(usize, usize, Option<&'a str>);
+struct FindingFields<'a>(usize, usize, Option<&'a str>, Option<usize>);
 
 impl Listing {
     pub fn add(&mut self, Counted { row, number, cell, runs }: Counted, outcome: Outcome) {
@@ -101,12 +105,12 @@ impl Listing {
             (row.verdict, row.recorded_verdict),
             (Verdict::Consistent, Some(Verdict::Violation)) | (Verdict::Violation, Some(Verdict::Consistent))
         );
-        let claim = match outcome {
+        let turn = match outcome {
             _ if is_disputed => (ordinal - 1).min(1),
             Outcome::Consistent => 1 + (ordinal - 1) * PASS_WEIGHT,
             _ => ordinal - 1,
         };
-        if self.cutoff.is_some_and(|cutoff| claim >= cutoff) {
+        if self.cutoff.is_some_and(|cutoff| turn >= cutoff) {
             return;
         }
         let run = Run {
@@ -125,15 +129,15 @@ impl Listing {
             findings: Vec::new(),
         };
         self.violations = None;
-        self.kept.insert(Standing { claim, arrival: number }, run);
+        self.kept.insert(Priority { turn, arrival: number }, run);
         if self.kept.len() > MOST_ROWS {
-            self.cutoff = self.kept.pop_last().map(|(standing, _)| standing.claim);
+            self.cutoff = self.kept.pop_last().map(|(priority, _)| priority.turn);
         }
     }
 
     /// Gives the runs that were kept their labels. To decode those of every row would take as long as all the rest.
     pub fn read_labels(&mut self, dir: &Path) -> Result<(), TableError> {
-        let mut runs: Vec<_> = self.kept.iter_mut().map(|(standing, run)| (standing.arrival, run)).collect();
+        let mut runs: Vec<_> = self.kept.iter_mut().map(|(priority, run)| (priority.arrival, run)).collect();
         runs.sort_unstable_by_key(|&(number, _)| number);
         let (numbers, runs): (Vec<usize>, Vec<&mut Run>) = runs.into_iter().unzip();
         let mut runs = runs.into_iter();
@@ -148,29 +152,31 @@ impl Listing {
     /// Takes in a finding, after the verdict that it belongs to.
     pub fn add_finding(&mut self, row: &AnomalyRow) {
         let violations = self.violations.get_or_insert_with(|| {
-            let mut by_path: HashMap<String, Vec<Standing>> = HashMap::default();
-            for (&standing, run) in &self.kept {
+            let mut by_path: HashMap<String, Vec<Priority>> = HashMap::default();
+            for (&priority, run) in &self.kept {
                 if matches!(run.outcome, Outcome::Violation | Outcome::ExpectedFailure) {
-                    by_path.entry(run.path.clone()).or_default().push(standing);
+                    by_path.entry(run.path.clone()).or_default().push(priority);
                 }
             }
             by_path
         });
         let mut at_each_level = violations.get(&row.path).into_iter().flatten();
-        let Some(standing) = at_each_level.find(|standing| self.kept[standing].level == row.level) else { return };
-        let findings = &mut self.kept.get_mut(standing).expect("it was just read").findings;
-        if let Some(known) = findings.iter_mut().find(|known| known.signature == row.signature) {
+        let Some(priority) = at_each_level.find(|priority| self.kept[priority].level == row.level) else { return };
+        let findings = &mut self.kept.get_mut(priority).expect("it was just read").findings;
+        // The script compares it with the signatures on the page, so it is spelled as they are.
+        let signature = prose(&row.signature);
+        if let Some(known) = findings.iter_mut().find(|known| known.signature == signature) {
             known.evidence = known.evidence.take().or_else(|| row.evidence.clone());
         } else if findings.len() < MOST_FINDINGS {
-            let AnomalyRow { anomaly, signature, evidence, .. } = row.clone();
-            findings.push(Finding { anomaly, signature, evidence });
+            let AnomalyRow { anomaly, evidence, ticket, .. } = row.clone();
+            findings.push(Finding { anomaly, signature, evidence, ticket });
         }
     }
 
-    /// The rows that fit, gravest first, with `root` taken off their paths.
+    /// The rows that fit, violations first, with `root` taken off their paths.
     pub fn data<'a>(&'a self, survey: &'a Survey, root: &'a str) -> Data<'a> {
         let (mut cells, mut rows, mut packer) = (BTreeMap::new(), Vec::new(), Packer::default());
-        for (standing, run) in &self.kept {
+        for (priority, run) in &self.kept {
             let fields = packer.pack(run, root);
             cells.entry(run.cell).or_insert_with(|| {
                 let cell = &survey.cells()[run.cell];
@@ -182,11 +188,17 @@ impl Listing {
             if packer.bytes > MOST_BYTES {
                 break;
             }
-            rows.push(((run.outcome == Outcome::Consistent, run.outcome, standing.arrival), fields));
+            rows.push(((run.outcome == Outcome::Consistent, run.outcome, priority.arrival), fields));
         }
         rows.sort_unstable_by_key(|&(order, _)| order);
         let rows = rows.into_iter().map(|(_, fields)| fields).collect();
-        Data { outcomes: Outcome::ALL, root, cells, texts: packer.texts, rows }
+        let orders = survey.orders();
+        let rank = |number: usize| {
+            let cell = &survey.cells()[number];
+            Some((number, orders[&cell.database.as_deref()].rank(cell.value.as_deref()?)?))
+        };
+        let version_ranks = cells.keys().copied().filter_map(rank).collect();
+        Data { outcomes: Outcome::ALL, root, cells, version_ranks, texts: packer.texts, rows }
     }
 }
 
@@ -216,7 +228,8 @@ impl<'a> Packer<'a> {
             // The script gives the first finding the run's own bundle.
             let own = finding.evidence.as_deref().filter(|&own| Some(own) != evidence);
             self.bytes += ITEM_BYTES + own.map_or(0, size);
-            findings.push(FindingFields(self.number(&finding.anomaly), self.number(&finding.signature), own));
+            let ticket = finding.ticket.as_deref().map(|ticket| self.number(ticket));
+            findings.push(FindingFields(self.number(&finding.anomaly), self.number(&finding.signature), own, ticket));
         }
         let is_file = |folder: &&Path| *folder != Path::new(&run.path);
         // Passes are most of the runs, and looking on the disk for each would take longer than all the rest.

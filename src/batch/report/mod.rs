@@ -1,11 +1,13 @@
 //! Results as text and HTML.
 
 mod attention;
+mod changes;
 mod document;
 mod grid;
 mod listing;
 mod logs;
 mod narrative;
+mod numbers;
 mod page;
 pub mod queries;
 mod rates;

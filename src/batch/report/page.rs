@@ -1,5 +1,6 @@
 //! `report.html`. Every list on it has a limit, so its size does not depend on the number of runs.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use askama::Template;
@@ -8,6 +9,7 @@ use super::attention::{Attention, FEW_OPERATIONS, SMALL_FRACTION, milliseconds};
 use super::document::{Document, Status};
 use super::grid::{Grid, grids, sign};
 use super::listing::Listing;
+use super::numbers::first_few;
 use super::rates::{Panel, Starts};
 use super::service::{self, ServiceGrid};
 use super::shortlist::Shortlist;
@@ -16,6 +18,7 @@ use crate::batch::compare::{Comparison, Counted, Measure, Outcome, Question, Sur
 use crate::batch::evidence::script_json;
 use crate::batch::tables::status;
 use crate::batch::tables::{self, TableError, VerdictRow};
+use crate::check::explain::terms::anomaly_meaning;
 use crate::check::words::{clip, counted, thousands};
 use crate::kernel::printable::{safe, safe_lines};
 
@@ -23,6 +26,8 @@ use crate::kernel::printable::{safe, safe_lines};
 const MOST_COMPARED: usize = 12;
 const MOST_GROUPS: usize = 60;
 const MOST_NOTES: usize = 6;
+/// The most bugs, and the most databases, that the top of the page names.
+const MOST_AT_THE_TOP: usize = 4;
 
 /// What the report says, gathered a row at a time.
 #[derive(Debug)]
@@ -169,6 +174,27 @@ impl Report<'_> {
         let tiles = Outcome::ALL.iter().map(|&outcome| (outcome, sign(outcome), self.digest.runs.of(outcome)));
         let is_verdict = |outcome| !matches!(outcome, Outcome::ExpectedFailure | Outcome::UnexpectedPass);
         tiles.filter(|&(outcome, _, count)| count > 0 || is_verdict(outcome)).collect()
+    }
+
+    /// The databases that the runs name.
+    fn databases(&self) -> String {
+        let names: BTreeSet<&str> = self.digest.survey.cells().iter().filter_map(|it| it.database.as_deref()).collect();
+        name(&first_few(&Vec::from_iter(names), MOST_AT_THE_TOP, ", "))
+    }
+
+    /// The bugs that some run shows though it was meant to pass, new ones first.
+    fn unexpected_bugs(&self) -> Shortlist<&Entry<'_>> {
+        let mut bugs = Shortlist::default();
+        for entry in self.signatures.shown.iter().filter(|entry| entry.bug.runs.total > entry.bug.runs.expected) {
+            bugs.offer(MOST_AT_THE_TOP, || entry);
+        }
+        bugs
+    }
+
+    /// For each database that has two versions, whether its availability or latency changed.
+    fn service_changes(&self) -> Vec<&str> {
+        let sections = self.comparison.iter().flat_map(|(document, _)| &document.sections);
+        sections.filter_map(|section| Some(section.figures.as_ref()?.summary.as_str())).collect()
     }
 
     fn has_versions(&self) -> bool {

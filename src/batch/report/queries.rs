@@ -35,6 +35,8 @@ const OUTDATED: &[u64] = &[
     0x64eb_e311_a7db_f752, // new_anomalies.sql of 0.1.0
     0x54df_977b_721d_e7d9, // signatures.sql of 0.1.0
     0x62b2_2cee_fc26_12df, // thin_passes.sql of 0.1.0
+    0x0837_daf1_6ec3_3609, // views.sql of 0.2.0
+    0x4c52_1ddf_3835_c376, // service.sql of 0.2.0
 ];
 
 /// Puts [`QUERIES`] in `queries/` under the results directory `dir`. A file that may have been edited is left alone.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::grid::{newest, or_none};
-use super::narrative::percent;
+use super::grid::{newest, version_of};
+use super::numbers::percent;
 use super::shortlist::Shortlist;
 use crate::batch::compare::statistics::Rate;
 use crate::batch::compare::{Outcome, Survey};
@@ -87,12 +87,14 @@ impl Starts {
             panels.entry([cell.database.as_deref(), level]).or_default().push(number);
         }
         let mut panels = Vec::from_iter(panels);
-        panels.sort_by_cached_key(|(_, own)| own.iter().all(|&cell| cells[cell].side.runs.rate().violations == 0));
+        panels.sort_by_cached_key(|([database, _], own)| {
+            (own.iter().all(|&cell| cells[cell].side.runs.rate().violations == 0), database.is_none())
+        });
         Shortlist::of(panels.into_iter(), MOST_PANELS, |(names, own)| {
             let mut rates: BTreeMap<&str, Rate> = BTreeMap::new();
-            own.iter().for_each(|&cell| {
-                *rates.entry(or_none(&cells[cell].value)).or_default() += cells[cell].side.runs.rate()
-            });
+            for &cell in &own {
+                *rates.entry(version_of(&cells[cell])).or_default() += cells[cell].side.runs.rate();
+            }
             let Shortlist { shown, more } = newest(rates.keys().copied(), &orders[&names[0]], MOST_VERSIONS);
             let ceiling = ceiling(shown.iter().map(|version| rates[version]));
             let shown = shown.into_iter().map(|version| (version, Point::of(rates[version], ceiling))).collect();
