@@ -87,6 +87,7 @@ def cluster(binary: Path, size: int) -> Iterator[list[Member]]:
                 "listen-peer-urls": urls[size + number],
                 "initial-advertise-peer-urls": urls[size + number],
                 "initial-cluster": peers,
+                "experimental-watch-progress-notify-interval": "200ms",
             }
             command = [str(binary), *(f"--{name}={value}" for name, value in options.items())]
             # etcd takes settings from variables too, so it gets none.
@@ -108,17 +109,14 @@ def wait_for(member: Member) -> None:
     raise SystemExit("etcd did not start")
 
 
+def state(item: Json) -> Json:
+    """What a key holds, as a report has it. The gateway leaves out zeros, and gives numbers as text."""
+    value = {"Value": decode(item["value"])}
+    return {"Value": value, "ModRevision": int(item["mod_revision"]), "Version": int(item["version"])}
+
+
 def page(answer: Json) -> Json:
-    """A range's answer as a report has it. The gateway leaves out zeros, and gives numbers as text."""
-    items = [
-        {
-            "Key": decode(item["key"]),
-            "Value": {"Value": decode(item["value"])},
-            "ModRevision": int(item["mod_revision"]),
-            "Version": int(item["version"]),
-        }
-        for item in answer.get("kvs", [])
-    ]
+    items = [{"Key": decode(item["key"]), **state(item)} for item in answer.get("kvs", [])]
     return {"KVs": items, "Count": int(answer.get("count", 0))}
 
 
@@ -217,23 +215,45 @@ class Client:
                 self.compact(max(1, self.revision - rng.randrange(200)))
 
 
-def watch(port: int, responses: list[Json]) -> None:
-    """Adds to `responses` what a watch of every key gives, until its member stops."""
-    body = {"create_request": {"key": encode(PREFIX), "range_end": encode(AFTER_PREFIX), "start_revision": 2}}
+def watch_event(event: Json) -> Json:
+    """An event as a report has it. Like Go, it leaves out `IsCreate` where that is false."""
+    item, is_delete = event["kv"], event.get("type") == "DELETE"
+    recorded: Json = {
+        "Type": "delete-operation" if is_delete else "put-operation",
+        "Key": decode(item["key"]),
+        "Value": {"Value": decode(item.get("value", ""))},
+        "Revision": int(item["mod_revision"]),
+    }
+    if not is_delete and item["create_revision"] == item["mod_revision"]:
+        recorded["IsCreate"] = True
+    if "prev_kv" in event:
+        recorded["PrevValue"] = state(event["prev_kv"])
+    return recorded
+
+
+def watch(port: int, request: Json, responses: list[Json]) -> None:
+    """Adds to `responses` what a watch gives, until its member stops."""
+    end = AFTER_PREFIX if request["WithPrefix"] else ""
+    create = {"key": encode(request["Key"]), "range_end": encode(end), "start_revision": request["Revision"]}
+    body = {"create_request": {**create, "prev_kv": True, "progress_notify": True}}
     with closing(http.client.HTTPConnection(HOST, port)) as connection, suppress(OSError, http.client.HTTPException):
         connection.request("POST", "/v3/watch", json.dumps(body))
         for line in connection.getresponse():
-            events = [
-                {
-                    "Type": "delete-operation" if event.get("type") == "DELETE" else "put-operation",
-                    "Key": decode(event["kv"]["key"]),
-                    "Value": {"Value": decode(event["kv"].get("value", ""))},
-                    "Revision": int(event["kv"]["mod_revision"]),
-                }
-                for event in (json.loads(line) if line.endswith(b"\n") else {}).get("result", {}).get("events", [])
-            ]
-            if events:
-                responses.append({"Events": events, "Time": time.monotonic_ns()})
+            result = (json.loads(line) if line.endswith(b"\n") else {}).get("result", {})
+            if "events" in result:
+                responses.append({"Events": list(map(watch_event, result["events"])), "Time": time.monotonic_ns()})
+            elif list(result) == ["header"]:
+                revision = int(result["header"]["revision"])
+                responses.append({"IsProgressNotify": True, "Revision": revision, "Time": time.monotonic_ns()})
+
+
+def watch_requests() -> list[Json]:
+    """What each member is asked: to watch every key from the start, and one key from whatever comes next."""
+    options = {"WithProgressNotify": True, "WithPrevKV": True}
+    return [
+        {"Key": PREFIX, "Revision": 2, "WithPrefix": True, **options},
+        {"Key": KEYS[0], "Revision": 0, "WithPrefix": False, **options},
+    ]
 
 
 def pause_members(members: list[Member], rng: random.Random, done: threading.Event) -> None:
@@ -247,17 +267,23 @@ def pause_members(members: list[Member], rng: random.Random, done: threading.Eve
 def record(args: argparse.Namespace) -> dict[str, list[Json]]:
     """The records of each file of a report."""
     streams, values = itertools.count(), itertools.count(1)
-    watched: list[list[Json]] = [[] for _ in range(args.members)]
+    watches: list[list[Json]] = [
+        [{"Request": request, "Responses": []} for request in watch_requests()] for _ in range(args.members)
+    ]
     done = threading.Event()
     with (
-        ThreadPoolExecutor(args.clients + args.members + 1) as pool,
+        ThreadPoolExecutor(args.clients + sum(map(len, watches)) + 1) as pool,
         cluster(args.bin / "etcd", args.members) as members,
     ):
         ports = itertools.islice(itertools.cycle(member.port for member in members), args.clients)
         clients = [Client(port, args.serializable, streams, next(streams)) for port in ports]
         # A report shows that the store began empty.
         clients[0].range(PREFIX, AFTER_PREFIX)
-        helpers = [pool.submit(watch, member.port, own) for member, own in zip(members, watched, strict=True)]
+        helpers = [
+            pool.submit(watch, member.port, own["Request"], own["Responses"])
+            for member, of_member in zip(members, watches, strict=True)
+            for own in of_member
+        ]
         if args.pauses:
             helpers.append(pool.submit(pause_members, members, random.Random(args.seed), done))
         count = args.operations // args.clients
@@ -268,9 +294,8 @@ def record(args: argparse.Namespace) -> dict[str, list[Json]]:
     for helper in helpers:
         helper.result()
     files = {f"client-{number}/operations.json": own.operations for number, own in enumerate(clients)}
-    request = {"Key": PREFIX, "Revision": 2, "WithPrefix": True}
-    for number, responses in enumerate(watched, start=args.clients):
-        files[f"client-{number}/watch.json"] = [{"Request": request, "Responses": responses}]
+    for number, of_member in enumerate(watches, start=args.clients):
+        files[f"client-{number}/watch.json"] = of_member
     return {**files, "traffic.json": [{}]}
 
 

@@ -170,10 +170,7 @@ impl Examined {
             Conclusion::Violation(_) => {
                 row.assumed = result.level.and_then(|level| self.analysis.assumed.get(&level)).map(advice::message);
             }
-            Conclusion::Consistent(_) => {
-                let workload = self.analysis.question.as_ref().map(|question| &question.workload.value);
-                row.message = workload.and_then(|workload| workload.unchecked()).map(str::to_owned);
-            }
+            Conclusion::Consistent(_) => {}
         }
         let reduction = shrunk.map(|shrunk| &shrunk.reduction);
         row.anomalies = reduce::anomalies(result.outcome.conclusion.findings(), reduction);

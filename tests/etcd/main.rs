@@ -2,7 +2,10 @@
 
 mod oracle;
 
+use std::collections::BTreeMap;
+
 use histsweep::internals::check::analysis::{self, Answered, Options};
+use histsweep::internals::check::engine::etcd;
 use histsweep::internals::check::format::{self, etcd::heading};
 use histsweep::internals::check::generate::{self, Settings};
 use histsweep::internals::check::reduce::{self, Reduction};
@@ -43,27 +46,58 @@ fn reduced(answered: &Answered, registry: &Registry) -> Reduction {
 }
 
 #[test]
-fn the_engine_agrees_with_brute_force() {
-    let (registry, mut violations, mut searched) = (Registry::default(), 0, 0);
+fn the_engine_agrees_with_brute_force_and_proves_every_verdict() {
+    let registry = Registry::default();
+    let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
     for seed in 0..cases() {
         let case = oracle::Case::random(seed);
         let answered = answer(read(&case.report()).unwrap(), &registry);
         let result = &answered.analysis.results[0];
-        let expected = if case.is_linearizable() { Verdict::Consistent } else { Verdict::Violation };
+        let expected = if case.is_consistent() { Verdict::Consistent } else { Verdict::Violation };
         assert_eq!(result.verdict(), expected, "seed {seed}: {:?}\n{}", result.outcome.conclusion, case.report());
-        if expected == Verdict::Violation {
-            violations += 1;
-            searched += u64::from(reduced(&answered, &registry).finding.proof.is_none());
+        assert!(result.verified, "seed {seed}: {:?}\n{}", result.outcome.conclusion, case.report());
+        let kind = match expected {
+            Verdict::Violation => {
+                match reduced(&answered, &registry).finding.proof.expect("a counterexample has a proof") {
+                    Proof::Etcd(EtcdProof::DeadEnds(_)) => "dead ends",
+                    Proof::Etcd(EtcdProof::Claim(EtcdClaim::Event { .. })) => "a wrong event",
+                    _ => "another claim",
+                }
+            }
+            _ => "consistent",
+        };
+        *counts.entry(kind).or_default() += 1;
+    }
+    assert!(counts.len() == 4 && counts.values().all(|&count| count > cases() / 200), "{counts:?}");
+}
+
+/// The general proof is tried by itself here, since the engine turns to it only for a few violations.
+#[test]
+fn every_execution_has_a_dead_end_exactly_when_brute_force_finds_none() {
+    let registry = Registry::default();
+    for seed in 0..cases() / 3 {
+        let case = oracle::Case::random(seed);
+        let history = read(&case.report()).unwrap();
+        let proves = |graph| prove(&history, EtcdProof::DeadEnds(graph), &registry) == Ok(Verdict::Violation);
+        let [relaxed, exact] = [true, false].map(|repeats_pending| etcd::dead_ends(&history, repeats_pending));
+        let Some(exact) = exact else { continue };
+        assert_eq!(exact.is_none(), case.is_consistent(), "seed {seed}\n{}", case.report());
+        assert!(exact.is_some() || relaxed == Some(None), "seed {seed}\n{}", case.report());
+        let Some(mut graph) = exact else { continue };
+        assert!(proves(graph.clone()), "seed {seed}");
+        if let Some(next) = graph.next.iter_mut().find(|next| !next.is_empty()) {
+            next.pop();
+            assert!(!proves(graph), "seed {seed}");
         }
     }
-    assert!(violations > cases() / 10 && violations < cases() * 9 / 10 && searched > 0, "{violations}, {searched}");
 }
 
 #[test]
-fn no_claim_is_accepted_of_a_linearizable_history() {
+fn no_claim_is_accepted_of_a_consistent_history() {
     let registry = Registry::default();
-    for case in (0..cases() / 20).map(oracle::Case::random).filter(oracle::Case::is_linearizable) {
+    for case in (0..cases() / 20).map(oracle::Case::random).filter(oracle::Case::is_consistent) {
         let history = read(&case.report()).unwrap();
+        let is_watch = |id| history.values.as_text(history.op(id).f) == Some("watch");
         let ids = 0..history.ops.len() as u32;
         for (one, other) in ids.clone().flat_map(|one| ids.clone().map(move |other| (one, other))) {
             let mut claims =
@@ -75,6 +109,10 @@ fn no_claim_is_accepted_of_a_linearizable_history() {
                     earlier: (one != other).then_some(one),
                     later: other,
                 });
+                for revision in 1..6 {
+                    let event = |witness| EtcdClaim::Event { watch: one, key: key.clone(), revision, witness };
+                    claims.extend([event(Some(other)), event(None)].into_iter().filter(|_| is_watch(one)));
+                }
                 if one == other {
                     claims.extend([EtcdClaim::Invented { key, op: one, context: None }, EtcdClaim::Impossible(one)]);
                 }
@@ -138,12 +176,29 @@ fn each_simulated_bug_is_found_and_reduced_to_two_operations() {
         ("watch-goes-back", "watch-ordered"),
         ("watch-early-progress", "watch-bookmarkable"),
         ("watch-splits-revision", "watch-atomic"),
+        ("watch-starts-early", "watch-resumable"),
+        ("watch-wrong-is-create", "watch-is-create"),
+        ("watch-wrong-prev-kv", "watch-prev-kv"),
     ];
     for (seed, (fault, anomaly)) in (0..).zip(bugs) {
         let reduction = reduced(&answer(simulated(Some(fault), seed), &registry), &registry);
         assert!(reduction.counterexample.ops.len() <= 2 && reduction.finding.proof.is_some(), "{fault}");
         assert!(reduction.finding.anomaly.name() == anomaly, "{fault}: {:?}", reduction.finding);
     }
+}
+
+#[test]
+fn a_dropped_revoke_is_proved_after_many_pending_writes() {
+    let registry = Registry::default();
+    let answered = answer(simulated(Some("watch-drops-revoke"), 1), &registry);
+    let result = &answered.analysis.results[0];
+    let finding = &result.outcome.conclusion.findings()[0];
+    assert!(result.verified && finding.anomaly.name() == "watch-reliable", "{finding:?}");
+    assert!(
+        finding.explanation.contains("with a delete of \"/keys/planted-a\", but the watch"),
+        "{}",
+        finding.explanation
+    );
 }
 
 #[test]
@@ -158,9 +213,9 @@ fn an_order_is_found_with_watches_and_without_and_only_a_legal_one_is_accepted()
             panic!("seed {seed}: {:?}", analysis.results[0].outcome.conclusion)
         };
         let order = proof.order().unwrap();
-        assert_eq!(prove(&history, EtcdProof::Order(order.clone()), &registry), Ok(Verdict::Consistent));
+        assert_eq!(prove(&history, EtcdProof::Execution(order.clone()), &registry), Ok(Verdict::Consistent));
         for wrong in [order[1..].to_vec(), order.iter().rev().copied().collect(), [&order[..], &order[..1]].concat()] {
-            assert!(prove(&history, EtcdProof::Order(wrong), &registry).is_err());
+            assert!(prove(&history, EtcdProof::Execution(wrong), &registry).is_err());
         }
     }
 }
@@ -183,22 +238,84 @@ fn outcome(files: &[(&str, &[Json])]) -> String {
     }
 }
 
+fn event(key: &str, revision: i64) -> Json {
+    json!({"Type": "put-operation", "Key": key, "Value": {"Value": "v"}, "Revision": revision})
+}
+
+fn watch(start: i64, events: &[Json]) -> Json {
+    json!({"Request": {"Key": "a", "WithPrefix": true, "Revision": start}, "Responses": [{"Events": events, "Time": 9}]})
+}
+
 #[test]
 fn watches_keep_to_their_keys_and_to_the_traffic() {
-    let event = |key: &str, revision: i64| json!({"Type": "put-operation", "Key": key, "Value": {"Value": "v"}, "Revision": revision});
-    let with = |traffic: Json, events: Json| {
-        let watch = json!({"Request": {"Key": "a", "WithPrefix": true}, "Responses": [{"Events": events, "Time": 9}]});
+    let step = |key| json!({"Type": "put-operation", "Put": {"Key": key, "Value": {"Value": "v"}}});
+    let pending = json!({"Input": {"Type": "txn", "Txn": {"OperationsOnSuccess": [step("a"), step("ab")]}}, "Output": {"Error": "timeout"}});
+    let with = |traffic: Json, events: &[Json]| {
         outcome(&[
             ("traffic.json", &[traffic]),
-            ("client-1/operations.json", &[put(2, "v")]),
-            ("client-1/watch.json", &[watch]),
+            ("client-1/operations.json", &[put(2, "v"), pending.clone()]),
+            ("client-1/watch.json", &[watch(0, events)]),
         ])
     };
-    let two_keys = json!([event("a", 3), event("ab", 3)]);
-    assert_eq!(with(json!({}), two_keys.clone()), "consistent");
-    assert_eq!(with(json!({"expectuniquerevision": true}), two_keys), "watch-unique");
-    assert_eq!(with(json!({}), json!([event("b", 3)])), "watch-filter");
-    assert_eq!(with(json!({}), json!([event("ab", 2)])), "watch-reliable");
+    let two_keys = [event("a", 3), event("ab", 3)];
+    assert_eq!(with(json!({}), &two_keys), "consistent");
+    assert_eq!(with(json!({}), &two_keys[1..]), "watch-reliable");
+    assert_eq!(with(json!({"expectuniquerevision": true}), &two_keys), "watch-unique");
+    assert_eq!(with(json!({}), &[event("b", 3)]), "watch-filter");
+    assert_eq!(with(json!({}), &[event("ab", 2)]), "watch-reliable");
+}
+
+#[test]
+fn a_watch_may_start_at_a_negative_revision_and_then_asks_for_every_event() {
+    let with = |watch: Json| {
+        outcome(&[("client-1/operations.json", &[put(2, "v"), put(3, "v")]), ("client-1/watch.json", &[watch])])
+    };
+    assert_eq!(with(watch(-37, &[])), "consistent");
+    assert_eq!(with(watch(-37, &[event("a", 2), event("a", 3)])), "consistent");
+    assert_eq!(with(watch(-37, &[event("a", 3)])), "watch-reliable");
+}
+
+#[test]
+fn is_create_is_checked_unless_the_report_lacks_the_field() {
+    let created = |revision| {
+        let mut event = event("a", revision);
+        event["IsCreate"] = json!(true);
+        event
+    };
+    let with = |events: &[Json]| {
+        outcome(&[
+            ("client-1/operations.json", &[put(2, "v"), put(3, "v")]),
+            ("client-1/watch.json", &[watch(2, events)]),
+        ])
+    };
+    assert_eq!(with(&[event("a", 2), event("a", 3)]), "consistent");
+    assert_eq!(with(&[created(2), event("a", 3)]), "consistent");
+    assert_eq!(with(&[created(2), created(3)]), "watch-is-create");
+    assert_eq!(with(&[event("a", 2), created(3)]), "watch-is-create");
+}
+
+#[test]
+fn watches_with_no_request_are_not_a_pass() {
+    assert_eq!(outcome(&[("client-1/watch.json", &[watch(2, &[event("a", 2)])])]), "unknown");
+    assert_eq!(outcome(&[("client-1/watch.json", &[watch(2, &[])])]), "unknown");
+}
+
+/// Version 0.2.0 left a last pending write out of its order, even where a watch had seen it.
+#[test]
+fn an_order_of_the_released_version_is_accepted_only_for_its_own_kind_of_watch() {
+    let mut pending = put(3, "v");
+    pending["Output"] = json!({"Error": "timeout"});
+    let proved = |first: Json, proof: fn(Vec<u32>) -> EtcdProof| {
+        let operations = format!("{}\n{pending}\n", put(2, "v"));
+        let watches = watch(2, &[first, event("a", 3)]).to_string();
+        let report = heading("client-1/operations.json") + &operations + &heading("client-1/watch.json") + &watches;
+        prove(&read(&report).unwrap(), proof(vec![0]), &Registry::default()).is_ok()
+    };
+    let mut marked = event("a", 2);
+    marked["IsCreate"] = json!(true);
+    assert!(proved(event("a", 2), EtcdProof::Order));
+    assert!(!proved(event("a", 2), EtcdProof::Execution));
+    assert!(!proved(marked, EtcdProof::Order));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The three families of engine, and the graphs that they share. The kernel checks what they find.
 
-pub(crate) mod etcd;
+pub mod etcd;
 pub mod graph;
 pub mod object;
 pub mod scan;

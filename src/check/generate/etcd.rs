@@ -8,7 +8,7 @@ use crate::kernel::history::{History, Op, Status};
 use crate::kernel::value::{Value, Values};
 
 /// The bugs that can be planted, after those that etcd's robustness tests have found.
-pub(super) const FAULTS: [&str; 10] = [
+pub(super) const FAULTS: [&str; 14] = [
     "stale-read",
     "stale-content",
     "lost-write",
@@ -19,6 +19,10 @@ pub(super) const FAULTS: [&str; 10] = [
     "watch-goes-back",
     "watch-early-progress",
     "watch-splits-revision",
+    "watch-starts-early",
+    "watch-wrong-is-create",
+    "watch-wrong-prev-kv",
+    "watch-drops-revoke",
 ];
 
 const PREFIX: &str = "/keys/";
@@ -145,9 +149,17 @@ impl<'a> Simulation<'a> {
         let answer = self.store.serve(request);
         let mut events = Vec::new();
         for change in self.store.changes_since(before) {
-            if let Change::Key { key, after, .. } = *change {
-                events.push(Event { revision: self.store.revision(), key, value: after.map(|stored| stored.value) });
-            }
+            let Change::Key { key, before, after } = *change else { continue };
+            let item = |stored: Stored| Item {
+                key,
+                value: stored.value,
+                modified: stored.modified,
+                version: Some(stored.version),
+            };
+            let (revision, value) = (self.store.revision(), after.map(|stored| stored.value));
+            // Only the first watch asks for previous values.
+            let previous = before.filter(|_| self.watch_start == FIRST_REVISION + 1).map(item);
+            events.push(Event { revision, key, value, is_create: before.is_none(), previous });
         }
         if !events.is_empty() {
             self.responses.push(Response { events, progress: None });
@@ -193,7 +205,15 @@ impl<'a> Simulation<'a> {
         let mut responses = std::mem::take(&mut self.responses);
         responses.push(Response { events: Vec::new(), progress: Some(self.store.revision()) });
         let start = std::mem::replace(&mut self.watch_start, self.store.revision() + 1);
-        let watch = Watch { op: 0, key: PREFIX, is_prefix: true, start, one_event_a_revision: false, responses };
+        let watch = Watch {
+            op: 0,
+            key: PREFIX,
+            is_prefix: true,
+            start,
+            one_event_a_revision: false,
+            marks_creation: true,
+            responses,
+        };
         let (process, encoded) =
             (self.history.values.text("watcher"), encode::watch_request(&watch, &mut self.history.values));
         let op = self.begin(process, encoded);
@@ -247,6 +267,20 @@ impl<'a> Simulation<'a> {
             "watch-splits-revision" => {
                 let events = self.responses[1].events.split_off(1);
                 self.responses.push(Response { events, progress: None });
+            }
+            "watch-starts-early" => self.watch_start = now,
+            "watch-wrong-is-create" => self.responses[1].events[0].is_create = true,
+            "watch-wrong-prev-kv" => {
+                self.responses[1].events[0].previous = Some(Item { value: self.value(), ..old.items[0] });
+            }
+            "watch-drops-revoke" => {
+                let value = self.value();
+                let put = Action::Put { key: PLANTED[0], value, lease: self.fresh };
+                for request in [Request::Grant(self.fresh), plain(&[put]), Request::Revoke(self.fresh)] {
+                    let answer = self.serve(&request);
+                    self.exchange(&request, &answer);
+                }
+                self.responses.pop();
             }
             _ => unreachable!("the name is one of FAULTS"),
         }

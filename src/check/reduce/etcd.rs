@@ -1,11 +1,11 @@
-//! Shrinks a violation of etcd. A claim names its one or two operations, so there is nothing to search for.
+//! Shrinks a violation of etcd: to the one or two operations of a claim, or else to the shortest prefix that fails.
 
 use super::Reduction;
 use crate::check::engine::etcd;
 use crate::kernel::budget::Budget;
 use crate::kernel::etcd::Writers;
-use crate::kernel::history::{History, Level};
-use crate::kernel::verdict::{Derivation, EtcdDerivation, EtcdProof, Finding, Proof, Rejected};
+use crate::kernel::history::{History, Level, OpId};
+use crate::kernel::verdict::{Derivation, EtcdClaim, EtcdDerivation, EtcdProof, Finding, Proof, Rejected};
 use crate::kernel::verify::etcd::{check, derive, record_of};
 
 pub(super) fn reduce(
@@ -15,42 +15,85 @@ pub(super) fn reduce(
     budget: &Budget,
 ) -> Result<Reduction, Rejected> {
     let record = record_of(history, level)?;
-    let writers = Writers::of(&record);
-    let last_to_return =
-        || history.numbered().filter(|(_, op)| op.is_ok()).max_by_key(|(_, op)| op.ret).map(|(id, _)| id);
-    let derivations: Vec<EtcdDerivation> = match &finding.proof {
-        Some(Proof::Etcd(EtcdProof::Claim(claim))) => vec![EtcdDerivation::Isolate(claim.clone())],
-        // What was still open at the culprit's return may be part of the reason.
-        _ => finding.ops.last().copied().into_iter().chain(last_to_return()).map(EtcdDerivation::CutAfter).collect(),
-    };
-    for derivation in derivations {
-        let mut counterexample = derive(&writers, &derivation)?;
-        counterexample.header.level = Some(level);
-        if let Some(finding) = finding_in(&counterexample, level, finding, budget)? {
-            let minimal = matches!(derivation, EtcdDerivation::Isolate(_));
-            let (arrows, legal_prefix) = (Vec::new(), Vec::new());
-            return Ok(Reduction {
-                counterexample,
-                derivation: Derivation::Etcd(derivation),
-                finding,
-                arrows,
-                legal_prefix,
-                minimal,
-            });
-        }
+    let reducer = Reducer { writers: &Writers::of(&record), level, original: finding, budget };
+    match &finding.proof {
+        Some(Proof::Etcd(EtcdProof::Claim(claim))) => reducer
+            .apply(EtcdDerivation::Isolate(claim.clone()))?
+            .ok_or_else(|| Rejected::Invalid("the counterexample does not fail by itself".into())),
+        _ => reducer.shortest_prefix(),
     }
-    Err(Rejected::Invalid("the counterexample does not fail by itself".into()))
 }
 
-/// What is wrong with `part`, as like `original` as can be, with its proof checked.
-fn finding_in(part: &History, level: Level, original: &Finding, budget: &Budget) -> Result<Option<Finding>, Rejected> {
-    let record = record_of(part, level)?;
-    let writers = Writers::of(&record);
-    let conclusion = etcd::check(&writers, budget).conclusion;
-    let findings = conclusion.findings();
-    let finding = findings.iter().find(|finding| finding.anomaly == original.anomaly).or(findings.first());
-    if let Some(Proof::Etcd(proof)) = finding.and_then(|finding| finding.proof.as_ref()) {
-        check(&writers, proof)?;
+struct Reducer<'r, 'a> {
+    writers: &'r Writers<'r, 'a>,
+    level: Level,
+    original: &'r Finding,
+    budget: &'r Budget,
+}
+
+impl Reducer<'_, '_> {
+    /// A prefix that fails still fails when it is longer, so this is a binary search over the requests' returns.
+    fn shortest_prefix(&self) -> Result<Reduction, Rejected> {
+        let record = self.writers.record;
+        let mut ends: Vec<OpId> = record.numbered().filter(|(_, op, _)| op.is_ok()).map(|(id, ..)| id).collect();
+        ends.sort_by_key(|&id| record.history.op(id).ret);
+        let whole = EtcdDerivation::Prefix(None);
+        let mut shortest = reduction(self.derive(&whole)?, whole, self.original.clone());
+        let mut untried = &ends[..];
+        while !untried.is_empty() && self.budget.check_time().is_ok() {
+            let middle = untried.len() / 2;
+            let shorter = self.apply(EtcdDerivation::Prefix(Some(untried[middle])))?;
+            match shorter.filter(|shorter| shorter.finding.proof.is_some() || shortest.finding.proof.is_none()) {
+                Some(shorter) => (shortest, untried) = (shorter, &untried[..middle]),
+                None => untried = &untried[middle + 1..],
+            }
+        }
+        Ok(shortest)
     }
-    Ok(finding.cloned())
+
+    fn derive(&self, derivation: &EtcdDerivation) -> Result<History, Rejected> {
+        let mut counterexample = derive(self.writers, derivation)?;
+        counterexample.header.level = Some(self.level);
+        Ok(counterexample)
+    }
+
+    /// The counterexample that `derivation` makes, with its proof checked. `None` if it is not found to fail.
+    fn apply(&self, derivation: EtcdDerivation) -> Result<Option<Reduction>, Rejected> {
+        let counterexample = self.derive(&derivation)?;
+        let record = record_of(&counterexample, self.level)?;
+        let writers = Writers::of(&record);
+        let finding = if let EtcdDerivation::Isolate(claim @ EtcdClaim::Event { .. }) = &derivation {
+            // Without the requests any event of the excerpt is wrong, and the engine might name another.
+            let claim = renumbered(claim);
+            check(&writers, &EtcdProof::Claim(claim.clone()))?;
+            etcd::finding(&writers, claim)
+        } else {
+            let conclusion = etcd::check(&writers, self.budget).conclusion;
+            let findings = conclusion.findings();
+            let alike = findings.iter().find(|finding| finding.anomaly == self.original.anomaly);
+            let Some(finding) = alike.or(findings.first()) else { return Ok(None) };
+            if let Some(Proof::Etcd(proof)) = &finding.proof {
+                check(&writers, proof)?;
+            }
+            finding.clone()
+        };
+        Ok(Some(reduction(counterexample, derivation, finding)))
+    }
+}
+
+fn reduction(counterexample: History, derivation: EtcdDerivation, finding: Finding) -> Reduction {
+    let minimal = matches!(derivation, EtcdDerivation::Isolate(_));
+    let derivation = Derivation::Etcd(derivation);
+    Reduction { counterexample, derivation, finding, arrows: Vec::new(), legal_prefix: Vec::new(), minimal }
+}
+
+/// A claim about an event, with the numbers that its one or two operations have in its excerpt.
+fn renumbered(claim: &EtcdClaim) -> EtcdClaim {
+    let mut claim = claim.clone();
+    if let EtcdClaim::Event { watch, witness, .. } = &mut claim {
+        let first = witness.map_or(*watch, |witness| witness.min(*watch));
+        *witness = witness.map(|witness| OpId::from(witness > first));
+        *watch = OpId::from(*watch > first);
+    }
+    claim
 }

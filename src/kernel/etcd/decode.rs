@@ -1,7 +1,7 @@
 //! Makes sense of the values that `encode` writes.
 
 use super::INCOMPLETE;
-use super::encode::{COMPACT, COMPACTED, FUTURE_REVISION, GRANT, RANGE, REVOKE, TXN, WATCH};
+use super::encode::{COMPACT, COMPACTED, CREATE, FUTURE_REVISION, GRANT, MARKS_CREATION, RANGE, REVOKE, TXN, WATCH};
 use super::record::*;
 use crate::kernel::history::{History, Op, OpId, Status};
 use crate::kernel::value::{Value, Values};
@@ -143,23 +143,33 @@ impl<'a> Decoder<'a> {
     }
 
     fn item(&self, value: Value) -> Option<Item<'a>> {
-        let (key, value, modified, version) = match *self.0.as_items(value)? {
-            [key, value, modified] => (key, value, modified, None),
-            [key, value, modified, version] => (key, value, modified, Some(self.number(version)?)),
+        let (&key, state) = self.0.as_items(value)?.split_first()?;
+        self.state(self.text(key)?, state)
+    }
+
+    fn state(&self, key: &'a str, parts: &[Value]) -> Option<Item<'a>> {
+        let (value, modified, version) = match *parts {
+            [value, modified] => (value, modified, None),
+            [value, modified, version] => (value, modified, Some(self.number(version)?)),
             _ => return None,
         };
-        Some(Item { key: self.text(key)?, value, modified: self.number(modified)?, version })
+        Some(Item { key, value, modified: self.number(modified)?, version })
     }
 
     fn watch(&self, id: OpId, op: &Op) -> Option<Watch<'a>> {
-        let [key, prefix, start, unique] = self.fields(op.input, ["key", "prefix", "revision", "unique"])?;
+        let [key, prefix, start, unique, marks_creation] =
+            self.fields(op.input, ["key", "prefix", "revision", "unique", MARKS_CREATION])?;
+        let mut responses = self.list(op.output, Self::response)?;
+        responses.retain(|response| response.last_revision().is_some());
         Some(Watch {
             op: id,
             key: self.text(key)?,
             is_prefix: prefix == Value::TRUE,
-            start: self.number(start)?.max(0),
+            // etcd's tests start watches up to 100 revisions before the current one, whatever that is.
+            start: self.0.as_int(start).filter(|&start| start < 0).or_else(|| self.number(start))?,
             one_event_a_revision: unique == Value::TRUE,
-            responses: self.list(op.output, Self::response)?,
+            marks_creation: marks_creation == Value::TRUE,
+            responses,
         })
     }
 
@@ -167,14 +177,24 @@ impl<'a> Decoder<'a> {
         let mut response = Response::default();
         for &part in self.0.as_items(value)? {
             match self.0.as_items(part) {
-                Some(&[revision, key, value]) => response.events.push(Event {
-                    revision: self.number(revision)?,
-                    key: self.text(key)?,
-                    value: Some(value).filter(|value| !value.is_nil()),
-                }),
-                _ => response.progress = Some(self.number(part)?),
+                Some(parts) => response.events.push(self.event(parts)?),
+                None => response.progress = Some(self.number(part)?),
             }
         }
         Some(response)
+    }
+
+    fn event(&self, parts: &[Value]) -> Option<Event<'a>> {
+        let (&[revision, key, value], details) = parts.split_first_chunk()?;
+        let (revision, key, value) = (self.number(revision)?, self.text(key)?, (!value.is_nil()).then_some(value));
+        let mut event = Event { revision, key, value, is_create: false, previous: None };
+        for &detail in details {
+            match self.0.as_items(detail) {
+                Some(state) => event.previous = Some(self.state(key, state)?),
+                None if self.0.as_text(detail) == Some(CREATE) => event.is_create = true,
+                None => return None,
+            }
+        }
+        Some(event)
     }
 }

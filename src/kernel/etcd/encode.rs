@@ -1,5 +1,7 @@
 //! The store's requests, answers and watches as the values of a history. `decode` is the way back.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::record::*;
 use crate::kernel::value::{Value, Values};
 
@@ -11,6 +13,8 @@ pub(super) const COMPACT: &str = "compact";
 pub(crate) const WATCH: &str = "watch";
 pub(super) const COMPACTED: &str = "compacted";
 pub(super) const FUTURE_REVISION: &str = "future-revision";
+pub(super) const CREATE: &str = "create";
+pub(super) const MARKS_CREATION: &str = "marks_creation";
 
 /// A function and its argument.
 pub(crate) struct Encoded {
@@ -31,7 +35,7 @@ fn object(fields: &[(&str, Value)], values: &mut Values) -> Value {
 }
 
 fn list<T>(items: &[T], values: &mut Values, encode: impl Fn(&T, &mut Values) -> Value) -> Value {
-    let items: smallvec::SmallVec<[Value; 16]> = items.iter().map(|item| encode(item, values)).collect();
+    let items: SmallVec<[Value; 16]> = items.iter().map(|item| encode(item, values)).collect();
     values.list(&items)
 }
 
@@ -109,9 +113,8 @@ fn result(result: &ActionResult, values: &mut Values) -> Value {
 
 fn page(page: &Page, revision: Revision, values: &mut Values) -> Value {
     let item = |item: &Item, values: &mut Values| {
-        let version = values.int(item.version.unwrap_or(0));
-        let parts = [values.text(item.key), item.value, values.int(item.modified), version];
-        values.list(&parts[..if item.version.is_some() { 4 } else { 3 }])
+        let parts = item_parts(item, values);
+        values.list(&parts)
     };
     let fields = [
         ("revision", values.int(revision)),
@@ -121,24 +124,49 @@ fn page(page: &Page, revision: Revision, values: &mut Values) -> Value {
     object(&fields, values)
 }
 
+/// The key, the value, the revision of the last change, and the version if it is known.
+fn item_parts(item: &Item, values: &mut Values) -> SmallVec<[Value; 4]> {
+    let mut parts: SmallVec<_> = smallvec![values.text(item.key), item.value, values.int(item.modified)];
+    parts.extend(item.version.map(|version| values.int(version)));
+    parts
+}
+
 pub(crate) fn watch_request(watch: &Watch, values: &mut Values) -> Encoded {
     let fields = [
         ("key", values.text(watch.key)),
         ("prefix", Value::boolean(watch.is_prefix)),
         ("revision", values.int(watch.start)),
         ("unique", Value::boolean(watch.one_event_a_revision)),
+        (MARKS_CREATION, Value::boolean(watch.marks_creation)),
     ];
     Encoded { f: values.text(WATCH), input: object(&fields, values) }
+}
+
+/// The argument that [`watch_request`] gave, with `marks_creation` set.
+pub(crate) fn marking_creation(request: Value, values: &mut Values) -> Value {
+    let mut fields = values.as_map(request).unwrap_or_default().to_vec();
+    fields.push([values.text(MARKS_CREATION), Value::TRUE]);
+    values.map(fields)
+}
+
+/// `[revision, key, value]`, followed by `"create"` or by what the key held before, where the event says so.
+fn event(event: &Event, values: &mut Values) -> Value {
+    let mut parts: SmallVec<[Value; 5]> =
+        smallvec![values.int(event.revision), values.text(event.key), event.value.unwrap_or(Value::NIL)];
+    if event.is_create {
+        parts.push(values.text(CREATE));
+    }
+    if let Some(previous) = &event.previous {
+        let previous = item_parts(previous, values);
+        parts.push(values.list(&previous[1..]));
+    }
+    values.list(&parts)
 }
 
 /// A list in which a response is its events, and then its notice of progress if it has one.
 pub(crate) fn responses(responses: &[Response], values: &mut Values) -> Value {
     let response = |response: &Response, values: &mut Values| {
-        let mut parts = Vec::with_capacity(response.events.len());
-        for event in &response.events {
-            let event = [values.int(event.revision), values.text(event.key), event.value.unwrap_or(Value::NIL)];
-            parts.push(values.list(&event));
-        }
+        let mut parts: Vec<Value> = response.events.iter().map(|delivered| event(delivered, values)).collect();
         parts.extend(response.progress.map(|revision| values.int(revision)));
         values.list(&parts)
     };

@@ -1,17 +1,25 @@
 //! etcd's key-value store, as its robustness tests specify it.
 //!
-//! `record` is a history in the store's own terms, and `encode` and `decode` take that to values and back. `store` is
-//! the sequential specification. `sighting` and `writers` say what one answer shows of one key and who can have brought
-//! that about, and `watch` has the rules of watches.
+//! | Module | Holds |
+//! |---|---|
+//! | `record`, `encode`, `decode` | A history in the store's own terms, and its translation to values and back |
+//! | `store` | The sequential specification of requests |
+//! | `watch`, `deliveries` | The specification of watches: what each must keep by itself, and against the store |
+//! | `sighting`, `writers`, `conflict` | Short proofs of a violation, from what one or two operations show of a key |
+//! | `steps` | The general proof of a violation, by following every execution to its dead end |
 
+pub(crate) mod conflict;
 mod decode;
+pub(crate) mod deliveries;
 pub(crate) mod encode;
 mod record;
 mod sighting;
+pub(crate) mod steps;
 mod store;
 pub(crate) mod watch;
 mod writers;
 
+pub(crate) use deliveries::Deliveries;
 pub(crate) use record::*;
 pub(crate) use sighting::{Seen, Sighting};
 pub(crate) use store::{Change, Mark, Store, Stored};

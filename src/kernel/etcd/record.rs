@@ -129,10 +129,13 @@ pub(crate) struct Watch<'a> {
     pub op: OpId,
     pub key: &'a str,
     pub is_prefix: bool,
-    /// The first revision that it asked for, or 0 for whatever comes next.
+    /// The first revision that it asked for, or 0 for whatever comes next. A negative one asks for all.
     pub start: Revision,
     /// Whether the test changes one key in each revision.
     pub one_event_a_revision: bool,
+    /// Whether its events say if they created their key. Old reports do not.
+    pub marks_creation: bool,
+    /// None is empty.
     pub responses: Vec<Response<'a>>,
 }
 
@@ -143,12 +146,15 @@ pub(crate) struct Response<'a> {
     pub progress: Option<Revision>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Event<'a> {
     pub revision: Revision,
     pub key: &'a str,
     /// `None` for a delete.
     pub value: Option<Value>,
+    pub is_create: bool,
+    /// What the key held before, if the event says.
+    pub previous: Option<Item<'a>>,
 }
 
 impl<'a> Record<'a> {
@@ -199,6 +205,28 @@ impl<'a> Exchange<'a> {
             _ => [&[], &[]],
         };
         self.taken().map(|(action, _)| action).chain(untold.into_iter().flatten())
+    }
+
+    /// Whether it may change a key.
+    pub fn may_write(&self) -> bool {
+        matches!(self.request, Request::Revoke(_)) || self.possible_actions().any(|action| action.target().is_some())
+    }
+
+    /// The leases that it may put keys with.
+    pub fn leases_of_puts(&self) -> impl Iterator<Item = Lease> {
+        self.possible_actions().filter_map(|action| match *action {
+            Action::Put { lease, .. } if lease != 0 => Some(lease),
+            _ => None,
+        })
+    }
+
+    /// Whether its answer says that it changes nothing, if it is served at `revision` or later.
+    pub fn only_reads_at(&self, revision: Revision) -> bool {
+        match self.answer {
+            Some(Answer::Range(answered, _) | Answer::Txn { revision: answered, .. }) => answered == revision,
+            Some(Answer::Refused(_)) => true,
+            Some(Answer::Lease(_) | Answer::Done) | None => false,
+        }
     }
 
     /// The revision that it made, if its answer leaves no doubt that it made one.

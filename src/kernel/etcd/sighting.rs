@@ -7,6 +7,7 @@ use std::ops::{Bound, RangeBounds};
 
 use super::FIRST_REVISION;
 use super::record::*;
+use super::store::Stored;
 use crate::kernel::value::Value;
 
 /// The key was as `seen` at every revision from `from` to `to`.
@@ -40,7 +41,13 @@ pub(crate) struct Listing<'e, 'a> {
 }
 
 impl Seen {
-    const SOMETHING: Seen = Seen::Present { value: None, modified: None, version: None };
+    pub(super) const SOMETHING: Seen = Seen::Present { value: None, modified: None, version: None };
+
+    /// All that there is to see of a key.
+    pub fn of(stored: Option<Stored>) -> Seen {
+        let Some(Stored { value, modified, version, .. }) = stored else { return Seen::Absent };
+        Seen::Present { value: Some(value), modified: Some(modified), version: Some(version) }
+    }
 
     fn meeting(expected: Expected) -> Seen {
         match expected {
@@ -74,6 +81,12 @@ impl Seen {
             }
             _ => false,
         }
+    }
+}
+
+impl From<Item<'_>> for Seen {
+    fn from(item: Item) -> Seen {
+        Seen::Present { value: Some(item.value), modified: Some(item.modified), version: item.version }
     }
 }
 

@@ -16,7 +16,7 @@ pub(crate) struct Stored {
 }
 
 /// One thing that a request changed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Change<'a> {
     Key {
         key: &'a str,
@@ -35,7 +35,7 @@ pub(crate) struct Mark {
     changes: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Store<'a> {
     revision: Revision,
     compacted: Revision,
@@ -65,6 +65,17 @@ impl<'a> Store<'a> {
 
     pub fn get(&self, key: &str) -> Option<Stored> {
         self.keys.get(key).copied()
+    }
+
+    /// A copy that has forgotten how it came about, so that equal states compare equal.
+    pub fn snapshot(&self) -> Store<'a> {
+        Store { keys: self.keys.clone(), leases: self.leases.clone(), changes: Vec::new(), ..*self }
+    }
+
+    /// Roughly the memory that a snapshot takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Store>()
+            + 2 * (self.keys.len() * size_of::<(&str, Stored)>() + self.leases.len() * size_of::<Lease>())
     }
 
     pub fn mark(&self) -> Mark {

@@ -53,6 +53,9 @@ named_enum! {
         WatchAtomic = "watch-atomic",
         WatchBookmarkable = "watch-bookmarkable",
         WatchReliable = "watch-reliable",
+        WatchResumable = "watch-resumable",
+        WatchIsCreate = "watch-is-create",
+        WatchPrevKv = "watch-prev-kv",
         // Of transactions, as the literature and Elle name them.
         DuplicateElements = "duplicate-elements",
         G1a = "G1a",

@@ -8,10 +8,24 @@ use crate::kernel::history::OpId;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum EtcdProof {
-    /// A legal order of every answered request and some pending ones.
+    /// A legal order of every answered request and some pending ones, whose changes are what the watches delivered.
+    Execution(Vec<OpId>),
+    /// What version 0.2.0 wrote for a pass: a legal order of the requests, with the watches compared only to the
+    /// acknowledged writes. It is accepted only for watches as that version recorded them.
     Order(Vec<OpId>),
     /// One or two answers that cannot be right.
     Claim(EtcdClaim),
+    /// Every execution comes to a dead end.
+    DeadEnds(DeadEnds),
+}
+
+/// The graph of all partial executions, none of which explains the whole history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeadEnds {
+    /// Whether the graph lets a pending request take effect more than once, which often makes it much smaller.
+    pub repeats_pending: bool,
+    /// For each point of the graph, in the order of their revisions, all the requests that can come next.
+    pub next: Vec<Vec<OpId>>,
 }
 
 /// What is wrong with one or two answers, by their revisions.
@@ -34,6 +48,9 @@ pub enum EtcdClaim {
     Watch(OpId),
     /// The events of `watch` for the revision that `write` made are not what it did.
     Unreliable { watch: OpId, write: OpId },
+    /// The event that `watch` has or lacks for `key` at `revision` contradicts `witness`, a request or a watch. With no
+    /// witness, no request can have caused that event.
+    Event { watch: OpId, key: String, revision: i64, witness: Option<OpId> },
 }
 
 impl EtcdClaim {
@@ -48,12 +65,18 @@ impl EtcdClaim {
             EtcdClaim::Invented { context: other, op, .. } | EtcdClaim::Unchanged { earlier: other, later: op, .. } => {
                 other.into_iter().chain([op]).collect()
             }
+            EtcdClaim::Event { watch, witness, .. } => {
+                witness.filter(|&witness| witness != watch).into_iter().chain([watch]).collect()
+            }
         }
     }
 
     /// Whether it rests on there being no operations but those of the history.
     pub fn needs_whole_history(&self) -> bool {
-        matches!(self, EtcdClaim::Invented { .. } | EtcdClaim::Unchanged { .. })
+        matches!(
+            self,
+            EtcdClaim::Invented { .. } | EtcdClaim::Unchanged { .. } | EtcdClaim::Event { witness: None, .. }
+        )
     }
 }
 
@@ -63,6 +86,9 @@ impl EtcdClaim {
 pub enum EtcdDerivation {
     /// Keep only what shows a claim that holds of the whole history.
     Isolate(EtcdClaim),
-    /// End the history with this operation's return, and drop the watches. Requests that are still open become pending.
+    /// End the history with this request's return, or keep it all. Requests that are still open become pending, and each
+    /// watch keeps its responses up to the highest revision that was answered by then.
+    Prefix(Option<OpId>),
+    /// What version 0.2.0 wrote: a prefix without the watches.
     CutAfter(OpId),
 }

@@ -74,7 +74,8 @@ impl Proof {
     /// A witness as an order of operations: for a schedule, that of the commits.
     pub fn order(&self) -> Option<Vec<OpId>> {
         match self {
-            Proof::Object(ObjectProof::Order(order)) | Proof::Etcd(EtcdProof::Order(order)) => Some(order.clone()),
+            Proof::Object(ObjectProof::Order(order))
+            | Proof::Etcd(EtcdProof::Execution(order) | EtcdProof::Order(order)) => Some(order.clone()),
             Proof::Object(_) | Proof::Etcd(_) => None,
             Proof::Transaction(proof) => proof.commit_order(),
         }

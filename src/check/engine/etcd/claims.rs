@@ -1,9 +1,16 @@
 //! Finds answers that cannot be right, without a search.
 
+use std::ops::RangeInclusive;
+
 use super::timeline::{Timelines, Witnessed};
-use crate::kernel::etcd::{Need, Record, Seen, Sighting, Writers, watch};
+use crate::kernel::budget::{Budget, Exhausted};
+use crate::kernel::etcd::conflict::conflict;
+use crate::kernel::etcd::{Need, Record, Revision, Seen, Sighting, Writers, watch};
 use crate::kernel::history::OpId;
 use crate::kernel::verdict::EtcdClaim;
+
+/// How many of the latest sightings of a key an event is compared with.
+const RECENT_SIGHTINGS: usize = 8;
 
 /// The plainest claim that refutes linearizability. Those that hold whatever else happened come first.
 pub(super) fn about_requests(writers: &Writers, timelines: &Timelines) -> Option<EtcdClaim> {
@@ -21,7 +28,7 @@ pub(super) fn about_requests(writers: &Writers, timelines: &Timelines) -> Option
         .or_else(|| if record.is_complete { earliest(&|timeline| unexplained(writers, timeline)) } else { None })
 }
 
-/// A claim for the first watch that breaks a guarantee.
+/// A claim for the first watch that breaks a guarantee by itself, or disagrees with an acknowledged write.
 pub(super) fn about_watches(writers: &Writers) -> Option<EtcdClaim> {
     let watches = &writers.record.watches;
     if let Some(broken) = watches.iter().find(|own| watch::breach(own).is_some()) {
@@ -30,6 +37,74 @@ pub(super) fn about_watches(writers: &Writers) -> Option<EtcdClaim> {
     watches.iter().find_map(|own| {
         watch::first_discrepancy(writers, own).map(|(write, _)| EtcdClaim::Unreliable { watch: own.op, write })
     })
+}
+
+/// A change to a key that some answer or watch shows.
+#[derive(Clone, Copy)]
+struct ShownChange<'a> {
+    revision: Revision,
+    key: &'a str,
+    /// The first watch that has an event for it.
+    watch: Option<OpId>,
+}
+
+/// A claim that some watch is wrong about one of `revisions`.
+pub(super) fn about_events(
+    writers: &Writers,
+    timelines: &Timelines,
+    revisions: RangeInclusive<Revision>,
+    budget: &Budget,
+) -> Result<Option<EtcdClaim>, Exhausted> {
+    let changes = shown_changes(writers.record, timelines, &revisions);
+    // Where two watches disagree either may be wrong, so that is the last resort.
+    let mut between_watches = None;
+    for watch in &writers.record.watches {
+        let reach = watch.reach();
+        let covered = changes[changes.partition_point(|change| change.revision < *reach.start())..].iter();
+        for &ShownChange { revision, key, watch: other } in covered.take_while(|change| change.revision <= *reach.end())
+        {
+            budget.check_time()?;
+            if !watch.covers(key) {
+                continue;
+            }
+            let claim = |witness| {
+                let holds = conflict(writers, watch, key, revision, witness).is_some();
+                holds.then(|| EtcdClaim::Event { watch: watch.op, key: key.into(), revision, witness })
+            };
+            let mut requests = timelines.around(key, revision).0.iter().rev().take(RECENT_SIGHTINGS);
+            let unwritten = if writers.record.is_complete { claim(None) } else { None };
+            let found = requests.find_map(|seen| claim(Some(seen.op))).or(unwritten).or_else(|| claim(Some(watch.op)));
+            if found.is_some() {
+                return Ok(found);
+            }
+            if between_watches.is_none() && other.is_some() {
+                between_watches = claim(other);
+            }
+        }
+    }
+    Ok(between_watches)
+}
+
+/// Each change in `revisions` once, sorted.
+fn shown_changes<'a>(
+    record: &Record<'a>,
+    timelines: &Timelines<'a>,
+    revisions: &RangeInclusive<Revision>,
+) -> Vec<ShownChange<'a>> {
+    let mut changes = Vec::new();
+    for watch in &record.watches {
+        for event in watch.events().filter(|event| revisions.contains(&event.revision)) {
+            changes.push(ShownChange { revision: event.revision, key: event.key, watch: Some(watch.op) });
+        }
+    }
+    for Witnessed { sighting, .. } in timelines.all() {
+        if let Some(revision) = sighting.seen.modified().filter(|revision| revisions.contains(revision)) {
+            changes.push(ShownChange { revision, key: sighting.key, watch: None });
+        }
+    }
+    changes.sort_by_key(|change| (change.revision, change.key));
+    changes.dedup_by_key(|change| (change.revision, change.key));
+    changes
 }
 
 fn backwards(record: &Record) -> Option<EtcdClaim> {

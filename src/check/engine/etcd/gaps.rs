@@ -1,6 +1,7 @@
 //! Chooses among pending writes for a revision that no answer claims.
 //!
-//! Only answers may rule a write out. Watches come from the server under test, so they only say what to try first.
+//! A write is ruled out if a watch or an answer shows that revision differently. The rest are ranked by how well they
+//! lead to what is seen of their keys next.
 
 use std::cmp::Reverse;
 
@@ -8,31 +9,30 @@ use foldhash::{HashMap, HashSet};
 
 use super::timeline::Timelines;
 use crate::kernel::etcd::{
-    Action, Change, Event, Exchange, Need, Request, Revision, Seen, Store, Stored, Writers, within,
+    Action, Change, Deliveries, Exchange, Need, Request, Revision, Seen, Store, Stored, Writers, within,
 };
 use crate::kernel::history::OpId;
 
 /// The most sightings of a key that are looked through to see where it is heading.
 const LOOK_AHEAD: usize = 32;
+/// Passing over this many pending writes costs about as much as trying one.
+const SKIPS_PER_STATE: usize = 32;
 
 pub(super) struct Gaps<'r, 'a> {
     writers: &'r Writers<'r, 'a>,
     timelines: &'r Timelines<'a>,
+    deliveries: &'r Deliveries<'r, 'a>,
     /// The pending operations that may make a revision, by call.
     pending: Vec<OpId>,
     /// For an unclaimed revision, the keys that answers show to have been put in it.
     shown: HashMap<Revision, Vec<&'a str>>,
     /// The pending operations that alone can have made some revision, with that revision.
     reserved: HashMap<OpId, Revision>,
-    /// For an unclaimed revision, what the watches say of it.
-    watched: HashMap<Revision, Vec<Event<'a>>>,
 }
 
 /// How promising a write is. The least is tried first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    /// Changes that it makes and no watch saw, and the other way round.
-    unwatched: usize,
     /// Keys that it leaves at odds with their next sighting, less those that it mends.
     spoiled: i32,
     /// One that fits anywhere is better kept for later.
@@ -42,35 +42,21 @@ struct Rank {
 }
 
 impl<'r, 'a> Gaps<'r, 'a> {
-    pub fn of(writers: &'r Writers<'r, 'a>, timelines: &'r Timelines<'a>) -> Self {
-        let record = writers.record;
-        let may_write = |exchange: &Exchange| {
-            matches!(exchange.request, Request::Revoke(_))
-                || exchange.possible_actions().any(|action| action.target().is_some())
-        };
-        let pending = record.numbered().filter(|(_, op, exchange)| !op.is_ok() && may_write(exchange));
+    pub fn of(writers: &'r Writers<'r, 'a>, timelines: &'r Timelines<'a>, deliveries: &'r Deliveries<'r, 'a>) -> Self {
+        let pending = writers.record.numbered().filter(|(_, op, exchange)| !op.is_ok() && exchange.may_write());
         let mut gaps = Gaps {
             writers,
             timelines,
+            deliveries,
             pending: pending.map(|(id, ..)| id).collect(),
             shown: HashMap::default(),
             reserved: HashMap::default(),
-            watched: HashMap::default(),
         };
         if gaps.pending.is_empty() {
             return gaps;
         }
         for need in timelines.all().iter().filter_map(|witnessed| Need::of(&witnessed.sighting)) {
             gaps.note(&need);
-        }
-        let claimed: HashSet<Revision> = writers.makers.iter().map(|&(revision, _)| revision).collect();
-        for &event in record.watches.iter().flat_map(|watch| watch.events()) {
-            if !claimed.contains(&event.revision) {
-                let events = gaps.watched.entry(event.revision).or_default();
-                if !events.contains(&event) {
-                    events.push(event);
-                }
-            }
         }
         gaps
     }
@@ -94,7 +80,7 @@ impl<'r, 'a> Gaps<'r, 'a> {
     pub fn agrees(&self, store: &Store, changes: &[Change]) -> bool {
         let revision = store.revision();
         let fits = |key: &str| {
-            let seen = seen_as(store.get(key));
+            let seen = Seen::of(store.get(key));
             let begun =
                 self.timelines.around(key, revision).0.iter().rev().take(LOOK_AHEAD).map(|known| known.sighting);
             begun.filter(|sighting| sighting.to >= revision).all(|sighting| !sighting.seen.excludes(seen))
@@ -104,23 +90,16 @@ impl<'r, 'a> Gaps<'r, 'a> {
         changed.chain(self.shown.get(&revision).into_iter().flatten()).all(|key| fits(key))
     }
 
-    /// The pending writes that may make the next revision, the most promising first, and how many were looked at.
-    ///
-    /// With `watched_only` they are those that do just what a watch or an answer says of it, and otherwise all.
-    pub fn candidates(
-        &self,
-        store: &mut Store<'a>,
-        is_ready: impl Fn(OpId) -> bool,
-        watched_only: bool,
-    ) -> (Vec<OpId>, usize) {
+    /// A key that an answer or a watch shows to have changed in `revision`.
+    pub fn changed_key(&self, revision: Revision) -> Option<&'a str> {
+        let watched = || self.deliveries.at(revision).first().map(|delivery| delivery.events[0].key);
+        self.shown.get(&revision).map(|keys| keys[0]).or_else(watched)
+    }
+
+    /// The pending writes that may make the next revision, the most promising first, and the work that it took.
+    pub fn candidates(&self, store: &mut Store<'a>, is_ready: impl Fn(OpId) -> bool) -> (Vec<OpId>, usize) {
         let (record, revision, before) = (self.writers.record, store.revision() + 1, store.mark());
-        let events = self.watched.get(&revision).map_or(&[][..], Vec::as_slice);
-        let pool = match (self.shown.get(&revision), events.first()) {
-            (Some(keys), _) => self.writers.pending(keys[0]),
-            (None, Some(event)) if watched_only => self.writers.pending(event.key),
-            (None, None) if watched_only => &[],
-            (None, _) => &self.pending,
-        };
+        let pool = self.changed_key(revision).map_or(&self.pending[..], |key| self.writers.pending(key));
         let (mut ranked, mut tried) = (Vec::new(), HashSet::default());
         for &id in pool.iter().rev() {
             let (op, Some(exchange)) = (record.history.op(id), record.exchange(id)) else { continue };
@@ -131,26 +110,23 @@ impl<'r, 'a> Gaps<'r, 'a> {
             }
             store.serve(&exchange.request);
             let changes = store.changes_since(before);
-            if store.revision() == revision && self.agrees(store, changes) {
-                ranked.push((self.rank(id, exchange, revision, changes, events), id));
+            if store.revision() == revision
+                && self.deliveries.agree_with(revision, changes)
+                && self.agrees(store, changes)
+            {
+                ranked.push((self.rank(id, exchange, revision, changes), id));
             }
             store.rewind(before);
         }
-        ranked.retain(|(rank, _)| !watched_only || rank.unwatched == 0);
         ranked.sort_unstable();
-        (ranked.into_iter().map(|(_, id)| id).collect(), tried.len() + pool.len() / 32)
+        (ranked.into_iter().map(|(_, id)| id).collect(), tried.len() + pool.len() / SKIPS_PER_STATE)
     }
 
-    fn rank(&self, id: OpId, exchange: &Exchange, revision: Revision, changes: &[Change], events: &[Event]) -> Rank {
+    fn rank(&self, id: OpId, exchange: &Exchange, revision: Revision, changes: &[Change]) -> Rank {
         let is_unconditional = matches!(&exchange.request, Request::Txn(txn) if txn.conditions.is_empty());
-        let mut rank = Rank { unwatched: events.len(), spoiled: 0, is_unconditional, age: Reverse(id) };
+        let mut rank = Rank { spoiled: 0, is_unconditional, age: Reverse(id) };
         for change in changes {
             let Change::Key { key, before, after } = *change else { continue };
-            if events.contains(&Event { revision, key, value: after.map(|stored| stored.value) }) {
-                rank.unwatched = rank.unwatched.saturating_sub(1);
-            } else if !events.is_empty() {
-                rank.unwatched += 1;
-            }
             rank.spoiled += self.distance(key, after, revision) - self.distance(key, before, revision);
         }
         rank
@@ -181,12 +157,4 @@ impl<'r, 'a> Gaps<'r, 'a> {
         }
         0
     }
-}
-
-fn seen_as(stored: Option<Stored>) -> Seen {
-    stored.map_or(Seen::Absent, |stored| Seen::Present {
-        value: Some(stored.value),
-        modified: Some(stored.modified),
-        version: Some(stored.version),
-    })
 }

@@ -1,4 +1,5 @@
-//! An exact depth-first search for a legal order, which the revisions leave with few choices.
+//! An exact depth-first search for a legal order whose changes are what the watches delivered. The revisions in the
+//! answers leave it few choices.
 
 use std::hash::{BuildHasher, Hash};
 
@@ -9,23 +10,35 @@ use super::gaps::Gaps;
 use super::timeline::Timelines;
 use crate::kernel::budget::{Budget, Exhausted, Meter};
 use crate::kernel::etcd::{
-    Action, Answer, Change, Exchange, Lease, Mark, Record, Refusal, Request, Revision, Store, Writers,
+    Action, Answer, Change, Deliveries, Exchange, FIRST_REVISION, Lease, Mark, Record, Refusal, Request, Revision,
+    Store, Writers,
 };
 use crate::kernel::history::{Op, OpId};
 
-pub(super) enum Searched {
-    Order(Vec<OpId>),
-    /// There is no legal order. Those that get furthest cannot place this operation.
-    Stuck(OpId),
+/// How far the orders that were tried got.
+#[derive(Clone, Copy)]
+pub(super) struct Progress {
+    /// The highest revision of any.
+    pub revision: Revision,
+    /// Of the requests that one of them had to place next, the one that returned last.
+    pub culprit: Option<OpId>,
+}
+
+impl Default for Progress {
+    fn default() -> Self {
+        Progress { revision: FIRST_REVISION, culprit: None }
+    }
 }
 
 /// The moves from a point come in these groups, so that the costly ones are listed only if the others fail.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Answered,
-    WatchedWrites,
+    /// Pending writes, if a watch or an answer names a key that the next revision changed.
+    SeenWrites,
     PendingOthers,
-    AllWrites,
+    /// Pending writes, if nothing does.
+    UnseenWrites,
     Spent,
 }
 
@@ -42,6 +55,7 @@ struct Frame {
 struct Search<'r, 'a> {
     writers: &'r Writers<'r, 'a>,
     record: &'r Record<'a>,
+    deliveries: &'r Deliveries<'r, 'a>,
     gaps: Gaps<'r, 'a>,
     store: Store<'a>,
     order: Vec<OpId>,
@@ -61,16 +75,20 @@ struct Search<'r, 'a> {
     meter: Meter<'r>,
 }
 
+/// Finds the order, or that there is none. `progress` is kept up to date even if the budget ends first.
 pub(super) fn run<'r, 'a>(
     writers: &'r Writers<'r, 'a>,
     timelines: &'r Timelines<'a>,
+    deliveries: &'r Deliveries<'r, 'a>,
+    progress: &mut Progress,
     budget: &'r Budget,
-) -> Result<Searched, Exhausted> {
+) -> Result<Option<Vec<OpId>>, Exhausted> {
     let record = writers.record;
     let mut search = Search {
         writers,
         record,
-        gaps: Gaps::of(writers, timelines),
+        deliveries,
+        gaps: Gaps::of(writers, timelines, deliveries),
         store: Store::default(),
         order: Vec::new(),
         is_placed: vec![false; record.exchanges.len()],
@@ -103,24 +121,15 @@ pub(super) fn run<'r, 'a>(
             search.pending_others.push(id);
         }
     }
-    search.run()
+    search.run(progress)
 }
 
 /// The leases whose existence can change what a request does.
 fn leases_used(exchange: &Exchange) -> Vec<Lease> {
-    let mut leases = Vec::new();
-    if let Request::Revoke(lease) = exchange.request {
-        leases.push(lease);
-    } else if let Request::Txn(txn) = &exchange.request {
-        for action in txn.on_success.iter().chain(&txn.on_failure) {
-            if let Action::Put { lease, .. } = *action
-                && lease != 0
-            {
-                leases.push(lease);
-            }
-        }
+    match exchange.request {
+        Request::Revoke(lease) => vec![lease],
+        _ => exchange.leases_of_puts().collect(),
     }
-    leases
 }
 
 impl<'r, 'a> Search<'r, 'a> {
@@ -128,26 +137,26 @@ impl<'r, 'a> Search<'r, 'a> {
         self.record.exchange(id).expect("only requests are placed")
     }
 
-    fn run(&mut self) -> Result<Searched, Exhausted> {
+    fn run(&mut self, progress: &mut Progress) -> Result<Option<Vec<OpId>>, Exhausted> {
         if let Some(read) = self.wrong_past_read() {
-            return Ok(Searched::Stuck(read));
+            progress.culprit = Some(read);
+            return Ok(None);
         }
         let mut frames: Vec<Frame> = Vec::new();
-        // Of the operations that were ever the most urgent, the one that returned last.
-        let mut culprit: Option<OpId> = None;
         loop {
-            let Some(urgent) = self.place_observers()? else {
-                return Ok(Searched::Order(std::mem::take(&mut self.order)));
-            };
-            if culprit.is_none_or(|known| self.record.history.op(known).ret < self.record.history.op(urgent).ret) {
-                culprit = Some(urgent);
+            let urgent = self.place_observers()?;
+            if urgent.is_none() && self.store.revision() >= self.deliveries.last_revision {
+                return Ok(Some(std::mem::take(&mut self.order)));
             }
+            progress.revision = progress.revision.max(self.store.revision());
+            progress.culprit =
+                progress.culprit.into_iter().chain(urgent).max_by_key(|&id| self.record.history.op(id).ret);
             if !self.dead_ends.contains(&self.point()) {
                 let (mark, placed, fingerprint) = (self.store.mark(), self.order.len(), self.fingerprint);
                 frames.push(Frame { mark, placed, fingerprint, stage: Stage::Answered, moves: Vec::new() });
             }
             loop {
-                let Some(frame) = frames.last_mut() else { return Ok(Searched::Stuck(culprit.unwrap_or(urgent))) };
+                let Some(frame) = frames.last_mut() else { return Ok(None) };
                 self.go_back(frame);
                 if self.take_next_move(frame)? {
                     break;
@@ -175,12 +184,8 @@ impl<'r, 'a> Search<'r, 'a> {
                 break;
             }
             next = self.waiting.after(id);
-            let observes = match exchange.answer {
-                Some(Answer::Range(revision, _) | Answer::Txn { revision, .. }) => revision == self.store.revision(),
-                Some(Answer::Refused(_)) => true,
-                _ => false,
-            };
-            if !(observes && self.try_place(id)?) && op.ret < deadline {
+            let is_placed = exchange.only_reads_at(self.store.revision()) && self.try_place(id)?;
+            if !is_placed && op.ret < deadline {
                 (urgent, deadline) = (Some(id), op.ret);
             }
         }
@@ -201,10 +206,10 @@ impl<'r, 'a> Search<'r, 'a> {
             frame.moves = self.moves(frame.stage)?;
             frame.moves.reverse();
             frame.stage = match frame.stage {
-                Stage::Answered => Stage::WatchedWrites,
-                Stage::WatchedWrites => Stage::PendingOthers,
-                Stage::PendingOthers => Stage::AllWrites,
-                Stage::AllWrites | Stage::Spent => Stage::Spent,
+                Stage::Answered => Stage::SeenWrites,
+                Stage::SeenWrites => Stage::PendingOthers,
+                Stage::PendingOthers => Stage::UnseenWrites,
+                Stage::UnseenWrites | Stage::Spent => Stage::Spent,
             };
         }
     }
@@ -243,8 +248,9 @@ impl<'r, 'a> Search<'r, 'a> {
                 self.pending_others.iter().rev().copied().filter(|&id| is_ready(id) && is_useful(id)).collect()
             }
             _ if self.is_owed(now) || self.writers.maker(now + 1).is_some() => Vec::new(),
+            _ if self.gaps.changed_key(now + 1).is_some() != (stage == Stage::SeenWrites) => Vec::new(),
             _ => {
-                let (moves, work) = self.gaps.candidates(&mut self.store, is_ready, stage == Stage::WatchedWrites);
+                let (moves, work) = self.gaps.candidates(&mut self.store, is_ready);
                 self.meter.spend(work as u64)?;
                 moves
             }
@@ -270,6 +276,7 @@ impl<'r, 'a> Search<'r, 'a> {
             let is_certain = exchange.made().is_some();
             fits = !self.is_owed(before.revision)
                 && self.wrong_past_read().is_none()
+                && self.deliveries.agree_with(self.store.revision(), self.store.changes_since(before))
                 && (is_certain || self.writers.maker(self.store.revision()).is_none())
                 && (is_certain || self.gaps.agrees(&self.store, self.store.changes_since(before)));
         }

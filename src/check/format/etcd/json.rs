@@ -99,7 +99,7 @@ struct Step<'a> {
     delete: Option<KeyValue<'a>>,
 }
 
-/// The argument of a put or a delete, an item of a range, or an event.
+/// The argument of a put or a delete, an item of a range, an event, or an event's previous value.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase", bound = "'de: 'a")]
 struct KeyValue<'a> {
@@ -111,6 +111,8 @@ struct KeyValue<'a> {
     mod_revision: Option<i64>,
     version: Option<i64>,
     revision: Option<i64>,
+    is_create: Option<bool>,
+    prev_value: Option<Box<KeyValue<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -190,28 +192,25 @@ impl Record<'_> {
         list(&self.responses).iter().map(|response| response.time.unwrap_or(0))
     }
 
+    /// Whether an event of this watch has the field `IsCreate`.
+    pub fn has_is_create(&self) -> bool {
+        list(&self.responses).iter().flat_map(|response| list(&response.events)).any(|event| event.is_create.is_some())
+    }
+
     pub fn watch(&self, one_event_a_revision: bool, values: &mut Values) -> Result<etcd::Watch<'_>, String> {
         let request = self.request.as_ref().ok_or("the watch has no Request")?;
         let mut responses = Vec::new();
         for response in list(&self.responses) {
-            let mut events = Vec::new();
-            for event in list(&response.events) {
-                let value = match text(&event.r#type) {
-                    "put-operation" => Some(event.value(values)),
-                    "delete-operation" => None,
-                    other => {
-                        return Err(format!("an event has the type {other:.40?}, which this version does not know"));
-                    }
-                };
-                events.push(etcd::Event { revision: event.revision.unwrap_or(0), key: text(&event.key), value });
-            }
+            let events =
+                list(&response.events).iter().map(|event| event.event(values)).collect::<Result<Vec<_>, _>>()?;
             let progress = (response.is_progress_notify == Some(true)).then_some(response.revision.unwrap_or(0));
             if progress.is_some() || !events.is_empty() {
                 responses.push(etcd::Response { events, progress });
             }
         }
         let (is_prefix, start) = (request.with_prefix == Some(true), request.revision.unwrap_or(0));
-        Ok(etcd::Watch { op: 0, key: text(&request.key), is_prefix, start, one_event_a_revision, responses })
+        let key = text(&request.key);
+        Ok(etcd::Watch { op: 0, key, is_prefix, start, one_event_a_revision, marks_creation: false, responses })
     }
 }
 
@@ -255,6 +254,27 @@ impl Txn<'_> {
 }
 
 impl KeyValue<'_> {
+    fn event(&self, values: &mut Values) -> Result<etcd::Event<'_>, String> {
+        let (key, revision, value) = (text(&self.key), self.revision.unwrap_or(0), self.value(values));
+        let value = match text(&self.r#type) {
+            "put-operation" => Some(value),
+            "delete-operation" if values.as_text(value) == Some("") => None,
+            "delete-operation" => return Err(format!("the delete event at revision {revision} has a value")),
+            other => return Err(format!("an event has the type {other:.40?}, which this version does not know")),
+        };
+        let previous = self.prev_value.as_ref().map(|previous| etcd::Item { key, ..previous.item(values) });
+        Ok(etcd::Event { revision, key, value, is_create: self.is_create == Some(true), previous })
+    }
+
+    fn item(&self, values: &mut Values) -> etcd::Item<'_> {
+        etcd::Item {
+            key: text(&self.key),
+            value: self.value(values),
+            modified: self.mod_revision.unwrap_or(0),
+            version: self.version.filter(|&version| version != 0),
+        }
+    }
+
     /// The text, or the hash as a number. A transaction's puts are recorded whole, so long texts are hashed here.
     fn value(&self, values: &mut Values) -> Value {
         let (whole, hash) = self.value.as_ref().map_or(("", 0), |own| (text(&own.value), own.hash.unwrap_or(0)));
@@ -310,12 +330,7 @@ impl Output<'_> {
 
 impl StepResult<'_> {
     fn page(&self, values: &mut Values) -> etcd::Page<'_> {
-        let items = list(&self.items).iter().map(|item| etcd::Item {
-            key: text(&item.key),
-            value: item.value(values),
-            modified: item.mod_revision.unwrap_or(0),
-            version: item.version.filter(|&version| version != 0),
-        });
+        let items = list(&self.items).iter().map(|item| item.item(values));
         etcd::Page { items: items.collect(), count: self.count.unwrap_or(0) }
     }
 }

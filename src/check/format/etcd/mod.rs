@@ -103,6 +103,8 @@ struct Report {
     file: Option<String>,
     one_event_a_revision: bool,
     began_empty: bool,
+    /// Go leaves `IsCreate` out where it is false. A report in which no event has it was written without the field.
+    has_is_create: bool,
 }
 
 impl Report {
@@ -144,6 +146,7 @@ impl Report {
     fn add_watch(&mut self, record: &json::Record, line: u32) -> Result<(), String> {
         let times: BTreeSet<i64> = record.response_times().collect();
         let (Some(&first), Some(&last)) = (times.first(), times.last()) else { return Ok(()) };
+        self.has_is_create |= record.has_is_create();
         let process = self.process(record, "/watch");
         let values = &mut self.history.values;
         let watch = record.watch(self.one_event_a_revision, values)?;
@@ -178,6 +181,12 @@ impl Report {
 
     fn finish(self) -> History {
         let mut history = self.history;
+        if self.has_is_create {
+            let watch = history.values.text(encode::WATCH);
+            for op in history.ops.iter_mut().filter(|op| op.f == watch) {
+                op.input = encode::marking_creation(op.input, &mut history.values);
+            }
+        }
         history.times = history.place(&self.intervals);
         history.header.model = Some(catalogue::etcd().name.into());
         history.header.initial = (!self.began_empty).then(|| history.values.text(INCOMPLETE));

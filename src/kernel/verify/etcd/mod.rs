@@ -1,12 +1,16 @@
 //! Checks proofs about histories of etcd.
 
+mod derive;
+
 use foldhash::HashMap;
 
-use crate::kernel::etcd::{
-    Exchange, INCOMPLETE, Need, Record, Revision, Sighting, Store, Watch, Writers, encode, watch,
-};
-use crate::kernel::history::{History, Level, Op, OpId};
-use crate::kernel::verdict::{EtcdClaim, EtcdDerivation, EtcdProof, Rejected, Verdict};
+use crate::kernel::etcd::conflict::conflict;
+use crate::kernel::etcd::steps::{Frontier, Steps};
+use crate::kernel::etcd::{Deliveries, Exchange, Need, Record, Revision, Sighting, Store, Writers, watch};
+use crate::kernel::history::{History, Level, OpId};
+use crate::kernel::verdict::{DeadEnds, EtcdClaim, EtcdProof, Rejected, Verdict};
+
+pub(crate) use derive::derive;
 
 fn rejected<T>(cause: impl Into<String>) -> Result<T, Rejected> {
     Err(Rejected::Invalid(cause.into()))
@@ -22,14 +26,38 @@ pub(crate) fn record_of(history: &History, level: Level) -> Result<Record<'_>, R
 /// The verdict that `proof` establishes.
 pub(crate) fn check(writers: &Writers, proof: &EtcdProof) -> Result<Verdict, Rejected> {
     match proof {
-        EtcdProof::Order(order) => check_order(writers, order).map(|()| Verdict::Consistent),
+        EtcdProof::Execution(order) => check_execution(writers.record, order).map(|()| Verdict::Consistent),
+        EtcdProof::Order(order) => check_released_order(writers, order).map(|()| Verdict::Consistent),
+        EtcdProof::DeadEnds(graph) => check_dead_ends(writers, graph).map(|()| Verdict::Violation),
         EtcdProof::Claim(claim) if holds(writers, claim) == Some(true) => Ok(Verdict::Violation),
         EtcdProof::Claim(_) => rejected("the operations do not show what is claimed of them"),
     }
 }
 
-fn check_order(writers: &Writers, order: &[OpId]) -> Result<(), Rejected> {
+fn check_execution(record: &Record, order: &[OpId]) -> Result<(), Rejected> {
+    check_each_watch(record)?;
+    check_order(record, order, &Deliveries::of(record))
+}
+
+fn check_released_order(writers: &Writers, order: &[OpId]) -> Result<(), Rejected> {
     let record = writers.record;
+    check_each_watch(record)?;
+    for watch in &record.watches {
+        if watch.marks_creation || watch::first_discrepancy(writers, watch).is_some() {
+            return rejected(format!("it does not explain the watch of line {}", record.history.op(watch.op).line()));
+        }
+    }
+    check_order(record, order, &Deliveries::default())
+}
+
+fn check_each_watch(record: &Record) -> Result<(), Rejected> {
+    match record.watches.iter().find(|watch| watch::breach(watch).is_some()) {
+        Some(watch) => rejected(format!("the watch of line {} breaks a guarantee", record.history.op(watch.op).line())),
+        None => Ok(()),
+    }
+}
+
+fn check_order<'a>(record: &Record<'a>, order: &[OpId], deliveries: &Deliveries<'_, 'a>) -> Result<(), Rejected> {
     let mut past_reads: HashMap<Revision, Vec<&Exchange>> = HashMap::default();
     for (.., exchange) in record.numbered() {
         if let Some(revision) = exchange.past_read() {
@@ -43,20 +71,47 @@ fn check_order(writers: &Writers, order: &[OpId]) -> Result<(), Rejected> {
             return rejected(format!("a range at revision {} shows what the store did not hold", store.revision()));
         }
         let Some(exchange) = record.exchange(id) else { return rejected(format!("there is no request {id}")) };
-        let op = record.history.op(id);
+        let (op, before) = (record.history.op(id), store.mark());
         latest_call = op.call.max(latest_call);
         if std::mem::replace(&mut placed[id as usize], true) || op.deadline() < latest_call || !store.admits(exchange) {
             return rejected(format!("the request of line {} cannot stand where the order has it", op.call_line));
+        }
+        let revision = store.revision();
+        if revision > before.revision && !deliveries.agree_with(revision, store.changes_since(before)) {
+            return rejected(format!("a watch did not deliver the changes that the order has at revision {revision}"));
         }
     }
     if let Some((_, op, _)) = record.numbered().find(|&(id, op, _)| op.is_ok() && !placed[id as usize]) {
         return rejected(format!("the order lacks the request of line {}", op.call_line));
     }
-    let is_broken = |own: &&Watch| watch::breach(own).is_some() || watch::first_discrepancy(writers, own).is_some();
-    match record.watches.iter().find(is_broken) {
-        Some(own) => rejected(format!("the watch of line {} breaks a guarantee", record.history.op(own.op).line())),
-        None => Ok(()),
+    if store.revision() < deliveries.last_revision {
+        return rejected(format!("a watch reached revision {}, and the order does not", deliveries.last_revision));
     }
+    Ok(())
+}
+
+/// Follows the graph from the empty store, and confirms at each point that it lists every request that can come next.
+fn check_dead_ends(writers: &Writers, graph: &DeadEnds) -> Result<(), Rejected> {
+    if !writers.record.is_complete {
+        return rejected("the history may lack requests, so its dead ends show nothing");
+    }
+    check_each_watch(writers.record)?;
+    let deliveries = Deliveries::of(writers.record);
+    let steps = Steps::new(writers, &deliveries, graph.repeats_pending);
+    let (mut frontier, mut listed) = (Frontier::new(steps.start()), graph.next.iter());
+    while let Some(point) = frontier.pop() {
+        if steps.is_end(&point) {
+            return rejected("one of its executions explains the whole history");
+        }
+        let legal = steps.legal(&point, &steps.candidates(&point));
+        if !listed.next().is_some_and(|listed| listed.iter().eq(legal.iter().map(|(id, _)| id))) {
+            return rejected(format!("it does not list what can follow revision {}", point.store.revision()));
+        }
+        for (_, next) in legal {
+            frontier.add(&point, next);
+        }
+    }
+    Ok(())
 }
 
 /// `None` if the claim names an operation of the wrong kind.
@@ -108,61 +163,8 @@ fn holds(writers: &Writers, claim: &EtcdClaim) -> Option<bool> {
             let events: Vec<_> = own.events().filter(|event| event.revision == revision).copied().collect();
             own.reach().contains(&revision) && watch::discrepancy(own, &events, maker).is_some()
         }
+        EtcdClaim::Event { watch: id, ref key, revision, witness } => {
+            conflict(writers, record.watch(id)?, key, revision, witness).is_some()
+        }
     })
-}
-
-/// The counterexample that `derivation` makes of a record.
-pub(crate) fn derive(writers: &Writers, derivation: &EtcdDerivation) -> Result<History, Rejected> {
-    let (record, history) = (writers.record, writers.record.history);
-    match derivation {
-        // The claim refutes the whole history, so the excerpt has only to show it.
-        EtcdDerivation::Isolate(claim) => {
-            check(writers, &EtcdProof::Claim(claim.clone()))?;
-            Ok(excerpt(record, claim))
-        }
-        // Any legal order of the whole begins with a legal order of this part.
-        &EtcdDerivation::CutAfter(last) => {
-            let Some(end) = history.ops.get(last as usize).filter(|op| op.is_ok()).map(|op| op.ret) else {
-                return rejected("the cut needs an answered request");
-            };
-            let cut = |op: &Op| if op.ret > end { op.reopened() } else { *op };
-            Ok(history.select(record.numbered().filter(|(_, op, _)| op.call < end).map(|(_, op, _)| cut(op))))
-        }
-    }
-}
-
-fn excerpt(record: &Record, claim: &EtcdClaim) -> History {
-    let mut ids = claim.ops();
-    ids.sort_unstable();
-    ids.dedup();
-    let mut ops: Vec<Op> = ids.iter().map(|&id| *record.history.op(id)).collect();
-    let mut source = History { values: record.history.values.clone(), ..History::default() };
-    source.header = record.history.header.clone();
-    for (op, &id) in ops.iter_mut().zip(&ids) {
-        if let Some(short) = record.watch(id).and_then(|whole| shortened(record, whole, claim)) {
-            op.input = encode::watch_request(&short, &mut source.values).input;
-            op.output = encode::responses(&short.responses, &mut source.values);
-        }
-    }
-    if !claim.needs_whole_history() {
-        source.header.initial = Some(source.values.text(INCOMPLETE));
-    }
-    source.select(ops)
-}
-
-/// A watch with only the responses that `claim` is about.
-fn shortened<'a>(record: &Record, whole: &Watch<'a>, claim: &EtcdClaim) -> Option<Watch<'a>> {
-    let (first, last) = match *claim {
-        EtcdClaim::Unreliable { write, .. } => {
-            let revision = record.exchange(write)?.made();
-            let last = whole.responses.iter().position(|response| response.last_revision() >= revision)?;
-            (whole.responses[..last].iter().rposition(|response| response.last_revision().is_some()), last)
-        }
-        _ => watch::breach(whole)
-            .map(|breach| (Some(breach.earlier).filter(|&at| at < breach.response), breach.response))?,
-    };
-    let responses = first.into_iter().chain([last]).map(|at| whole.responses[at].clone()).collect();
-    // Without its first responses, it is a watch that began where those that are left do.
-    let start = if first.is_some_and(|first| first > 0) { 0 } else { whole.start };
-    Some(Watch { responses, start, ..*whole })
 }
