@@ -1,6 +1,9 @@
 //! The engines against the oracle.
 
+use std::collections::HashSet;
+
 use histsweep::Level;
+use histsweep::internals::check::engine::schedule::Selection;
 use histsweep::internals::check::engine::transaction;
 use histsweep::internals::kernel::budget::Budget;
 use histsweep::internals::kernel::verdict::Verdict;
@@ -40,6 +43,38 @@ fn every_level_agrees_with_brute_force() {
         }
     }
     assert!(passes.iter().all(|&passes| passes > 0) && passes[0] < passes[passes.len() - 1], "{passes:?}");
+}
+
+#[test]
+fn each_strategy_alone_agrees_with_brute_force() {
+    const STRATEGIES: [&str; 4] = ["saturation", "version-search", "source-search", "stronger-level"];
+    let mut reached = HashSet::new();
+    for seed in seeds(300) {
+        let sample = Sample::with_repeats(seed, seed % 3 == 0);
+        let history = sample.history();
+        for &level in Level::ISOLATION {
+            let expected = if oracle::holds(&sample, level) { Verdict::Consistent } else { Verdict::Violation };
+            for strategy in STRATEGIES {
+                let selection = Selection::Only(strategy);
+                let outcome = transaction::check_with(&history, &[level], selection, &Budget::default()).0.remove(0);
+                // Once a strategy has given up, the search for the strongest level may still settle the question.
+                let decider = outcome.decider().filter(|&decider| decider == strategy || decider != "stronger-level");
+                let Some(decider) = decider else {
+                    assert_ne!(strategy, "source-search", "it is complete, but gave up on seed {seed} at {level}");
+                    continue;
+                };
+                assert!([strategy, "direct-anomaly", "dependency-graph"].contains(&decider), "{strategy}: {decider}");
+                assert_eq!(outcome.conclusion.verdict(), expected, "{strategy}, seed {seed} at {level}");
+                assert_proved(&history, level, &outcome.conclusion);
+                reached.insert((decider, expected == Verdict::Consistent));
+            }
+        }
+    }
+    for strategy in STRATEGIES.into_iter().chain(["dependency-graph"]) {
+        assert!(reached.contains(&(strategy, true)), "{strategy} found no pass");
+        assert_eq!(reached.contains(&(strategy, false)), strategy != "stronger-level", "violations by {strategy}");
+    }
+    assert!(reached.contains(&("direct-anomaly", false)));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use histsweep::internals::check::engine::schedule::Selection;
 use histsweep::internals::check::engine::transaction;
 use histsweep::internals::check::generate::{Settings, generate};
 use histsweep::internals::kernel::budget::{Budget, Limits};
@@ -53,11 +54,13 @@ fn the_search_decides_satisfiability() {
         let satisfies =
             |bits: u32| clauses.iter().all(|clause| clause.iter().any(|&(it, sign)| (bits >> it & 1 == 1) == sign));
         let expected = if (0..1 << variables).any(satisfies) { Verdict::Consistent } else { Verdict::Violation };
-        assert_eq!(
-            conclude(&from_clauses(&clauses, variables), Level::Serializable).verdict(),
-            expected,
-            "seed {seed}"
-        );
+        let history = from_clauses(&clauses, variables);
+        for strategy in ["version-search", "source-search"] {
+            let (level, selection) = (Level::Serializable, Selection::Only(strategy));
+            let outcome = transaction::check_with(&history, &[level], selection, &Budget::default()).0.remove(0);
+            assert_eq!((outcome.conclusion.verdict(), outcome.decider()), (expected, Some(strategy)), "seed {seed}");
+            assert_proved(&history, level, &outcome.conclusion);
+        }
         verdicts.push(expected);
     }
     assert!(verdicts.contains(&Verdict::Consistent) && verdicts.contains(&Verdict::Violation));
@@ -99,6 +102,17 @@ fn many_clients_and_missing_order_take_few_states() {
         assert_eq!(reason(&conclusion), None);
         assert_proved(&history, Level::Serializable, &conclusion);
     }
+}
+
+#[test]
+fn a_long_history_that_passes_a_weak_level_is_not_tried_at_stronger_ones() {
+    let strongest = |operations, level| {
+        let history = registers(Level::StrictSerializable, 5, 10, operations, 1);
+        transaction::check(&history, &[level], &Budget::default()).1
+    };
+    assert_eq!(strongest(1000, Level::ReadCommitted), Some(Level::StrictSerializable));
+    assert_eq!(strongest(25_000, Level::ReadCommitted), Some(Level::ReadCommitted));
+    assert_eq!(strongest(25_000, Level::SnapshotIsolation), Some(Level::StrictSerializable));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 pub mod etcd;
 pub mod graph;
 pub mod object;
+pub mod order;
 pub mod scan;
 pub mod schedule;
 pub mod transaction;

@@ -1,10 +1,8 @@
 //! Directed graphs in flat arrays: orders, components and paths. Nothing here recurses.
 
-mod incremental;
 mod traverse;
 
 pub use crate::kernel::grouped::{Groups, Sorter};
-pub use incremental::{IncrementalOrder, Repair, Tag};
 pub use traverse::{Components, components, shortest_path, topological_order};
 
 /// A node's number.
@@ -34,4 +32,11 @@ pub struct Hop<L> {
     pub to: Node,
     /// What it means.
     pub label: L,
+}
+
+impl<L> Hop<L> {
+    /// An edge between the same nodes.
+    pub fn with_label<M>(&self, label: M) -> Hop<M> {
+        Hop { from: self.from, to: self.to, label }
+    }
 }

@@ -1,19 +1,26 @@
-//! Decides one level: direct anomalies, then cycles of recorded edges, then what must be inferred or searched.
+//! Decides one level: by direct anomalies, then by the graph of recorded edges, and then by `strategies`.
 
 use std::cell::OnceCell;
 
-use super::dependencies::{Dependencies, Link, Shape};
-use super::search::{Problem, Stop};
-use super::solver::Solution;
+use super::dependencies::{Dependencies, Shape};
+use super::strategies::{self, Start};
 use super::versions::Accesses;
-use super::{cases, cycles, search, solver, visibility, wording};
-use crate::check::engine::graph::{Hop, Node};
-use crate::kernel::budget::Budget;
+use super::{cycles, search, visibility, wording};
+use crate::check::engine::graph::Node;
+use crate::check::engine::schedule::Selection;
+use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{History, OpId, Status};
 use crate::kernel::verdict::{
     Case, Commits, Conclusion, DirectAnomaly, GraphStats, Isolation, Precedence, Reason, Refutation, StepId,
     TransactionProof, Transactions, Undecided, Visibility,
 };
+
+/// The two steps that every level begins with, as `decided_by` names them.
+const DIRECT_ANOMALY: &str = "direct-anomaly";
+const DEPENDENCY_GRAPH: &str = "dependency-graph";
+
+/// The most cases that a proof is written with.
+const MOST_CASES: usize = 200_000;
 
 /// What shows that a level is broken.
 #[derive(Clone, Debug)]
@@ -26,6 +33,18 @@ pub(super) enum Evidence {
 }
 
 impl Evidence {
+    /// A proof by cases, whose last case supposes nothing.
+    pub fn of_cases(mut cases: Vec<Case>) -> Evidence {
+        if let [Case::SourcedAnomaly { anomaly, .. }] = cases[..] {
+            Evidence::Direct(anomaly, 1)
+        } else if cases.len() <= MOST_CASES {
+            Evidence::Cycles(Refutation { cases })
+        } else {
+            cases.retain(|case| !case.is_split());
+            Evidence::Unsplit(Refutation { cases })
+        }
+    }
+
     /// The steps that it names, with repeats.
     pub fn steps(&self) -> Vec<StepId> {
         match self {
@@ -48,6 +67,19 @@ impl Evidence {
     }
 }
 
+/// Why a strategy gives no order.
+#[derive(Debug)]
+pub(super) enum NoOrder {
+    Refuted(Evidence),
+    Exhausted(Exhausted),
+}
+
+impl From<Exhausted> for NoOrder {
+    fn from(exhausted: Exhausted) -> NoOrder {
+        NoOrder::Exhausted(exhausted)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Decision {
     /// There is no proof only if ambiguous reads were left out.
@@ -55,6 +87,30 @@ pub(super) enum Decision {
     /// The evidence is complete only under [`Detail::Full`].
     Broken(Vec<Evidence>, GraphStats),
     Unknown(Undecided),
+}
+
+/// A decision, and the name of the strategy that reached it, if one did.
+pub(super) struct Ruling {
+    pub decision: Decision,
+    pub by: Option<&'static str>,
+}
+
+impl Ruling {
+    fn new(by: &'static str, decision: Decision) -> Ruling {
+        Ruling { decision, by: Some(by) }
+    }
+
+    pub fn unknown(undecided: Undecided) -> Ruling {
+        Ruling { decision: Decision::Unknown(undecided), by: None }
+    }
+}
+
+/// A level to decide, and how.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub isolation: Isolation,
+    pub detail: Detail,
+    pub selection: Selection,
 }
 
 /// How much to find out about a broken level.
@@ -78,7 +134,7 @@ pub(super) struct Decider<'a> {
     dirty: OnceCell<Dependencies<'a>>,
     /// The same with every pending transaction as committed, for the solver.
     with_pending: OnceCell<Dependencies<'a>>,
-    ambiguity: Ambiguity,
+    pub ambiguity: Ambiguity,
 }
 
 impl<'a> Decider<'a> {
@@ -101,31 +157,33 @@ impl<'a> Decider<'a> {
         !isolation.is_dirty() && (self.dependencies.versions.has_ambiguous_reads || !has_own_method)
     }
 
-    pub fn decide(&self, isolation: Isolation, detail: Detail, budget: &Budget) -> Decision {
-        let mut breach = Breach { evidence: self.direct(isolation), stats: GraphStats::default() };
-        let gap = self.gap(isolation);
-        if detail == Detail::Verdict {
-            if !breach.evidence.is_empty() {
-                return Decision::Broken(breach.evidence, breach.stats);
-            } else if let Some(gap) = gap {
-                return Decision::Unknown(gap);
+    /// Whether the level needs an order of versions that the history does not record.
+    pub fn needs_search(&self, isolation: Isolation) -> bool {
+        let layout = self.dependencies.shape(isolation).layout;
+        isolation.is_scheduled() && search::is_needed(&self.dependencies.versions, layout)
+    }
+
+    pub fn decide(&self, request: Request, budget: &Budget) -> Ruling {
+        let mut evidence = self.direct(request.isolation);
+        if !evidence.is_empty() {
+            let mut stats = GraphStats::default();
+            // The level is broken even if the budget ends before its cycles are found.
+            if request.detail == Detail::Full
+                && let Ok(Graphed::Cyclic(cycles, found)) = self.graph(request, budget)
+            {
+                evidence.extend(cycles);
+                stats = found;
             }
+            return Ruling::new(DIRECT_ANOMALY, Decision::Broken(evidence, stats));
         }
-        let order = match self.examine(isolation, detail, budget, &mut breach) {
-            Ok(Some(order)) => order,
-            Err(undecided) if breach.evidence.is_empty() => return Decision::Unknown(undecided),
-            _ => return Decision::Broken(breach.evidence, breach.stats),
+        let gap = match self.gap(request.isolation) {
+            Some(gap) if request.detail == Detail::Verdict => return Ruling::unknown(gap),
+            gap => gap,
         };
-        let decision = if !self.needs_solver(isolation) {
-            Decision::Holds(Some(self.witness(isolation, &order)))
-        } else if self.ambiguity == Ambiguity::LeaveOut {
-            Decision::Holds(None)
-        } else {
-            self.solve(isolation, &order, budget).unwrap_or_else(Decision::Unknown)
-        };
-        match (decision, gap) {
-            (Decision::Holds(_), Some(gap)) => Decision::Unknown(gap),
-            (decision, _) => decision,
+        let ruling = self.decide_by_order(request, budget).unwrap_or_else(Ruling::unknown);
+        match (&ruling.decision, gap) {
+            (Decision::Holds(_), Some(gap)) => Ruling::unknown(gap),
+            _ => ruling,
         }
     }
 
@@ -138,84 +196,57 @@ impl<'a> Decider<'a> {
         by_name.map(|all| Evidence::Direct(all[0].anomaly, all.iter().map(|sighting| sighting.count).sum())).collect()
     }
 
-    /// Decides the level as far as the unambiguous reads and the methods for the commonest levels go. Adds to
-    /// `breach` and gives `None` if it is broken; else gives an order of the nodes that keeps it so far.
-    fn examine(
-        &self,
-        isolation: Isolation,
-        detail: Detail,
-        budget: &Budget,
-        breach: &mut Breach,
-    ) -> Result<Option<Vec<Node>>, Undecided> {
+    /// Decides a level that no direct anomaly breaks.
+    fn decide_by_order(&self, request: Request, budget: &Budget) -> Result<Ruling, Undecided> {
+        let isolation = request.isolation;
+        let start = match self.graph(request, budget)? {
+            Graphed::Cyclic(cycles, stats) => {
+                return Ok(Ruling::new(DEPENDENCY_GRAPH, Decision::Broken(cycles, stats)));
+            }
+            Graphed::Acyclic(start) => start,
+        };
+        if !self.needs_solver(isolation) && !self.needs_search(isolation) && !visibility::decides(isolation) {
+            return Ok(Ruling::new(DEPENDENCY_GRAPH, Decision::Holds(Some(self.witness(isolation, &start.order)))));
+        }
+        match strategies::run(self, request, start, budget)? {
+            Some(decided) => Ok(Ruling::new(decided.by, decided.answer)),
+            None if self.ambiguity == Ambiguity::LeaveOut => Ok(Ruling { decision: Decision::Holds(None), by: None }),
+            // Only a selection of strategies can leave out the last, which never gives up.
+            None => Err(Exhausted::States.into()),
+        }
+    }
+
+    /// Builds the graph of the edges that hold in every execution, and orders it or finds its cycles.
+    fn graph(&self, request: Request, budget: &Budget) -> Result<Graphed, Undecided> {
         budget.check_time()?;
+        let isolation = request.isolation;
         let dependencies = self.dependencies_for(isolation, budget)?;
         let shape = dependencies.shape(isolation);
-        let needs_search = isolation.is_scheduled() && search::is_needed(&dependencies.versions, shape.layout);
-        if shape.realtime && !shape.sessions && !needs_search && breach.evidence.is_empty() {
+        if shape.realtime && !shape.sessions && !self.needs_search(isolation) {
             // Real time would be half of the edges, and an order by completion keeps it without them if any does.
-            let order = dependencies.order(&dependencies.graph(Shape { realtime: false, ..shape }, &[]), shape.layout);
-            if order.as_ref().is_some_and(|order| dependencies.keeps_realtime(order, shape.layout)) {
-                return Ok(order);
+            let graph = dependencies.graph(Shape { realtime: false, ..shape }, &[]);
+            if let Some(order) = dependencies.order(&graph, shape.layout)
+                && dependencies.keeps_realtime(&order, shape.layout)
+            {
+                return Ok(Graphed::Acyclic(Start { graph, order }));
             }
         }
         let graph = dependencies.graph(shape, &[]);
         let mut meter = budget.meter();
         meter.hold(dependencies.versions.bytes() + graph.bytes())?;
-        let Some(order) = dependencies.order(&graph, shape.layout) else {
-            if detail == Detail::Full {
-                let cycles;
-                (cycles, breach.stats) = cycles::classify(dependencies, isolation, &graph, budget);
-                for cycle in cycles {
-                    breach.evidence.push(Evidence::Cycles(Refutation { cases: vec![Case::Cycle(cycle)] }));
-                }
-            }
-            return Ok(None);
-        };
-        if !breach.evidence.is_empty() {
-            return Ok(None);
+        if let Some(order) = dependencies.order(&graph, shape.layout) {
+            return Ok(Graphed::Acyclic(Start { graph, order }));
+        } else if request.detail == Detail::Verdict {
+            return Ok(Graphed::Cyclic(Vec::new(), GraphStats::default()));
         }
-        let is_paced = dependencies.untimed.is_some() && dependencies.recorded.has_sessions();
-        if is_paced && self.needs_solver(isolation) && self.ambiguity == Ambiguity::Resolve {
-            // A search without the ambiguous reads would have too little to go by, and drift from the true order.
-            return Ok(Some(solver::pace::reorder(dependencies, &graph, shape.layout, &order)));
-        }
-        let problem = Problem { dependencies, layout: shape.layout, graph: &graph };
-        let order = if visibility::decides(isolation) {
-            visibility::commit_order(dependencies, isolation, order, budget)
-        } else if needs_search {
-            search::schedule(problem, order, budget)
-        } else {
-            Ok(order)
-        };
-        match order {
-            Ok(order) => return Ok(Some(order)),
-            Err(Stop::Exhausted(exhausted)) => return Err(exhausted.into()),
-            Err(Stop::Refuted(cycles)) if detail == Detail::Full => {
-                let cycles = if needs_search { search::plainer(cycles, problem, budget) } else { cycles };
-                breach.evidence.push(self.split(&cycles, isolation));
-            }
-            Err(Stop::Refuted(_)) => {}
-        }
-        Ok(None)
+        let (cycles, stats) = cycles::classify(dependencies, isolation, &graph, budget);
+        Ok(Graphed::Cyclic(
+            cycles.into_iter().map(|cycle| Evidence::of_cases(vec![Case::Cycle(cycle)])).collect(),
+            stats,
+        ))
     }
 
-    /// Decides the level with the general solver, starting from `order`.
-    fn solve(&self, isolation: Isolation, order: &[Node], budget: &Budget) -> Result<Decision, Undecided> {
-        let dependencies = self.dependencies_with_pending(budget)?;
-        Ok(match solver::solve(dependencies, isolation, order, budget)? {
-            Solution::Refuted(evidence) => Decision::Broken(vec![evidence], GraphStats::default()),
-            Solution::Execution(proof) => {
-                let mut untimed = None;
-                if isolation.precedence == Precedence::Realtime && dependencies.untimed.is_some() {
-                    let order = proof.commit_order().unwrap_or_default();
-                    untimed = order.into_iter().find(|&op| !dependencies.recorded.is_timed(dependencies.op(op)));
-                }
-                untimed.map_or(Decision::Holds(Some(proof)), |op| Decision::Unknown(self.missing_interval(op)))
-            }
-        })
-    }
-
-    fn dependencies_with_pending(&self, budget: &Budget) -> Result<&Dependencies<'a>, Undecided> {
+    pub fn dependencies_with_pending(&self, budget: &Budget) -> Result<&Dependencies<'a>, Undecided> {
         let Dependencies { recorded, versions, .. } = &self.dependencies;
         if let Some(dependencies) = self.with_pending.get() {
             return Ok(dependencies);
@@ -240,7 +271,7 @@ impl<'a> Decider<'a> {
         Ok(self.dirty.get_or_init(|| Dependencies::new(recorded, versions)))
     }
 
-    fn witness(&self, isolation: Isolation, order: &[Node]) -> TransactionProof {
+    pub fn witness(&self, isolation: Isolation, order: &[Node]) -> TransactionProof {
         let (committed, layout) = (&self.dependencies.versions.committed, self.dependencies.shape(isolation).layout);
         let mut ops: Vec<OpId> =
             order.iter().filter_map(|&node| layout.transaction(node)).filter(|&op| committed[op as usize]).collect();
@@ -256,14 +287,6 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn split(&self, cycles: &[Vec<Hop<Link>>], isolation: Isolation) -> Evidence {
-        let cycles: Vec<_> = cycles.iter().map(|cycle| self.dependencies.edges(cycle, isolation.precedence)).collect();
-        match cases::split(&cycles) {
-            Some(cases) => Evidence::Cycles(Refutation { cases }),
-            None => Evidence::Unsplit(Refutation { cases: cycles.into_iter().map(Case::Cycle).collect() }),
-        }
-    }
-
     /// The missing fact, if any, that keeps a level with no anomaly from being a pass.
     fn gap(&self, isolation: Isolation) -> Option<Undecided> {
         let Dependencies { recorded, versions, untimed, .. } = &self.dependencies;
@@ -276,13 +299,14 @@ impl<'a> Decider<'a> {
         if isolation.precedence == Precedence::Realtime { untimed.map(|op| self.missing_interval(op)) } else { None }
     }
 
-    fn missing_interval(&self, op: OpId) -> Undecided {
+    pub fn missing_interval(&self, op: OpId) -> Undecided {
         Undecided::new(Reason::MissingInterval, wording::Wording::of(self.dependencies.recorded).missing_interval(op))
     }
 }
 
-/// What has been found against a level so far.
-struct Breach {
-    evidence: Vec<Evidence>,
-    stats: GraphStats,
+/// What the graph of recorded edges shows.
+enum Graphed {
+    Acyclic(Start),
+    /// The cycles are listed only under [`Detail::Full`].
+    Cyclic(Vec<Evidence>, GraphStats),
 }

@@ -1,27 +1,72 @@
 //! Decides several levels of one history, of which many follow from others.
+//!
+//! A schedule for a stronger level serves for each level that it implies, and is often far quicker to find, because the
+//! stronger level leaves fewer choices. For example, a history that is asked to be `serializable` is first tried at
+//! `strict-serializable`, where real time fixes most of the order.
+
+use std::cell::RefCell;
 
 use foldhash::HashSet;
 
-use super::decide::{Decider, Decision, Detail};
+use super::decide::{Decider, Decision, Detail, Request, Ruling};
 use super::{Wording, conclusion, unsupported};
+use crate::check::engine::schedule::{self, Run, Search, Selection, Strategy, Turn};
 use crate::kernel::budget::{Budget, Exhausted};
-use crate::kernel::history::Level;
+use crate::kernel::history::{History, Level};
 use crate::kernel::verdict::{
-    GraphStats, Isolation, KeyOutcome, Outcome, Precedence, Reason, Verdict, VersionOrderSource, Visibility,
+    GraphStats, Isolation, KeyOutcome, Outcome, Precedence, Reason, Verdict, VersionOrderSource,
 };
 
-/// The states that a level which nobody asked for may take: this many, and some for each step.
-const LEAST_SIDE_STATES: u64 = 200_000;
-const SIDE_STATES_PER_STEP: u64 = 20;
-/// How many times as many states each round of a race allows as the one before.
-const GROWTH: u64 = 4;
+/// What `decided_by` says of a level that holds because a stronger one does.
+const STRONGER_LEVEL: &str = "stronger-level";
 
-/// The levels decided so far.
+/// The first turn of a level, in states for each step. A level that nobody asked for gets no other turn.
+const SHARE: u64 = 20;
+/// The same where the solver has to find snapshots, which takes more states even on an easy history.
+const SNAPSHOT_SOLVER_SHARE: u64 = 80;
+/// A shorter history gets the turns of one with this many steps.
+const LEAST_STEPS: usize = 10_000;
+/// Past this many steps, a history that passes a weak level is not also tried at the stronger ones, which would take
+/// several times as long as what was asked.
+const MOST_STEPS_TO_TRY_STRONGER: usize = 50_000;
+
 pub(super) struct Ladder<'a, 'b> {
     decider: &'a Decider<'b>,
+    selection: Selection,
     budget: &'a Budget,
-    side_states: u64,
-    decided: Vec<(Isolation, Decision)>,
+    rulings: RefCell<Rulings>,
+}
+
+/// The levels that have been tried, in order.
+#[derive(Default)]
+struct Rulings(Vec<(Isolation, Ruling)>);
+
+impl Rulings {
+    /// The entry of a level that holds and implies this one, or else the last of this level itself.
+    fn entry(&self, isolation: Isolation) -> Option<&(Isolation, Ruling)> {
+        let holds = |(stronger, ruling): &&(Isolation, Ruling)| {
+            stronger.implies(isolation) && matches!(ruling.decision, Decision::Holds(_))
+        };
+        self.0.iter().find(holds).or_else(|| self.0.iter().rfind(|(tried, _)| *tried == isolation))
+    }
+
+    fn decision(&self, isolation: Isolation) -> Option<&Decision> {
+        self.entry(isolation).map(|(_, ruling)| &ruling.decision)
+    }
+
+    fn holds(&self, isolation: Isolation) -> bool {
+        matches!(self.decision(isolation), Some(Decision::Holds(_)))
+    }
+
+    /// Whether what broke another level breaks this one too.
+    fn rules_out(&self, isolation: Isolation, history: &History) -> bool {
+        self.0.iter().any(|(other, ruling)| match &ruling.decision {
+            Decision::Broken(evidence, _) => {
+                isolation.implies(*other) || evidence.iter().any(|it| it.breaks(history, isolation))
+            }
+            _ => false,
+        })
+    }
 }
 
 fn isolations(levels: &[Level]) -> impl Iterator<Item = Isolation> {
@@ -32,137 +77,151 @@ fn ran_out_of_states(decision: &Decision) -> bool {
     matches!(decision, Decision::Unknown(why) if why.reason == Reason::States)
 }
 
+/// A level that was asked for.
+#[derive(Clone, Copy)]
+struct Wanted<'l, 'a, 'b> {
+    ladder: &'l Ladder<'a, 'b>,
+    isolation: Isolation,
+}
+
+impl<'l> Wanted<'l, '_, '_> {
+    /// The stronger levels that are worth a turn, the strongest first.
+    fn open_rivals(self) -> Vec<Isolation> {
+        let (ladder, wanted) = (self.ladder, self.isolation);
+        let leaves_fewer_choices = |rival: Isolation| {
+            ladder.decider.needs_solver(wanted) || (wanted.is_scheduled() && rival.precedence > wanted.precedence)
+        };
+        let mut rivals: Vec<Isolation> = isolations(Level::PRINCIPAL_ISOLATION).collect();
+        rivals.retain(|&rival| rival != wanted && rival.is_scheduled() && rival.implies(wanted));
+        rivals.retain(|&rival| leaves_fewer_choices(rival) && ladder.is_open(rival));
+        rivals
+    }
+
+    fn has_rivals(self) -> bool {
+        self.ladder.selection.includes(STRONGER_LEVEL) && !self.open_rivals().is_empty()
+    }
+
+    /// Gives the first turn to each rival, and the later ones only to the strongest that is still open.
+    fn try_rivals(self) -> Search<'l, ()>
+    where
+        Self: 'l,
+    {
+        let mut rivals = self.open_rivals();
+        Box::new(move |turn| {
+            let states = turn.limits().max_states.unwrap_or(u64::MAX);
+            for &rival in &rivals {
+                let side = turn.side(states);
+                if self.ladder.is_open(rival) {
+                    self.ladder.try_unasked(rival, &side);
+                }
+                turn.count(side.states());
+                if self.ladder.rulings.borrow().holds(self.isolation) {
+                    return Ok(Some(()));
+                }
+            }
+            rivals.retain(|&rival| self.ladder.is_open(rival));
+            rivals.truncate(1);
+            if rivals.is_empty() { Ok(None) } else { Err(Exhausted::States) }
+        })
+    }
+
+    fn try_itself(self, budget: &Budget) -> Turn<()> {
+        let request = Request { isolation: self.isolation, detail: Detail::Full, selection: self.ladder.selection };
+        let ruling = self.ladder.decider.decide(request, budget);
+        if ran_out_of_states(&ruling.decision) {
+            return Err(Exhausted::States);
+        }
+        self.ladder.rulings.borrow_mut().0.push((self.isolation, ruling));
+        Ok(Some(()))
+    }
+}
+
 impl<'a, 'b> Ladder<'a, 'b> {
-    pub fn new(decider: &'a Decider<'b>, budget: &'a Budget) -> Self {
-        let steps = decider.dependencies.recorded.history.steps.len() as u64;
-        let side_states = LEAST_SIDE_STATES + SIDE_STATES_PER_STEP * steps;
-        let side_states = side_states.min(budget.limits().max_states.unwrap_or(u64::MAX));
-        Ladder { decider, budget, side_states, decided: Vec::new() }
+    pub fn new(decider: &'a Decider<'b>, selection: Selection, budget: &'a Budget) -> Self {
+        Ladder { decider, selection, budget, rulings: RefCell::default() }
+    }
+
+    fn history(&self) -> &'b History {
+        self.decider.dependencies.recorded.history
+    }
+
+    /// The length by which turns are measured.
+    fn length(&self) -> usize {
+        self.history().steps.len().max(LEAST_STEPS)
     }
 
     /// Decides the levels that were asked for, the strongest first.
-    pub fn answer_all(&mut self, levels: &[Level]) {
+    pub fn answer_all(&self, levels: &[Level]) {
         let asked: Vec<Level> = Level::ISOLATION.iter().copied().filter(|level| levels.contains(level)).collect();
         for isolation in isolations(&asked) {
-            if self.is_known_to_hold(isolation) {
-                continue;
-            } else if self.decider.needs_solver(isolation) {
-                self.race(isolation);
-                continue;
-            }
-            if self.decided.is_empty() && isolation.is_scheduled() {
-                self.try_stricter_orders(isolation);
-            }
-            if !self.is_known_to_hold(isolation) {
-                self.decided.push((isolation, self.decider.decide(isolation, Detail::Full, self.budget)));
+            if !self.rulings.borrow().holds(isolation) {
+                self.answer(isolation);
             }
         }
     }
 
-    /// Each order that a level keeps leaves less to search, and a stronger level's schedule serves for a weaker.
-    fn try_stricter_orders(&mut self, wanted: Isolation) {
-        for stronger in isolations(Level::PRINCIPAL_ISOLATION) {
-            if stronger.implies(wanted) && stronger.precedence > wanted.precedence {
-                let side = self.budget.side(self.side_states);
-                // The search that gave the answer is the one to count.
-                if self.holds(stronger, &side) && self.budget.meter().spend(side.states()).is_ok() {
-                    return;
-                }
-            }
+    /// Has a level take turns with its rivals. If none is open after the first round, it runs without interruption.
+    fn answer(&self, isolation: Isolation) {
+        let is_slow_to_start = self.decider.needs_solver(isolation) && isolation.reads_snapshots();
+        let share = if is_slow_to_start { SNAPSHOT_SOLVER_SHARE } else { SHARE };
+        let in_turns = Run::Restarting { share, attempt: Wanted::try_itself };
+        let table = [
+            Strategy {
+                name: STRONGER_LEVEL,
+                applies: Wanted::has_rivals,
+                run: Run::Resuming { share, start: Wanted::try_rivals },
+            },
+            Strategy { name: "this-level", applies: Wanted::has_rivals, run: in_turns },
+            Strategy { name: "this-level", applies: |wanted| !wanted.has_rivals(), run: Run::Once(Wanted::try_itself) },
+        ];
+        let wanted = Wanted { ladder: self, isolation };
+        if let Err(exhausted) = schedule::run(&table, wanted, self.length(), Selection::All, self.budget) {
+            self.rulings.borrow_mut().0.push((isolation, Ruling::unknown(exhausted.into())));
         }
     }
 
-    /// Decides a level at which the solver has much freedom. A stronger level leaves it less, and is often far
-    /// quicker to satisfy, so those that are still open take turns with it on growing budgets.
-    fn race(&mut self, wanted: Isolation) {
-        let is_rival = |other: &Isolation| other.is_scheduled() && other.implies(wanted) && *other != wanted;
-        let mut rivals: Vec<Isolation> = isolations(Level::PRINCIPAL_ISOLATION).filter(is_rival).collect();
-        // Many stores that only promise less serve reads from a prefix of one log.
-        let prefix = Isolation { visibility: Visibility::Prefix, ..wanted };
-        if wanted.visibility == Visibility::Causal && self.decider.dependencies.versions.has_ambiguous_reads {
-            rivals.push(prefix);
-        }
+    /// The first of the principal levels that can be shown to hold, once the `asked` ones have been answered.
+    pub fn strongest(&self, asked: &[Level]) -> Option<Level> {
+        let is_weak_pass = isolations(asked).all(|isolation| !isolation.is_scheduled())
+            && isolations(asked).any(|isolation| self.rulings.borrow().holds(isolation));
+        let tries_more = !is_weak_pass || self.history().steps.len() <= MOST_STEPS_TO_TRY_STRONGER;
         let most_states = self.budget.limits().max_states.unwrap_or(u64::MAX);
-        // A level without snapshots is seldom hard, and should not wait long for its turn.
-        let mut states = if wanted.reads_snapshots() { GROWTH * self.side_states } else { self.side_states };
-        loop {
-            for &rival in &rivals {
-                let is_open = self.settled(rival).is_none_or(ran_out_of_states) && !self.is_ruled_out(rival);
-                if is_open {
-                    let side = self.budget.side(states.min(most_states));
-                    self.decided.push((rival, self.decider.decide(rival, Detail::Verdict, &side)));
-                    if self.is_known_to_hold(wanted) {
-                        return self.budget.count(side.states());
-                    }
-                }
-            }
-            // Only the strongest that is still open stays in the race.
-            rivals.retain(|&rival| self.settled(rival).is_some_and(ran_out_of_states) && !self.is_ruled_out(rival));
-            rivals.truncate(1);
-            let attempt = |budget: &Budget| match self.decider.decide(wanted, Detail::Full, budget) {
-                decision if ran_out_of_states(&decision) => Err(Exhausted::States),
-                decision => Ok(decision),
-            };
-            let decision =
-                if rivals.is_empty() { attempt(self.budget).map(Some) } else { self.budget.attempt(states, attempt) };
-            match decision {
-                Ok(None) => states = states.saturating_mul(GROWTH),
-                Ok(Some(decision)) => return self.decided.push((wanted, decision)),
-                Err(exhausted) => return self.decided.push((wanted, Decision::Unknown(exhausted.into()))),
-            }
-        }
-    }
-
-    /// The first of the principal levels that can be shown to hold.
-    pub fn strongest(&mut self) -> Option<Level> {
+        let states = schedule::first_turn(SHARE, self.length()).min(most_states);
         let has_sessions = self.decider.dependencies.recorded.has_sessions();
         for &level in Level::PRINCIPAL_ISOLATION {
             let isolation = Isolation::of(level)?;
             // With no sessions recorded, a session level would claim more than was seen.
-            let is_vacuous = !has_sessions && isolation.precedence == Precedence::Session && isolation.is_scheduled();
-            if !is_vacuous && self.holds(isolation, &self.budget.side(self.side_states)) {
+            if !has_sessions && isolation.precedence == Precedence::Session && isolation.is_scheduled() {
+                continue;
+            }
+            let is_untried = self.rulings.borrow().decision(isolation).is_none();
+            if tries_more && is_untried && self.is_open(isolation) {
+                self.try_unasked(isolation, &self.budget.side(states));
+            }
+            if self.rulings.borrow().holds(isolation) {
                 return Some(level);
             }
         }
         None
     }
 
-    /// The decision of a level that holds and implies this one, or else the last of this level itself.
-    fn settled(&self, isolation: Isolation) -> Option<&Decision> {
-        let holds = |(stronger, decision): &&(Isolation, _)| {
-            stronger.implies(isolation) && matches!(decision, Decision::Holds(_))
-        };
-        let found = self.decided.iter().find(holds).or_else(|| self.decided.iter().rfind(|(it, _)| *it == isolation));
-        found.map(|(_, decision)| decision)
+    /// Whether more states could show that a level holds.
+    fn is_open(&self, isolation: Isolation) -> bool {
+        let rulings = self.rulings.borrow();
+        rulings.decision(isolation).is_none_or(ran_out_of_states) && !rulings.rules_out(isolation, self.history())
     }
 
-    fn is_known_to_hold(&self, isolation: Isolation) -> bool {
-        matches!(self.settled(isolation), Some(Decision::Holds(_)))
-    }
-
-    /// Whether what broke another level breaks this one too.
-    fn is_ruled_out(&self, isolation: Isolation) -> bool {
-        let history = self.decider.dependencies.recorded.history;
-        self.decided.iter().any(|(other, decision)| match decision {
-            Decision::Broken(evidence, _) => {
-                isolation.implies(*other) || evidence.iter().any(|it| it.breaks(history, isolation))
-            }
-            _ => false,
-        })
-    }
-
-    /// Whether a level can be shown to hold.
-    fn holds(&mut self, isolation: Isolation, budget: &Budget) -> bool {
-        if self.settled(isolation).is_none() && !self.is_ruled_out(isolation) {
-            self.decided.push((isolation, self.decider.decide(isolation, Detail::Verdict, budget)));
-        }
-        self.is_known_to_hold(isolation)
+    fn try_unasked(&self, isolation: Isolation, budget: &Budget) {
+        // Stronger levels by themselves still need the other strategies.
+        let selection = if let Selection::Only(_) = self.selection { Selection::All } else { self.selection };
+        let ruling = self.decider.decide(Request { isolation, detail: Detail::Verdict, selection }, budget);
+        self.rulings.borrow_mut().0.push((isolation, ruling));
     }
 
     pub fn outcome(&self, level: Level) -> Outcome {
-        let Some((isolation, decision)) = Isolation::of(level).and_then(|it| Some((it, self.settled(it)?))) else {
-            return unsupported(level).into();
-        };
+        let rulings = self.rulings.borrow();
+        let Some(isolation) = Isolation::of(level) else { return unsupported(level).into() };
+        let (decided, Ruling { decision, by }) = rulings.entry(isolation).expect("the level was asked for");
         let dependencies = &self.decider.dependencies;
         let (mut blamed, mut stats) = (HashSet::default(), GraphStats::default());
         if let Decision::Broken(evidence, found) = decision {
@@ -194,7 +253,7 @@ impl<'a, 'b> Ladder<'a, 'b> {
             conclusion: conclusion(self.decider, decision),
             keys: keys.collect(),
             graph: Some(GraphStats { edges: dependencies.count(), ..stats }),
-            decided_by: None,
+            decided_by: if *decided == isolation { *by } else { Some(STRONGER_LEVEL) },
         }
     }
 }

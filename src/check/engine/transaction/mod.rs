@@ -1,25 +1,31 @@
 //! Isolation levels of list-append and read/write-register transactions.
 //!
-//! `versions` works out each key by itself, and `dependencies` joins the keys into a graph. `decide` settles one
-//! level: with `cycles`, `visibility` or `search` where each read names the write that it saw and the level is a
-//! common one, and else with `solver`. `ladder` shares that work among levels.
+//! | Module | Job |
+//! |---|---|
+//! | `versions` | Works out each key by itself: its versions, their readers, and direct anomalies |
+//! | `dependencies`, `cycles` | Joins the keys into Adya's dependency graph, and names its cycles |
+//! | `decide`, `strategies` | Decides one level, by that graph or else by one of the next three |
+//! | `visibility` | Read atomic and causal consistency, in polynomial time |
+//! | `search` | The order of versions, for snapshot isolation and stronger levels |
+//! | `solver` | Every other level, and reads that several writes could explain |
+//! | `ladder` | Shares that work among several levels |
 
-mod cases;
 mod cycles;
 mod decide;
 mod dependencies;
 mod ladder;
-mod learner;
 mod search;
 mod solver;
+mod strategies;
 mod versions;
 mod visibility;
 mod wording;
 
+use super::schedule::Selection;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level};
 use crate::kernel::verdict::{Conclusion, Isolation, Outcome, Proof, Transactions, Undecided};
-use decide::{Ambiguity, Decider, Decision, Detail};
+use decide::{Ambiguity, Decider, Decision, Detail, Request};
 use ladder::Ladder;
 
 pub use wording::Wording;
@@ -27,10 +33,20 @@ pub use wording::Wording;
 /// Decides each of `levels` for a history whose header names its model, and finds the strongest level that holds:
 /// the first of [`Level::PRINCIPAL_ISOLATION`] that could be shown to.
 pub fn check(history: &History, levels: &[Level], budget: &Budget) -> (Vec<Outcome>, Option<Level>) {
+    check_with(history, levels, Selection::default(), budget)
+}
+
+/// The same with only some of the strategies. Direct anomalies and the dependency graph are always looked at.
+pub fn check_with(
+    history: &History,
+    levels: &[Level],
+    selection: Selection,
+    budget: &Budget,
+) -> (Vec<Outcome>, Option<Level>) {
     let checked = with_decider(history, Ambiguity::Resolve, budget, |decider| {
-        let mut ladder = Ladder::new(decider, budget);
+        let ladder = Ladder::new(decider, selection, budget);
         ladder.answer_all(levels);
-        let strongest = ladder.strongest();
+        let strongest = ladder.strongest(levels);
         (levels.iter().map(|&level| ladder.outcome(level)).collect(), strongest)
     });
     checked.unwrap_or_else(|conclusion| (levels.iter().map(|_| conclusion.clone().into()).collect(), None))
@@ -49,7 +65,8 @@ pub fn conclude(history: &History, level: Level, budget: &Budget) -> Conclusion 
 
 fn conclude_with(history: &History, level: Level, ambiguity: Ambiguity, budget: &Budget) -> Conclusion {
     let Some(isolation) = Isolation::of(level) else { return unsupported(level) };
-    let decide = |decider: &Decider| conclusion(decider, &decider.decide(isolation, Detail::Full, budget));
+    let request = Request { isolation, detail: Detail::Full, selection: Selection::default() };
+    let decide = |decider: &Decider| conclusion(decider, &decider.decide(request, budget).decision);
     with_decider(history, ambiguity, budget, decide).unwrap_or_else(|conclusion| conclusion)
 }
 

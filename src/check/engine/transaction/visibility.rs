@@ -5,13 +5,13 @@
 //! exactly when they leave the graph acyclic.
 
 use super::cycles;
+use super::decide::{Evidence, NoOrder};
 use super::dependencies::{Dependencies, Layout, Link};
-use super::search::Stop;
 use super::versions::VersionId;
 use crate::check::engine::graph::{Graph, Groups, Hop, Incoming, NONE, Node, components, shortest_path};
 use crate::kernel::budget::{Budget, Meter};
 use crate::kernel::history::OpId;
-use crate::kernel::verdict::{EdgeKind, Isolation, Visibility};
+use crate::kernel::verdict::{Case, Edge, EdgeKind, Isolation, Precedence, Visibility};
 
 /// `reader` read the version `read`, and sees the writer of `visible`, which must therefore come first.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +27,7 @@ const LANES: usize = 32;
 struct Collector<'a> {
     dependencies: &'a Dependencies<'a>,
     layout: Layout,
+    precedence: Precedence,
     /// For the causal level: a path leads from each transaction to those that see it.
     past: Option<&'a Graph<Link>>,
     constraints: Vec<Constraint>,
@@ -46,11 +47,18 @@ pub(super) fn commit_order(
     isolation: Isolation,
     order: Vec<Node>,
     budget: &Budget,
-) -> Result<Vec<Node>, Stop> {
+) -> Result<Vec<Node>, NoOrder> {
     let (versions, shape) = (&dependencies.versions, dependencies.shape(isolation));
     let past = (isolation.visibility == Visibility::Causal).then(|| causal_graph(dependencies, shape.layout));
     let (layout, meter) = (shape.layout, budget.meter());
-    let mut collector = Collector { dependencies, layout, past: past.as_ref(), constraints: Vec::new(), meter };
+    let mut collector = Collector {
+        dependencies,
+        layout,
+        precedence: isolation.precedence,
+        past: past.as_ref(),
+        constraints: Vec::new(),
+        meter,
+    };
     match &past {
         Some(past) => collector.causal(past)?,
         None => collector.atomic()?,
@@ -74,7 +82,32 @@ pub(super) fn commit_order(
     let cycle = cycles::any(&graph, layout, &found).expect("a graph with no order has a cycle");
     let mut unexplained: foldhash::HashSet<_> = cycle.iter().map(|hop| (hop.to, hop.label)).collect();
     let used = collector.constraints.iter().filter(|&it| unexplained.remove(&(edge(it).to, edge(it).label)));
-    Err(Stop::Refuted(used.map(|constraint| collector.breach(constraint)).chain([cycle]).collect()))
+    let breaches = used.map(|constraint| collector.breach(constraint)).collect();
+    Err(NoOrder::Refuted(Evidence::of_cases(cases(breaches, dependencies.edges(&cycle, isolation.precedence)))))
+}
+
+/// A proof from a cycle that supposes some orders of versions, and a cycle against the opposite of each of those.
+fn cases(breaches: Vec<Vec<Edge>>, cycle: Vec<Edge>) -> Vec<Case> {
+    let mut orders = foldhash::HashMap::default();
+    for (number, breach) in breaches.iter().enumerate() {
+        let Some([first, second]) = breach.iter().find_map(Edge::assumption) else {
+            return vec![Case::Cycle(breach.clone())];
+        };
+        if let Some(&opposite) = orders.get(&[second, first]) {
+            let [one, other] = [opposite, number].map(|number: usize| Case::Cycle(breaches[number].clone()));
+            return vec![one, other, Case::Split { writes: [second, first], cases: [0, 1] }];
+        }
+        orders.insert([first, second], number);
+    }
+    let mut cases = vec![Case::Cycle(cycle.clone())];
+    for [earlier, later] in cycle.iter().filter_map(Edge::assumption) {
+        if let Some(number) = orders.remove(&[later, earlier]) {
+            let so_far = cases.len() as u32 - 1;
+            cases.push(Case::Cycle(breaches[number].clone()));
+            cases.push(Case::Split { writes: [earlier, later], cases: [so_far, so_far + 1] });
+        }
+    }
+    cases
 }
 
 /// Session order and `wr`. A read of a list sees every append in it, by way of a relay for each version.
@@ -101,12 +134,12 @@ fn causal_graph(dependencies: &Dependencies, layout: Layout) -> Graph<Link> {
 }
 
 impl Collector<'_> {
-    fn require(&mut self, constraint: Constraint) -> Result<(), Stop> {
+    fn require(&mut self, constraint: Constraint) -> Result<(), NoOrder> {
         let (versions, Constraint { read, visible, .. }) = (&self.dependencies.versions, constraint);
         if read == visible {
             return Ok(());
         } else if versions.recorded_order(read, visible).is_some() {
-            return Err(Stop::Refuted(vec![self.breach(&constraint)]));
+            return Err(NoOrder::Refuted(Evidence::of_cases(vec![Case::Cycle(self.breach(&constraint))])));
         } else if versions.recorded_order(visible, read).is_none() {
             self.constraints.push(constraint);
         }
@@ -114,7 +147,7 @@ impl Collector<'_> {
     }
 
     /// The cycle that there is if the version read precedes the visible one.
-    fn breach(&self, &Constraint { reader, read, visible }: &Constraint) -> Vec<Hop<Link>> {
+    fn breach(&self, &Constraint { reader, read, visible }: &Constraint) -> Vec<Edge> {
         let writer = self.dependencies.versions.writer(visible);
         let path = match self.past {
             Some(past) => shortest_path(past, [writer, reader], |_| true).map(|path| self.layout.condense(&path)),
@@ -128,7 +161,7 @@ impl Collector<'_> {
         };
         let mut cycle = path.expect("the reader sees the writer");
         cycle.push(Hop { from: reader, to: writer, label: Link::new(EdgeKind::Rw, read) });
-        cycle
+        self.dependencies.edges(&cycle, self.precedence)
     }
 
     /// The transactions that `reader` read from, each with the version read.
@@ -140,7 +173,7 @@ impl Collector<'_> {
         })
     }
 
-    fn atomic(&mut self) -> Result<(), Stop> {
+    fn atomic(&mut self) -> Result<(), NoOrder> {
         let versions = &self.dependencies.versions;
         let accesses = versions.by_transaction();
         let mut last_reader = vec![NONE; versions.committed.len()];
@@ -166,7 +199,7 @@ impl Collector<'_> {
     }
 
     /// Requires of each read that it not precede the latest write of its key in the reader's session.
-    fn sessions(&mut self) -> Result<(), Stop> {
+    fn sessions(&mut self) -> Result<(), NoOrder> {
         let versions = &self.dependencies.versions;
         let accesses = versions.by_transaction();
         let mut latest_write = foldhash::HashMap::default();
@@ -184,7 +217,7 @@ impl Collector<'_> {
         Ok(())
     }
 
-    fn causal(&mut self, past: &Graph<Link>) -> Result<(), Stop> {
+    fn causal(&mut self, past: &Graph<Link>) -> Result<(), NoOrder> {
         let order = self.dependencies.order(past, self.layout).expect("the recorded edges were found acyclic");
         let mut positions = vec![0; order.len()];
         order.iter().enumerate().for_each(|(position, &node)| positions[node as usize] = position);
@@ -226,7 +259,7 @@ impl Collector<'_> {
         past: &Graph<Link>,
         (order, positions): (&[Node], &[usize]),
         clocks: &mut Vec<[i32; LANES]>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), NoOrder> {
         let versions = &self.dependencies.versions;
         let position = |op: OpId| positions[op as usize];
         let mut writes = Vec::new();

@@ -3,14 +3,33 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::order::{Before, Node, Span};
+use super::spans::Span;
+use crate::check::engine::graph::Node;
 use crate::check::engine::object::elements;
+use crate::check::engine::order::IncrementalOrder;
 use crate::check::model::{End, HintedHistory, Role, Shape};
 use crate::kernel::history::{Dialect, Level, Op, OpId};
 use crate::kernel::value::Value;
 
 /// The node after which nothing happens.
 pub(super) const FINISH: Node = 0;
+
+/// That one node comes before another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Before {
+    pub first: Node,
+    pub second: Node,
+}
+
+impl Before {
+    pub fn reversed(self) -> Before {
+        Before { first: self.second, second: self.first }
+    }
+
+    pub fn holds(self, order: &IncrementalOrder<()>) -> bool {
+        order.position(self.first) < order.position(self.second)
+    }
+}
 
 /// What a node stands for. The numbers are those of elements, containers and pools.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,7 +115,18 @@ impl Layout {
         Ok(builder.layout)
     }
 
-    /// The container and value of the element that a node concerns.
+    /// How many events of the history an operation spans, on average.
+    pub fn typical_latency(&self) -> u32 {
+        let (mut total, mut count) = (0, 0);
+        for span in self.spans.iter().filter(|span| span.deadline != Op::NEVER) {
+            total += u64::from(span.deadline - span.call);
+            count += 1;
+        }
+        // Its own call and return count too.
+        (total / count.max(1)) as u32 + 2
+    }
+
+    /// The element that a node concerns.
     pub fn element_of(&self, node: Node) -> Option<&Element> {
         match self.events[node as usize] {
             Event::Put(element) | Event::Peek(element, _) | Event::Take(element, _) | Event::Vanish { element, .. } => {
@@ -114,7 +144,7 @@ struct Builder<'a> {
     /// By key and value.
     elements: HashMap<(Value, Value), u32>,
     pools: HashMap<(u32, End), u32>,
-    lanes: HashMap<Value, u32>,
+    sessions: HashMap<Value, u32>,
 }
 
 impl<'a> Builder<'a> {
@@ -123,24 +153,24 @@ impl<'a> Builder<'a> {
             shape: hinted.shape,
             is_timed: level == Level::Linearizable,
             events: vec![Event::Finish],
-            spans: vec![Span { call: Op::NEVER - 1, deadline: Op::NEVER, lane: 0 }],
+            spans: vec![Span { call: Op::NEVER - 1, deadline: Op::NEVER, session: 0 }],
             ops: vec![None],
             elements: Vec::new(),
             pools: Vec::new(),
             containers: 0,
             given: Vec::new(),
         };
-        let (containers, elements, pools, lanes) = Default::default();
-        Builder { hinted, layout, containers, elements, pools, lanes }
+        let (containers, elements, pools, sessions) = Default::default();
+        Builder { hinted, layout, containers, elements, pools, sessions }
     }
 
     fn add_node(&mut self, event: Event, op: Option<OpId>) -> Node {
-        let mut span = Span { call: 0, deadline: Op::NEVER, lane: 0 };
+        let mut span = Span { call: 0, deadline: Op::NEVER, session: 0 };
         if let Some(op) = op.map(|op| self.hinted.history.op(op)) {
             (span.call, span.deadline) = (op.call, op.deadline());
             if !self.layout.is_timed {
-                let unused = self.lanes.len() as u32 + 1;
-                span.lane = *self.lanes.entry(op.process).or_insert(unused);
+                let unused = self.sessions.len() as u32 + 1;
+                span.session = *self.sessions.entry(op.process).or_insert(unused);
             }
         }
         self.layout.events.push(event);
@@ -238,7 +268,7 @@ impl<'a> Builder<'a> {
             }
         }
         let Layout { events, spans, elements, pools, given, is_timed, .. } = &mut self.layout;
-        let mut last_of_lane = vec![None; self.lanes.len() + 1];
+        let mut last_of_session = vec![None; self.sessions.len() + 1];
         for (node, &event) in (0..).zip(events.iter()) {
             match event {
                 Event::Put(element) | Event::Peek(element, _) => {
@@ -253,10 +283,11 @@ impl<'a> Builder<'a> {
             }
             let span = spans[node as usize];
             if span.deadline != Op::NEVER {
-                last_of_lane[span.lane as usize] = last_of_lane[span.lane as usize].max(Some((span.call, node)));
+                last_of_session[span.session as usize] =
+                    last_of_session[span.session as usize].max(Some((span.call, node)));
             }
         }
-        given.extend(last_of_lane.into_iter().flatten().map(|(_, last)| Before { first: last, second: FINISH }));
+        given.extend(last_of_session.into_iter().flatten().map(|(_, last)| Before { first: last, second: FINISH }));
         // In real time, the removal that was called first can stand in for any other.
         if *is_timed {
             for pair in pools.iter().flat_map(|pool| pool.offers.windows(2)) {

@@ -2,28 +2,42 @@
 //! with peeks, initial elements and pending operations.
 //!
 //! A step of such a container is illegal just when one other element is in its way, and that depends on the order of
-//! at most five operations. So no states are searched. `layout` makes the operations nodes, which start in the order of
-//! their times. `replay` runs that order and gives a clause for each element that is in the way, `solver` mends the
-//! `order` until it meets the clauses, and the two take turns until the replay is legal or the clauses contradict each
-//! other. A wrong choice costs only the few operations that it concerns, however much later it shows.
+//! at most five operations. So no states are searched, only orders, with [`order`](crate::check::engine::order).
+//!
+//! For example, the order `enqueue 1`, `enqueue 2`, `dequeue → 2`, `dequeue → 1` is illegal because 1 is in the way of
+//! the first dequeue. That gives the clause "`enqueue 2` precedes `enqueue 1`, or `dequeue → 1` precedes `dequeue → 2`".
+//! The order is repaired to satisfy it and replayed again, until it is legal or the clauses contradict each other. A
+//! wrong choice costs only the few operations that it concerns, however much later it shows.
+//!
+//! An element that nobody saw leave gets an optional removal, and a clause limits those to the pending removals that
+//! have been called so far.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `layout` | The operations as nodes |
+//! | `spans` | The edges of real time and sessions |
+//! | `replay` | A clause for each element that is in the way |
+//! | `theory`, `heuristic` | Repairs the order to satisfy the clauses |
 
+mod heuristic;
 mod layout;
-mod order;
 mod replay;
-mod solver;
+mod spans;
+mod theory;
 
 use foldhash::{HashMap, HashSet};
 use smallvec::smallvec;
 
 use super::{Decision, elements};
+use crate::check::engine::graph::Node;
+use crate::check::engine::order::Stop;
 use crate::check::model::{HintedHistory, Role};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::{Level, Op, OpId};
 use crate::kernel::value::Value;
-use layout::{Event, FINISH, Layout, Unfit};
-use order::{Before, Node, Order, Shift};
+use layout::{Before, Event, Layout, Unfit};
 use replay::Replay;
-use solver::{Solver, Stop, Taste};
+use theory::Precedence;
 
 /// How far from real time an order at `sequential` may stray at first, in spans of a typical operation. Without a limit,
 /// the search would sooner move an operation across the history than take a nearby choice back.
@@ -48,7 +62,7 @@ pub(super) fn decide(
         Err(Unfit::Foreign) => return Ok(None),
         Err(Unfit::Baseless(op)) => return Ok(Some(Decision::refuted(op, []))),
     };
-    let mut skew = if layout.is_timed { 0 } else { FIRST_SKEW.saturating_mul(pace(&layout)) };
+    let mut skew = if layout.is_timed { 0 } else { FIRST_SKEW.saturating_mul(layout.typical_latency()) };
     loop {
         let conflict = match search(&layout, skew, meter)? {
             Ok(order) => return Ok(repeated.is_empty().then_some(Decision::Order(order))),
@@ -103,7 +117,7 @@ fn refute_untimed(
     Ok(search(&few, Op::NEVER, meter)?.err().map(|conflict| conflict.blame(&few)))
 }
 
-/// Nodes that have no legal order, and the illegal step that could not be mended.
+/// Nodes that have no legal order, and the illegal step that could not be repaired.
 struct Conflict {
     nodes: Vec<Node>,
     step: Node,
@@ -128,96 +142,27 @@ impl Conflict {
 }
 
 fn search(layout: &Layout, skew: u32, meter: &mut Meter) -> Result<Result<Vec<OpId>, Conflict>, Exhausted> {
-    let mut taste = NearRealTime::new(layout);
-    let mut nodes: Vec<Node> = (0..layout.events.len() as Node).collect();
-    nodes.sort_by_key(|&node| taste.moments[node as usize]);
-    let mut solver = Solver::new(Order::new(layout.spans.clone(), skew, nodes));
+    let graph = spans::graph(&layout.spans, skew);
+    let mut search = Precedence::new(layout, &graph, skew, meter);
     let given = |&before: &Before| replay::Complaint { node: before.second, alternatives: smallvec![before] };
     let mut complaints: Vec<_> = layout.given.iter().map(given).collect();
     loop {
         for complaint in complaints {
-            match solver.require(complaint.alternatives, &mut taste, meter) {
+            match search.require(complaint.alternatives) {
                 Ok(()) => {}
-                Err(Stop::Refuted(mut nodes)) => {
+                Err(Stop::Refuted(contradiction)) => {
+                    let mut nodes = search.core(contradiction);
                     nodes.push(complaint.node);
                     return Ok(Err(Conflict { nodes, step: complaint.node }));
                 }
                 Err(Stop::Exhausted(exhausted)) => return Err(exhausted),
             }
         }
-        meter.spend(layout.events.len() as u64 / STEPS_PER_STATE)?;
-        let replay = Replay::run(layout, &solver.order);
+        search.meter.spend(layout.events.len() as u64 / STEPS_PER_STATE)?;
+        let replay = Replay::run(layout, search.order());
         if replay.complaints.is_empty() {
             return Ok(Ok(replay.ops));
         }
         complaints = replay.complaints;
-    }
-}
-
-/// How many events a typical operation spans.
-fn pace(layout: &Layout) -> u32 {
-    let (mut total, mut count) = (0, 0);
-    for span in layout.spans.iter().filter(|span| span.deadline != Op::NEVER) {
-        total += u64::from(span.deadline - span.call);
-        count += 1;
-    }
-    (total / count.max(1)) as u32 + 2
-}
-
-/// Prefers the orders that stay closest to real time and leave most pending removals unused.
-struct NearRealTime<'a> {
-    layout: &'a Layout,
-    /// When each node probably takes effect. For one with no deadline, that is where it was last moved to.
-    moments: Vec<u32>,
-    pace: u32,
-}
-
-impl<'a> NearRealTime<'a> {
-    fn new(layout: &'a Layout) -> Self {
-        let mut moments = Vec::with_capacity(layout.events.len());
-        for (event, span) in layout.events.iter().zip(&layout.spans) {
-            moments.push(match event {
-                Event::Vanish { .. } => Op::NEVER,
-                _ if span.deadline == Op::NEVER => span.call,
-                _ => span.call.midpoint(span.deadline),
-            });
-        }
-        NearRealTime { layout, moments, pace: pace(layout) }
-    }
-
-    fn vanishes(&self, node: Node) -> bool {
-        matches!(self.layout.events[node as usize], Event::Vanish { .. })
-    }
-
-    fn moment(&self, node: Node) -> i64 {
-        self.moments[node as usize].into()
-    }
-}
-
-impl Taste for NearRealTime<'_> {
-    /// How long after the second must have taken effect the first can.
-    fn cost(&self, order: &Order, Before { first, second }: Before) -> i64 {
-        if self.vanishes(first) && order.holds(Before { first: FINISH, second: first }) {
-            return self.pace.into();
-        }
-        let earliest = if self.vanishes(first) { self.moment(first) } else { order.spans[first as usize].call.into() };
-        let latest =
-            if self.vanishes(second) { self.moment(second) } else { order.spans[second as usize].deadline.into() };
-        earliest - latest
-    }
-
-    fn shift(&self, order: &Order, Before { first, second }: Before) -> Shift {
-        let too_early = i64::from(order.spans[first as usize].call) - self.moment(second);
-        let too_late = self.moment(first) - i64::from(order.spans[second as usize].deadline);
-        if self.vanishes(first) || too_early < too_late { Shift::FirstBack } else { Shift::SecondForward }
-    }
-
-    fn note(&mut self, order: &Order, before: Before, shift: Shift) {
-        let target = if shift == Shift::FirstBack { before.second } else { before.first };
-        for &node in &order.moved {
-            if node != FINISH && order.spans[node as usize].deadline == Op::NEVER {
-                self.moments[node as usize] = self.moments[target as usize];
-            }
-        }
     }
 }

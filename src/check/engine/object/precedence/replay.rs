@@ -1,18 +1,19 @@
 //! Runs an order against the containers, and says of each illegal step what would have to change.
 //!
-//! Each complaint lists facts of the order that together make the step illegal in any order. Its clause is that one of
-//! them is reversed.
+//! Some facts of the order, such as "1 was enqueued before 2" and "2 is dequeued before 1", together make a step illegal
+//! in any order. The complaint about that step is the clause that one of those facts is reversed.
 
 use std::collections::BTreeMap;
 
-use super::layout::{Element, Event, FINISH, Layout};
-use super::order::{Before, Node, Order};
-use super::solver::Alternatives;
+use super::layout::{Before, Element, Event, FINISH, Layout};
+use super::theory::Alternatives;
+use crate::check::engine::graph::Node;
+use crate::check::engine::order::IncrementalOrder;
 use crate::check::model::{End, Shape};
 use crate::kernel::history::OpId;
 
-/// The most complaints that one replay makes about one step, or about one element that is in the way. Mending the
-/// first few usually mends the rest.
+/// The most complaints that one replay makes about one step, or about one element that is in the way. Repairing the
+/// first few usually repairs the rest.
 const MOST_COMPLAINTS: usize = 24;
 
 pub(super) struct Complaint {
@@ -35,7 +36,7 @@ struct Account {
 
 pub(super) struct Replay<'a> {
     layout: &'a Layout,
-    order: &'a Order,
+    order: &'a IncrementalOrder<'a, ()>,
     /// Each container's elements by their places, front first.
     rows: Vec<BTreeMap<i64, u32>>,
     /// By element: its place while it is in, and how often it has been in the way.
@@ -51,7 +52,7 @@ pub(super) struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     /// `order` must meet what the layout says is given.
-    pub fn run(layout: &'a Layout, order: &'a Order) -> Replay<'a> {
+    pub fn run(layout: &'a Layout, order: &'a IncrementalOrder<'a, ()>) -> Replay<'a> {
         let mut replay = Replay {
             layout,
             order,
@@ -74,7 +75,10 @@ impl<'a> Replay<'a> {
             }
         }
         for &node in order.nodes().iter().take_while(|&&node| node != FINISH) {
-            replay.step(node);
+            // The other nodes are ticks.
+            if (node as usize) < layout.events.len() {
+                replay.step(node);
+            }
         }
         replay
     }
@@ -131,8 +135,11 @@ impl<'a> Replay<'a> {
     fn expect_at(&mut self, end: End, number: u32, node: Node) {
         let own = self.element(number);
         let (Some(place), row) = (self.places[number as usize], &self.rows[own.container as usize]) else { return };
+        let outermost = if end == End::Front { row.first_key_value() } else { row.last_key_value() };
+        if self.layout.shape == Shape::Bag || outermost == Some((&place, &number)) {
+            return;
+        }
         let in_the_way: Vec<u32> = match end {
-            _ if self.layout.shape == Shape::Bag => return,
             End::Front => row.range(..place).take(MOST_COMPLAINTS).map(|(_, &other)| other).collect(),
             End::Back => row.range(place + 1..).rev().take(MOST_COMPLAINTS).map(|(_, &other)| other).collect(),
         };
@@ -193,7 +200,7 @@ impl<'a> Replay<'a> {
     }
 
     fn vanish(&mut self, number: u32, pool: usize, exit: Node) {
-        if self.before_other_exit(exit).is_some_and(|before| !self.order.holds(before)) {
+        if self.before_other_exit(exit).is_some_and(|before| !before.holds(self.order)) {
             return;
         }
         self.expect_at(self.layout.pools[pool].end, number, exit);

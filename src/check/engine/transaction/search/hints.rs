@@ -1,4 +1,4 @@
-//! Guesses which of two writers ran first.
+//! The branching heuristic: a guess at which of two writers ran first.
 //!
 //! A database nearly always installs versions in that order, whatever its level allows. Trying the opposite first
 //! drags transactions ever further from their time, and leads to conflicts. A guess never decides a verdict.

@@ -1,52 +1,121 @@
-//! Replays the order of the nodes, and repairs it wherever two versions of a key clash.
+//! Replays the order of the nodes, and has it repaired wherever two versions of a key clash.
 //!
-//! A repair puts one version wholly before the other, and the replay resumes from the first place that moved.
-//! The pair stays ordered, one way or the other, so it never clashes again and the replay ends.
+//! Two versions clash if a read of one would see the other, or if their writers overlap. A repair puts one wholly before
+//! the other, and the replay resumes from the first node that moved.
 
-use super::choices::Choices;
-use super::{Problem, Stop};
+use super::Problem;
+use super::theory::{Pair, VersionOrder};
 use crate::check::engine::graph::NONE;
+use crate::check::engine::order::{IncrementalOrder, Stop};
+use crate::check::engine::transaction::dependencies::Link;
 use crate::check::engine::transaction::versions::VersionId;
+use crate::kernel::history::OpId;
 
-pub(super) fn repair(choices: &mut Choices, patience: u64) -> Result<(), Stop> {
-    let Problem { dependencies, layout, .. } = choices.problem;
-    let (versions, accesses) = (&dependencies.versions, dependencies.versions.by_transaction());
-    // The graph keeps settled versions in their places already.
-    let mut loose_keys = vec![NONE; versions.all.len()];
-    for (key, number) in versions.keys.iter().zip(0..) {
-        loose_keys[key.loose.start as usize..key.loose.end as usize].fill(number);
-    }
-    let loose = |&version: &VersionId| Some((loose_keys[version as usize], version)).filter(|&(key, _)| key != NONE);
-    // By key: the version whose writer began last, and the one before it.
-    let mut latest = vec![[NONE; 2]; versions.keys.len()];
-    let mut undo: Vec<(u32, u32, [VersionId; 2])> = Vec::new();
-    let mut cursor = 0;
-    while let Some(&node) = choices.order.nodes().get(cursor as usize) {
-        if node as usize >= versions.committed.len() {
+/// Replaying this many nodes counts as one search state.
+const NODES_PER_STATE: u32 = 4;
+
+pub(super) fn repair(search: &mut VersionOrder) -> Result<(), Stop> {
+    let mut store = Store::new(search.problem);
+    let transactions = search.problem.dependencies.versions.committed.len();
+    let mut cursor: u32 = 0;
+    while let Some(&node) = search.solver.order.nodes().get(cursor as usize) {
+        if cursor.is_multiple_of(NODES_PER_STATE) {
+            search.spend(1)?;
+        }
+        // A transaction is replayed whole at its snapshot, and the other nodes are commits and relays.
+        if node as usize >= transactions {
             cursor += 1;
-            continue;
+        } else if let Some(pair) = store.clash(node, &search.solver.order) {
+            search.separate(pair)?;
+            cursor = cursor.min(search.solver.order.take_first_moved());
+            store.rewind(cursor);
+        } else {
+            store.begin(node, cursor);
+            cursor += 1;
         }
-        let commit = |version| choices.order.position(layout.commit(versions.writer(version)));
-        let is_open = |version| layout.is_split() && version != NONE && commit(version) > cursor;
-        let visible = |[last, previous]: [VersionId; 2]| if is_open(last) { previous } else { last };
-        let writes = || accesses.writes[node].iter().filter_map(loose);
-        let reads = accesses.reads[node].iter().filter_map(loose);
-        let stale =
-            reads.map(|(key, read)| [read, visible(latest[key as usize])]).find(|[read, visible]| read != visible);
-        let overlap = || writes().map(|(key, write)| [latest[key as usize][0], write]).find(|&[last, _]| is_open(last));
-        if let Some(clash) = stale.or_else(|| layout.is_split().then(overlap)?) {
-            choices.separate(clash, patience)?;
-            cursor = cursor.min(choices.order.take_first_moved());
-            while let Some((_, key, before)) = undo.pop_if(|&mut (position, ..)| position >= cursor) {
-                latest[key as usize] = before;
-            }
-            continue;
-        }
-        for (key, version) in writes() {
-            undo.push((cursor, key, latest[key as usize]));
-            latest[key as usize] = [version, latest[key as usize][0]];
-        }
-        cursor += 1;
     }
     Ok(())
+}
+
+/// The last two versions of a key whose writers have begun, or [`NONE`]. Only the last can be uncommitted.
+#[derive(Clone, Copy)]
+struct Latest {
+    last: VersionId,
+    previous: VersionId,
+}
+
+/// What a key held before the transaction at `position` wrote it.
+struct Undo {
+    position: u32,
+    key: u32,
+    latest: Latest,
+}
+
+/// The loose versions that the replay has installed. The graph keeps settled versions in their places already.
+struct Store<'a> {
+    problem: Problem<'a>,
+    /// By version: its key if it is loose, or else [`NONE`].
+    loose_keys: Vec<u32>,
+    /// By key.
+    latest: Vec<Latest>,
+    undo_log: Vec<Undo>,
+}
+
+impl<'a> Store<'a> {
+    fn new(problem: Problem<'a>) -> Store<'a> {
+        let versions = &problem.dependencies.versions;
+        let mut loose_keys = vec![NONE; versions.all.len()];
+        for (key, number) in versions.keys.iter().zip(0..) {
+            loose_keys[key.loose.start as usize..key.loose.end as usize].fill(number);
+        }
+        let latest = vec![Latest { last: NONE, previous: NONE }; versions.keys.len()];
+        Store { problem, loose_keys, latest, undo_log: Vec::new() }
+    }
+
+    /// Two versions that clash if `op` takes its snapshot now.
+    #[inline]
+    fn clash(&self, op: OpId, order: &IncrementalOrder<Link>) -> Option<Pair> {
+        let (versions, layout) = (&self.problem.dependencies.versions, self.problem.layout);
+        let is_uncommitted = |version| {
+            layout.is_split()
+                && version != NONE
+                && order.position(layout.commit(versions.writer(version))) > order.position(op)
+        };
+        let latest_of = |version: VersionId| self.latest.get(self.loose_keys[version as usize] as usize);
+        for &read in &versions.by_transaction().reads[op] {
+            let Some(&Latest { last, previous }) = latest_of(read) else { continue };
+            let visible = if is_uncommitted(last) { previous } else { last };
+            if visible != read {
+                return Some([read, visible]);
+            }
+        }
+        if layout.is_split() {
+            for &written in &versions.by_transaction().writes[op] {
+                if let Some(&Latest { last, .. }) = latest_of(written)
+                    && is_uncommitted(last)
+                {
+                    return Some([last, written]);
+                }
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn begin(&mut self, op: OpId, position: u32) {
+        for &written in &self.problem.dependencies.versions.by_transaction().writes[op] {
+            let key = self.loose_keys[written as usize];
+            if let Some(latest) = self.latest.get_mut(key as usize) {
+                self.undo_log.push(Undo { position, key, latest: *latest });
+                *latest = Latest { last: written, previous: latest.last };
+            }
+        }
+    }
+
+    /// Undoes the transactions from `position` on.
+    fn rewind(&mut self, position: u32) {
+        while let Some(undo) = self.undo_log.pop_if(|undo| undo.position >= position) {
+            self.latest[undo.key as usize] = undo.latest;
+        }
+    }
 }

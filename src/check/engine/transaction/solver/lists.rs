@@ -3,8 +3,8 @@
 //! The append that the order puts at an element's place is taken for its source. Only where that goes wrong is
 //! anything supposed.
 
-use super::suppositions::{Claim, Premise};
 use super::tables::{ChoiceId, Read, Write, WriteId};
+use super::theory::{Claim, Premise};
 use super::{Interruption, Solver};
 use crate::check::engine::transaction::versions::VersionId;
 use crate::kernel::verdict::{Case, DirectAnomaly, Edge, Grounds};
@@ -73,7 +73,7 @@ impl Solver<'_> {
                 // One that is installed has a place already, and one that follows another of its transaction's
                 // would have been next.
                 let is_unlikely = solver.is_installed(solver.write(append).version) || solver.rank(append) > 0;
-                distance + if is_unlikely { solver.order.nodes().len() as u32 } else { 0 }
+                distance + if is_unlikely { solver.order().nodes().len() as u32 } else { 0 }
             }));
         };
         let version = self.write(source).version;

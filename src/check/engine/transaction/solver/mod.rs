@@ -1,22 +1,23 @@
 //! Builds an execution at any level from read-committed up, choosing each read's writer as well as the order.
 //!
-//! The candidate execution is a topological order of a graph. It is replayed, and the first fault that the replay
-//! meets is repaired by supposing something: that a read saw a certain write, or that one version precedes another.
-//! A supposition adds edges, which move transactions, and the replay resumes from the first that moved. When
-//! suppositions close a forbidden cycle, a clause is learnt from it and some are taken back. The order stays as it
-//! is meanwhile, so only what was once at fault is ever a variable. Each repair assigns a variable, adds an edge or
-//! learns a clause, so the search ends, with an execution or with a proof by cases.
+//! It runs on [`order`](crate::check::engine::order). The candidate execution is a topological order of the dependency
+//! graph. It is replayed, and the first fault is repaired by deciding a variable: that a read saw a certain write, or
+//! that one version precedes another. The replay then resumes from the first transaction that moved. The search ends
+//! with an execution, or with a proof by cases.
+//!
+//! For example, T1 and T2 both write `x = 1`, T3 writes `x = 2`, and the order is T1, T3, T4, T2. If T4 read 1, the
+//! replay fails there. The solver supposes that T4 saw T2's write, which is nearest, and the `wr` edge moves T2 before T4.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `pace` | Where to start, given sessions and no times |
+//! | `pace` | The first order, for a history with sessions and no times |
 //! | `tables`, `timeline` | The reads, and the writes that each could have seen |
-//! | `suppositions` | Variables, the edges that they bring, and the lemmas learnt from cycles |
+//! | `theory` | The variables, the edges that they add, and the cases of a proof |
 //! | `registers`, `lists` | Whether one transaction's steps fit the order, and how to repair them |
 //! | `obligations` | The same for the writes that a level obliges a read to see |
 //!
 //! Without times, the reads of registers are taken up in stages, those with the fewest possible sources first. They
-//! are the likeliest to be guessed right, and pin the order down for the rest.
+//! are the likeliest to be guessed right, and they constrain the order for the rest.
 //!
 //! A pending transaction that no read is sure to have seen starts asleep: the replay passes over it, as if it had
 //! aborted. It wakes when it is supposed to be a source, and may sleep again once it is not.
@@ -25,20 +26,20 @@ mod lists;
 mod obligations;
 pub(super) mod pace;
 mod registers;
-mod suppositions;
 mod tables;
+mod theory;
 mod timeline;
 
 use super::decide::Evidence;
 use super::dependencies::{Dependencies, Link, Shape};
-use super::learner::Contradiction;
 use super::versions::{VersionId, Versions};
-use crate::check::engine::graph::{IncrementalOrder, NONE, Node, Repair, topological_order};
+use crate::check::engine::graph::{NONE, Node, topological_order};
+use crate::check::engine::order::{Backtracking, IncrementalOrder, OrderSolver, Stop, Theory};
 use crate::kernel::budget::{Budget, Exhausted, Meter};
 use crate::kernel::history::{OpId, Status};
 use crate::kernel::verdict::{Commits, Isolation, MustSee, TransactionProof, Visibility};
-use suppositions::{Claim, Premise, Suppositions};
 use tables::{ChoiceId, Tables, WriteId};
+use theory::{Claim, Premise};
 
 /// What the search ends with.
 pub(super) enum Solution {
@@ -50,13 +51,18 @@ pub(super) enum Solution {
 enum Interruption {
     /// Something changed, and it must resume from its cursor.
     Repaired,
-    Refuted(Contradiction),
-    Exhausted(Exhausted),
+    Stopped(Stop),
+}
+
+impl From<Stop> for Interruption {
+    fn from(stop: Stop) -> Interruption {
+        Interruption::Stopped(stop)
+    }
 }
 
 impl From<Exhausted> for Interruption {
     fn from(exhausted: Exhausted) -> Interruption {
-        Interruption::Exhausted(exhausted)
+        Interruption::Stopped(exhausted.into())
     }
 }
 
@@ -67,6 +73,8 @@ const CALLS_PER_PLACE: u32 = 16;
 
 /// A source that is ruled out only by earlier guesses is tried again if it is this many places nearer than any other.
 const REOPENING_MARGIN: u32 = 100;
+/// Weighing this many possible sources counts as one search state.
+const CANDIDATES_PER_STATE: u64 = 8;
 /// Each stage takes up reads with at least one part in this many more possible sources than the one before.
 const STAGE_GROWTH_DIVISOR: usize = 5;
 
@@ -85,8 +93,13 @@ pub(super) fn solve(
     let tables = Tables::new(dependencies, isolation);
     let mut meter = budget.meter();
     meter.hold(graph.bytes() + tables.bytes() + dependencies.versions.bytes())?;
-    let order = IncrementalOrder::new(&graph, order, Repair::Meet);
-    let mut solver = Solver::new(dependencies, isolation, &tables, order, budget);
+    let backtracking = if is_staged(dependencies, isolation) || shape.realtime {
+        Backtracking::Backjumping
+    } else {
+        Backtracking::Chronological
+    };
+    let search = OrderSolver::new(&graph, order, backtracking);
+    let mut solver = Solver::new(dependencies, isolation, &tables, search, budget);
     loop {
         match solver.replay() {
             Ok(()) => match solver.least_deferred.take() {
@@ -98,12 +111,17 @@ pub(super) fn solve(
                 None => return Ok(Solution::Execution(solver.witness())),
             },
             Err(Interruption::Repaired) => {}
-            Err(Interruption::Refuted(contradiction)) => {
+            Err(Interruption::Stopped(Stop::Refuted(contradiction))) => {
                 return Ok(Solution::Refuted(solver.evidence(contradiction)));
             }
-            Err(Interruption::Exhausted(exhausted)) => return Err(exhausted),
+            Err(Interruption::Stopped(Stop::Exhausted(exhausted))) => return Err(exhausted),
         }
     }
+}
+
+/// Whether the reads are taken up in stages.
+fn is_staged(dependencies: &Dependencies, isolation: Isolation) -> bool {
+    dependencies.untimed.is_some() && !dependencies.recorded.lists && isolation.reads_snapshots()
 }
 
 /// The nodes of `start`, with each pending transaction that nobody saw put where it was called.
@@ -129,8 +147,11 @@ struct Solver<'a> {
     isolation: Isolation,
     must_see: Option<MustSee>,
     shape: Shape,
-    order: IncrementalOrder<'a, Link>,
-    suppositions: Suppositions,
+    search: OrderSolver<'a, Self>,
+    /// By choice: the write that is supposed to be its source.
+    chosen: Vec<Option<WriteId>>,
+    /// By transaction: of how many choices it is the supposed source.
+    times_chosen: Vec<u32>,
     /// The place in the order up to which the replay holds.
     cursor: u32,
     /// The most possible sources that a read which is replayed at this stage has.
@@ -165,7 +186,7 @@ impl<'a> Solver<'a> {
         dependencies: &'a Dependencies<'a>,
         isolation: Isolation,
         tables: &'a Tables,
-        order: IncrementalOrder<'a, Link>,
+        search: OrderSolver<'a, Self>,
         budget: &'a Budget,
     ) -> Solver<'a> {
         let versions = &dependencies.versions;
@@ -181,7 +202,6 @@ impl<'a> Solver<'a> {
             offsets: vec![0; versions.all.len()],
         };
         let is_asleep = versions.committed.iter().zip(&tables.may_sleep).map(|(&commits, &may)| may || !commits);
-        let is_staged = dependencies.untimed.is_some() && !dependencies.recorded.lists && isolation.reads_snapshots();
         Solver {
             dependencies,
             versions,
@@ -189,10 +209,11 @@ impl<'a> Solver<'a> {
             isolation,
             must_see: isolation.must_see(),
             shape: dependencies.shape(isolation),
-            order,
-            suppositions: Suppositions::new(tables),
+            search,
+            chosen: vec![None; tables.choices.len()],
+            times_chosen: vec![0; tables.may_sleep.len()],
             cursor: 0,
-            most_ambiguity: if is_staged { 1 } else { usize::MAX },
+            most_ambiguity: if is_staged(dependencies, isolation) { 1 } else { usize::MAX },
             least_deferred: None,
             store,
             seen: vec![NONE; tables.reads.len()],
@@ -200,6 +221,11 @@ impl<'a> Solver<'a> {
             walk: obligations::Walk::new(versions.committed.len()),
             meter: budget.meter(),
         }
+    }
+
+    #[inline]
+    fn order(&self) -> &IncrementalOrder<'a, Link> {
+        &self.search.order
     }
 
     /// Replays from the cursor to the end, unless it meets a fault.
@@ -214,9 +240,9 @@ impl<'a> Solver<'a> {
             self.store.places[version as usize] = NONE;
             self.store.appends[key].truncate(self.store.offsets[version as usize] as usize);
         }
-        self.meter.spend(1 + self.order.take_work() + self.suppositions.take_work())?;
-        self.meter.hold(self.order.bytes() + self.suppositions.bytes())?;
-        while let Some(&node) = self.order.nodes().get(self.cursor as usize) {
+        self.charge()?;
+        self.meter.hold(self.search.bytes())?;
+        while let Some(&node) = self.order().nodes().get(self.cursor as usize) {
             if let Some(op) = self.shape.layout.transaction(node)
                 && node == self.shape.layout.commit(op)
                 && !self.is_asleep[op as usize]
@@ -264,19 +290,19 @@ impl<'a> Solver<'a> {
 
     /// Makes the replay resume no later than `position`, or than the first node that has moved.
     fn rewind(&mut self, position: u32) {
-        self.cursor = self.cursor.min(position).min(self.order.take_first_moved());
+        self.cursor = self.cursor.min(position).min(self.search.order.take_first_moved());
     }
 
     /// Where a version that is not an initial one commits.
     #[inline]
     fn commit_position(&self, version: VersionId) -> u32 {
-        self.order.position(self.shape.layout.commit(self.versions.writer(version)))
+        self.order().position(self.shape.layout.commit(self.versions.writer(version)))
     }
 
     /// Whether `version` commits before `reader` begins.
     #[inline]
     fn is_in_snapshot(&self, version: VersionId, reader: OpId) -> bool {
-        self.versions.writer(version) == NONE || self.commit_position(version) < self.order.position(reader)
+        self.versions.writer(version) == NONE || self.commit_position(version) < self.order().position(reader)
     }
 
     fn is_installed(&self, version: VersionId) -> bool {
@@ -320,7 +346,7 @@ impl<'a> Solver<'a> {
         let candidates = self.tables.candidates(self.dependencies, self.isolation, choice);
         let (mut best, mut least) = (None, u32::MAX);
         let (mut barred, mut least_barred) = (None, u32::MAX);
-        let now = self.shape.layout.transaction(self.order.nodes()[self.cursor as usize]).unwrap_or(0);
+        let now = self.shape.layout.transaction(self.order().nodes()[self.cursor as usize]).unwrap_or(0);
         for &write in &candidates {
             let writer = self.tables.writes[write as usize].at.op;
             let cost = match self.is_asleep.get(writer as usize) {
@@ -337,11 +363,15 @@ impl<'a> Solver<'a> {
         }
         if let Some(write) = barred
             && least.saturating_sub(least_barred) > REOPENING_MARGIN
-            && self.reopen(Premise::Source(choice, write))
         {
-            best = Some(write);
+            let literal = self.literal(Premise::Source(choice, write));
+            if self.reopen(literal) {
+                best = Some(write);
+            }
         }
-        self.suppositions.add_work(candidates.len() as u64 / 8);
+        if let Err(exhausted) = self.meter.spend(candidates.len() as u64 / CANDIDATES_PER_STATE) {
+            return exhausted.into();
+        }
         match best {
             Some(write) => self.suppose(&[Premise::Source(choice, write)]).err().unwrap_or(Interruption::Repaired),
             None => self.refute_sourceless(choice, &candidates),
@@ -351,7 +381,7 @@ impl<'a> Solver<'a> {
     /// Takes the writer of `version` as aborted, if it is pending and nothing is supposed to have seen it.
     fn put_to_sleep(&mut self, version: VersionId) -> Result<(), Interruption> {
         let op = self.versions.writer(version);
-        if self.tables.may_sleep.get(op as usize) != Some(&true) || self.suppositions.is_source(op) {
+        if self.tables.may_sleep.get(op as usize) != Some(&true) || self.times_chosen[op as usize] > 0 {
             return Ok(());
         }
         self.is_asleep[op as usize] = true;
@@ -367,21 +397,22 @@ impl<'a> Solver<'a> {
         self.is_asleep[op as usize] = false;
         self.rewind(NONE);
         let commit = self.shape.layout.commit(op);
-        if !self.suppositions.has_successors(op) && self.order.position(commit) < position {
+        let has_successors = self.order().has_added_successors(op) || self.order().has_added_successors(commit);
+        if !has_successors && self.order().position(commit) < position {
             let mut before = position;
             for node in if commit == op { vec![op] } else { vec![commit, op] } {
                 // The replay passed over the node, so it still holds for those that close the gap.
-                self.cursor -= u32::from(self.order.position(node) < self.cursor);
-                before = self.order.postpone(node, before);
+                self.cursor -= u32::from(self.order().position(node) < self.cursor);
+                before = self.search.order.postpone(node, before);
             }
         }
-        self.rewind(self.order.position(commit));
+        self.rewind(self.order().position(commit));
     }
 
     fn witness(&self) -> TransactionProof {
         let layout = self.shape.layout;
         let mut order = Vec::new();
-        for &node in self.order.nodes() {
+        for &node in self.order().nodes() {
             if let Some(op) = layout.transaction(node)
                 && !self.is_asleep[op as usize]
                 && (node == layout.commit(op) || self.isolation.is_scheduled())

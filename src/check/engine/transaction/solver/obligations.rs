@@ -2,8 +2,8 @@
 //!
 //! Dependencies lead forward in the order, so the walk back from the reader stops at the first version missed.
 
-use super::suppositions::{Claim, cycle_case};
 use super::tables::Read;
+use super::theory::{Claim, cycle_case};
 use super::{Interruption, Solver};
 use crate::check::engine::graph::NONE;
 use crate::check::engine::transaction::versions::VersionId;
@@ -133,7 +133,7 @@ impl Solver<'_> {
 
     /// Tells if the transaction commits late enough to matter.
     fn visit(&mut self, visit: Visit, target: Target) -> bool {
-        let matters = visit.op != NONE && self.order.position(visit.op) >= target.floor;
+        let matters = visit.op != NONE && self.order().position(visit.op) >= target.floor;
         if matters && !std::mem::replace(&mut self.walk.is_visited[visit.op as usize], true) {
             self.walk.visits.push(visit);
         }

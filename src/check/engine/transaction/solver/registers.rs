@@ -1,7 +1,7 @@
 //! Finds the version that a read of a register sees in the order, or repairs the order so that there is one.
 
-use super::suppositions::{Claim, Premise};
 use super::tables::{ChoiceId, Read};
+use super::theory::{Claim, Premise};
 use super::{Interruption, Solver};
 use crate::check::engine::graph::NONE;
 use crate::check::engine::transaction::versions::VersionId;
@@ -46,7 +46,7 @@ impl Solver<'_> {
         }
         let next = self.first_missed(source, reader).expect("the visible version follows the source");
         self.put_to_sleep(next)?;
-        if self.distance_to_overtake(visible, source) < self.order.position(reader) - self.commit_position(next) {
+        if self.distance_to_overtake(visible, source) < self.order().position(reader) - self.commit_position(next) {
             self.suppose(&[Premise::Order(visible, source)])?;
             return Err(Interruption::Repaired);
         }
@@ -56,7 +56,7 @@ impl Solver<'_> {
     /// About how far something would have to move for `read` to see `source` and not `visible`.
     fn displacement(&self, read: usize, source: VersionId, visible: VersionId) -> u32 {
         let reader = self.tables.reads[read].at.op;
-        let snapshot = self.order.position(reader);
+        let snapshot = self.order().position(reader);
         if !self.is_in_snapshot(source, reader) {
             return self.commit_position(source) - snapshot;
         }
