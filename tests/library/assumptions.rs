@@ -13,7 +13,6 @@ fn passed() -> Options {
 #[test]
 fn a_violation_of_an_assumption_is_withheld_only_if_the_run_passed() {
     for (operations, reason, remark) in [
-        ("txn [[:w 1 1]]; txn [[:r 1 nil]]", "unstated-level", "strong-session-serializable"),
         ("enqueue 1; enqueue 2; dequeue nil -> 2; dequeue nil -> 1", "ambiguous-model", "unordered-queue"),
         ("acquire; acquire; release; release", "ambiguous-model", "semaphore"),
         ("read nil -> {0 100, 1 0}; read nil -> {0 103, 1 -3}", "initial-value", "negative_balances"),
@@ -24,6 +23,15 @@ fn a_violation_of_an_assumption_is_withheld_only_if_the_run_passed() {
         let assumed = analysis(&text, &Options::default()).assumed.into_values().next().unwrap();
         assert!(assumed.to_string().contains(remark), "{assumed}");
     }
+}
+
+#[test]
+fn a_violation_of_an_assumed_level_is_withheld_if_the_run_passed_and_else_needs_no_remark() {
+    let stale = serial("txn [[:w 1 1]]; txn [[:r 1 nil]]");
+    assert_eq!(answers(&stale, &passed()), ["unstated-level"]);
+    assert_eq!(answer(&stale), "violation");
+    let found = analysis(&stale, &Options::default());
+    assert!(found.assumed.is_empty() && found.strongest_level == Some(Level::StrongSessionSerializable));
 }
 
 #[test]

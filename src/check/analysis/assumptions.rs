@@ -157,7 +157,7 @@ pub(super) fn review(
             }
         }
     }
-    review_level(question, &mut decided, remarks);
+    review_level(question, &mut decided);
     if decided.results.iter().any(LevelResult::is_violation) {
         for assumption in assumptions() {
             (assumption.state)(&mut history.header);
@@ -166,16 +166,24 @@ pub(super) fn review(
     (history, decided)
 }
 
-/// The alternative to an assumed level is the strongest one that holds, which the engines have found already.
-fn review_level(question: &Question, decided: &mut Decided, remarks: &mut Remarks) {
-    let Some(holding) = decided.strongest.filter(|_| !question.levels.is_stated()) else { return };
+/// Where nobody stated the level and the run's own checker passed it, that checker may have asked for a weaker level.
+///
+/// Otherwise the violation stands with no remark: nearly every history keeps some weaker level, and the result names it.
+fn review_level(question: &Question, decided: &mut Decided) {
+    let Some(holding) = decided.strongest else { return };
+    if question.levels.is_stated() || !question.run_passed {
+        return;
+    }
     for result in decided.results.iter_mut().filter(|result| result.is_violation()) {
         let Some(assumed) = result.level else { continue };
-        let cause = format!("nothing states the level, and the history breaks {assumed} but keeps {holding}");
+        let cause = format!(
+            "the history breaks {assumed} but keeps {holding}, and the test's own checker passed it without stating its \
+             level"
+        );
         let doubt = Undecided::new(Reason::UnstatedLevel, cause)
-            .or(Remedy::set(Setting::Level, assumed))
+            .or(Remedy::set(Setting::Level, assumed).when("if the database promises that"))
             .or(Remedy::set(Setting::Level, holding));
-        weigh(result, &doubt, question.run_passed, remarks);
+        result.withdraw(doubt);
     }
 }
 
