@@ -4,6 +4,7 @@ mod bundles;
 mod changes;
 mod comparing;
 mod damage;
+mod glossary;
 mod logs;
 mod notations;
 mod page;
