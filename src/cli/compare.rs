@@ -11,8 +11,8 @@ use crate::kernel::names::named_enum;
 
 /// Did a new version get worse?
 ///
-/// Runs are compared like with like, and each group is regressed, still failing, known, fixed, unchanged or not comparable.
-/// A regression is a violation or a kind of anomaly that the baseline never showed, or a significantly higher rate.
+/// Each test of the new version, the candidate, is compared with the same test of an earlier one, the baseline. It has
+/// regressed if it shows an anomaly that the baseline never did, or if significantly more of its runs fail.
 /// Unknowns, errors and expected failures are counted apart, never as passes.
 ///
 /// Given two results directories, it lists the histories whose verdict changed. Exits 1 on a regression, and else 3
@@ -32,19 +32,19 @@ pub(super) struct Args {
     /// The label whose values are compared
     #[arg(long, value_name = "LABEL", default_value = "version")]
     by: String,
-    /// The value to compare against [default: for each group, the latest before the candidate that ran it]
+    /// The value to compare it with [default: for each test, the latest earlier one that ran it]
     #[arg(long, value_name = "VALUE")]
     baseline: Option<String>,
     /// The value in question [default: the newest]
     #[arg(long, value_name = "VALUE")]
     candidate: Option<String>,
-    /// The labels on which like runs agree, or '' to pool all runs [default: test,model,level]
+    /// Compare only runs that share these labels; '' compares all runs together [default: test,model,level]
     #[arg(long, value_name = "LABEL,...", value_delimiter = ',')]
     group_by: Option<Vec<String>>,
     /// Count only runs with this value of a label; may be repeated
     #[arg(long = "where", value_name = "LABEL=VALUE", value_parser = parse_filter)]
     filters: Vec<(String, String)>,
-    /// The accepted chance of a false alarm from the rate test, over all groups together
+    /// The accepted chance of a false alarm from the statistical tests, all taken together
     #[arg(long, value_name = "P", default_value_t = Question::default().alpha, value_parser = parse_alpha)]
     alpha: f64,
     /// How to print the answer

@@ -6,7 +6,7 @@ use std::io::Write;
 use super::{Exit, Failure, output};
 use crate::check::workload::Registry;
 
-/// List the models with their operations, levels and faults
+/// List the models with their operations, their levels, and the bugs that `gen --fault` can plant
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep models

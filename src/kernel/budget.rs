@@ -29,10 +29,10 @@ pub enum Exhausted {
     #[error("the time ran out")]
     Time,
     /// [`Limits::max_memory`].
-    #[error("the memory budget ran out")]
+    #[error("the search reached its limit on memory")]
     Memory,
     /// [`Limits::max_states`].
-    #[error("the state budget ran out")]
+    #[error("the search reached its limit on states")]
     States,
 }
 

@@ -126,7 +126,7 @@ fn damage_is_refused_with_its_cause() {
         (big_vector(4, &[(0, 3), (2, 3)]), "loop"),
         (big_vector(6, &[(0, 3), (4, 5)]), "as many events"),
         (big_vector(6, &[(0, 3)]), "as many events"),
-        (big_vector(6, &[(0, 99)]), "does not list"),
+        (big_vector(6, &[(0, 99)]), "missing from the index"),
     ] {
         let mut blocks = blocks();
         blocks.0[1] = history;

@@ -120,7 +120,10 @@ impl Found {
     }
 
     pub(super) fn unlisted(place: &Place, cause: std::io::Error) -> Found {
-        Found::new(place.clone(), Content::Unlisted(format!("cannot list all that it holds: {cause}")))
+        Found::new(
+            place.clone(),
+            Content::Unlisted(format!("cannot list all that it holds: {cause}; check that it is whole and readable")),
+        )
     }
 
     /// Spelled as its history would be, so that it gets the labels and rules of the runs beside it.

@@ -14,7 +14,7 @@ pub fn find_one(path: &Path, max_size: u64) -> io::Result<Option<Found>> {
     let is_archive = |path: &Path| path.file_name().is_some_and(|name| layout::is_packed(&name.to_string_lossy()));
     match path.metadata() {
         Ok(metadata) if metadata.is_dir() => {
-            run_at(path).map(Some).ok_or_else(|| not_one("it is a folder, and not a run's"))
+            run_at(path).map(Some).ok_or_else(|| not_one("it is a folder with no history file in it"))
         }
         Ok(metadata) if metadata.is_file() && is_archive(path) => in_archive(path, Path::new(""), max_size).map(Some),
         Ok(metadata) if metadata.is_file() => {
@@ -56,5 +56,8 @@ fn in_archive(archive: &Path, inner: &Path, max_size: u64) -> io::Result<Found> 
 }
 
 fn not_one(cause: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::IsADirectory, format!("{cause}; `histsweep sweep` takes folders and archives"))
+    io::Error::new(
+        io::ErrorKind::IsADirectory,
+        format!("{cause}; name one history, or use `histsweep sweep` for a whole folder or archive"),
+    )
 }

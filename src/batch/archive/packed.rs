@@ -141,7 +141,10 @@ impl Lister<'_> {
                 let kind = self.inspect(&name, size, location, &mut bytes)?;
                 io::copy(&mut bytes, &mut io::sink())?;
                 if bytes.limit() > 0 {
-                    return Err(io::Error::other(format!("it is truncated in {}", path_text(&name))));
+                    return Err(io::Error::other(format!(
+                        "it is truncated in {}; copy or pack it again",
+                        path_text(&name)
+                    )));
                 }
                 self.add(&name, size, kind);
             } else if let Some(target) = member.link_name_bytes().filter(|_| kind.is_hard_link()) {
@@ -207,7 +210,7 @@ impl Lister<'_> {
             );
         }
         if matches!(self.archive, Archive::Member(_)) {
-            return Kind::Unreadable("archives are searched only two deep; unpack the outermost one".into());
+            return Kind::Unreadable("an archive inside two others is not searched; unpack the outermost one".into());
         }
         if size > self.allowance.total {
             return Kind::Unreadable(too_large(self.allowance.total));
@@ -251,7 +254,7 @@ fn file_name(path: &Path) -> String {
 /// A member's name with its root and dots left out, so that it cannot pose as a file outside the archive.
 fn inner_path(name: &[u8]) -> io::Result<PathBuf> {
     if name.len() > MAX_PATH {
-        return Err(io::Error::other(format!("a member's name is longer than {MAX_PATH} bytes")));
+        return Err(io::Error::other(format!("a member's name is longer than {MAX_PATH} bytes; unpack the archive")));
     }
     let mut path = PathBuf::new();
     for component in Path::new(OsStr::from_bytes(name)).components() {
@@ -326,7 +329,8 @@ impl Read for Rationed<'_> {
         let length = self.stream.read(buffer)?;
         self.in_all.spend(length as u64)?;
         let left = self.allowance.get().checked_sub(length as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("a member's headers are larger than 1 MiB"))?);
+        self.allowance
+            .set(left.ok_or_else(|| io::Error::other("a member's headers are larger than 1 MiB; unpack the archive"))?);
         Ok(length)
     }
 }

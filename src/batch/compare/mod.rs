@@ -77,7 +77,7 @@ pub enum CompareError {
         known: Vec<String>,
     },
     /// Each filter matches some run, but no run matches them all.
-    #[error("no run passes every --where; drop one of them")]
+    #[error("no run matches every --where; drop one of them")]
     NothingLeft,
 }
 

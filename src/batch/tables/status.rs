@@ -139,11 +139,15 @@ fn stale_entries(dir: &Path, latest: &SweepRow) -> Result<Vec<String>, TableErro
     let mut notes = Vec::new();
     for Entry { ticket, until } in entries {
         let note = match (until, last_seen.get(&ticket)) {
-            (Some(until), _) if until < day_of(latest.started_at) => format!("expired on {until}, and covers nothing"),
+            (Some(until), _) if until < day_of(latest.started_at) => {
+                format!("expired on {until}, and covers nothing. Remove it, or give it a later `until`")
+            }
             // A shard sees only its own part of the runs.
             _ if latest.shard.is_some() && latest.merge_gaps.is_none() => continue,
-            (_, None) => "is silent: it covers no finding in these results".into(),
-            (_, Some(&seen)) if is_long_ago(seen) => format!("has been silent since {}", day_of(seen)),
+            (_, None) => "is silent: it covers no finding in these results. Remove it if the bug is fixed".into(),
+            (_, Some(&seen)) if is_long_ago(seen) => {
+                format!("has been silent since {}. Remove it if the bug is fixed", day_of(seen))
+            }
             _ => continue,
         };
         notes.push(format!("The entry for {ticket} {note}."));

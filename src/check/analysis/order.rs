@@ -20,13 +20,16 @@ pub(super) fn sort_by_time(history: &mut History) -> Result<(), Malformed> {
     if let Some(first) = ops.first().filter(|_| times.is_empty()) {
         return Err(Malformed::new(
             first.call_line,
-            "events cannot be ordered by time unless each has an integer time",
+            "events cannot be ordered by time unless each has an integer time; record one, or order them by position",
         ));
     }
     let mut is_return = vec![false; times.len()];
     for op in ops.iter().filter(|op| op.ret != Op::NEVER) {
         if times[op.ret as usize] < times[op.call as usize] {
-            let cause = format!("the completion's time is before that of its invocation on line {}", op.call_line);
+            let cause = format!(
+                "the completion's time is before that of its invocation on line {}; record both on one monotonic clock",
+                op.call_line
+            );
             return Err(Malformed::new(op.ret_line, cause));
         }
         is_return[op.ret as usize] = true;

@@ -50,9 +50,12 @@ fn recognise_lincheck(history: &History) -> Named {
         None if history.ops.iter().all(|op| !matches!(op.f, Value::APPEND | Value::POP)) => {
             Ok(("register", "that is the format's default".into()))
         }
-        None => Err(Undecided::new(Reason::AmbiguousModel, "no Pop shows whether Append is a set's or a queue's")
-            .or(Remedy::set(Setting::Model, "set"))
-            .or(Remedy::set(Setting::Model, "queue"))),
+        None => Err(Undecided::new(
+            Reason::AmbiguousModel,
+            "no Pop completed, so Append could be adding to a set or to a queue",
+        )
+        .or(Remedy::set(Setting::Model, "set"))
+        .or(Remedy::set(Setting::Model, "queue"))),
     }
 }
 

@@ -108,7 +108,9 @@ pub(super) fn read(text: &[u8], budget: &Budget) -> Result<History, ReadError> {
     let missing = |field| Malformed::new(1, format!("the file needs {field}"));
     let (name, name_line) = model_name(text)?.ok_or(missing("a \"model\""))?;
     let Some((model, functions, keyed)) = model(&name) else {
-        let cause = format!("{name:?} is not a model of this format that histsweep has");
+        let cause = format!(
+            "{name:?} is not a historycheck model that histsweep reads; check its spelling against docs/formats.md"
+        );
         return Err(Malformed::new(name_line, cause).into());
     };
 
@@ -222,12 +224,12 @@ impl Operations {
         if self.keyed {
             op.key = key.value(values)?;
         } else if !key.is_missing() {
-            return Err("the input has a key, but the model is of one object".into());
+            return Err("the input has a key, but the model is a single object with no keys".into());
         }
         let call = event_number(call, values)?;
         let ret = if ret.is_missing() || ret.is_null() { None } else { Some(event_number(ret, values)?) };
         if ret.is_none() != output.is_missing() {
-            return Err("an operation has both a \"return\" and an \"output\", or neither if it is pending".into());
+            return Err("an operation needs both a \"return\" and an \"output\", or neither if it is pending".into());
         }
         if let Some(ret) = ret {
             if ret <= call {

@@ -46,7 +46,10 @@ pub(super) fn read(window: &mut Window) -> Result<History, ReadError> {
         };
         let first = &ops[op as usize];
         if first.process != process {
-            let cause = format!("transaction {transaction} is in another session on line {}", first.call_line);
+            let cause = format!(
+                "transaction {transaction} is in another session on line {}; a transaction belongs to one session",
+                first.call_line
+            );
             return Err(Malformed::new(number, cause));
         }
         steps.push((op, step));

@@ -49,7 +49,8 @@ fn recognise_growing(survey: &Survey) -> Fit {
         && survey.results().next().is_none()
         && !survey.is_named(&["counter", "g-counter", "pn-counter"])
     {
-        let undecided = Undecided::new(Reason::AmbiguousModel, "no read shows whether add is a counter's or a set's");
+        let undecided =
+            Undecided::new(Reason::AmbiguousModel, "no read shows whether add adds to a counter or to a set");
         return Fit::Ambiguous(
             undecided.or(Remedy::set(Setting::Model, "counter")).or(Remedy::set(Setting::Model, "g-set")),
         );

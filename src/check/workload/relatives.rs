@@ -16,7 +16,9 @@ pub(super) fn as_relative(inquiry: &Inquiry, relative: &Entry, initial: Option<i
     other.header.model = Some(name.to_string());
     other.header.initial = initial.and_then(Value::small).or(other.header.initial);
     let start = initial.map_or(String::new(), |initial| format!(" from the initial value {initial}"));
-    let cause = format!("nothing states the model, and the history fails as {assumed} but passes as {name}{start}");
+    let cause = format!(
+        "the model was inferred from the operations, and the history fails as {assumed} but passes as {name}{start}"
+    );
     let doubt = Undecided::new(Reason::AmbiguousModel, cause)
         .or(Remedy::set(Setting::Model, assumed))
         .or(Remedy::set(Setting::Model, name));

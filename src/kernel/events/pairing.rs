@@ -33,7 +33,10 @@ impl Pairing {
 
     pub fn describe(&mut self, header: Header, line: u32) -> Result<(), Malformed> {
         if self.position > 0 || self.described {
-            return Err(Malformed::new(line, "a histsweep header must come first, and only once"));
+            return Err(Malformed::new(
+                line,
+                "a histsweep header must come first, and only once; are two files joined here?",
+            ));
         }
         (self.history.header, self.described) = (header, true);
         Ok(())
@@ -55,7 +58,10 @@ impl Pairing {
     pub fn add(&mut self, event: &mut Event, steps: &[Step], values: &mut Values) -> Result<(), Malformed> {
         let position = self.position;
         if position >= 1 << 30 {
-            return Err(Malformed::new(event.line, "the file has more than the limit of a billion events"));
+            return Err(Malformed::new(
+                event.line,
+                "the file has more than the limit of a billion events; split it by key",
+            ));
         }
         self.position += 1;
         self.is_indexed |= event.is_indexed;
@@ -88,9 +94,10 @@ impl Pairing {
             irregular::settle_drain(history, open, &mut self.outer_drains, event, values);
         }
         match (event.kind, *open) {
-            (EventType::Invoke, IDLE) if let Some(line) = self.first_lone_completion => {
-                Err(Malformed::new(line, "a process completes an operation that it never invoked"))
-            }
+            (EventType::Invoke, IDLE) if let Some(line) = self.first_lone_completion => Err(Malformed::new(
+                line,
+                "a process completes an operation that it never invoked; is the start of the file missing?",
+            )),
             (EventType::Invoke, IDLE) => {
                 *open = history.ops.len() as OpId;
                 if event.value == Value::ABSENT && !may_hold_steps(event.f) {
@@ -194,11 +201,19 @@ fn is_fault(event: &Event, open: &HashMap<Value, OpId>, values: &Values) -> bool
 fn mispaired(event: &Event, open: Option<&Op>, values: &Values) -> Malformed {
     let process = values.brief(event.process);
     let cause = match open {
-        None => format!("process {process} completes an operation that it never invoked"),
+        None => format!(
+            "process {process} completes an operation that it never invoked; record each call before its completion"
+        ),
         Some(op) if event.kind == EventType::Invoke => {
-            format!("process {process} invokes an operation while that of line {} is still open", op.call_line)
+            format!(
+                "process {process} invokes an operation while that of line {} is still open; give each concurrent client its own process",
+                op.call_line
+            )
         }
-        Some(op) => format!("process {process}'s completion does not match its invocation on line {}", op.call_line),
+        Some(op) => format!(
+            "process {process}'s completion does not match its invocation on line {}; both need the same function and steps",
+            op.call_line
+        ),
     };
     Malformed::new(event.line, cause)
 }

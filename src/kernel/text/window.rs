@@ -80,7 +80,11 @@ impl<'a> Window<'a> {
         self.buffer.drain(..self.start);
         self.start = 0;
         if self.buffer.len() >= MAX_RECORD_BYTES {
-            return Err(Malformed::new(self.line, "a single record is larger than the limit of 1 GiB").into());
+            return Err(Malformed::new(
+                self.line,
+                "a single record is larger than the limit of 1 GiB; is a quote or bracket left open?",
+            )
+            .into());
         }
         let wanted = self.buffer.len().max(CHUNK);
         self.meter.check_time()?;

@@ -33,7 +33,7 @@ pub(super) fn read(stored: impl Read) -> io::Result<Told> {
     match marker {
         Some(at) => read_map(map_text(&head[at + TEST_MAP.len()..]).0, &mut told),
         None if head.is_empty() => {}
-        None => told.lost.push("it does not begin with a test map".into()),
+        None => told.lost.push("it does not begin with a test map, where Jepsen logs the test's options".into()),
     }
     let before_map = &head[..marker.unwrap_or(head.len())];
     if let Some(line) = after(before_map, COMMAND_LINE).and_then(next_line) {

@@ -155,7 +155,10 @@ fn whole(stored: impl Read) -> io::Result<Vec<u8>> {
 }
 
 fn too_large() -> io::Error {
-    io::Error::new(io::ErrorKind::FileTooLarge, "it has more than 64 MiB to read")
+    io::Error::new(
+        io::ErrorKind::FileTooLarge,
+        "it is larger than the limit of 64 MiB for a run's settings and results",
+    )
 }
 
 impl Told {

@@ -78,7 +78,10 @@ impl Key {
 
     /// What to say when its value is not taken.
     pub(super) fn lost(self) -> String {
-        format!("the test map's :{} is shortened, or is not a plain value", self.name)
+        format!(
+            "the test map's :{} is shortened, or is not a plain value; if it matters, state it in a pipeline file",
+            self.name
+        )
     }
 }
 

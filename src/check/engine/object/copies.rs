@@ -11,7 +11,8 @@ const MOST_ELEMENTS: usize = 64;
 /// The most elements whose counts are spelled out.
 const MOST_TOLD: usize = 5;
 
-const CANCELLED: &str = "The counts are from the start of the history; what cancels out is not shown.";
+const CANCELLED: &str =
+    "The counts are from the start of the history. Insertions and removals that cancel out are not shown.";
 
 /// The first such operation to return among one key's `ops`, with a claim for its proof.
 pub(crate) fn first_imbalance(hinted: &HintedHistory, ops: &[OpId]) -> Option<Finding> {

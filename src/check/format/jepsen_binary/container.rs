@@ -130,7 +130,7 @@ impl Block {
     }
 
     fn misplaced(self) -> Damage {
-        Damage::new(self.offset, "a block is not of the type or the size that its place requires")
+        Damage::new(self.offset, "a block has the wrong type or size; the file is damaged")
     }
 }
 
@@ -142,7 +142,7 @@ impl<'a, S: Stored> Container<'a, S> {
             return Ok(None);
         }
         if !header.starts_with(MAGIC) {
-            return Err(Damage::new(0, "it does not begin as test.jepsen does"));
+            return Err(Damage::new(0, "it is not a test.jepsen file, since it does not begin as one"));
         }
         let header = read(stored, 0, FILE_HEADER as u64)?;
         let (version, index) = header[MAGIC.len()..].split_at(ID);
@@ -174,7 +174,7 @@ impl<'a, S: Stored> Container<'a, S> {
     fn block(&mut self, id: u64) -> Result<Block, Damage> {
         match self.offsets.get(&id) {
             Some(&offset) => self.block_at(offset),
-            None => Err(Damage::new(self.end_of_index, "a block is referred to that the index does not list")),
+            None => Err(Damage::new(self.end_of_index, "a block is missing from the index; the file is damaged")),
         }
     }
 
@@ -194,7 +194,12 @@ impl<'a, S: Stored> Container<'a, S> {
         within(self.stored, offset, length)?;
         match self.unused_bytes.checked_sub(length) {
             Some(left) if self.used.insert(offset) => self.unused_bytes = left,
-            _ => return Err(Damage::new(offset, "blocks overlap, or refer to one another in a loop")),
+            _ => {
+                return Err(Damage::new(
+                    offset,
+                    "blocks overlap, or refer to one another in a loop; the file is damaged",
+                ));
+            }
         }
         Ok(Block { kind, offset, length })
     }

@@ -139,7 +139,8 @@ fn join_all(mut joiner: Joiner, bytes: &[u8], budget: &Budget) -> Result<Joiner,
     }
     let Some(mut container) = Container::open(&bytes)? else { return Ok(joiner) };
     let Sealed { chunks, count } = sealed_history(&mut container)?;
-    let miscounted = |offset| Damage::new(offset, "the history does not have as many events as it says");
+    let miscounted =
+        |offset| Damage::new(offset, "the history does not have as many events as it says; the file is damaged");
     let mut meter = budget.meter();
     // A few chunks at a time, since decoded events are much larger than the operations that they become.
     for batch in chunks.chunks(rayon::current_num_threads()) {

@@ -70,7 +70,9 @@ fn writers(key: &Key, offers: &mut Offers) -> Result<Vec<Option<OpId>>, Undecide
         }
         if writers[number].replace(id).is_some() || offers.all[number].first.is_none() {
             let (line, value) = (write.call_line, key.quote(write.input));
-            let cause = format!("line {line} writes {value} again, and causal-reverse needs distinct values");
+            let cause = format!(
+                "line {line} writes {value} again, and causal-reverse needs distinct values; make the test write each value once"
+            );
             return Err(Undecided::new(Reason::RepeatedValues, cause));
         }
     }

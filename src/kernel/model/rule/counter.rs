@@ -286,10 +286,13 @@ fn scan_final_reads(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided>
     for reads in alike.values() {
         key.budget.check_time()?;
         if find_impossible_counts(&tally, reads, &mut work_left, breaches).is_none() {
-            let remedy = Remedy::set(Setting::Level, Level::Bounded).when("to check their range");
-            return Err(
-                Undecided::new(Reason::PendingOperations, "the pending adds have too many sums to try").or(remedy)
-            );
+            let remedy =
+                Remedy::set(Setting::Level, Level::Bounded).when("to check only that each read is within range");
+            return Err(Undecided::new(
+                Reason::PendingOperations,
+                "the pending adds can sum to too many different totals to try them all",
+            )
+            .or(remedy));
         }
     }
     require_a_final_read(!finals.is_empty())

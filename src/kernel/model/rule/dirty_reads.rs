@@ -76,7 +76,7 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
         return require_a_read(has_read);
     }
     if closing.is_empty() {
-        let cause = "no strong-read completed after the last write ended, so nothing says which writes committed";
+        let cause = "no strong-read completed after the last write ended, so nothing says which writes committed; end the test with one";
         return Err(Undecided::new(Reason::NoFinalRead, cause));
     }
     Ok(())

@@ -123,7 +123,10 @@ fn require_a_read(has_read: bool) -> Result<(), Undecided> {
     if has_read {
         Ok(())
     } else {
-        Err(Undecided::new(Reason::NothingObserved, "no read completed, so nothing was checked"))
+        Err(Undecided::new(
+            Reason::NothingObserved,
+            "no read completed, so nothing was checked; look at why the reads failed",
+        ))
     }
 }
 

@@ -26,13 +26,13 @@ pub(crate) enum Stop {
     Unexpected,
     #[error("a map has a key without a value")]
     OddMap,
-    #[error("a key stands twice in one map")]
+    #[error("a key appears twice in one map; keep only one")]
     RepeatedKey,
     #[error("a number is malformed")]
     BadNumber,
     #[error("a string or character has a malformed escape")]
     BadEscape,
-    #[error("a string or name is not UTF-8")]
+    #[error("a string or name is not UTF-8; save the file as UTF-8")]
     NotUtf8,
     #[error("a bare word is not a JSON value; quote it")]
     BareWord,

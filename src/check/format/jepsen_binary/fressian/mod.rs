@@ -29,9 +29,9 @@ pub(super) enum Flaw {
     TooDeep,
     #[error("cached values expand to more than {MAX_EXPANSION} times their size")]
     Swollen,
-    #[error("a byte begins no Fressian value that can stand there")]
+    #[error("this byte does not begin a valid Fressian value; the file is damaged")]
     BadCode,
-    #[error("a value refers to one that is not cached")]
+    #[error("a value refers to one that is not cached; the file is damaged")]
     NotCached,
     #[error("a string is not UTF-8")]
     BadText,
@@ -39,7 +39,9 @@ pub(super) enum Flaw {
     BadNumber,
     #[error("a map has a key without a value")]
     OddMap,
-    #[error("a value stands where an event must; before May 2019 Jepsen saved sets in a way that can cause this")]
+    #[error(
+        "an event was expected here, and another value was found; before May 2019 Jepsen saved sets in a way that can cause this"
+    )]
     NotAnEvent,
 }
 

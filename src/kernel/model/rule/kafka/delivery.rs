@@ -98,7 +98,10 @@ pub(super) fn find_unseen(log: &Log, may_lag: bool, breaches: &mut Breaches) -> 
         }
     }
     let Some(&(_, first_sender)) = unseen.first() else {
-        let nothing = Undecided::new(Reason::NothingObserved, "no message was acknowledged or polled");
+        let nothing = Undecided::new(
+            Reason::NothingObserved,
+            "no message was acknowledged or polled, so nothing was checked; look at why the run failed",
+        );
         return if log.messages.iter().any(|message| message.poller.is_some()) { Ok(()) } else { Err(nothing) };
     };
     let closings = closing_polls(log);

@@ -222,7 +222,9 @@ impl Builder<'_> {
         let message = self.message(topic, record.value);
         if self.log.messages[message as usize].sender.replace(id).is_some() {
             let (line, message) = (op.call_line, self.log.name(message));
-            let cause = format!("line {line} sends {message} again, and kafka needs distinct values for each key");
+            let cause = format!(
+                "line {line} sends {message} again, and kafka needs distinct values for each key; make the test send each value once"
+            );
             return Err(Undecided::new(Reason::RepeatedValues, cause));
         }
         self.log.events.push(Event::Sent(message));
