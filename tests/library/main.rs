@@ -3,6 +3,7 @@
 mod assumptions;
 mod claims;
 mod oracles;
+mod own_models;
 mod recording;
 mod suites;
 mod typed;

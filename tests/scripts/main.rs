@@ -2,6 +2,7 @@
 
 mod meaning;
 mod oracle;
+mod random;
 
 use histsweep::internals::check::analysis::{Answered, Options};
 use histsweep::internals::check::format::{self, table::TableOptions};

@@ -36,9 +36,17 @@ pub struct Log(Vec<i64>);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LogOp {
     /// It is refused, and gets no number, if the log does not have the `expected` length.
-    Append { value: i64, expected: Option<i64>, number: Option<Option<i64>> },
+    Append {
+        value: i64,
+        expected: Option<i64>,
+        number: Option<Option<i64>>,
+    },
     Last(Option<Option<(i64, i64)>>),
-    Read { first: i64, count: i64, entries: Option<Vec<(i64, i64)>> },
+    Read {
+        first: i64,
+        count: i64,
+        entries: Option<Vec<(i64, i64)>>,
+    },
 }
 
 impl Store for Log {

@@ -64,6 +64,9 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
     history.header.pending = pending.as_ref().map(|pending| pending.value);
     (conventions.adapt)(history);
     keys::settle(history, &workload.value.specification);
+    if workload.value.specification.spans_keys() {
+        history.join_keys();
+    }
     let initial_source = initial.map_or(Source::Assumed, |initial| initial.source);
     Ok(Question {
         workload,

@@ -31,7 +31,9 @@ pub fn retell(whole: &History, found: &Finding, reduction: &mut Reduction, regis
             if is_isolated && found.proof.is_some() && found.anomaly == reduction.finding.anomaly {
                 reduction.finding.explanation.clone_from(&found.explanation);
             }
-            if let Some(workload) = registry.of(whole) {
+            // The kernel has found the culprit of an enumerated excerpt in the source itself.
+            let is_enumerated = matches!(steps.as_slice(), [ObjectStep::Excerpt(excerpt)] if excerpt.is_enumerated);
+            if !is_enumerated && let Some(workload) = registry.of(whole) {
                 blame_culprit(whole, workload, reduction, budget);
             }
             requote(whole, &reduction.counterexample, &mut reduction.finding.explanation);

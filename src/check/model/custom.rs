@@ -2,8 +2,8 @@
 
 use std::hash::Hash;
 
-use super::{Effect, Hints, Role, Shape};
-use crate::kernel::history::Dialect;
+use super::{Effect, Hints, Role, Shape, resumed};
+use crate::kernel::history::{Dialect, Recorded};
 use crate::kernel::model::{Call, Mistake, Specification, Unfit};
 use crate::kernel::value::{Value, Values};
 
@@ -29,6 +29,18 @@ pub trait Model: Send + Sync + 'static {
     /// There are none if the recorded result is impossible in `state`. A pending operation has no result, so it
     /// must lead to every other state that any result would.
     fn step(&self, state: Self::State, op: &Self::Op) -> impl IntoIterator<Item = Self::State>;
+
+    /// Whether all keys are parts of one object, as in a map with range scans. [`Call::key`] then gives each one's key.
+    ///
+    /// Otherwise each key is an object with a state of its own, and is checked apart.
+    fn spans_keys(&self) -> bool {
+        false
+    }
+
+    /// The state in a few words, such as `format!("{state:?}")`. An explanation then shows the states that were possible.
+    fn describe(&self, _state: &Self::State) -> Option<String> {
+        None
+    }
 
     /// What `op` does in every state.
     fn effect(&self, _op: &Self::Op) -> Effect<Self::State> {
@@ -84,16 +96,26 @@ impl<M: Model> Specification for Custom<M> {
     type State = M::State;
     type Op = M::Op;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<M::State, String> {
-        self.0.initial(given, values)
+    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<M::State, String> {
+        resumed::initial_state(self, given, values, dialect, &|given| self.0.initial(given, values))
     }
 
     fn parse(&self, call: &Call) -> Result<M::Op, Unfit> {
-        self.0.parse(call)
+        let kept = if self.0.spans_keys() { Recorded::kept_in(call.input, call.values) } else { None };
+        let Recorded { key, input } = kept.unwrap_or(Recorded { key: Value::ABSENT, input: call.input });
+        self.0.parse(&Call { key, input, ..*call })
     }
 
     fn step(&self, state: M::State, op: &M::Op) -> Result<impl IntoIterator<Item = M::State>, Mistake> {
         Ok(self.0.step(state, op))
+    }
+
+    fn spans_keys(&self) -> bool {
+        self.0.spans_keys()
+    }
+
+    fn describe(&self, state: &M::State) -> Option<String> {
+        self.0.describe(state)
     }
 }
 

@@ -9,6 +9,7 @@ mod custom;
 mod hinted;
 mod hints;
 mod machine;
+pub(crate) mod resumed;
 pub(crate) mod strings;
 mod vocabulary;
 

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 
 use super::log::{Log, OpenCall};
 use crate::check::checker::{Checked, Checker};
-use crate::check::model::{Effect, Hints};
+use crate::check::model::{Effect, Hints, resumed};
 use crate::kernel::budget::Limits;
 use crate::kernel::history::{Dialect, History, Level, Status};
 use crate::kernel::model::{Call, Mistake, Specification, Unfit};
@@ -32,6 +32,11 @@ pub trait TypedModel: Clone + Eq + Hash + Send + Sync + 'static {
     /// Whether `op` never changes the object. Saying so gives less search and shorter counterexamples.
     fn is_read(_op: &Self::Op) -> bool {
         false
+    }
+
+    /// The object in a few words, such as `format!("{self:?}")`. An explanation then shows the states that were possible.
+    fn describe(&self) -> Option<String> {
+        None
     }
 }
 
@@ -171,8 +176,8 @@ impl<M: TypedModel> Specification for Labelled<M> {
     type State = M;
     type Op = (M::Op, Option<M::Output>);
 
-    fn initial(&self, _: Option<Value>, _: &Values, _: Dialect) -> Result<M, String> {
-        Ok(self.initial.clone())
+    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<M, String> {
+        resumed::initial_state(self, given, values, dialect, &|_| Ok(self.initial.clone()))
     }
 
     fn parse(&self, call: &Call) -> Result<Self::Op, Unfit> {
@@ -188,6 +193,10 @@ impl<M: TypedModel> Specification for Labelled<M> {
             Mistake(format!("it panicked: {}", message.unwrap_or("no message")))
         })?;
         Ok(recorded.as_ref().is_none_or(|recorded| *recorded == actual).then_some(state))
+    }
+
+    fn describe(&self, state: &M) -> Option<String> {
+        state.describe()
     }
 }
 

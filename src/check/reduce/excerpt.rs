@@ -57,7 +57,7 @@ pub(super) fn prove(
     }
     let initial =
         counterexample.header.initial.map(|initial| counterexample.values.print(initial, Syntax::Json).to_string());
-    let excerpt = Excerpt { steps: reducer.steps, proof, kept, reopened, initial };
+    let excerpt = Excerpt { steps: reducer.steps, proof, is_enumerated: false, kept, reopened, initial };
     let left = match excerpt.proof {
         Some(_) => {
             apply_all(history, entry, level, &[ObjectStep::Excerpt(Box::new(excerpt.clone()))], &Budget::default())?

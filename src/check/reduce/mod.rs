@@ -1,6 +1,7 @@
 //! Shrinks a violation to a small history that fails by itself.
 
 mod beginnings;
+mod dead_end;
 mod etcd;
 mod excerpt;
 pub mod graph;

@@ -1,8 +1,10 @@
 //! Turns a violation among objects into a counterexample with its proof.
 
+use super::dead_end::{self, Effort, Found};
 use super::shrink::{Reducer, decide};
 use super::{Reduction, excerpt, graph};
 use crate::check::engine::object::{first_imbalance, has_distinct_writes, never_emptied};
+use crate::check::model::{Effect, Shape};
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::events;
@@ -11,7 +13,7 @@ use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::model::Entry;
 use crate::kernel::text::window::Window;
 use crate::kernel::verdict::{
-    Claim, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict,
+    Anomaly, Claim, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict,
 };
 use crate::kernel::verify::object::{Subject, apply, check};
 
@@ -30,16 +32,13 @@ pub(super) fn reduce(
     budget: &Budget,
 ) -> Result<Reduction, Rejected> {
     let entry = &workload.specification;
-    let believed = if entry.has_laws() { None } else { workload.hints.and_then(|hints| hints.believe(entry)) };
-    let (reducer, minimal) = shrink(history, workload, believed.as_ref().unwrap_or(entry), level, finding, budget);
-    let Reducer { current, finding: mut shown, mut steps, .. } = reducer;
-    let mut counterexample = current.unwrap_or_else(|| history.select(history.ops.iter().copied()));
-    let mut is_derived = true;
-    if believed.is_some() && !excerpt::are_allowed(history, entry, level, &steps, &counterexample) {
-        let (excerpt, kept) = excerpt::prove(history, workload, level, finding, &counterexample, budget)?;
-        is_derived = excerpt.proof.is_some();
-        (steps, counterexample) = (vec![ObjectStep::Excerpt(Box::new(excerpt))], kept);
-    }
+    let Shrunk { mut counterexample, steps, finding: mut shown, is_derived, minimal } =
+        match (entry.has_laws(), finding.ops.last()) {
+            (false, Some(&blamed)) if level == Level::Linearizable && finding.proof.is_none() => {
+                shrink_without_laws(history, workload, finding, blamed, budget)?
+            }
+            _ => shrink_by_steps(history, workload, level, finding, budget)?,
+        };
     counterexample.header.level = Some(level);
     if shown.proof.is_none() {
         counterexample = as_read_from_a_file(&counterexample).unwrap_or(counterexample);
@@ -60,6 +59,72 @@ pub(super) fn reduce(
         finding: shown,
         arrows: Vec::new(),
         legal_prefix,
+        minimal,
+    })
+}
+
+/// A counterexample that has no proof of its own yet.
+struct Shrunk {
+    counterexample: History,
+    steps: Vec<ObjectStep>,
+    finding: Finding,
+    /// Whether the proof checker accepts the steps.
+    is_derived: bool,
+    minimal: bool,
+}
+
+/// The counterexample from the end of the last legal order shows the states that were possible, so it is preferred.
+/// But hints may give the violation a more exact name, such as `lost-write`, and they cope with more concurrency.
+fn shrink_without_laws(
+    history: &History,
+    workload: &Workload,
+    finding: &Finding,
+    blamed: OpId,
+    budget: &Budget,
+) -> Result<Shrunk, Rejected> {
+    let by_steps = || shrink_by_steps(history, workload, Level::Linearizable, finding, budget);
+    let hinted = if hints_describe_every_update(history, workload) { Some(by_steps()?) } else { None };
+    let short_and_proved =
+        hinted.as_ref().filter(|shrunk| shrunk.is_derived && shrunk.counterexample.ops.len() <= SHORT);
+    let hinted_name = short_and_proved.map(|shrunk| shrunk.finding.anomaly);
+    let effort = if hinted_name.is_some() { Effort::Little } else { Effort::Full };
+    if let Some(Found { excerpt, counterexample, finding }) = dead_end::find(history, workload, blamed, effort, budget)?
+        && hinted_name.is_none_or(|name| name == finding.anomaly || name == Anomaly::NoValidOrder)
+    {
+        let steps = vec![ObjectStep::Excerpt(Box::new(excerpt))];
+        return Ok(Shrunk { counterexample, steps, finding, is_derived: true, minimal: true });
+    }
+    hinted.map_or_else(by_steps, Ok)
+}
+
+fn hints_describe_every_update(history: &History, workload: &Workload) -> bool {
+    let Some(Ok(hinted)) = workload.apply(history) else { return false };
+    hinted.shape != Shape::Opaque || history.numbered().all(|(id, _)| hinted.effect(id) != Effect::Other)
+}
+
+/// Shrinks by the steps that the model's laws allow, or else its hints.
+fn shrink_by_steps(
+    history: &History,
+    workload: &Workload,
+    level: Level,
+    finding: &Finding,
+    budget: &Budget,
+) -> Result<Shrunk, Rejected> {
+    let entry = &workload.specification;
+    let believed = if entry.has_laws() { None } else { workload.hints.and_then(|hints| hints.believe(entry)) };
+    let (reducer, minimal) = shrink(history, workload, believed.as_ref().unwrap_or(entry), level, finding, budget);
+    let Reducer { current, finding: shown, steps, .. } = reducer;
+    let counterexample = current.unwrap_or_else(|| history.select(history.ops.iter().copied()));
+    if believed.is_none() || excerpt::are_allowed(history, entry, level, &steps, &counterexample) {
+        return Ok(Shrunk { counterexample, steps, finding: shown, is_derived: true, minimal });
+    }
+    let (excerpt, counterexample) = excerpt::prove(history, workload, level, finding, &counterexample, budget)?;
+    let is_derived = excerpt.proof.is_some();
+    Ok(Shrunk {
+        counterexample,
+        steps: vec![ObjectStep::Excerpt(Box::new(excerpt))],
+        finding: shown,
+        is_derived,
         minimal,
     })
 }

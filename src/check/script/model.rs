@@ -11,11 +11,11 @@ use super::effects::Explored;
 use super::fields::Fields;
 use super::memo::Memo;
 use super::program::{Failure, Function, MAX_TICKS, Outcomes, Program};
-use crate::check::model::{Effect, Hints};
+use crate::check::model::{Effect, Hints, resumed};
 use crate::kernel::budget::Limits;
 use crate::kernel::history::Dialect;
 use crate::kernel::model::{Call, Mistake, Specification, Unfit};
-use crate::kernel::value::{Value, Values};
+use crate::kernel::value::{Syntax, Value, Values};
 
 /// Remembered steps may take one part in this many of the memory budget.
 const MEMORY_SHARE: u64 = 8;
@@ -103,6 +103,15 @@ impl Machine {
         })
     }
 
+    /// Notes that a history begins in `start`, so that effects are explored from there too.
+    fn note_start(&self, start: Datum) -> Datum {
+        let mut met = lock(&self.met);
+        if met.starts.len() <= Explored::MOST_STATES && !met.starts.contains(&start) {
+            met.starts.push(start.clone());
+        }
+        start
+    }
+
     fn operation(&self, call: &Call) -> Result<Arc<Operation>, Mistake> {
         let fields = Fields::of(call, &self.program);
         let mut met = lock(&self.met);
@@ -180,15 +189,14 @@ impl Specification for Scripted {
     type Op = Arc<Operation>;
     const SEES_PROCESS: bool = true;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Datum, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Datum, String> {
         let program = &self.machine.program;
-        let start = given.map(|given| Datum::of_value(given, values)).or_else(|| program.initial.clone());
-        let start = start.ok_or_else(|| format!("{} does not set initial", program.name))?;
-        let mut met = lock(&self.machine.met);
-        if met.starts.len() <= Explored::MOST_STATES && !met.starts.contains(&start) {
-            met.starts.push(start.clone());
-        }
-        Ok(start)
+        let plain = |given: Option<Value>| {
+            let start = given.map(|given| Datum::of_value(given, values)).or_else(|| program.initial.clone());
+            let start = start.ok_or_else(|| format!("{} does not set initial", program.name))?;
+            Ok(self.machine.note_start(start))
+        };
+        Ok(self.machine.note_start(resumed::initial_state(self, given, values, dialect, &plain)?))
     }
 
     fn parse(&self, call: &Call) -> Result<Arc<Operation>, Unfit> {
@@ -197,6 +205,17 @@ impl Specification for Scripted {
 
     fn step(&self, state: Datum, op: &Arc<Operation>) -> Result<impl IntoIterator<Item = Datum>, Mistake> {
         self.machine.step(&state, op, MAX_TICKS)
+    }
+
+    fn describe(&self, state: &Datum) -> Option<String> {
+        Some(state.to_string())
+    }
+
+    fn to_initial(&self, state: &Datum) -> Option<String> {
+        let mut values = Values::default();
+        let value = state.to_value(&mut values);
+        // A tuple would come back as a list, and a dict sorted.
+        (Datum::of_value(value, &values) == *state).then(|| values.print(value, Syntax::Json).to_string())
     }
 }
 

@@ -20,9 +20,7 @@ pub(super) fn assign_objects(history: &mut History, program: &Program) -> Result
     if !program.names_key {
         return Err(ambiguous(history, keyless, keyed, program));
     }
-    for id in 0..history.ops.len() as OpId {
-        history.move_to_object(id, Value::ABSENT);
-    }
+    history.join_keys();
     Ok(())
 }
 

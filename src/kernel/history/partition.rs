@@ -24,6 +24,13 @@ impl Recorded {
 }
 
 impl History {
+    /// Has all operations checked together, as those of one object.
+    pub(crate) fn join_keys(&mut self) {
+        for id in 0..self.ops.len() as OpId {
+            self.move_to_object(id, Value::ABSENT);
+        }
+    }
+
     /// Has an operation checked with the others of `object`, and keeps its own key. A second call changes nothing.
     pub(crate) fn move_to_object(&mut self, id: OpId, object: Value) {
         let Op { key, input, .. } = *self.op(id);

@@ -66,6 +66,16 @@ impl<'a> Call<'a> {
         self.values.as_text(self.f).unwrap_or_default()
     }
 
+    /// The key, or nil if the operation has none. Only a model that spans keys is told it.
+    pub fn key(&self) -> Value {
+        self.key.present().unwrap_or(Value::NIL)
+    }
+
+    /// [`Call::key`] as a type of your own.
+    pub fn key_as<T: DeserializeOwned>(&self) -> Result<T, Unfit> {
+        self.decode(self.key()).ok_or(Unfit::Argument(std::any::type_name::<T>()))
+    }
+
     /// The argument as a type of your own.
     pub fn input_as<T: DeserializeOwned>(&self) -> Result<T, Unfit> {
         self.decode(self.input).ok_or(Unfit::Argument(std::any::type_name::<T>()))

@@ -100,6 +100,11 @@ impl Entry {
         self.has_laws
     }
 
+    /// See [`Specification::spans_keys`].
+    pub(crate) fn spans_keys(&self) -> bool {
+        self.model.as_ref().is_some_and(|model| model.spans_keys())
+    }
+
     /// Whether two initial values stand for one state.
     pub(crate) fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, dialect: Dialect) -> bool {
         let [first, second] = given;

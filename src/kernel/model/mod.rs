@@ -57,6 +57,21 @@ pub trait Specification: Send + Sync + 'static {
     /// There are none if the recorded result is impossible in `state`. A pending operation has no result, so it
     /// must lead to every other state that any result would.
     fn step(&self, state: Self::State, op: &Self::Op) -> Result<impl IntoIterator<Item = Self::State>, Mistake>;
+
+    /// Whether all keys are parts of one object. Otherwise each key is an object of its own.
+    fn spans_keys(&self) -> bool {
+        false
+    }
+
+    /// The state as a reader of an explanation should see it.
+    fn describe(&self, _state: &Self::State) -> Option<String> {
+        None
+    }
+
+    /// The JSON of an initial value that stands for just this state, if there is one.
+    fn to_initial(&self, _state: &Self::State) -> Option<String> {
+        None
+    }
 }
 
 /// A fault in a model, such as a script that failed. The verdict is then `error`, whatever else was found.

@@ -70,6 +70,7 @@ pub(super) struct Specified<S: Specification> {
 pub(super) trait AnySpecification: Any + Send + Sync {
     fn parse<'a>(&'a self, history: &'a History, is_map: bool) -> Result<Box<dyn ParsedHistory + 'a>, ParseError>;
     fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, dialect: Dialect) -> bool;
+    fn spans_keys(&self) -> bool;
 }
 
 impl<S: Specification> AnySpecification for Specified<S> {
@@ -80,6 +81,10 @@ impl<S: Specification> AnySpecification for Specified<S> {
     fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, dialect: Dialect) -> bool {
         let [first, second] = given.map(|given| self.specification.initial(given, values, dialect));
         first.is_ok() && first == second
+    }
+
+    fn spans_keys(&self) -> bool {
+        self.specification.spans_keys()
     }
 }
 

@@ -62,6 +62,12 @@ pub(crate) trait Stepper {
     fn count(&self) -> u32;
     /// Roughly the memory that they hold.
     fn bytes(&self) -> usize;
+    /// Forgets every state but `live` and the initial one. Their numbers will be used again.
+    fn retain(&mut self, live: &mut dyn Iterator<Item = u32>);
+    /// See [`Specification::describe`].
+    fn describe(&self, state: u32) -> Option<String>;
+    /// See [`Specification::to_initial`].
+    fn to_initial(&self, state: u32) -> Option<String>;
 }
 
 pub(super) struct KeyStepper<'a, S: Specification> {
@@ -104,5 +110,17 @@ impl<S: Specification> Stepper for KeyStepper<'_, S> {
 
     fn bytes(&self) -> usize {
         self.states.bytes()
+    }
+
+    fn retain(&mut self, live: &mut dyn Iterator<Item = u32>) {
+        self.states.retain(live.chain([0]));
+    }
+
+    fn describe(&self, state: u32) -> Option<String> {
+        self.parsed.specification().describe(self.states.get(state))
+    }
+
+    fn to_initial(&self, state: u32) -> Option<String> {
+        self.parsed.specification().to_initial(self.states.get(state))
     }
 }

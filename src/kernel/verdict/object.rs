@@ -152,13 +152,17 @@ pub enum ObjectStep {
     Excerpt(Box<Excerpt>),
 }
 
-/// A counterexample that was found by a model's hints, which the proof checker does not believe.
+/// A counterexample for a model that has no laws. No step could show that it fails only if its history does, so the
+/// violation is proved of the history itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Excerpt {
     /// Steps that lean on no hint.
     pub steps: Vec<ObjectStep>,
-    /// The proof that they leave a violation; `None` if it would be too large, and then nothing is established.
+    /// The proof that they leave a violation. Without it, nothing is established unless `is_enumerated` is set.
     pub proof: Option<Closure>,
+    /// Whether the proof checker is to follow every legal order of what they leave, and find that each ends too soon.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_enumerated: bool,
     /// The operations of the counterexample, in order.
     pub kept: Vec<OpId>,
     /// Those among them that become pending, in order.

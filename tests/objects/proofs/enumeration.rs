@@ -212,9 +212,16 @@ fn no_excerpt_is_taken_of_a_consistent_history() {
         for step in every_step(tiny.history.ops.len()) {
             let Some(part) = derive(&tiny.history, level, &step, &registry) else { continue };
             let proof = reduce::graph::state_graph(&part, level, true, &registry, &Budget::default());
-            for proof in [proof, None] {
+            for (proof, is_enumerated) in [(proof, false), (None, false), (None, true)] {
                 let steps = vec![step.clone()];
-                let excerpt = Excerpt { steps, proof, kept: vec![0], reopened: Vec::new(), initial: Some("9".into()) };
+                let excerpt = Excerpt {
+                    steps,
+                    proof,
+                    is_enumerated,
+                    kept: vec![0],
+                    reopened: Vec::new(),
+                    initial: Some("9".into()),
+                };
                 let is_taken =
                     derive(&tiny.history, level, &ObjectStep::Excerpt(Box::new(excerpt)), &registry).is_some();
                 assert!(!is_taken || !tiny.holds(&tiny.history, level), "{step:?} of\n{}", tiny.text);

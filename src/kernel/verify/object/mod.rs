@@ -4,6 +4,7 @@ mod causal;
 mod claim;
 mod closure;
 mod counting;
+mod enumerate;
 mod steps;
 pub(crate) mod stock;
 mod visible;
@@ -16,6 +17,7 @@ use crate::kernel::model::{Entry, ParseError, ParsedHistory, Unfit, Unreplayable
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{ObjectProof, Rejected, Verdict};
 
+pub(crate) use enumerate::{DeadEnd, Update, dead_end};
 pub(crate) use steps::{apply, apply_all, excerpt_of};
 pub(crate) use visible::add_visible;
 

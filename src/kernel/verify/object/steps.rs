@@ -4,7 +4,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Subject, add_visible, claim, closure, numbered, require};
+use super::{Subject, add_visible, claim, closure, enumerate, numbered, require};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, OpId, Status};
 use crate::kernel::model::laws::{Concern, Needs, Structure};
@@ -52,12 +52,14 @@ pub(crate) fn apply(subject: Subject, step: &ObjectStep) -> Result<History, Reje
 /// A step that applies only to violations turns no consistent history into one, whatever it leaves.
 fn require_violation(subject: Subject, excerpt: &Excerpt) -> Result<(), Rejected> {
     let Subject { history, entry, level, budget, .. } = subject;
-    let proof =
-        excerpt.proof.as_ref().ok_or(Rejected::Invalid("the model's hints alone lead to the counterexample".into()))?;
     require(!excerpt.steps.iter().any(|step| matches!(step, ObjectStep::Excerpt(_))), "an excerpt rests on another")?;
     let part = apply_all(history, entry, level, &excerpt.steps, budget)?;
     Subject::with(&part, entry, level, budget, |part| {
-        let checked = closure::check(part, proof);
+        let checked = match &excerpt.proof {
+            Some(graph) => closure::check(part, graph),
+            None if excerpt.is_enumerated => enumerate::require_dead_end(part),
+            None => Err(Rejected::Invalid("the model's hints alone lead to the counterexample".into())),
+        };
         part.require_no_mistake().and(checked)
     })
 }
@@ -229,11 +231,11 @@ fn initial_elements(history: &History, parsed: &dyn ParsedHistory) -> Option<Vec
     Some(elements)
 }
 
-fn require_real_time(subject: Subject) -> Result<(), Rejected> {
+pub(super) fn require_real_time(subject: Subject) -> Result<(), Rejected> {
     require(subject.level == Level::Linearizable, "only a level that keeps real time allows this step")
 }
 
-fn require_one_key(history: &History) -> Result<(), Rejected> {
+pub(super) fn require_one_key(history: &History) -> Result<(), Rejected> {
     require(history.ops.iter().all(|op| op.key == history.ops[0].key), "the step needs a history of one key")
 }
 
