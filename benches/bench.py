@@ -25,6 +25,7 @@ class Bench:
         self.seed: int = args.seed
         self.recorded: list[Path] = args.recorded
         self.recorded_lists: list[Path] = args.recorded_lists
+        self.recorded_stores: list[Path] = args.recorded_stores
         self.etcd: list[Path] = args.etcd
         self.archives: list[Path] = args.archives
         self.huge: bool = args.huge

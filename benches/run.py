@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import beside_peers
+import own_models
 import pipeline
 import reach
 import reading
@@ -26,6 +27,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "transactions": beside_peers.transactions,
     "scans": reach.scans,
     "inputs": beside_peers.inputs,
+    "own-models": own_models.own_models,
     "reduction": pipeline.reduction,
     "bundles": pipeline.bundles,
     "pipeline": pipeline.pipeline,
@@ -37,7 +39,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
 def build(binary_given: bool) -> None:
     cargo = partial(subprocess.run, check=True, cwd=ROOT)
     if not binary_given:
-        cargo(["cargo", "build", "--release", "--locked"])
+        cargo(["cargo", "build", "--release", "--locked", "--bins", "--example", "own_model"])
     peer = ["--manifest-path", "benches/peers/Cargo.toml", "--examples"]
     cargo(["cargo", "build", "--release", *peer, "--target-dir", str(PEERS)])
     if not ADYA.exists():
@@ -52,6 +54,7 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=default, help="a build to measure, in place of a fresh one")
     parser.add_argument("--recorded", type=Path, nargs="+", default=[], help="keyed register histories of your own")
     parser.add_argument("--recorded-lists", type=Path, nargs="+", default=[], help="list-append histories of your own")
+    parser.add_argument("--recorded-stores", type=Path, nargs="+", default=[], help="CSV runs of a log or a map")
     parser.add_argument("--etcd", type=Path, nargs="+", default=[], help="reports of etcd's robustness tests")
     parser.add_argument("--archives", type=Path, nargs="+", default=[], help="archives of your own to sweep")
     parser.add_argument("--huge", action="store_true", help="add the rows that need 15 GB of disk and 8 GB of memory")

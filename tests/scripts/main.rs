@@ -3,6 +3,7 @@
 mod meaning;
 mod oracle;
 mod random;
+mod stores;
 
 use histsweep::internals::check::analysis::{Answered, Options};
 use histsweep::internals::check::format::{self, table::TableOptions};
