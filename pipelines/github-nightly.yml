@@ -1,5 +1,6 @@
 # A nightly gate for GitHub Actions, to copy into .github/workflows/. Not tested on GitHub.
 # It expects nightly.toml in the repository (start from jepsen-store.toml), and a runner that has histsweep.
+# That file's fail_on says what turns the job red. The flag --fail-on would replace its list.
 name: nightly-gate
 on:
   schedule:
@@ -20,9 +21,13 @@ jobs:
           key: histsweep-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: histsweep-
       - name: Run tonight's tests, or fetch their runs, into store/
-        run: ./run-tests.sh
+        # Jepsen exits 1 on a run that it finds invalid and 2 on one that it cannot judge. Both are for the sweep to
+        # judge, since the bug may have a ticket. Any other failure means that the tests did not run.
+        run: ./run-tests.sh || test $? -le 2
       - name: Fail on a bug that has no ticket, or a history that has no verdict
-        run: histsweep sweep --pipeline nightly.toml --out results --fail-on new,unknown,error
+        # The runs that did finish are swept even if the step above failed.
+        if: ${{ !cancelled() }}
+        run: histsweep sweep --pipeline nightly.toml --out results
       - name: Say where each bug came in
         if: always()
         # The step above is the gate. This one has nothing to compare on the first night.

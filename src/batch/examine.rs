@@ -10,7 +10,7 @@ use crate::batch::archive::{Loaded, Unread};
 use crate::batch::evidence::Origin;
 use crate::batch::pipeline::Settings;
 use crate::batch::tables::{AnomalyRow, KeyRow, VerdictRow};
-use crate::check::analysis::{Analysis, Answered, Sourced};
+use crate::check::analysis::{Analysis, Answered, Further, Rest, Sourced};
 use crate::check::explain::quote::original_of;
 use crate::check::explain::run::Whereabouts;
 use crate::check::explain::{self, Case, Hosts, Scene};
@@ -21,7 +21,7 @@ use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{Faults, History, Level, Op};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Anomaly, Conclusion, Finding, Undecided, Verdict};
+use crate::kernel::verdict::{Conclusion, Finding, Undecided, Verdict};
 
 /// A history that was read and analysed.
 #[derive(Debug)]
@@ -97,20 +97,21 @@ impl Examined {
         Some(Shrunk { reduction, elapsed: start.elapsed() })
     }
 
-    /// Reduces the finding numbered `number` of the result numbered `index`, if it keeps its kind in doing so.
-    pub fn reduce_finding(&self, index: usize, number: usize, registry: &Registry, budget: &Budget) -> Option<Shrunk> {
-        let (start, result) = (Instant::now(), &self.analysis.results[index]);
-        let finding = result.outcome.conclusion.findings().get(number)?;
-        let registry = self.scripting.registry(registry);
-        let mut reduction = reduce::reduce(&self.history, result.level?, finding, registry, budget).ok()?;
-        explain::retell(&self.history, finding, &mut reduction, registry, budget);
-        let is_same = reduction.finding.anomaly == finding.anomaly || finding.anomaly == Anomaly::NoValidOrder;
-        is_same.then(|| Shrunk { reduction, elapsed: start.elapsed() })
+    /// Decides what else the history holds, under a fresh budget, if the result numbered `index` is a violation.
+    pub fn rest(
+        &self,
+        index: usize,
+        shrunk: Option<&Shrunk>,
+        settings: &Settings,
+        registry: &Registry,
+    ) -> Option<Rest> {
+        let (first, registry) = (shrunk.map(|shrunk| &shrunk.reduction), self.scripting.registry(registry));
+        self.analysis.rest(&self.history, index, first, registry, &Budget::start(settings.limits))
     }
 
     /// What a bundle for the result numbered `index` is made from, if it can have one.
-    pub fn case<'a>(&'a self, index: usize, shrunk: Option<&'a Shrunk>) -> Option<Case<'a>> {
-        let case = self.shown_case(index, shrunk);
+    pub fn case<'a>(&'a self, index: usize, reduction: Option<&'a Reduction>) -> Option<Case<'a>> {
+        let case = self.shown_case(index, reduction);
         let is_proven = case.reduction.is_some() || case.result.outcome.conclusion.verdict() == Verdict::Consistent;
         (is_proven && self.sha256.is_some()).then_some(case)
     }
@@ -122,16 +123,16 @@ impl Examined {
 
     /// What is drawn of the result numbered `index`, whatever its verdict.
     pub fn scene<'a>(&'a self, index: usize, shrunk: Option<&'a Shrunk>) -> Scene<'a> {
-        Scene::of(self.shown_case(index, shrunk)).in_run(self.told_run())
+        Scene::of(self.shown_case(index, shrunk.map(|shrunk| &shrunk.reduction))).in_run(self.told_run())
     }
 
-    fn shown_case<'a>(&'a self, index: usize, shrunk: Option<&'a Shrunk>) -> Case<'a> {
+    fn shown_case<'a>(&'a self, index: usize, reduction: Option<&'a Reduction>) -> Case<'a> {
         Case {
             source: self.path.rsplit('/').next().unwrap_or_default(),
             sha256: self.sha256.as_deref().unwrap_or_default(),
             history: &self.history,
             result: &self.analysis.results[index],
-            reduction: shrunk.map(|shrunk| &shrunk.reduction),
+            reduction,
         }
     }
 
@@ -191,9 +192,17 @@ impl Examined {
         reduced.into_iter().chain(others.map(|finding| describer.row(&self.history, finding))).collect()
     }
 
-    /// The row of one finding of the result numbered `index`, as its reduction shows it.
-    pub fn anomaly_row(&self, index: usize, shrunk: &Shrunk, hosts: Hosts) -> AnomalyRow {
-        self.describer(index, hosts).reduced(&shrunk.reduction)
+    /// The rows of further findings of the result numbered `index`, without their path.
+    pub fn further_rows(&self, index: usize, further: &[Further], hosts: Hosts) -> Vec<AnomalyRow> {
+        if further.is_empty() {
+            return Vec::new();
+        }
+        let describer = self.describer(index, hosts);
+        let row = |further: &Further| match &further.reduction {
+            Some(reduction) => describer.reduced(reduction),
+            None => describer.row(&self.history, &further.finding),
+        };
+        further.iter().map(row).collect()
     }
 
     fn describer(&self, index: usize, hosts: Hosts) -> FindingRows<'_> {

@@ -54,6 +54,19 @@ pub fn within_limits(process: u32, limits: Limits, since: Instant) -> Result<(),
     if since.elapsed() > limits.timeout.saturating_add(GRACE) { Err(Exhausted::Time) } else { Ok(()) }
 }
 
+/// The size of a stack that cannot overflow before [`within_limits`] fails, or as much of that as the system allows.
+pub fn deep_stack(limits: Limits, threads: usize) -> usize {
+    /// What a stack can grow by between two looks at the memory.
+    const MARGIN: u64 = 256 << 20;
+    /// Under a limit on address space, all stacks together take at most one part in this many.
+    const SHARE: u64 = 4;
+    let wanted = ceiling(limits.max_memory).saturating_add(MARGIN);
+    let of_machine = Memory::of_machine().map_or(Limits::default().max_memory, |memory| memory.total);
+    let caps = [Resource::As, Resource::Data].into_iter().filter_map(|resource| getrlimit(resource).current);
+    let allowed = caps.map(|cap| cap / SHARE / threads as u64).fold(of_machine, u64::min);
+    usize::try_from(wanted.min(allowed)).unwrap_or(usize::MAX / 2)
+}
+
 /// Whether an idle process holds so much memory that its next check would be short of its budget.
 pub(crate) fn is_bloated(process: u32, limits: Limits) -> bool {
     resident(process) > Some(ceiling(limits.max_memory) / 5)

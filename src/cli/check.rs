@@ -108,7 +108,9 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         for level in 0..examined.analysis.results.len() {
             let is_small = examined.analysis.summary.operations <= MOST_OPERATIONS_REDUCED_UNASKED;
             let reduces = is_small || !args.json || args.explain || args.bundle.is_some();
-            let shrunk = if reduces { examined.reduce(level, &settings, registry) } else { None };
+            let give_up = |row| unanalysed(vec![row]).map(|_| Exit::Negative);
+            let shrunk =
+                if reduces { input::try_reduce(&mut examined, level, &settings, registry, give_up) } else { None };
             last_bundle = print_result(&args, &examined, level, shrunk, last_bundle.as_deref())?.or(last_bundle);
             verdicts.push(examined.analysis.results[level].verdict());
         }
@@ -172,7 +174,7 @@ fn save_bundle(
     sibling: Option<&Path>,
 ) -> Result<Option<PathBuf>, Failure> {
     let Some(dir) = &args.bundle else { return Ok(None) };
-    let Some(case) = examined.case(index, shrunk) else {
+    let Some(case) = examined.case(index, shrunk.map(|shrunk| &shrunk.reduction)) else {
         output::warn("no bundle was written, since there is no proven verdict to hold");
         return Ok(None);
     };

@@ -34,6 +34,9 @@ pub(super) struct Args {
     /// strike among ordinary operations and usually do
     #[arg(long, value_name = "NAME")]
     fault: Option<String>,
+    /// How often to plant the fault, or each of a comma list of faults, at even intervals
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "fault")]
+    fault_repeats: u32,
     /// Where to plant it, from 0 (the start) to 1 (the very end)
     #[arg(long, value_name = "SHARE", default_value_t = 1.0, requires = "fault")]
     fault_at: f64,
@@ -95,12 +98,20 @@ impl Shape {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
-    let Args { model, level, operations, fault, fault_at, .. } = args;
+    let Args { model, level, operations, fault, fault_repeats, fault_at, .. } = args;
     advice::validate(registry, Some(&model), level.as_slice()).map_err(Failure::Usage)?;
     let out = args.out.unwrap_or("-".into());
     output::ensure_free(&out, args.force)?;
-    let history = generate::generate(&Settings { model, level, operations, fault, fault_at, ..args.shape.settings() })
-        .map_err(Failure::Usage)?;
+    let history = generate::generate(&Settings {
+        model,
+        level,
+        operations,
+        fault,
+        fault_repeats,
+        fault_at,
+        ..args.shape.settings()
+    })
+    .map_err(Failure::Usage)?;
     let named_json = out.extension().is_some_and(|extension| extension == "json" || extension == "jsonl");
     convert::write(
         history,

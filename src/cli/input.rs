@@ -5,17 +5,15 @@ use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Instant;
 
-use super::{Exit, Failure};
+use super::{Exit, Failure, output, watchdog};
 use crate::batch::archive::{self, Found, Loaded, Location, Opener, Reading, Run, Unread};
 use crate::batch::evidence::Origin;
-use crate::batch::examine::{self, Examined};
-use crate::batch::machine;
+use crate::batch::examine::{self, Examined, Shrunk};
 use crate::batch::pipeline::Settings;
 use crate::batch::sweep::Task;
 use crate::batch::tables::VerdictRow;
+use crate::batch::{advice, machine};
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::verdict::{Reason, Undecided, Verdict};
@@ -82,26 +80,57 @@ pub(super) fn try_examine(
     let examine = || {
         let budget = Budget::start(settings.limits);
         let loaded = source.load(settings, hash, &budget)?;
-        let examined = Examined::new(source.name.clone(), loaded, settings, registry, &budget, |levels| {
-            level_count.store(levels.value.len(), Relaxed);
-        });
-        Ok(examined)
+        let is_scripted = loaded.history.header.own_script().is_some();
+        let analyse = || {
+            Examined::new(source.name.clone(), loaded, settings, registry, &budget, |levels| {
+                level_count.store(levels.value.len(), Relaxed);
+            })
+        };
+        if is_scripted {
+            return Ok(watchdog::on_deep_stacks(settings.limits, rayon::current_num_threads(), analyse));
+        }
+        Ok(analyse())
     };
-    let (finished, watch) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            let since = Instant::now();
-            while watch.recv_timeout(machine::WATCH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                let limits = machine::for_levels(settings.limits, level_count.load(Relaxed));
-                if let Err(exhausted) = machine::within_limits(std::process::id(), limits, since) {
-                    std::process::exit(super::conclude(give_up(undecided(exhausted.into()))) as i32);
-                }
-            }
-        });
-        let examined = panic::catch_unwind(AssertUnwindSafe(examine));
-        drop(finished);
-        let advice = "the checker panicked; report this if the model is a built-in one";
-        examined.unwrap_or_else(|_| Err(undecided(Undecided::new(Reason::Crashed, advice))))
+    let limits = || machine::for_levels(settings.limits, level_count.load(Relaxed));
+    let examined =
+        watchdog::watch(limits, |why| give_up(undecided(why)), || panic::catch_unwind(AssertUnwindSafe(examine)));
+    let advice = "the checker panicked; report this if the model is a built-in one";
+    examined.unwrap_or_else(|_| Err(undecided(Undecided::new(Reason::Crashed, advice))))
+}
+
+/// The counterexample of the result numbered `index`, if that is a violation.
+///
+/// If a script goes past its limits, `give_up` gets the violation's row and the process exits.
+pub(super) fn try_reduce(
+    examined: &mut Examined,
+    index: usize,
+    settings: &Settings,
+    registry: &Registry,
+    give_up: impl FnOnce(VerdictRow) -> Result<Exit, Failure> + Send,
+) -> Option<Shrunk> {
+    let is_violation = examined.analysis.results[index].verdict() == Verdict::Violation;
+    if !is_violation || examined.history.header.own_script().is_none() {
+        return examined.reduce(index, settings, registry);
+    }
+    let row = examined.verdict_row(index, None);
+    let give_up = |why: Undecided| {
+        give_up(VerdictRow { message: Some(format!("there is no counterexample: {}", advice::message(&why))), ..row })
+    };
+    // A reduction that uses up its time still has its counterexample to prove.
+    let limits = machine::for_levels(settings.limits, 2);
+    watchdog::watch_script(limits, give_up, || examined.reduce(index, settings, registry))
+}
+
+/// As [`try_reduce`], for a command that has nothing to show without a counterexample.
+pub(super) fn reduce(
+    examined: &mut Examined,
+    index: usize,
+    settings: &Settings,
+    registry: &Registry,
+) -> Option<Shrunk> {
+    try_reduce(examined, index, settings, registry, |row| {
+        output::warn(format_args!("{} is a violation, but {}", row.path, row.message.unwrap_or_default()));
+        Ok(Exit::Negative)
     })
 }
 

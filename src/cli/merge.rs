@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::selection::either;
 use super::summary::{self, Summary};
 use super::sweep::ResultsArgs;
 use super::{Exit, Failure, output};
@@ -11,8 +12,9 @@ use crate::check::workload::Registry;
 
 /// Combine the results of shards or machines
 ///
-/// A history that several directories have is counted once, and bundles are copied. Exits 3, after merging what there
-/// is, if a shard is missing or unfinished or the sweeps had different options.
+/// A history that several directories have is counted once, and bundles are copied. Exits 1 where one whole sweep
+/// would, by the --fail-on that the sweeps had. Otherwise it exits 3, after merging what there is, if a shard is missing
+/// or unfinished or the sweeps had different options.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   histsweep sweep store/ --shard 1/2 --out shards/1
@@ -39,10 +41,11 @@ pub(super) fn run(args: Args, _registry: &Registry) -> Result<Exit, Failure> {
     if merged.kept > 0 {
         headline += &format!("; {} kept from before", counted(merged.kept, "other"));
     }
-    let (tally, status, fail_on) = (&merged.tally, &merged.status, &args.results.fail_on);
+    let fail_on = &either(args.results.fail_on, merged.fail_on);
+    let (tally, status) = (&merged.tally, &merged.status);
     summary::print(Summary { headline: &headline, tally, status, fail_on, dir: &args.out })?;
     merged.gaps.iter().for_each(output::warn);
-    Ok(match super::sweep::exit(&merged.tally, &args.results.fail_on) {
+    Ok(match super::sweep::exit(tally, fail_on) {
         Exit::Success if !merged.gaps.is_empty() => Exit::Unknown,
         exit => exit,
     })

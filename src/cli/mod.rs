@@ -21,6 +21,7 @@ mod options;
 mod output;
 mod selection;
 mod summary;
+mod watchdog;
 
 use std::process::ExitCode;
 

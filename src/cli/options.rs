@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValue, TypedValueParser};
 
-use super::Failure;
+use super::{Failure, watchdog};
 use crate::batch::machine;
 use crate::batch::pipeline::{self, Overrides, Settings};
 use crate::check::analysis::Order;
 use crate::check::format::Format;
 use crate::check::format::table::Columns;
 use crate::check::workload::Registry;
-use crate::kernel::history::{Level, Pending};
+use crate::kernel::budget::Limits;
+use crate::kernel::history::{Level, Pending, is_script};
 
 /// More threads or workers than this is a typing mistake.
 const MAX_JOBS: i64 = 1024;
@@ -75,12 +76,16 @@ impl AnalysisArgs {
 
     /// What the flags say, validated. Also sizes rayon's pool.
     pub(super) fn overrides(&self, registry: &Registry) -> Result<Overrides, Failure> {
-        let script = pipeline::find_model(self.model.as_deref(), &self.level, "".as_ref(), registry);
-        let script = script.map_err(Failure::Usage)?;
         if let Some(jobs) = self.jobs {
             // A host program that has made its own global pool keeps it.
             rayon::ThreadPoolBuilder::new().num_threads(jobs.into()).build_global().ok();
         }
+        let find_model = || pipeline::find_model(self.model.as_deref(), &self.level, "".as_ref(), registry);
+        let script = match self.model.as_deref().filter(|model| is_script(model)) {
+            Some(path) => self.load_scripts(path, find_model),
+            None => find_model(),
+        };
+        let script = script.map_err(Failure::Usage)?;
         Ok(Overrides {
             format: self.format,
             columns: self.columns.clone(),
@@ -95,6 +100,14 @@ impl AnalysisArgs {
             max_states: self.max_states,
             max_decompressed: self.max_decompressed,
         })
+    }
+
+    /// Runs `load`, which runs the top level of the scripts that the file at `path` is or names, within the budget.
+    pub(super) fn load_scripts<T: Send>(&self, path: &str, load: impl FnOnce() -> T + Send) -> T {
+        let mut limits = Limits::default();
+        limits.timeout = self.timeout.unwrap_or(limits.timeout);
+        limits.max_memory = self.max_memory.unwrap_or(machine::default_settings(1).limits.max_memory);
+        watchdog::watch_script(limits, |why| watchdog::undecided(&format!("cannot load {path}"), &why), load)
     }
 
     /// `--jobs`, or the number of cores.

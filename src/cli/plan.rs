@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::options::AnalysisArgs;
 use super::output::{self, safe};
 use super::selection::SelectionArgs;
-use super::{Exit, Failure};
+use super::{Exit, Failure, watchdog};
 use crate::batch::advice;
 use crate::batch::archive::{Found, Opener};
 use crate::batch::machine;
@@ -20,6 +20,7 @@ use crate::check::format::Format;
 use crate::check::script::Scripting;
 use crate::check::words::counted;
 use crate::check::workload::Registry;
+use crate::kernel::budget::Limits;
 use crate::kernel::history::{History, Level};
 use crate::kernel::value::Syntax;
 use crate::kernel::verdict::{Conclusion, Setting, Verdict};
@@ -149,13 +150,24 @@ fn entry<'a>(
         lost,
         ..Entry::default()
     };
-    let options = settings.options.clone();
+    let (options, limits) = (settings.options.clone(), settings.limits);
     let fetched = Task::new(found, settings).map(|task| task.fetch(opener, 1, || ()));
     let (verdict, reason, message) = match fetched {
         Ok(Fetched::Foreign) => return None,
         Ok(Fetched::Loaded(loaded, _)) => {
-            let scripting = Scripting::of(&loaded.history.header, &options, base.limits, registry);
-            let Posed { history, question, .. } = scripting.pose(loaded.history, &options, registry);
+            let is_scripted = loaded.history.header.own_script().is_some();
+            let pose = || {
+                let scripting = Scripting::of(&loaded.history.header, &options, limits, registry);
+                scripting.pose(loaded.history, &options, registry)
+            };
+            let give_up = |why| watchdog::undecided(&format!("{}: in its script", found.path), &why);
+            // The watchdog measures the whole process, in which each thread holds a history.
+            let max_memory = limits.max_memory.saturating_mul(rayon::current_num_threads() as u64);
+            let Posed { history, question, .. } = if is_scripted {
+                watchdog::watch_script(Limits { max_memory, ..limits }, give_up, pose)
+            } else {
+                pose()
+            };
             match question {
                 Ok(question) => return Some(Entry { format: Some(loaded.format), ..entry.asking(question, &history) }),
                 Err(Conclusion::Unknown(undecided)) => {

@@ -34,7 +34,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     output::ensure_free(&args.out, args.force)?;
     let mut examined = input::examine(&args.file, &settings, input::Hash::Unused, registry)?;
     let index = input::most_telling(&examined);
-    let shrunk = examined.reduce(index, &settings, registry);
+    let shrunk = input::reduce(&mut examined, index, &settings, registry);
     let row = examined.verdict_row(index, shrunk.as_ref());
     let message = row.message.unwrap_or_default();
     let reduction = match (shrunk.map(|shrunk| shrunk.reduction), row.verdict) {

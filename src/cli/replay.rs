@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::options::AnalysisArgs;
 use super::{Exit, Failure, verify};
-use crate::batch::evidence;
+use crate::batch::{evidence, machine};
 use crate::check::workload::Registry;
 
 /// Analyse the histories in bundles again, and compare the conclusions
@@ -39,5 +39,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
             "a bundle fixes its own model, level and initial state; to change them, check its operations.jsonl";
         return Err(Failure::Usage(advice.into()));
     }
-    verify::audit(&args.bundles, "replayed", |bundle| evidence::replay(bundle, registry, settings.limits))
+    // The operations and the counterexample each get a budget.
+    let limits = machine::for_levels(settings.limits, 2);
+    verify::audit(&args.bundles, "replayed", limits, |bundle| evidence::replay(bundle, registry, settings.limits))
 }

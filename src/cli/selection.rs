@@ -43,7 +43,8 @@ impl SelectionArgs {
     /// The pipeline file, if any, with the flags laid over it.
     pub(super) fn pipeline(self, analysis: &AnalysisArgs, registry: &Registry) -> Result<Pipeline, Failure> {
         let flags = analysis.overrides(registry)?;
-        let file = self.pipeline.map(|path| Pipeline::load(&path, registry)).transpose().map_err(Failure::Usage)?;
+        let load = |path: PathBuf| analysis.load_scripts(&path.to_string_lossy(), || Pipeline::load(&path, registry));
+        let file = self.pipeline.map(load).transpose().map_err(Failure::Usage)?;
         let file = file.unwrap_or_default();
         let inputs = either(self.paths, file.inputs);
         if inputs.is_empty() {

@@ -55,7 +55,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     }
     let mut examined = input::examine(&args.path, &settings, input::Hash::Unused, registry)?;
     let index = input::most_telling(&examined);
-    let shrunk = examined.reduce(index, &settings, registry);
+    let shrunk = input::reduce(&mut examined, index, &settings, registry);
     let mut scene = examined.scene(index, shrunk.as_ref());
     if let Conclusion::Unknown(undecided) = &examined.analysis.results[index].outcome.conclusion {
         scene.message = Some(format!("{}: {}", undecided.reason, advice::message(undecided)));

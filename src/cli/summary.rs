@@ -76,6 +76,12 @@ pub(super) fn print(Summary { headline, tally, status, fail_on, dir }: Summary) 
     for (ticket, histories) in &tally.known {
         writeln!(out, "Known bug {}: {}", safe(ticket), counted(histories, "history"))?;
     }
+    if tally.covered() > 0 {
+        writeln!(out, "Violations that known bugs cover, with nothing else found: {}", tally.covered())?;
+    }
+    if tally.undecided_rests() > 0 {
+        writeln!(out, "Violations that may hide others, which count as unknown: {}", tally.undecided_rests())?;
+    }
     for note in &status.stale_entries {
         writeln!(out, "{}", safe(note))?;
     }

@@ -23,7 +23,8 @@ use crate::check::workload::Registry;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep sweep store/ --out results
-  histsweep sweep --pipeline pipelines/nightly.toml --out results --fail-on new,unknown,error
+  histsweep sweep --pipeline pipelines/nightly.toml --out results
+  histsweep sweep store/ --out results --fail-on new,unknown,error
   histsweep sweep store/ --out results --retry-unknown --timeout 10m")]
 pub(super) struct Args {
     /// The results directory [default: the pipeline file's]
@@ -56,7 +57,8 @@ pub(super) struct Args {
 #[derive(clap::Args)]
 pub(super) struct ResultsArgs {
     /// Exit 1 if a row is of one of these kinds and no rule expects its verdict; `new` is a finding that no known bug
-    /// covers, and `disagreement` the opposite of the run's own verdict
+    /// covers, `unknown` includes a violation that may hide others, and `disagreement` is the opposite of the run's own
+    /// verdict. It replaces the list of the pipeline file, or of the sweeps that are merged
     #[arg(long, value_name = "KIND,...", value_delimiter = ',', value_parser = one_of(FailOn::ALL, FailOn::name))]
     pub(super) fail_on: Vec<FailOn>,
     /// Replace tables or a report in the results directory that histsweep did not make or cannot read
@@ -77,7 +79,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let mut pipeline = args.selection.pipeline(&args.analysis, registry)?;
     pipeline.evidence = args.evidence.unwrap_or(pipeline.evidence);
     pipeline.host_names |= args.host_names;
-    let fail_on = either(args.results.fail_on, pipeline.fail_on.clone());
+    pipeline.fail_on = either(args.results.fail_on, pipeline.fail_on);
+    let fail_on = &pipeline.fail_on;
     let out = args.out.or(pipeline.out.clone());
     let out = out.ok_or(Failure::Usage("say where the results go, with --out DIR".into()))?;
     let reuse = match (args.recheck, args.retry_unknown) {
@@ -98,12 +101,12 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let outcome = outcome?;
     outcome.warnings.iter().for_each(output::warn);
     let Outcome { tally, status, .. } = &outcome;
-    summary::print(Summary { headline: &headline(&outcome), tally, status, fail_on: &fail_on, dir: &out })?;
+    summary::print(Summary { headline: &headline(&outcome), tally, status, fail_on, dir: &out })?;
     if !outcome.row.finished {
         output::warn("interrupted; what was done is saved, and the same command resumes");
         interrupt.pass_on();
     }
-    Ok(exit(&outcome.tally, &fail_on))
+    Ok(exit(&outcome.tally, fail_on))
 }
 
 pub(super) fn serve(dir: &Path, registry: &Registry) -> Result<Exit, Failure> {

@@ -1,25 +1,26 @@
 //! `histsweep verify`.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::{Exit, Failure, output};
-use crate::batch::evidence;
-use crate::check::analysis::Options;
-use crate::check::script::Scripting;
+use super::{Exit, Failure, output, watchdog};
+use crate::batch::{advice, evidence, machine, pipeline};
+use crate::check::words::counted;
 use crate::check::workload::Registry;
 use crate::kernel::budget::Limits;
-use crate::kernel::bundle::{Bundle, BundleError, verify};
-use crate::kernel::history::{Header, is_script};
+use crate::kernel::bundle::{Bundle, BundleError};
+use crate::kernel::history::is_script;
 use crate::kernel::printable::{hexadecimal, safe};
 
-/// Check the proofs in bundles, without searching
+/// Check the proofs in bundles
 ///
 /// Checks each file's hash, that the counterexample follows from the operations, and that the proof establishes the
-/// verdict. Exits 0 if every bundle holds, 1 if one does not, and otherwise 4 if one cannot be read.
+/// verdict. Exits 0 if every bundle holds, 1 if one does not, and otherwise 4 if one cannot be read or 3 if the budget
+/// ran out.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep verify my-bundle
@@ -28,17 +29,100 @@ pub(super) struct Args {
     /// Bundles, or directories with bundles anywhere under them
     #[arg(value_name = "BUNDLE", required = true)]
     bundles: Vec<PathBuf>,
+    /// Time for one bundle [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = pipeline::parse_duration)]
+    timeout: Option<Duration>,
+    /// Memory for one bundle [default: what the machine has free]
+    #[arg(long, value_name = "SIZE", value_parser = pipeline::parse_size)]
+    max_memory: Option<u64>,
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
-    audit(&args.bundles, "verified", |bundle| {
-        let header = if is_scripted(bundle) { bundle.operations()?.header } else { Header::default() };
-        let scripting = Scripting::of(&header, &Options::default(), Limits::default(), registry);
-        match scripting.mistake() {
-            Some(mistake) => Err(BundleError::Invalid(format!("its script fails: {mistake}"))),
-            None => verify(bundle, scripting.registry(registry).catalogue()),
+    let mut limits = machine::settings_when_alone().limits;
+    limits.timeout = args.timeout.unwrap_or(limits.timeout);
+    limits.max_memory = args.max_memory.unwrap_or(limits.max_memory);
+    audit(&args.bundles, "verified", limits, |bundle| evidence::verify(bundle, registry, limits))
+}
+
+/// Results are printed in order after each batch of this many bundles.
+const BATCH: usize = 64;
+
+/// What is known of a bundle once those with no script have been tested, in parallel.
+enum Tested {
+    /// What to say of it, or why it does not hold.
+    Done(Result<String, BundleError>),
+    /// It has a script. The watchdog measures the whole process, so such bundles are tested one at a time.
+    Deferred,
+}
+
+/// Opens each bundle under `paths`, puts it to `test`, and prints a line that says `passed` or why not.
+///
+/// If a bundle's script goes past `limits`, the process ends there.
+pub(super) fn audit(
+    paths: &[PathBuf],
+    passed: &str,
+    limits: Limits,
+    test: impl Fn(&Bundle) -> Result<(), BundleError> + Sync,
+) -> Result<Exit, Failure> {
+    let claim = |bundle: &Bundle| {
+        test(bundle)?;
+        let manifest = bundle.manifest();
+        let model = manifest.options.model.as_deref().unwrap_or_default();
+        Ok(format!("{passed}: {} as {model}, {}{}", manifest.verdict, manifest.options.level, script_note(bundle)?))
+    };
+    let test_unless_scripted = |dir: &PathBuf| match evidence::open(dir) {
+        Ok(bundle) if is_scripted(&bundle) => Tested::Deferred,
+        opened => Tested::Done(opened.and_then(|bundle| claim(&bundle))),
+    };
+    let bundles: Vec<PathBuf> = paths.iter().flat_map(|path| evidence::find_bundles(path)).collect();
+    let mut failures = Vec::new();
+    let mut remaining = bundles.len() as u64;
+    for batch in bundles.chunks(BATCH) {
+        let tested: Vec<Tested> = batch.par_iter().map(test_unless_scripted).collect();
+        for (dir, tested) in batch.iter().zip(tested) {
+            remaining -= 1;
+            let give_up = |why| {
+                print(dir, &Err(BundleError::Undecided(format!("in its script, {}", advice::message(&why)))))?;
+                if remaining > 0 {
+                    output::warn(format_args!("stopped there, with {} to go", counted(remaining, "bundle")));
+                }
+                Ok(gravest(failures.iter().copied().chain([Exit::Unknown])))
+            };
+            let result = match tested {
+                Tested::Done(result) => result,
+                Tested::Deferred => watchdog::watch_script(limits, give_up, || claim(&evidence::open(dir)?)),
+            };
+            print(dir, &result)?;
+            failures.extend(result.as_ref().err().map(exit_for));
         }
-    })
+    }
+    if bundles.len() > 1 {
+        output::print(format_args!("{} of {} bundles {passed}", bundles.len() - failures.len(), bundles.len()))?;
+    }
+    Ok(gravest(failures))
+}
+
+fn print(dir: &Path, result: &Result<String, BundleError>) -> io::Result<()> {
+    let line = match result {
+        Ok(claim) => format!("{} {claim}", dir.display()),
+        Err(error) => format!("{} {error}", dir.display()),
+    };
+    let mut out = output::stdout();
+    writeln!(out, "{}", safe(&line))?;
+    out.flush()
+}
+
+fn exit_for(error: &BundleError) -> Exit {
+    match error {
+        BundleError::Invalid(_) => Exit::Negative,
+        BundleError::Undecided(_) => Exit::Unknown,
+        BundleError::Unreadable(_) => Exit::Error,
+    }
+}
+
+/// A bundle that does not hold outweighs one that cannot be read, and that outweighs one that was not decided.
+fn gravest(failures: impl IntoIterator<Item = Exit>) -> Exit {
+    failures.into_iter().max_by_key(|&exit| (exit == Exit::Negative, exit as u8)).unwrap_or(Exit::Success)
 }
 
 fn is_scripted(bundle: &Bundle) -> bool {
@@ -52,42 +136,4 @@ fn script_note(bundle: &Bundle) -> Result<String, BundleError> {
     }
     let hash = Sha256::digest(bundle.operations()?.header.script.unwrap_or_default());
     Ok(format!("; this holds for the script with SHA-256 {}", hexadecimal(&hash)))
-}
-
-/// Results are printed in order after each batch of this many bundles.
-const BATCH: usize = 64;
-
-/// Opens each bundle under `paths`, puts it to `test`, and prints a line that says `passed` or why not.
-pub(super) fn audit(
-    paths: &[PathBuf],
-    passed: &str,
-    test: impl Fn(&Bundle) -> Result<(), BundleError> + Sync,
-) -> Result<Exit, Failure> {
-    let claim = |dir: &PathBuf| {
-        let bundle = evidence::open(dir)?;
-        test(&bundle)?;
-        let manifest = bundle.manifest();
-        let model = manifest.options.model.as_deref().unwrap_or_default();
-        let note = script_note(&bundle)?;
-        Ok(format!("{passed}: {} as {model}, {}{note}", manifest.verdict, manifest.options.level))
-    };
-    let bundles: Vec<PathBuf> = paths.iter().flat_map(|path| evidence::find_bundles(path)).collect();
-    let (mut out, mut exits) = (output::stdout(), Vec::new());
-    for batch in bundles.chunks(BATCH) {
-        for (dir, result) in batch.iter().zip(batch.par_iter().map(claim).collect::<Vec<_>>()) {
-            exits.extend(result.as_ref().err().map(|error| match error {
-                BundleError::Invalid(_) => Exit::Negative,
-                BundleError::Undecided(_) => Exit::Unknown,
-                BundleError::Unreadable(_) => Exit::Error,
-            }));
-            let line = format!("{} {}", dir.display(), result.unwrap_or_else(|error| error.to_string()));
-            writeln!(out, "{}", safe(&line))?;
-        }
-        out.flush()?;
-    }
-    if bundles.len() > 1 {
-        writeln!(out, "{} of {} bundles {passed}", bundles.len() - exits.len(), bundles.len())?;
-    }
-    out.flush()?;
-    Ok(exits.into_iter().max_by_key(|&exit| (exit == Exit::Negative, exit as u8)).unwrap_or(Exit::Success))
 }

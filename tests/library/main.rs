@@ -5,6 +5,7 @@ mod claims;
 mod oracles;
 mod own_models;
 mod recording;
+mod rest;
 mod suites;
 mod typed;
 

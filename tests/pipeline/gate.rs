@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use histsweep::Verdict;
 use histsweep::internals::batch::tables::{AnomalyRow, FunctionRow, VerdictRow};
 
 use crate::sandbox::{RUN, Sandbox, good, operation, stale};
@@ -256,4 +257,48 @@ fn a_stale_read_of_nil_is_another_bug_than_one_of_an_old_value() {
     sandbox.sweep("--model cas-register");
     let signatures: Vec<String> = sandbox.table::<AnomalyRow>("out").into_iter().map(|row| row.signature).collect();
     assert!(signatures[0] == signatures[1] && signatures[1] != signatures[2], "{signatures:?}");
+}
+
+const KNOWN_STALE_READ: &str = "[[known]]\nsignature = 'stale-read: register read'\nticket = 'DB-7'\n";
+
+#[test]
+fn a_ticket_does_not_cover_a_later_bug_on_the_same_key() {
+    let sandbox = Sandbox::new();
+    sandbox.write("gate.toml", pipeline(KNOWN_STALE_READ));
+    let stale_again = operation("read", "nil", "1");
+    sandbox.write("store/1/a.edn", stale() + &stale_again);
+    sandbox.run("sweep --pipeline gate.toml").exits(0).says("with nothing else found: 1");
+    let row = sandbox.table::<VerdictRow>("results").remove(0);
+    assert_eq!((row.rest, row.set_aside), (Some(Verdict::Consistent), Some(2)));
+
+    sandbox.write(
+        "store/1/a.edn",
+        stale() + &stale_again + &operation("write", "3", "3") + &operation("read", "nil", "nil"),
+    );
+    sandbox.run("sweep --pipeline gate.toml").exits(1).says("stale-read: register read of nil");
+    let findings = sandbox.table::<AnomalyRow>("results");
+    let tickets: Vec<_> = findings.iter().map(|finding| finding.ticket.as_deref()).collect();
+    assert!(tickets.contains(&None) && tickets.contains(&Some("DB-7")) && tickets.len() == 2, "{findings:?}");
+    assert!(findings.iter().all(|finding| finding.counterexample_operations <= Some(3)), "{findings:?}");
+    sandbox.run("verify results/evidence").exits(0).says("2 of 2 bundles verified");
+    sandbox.run("replay results/evidence").exits(0);
+    sandbox.run(&format!("show results/{}", findings[1].evidence.as_ref().unwrap())).exits(1).says("stale-read");
+}
+
+#[test]
+fn a_covered_violation_is_unknown_if_the_rest_of_its_history_is() {
+    let sandbox = Sandbox::new();
+    sandbox.write("gate.toml", pipeline(KNOWN_STALE_READ));
+    sandbox.write("store/1/a.edn", good());
+    sandbox.write("store/2/a.edn", stale() + "{:type :invoke, :process 1, :f :write, :value 3}\n");
+    let sweep = "sweep --pipeline gate.toml --pending unknown";
+    for _ in 0..2 {
+        sandbox
+            .run(sweep)
+            .exits(1)
+            .says("the rest of the history was not decided: 1 operations have no recorded outcome");
+    }
+    sandbox.run(&format!("{sweep} --fail-on new")).exits(0).says("count as unknown: 1");
+    sandbox.run("compare results").exits(3).says("may hide another");
+    sandbox.run(&format!("{sweep} --retry-unknown")).exits(1).says("1 checked, 1 reused");
 }

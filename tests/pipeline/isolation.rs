@@ -106,6 +106,8 @@ fn a_worker_killed_from_outside_gets_a_second_try() {
         sandbox.verdicts(),
         ["0000.edn violation", "0001.edn consistent", "0002.edn consistent", "z.edn crashed"]
     );
+    // The kills said nothing about the history, so the next sweep checks it again.
+    assert_eq!(sandbox.sweep("--model fragile --timeout 50ms"), (1, 3));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod incremental;
 mod isolation;
 mod moving;
 mod pipelines;
+mod runaway;
 mod runs;
 mod sandbox;
 mod shards;

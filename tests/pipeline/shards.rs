@@ -81,3 +81,40 @@ fn the_outputs_own_rows_stay_unless_pruned() {
     sandbox.run("merge one --out out --prune").exits(0);
     assert_eq!((sandbox.verdicts().len(), sandbox.bundles("out").len()), (1, 0));
 }
+
+#[test]
+fn a_merge_exits_as_one_whole_sweep_would() {
+    let sandbox = Sandbox::with_store(4);
+    sandbox.write("gate.toml", "inputs = ['store']\nfail_on = ['new', 'unexpected']");
+    let night = |code: i32| {
+        sandbox.run("sweep --pipeline gate.toml --out whole").exits(code);
+        for shard in 1..=2 {
+            sandbox.run(&format!("sweep --pipeline gate.toml --shard {shard}/2 --out {shard}"));
+        }
+        sandbox.run("merge 1 2 --out merged").exits(code);
+        sandbox.run("merge merged --out again --fail-on violation").exits(code);
+    };
+    night(1);
+    // The bad run is deleted. Its rows stay, and fail nothing until it comes back.
+    std::fs::rename(sandbox.path("store/0000.edn"), sandbox.path("away.edn")).unwrap();
+    night(0);
+    assert_eq!(sandbox.table::<VerdictRow>("merged").len(), 4);
+    std::fs::rename(sandbox.path("away.edn"), sandbox.path("store/0000.edn")).unwrap();
+    night(1);
+}
+
+#[test]
+fn compare_doubts_a_merge_of_mismatched_options_and_names_a_test_that_was_not_run() {
+    let sandbox = Sandbox::new();
+    for run in ["1/a", "1/b", "2/a", "2/b"] {
+        sandbox.write(format!("store/{run}/h.edn"), good());
+    }
+    let sweep = "sweep store --label ^(?<version>[^/]+)/(?<test>[^/]+)/";
+    sandbox.run(&format!("{sweep} --shard 1/2 --out 1")).exits(0);
+    sandbox.run(&format!("{sweep} --shard 2/2 --out 2 --initial 0")).exits(0);
+    sandbox.run("merge 1 2 --out merged").exits(3);
+    sandbox.run("compare merged").exits(3).says("mismatched");
+
+    sandbox.run(&format!("{sweep} --exclude **/2/b/** --out out")).exits(0);
+    sandbox.run("compare out").exits(0).says("2 did not run b");
+}

@@ -1,5 +1,6 @@
 //! Bundles, pictures, comparison and the report, as users meet them.
 
+mod agreement;
 mod bundles;
 mod changes;
 mod comparing;

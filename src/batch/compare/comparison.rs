@@ -29,6 +29,8 @@ pub struct Comparison {
     pub regressed: bool,
     /// Why "no regression" would say too much, in words.
     pub doubts: Vec<String>,
+    /// The tests that the baseline ran and the candidate did not, in words.
+    pub not_run: Vec<String>,
     /// The state of the results.
     #[serde(flatten)]
     pub status: Status,
@@ -169,6 +171,7 @@ impl Survey {
             regressed: comparisons.iter().flat_map(|pairing| &pairing.groups).any(|g| g.class == Class::Regressed),
             unlabelled_runs: unlabelled.map(|cell| cell.side.runs.total()).sum(),
             doubts,
+            not_run: comparisons.iter().filter_map(Pairing::not_run).collect(),
             status: Status::default(),
             unpaired_databases: unpaired.into_iter().flatten().map(str::to_owned).collect(),
             comparisons,
@@ -271,14 +274,60 @@ impl Survey {
 }
 
 impl Pairing {
-    fn doubts(&self) -> Option<String> {
-        let name = self.database.iter().chain([&self.candidate]).cloned().collect::<Vec<_>>().join(" ");
+    fn candidate_name(&self) -> String {
+        self.database.iter().chain([&self.candidate]).cloned().collect::<Vec<_>>().join(" ")
+    }
+
+    /// Names the tests that only the baseline ran. That is no doubt, since many teams run each test only on some nights.
+    fn not_run(&self) -> Option<String> {
+        let tests = list_groups(self.groups.iter().filter(|group| group.candidate.runs.total() == 0))?;
+        Some(format!("{} did not run {tests}.", self.candidate_name()))
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        let name = self.candidate_name();
         if !self.groups.iter().any(|group| group.candidate.runs.is_decided()) {
-            return Some(format!("No run of {name} passed or failed: each is unknown or an error."));
+            return vec![format!("No run of {name} passed or failed: each is unknown or an error.")];
         }
+        let mut doubts = Vec::new();
         let groups = self.groups.iter().filter(|group| group.lacks_baseline()).count() as u64;
-        (groups > 0)
-            .then(|| format!("{name} has violations in {} with no baseline to compare with.", counted(groups, "test")))
+        if groups > 0 {
+            doubts.push(format!(
+                "{name} has violations in {} with no baseline to compare with.",
+                counted(groups, "test")
+            ));
+        }
+        let is_undecided = |group: &&Group| group.baseline.runs.is_decided() && group.has_only_undecided_runs();
+        if let Some(tests) = list_groups(self.groups.iter().filter(is_undecided)) {
+            doubts.push(format!("{name} has no verdict for {tests}."));
+        }
+        let runs: u64 = self.groups.iter().map(|group| group.candidate.known_with_undecided_rest).sum();
+        if runs > 0 {
+            doubts.push(format!("A known bug may hide another in {} of {name}.", counted(runs, "run")));
+        }
+        doubts
+    }
+}
+
+/// Names the first few of some groups, if there are any.
+fn list_groups<'a>(groups: impl Iterator<Item = &'a Group>) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let name = |group: &Group| {
+        let others =
+            group.labels.iter().filter(|(label, _)| *label != "test").filter_map(|(_, value)| value.as_deref());
+        let others = others.rev().collect::<Vec<_>>().join(", ");
+        match group.labels.get("test") {
+            Some(Some(test)) if others.is_empty() => test.clone(),
+            Some(Some(test)) => format!("{test} ({others})"),
+            _ => others,
+        }
+    };
+    let names: BTreeSet<String> = groups.map(name).collect();
+    let listed = names.iter().take(MOST_NAMED).cloned().collect::<Vec<_>>().join(", ");
+    match names.len() {
+        0 => None,
+        1..=MOST_NAMED => Some(listed),
+        count => Some(format!("{listed} and {} more", count - MOST_NAMED)),
     }
 }
 
@@ -321,6 +370,11 @@ impl Group {
     /// Whether the candidate has violations that no known bug covers, and nothing to hold them against.
     fn lacks_baseline(&self) -> bool {
         self.class == Class::NotComparable && self.candidate.uncovered_rate().violations > 0
+    }
+
+    /// Whether the candidate ran it, and every run ended as `unknown` or `error`.
+    fn has_only_undecided_runs(&self) -> bool {
+        self.candidate.runs.total() > 0 && !self.candidate.runs.is_decided()
     }
 
     fn conclude(&mut self, adjusted_p_value: f64, alpha: f64) {

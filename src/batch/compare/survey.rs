@@ -14,6 +14,7 @@ use super::statistics::Rate;
 use super::tally::{Outcome, Tally};
 use crate::batch::tables::{self, FunctionRow, Mending, Row, TableError, VerdictRow};
 use crate::kernel::history::Level;
+use crate::kernel::verdict::Verdict;
 
 /// What to compare with what.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,6 +78,8 @@ pub struct Side {
     pub runs: Tally,
     /// How many of the violations have only findings that known bugs cover.
     pub known: u64,
+    /// How many of those may hide another violation, since the rest of their history was not decided.
+    pub known_with_undecided_rest: u64,
     /// The kinds of anomaly among violations that were not expected.
     pub anomalies: BTreeMap<String, Kind>,
     /// The numbers of the cells that it counts.
@@ -131,6 +134,7 @@ impl Side {
             return;
         }
         self.known += u64::from(row.is_known());
+        self.known_with_undecided_rest += u64::from(row.is_known() && row.rest == Some(Verdict::Unknown));
         for (position, name) in row.anomalies.iter().enumerate() {
             // Only the first anomaly is reduced.
             let size = row.counterexample_operations.filter(|_| position == 0);
@@ -147,6 +151,7 @@ impl Side {
     pub(super) fn merge(&mut self, other: &Side) {
         self.runs.merge(&other.runs);
         self.known += other.known;
+        self.known_with_undecided_rest += other.known_with_undecided_rest;
         self.cells.extend(&other.cells);
         for (name, kind) in &other.anomalies {
             self.count(name, kind.runs, kind.known, kind.example.counterexample_operations, || kind.example.clone());
@@ -252,6 +257,7 @@ impl Survey {
         "expected",
         "anomalies",
         "known_anomalies",
+        "rest",
         "started_at",
         "counterexample_operations",
         "evidence",

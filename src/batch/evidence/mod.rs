@@ -8,11 +8,13 @@ mod page;
 mod replay;
 mod run;
 mod timeline;
+mod verify;
 mod write;
 
 pub use open::{find_bundles, open};
 pub use replay::replay;
 pub use run::Origin;
+pub use verify::verify;
 pub use write::write;
 
 pub(crate) use files::link_or_copy;

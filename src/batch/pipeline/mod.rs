@@ -50,6 +50,7 @@ named_enum! {
     pub enum FailOn {
         Consistent = "consistent",
         Violation = "violation",
+        /// No verdict, or a violation whose history may hold more than its findings.
         Unknown = "unknown",
         Error = "error",
         /// Any verdict other than the one that a rule expects.
@@ -70,7 +71,7 @@ impl FailOn {
         match self {
             FailOn::Consistent => row.verdict == Verdict::Consistent,
             FailOn::Violation => row.verdict == Verdict::Violation,
-            FailOn::Unknown => row.verdict == Verdict::Unknown,
+            FailOn::Unknown => row.verdict == Verdict::Unknown || row.has_undecided_rest,
             FailOn::Error => row.verdict == Verdict::Error,
             FailOn::Unexpected => row.expected.is_some(),
             FailOn::New => row.verdict == Verdict::Violation && !row.is_known,
@@ -90,6 +91,8 @@ pub struct RowKind {
     pub recorded: Option<Verdict>,
     /// Whether it has findings, and known bugs cover them all.
     pub is_known: bool,
+    /// Whether it is a violation whose history may hold more than its findings.
+    pub has_undecided_rest: bool,
 }
 
 impl RowKind {

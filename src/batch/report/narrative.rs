@@ -47,7 +47,7 @@ fn headline(comparison: &Comparison) -> String {
     let counts: Vec<String> =
         alike.map(|alike| format!("{} {}", thousands(alike.len() as u64), result(alike[0]))).collect();
     let mut sentences = vec![answer, format!("Of {}, {}.", counted_groups(groups.len()), counts.join(", "))];
-    sentences.extend(comparison.doubts.iter().cloned());
+    sentences.extend(comparison.doubts.iter().chain(&comparison.not_run).cloned());
 
     for &outcome in Outcome::ALL {
         let count = groups.iter().filter(|group| group.called_out.contains(&outcome)).count();

@@ -173,6 +173,7 @@ impl Sweep<'_> {
             options: serde_json::to_string(self.pipeline).expect("a pipeline is plain data"),
             checker_version: crate::VERSION.into(),
             merge_gaps: None,
+            fail_on: self.pipeline.fail_on.iter().map(|kind| kind.name().to_owned()).collect(),
         };
         let status = store.conclude(vec![row.clone()], None)?;
         journal.remove()?;

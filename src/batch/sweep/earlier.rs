@@ -97,6 +97,7 @@ fn verdicts(dir: &Path, is_lost: impl Fn(&Option<String>) -> bool) -> Result<Vec
         earlier.rows.push(Brief::of(row));
         earlier.undecided |=
             row.verdict == Verdict::Unknown || (row.verdict == Verdict::Violation && row.minimal.is_none());
+        earlier.undecided |= row.has_undecided_rest();
         earlier.lost_bundle |= is_lost(&row.evidence);
     });
     unless_missing(scanned)?;

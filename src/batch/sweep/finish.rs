@@ -1,25 +1,26 @@
-//! What a worker does once a history is decided: it reduces the violations, and writes their bundles.
+//! What a worker does once a history is decided: it reduces the violations, writes their bundles, and looks for what
+//! else their histories hold.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
-
 use super::protocol::Reply;
 use super::record::Checked;
 use super::{bundle, functions, reuse};
-use crate::batch::evidence;
 use crate::batch::examine::{Examined, Shrunk};
 use crate::batch::pipeline::{Evidence, Settings};
-use crate::batch::tables::AnomalyRow;
+use crate::batch::tables::{AnomalyRow, VerdictRow};
+use crate::batch::{advice, evidence};
+use crate::check::analysis::Rest;
+use crate::check::reduce::Reduction;
 use crate::check::workload::Registry;
-use crate::kernel::budget::Budget;
 use crate::kernel::verdict::Verdict;
 
-/// The most findings that are reduced beside the first, of one signature and in all. A history can have a finding for
-/// each of a million keys, and each reduction is a few passes over it.
-const MOST_TRIES_FOR_SIGNATURE: usize = 2;
-const MOST_TRIES: usize = 24;
+/// The most bundles of further findings that one verdict gets. A script can give a history any number of signatures.
+const MOST_FURTHER_BUNDLES: usize = 24;
+
+/// How the message of a violation begins if its history may hold more than its findings.
+pub(super) const UNDECIDED_REST: &str = "the rest of the history was not decided";
 
 /// One history's way from its verdicts to its rows and bundles.
 pub(super) struct Finisher<'a> {
@@ -57,10 +58,7 @@ impl Finisher<'_> {
             functions: functions::rows(&examined.history),
         };
         let mut progress = Progress { examined, rows, anomalies, sibling: None };
-        // Every verdict has its evidence before any time goes to the further findings.
-        let shown = levels.clone().try_for_each(|index| self.show_verdict(&mut progress, index));
-        match shown.and_then(|()| levels.clone().try_for_each(|index| self.show_further_findings(&mut progress, index)))
-        {
+        match self.show_all(&mut progress) {
             Ok(()) => {
                 Reply::Done { rows: Checked { anomalies: progress.anomalies.concat(), ..progress.rows }, lasting: true }
             }
@@ -68,13 +66,30 @@ impl Finisher<'_> {
         }
     }
 
+    /// Every verdict has its evidence before any time goes to the rest of its history.
+    fn show_all(&self, progress: &mut Progress) -> Result<(), CannotWrite> {
+        let mut counterexamples = Vec::new();
+        for index in 0..progress.anomalies.len() {
+            counterexamples.push(self.show_verdict(progress, index)?);
+        }
+        for (index, shrunk) in counterexamples.iter().enumerate() {
+            if progress.rows.verdicts[index].verdict == Verdict::Violation {
+                self.show_rest(progress, index, shrunk.as_ref())?;
+            }
+        }
+        Ok(())
+    }
+
     fn secure(&self, progress: &mut Progress) {
         progress.rows.anomalies = progress.anomalies.concat();
+        for row in progress.rows.verdicts.iter_mut().filter(|row| row.verdict == Verdict::Violation) {
+            row.rest.get_or_insert(Verdict::Unknown);
+        }
         (self.secure)(&progress.rows);
     }
 
     /// Reduces the first finding of the result numbered `index`, and writes the verdict's bundle.
-    fn show_verdict(&self, progress: &mut Progress, index: usize) -> Result<(), CannotWrite> {
+    fn show_verdict(&self, progress: &mut Progress, index: usize) -> Result<Option<Shrunk>, CannotWrite> {
         let verdict = progress.rows.verdicts[index].verdict;
         let is_wanted = self.evidence.covers(verdict);
         if is_wanted || verdict == Verdict::Violation {
@@ -91,46 +106,42 @@ impl Finisher<'_> {
             }
         }
         if !is_wanted {
-            return Ok(());
+            return Ok(shrunk);
         }
         if shrunk.is_some() {
             self.secure(progress);
         }
-        let path = self.publish(progress, index, 0, shrunk.as_ref())?;
+        let path = self.publish(progress, index, 0, shrunk.as_ref().map(|shrunk| &shrunk.reduction))?;
         if let Some(first) = progress.anomalies[index].first_mut() {
             first.evidence.clone_from(&path);
         }
         progress.rows.verdicts[index].evidence = path;
-        Ok(())
+        Ok(shrunk)
     }
 
-    /// Gives a bundle to one finding of each signature that has none yet. They share one budget.
-    fn show_further_findings(&self, progress: &mut Progress, index: usize) -> Result<(), CannotWrite> {
-        let Some(first) = progress.anomalies[index].first().filter(|first| first.evidence.is_some()) else {
-            return Ok(());
-        };
-        let mut tries_left = HashMap::from_iter([(first.signature.clone(), 0)]);
-        let (budget, mut tries) = (Budget::start(self.settings.limits), 0);
-        for number in 1..progress.anomalies[index].len() {
-            let signature = progress.anomalies[index][number].signature.clone();
-            let left = tries_left.entry(signature).or_insert(MOST_TRIES_FOR_SIGNATURE);
-            if *left == 0 {
-                continue;
+    /// Decides the rest of a violation's history, and gives a bundle to the first finding of each further signature.
+    fn show_rest(&self, progress: &mut Progress, index: usize, first: Option<&Shrunk>) -> Result<(), CannotWrite> {
+        self.secure(progress);
+        let Some(rest) = progress.examined.rest(index, first, self.settings, self.registry) else { return Ok(()) };
+        let further_rows = progress.examined.further_rows(index, &rest.further, self.settings.hosts);
+        let findings = &mut progress.anomalies[index];
+        let mut reduced = Vec::new();
+        for (further, row) in rest.further.iter().zip(further_rows) {
+            let number = further.number.unwrap_or(findings.len());
+            match findings.get_mut(number) {
+                Some(unreduced) => *unreduced = row,
+                None => findings.push(row),
             }
-            if tries == MOST_TRIES || budget.check_time().is_err() {
-                break;
+            reduced.extend(further.reduction.as_ref().map(|reduction| (number, reduction)));
+        }
+        let first_name = progress.examined.analysis.results[index].outcome.conclusion.findings()[0].anomaly.name();
+        note_rest(&mut progress.rows.verdicts[index], &rest, findings, first_name);
+
+        if progress.rows.verdicts[index].evidence.is_some() {
+            for (number, reduction) in reduced.into_iter().take(MOST_FURTHER_BUNDLES) {
+                self.secure(progress);
+                progress.anomalies[index][number].evidence = self.publish(progress, index, number, Some(reduction))?;
             }
-            (*left, tries) = (*left - 1, tries + 1);
-            self.secure(progress);
-            let Some(shrunk) = progress.examined.reduce_finding(index, number, self.registry, &budget) else {
-                continue;
-            };
-            *left = 0;
-            let evidence = self.publish(progress, index, number, Some(&shrunk))?;
-            let reduced = progress.examined.anomaly_row(index, &shrunk, self.settings.hosts);
-            // What a finding is called must not depend on whether bundles were asked for.
-            let row = &mut progress.anomalies[index][number];
-            *row = AnomalyRow { anomaly: row.anomaly.clone(), signature: row.signature.clone(), evidence, ..reduced };
         }
         Ok(())
     }
@@ -141,10 +152,10 @@ impl Finisher<'_> {
         progress: &mut Progress,
         index: usize,
         number: usize,
-        shrunk: Option<&Shrunk>,
+        reduction: Option<&Reduction>,
     ) -> Result<Option<String>, CannotWrite> {
         let Progress { examined, rows, sibling, .. } = progress;
-        let Some(case) = examined.case(index, shrunk) else { return Ok(None) };
+        let Some(case) = examined.case(index, reduction) else { return Ok(None) };
         let row = &mut rows.verdicts[index];
         let path = bundle::path_for(row, &reuse::fingerprint(self.settings), number);
         let name = bundle::name_in(&path).expect("the name was just made");
@@ -160,5 +171,20 @@ impl Finisher<'_> {
         }
         *sibling = Some(self.dir.join(&path));
         Ok(Some(path))
+    }
+}
+
+/// Puts in a violation's row what became of its rest. `first_name` is what its first finding was called unreduced.
+fn note_rest(row: &mut VerdictRow, rest: &Rest, findings: &[AnomalyRow], first_name: &str) {
+    row.anomalies.retain(|name| name == first_name || findings.iter().any(|finding| finding.anomaly == *name));
+    for finding in findings {
+        if !row.anomalies.contains(&finding.anomaly) {
+            row.anomalies.push(finding.anomaly.clone());
+        }
+    }
+    row.set_aside = Some(rest.set_aside);
+    row.rest = Some(if rest.undecided.is_some() { Verdict::Unknown } else { Verdict::Consistent });
+    if let Some(undecided) = &rest.undecided {
+        row.message = Some(format!("{UNDECIDED_REST}: {}", advice::message(undecided)));
     }
 }

@@ -14,7 +14,7 @@ use super::tally::Tally;
 use super::{AtPath, SweepError, bundle};
 use crate::batch::archive::{self, EVIDENCE_DIR};
 use crate::batch::machine;
-use crate::batch::pipeline::{Evidence, Shard};
+use crate::batch::pipeline::{Evidence, FailOn, Shard};
 use crate::batch::tables::identity::{self, Identity, RunMark};
 use crate::batch::tables::status::{self, Status};
 use crate::batch::tables::{self, Mending, SourceRow, SweepRow, VerdictRow, unless_missing};
@@ -29,8 +29,10 @@ pub struct Merged {
     pub kept: u64,
     /// Histories that more than one input had.
     pub repeats: u64,
-    /// The rows that came from the inputs.
+    /// The rows of the histories that the latest sweeps of the inputs took.
     pub tally: Tally,
+    /// The kinds of row that those sweeps were to fail on.
+    pub fail_on: Vec<FailOn>,
     /// Why the result may not be that of one whole sweep, in words.
     pub gaps: Vec<String>,
     /// The state that it left the results in.
@@ -64,12 +66,12 @@ pub fn merge(inputs: &[PathBuf], out: &Path, prune: bool, force: bool) -> Result
 
     let store = Store::open(out, force)?;
     let journal = Journal::create(out)?;
-    let mut merger = Merger { parts: &parts, out, merged: Merged::default(), conflicts: 0, lost: 0 };
     let mut dirs: Vec<&Path> = parts.iter().map(|part| part.dir).collect();
     if !prune {
         dirs.push(out);
     }
-    let superseded = superseded(&parts, &dirs)?;
+    let Repeats { superseded, present } = repeats(&parts, &dirs)?;
+    let mut merger = Merger { parts: &parts, out, present, merged: Merged::default(), conflicts: 0, lost: 0 };
     merger.merged.repeats = superseded.iter().take(parts.len()).map(|paths| paths.len() as u64).sum();
     let mut streams: Vec<Records> = Vec::new();
     for (dir, paths) in dirs.into_iter().zip(superseded) {
@@ -81,17 +83,17 @@ pub fn merge(inputs: &[PathBuf], out: &Path, prune: bool, force: bool) -> Result
     store.publish(records.chain(std::iter::from_fn(|| store.sync_bundles().err().map(Err))))?;
 
     let Merger { mut merged, conflicts, lost, .. } = merger;
-    let incomplete = incomplete(&parts);
-    merged.gaps = [incomplete.clone(), mismatches(&parts)].concat();
+    let mut gaps = [incomplete(&parts), mismatches(&parts)].concat();
     if conflicts > 0 {
-        merged
-            .gaps
-            .push(format!("{conflicts} histories were checked with mismatched options; the latest rows were kept"));
+        gaps.push(format!("{conflicts} histories were checked with mismatched options; the latest rows were kept"));
     }
+    merged.gaps = gaps.clone();
     if lost > 0 {
         merged.gaps.push(format!("{lost} bundles are missing from the inputs; sweep those again to restore them"));
     }
-    merged.status = store.conclude(parts.into_iter().flat_map(|part| part.sweeps).collect(), Some(incomplete))?;
+    let latest = splits(&parts).into_values().flat_map(BTreeMap::into_values).chain(unsplit(&parts));
+    merged.fail_on = latest.flat_map(|(_, sweep)| &sweep.fail_on).filter_map(|kind| kind.parse().ok()).collect();
+    merged.status = store.conclude(parts.into_iter().flat_map(|part| part.sweeps).collect(), Some(gaps))?;
     journal.remove().map(|()| merged)
 }
 
@@ -100,6 +102,7 @@ struct Held {
     dir: usize,
     identity: Identity,
     unknowns: usize,
+    is_absent: bool,
 }
 
 fn histories_in(dir: &Path, number: usize) -> Result<Vec<Held>, SweepError> {
@@ -113,23 +116,31 @@ fn histories_in(dir: &Path, number: usize) -> Result<Vec<Held>, SweepError> {
                 sha256: row.sha256.clone(),
                 run: RunMark::new(row.version.as_deref(), row.started_at),
             };
-            all.push(Held { dir: number, identity, unknowns: 0 });
+            all.push(Held { dir: number, identity, unknowns: 0, is_absent: false });
         }
         all.last_mut().expect("one was just added").unknowns += usize::from(row.verdict == Verdict::Unknown);
     }))?;
     let mut next = all.iter_mut();
-    unless_missing(tables::scan(dir, &["path", "relative"], |row: &SourceRow| {
+    unless_missing(tables::scan(dir, &["path", "relative", "absent"], |row: &SourceRow| {
         if let Some(held) = next.next().filter(|held| held.identity.path == row.path && row.relative.is_some()) {
             held.identity.relative.clone_from(&row.relative);
+            held.is_absent = row.absent;
         }
     }))?;
     all.retain(|held| mending.keeps(&held.identity.path));
     Ok(all)
 }
 
-/// For each of `dirs`, which are the parts and then perhaps the output, the histories that another holds under
-/// another path. Those under the same path meet in [`Merger::choose`].
-fn superseded(parts: &[Part], dirs: &[&Path]) -> Result<Vec<HashSet<String>>, SweepError> {
+/// The histories that several directories hold under different paths. Those under one path meet in [`Merger::choose`].
+struct Repeats {
+    /// For each directory, the paths whose rows give way to another copy's.
+    superseded: Vec<HashSet<String>>,
+    /// The paths of absent copies that stand for a copy which is not.
+    present: HashSet<String>,
+}
+
+/// `dirs` are the parts, and then perhaps the output.
+fn repeats(parts: &[Part], dirs: &[&Path]) -> Result<Repeats, SweepError> {
     let mut all = Vec::new();
     for (number, dir) in dirs.iter().enumerate() {
         all.append(&mut histories_in(dir, number)?);
@@ -148,7 +159,11 @@ fn superseded(parts: &[Part], dirs: &[&Path]) -> Result<Vec<HashSet<String>>, Sw
     let mut standing = HashSet::default();
     let mut runs = HashSet::default();
     let mut superseded = vec![HashSet::default(); dirs.len()];
+    let mut present = HashSet::default();
     for (held, repeat) in all.iter().zip(repeats) {
+        if let Some(first) = repeat.filter(|&first| all[first].is_absent && !held.is_absent && !is_output(held)) {
+            present.insert(all[first].identity.path.clone());
+        }
         let (path, run) = (&*held.identity.path, archive::run_of(&held.identity.path));
         // The run may have been swept under another of its files since.
         let is_replaced = is_output(held) && runs.contains(run.unwrap_or(path));
@@ -159,12 +174,14 @@ fn superseded(parts: &[Part], dirs: &[&Path]) -> Result<Vec<HashSet<String>>, Sw
             runs.extend(run);
         }
     }
-    Ok(superseded)
+    Ok(Repeats { superseded, present })
 }
 
 struct Merger<'a> {
     parts: &'a [Part<'a>],
     out: &'a Path,
+    /// See [`Repeats::present`].
+    present: HashSet<String>,
     merged: Merged,
     conflicts: u64,
     lost: u64,
@@ -181,6 +198,7 @@ impl Merger<'_> {
         self.merged.histories += 1;
         self.merged.repeats += u64::from(!group.is_empty());
         self.conflicts += u64::from(group.iter().any(|(_, other)| other.source.options != latest.1.source.options));
+        let is_absent = latest.1.source.absent && group.iter().all(|(_, other)| other.source.absent);
         let question = |record: &Record| (record.source.options.clone(), record.rows.verdicts[0].sha256.clone());
         let unknowns =
             |record: &Record| record.rows.verdicts.iter().filter(|row| row.verdict == Verdict::Unknown).count();
@@ -188,7 +206,11 @@ impl Merger<'_> {
         let earlier = group.into_iter().rfind(|(_, other)| better(other));
         let (stream, mut record) = earlier.unwrap_or(latest);
         let from = self.parts[stream].dir;
-        self.merged.tally.add_record(&record);
+        record.source.absent = is_absent && !self.present.contains(&record.source.path);
+        // As in a sweep, rows that are only kept from earlier nights fail nothing.
+        if !record.source.absent {
+            self.merged.tally.add_record(&record);
+        }
         self.bring_bundles(&mut record, from)?;
         Ok(record)
     }

@@ -17,6 +17,7 @@ use crate::batch::archive::{self, Content, Found, Location, Opener};
 use crate::batch::pipeline::{Context, Evidence, Pipeline, Resolved, Selection, Settings, Spellings};
 use crate::batch::tables::SourceRow;
 use crate::batch::tables::identity::{Directory, Place, RunMark};
+use crate::kernel::verdict::Verdict;
 
 /// How many sweeps in a row try to make a history's evidence. A worker that is killed from outside does not fail
 /// again, and one that runs out of budget should not cost that much every night.
@@ -181,9 +182,11 @@ impl<'a> Planner<'a> {
                 Decision::Reuse(earlier, details) => work.reuse(found, earlier, details),
             }
         }
+        let of_other_shards: HashSet<&str> = selection.elsewhere.iter().map(String::as_str).collect();
         for earlier in absent {
-            if self.tickets_change(earlier) {
-                work.revisions.add(&earlier.source.path, Fate::NewTickets);
+            let is_absent = earlier.source.absent || !of_other_shards.contains(&*earlier.source.path);
+            if is_absent != earlier.source.absent || self.tickets_change(earlier) {
+                work.revisions.add(&earlier.source.path, Fate::NotTaken { is_absent });
             }
         }
         work.pruned = gone.iter().filter(|path| !work.revisions.moves(path)).count() as u64;
@@ -192,7 +195,7 @@ impl<'a> Planner<'a> {
 
     /// Whether a history's rows stay as they are, going by what is known without reading its run's files.
     fn stands_unread(&self, own: &Earlier, context: &Context) -> bool {
-        let is_unchanged = context.basis.is_some() && context.basis == own.source.basis;
+        let is_unchanged = context.basis.is_some() && context.basis == own.source.basis && !own.source.absent;
         // Findings are counted by their version, which those files may give.
         is_unchanged && !own.source.options.is_empty() && own.findings.is_empty() && self.suffices(own)
     }
@@ -236,7 +239,7 @@ impl<'a> Planner<'a> {
         let hash = earlier::hash_of(context.labels.iter().map(|(name, value)| (name, value)), context.started_at);
         let mut is_changed = (&found.path, found.stamp, hash, context.expected, recorded)
             != (&earlier.source.path, earlier.source.stamp, earlier.context, earlier.expected, earlier.recorded);
-        is_changed |= context.basis != earlier.source.basis;
+        is_changed |= context.basis != earlier.source.basis || earlier.source.absent;
         let mut findings = earlier.findings.clone();
         for seen in &mut findings {
             let ticket = self.tickets.of(Spellings::of(found), &seen.anomaly, &seen.signature);
@@ -263,7 +266,11 @@ impl<'a> Planner<'a> {
             Reuse::Decided => !earlier.undecided && earlier.source.cut_short == 0,
             Reuse::Nothing => false,
         };
-        is_allowed && !earlier.lost_bundle && !earlier.rows.iter().any(is_newly_wanted)
+        let lacks_its_rest = |row: &Brief| row.verdict == Verdict::Violation && row.rest.is_none();
+        is_allowed
+            && !earlier.rows.iter().any(lacks_its_rest)
+            && !earlier.lost_bundle
+            && !earlier.rows.iter().any(is_newly_wanted)
     }
 
     /// Drops the rows that others of the same run or folder replace, and with `prune` those of files that have gone.

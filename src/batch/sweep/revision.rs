@@ -27,8 +27,10 @@ pub(super) struct Revision<'a> {
 pub(super) enum Fate<'a> {
     Dropped,
     Revised(Revision<'a>),
-    /// The history was not taken, but the entries that cover its findings have changed.
-    NewTickets,
+    /// The history was not taken. Its findings get tonight's tickets, and unless another shard has it, it is absent.
+    NotTaken {
+        is_absent: bool,
+    },
 }
 
 /// Rows under another path that repeat a history's if they are of the same bytes.
@@ -130,7 +132,8 @@ impl<'a> Revisions<'a> {
             None => {}
             Some(Fate::Dropped) => return None,
             Some(Fate::Revised(revision)) => self.update(&mut record, revision),
-            Some(Fate::NewTickets) => {
+            Some(&Fate::NotTaken { is_absent }) => {
+                record.source.absent = is_absent;
                 self.tickets.with_spellings(&record.source, |history| self.tickets.mark(&mut record.rows, history));
             }
         }
@@ -139,6 +142,7 @@ impl<'a> Revisions<'a> {
 
     fn update(&self, record: &mut Record, revision: &Revision) {
         record.source.stamp = revision.found.stamp;
+        record.source.absent = false;
         record.label(&revision.context, revision.recorded);
         self.tickets.mark(&mut record.rows, Spellings::of(revision.found));
     }

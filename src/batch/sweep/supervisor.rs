@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use super::fetch::Task;
+use super::finish::UNDECIDED_REST;
 use super::process::{Loss, Process};
 use super::protocol::{Batch, Levels, Reply};
 use super::queue::{Queue, Ticket};
@@ -111,6 +112,8 @@ impl<'a> Supervisor<'a> {
         began: Instant,
     ) -> Result<(), SweepError> {
         let ticket = tickets[0];
+        // A kill from outside says nothing about the history, so the next sweep checks it again.
+        let is_lasting = !matches!(loss, Loss::Killed(_));
         let cause = match loss {
             Loss::Stopped => return Ok(()),
             Loss::Failed(cause) if tickets.len() == 1 => cause,
@@ -122,9 +125,9 @@ impl<'a> Supervisor<'a> {
         };
         let task = &ticket.check.task;
         let salvage = match stage {
-            Stage::Begun => Some(self.salvage(task, None, &cause, began)),
+            Stage::Begun => Some(Salvage { is_lasting, ..self.salvage(task, None, &cause, began) }),
             Stage::Deciding(levels) => self.check_levels_apart(task, &levels)?,
-            Stage::Decided(rows) => Some(self.salvage(task, Some(rows), &cause, began)),
+            Stage::Decided(rows) => Some(Salvage { is_lasting, ..self.salvage(task, Some(rows), &cause, began) }),
         };
         if let Some(Salvage { rows, is_cut_short, is_lasting }) = salvage {
             let mut record = ticket.check.record(rows, self.evidence, is_lasting);
@@ -168,8 +171,9 @@ impl<'a> Supervisor<'a> {
                 // Only the first is said of a lone history at one level.
                 Ok(Reply::Alive | Reply::Levels(_) | Reply::Released(_) | Reply::Foreign) => {}
                 Err(Loss::Stopped) => return Ok(None),
-                Err(Loss::Failed(cause) | Loss::Killed(cause)) => {
-                    return Ok(Some(self.salvage(task, so_far, &cause, began)));
+                Err(Loss::Failed(cause)) => return Ok(Some(self.salvage(task, so_far, &cause, began))),
+                Err(Loss::Killed(cause)) => {
+                    return Ok(Some(Salvage { is_lasting: false, ..self.salvage(task, so_far, &cause, began) }));
                 }
             }
         }
@@ -218,6 +222,9 @@ fn without_evidence(mut rows: Checked, evidence: Evidence, cause: &Undecided) ->
         let unreduced = row.verdict == Verdict::Violation && row.counterexample_operations.is_none();
         if unreduced || (evidence.covers(row.verdict) && row.evidence.is_none()) {
             row.message.get_or_insert_with(|| format!("the evidence was not completed: {}", advice::message(cause)));
+        }
+        if row.has_undecided_rest() {
+            row.message.get_or_insert_with(|| format!("{UNDECIDED_REST}: {}", advice::message(cause)));
         }
     }
     rows

@@ -21,14 +21,20 @@ pub(super) struct Brief {
     reason: Option<Reason>,
     anomaly: Option<String>,
     message: Option<String>,
+    /// For a violation, `None` means that an earlier release checked it.
+    pub(super) rest: Option<Verdict>,
 }
 
 impl Brief {
-    pub(super) const COLUMNS: [&str; 5] = ["verdict", "level", "reason", "anomalies", "message"];
+    pub(super) const COLUMNS: [&str; 6] = ["verdict", "level", "reason", "anomalies", "message", "rest"];
 
     pub(super) fn of(row: &VerdictRow) -> Brief {
         let (anomaly, message) = (row.anomalies.first().cloned(), row.message.clone());
-        Brief { verdict: row.verdict, level: row.level, reason: row.reason, anomaly, message }
+        Brief { verdict: row.verdict, level: row.level, reason: row.reason, anomaly, message, rest: row.rest }
+    }
+
+    pub(super) fn has_undecided_rest(&self) -> bool {
+        self.verdict == Verdict::Violation && self.rest != Some(Verdict::Consistent)
     }
 
     fn describe(&self, path: &str) -> String {
@@ -36,6 +42,9 @@ impl Brief {
         match (&self.anomaly, self.level) {
             // An error's message begins with its path.
             _ if self.verdict == Verdict::Error => message.into(),
+            (Some(anomaly), Some(level)) if self.rest == Some(Verdict::Unknown) => {
+                format!("{path}: {anomaly} at {level}, and {message}")
+            }
             (Some(anomaly), Some(level)) => format!("{path}: {anomaly} at {level}"),
             _ => format!("{path}: {message}"),
         }
@@ -140,12 +149,14 @@ impl Tally {
             expected: history.expected,
             recorded: history.recorded,
             is_known: findings.peek().is_some() && findings.all(|seen| seen.ticket.is_some()),
+            has_undecided_rest: row.has_undecided_rest(),
         };
         *self.counts.entry(row_kind).or_default() += 1;
         if let Some(cause) = row.anomaly.clone().or(row.reason.map(|reason| reason.name().into())) {
             *self.causes.entry((row.verdict, cause)).or_default() += 1;
         }
-        if row.verdict != Verdict::Consistent && Some(row.verdict) != history.expected && !row_kind.is_known {
+        let is_covered = row_kind.is_known && !row_kind.has_undecided_rest;
+        if row.verdict != Verdict::Consistent && Some(row.verdict) != history.expected && !is_covered {
             let examples = self.examples.entry(row.verdict).or_default();
             examples.insert(row.describe(history.path));
             if examples.len() > EXAMPLES {
@@ -175,6 +186,16 @@ impl Tally {
     /// How many rows have `verdict`.
     pub fn count(&self, verdict: Verdict) -> u64 {
         self.rows(|row_kind| row_kind.verdict == verdict)
+    }
+
+    /// How many violations may hide others, since the rest of their history was not decided.
+    pub fn undecided_rests(&self) -> u64 {
+        self.rows(|row_kind| row_kind.has_undecided_rest)
+    }
+
+    /// How many violations known bugs cover, in histories that were shown to hold nothing else.
+    pub fn covered(&self) -> u64 {
+        self.rows(|row_kind| row_kind.is_known && !row_kind.has_undecided_rest)
     }
 
     /// How many rows contradict the run's own checker.

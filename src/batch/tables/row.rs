@@ -51,6 +51,8 @@ table! {
         #[since(2)] known_anomalies: Vec<String>,
         #[since(2)] ok_updates: Option<u64>,
         #[since(3)] decided_by: Option<String>,
+        #[since(3)] rest: Option<Verdict>,
+        #[since(3)] set_aside: Option<u64>,
     }
 }
 
@@ -116,6 +118,7 @@ table! {
         #[since(2)] relative: Option<String>,
         #[since(2)] cut_short: u64,
         #[since(2)] basis: Option<u64>,
+        #[since(3)] absent: bool,
     }
 }
 
@@ -133,10 +136,16 @@ table! {
         options: String,
         checker_version: String,
         #[since(2)] merge_gaps: Option<Vec<String>>,
+        #[since(3)] fail_on: Vec<String>,
     }
 }
 
 impl VerdictRow {
+    /// Whether it is a violation whose history may hold more than its findings.
+    pub fn has_undecided_rest(&self) -> bool {
+        self.verdict == Verdict::Violation && self.rest != Some(Verdict::Consistent)
+    }
+
     /// Whether it has findings, and entries of known bugs cover them all.
     pub fn is_known(&self) -> bool {
         !self.known_anomalies.is_empty() && self.known_anomalies.len() == self.anomalies.len()

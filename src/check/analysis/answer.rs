@@ -2,6 +2,7 @@
 
 use super::assumptions::Remarks;
 use super::engines::{self, Decided};
+use super::levels::Levels;
 use super::pose::nothing_observed;
 use super::{Posed, Question, assumptions, obstacles};
 use crate::check::explain;
@@ -120,7 +121,7 @@ impl Posed {
     /// Decides each level of the question.
     pub fn answer(self, registry: &Registry, budget: &Budget) -> Answered {
         let Posed { history, question, named_levels } = self;
-        let is_void = Conventions::of(history.header.dialect).is_raw_record && !history.ops.iter().any(Op::is_ok);
+        let is_void = is_void(&history);
         let void = || Conclusion::Unknown(nothing_observed());
         let decide = || match &question {
             Ok(question) if is_void => Decided::alike(&question.levels.value.known, void()),
@@ -145,6 +146,61 @@ impl Posed {
             states: budget.states(),
         };
         Answered { history, analysis }
+    }
+
+    /// Why [`Self::answer`] might withdraw `verdict`, though the engines reach it at `level`.
+    ///
+    /// Whether a violation is withdrawn can depend on its anomalies, so it is taken to have them all.
+    pub(crate) fn doubt_about(
+        self,
+        verdict: Verdict,
+        level: Level,
+        registry: &Registry,
+        budget: &Budget,
+    ) -> Option<Undecided> {
+        let question = self.question.ok()?;
+        if is_void(&self.history) {
+            return Some(nothing_observed());
+        }
+        let of_kind = |&anomaly: &Anomaly| Finding {
+            anomaly,
+            key: None,
+            ops: Vec::new(),
+            explanation: String::new(),
+            signature: String::new(),
+            proof: None,
+        };
+        let conclusion = match verdict {
+            Verdict::Violation => Conclusion::Violation(Anomaly::ALL.iter().map(of_kind).collect()),
+            _ => Conclusion::Consistent(None),
+        };
+        let summary = self.history.summary();
+        doubt_about(conclusion, self.history, &question, level, summary, registry, budget)
+    }
+}
+
+/// Whether a test's history has no operation that completed, so that nothing can be checked.
+fn is_void(history: &History) -> bool {
+    Conventions::of(history.header.dialect).is_raw_record && !history.ops.iter().any(Op::is_ok)
+}
+
+/// Why `conclusion` about `history` at `level` would be withdrawn, if it would. `summary` is of the history as recorded.
+pub(super) fn doubt_about(
+    conclusion: Conclusion,
+    history: History,
+    question: &Question,
+    level: Level,
+    summary: Summary,
+    registry: &Registry,
+    budget: &Budget,
+) -> Option<Undecided> {
+    let mut question = question.clone();
+    question.levels.value = Levels { known: vec![level], ..Levels::default() };
+    let decided = Decided::alike(&[level], conclusion);
+    let (_, mut reviewed) = review(history, &question, decided, summary, &mut Remarks::new(), registry, budget);
+    match reviewed.results.swap_remove(0).outcome.conclusion {
+        Conclusion::Unknown(undecided) => Some(undecided),
+        _ => None,
     }
 }
 

@@ -15,6 +15,7 @@ mod order;
 mod pose;
 mod question;
 mod recording;
+mod rest;
 mod tidy;
 
 use crate::check::workload::Registry;
@@ -29,6 +30,7 @@ pub use options::Options;
 pub use order::Order;
 pub use pose::{Posed, needs_header, pose, with_options};
 pub use question::{Question, Source, Sourced};
+pub use rest::{Further, Rest};
 
 /// Decides a history.
 pub fn analyse(history: &History, options: &Options, registry: &Registry, budget: &Budget) -> Analysis {

@@ -7,7 +7,7 @@ use crate::kernel::model::{Entry, initial_for, reads_register};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Anomaly, Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Undecided};
 
-/// The findings are the first of each key, and then one of each other kind that any key has.
+/// The findings are the first of each key, and then one of each other signature that any key has.
 pub(crate) fn check(history: &History, entry: &Entry, rule: &Rule, budget: &Budget) -> Outcome {
     if let Some(foreign) = rule.first_foreign(history) {
         return Conclusion::Unknown(Undecided::foreign_function(history, foreign)).into();
@@ -15,7 +15,7 @@ pub(crate) fn check(history: &History, entry: &Entry, rule: &Rule, budget: &Budg
     let initial = initial_for(history, entry.is_map());
     let (mut judged, mut further) = (Vec::new(), Vec::new());
     for (label, ops) in Groups::new(history, |op| (history.op(op).key, true)).iter() {
-        let mut breaches = Breaches::first_of_each_kind();
+        let mut breaches = Breaches::first_of_each_signature(history);
         let scanned = match budget.check_time() {
             Ok(()) => (rule.scan)(&Key { history, ops, initial: initial(label), budget }, &mut breaches),
             Err(exhausted) => Err(exhausted.into()),
@@ -31,17 +31,34 @@ pub(crate) fn check(history: &History, entry: &Entry, rule: &Rule, budget: &Budg
         };
         judged.push((label, judgement, None));
         for breach in found {
-            if further.iter().all(|other: &Breach| other.anomaly != breach.anomaly) {
-                further.push(breach);
+            let finding = finding(history, breach);
+            if further.iter().all(|other: &Finding| other.signature != finding.signature) {
+                further.push(finding);
             }
         }
     }
     let pass = Proof::Object(ObjectProof::Scan);
     let mut outcome = Outcome::of_keys(history, judged.into_iter(), Some(pass), |id| only_observes(history, id));
     if let Conclusion::Violation(findings) = &mut outcome.conclusion {
-        findings.extend(further.into_iter().map(|breach| finding(history, breach)));
+        findings.append(&mut further);
     }
     Outcome { decided_by: Some("rule"), ..outcome }
+}
+
+/// Fails if the rule cannot judge all of some key, as when it has no final read. A breach hides that from [`check`].
+pub(crate) fn judges_every_key(
+    history: &History,
+    entry: &Entry,
+    rule: &Rule,
+    budget: &Budget,
+) -> Result<(), Undecided> {
+    let initial = initial_for(history, entry.is_map());
+    for (label, ops) in Groups::new(history, |op| (history.op(op).key, true)).iter() {
+        budget.check_time()?;
+        let key = Key { history, ops, initial: initial(label), budget };
+        (rule.scan)(&key, &mut Breaches::first_of_each_signature(history))?;
+    }
+    Ok(())
 }
 
 fn finding(history: &History, breach: Breach) -> Finding {

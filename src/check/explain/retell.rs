@@ -25,6 +25,8 @@ pub fn retell(whole: &History, found: &Finding, reduction: &mut Reduction, regis
         }
         // Its finding cites only what the counterexample holds whole.
         Derivation::Etcd(_) => {}
+        // A further finding is retold before its derivation gets this form.
+        Derivation::Rest(_) => {}
         Derivation::Object(steps) => {
             // What a rule says of the whole history is true of it already, and says more, such as how much was lost.
             let is_isolated = matches!(steps.as_slice(), [ObjectStep::Isolate(_)]);

@@ -68,12 +68,13 @@ pub(super) fn generate(settings: &Settings) -> History {
         responses: Vec::new(),
         watch_start: FIRST_REVISION + 1,
     };
-    let before_fault = (f64::from(settings.operations) * settings.fault_at) as u32;
-    simulation.run(before_fault, settings);
-    if let Some(fault) = &settings.fault {
-        simulation.plant(fault);
+    let mut done = 0;
+    for planting in settings.plantings() {
+        simulation.run(planting.after - done, settings);
+        simulation.plant(planting.name);
+        done = planting.after;
     }
-    simulation.run(settings.operations - before_fault, settings);
+    simulation.run(settings.operations - done, settings);
     simulation.end_watch();
     simulation.history.header.keys_split = true;
     simulation.history

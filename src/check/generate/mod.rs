@@ -40,7 +40,11 @@ pub struct Settings {
     pub partitions: bool,
     /// The name of a fault to plant, which makes the history a violation at the level. For an object it can also be
     /// `split-brain` or `dropped-updates`, which use ordinary values and so may be excused by other operations.
+    ///
+    /// Several names, with commas between, are planted in turn. For an object each goes to the next key, if it has one.
     pub fault: Option<String>,
+    /// How often to plant each. They are spread evenly, and the last goes where `fault_at` says.
+    pub fault_repeats: u32,
     /// Where to plant it, from 0 (the start) to 1 (the very end).
     pub fault_at: f64,
     /// The seed.
@@ -61,9 +65,37 @@ impl Default for Settings {
             pending: 0.0,
             partitions: false,
             fault: None,
+            fault_repeats: 1,
             fault_at: 1.0,
             seed: 0,
         }
+    }
+}
+
+/// One fault to plant.
+struct Planting<'a> {
+    name: &'a str,
+    /// Its place in the list of names.
+    number: u32,
+    /// How many ordinary operations come before it.
+    after: u32,
+}
+
+impl Settings {
+    fn fault_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.fault.iter().flat_map(|names| names.split(','))
+    }
+
+    /// The faults to plant, in order.
+    fn plantings(&self) -> impl Iterator<Item = Planting<'_>> {
+        let count = self.fault_names().count() as u64 * u64::from(self.fault_repeats);
+        let last = (f64::from(self.operations) * self.fault_at) as u64;
+        let in_turn = (0..).zip(self.fault_names()).cycle();
+        (1..=count).zip(in_turn).map(move |(nth, (number, name))| Planting {
+            name,
+            number,
+            after: (last * nth / count) as u32,
+        })
     }
 }
 
@@ -110,6 +142,7 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
         ("clients", Some(settings.clients)),
         ("concurrency", settings.concurrency),
         ("keys", settings.keys),
+        ("fault-repeats", Some(settings.fault_repeats)),
         ("writes-per-key", Some(settings.writes_per_key)),
     ];
     if let Some((name, _)) =
@@ -127,9 +160,15 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
     } else if matches!(workload.generator, Some(Generator::Transactions { .. })) {
         known.push(transaction::DROPPED_UPDATES);
     }
-    if let Some(fault) = settings.fault.as_deref().filter(|fault| !known.contains(fault)) {
+    if let Some(fault) = settings.fault_names().find(|fault| !known.contains(fault)) {
         let choices = if known.is_empty() { "it has none".into() } else { format!("use one of: {}", known.join(", ")) };
         return Err(format!("{fault:?} is not a fault of {} at {level}; {choices}", settings.model));
+    }
+    let is_scripted = |fault: &str| workload.faults(level).contains(&fault);
+    if let Some(fault) = settings.fault_names().find(|fault| !is_scripted(fault))
+        && settings.plantings().nth(1).is_some()
+    {
+        return Err(format!("{fault} can be planted only once, and by itself"));
     }
     // Clients that can never get a turn would only slow the simulation.
     let clients = settings

@@ -21,6 +21,9 @@ use crate::kernel::model::Mistake;
 /// A script travels in the header of each history that it checks.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
 
+/// The parser and the compiler recurse once for each bracket. This is Python's limit too.
+const MAX_NESTING: usize = 200;
+
 /// The turns of loops and the calls that one call of a function may take. That is about a second, and a search makes
 /// millions of calls, so a script that needs more is of no use.
 pub(super) const MAX_TICKS: u64 = 10_000_000;
@@ -64,6 +67,9 @@ impl Program {
         let fault = |cause: &dyn Display| Mistake(format!("{name}: {cause}"));
         if source.len() > MAX_SOURCE_BYTES {
             return Err(fault(&"a script can be at most 1 MiB"));
+        }
+        if let Some(line) = first_line_nested_too_deeply(source) {
+            return Err(Mistake(format!("{name}:{line}: brackets can be nested at most {MAX_NESTING} deep")));
         }
         let syntax = parse(name, source)?;
         let dict_order = if order::may_matter(syntax.statement()) { DictOrder::Kept } else { DictOrder::Sorted };
@@ -151,6 +157,24 @@ fn not_a_list(result: Starlark) -> String {
     let advice =
         if kind == "tuple" { "; in place of `return ok, state`, write `return [state] if ok else []`" } else { "" };
     format!("step must return a list of states, but returns a value of type {kind}{advice}")
+}
+
+/// Brackets in strings and comments count too. No real script has hundreds of those left open.
+fn first_line_nested_too_deeply(source: &str) -> Option<usize> {
+    let mut depth = 0_usize;
+    for (number, line) in (1..).zip(source.lines()) {
+        for byte in line.bytes() {
+            match byte {
+                b'(' | b'[' | b'{' => depth += 1,
+                b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            if depth > MAX_NESTING {
+                return Some(number);
+            }
+        }
+    }
+    None
 }
 
 fn parse(name: &str, source: &str) -> Result<AstModule, Mistake> {

@@ -22,6 +22,7 @@ use stored::Stored;
 pub use manifest::{FORMAT_VERSION, FileName, MANIFEST, Manifest, Options, Part, Subject};
 pub use stored::{Decompress, MOST_EXPANSION};
 pub use verify::verify;
+pub(crate) use verify::verify_history;
 
 /// Why a bundle was not accepted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

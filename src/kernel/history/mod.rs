@@ -112,6 +112,11 @@ impl Op {
         if self.is_ok() { self.ret_line } else { self.call_line }
     }
 
+    /// The same operation as if its completion had said that the outcome is unknown.
+    pub fn without_result(self) -> Op {
+        Op { status: Status::Pending, output: Value::ABSENT, ..self }
+    }
+
     /// The same operation with its completion forgotten.
     pub fn reopened(self) -> Op {
         Op { status: Status::Pending, output: Value::ABSENT, ret: Op::NEVER, ret_line: 0, ..self }

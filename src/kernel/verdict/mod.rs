@@ -4,6 +4,7 @@ mod anomaly;
 mod etcd;
 mod keys;
 mod object;
+mod rest;
 mod transaction;
 mod undecided;
 
@@ -18,6 +19,7 @@ pub use anomaly::Anomaly;
 pub use etcd::*;
 pub(crate) use keys::Judgement;
 pub use object::*;
+pub use rest::{RestDerivation, SetAside};
 pub use transaction::*;
 pub use undecided::{Reason, Remedy, Setting, Undecided};
 
@@ -243,6 +245,8 @@ pub enum Derivation {
     Transaction(TransactionDerivation),
     /// What was kept of a history of etcd.
     Etcd(EtcdDerivation),
+    /// One of those, once what earlier findings blame is set aside.
+    Rest(Box<RestDerivation>),
 }
 
 /// Why `verify` did not accept a proof.

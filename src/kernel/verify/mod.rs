@@ -1,5 +1,6 @@
 //! The proof checker. It shares the models and the history type with the engines, and never searches.
 
+pub(crate) mod aside;
 pub(crate) mod etcd;
 pub(crate) mod object;
 pub mod transaction;
@@ -11,16 +12,31 @@ use crate::kernel::model::{Catalogue, Entry, Family};
 use crate::kernel::verdict::{Derivation, Proof, Rejected, Verdict};
 use object::Subject;
 
-pub(crate) fn model<'a>(history: &History, family: Family, catalogue: &'a Catalogue) -> Result<&'a Entry, Rejected> {
+fn any_model<'a>(history: &History, catalogue: &'a Catalogue) -> Result<&'a Entry, Rejected> {
     let name = history.header.model.as_deref().unwrap_or_default();
-    let entry =
-        catalogue.of(history).ok_or_else(|| Rejected::Invalid(format!("this program has no model {name:?}")))?;
+    catalogue.of(history).ok_or_else(|| Rejected::Invalid(format!("this program has no model {name:?}")))
+}
+
+pub(crate) fn model<'a>(history: &History, family: Family, catalogue: &'a Catalogue) -> Result<&'a Entry, Rejected> {
+    let entry = any_model(history, catalogue)?;
+    let name = &entry.name;
     let fits = family == entry.family || (family, entry.family) == (Family::Object, Family::Invariant);
     if fits { Ok(entry) } else { Err(Rejected::Invalid(format!("the proof is not of a kind that {name} has"))) }
 }
 
 /// The verdict that `proof` establishes at `level` for a history whose header names its model.
 pub fn check(history: &History, level: Level, proof: &Proof, catalogue: &Catalogue) -> Result<Verdict, Rejected> {
+    check_within(history, level, proof, catalogue, &Budget::default())
+}
+
+/// As [`check`], in the time and memory of `budget`.
+pub(crate) fn check_within(
+    history: &History,
+    level: Level,
+    proof: &Proof,
+    catalogue: &Catalogue,
+    budget: &Budget,
+) -> Result<Verdict, Rejected> {
     let family = match proof {
         Proof::Object(_) => Family::Object,
         Proof::Transaction(_) => Family::Transaction,
@@ -28,9 +44,7 @@ pub fn check(history: &History, level: Level, proof: &Proof, catalogue: &Catalog
     };
     let entry = model(history, family, catalogue)?;
     match proof {
-        Proof::Object(proof) => {
-            Subject::with(history, entry, level, &Budget::default(), |subject| object::check(subject, proof))
-        }
+        Proof::Object(proof) => Subject::with(history, entry, level, budget, |subject| object::check(subject, proof)),
         Proof::Transaction(proof) => transaction::check(history, level, proof),
         Proof::Etcd(proof) => etcd::check(&Writers::of(&etcd::record_of(history, level)?), proof),
     }
@@ -45,16 +59,34 @@ pub fn derive(
     derivation: &Derivation,
     catalogue: &Catalogue,
 ) -> Result<History, Rejected> {
-    let family = match derivation {
-        Derivation::Object(_) => Family::Object,
-        Derivation::Transaction(_) => Family::Transaction,
-        Derivation::Etcd(_) => Family::Etcd,
-    };
-    let entry = model(history, family, catalogue)?;
+    derive_within(history, level, derivation, catalogue, &Budget::default())
+}
+
+/// As [`derive()`], in the time and memory of `budget`.
+pub(crate) fn derive_within(
+    history: &History,
+    level: Level,
+    derivation: &Derivation,
+    catalogue: &Catalogue,
+    budget: &Budget,
+) -> Result<History, Rejected> {
     let mut derived = match derivation {
-        Derivation::Object(steps) => object::apply_all(history, entry, level, steps, &Budget::default())?,
-        Derivation::Transaction(derivation) => transaction::derive(history, level, derivation)?,
-        Derivation::Etcd(derivation) => etcd::derive(&Writers::of(&etcd::record_of(history, level)?), derivation)?,
+        Derivation::Object(steps) => {
+            let entry = model(history, Family::Object, catalogue)?;
+            object::apply_all(history, entry, level, steps, budget)?
+        }
+        Derivation::Transaction(derivation) => {
+            model(history, Family::Transaction, catalogue)?;
+            transaction::derive(history, level, derivation)?
+        }
+        Derivation::Etcd(derivation) => {
+            model(history, Family::Etcd, catalogue)?;
+            etcd::derive(&Writers::of(&etcd::record_of(history, level)?), derivation)?
+        }
+        Derivation::Rest(rest) => {
+            let left = aside::apply(history, any_model(history, catalogue)?, level, &rest.set_aside)?;
+            derive_within(&left, level, &rest.then, catalogue, budget)?
+        }
     };
     derived.header.level = Some(level);
     Ok(derived)

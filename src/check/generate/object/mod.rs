@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use foldhash::HashMap;
 
-use super::Settings;
 use super::partitions::{Passage, Timeout};
+use super::{Planting, Settings};
 use crate::kernel::history::{History, Level, Op, Status, Step, StepKind};
 use crate::kernel::model::Entry;
 use crate::kernel::value::{Value, Values};
@@ -175,6 +175,8 @@ pub(crate) struct Simulator<'a> {
     /// By the value of `started` at which each arrives, and then by operation.
     late: BTreeMap<(u32, usize), Late>,
     replica: Option<Replica>,
+    /// While a fault is planted, the key that its script means by key 0.
+    fault_key: u32,
     /// How many operations have timed out so far.
     pub pending: u32,
 }
@@ -200,21 +202,22 @@ pub(super) fn generate(settings: &Settings, entry: &Entry, simulation: &Simulati
         active: 0,
         late: BTreeMap::new(),
         replica: mishap.map(replica),
+        fault_key: 0,
         pending: 0,
     };
     let mut clients: Vec<_> = (0..settings.clients).map(|process| Client { process, ..Client::default() }).collect();
-    let fault = simulation.faults.iter().find(|fault| Some(fault.name) == settings.fault.as_deref());
-    let before =
-        if fault.is_some() { (f64::from(settings.operations) * settings.fault_at) as u32 } else { settings.operations };
-    run.race(&mut clients, before);
-    if level == Level::Eventual {
+    for Planting { name, number, after } in settings.plantings() {
+        let Some(fault) = simulation.faults.iter().find(|fault| fault.name == name) else { continue };
+        run.race(&mut clients, after.saturating_sub(run.started));
         // Any later update would make up for the one that is lost.
-        run.race(&mut clients, settings.operations - before);
-        run.plant(fault, &mut clients[0]);
-    } else {
-        run.plant(fault, &mut clients[0]);
-        run.race(&mut clients, settings.operations - before);
+        if level == Level::Eventual {
+            run.race(&mut clients, settings.operations - run.started);
+        }
+        run.fault_key = number % settings.keys.unwrap_or(1);
+        (fault.plant)(&mut run, &mut clients[0]);
+        run.fault_key = 0;
     }
+    run.race(&mut clients, settings.operations - run.started);
     if let Some(ending) = if level == Level::Eventual { Some(simulation.ending) } else { simulation.closing } {
         for key in 0..settings.keys.unwrap_or(1) {
             ending(&mut run, &mut clients, key);
@@ -292,12 +295,6 @@ impl Simulator<'_> {
         self.apply(key, request)
     }
 
-    fn plant(&mut self, fault: Option<&Fault>, client: &mut Client) {
-        if let Some(fault) = fault {
-            (fault.plant)(self, client);
-        }
-    }
-
     pub fn mark_last_final(&mut self) {
         if let Some(op) = self.history.ops.last_mut() {
             op.is_final = true;
@@ -305,7 +302,7 @@ impl Simulator<'_> {
     }
 
     pub fn object(&mut self, key: u32) -> (&mut dyn Simulated, &mut Draw) {
-        let object = self.objects.entry(key).or_insert_with(|| (self.simulation.object)(self.level));
+        let object = self.objects.entry(key + self.fault_key).or_insert_with(|| (self.simulation.object)(self.level));
         (&mut **object, &mut self.draw)
     }
 
@@ -328,7 +325,7 @@ impl Simulator<'_> {
     }
 
     fn keyed(&mut self, key: u32, value: Value) -> Value {
-        let key = self.draw.values.int(key.into());
+        let key = self.draw.values.int((key + self.fault_key).into());
         if self.uses_tuples() { self.draw.values.list(&[key, value]) } else { value }
     }
 
@@ -336,7 +333,7 @@ impl Simulator<'_> {
         let (process, f) = (self.draw.values.int(client.process.into()), self.draw.values.text(request.f));
         let mut op = Op::invoked(process, f, self.keyed(key, request.input), self.position, self.position + 1);
         if !self.uses_tuples() && self.has_keys {
-            op.key = self.draw.values.int(key.into());
+            op.key = self.draw.values.int((key + self.fault_key).into());
         }
         self.history.push(op, request.steps.iter().copied());
         self.position += 1;

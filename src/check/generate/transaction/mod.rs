@@ -31,7 +31,8 @@ pub(super) fn faults(lists: bool, level: Level) -> Vec<&'static str> {
 pub(super) fn generate(settings: &Settings, lists: bool, level: Level) -> Result<History, String> {
     let isolation = Isolation::of(level).ok_or_else(|| format!("transactions have no level {level}"))?;
     let live_keys = settings.keys.unwrap_or(DEFAULT_LIVE_KEYS);
-    let mut fault = faults::ALL.iter().find(|fault| Some(fault.name) == settings.fault.as_deref());
+    let scripted = |name: &str| faults::ALL.iter().find(|fault| fault.name == name);
+    let mut plantings = settings.plantings().filter_map(|it| Some((it.after, scripted(it.name)?))).peekable();
     let ordinary = settings.operations;
     let fault_after = (f64::from(ordinary) * settings.fault_at) as u32;
     // Some transactions must be left to see what it did.
@@ -50,8 +51,10 @@ pub(super) fn generate(settings: &Settings, lists: bool, level: Level) -> Result
     let mut clients: Vec<Client> =
         (0..settings.clients).map(|process| Client { process, ..Client::default() }).collect();
     let (mut started, mut in_flight) = (0, 0);
-    while started < ordinary || in_flight > 0 || fault.is_some() {
-        if let Some(fault) = fault.take_if(|_| started >= fault_after && (started < ordinary || in_flight == 0)) {
+    while started < ordinary || in_flight > 0 || plantings.peek().is_some() {
+        while let Some((_, fault)) =
+            plantings.next_if(|&(after, _)| started >= after && (started < ordinary || in_flight == 0))
+        {
             let keys = [(); 2].map(|()| run.database.add_key());
             run.processes = fault.plant(&mut run.log, lists, keys, run.processes);
         }

@@ -48,18 +48,27 @@ impl Grounds {
 
 /// Keeps the breaches that its maker wants. The others are never put into words, so they cost a scan almost nothing.
 pub(crate) struct Breaches<'a> {
-    /// The one claim that is wanted, and its culprit. Without one, the first breach of each kind is.
-    sought: Option<(&'a Claim, OpId)>,
+    wanted: Wanted<'a>,
     found: Vec<Breach>,
+    /// The operation that each of those blames.
+    culprits: Vec<OpId>,
+}
+
+#[derive(Clone, Copy)]
+enum Wanted<'a> {
+    /// One claim, with its culprit.
+    Claim(&'a Claim, OpId),
+    /// The first breach of each signature in this history.
+    EachSignature(&'a History),
 }
 
 impl<'a> Breaches<'a> {
-    pub fn first_of_each_kind() -> Breaches<'a> {
-        Breaches { sought: None, found: Vec::new() }
+    pub fn first_of_each_signature(history: &'a History) -> Breaches<'a> {
+        Breaches { wanted: Wanted::EachSignature(history), found: Vec::new(), culprits: Vec::new() }
     }
 
     pub fn seeking(claim: &'a Claim) -> Breaches<'a> {
-        Breaches { sought: Some((claim, claim.culprit())), found: Vec::new() }
+        Breaches { wanted: Wanted::Claim(claim, claim.culprit()), found: Vec::new(), culprits: Vec::new() }
     }
 
     pub fn into_found(self) -> Vec<Breach> {
@@ -68,9 +77,14 @@ impl<'a> Breaches<'a> {
 
     /// Whether it may be worth finding out more about an anomaly that `culprit` is to blame for.
     pub(super) fn wants(&self, anomaly: Anomaly, culprit: OpId) -> bool {
-        match self.sought {
-            Some((_, sought)) => sought == culprit && self.found.is_empty(),
-            None => self.found.iter().all(|breach| breach.anomaly != anomaly),
+        match self.wanted {
+            Wanted::Claim(_, sought) => sought == culprit && self.found.is_empty(),
+            Wanted::EachSignature(history) => {
+                let is_alike = |(breach, &earlier): (&Breach, &OpId)| {
+                    breach.anomaly == anomaly && history.op(earlier).f == history.op(culprit).f
+                };
+                !self.found.iter().zip(&self.culprits).any(is_alike)
+            }
         }
     }
 
@@ -85,13 +99,12 @@ impl<'a> Breaches<'a> {
 
     /// Reports a breach that has a kind of claim to itself.
     pub(super) fn add_claim(&mut self, anomaly: Anomaly, claim: Claim, describe: impl FnOnce() -> (String, Grounds)) {
-        let is_wanted = match self.sought {
-            Some((sought, culprit)) => *sought == claim && self.wants(anomaly, culprit),
-            None => self.found.iter().all(|breach| breach.anomaly != anomaly),
-        };
-        if is_wanted {
+        let culprit = claim.culprit();
+        let is_another_claim = matches!(self.wanted, Wanted::Claim(sought, _) if *sought != claim);
+        if !is_another_claim && self.wants(anomaly, culprit) {
             let (account, grounds) = describe();
             self.found.push(Breach { anomaly, claim, account, grounds });
+            self.culprits.push(culprit);
         }
     }
 

@@ -58,9 +58,9 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
     let mut last_emptied = None;
     for (id, op) in key.completed(&[Value::DEQUEUE, Value::DRAIN, Value::PEEK]) {
         let Some(given) = given(key, op) else {
-            // Nobody can say what it took, nor therefore what is lost.
             breaches.add_malformed(key, id);
-            return Ok(());
+            let cause = format!("nobody can say what {} took, nor therefore what is lost", key.mention(id));
+            return Err(Undecided::new(Reason::PendingOperations, cause));
         };
         let takes = op.f != Value::PEEK;
         offers.trace(id, given.elements(), breaches, |number| deliveries[number] += u32::from(takes));

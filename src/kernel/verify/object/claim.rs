@@ -27,7 +27,7 @@ pub(super) fn check_pass(subject: Subject) -> Result<(), Rejected> {
         rule_of(subject)?.ok_or_else(|| Rejected::Invalid(format!("no scan decides the level {}", subject.level)))?;
     let (initial, budget) = (initial_for(history, subject.entry.is_map()), &subject.budget.side(u64::MAX));
     for (label, ops) in Groups::new(history, |op| (history.op(op).key, true)).iter() {
-        let mut breaches = Breaches::first_of_each_kind();
+        let mut breaches = Breaches::first_of_each_signature(history);
         let scanned = (rule.scan)(&Key { history, ops, initial: initial(label), budget }, &mut breaches);
         if let Some(breach) = breaches.into_found().pop() {
             return Err(Rejected::Invalid(breach.account));

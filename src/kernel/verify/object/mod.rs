@@ -58,7 +58,7 @@ impl<'a> Subject<'a> {
     }
 
     /// The history under its model, at a level that asks for an order of operations.
-    fn ordered(&self) -> Result<&'a dyn ParsedHistory, Rejected> {
+    pub(super) fn ordered(&self) -> Result<&'a dyn ParsedHistory, Rejected> {
         match (self.parsed, self.level) {
             (Some(parsed), Level::Linearizable | Level::Sequential | Level::Causal) => Ok(parsed),
             _ => Err(Rejected::Invalid(format!("the level {} is not about an order", self.level))),

@@ -1,0 +1,53 @@
+//! Checks a bundle's proof against its history as `check` would read it.
+
+use crate::batch::advice;
+use crate::check::analysis::Options;
+use crate::check::script::Scripting;
+use crate::check::workload::Registry;
+use crate::kernel::budget::{Budget, Limits};
+use crate::kernel::bundle::{self, Bundle, BundleError, Part};
+use crate::kernel::verdict::{Conclusion, Reason, Undecided};
+
+/// Succeeds if the proof establishes the manifest's verdict, and `check` would give `operations.jsonl` no other.
+///
+/// A proof speaks of operations with keys, under a model. `check` gets those from the file in several steps, such as
+/// running a script's `partition`. Whoever made the bundle may have skipped one, so they are all taken again here.
+pub fn verify(bundle: &Bundle, registry: &Registry, limits: Limits) -> Result<(), BundleError> {
+    let (manifest, budget) = (bundle.manifest(), Budget::start(limits));
+    let recorded = bundle.operations()?;
+    let options = Options { levels: vec![manifest.options.level], ..Options::default() };
+    let scripting = Scripting::of(&recorded.header, &options, limits, registry);
+    if let Some(mistake) = scripting.mistake() {
+        return Err(BundleError::Invalid(format!("its script fails: {mistake}")));
+    }
+    let posed = scripting.pose(recorded, &options, registry);
+    match &posed.question {
+        Ok(_) => {}
+        Err(Conclusion::Error(malformed)) => return Err(bundle::malformed(Part::Operations, malformed)),
+        Err(Conclusion::Unknown(undecided)) => return Err(not_decided(undecided)),
+        Err(_) => unreachable!("only an answer is a pass or a violation"),
+    }
+    let models = scripting.registry(registry);
+    bundle::verify_history(bundle, &posed.history, models.catalogue(), &budget)?;
+
+    // `check` withholds some verdicts that have a proof, as when the file's last line may have been cut short.
+    // Whether it withholds this one takes the whole analysis to tell, which an ordinary bundle never comes to.
+    if posed.doubt_about(manifest.verdict, manifest.options.level, models, &budget).is_none() {
+        return Ok(());
+    }
+    let posed = scripting.pose(bundle.operations()?, &options, registry);
+    match &scripting.answer(posed, &options, registry, &budget).analysis.results[0].outcome.conclusion {
+        Conclusion::Unknown(undecided) => Err(not_decided(undecided)),
+        found if found.verdict() == manifest.verdict => Ok(()),
+        found => {
+            Err(BundleError::Invalid(format!("`check` gives {} the verdict {}", Part::Operations, found.verdict())))
+        }
+    }
+}
+
+fn not_decided(undecided: &Undecided) -> BundleError {
+    match undecided.reason {
+        Reason::Timeout | Reason::Memory | Reason::States => BundleError::Undecided(advice::message(undecided)),
+        _ => BundleError::Invalid(format!("`check` gives {} no verdict: {}", Part::Operations, undecided.cause)),
+    }
+}

@@ -1,0 +1,142 @@
+//! Shows that a violation hides no other: sets aside what its findings blame, and decides the rest of the history.
+//!
+//! An engine stops at the first violation of a key. Take a queue that gives element 1 twice and later loses element 3.
+//! The engine reports the duplicate. Without the operations on element 1 it reports the loss, and without those on
+//! element 3 as well the history passes. So the run has two findings, and nothing else.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `search` | Decides the rest or a part of it, and tells a new finding from a repeat of an earlier one |
+//! | `blame` | Chooses what to set aside for a finding. The kernel's `verify::aside` says why that is sound |
+//! | `windows` | Finds many repeats in one pass, by deciding a few dozen operations at a time |
+//! | `objects` | What those need to know of a history of objects |
+//!
+//! A level that a rule decides needs none of that, since the rule's scan reports every signature at once.
+
+mod blame;
+mod objects;
+mod search;
+mod windows;
+
+use super::{Analysis, answer};
+use crate::check::engine::scan;
+use crate::check::reduce::Reduction;
+use crate::check::workload::Registry;
+use crate::kernel::budget::Budget;
+use crate::kernel::history::History;
+use crate::kernel::model::Family;
+use crate::kernel::verdict::{Conclusion, Finding, Reason, Undecided};
+use objects::Objects;
+use search::{Part, Search, Taken};
+
+/// How many operations the first windows hold.
+const LEAST_WINDOW: usize = 64;
+/// Where windows have missed a repeat, its operations lie far apart, so the next ones are this many times as long.
+const WINDOW_GROWTH: usize = 4;
+
+/// What a violation's history holds besides its first finding.
+#[derive(Debug)]
+pub struct Rest {
+    /// The findings that were named by their counterexamples, and those that the engine had not reported.
+    pub further: Vec<Further>,
+    /// How many results, reads and elements were set aside.
+    pub set_aside: u64,
+    /// Why the rest is not known to be consistent. `None` means that it is.
+    pub undecided: Option<Undecided>,
+}
+
+/// A finding after the first.
+#[derive(Debug)]
+pub struct Further {
+    /// Its place among the verdict's own findings, if it is one of them.
+    pub number: Option<usize>,
+    /// Its operations and key are those of the whole history.
+    pub finding: Finding,
+    /// The first finding of each signature has a counterexample, unless the budget ended first.
+    pub reduction: Option<Reduction>,
+}
+
+impl Analysis {
+    /// Decides the rest of `history` for the result numbered `index`, if that is a violation.
+    ///
+    /// `first` is the counterexample of its first finding.
+    pub fn rest(
+        &self,
+        history: &History,
+        index: usize,
+        first: Option<&Reduction>,
+        registry: &Registry,
+        budget: &Budget,
+    ) -> Option<Rest> {
+        let (question, result) = (self.question.as_ref()?, &self.results[index]);
+        let (level, findings) = (result.level?, result.outcome.conclusion.findings());
+        if findings.is_empty() {
+            return None;
+        }
+        let workload = registry.of(history)?;
+        let is_ordered = workload.specification.family == Family::Object && workload.scan_at(level).is_none();
+        let believed = if is_ordered { objects::believed(workload) } else { None };
+        let entry = believed.as_ref().unwrap_or(&workload.specification);
+        let objects = if is_ordered { Objects::of(history, entry) } else { None };
+
+        let mut search = Search::new(history, workload, level, objects, registry, budget);
+        search.take_reported(findings, first);
+        let passing = match workload.scan_at(level) {
+            Some(rule) => {
+                scan::judges_every_key(history, &workload.specification, rule, budget).map(|()| history.clone())
+            }
+            None => decide_in_rounds(&mut search, findings),
+        };
+        let undecided = match passing {
+            // A rest that passes is held to the same conditions as any history that does.
+            Ok(rest) => {
+                answer::doubt_about(Conclusion::Consistent(None), rest, question, level, self.summary, registry, budget)
+            }
+            Err(undecided) => Some(undecided),
+        };
+        Some(Rest { set_aside: search.aside.len() as u64, further: search.further, undecided })
+    }
+}
+
+/// Sets findings aside until the rest passes, and returns that rest.
+fn decide_in_rounds(search: &mut Search, reported: &[Finding]) -> Result<History, Undecided> {
+    let mut failing_keys = search.keys_of(search.whole, reported);
+    // Most violations have one finding, and one more check shows that. Only an update that is left pending, and so
+    // could excuse a later violation, calls for windows at once.
+    let mut window = search.take_news().has_pending_update.then_some(LEAST_WINDOW);
+    loop {
+        if let Some(size) = window {
+            windows::clear(search, &failing_keys, size);
+        }
+        search.budget.check_time()?;
+        let rest = search.rest()?;
+        let findings = match search.conclude_with_proof(&rest.history) {
+            Conclusion::Consistent(_) => return Ok(rest.history),
+            Conclusion::Unknown(undecided) => return Err(undecided),
+            Conclusion::Error(malformed) => return Err(Undecided::new(Reason::InternalError, malformed.to_string())),
+            Conclusion::Violation(findings) => findings,
+        };
+        search.take_news();
+        take_all(search, &rest, &findings)?;
+        failing_keys = search.keys_of(&rest.history, &findings);
+        let news = search.take_news();
+        window = match window {
+            Some(size) if !news.has_signature && !news.has_pending_update => Some(size.saturating_mul(WINDOW_GROWTH)),
+            _ => Some(LEAST_WINDOW),
+        };
+    }
+}
+
+/// Fails unless something was set aside, since the next round would then find just the same.
+fn take_all(search: &mut Search, rest: &Part, findings: &[Finding]) -> Result<(), Undecided> {
+    let mut has_progressed = false;
+    for finding in findings {
+        search.budget.check_time()?;
+        has_progressed |= search.take(rest, finding) == Taken::SetAside;
+    }
+    if has_progressed {
+        return Ok(());
+    }
+    let cause = format!("no result or read is to blame for {}, so nothing can be set aside", findings[0].anomaly);
+    Err(Undecided::new(Reason::UnsupportedWorkload, cause))
+}

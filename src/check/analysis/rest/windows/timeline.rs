@@ -1,0 +1,203 @@
+//! Windows of one key at `linearizable`: each begins where the last one has shown what the state must be.
+//!
+//! A window begins at an operation that leaves one state whatever came before, such as a write, or else with the
+//! earlier updates folded into its initial state, as a counter's can be. Those are the kernel's own steps. Where a
+//! model allows neither, the windows all begin at the start and grow.
+//!
+//! These windows have a second job. An update that was set aside is pending, and could excuse a violation much later:
+//! a second acquire of a lock, once pending, would explain any release by a client that never held it. A window that
+//! begins after the update has no such excuse, so one is begun there.
+
+use std::collections::BTreeSet;
+
+use super::super::objects::Objects;
+use super::super::search::{Part, Recipe, Search, Taken};
+use super::OVERLAP;
+use crate::check::explain::quote::original_of;
+use crate::kernel::history::{History, Op, OpId, Status};
+use crate::kernel::model::laws::Needs;
+use crate::kernel::text::parse_value;
+use crate::kernel::value::{Syntax, Value};
+use crate::kernel::verdict::{Conclusion, Finding, ObjectStep, SetAside};
+use crate::kernel::verify::object::{Subject, apply};
+
+/// At how many operations of a window a fold is tried.
+const MOST_FOLDS: usize = 8;
+/// How many operations before a window are looked at to name a finding in it.
+const LOOK_BACK: usize = 64;
+
+struct Timeline<'a> {
+    objects: &'a Objects<'a>,
+    /// Every operation on the key.
+    ops: &'a [OpId],
+    /// How many of them have entered a window.
+    entered: usize,
+    /// Those that the current window holds.
+    current: Vec<OpId>,
+    /// The updates among those that overlap an earlier start, and so may have taken effect before the window.
+    overlapping: BTreeSet<OpId>,
+    /// The JSON of the state that the window begins in, unless that is the key's initial one.
+    initial: Option<String>,
+    /// The last operation at which a window began afresh.
+    start: Option<OpId>,
+}
+
+pub(super) fn clear(search: &mut Search, objects: &Objects, key: Value, size: usize) {
+    let ops = objects.on_key(key);
+    let mut timeline = Timeline {
+        objects,
+        ops,
+        entered: 0,
+        current: Vec::new(),
+        overlapping: BTreeSet::new(),
+        initial: None,
+        start: None,
+    };
+    let mut growth = size;
+    loop {
+        let entering = &ops[timeline.entered..ops.len().min(timeline.entered.saturating_add(growth))];
+        timeline.entered += entering.len();
+        timeline.current.extend(entering.iter().filter(|&&id| search.whole.op(id).status != Status::Failed));
+
+        let Some(window) = timeline.clear_current(search) else { return };
+        growth = if timeline.begin_after_an_excuse(search, &window) {
+            size.saturating_sub(timeline.current.len())
+        } else if timeline.entered == ops.len() {
+            return;
+        } else if timeline.begin_near_the_end(search, &window, size) {
+            size - size / OVERLAP
+        } else {
+            timeline.current.len().max(size)
+        };
+    }
+}
+
+impl Timeline<'_> {
+    /// Sets aside the findings of the current window, and returns it once it passes.
+    fn clear_current(&self, search: &mut Search) -> Option<History> {
+        loop {
+            search.budget.check_time().ok()?;
+            let window = Part { history: self.window(search)?, recipe: None };
+            let finding = match search.conclude_window(&window.history) {
+                Conclusion::Consistent(_) => return Some(window.history),
+                Conclusion::Violation(mut findings) => findings.swap_remove(0),
+                Conclusion::Unknown(_) | Conclusion::Error(_) => return None,
+            };
+            let (part, finding) = self.with_context(search, &window.history, &finding).unwrap_or((window, finding));
+            let is_set_aside = match search.take(&part, &finding) {
+                Taken::SetAside => true,
+                Taken::NoChange => false,
+                Taken::Unconfirmed => self.confirm(search, &finding),
+            };
+            if !is_set_aside {
+                return None;
+            }
+        }
+    }
+
+    /// The current operations, as they stood when the next one was called.
+    fn window(&self, search: &Search) -> Option<History> {
+        let end = self.ops.get(self.entered).map_or(Op::NEVER, |&next| search.whole.op(next).call);
+        let cut = |&id: &OpId| {
+            let op = search.remaining(id);
+            if op.ret > end || self.overlapping.contains(&id) { op.reopened() } else { op }
+        };
+        let mut window = search.whole.select(self.current.iter().map(cut));
+        if let Some(json) = &self.initial {
+            window.header.initial = Some(parse_value(json.as_bytes(), Syntax::Json, &mut window.values).ok()?);
+        }
+        Some(window)
+    }
+
+    /// Names a finding again with what came before the window. A stale read looks like garbage without its write.
+    fn with_context(&self, search: &Search, window: &History, finding: &Finding) -> Option<(Part, Finding)> {
+        if !finding.anomaly.is_unsourced() {
+            return None;
+        }
+        let whole = search.whole;
+        let culprit = original_of(whole, window.op(*finding.ops.last()?));
+        let op = whole.op(culprit);
+        let mut ids: BTreeSet<OpId> = self.current.iter().copied().collect();
+        ids.extend(&self.ops[self.entered.saturating_sub(self.current.len() + LOOK_BACK)..self.entered]);
+
+        let expected = if op.f == Value::CAS { whole.values.as_pair(op.input) } else { None };
+        let attempts = self.objects.attempts_to_write(op.key, expected.map_or(op.output, |[old, _]| old));
+        let (earlier, later) = attempts.split_at(attempts.partition_point(|&id| id < culprit));
+        let may_have_written = |id: &&OpId| whole.op(**id).status != Status::Failed;
+        ids.extend(earlier.last());
+        ids.extend(earlier.iter().rfind(may_have_written));
+        ids.extend(later.iter().find(may_have_written));
+
+        let history = whole.select(ids.iter().map(|&id| search.remaining(id)));
+        let finding = search.workload.apply(&history)?.ok()?.blame(search.level, ids.range(..culprit).count() as OpId);
+        Some((Part { history, recipe: None }, finding))
+    }
+
+    /// Takes a finding with a new signature that the whole rest may excuse, if the kernel's steps lead to it too.
+    fn confirm(&self, search: &mut Search, finding: &Finding) -> bool {
+        let Some(start) = self.start else { return false };
+        let results: BTreeSet<OpId> =
+            search.aside.results.iter().copied().filter(|&id| !has_lapsed(search, id, start)).collect();
+        let is_on_key = |id: &OpId| self.ops.binary_search(id).is_ok();
+        if !search.aside.results.difference(&results).any(is_on_key) {
+            return false;
+        }
+        let place = self.ops.partition_point(|&id| id < start) as OpId;
+        let steps = vec![ObjectStep::KeepKey(start), ObjectStep::StartAt(place)];
+        let Ok(part) = search.part(Recipe { aside: SetAside { results, ..SetAside::default() }, steps }) else {
+            return false;
+        };
+        match search.conclude(&part.history, u64::MAX).findings().first() {
+            Some(found) if found.signature == finding.signature => search.take(&part, found) == Taken::SetAside,
+            _ => false,
+        }
+    }
+
+    /// Begins the next window as soon as an update that was set aside should excuse nothing more.
+    fn begin_after_an_excuse(&mut self, search: &Search, window: &History) -> bool {
+        let excuses = self.current.iter().filter_map(|&id| Some((search.excuses_until.get(&id)?, id)));
+        let Some((_, first_to_lapse)) = excuses.min() else { return false };
+        let places = (0..self.current.len()).filter(|&place| has_lapsed(search, first_to_lapse, self.current[place]));
+        self.begin_at_any(search, window, places.collect(), 0)
+    }
+
+    /// Begins the next window so that it shares a few operations with this one.
+    fn begin_near_the_end(&mut self, search: &Search, window: &History, size: usize) -> bool {
+        let latest = self.current.len().saturating_sub(size / OVERLAP);
+        self.begin_at_any(search, window, (latest / 2 + 1..latest).rev().collect(), MOST_FOLDS)
+    }
+
+    /// Begins at the first of `places` in `window` that settles the state, or else folds at one of the first `folds`.
+    fn begin_at_any(&mut self, search: &Search, window: &History, places: Vec<usize>, folds: usize) -> bool {
+        let found = Subject::with(window, self.objects.entry, search.level, search.budget, |subject| {
+            let Some(parsed) = subject.parsed else { return Ok(None) };
+            let ok_places = places.iter().map(|&place| place as OpId).filter(|&id| window.op(id).is_ok());
+            let settles = |&id: &OpId| parsed.has_start(id) || parsed.facts().footprint(id).needs == Needs::Nothing;
+            let starts = ok_places.clone().filter(settles).map(ObjectStep::StartAt);
+            let mut steps = starts.chain(ok_places.take(folds).map(ObjectStep::FoldBefore));
+            Ok(steps.find_map(|step| Some((apply(subject, &step).ok()?, step))))
+        });
+        let Ok(Some((left, step))) = found else { return false };
+
+        let start = if let ObjectStep::StartAt(place) = step { Some(self.current[place as usize]) } else { None };
+        self.initial = left.header.initial.map(|initial| left.values.print(initial, Syntax::Json).to_string());
+        self.current = left.ops.iter().map(|op| original_of(search.whole, op)).collect();
+        if let Some(start) = start {
+            self.start = Some(start);
+            let Op { call, ret, .. } = *search.whole.op(start);
+            let is_over = |id: OpId| search.remaining(id).deadline() < call || has_lapsed(search, id, start);
+            self.current.retain(|&id| !is_over(id));
+            let overlaps = |id: &OpId| *id != start && search.whole.op(*id).call < ret;
+            self.overlapping = self.current.iter().copied().filter(overlaps).collect();
+        }
+        true
+    }
+}
+
+/// Whether `id` is an update that was set aside, and that a window which begins at `start` leaves out.
+///
+/// In the whole history it had returned by then, so the window is still consistent if that history is.
+fn has_lapsed(search: &Search, id: OpId, start: OpId) -> bool {
+    search.excuses_until.get(&id).is_some_and(|&until| until <= start)
+        && search.whole.op(id).ret < search.whole.op(start).call
+}

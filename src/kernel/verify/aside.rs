@@ -1,0 +1,158 @@
+//! Sets aside what earlier findings blame, so that the rest of a history can be decided.
+//!
+//! Nothing here can turn a consistent history into a violation, so a violation in the rest is one in the history.
+//! Operations keep their numbers: one that is taken out stays in place as an operation that failed.
+
+use foldhash::HashSet;
+
+use super::object::Subject;
+use crate::kernel::budget::Budget;
+use crate::kernel::history::{History, Level, Op, OpId, Status, StepKind};
+use crate::kernel::model::laws::Concern;
+use crate::kernel::model::{Entry, Family};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Isolation, Rejected, SetAside, StepId, Transactions};
+
+/// What is left of `history` without `aside`, if that is allowed at `level`.
+pub(crate) fn apply(history: &History, entry: &Entry, level: Level, aside: &SetAside) -> Result<History, Rejected> {
+    let SetAside { results, elements, reads, list_elements } = aside;
+    let readers = reads.iter().chain(list_elements.iter().map(|(read, _)| read)).map(|read| &read.op);
+    let mut named = results.iter().chain(elements).chain(readers);
+    if let Some(id) = named.find(|&&id| id as usize >= history.ops.len()) {
+        return invalid(format!("there is no operation {id}"));
+    }
+    // A rule may judge a read by what else is recorded. Without the last read of a set, an earlier one would be final.
+    if entry.rule(level).is_some() || entry.family == Family::Invariant {
+        return invalid(format!("nothing can be set aside at the level {level}"));
+    }
+    let is_of_transactions = entry.family == Family::Transaction;
+    let fits = if is_of_transactions {
+        results.is_empty() && elements.is_empty()
+    } else {
+        reads.is_empty() && list_elements.is_empty()
+    };
+    if !fits {
+        return invalid(format!("what is set aside is not of a kind that {} has", entry.name));
+    }
+
+    let mut rest = history.clone();
+    // A pending operation can do whatever it did when it was ok.
+    for &id in results {
+        let op = &mut rest.ops[id as usize];
+        if op.is_ok() {
+            *op = op.without_result();
+        }
+    }
+    if !elements.is_empty() {
+        let elements: Vec<OpId> = elements.iter().copied().collect();
+        Subject::with(history, entry, level, &Budget::default(), |whole| drop_elements(whole, &elements, &mut rest))?;
+    }
+    if is_of_transactions {
+        drop_steps(history, level, aside, &mut rest)?;
+    }
+    Ok(rest)
+}
+
+/// Takes out all that concerns the elements of the operations `ids`, each on its own key.
+///
+/// The [`Structure`](crate::kernel::model::laws::Structure) of a collection allows that, if it starts empty and if the
+/// reads that concern no one element go too. An example of such a read is a put that found a bounded queue full.
+fn drop_elements(whole: Subject, ids: &[OpId], rest: &mut History) -> Result<(), Rejected> {
+    let (history, parsed) = (whole.history, whole.ordered()?);
+    let facts = parsed.facts();
+    if !facts.has_elements() || !facts.starts_empty {
+        return invalid("elements can be set aside only from a collection that starts empty");
+    }
+    let dropped: HashSet<[Value; 2]> =
+        ids.iter().filter_map(|&id| Some([history.op(id).key, facts.element(id)?])).collect();
+    let keys: HashSet<Value> = dropped.iter().map(|&[key, _]| key).collect();
+    for (id, op) in history.numbered() {
+        if !keys.contains(&op.key) || facts.class(id).is_none() {
+            continue;
+        }
+        let left = &mut rest.ops[id as usize];
+        match facts.concern(id) {
+            Concern::Adds(element) | Concern::Removes(element) | Concern::About(element) => {
+                if dropped.contains(&[op.key, element]) {
+                    take_out(left);
+                }
+            }
+            Concern::Lists => {
+                if let Some(listed) = history.values.as_items(op.output).filter(|_| left.is_ok()) {
+                    let is_kept = |element: &Value| !dropped.contains(&[op.key, *element]);
+                    let kept: Vec<Value> = listed.iter().copied().filter(is_kept).collect();
+                    left.output = rest.values.list(&kept);
+                }
+            }
+            Concern::Other if facts.only_reads(id) => take_out(left),
+            Concern::Other => return invalid("an update concerns no one element"),
+            Concern::FindsEmpty | Concern::RemovesAny => {}
+        }
+    }
+    Ok(())
+}
+
+/// Strikes reads out of their transactions, and elements out of their lists together with every append of them.
+///
+/// Any execution of the history is then one of the rest, with the same order of commits and fewer dependencies.
+fn drop_steps(history: &History, level: Level, aside: &SetAside, rest: &mut History) -> Result<(), Rejected> {
+    let recorded = Transactions::of(history).or_else(|malformed| invalid(malformed.to_string()))?;
+    let read_at = |at: StepId| match history.steps_of(history.op(at.op)).get(at.step as usize) {
+        Some(step) if step.kind == StepKind::Read && history.op(at.op).is_ok() => Ok(*step),
+        _ => invalid(format!("step {} of operation {} is not a read with a result", at.step, at.op)),
+    };
+    let keys_read: HashSet<Value> =
+        aside.reads.iter().map(|&at| Ok(read_at(at)?.key)).collect::<Result<_, Rejected>>()?;
+    // Under read-uncommitted, reads of a list that disagree leave its appends unordered. Dropping a part of what they
+    // saw could give the appends an order, so there every read of the key goes.
+    let drops_whole_keys = recorded.lists && Isolation::of(level).is_some_and(Isolation::is_dirty);
+    let mut struck = HashSet::default();
+    for &(at, index) in &aside.list_elements {
+        let read = read_at(at)?;
+        match recorded.elements(read.value).get(index as usize) {
+            Some(&element) if recorded.lists && !drops_whole_keys => struck.insert([read.key, element]),
+            _ => return invalid(format!("element {index} of the read on line {} cannot go", history.op(at.op).line())),
+        };
+    }
+    let shortened: HashSet<Value> = struck.iter().map(|&[key, _]| key).collect();
+
+    rest.steps.clear();
+    for (id, op) in (0..).zip(&mut rest.ops) {
+        let own = history.steps_of(op);
+        op.first_step = rest.steps.len() as u32;
+        for (number, mut step) in (0..).zip(own.iter().copied()) {
+            if step.kind != StepKind::Read {
+                if !struck.contains(&[step.key, step.value]) {
+                    rest.steps.push(step);
+                }
+                continue;
+            }
+            let is_named = || aside.reads.contains(&StepId { op: id, step: number });
+            if keys_read.contains(&step.key) && (drops_whole_keys || is_named()) {
+                continue;
+            }
+            if op.is_ok() && shortened.contains(&step.key) && !step.value.is_nil() {
+                // The initial list is nobody's append, and stays whole.
+                let (list, added) = (recorded.elements(step.value), recorded.added(step.key, step.value));
+                let kept = added.iter().filter(|&&element| !struck.contains(&[step.key, element]));
+                let left: Vec<Value> = list[..list.len() - added.len()].iter().chain(kept).copied().collect();
+                step.value = rest.values.list(&left);
+            }
+            rest.steps.push(step);
+        }
+        op.step_count = rest.steps.len() as u32 - op.first_step;
+        if op.step_count == 0 && !own.is_empty() {
+            take_out(op);
+        }
+    }
+    Ok(())
+}
+
+fn take_out(op: &mut Op) {
+    op.status = Status::Failed;
+    op.output = Value::ABSENT;
+}
+
+fn invalid<T>(cause: impl Into<String>) -> Result<T, Rejected> {
+    Err(Rejected::Invalid(cause.into()))
+}
