@@ -1,4 +1,7 @@
-//! Items sorted into numbered groups, in two allocations.
+//! Items sorted into numbered groups, in two allocations however many groups there are.
+//!
+//! This is a counting sort into the compressed sparse row layout. The groups `[a b]`, `[]` and `[c]` are held as the
+//! items `[a b c]` and the starts `[0 2 2 3]`.
 
 use std::ops::{Index, Range};
 
@@ -19,6 +22,8 @@ impl<T> Default for Groups<T> {
 /// Receives the items of [`Groups::build`].
 #[derive(Debug)]
 pub struct Sorter<T> {
+    /// For each group, one place further on: in the first pass its size so far, and in the second where its next item
+    /// goes.
     cursors: Vec<u32>,
     /// Empty while the items are being counted.
     items: Vec<T>,

@@ -8,20 +8,21 @@ use crate::kernel::text::scan::Scanner;
 use crate::kernel::value::Scratch;
 use crate::kernel::verdict::Malformed;
 
-/// Some text that is thought to be whole events, and those events if it has been scanned.
+/// A piece of the file that was cut at line ends, and so is probably whole events. If a scan confirms that, it also
+/// holds the events.
 #[derive(Default)]
 pub(crate) struct Block {
     pub text: Vec<u8>,
     pub first_line: u32,
-    events: Vec<Scanned>,
+    events: Vec<ScannedEvent>,
     steps: Vec<Step>,
     values: Scratch,
     /// Whether a scan has found the text to be whole events and nothing else.
     is_scanned: bool,
 }
 
-/// An event, with how many steps and values its block had after it.
-struct Scanned {
+/// An event, with the numbers of steps and of values that its block held once it had been scanned.
+struct ScannedEvent {
     event: Event,
     step_count: u32,
     entry_count: u32,
@@ -35,7 +36,8 @@ pub(crate) struct Surroundings {
 }
 
 impl Block {
-    /// Scans the text as if it began right after an event. If anything is amiss, that is left to the reader to find.
+    /// Scans the text as if it began right after an event. On any error the block stays unscanned, and the main reader
+    /// scans it again and reports the error.
     pub fn scan<const JSON: bool>(&mut self, around: Surroundings) {
         self.events.clear();
         self.steps.clear();
@@ -43,7 +45,7 @@ impl Block {
         scanner.tagged = around.has_header;
         let (mut place, mut layout, mut steps) = (around.place, Layout::default(), Vec::new());
         while !scanner.at_end() {
-            self.events.push(Scanned { event: Event::new(EventType::Info, 0), step_count: 0, entry_count: 0 });
+            self.events.push(ScannedEvent { event: Event::new(EventType::Info, 0), step_count: 0, entry_count: 0 });
             let scanned = self.events.last_mut().expect("it was just added");
             let Ok(Item::Event) = maps::item(&mut scanner, &mut place, &mut layout, &mut scanned.event, &mut steps)
             else {
@@ -75,7 +77,7 @@ impl MapReader {
 
     fn add_scanned(&mut self, Block { events, steps, values, .. }: &mut Block) -> Result<(), Malformed> {
         let mut first_step = 0;
-        for Scanned { event, step_count, entry_count } in events {
+        for ScannedEvent { event, step_count, entry_count } in events {
             values.carry_over(*entry_count as usize, &mut self.values);
             let steps = &mut steps[first_step..*step_count as usize];
             for step in steps.iter_mut() {

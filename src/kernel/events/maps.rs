@@ -1,4 +1,12 @@
-//! Events as EDN or JSON maps: one after another, or all in one list.
+//! Reads Jepsen's events as EDN or JSON maps. A file holds them one after another, or all in one list:
+//!
+//! ```text
+//! {:type :invoke, :process 0, :f :write, :value 1}        [{"type": "invoke", "process": 0, "f": "write", "value": 1},
+//! {:type :ok, :process 0, :f :write, :value 1}             {"type": "ok", "process": 0, "f": "write", "value": 1}]
+//! ```
+//!
+//! The text arrives a window at a time. If the window's edge cuts an event, reading stops before it, and starts there
+//! again once there is more text.
 
 use super::field::Field;
 use super::pairing::Pairing;
@@ -14,26 +22,58 @@ use crate::kernel::verdict::Malformed;
 /// Where the reader stands in the file's outer structure.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
+    /// Before anything that shows whether the events are in a list.
     Start,
-    /// Among maps that follow one another.
+    /// Among maps that follow one another, with no list around them.
     Sequence,
+    /// Inside the list of all events.
     List {
+        /// The bracket that will end it.
         close: u8,
+        /// Whether no item has been read yet, so that JSON needs no comma.
         first: bool,
     },
+    /// After that list, where nothing more may come.
     AfterList,
 }
 
+/// What [`item`] found next.
 pub(super) enum Item {
-    /// It is filled in where it lies. Moving it just after its fields were written would stall the processor.
+    /// An event, which was written into the caller's `Event`. To copy it out just after filling it would stall the processor.
     Event,
-    /// A map with the key `histsweep`.
+    /// The header of a self-describing file: a map with the key `histsweep`.
     Header,
+    /// The bracket that opens or closes the list of all events.
     Bracket,
+    /// The end of the text.
     End,
 }
 
-/// A file that has been read up to some point.
+/// An error this near to the end of an unfinished text may only mean that the text was cut in the middle of a token.
+const NEAR_THE_EDGE: usize = 16;
+
+/// The fields that one event has had so far.
+#[derive(Default)]
+struct SeenFields(u32);
+
+impl SeenFields {
+    #[inline(always)]
+    fn contains(&self, field: Field) -> bool {
+        self.0 & (1 << field as u32) != 0
+    }
+
+    /// Fails if the event has had it before. All fields that are not read count as `Other`, so that one may repeat.
+    #[inline(always)]
+    fn add(&mut self, field: Field) -> Result<(), Stop> {
+        if self.contains(field) && field != Field::Other {
+            return Err(Stop::RepeatedKey);
+        }
+        self.0 |= 1 << field as u32;
+        Ok(())
+    }
+}
+
+/// The state of reading one file, which is fed to it in pieces.
 pub(crate) struct MapReader {
     pub(super) values: Values,
     pub(super) pairing: Pairing,
@@ -105,37 +145,39 @@ impl MapReader {
                 }
                 Ok(Item::Bracket) => {}
                 Ok(Item::End) => return Ok((at, line)),
-                // A token that the window's edge cuts can look like any error.
-                Err(_) if !finished && scanner.at + 16 >= scanner.bytes.len() => return Ok((at, line)),
-                Err(stop) => return Err(explain(&mut scanner, stop, (at, line), self.place)),
+                Err(_) if !finished && scanner.at + NEAR_THE_EDGE >= scanner.bytes.len() => return Ok((at, line)),
+                Err(stop) => return Err(error_at_its_item(&mut scanner, stop, (at, line), self.place)),
             }
             self.place = next;
         }
     }
 }
 
-/// Blames the line where the event began if the scanner ran on past it, as it does after a missing bracket.
+/// The error for `stop`, on the line where its item began. After a missing bracket the scanner runs on for many lines,
+/// and the line where it stopped is no help.
 #[cold]
-fn explain<const JSON: bool>(
+fn error_at_its_item<const JSON: bool>(
     scanner: &mut Scanner<JSON>,
     stop: Stop,
     (at, line): (usize, u32),
     place: Place,
 ) -> Malformed {
-    let stopped = scanner.line;
-    let cut = scanner.at_end() && !matches!(stop, Stop::TooDeep | Stop::NotAnEvent | Stop::RepeatedKey);
-    let stop = if cut { Stop::Truncated } else { stop };
+    let noticed_on = scanner.line;
+    let is_cut_off = scanner.at_end() && !matches!(stop, Stop::TooDeep | Stop::NotAnEvent | Stop::RepeatedKey);
+    let stop = if is_cut_off { Stop::Truncated } else { stop };
     scanner.rewind(at, line);
-    let _ = to_item(scanner, place);
+    let _ = move_to_item(scanner, place);
     match scanner.line {
-        began if began < stopped && !cut => Malformed::new(began, format!("{stop} (noticed on line {stopped})")),
+        began if began < noticed_on && !is_cut_off => {
+            Malformed::new(began, format!("{stop} (noticed on line {noticed_on})"))
+        }
         began => Malformed::new(began, stop.to_string()),
     }
 }
 
 /// Moves to the next item, and says whether there is one before the end of the list or window.
 #[inline(always)]
-fn to_item<const JSON: bool>(scanner: &mut Scanner<JSON>, place: Place) -> Result<bool, Stop> {
+fn move_to_item<const JSON: bool>(scanner: &mut Scanner<JSON>, place: Place) -> Result<bool, Stop> {
     match place {
         Place::List { close, first } => scanner.more(close, first),
         _ => scanner.space().map(|_| !scanner.at_end()),
@@ -147,14 +189,17 @@ fn read_header<const JSON: bool>(
     place: Place,
 ) -> Result<crate::kernel::history::Header, Malformed> {
     scanner.tagged = true;
-    let map = to_item(scanner, place).and_then(|_| scanner.value()).map_err(|stop| scanner.malformed(stop))?;
+    let map = move_to_item(scanner, place).and_then(|_| scanner.value()).map_err(|stop| scanner.malformed(stop))?;
     let header = header::parse(map, scanner.values).map_err(|cause| Malformed::new(scanner.line, cause))?;
     if scanner.values.field(map, UNNUMBERED_HEADER) == Some(Value::TRUE) {
+        // This header was put before a file that had none, so line numbers must not count it.
         scanner.line = scanner.line.saturating_sub(1);
     }
     Ok(header)
 }
 
+/// Reads whatever comes next at `place`, and moves `place` past it. An event goes into `event`, and its steps into
+/// `steps`.
 #[inline(always)]
 pub(super) fn item<const JSON: bool>(
     scanner: &mut Scanner<JSON>,
@@ -163,27 +208,31 @@ pub(super) fn item<const JSON: bool>(
     event: &mut Event,
     steps: &mut Vec<Step>,
 ) -> Result<Item, Stop> {
-    let more = to_item(scanner, *place)?;
-    *place = match *place {
-        Place::List { .. } if !more => {
+    if !move_to_item(scanner, *place)? {
+        if let Place::List { .. } = place {
             *place = Place::AfterList;
             return Ok(Item::Bracket);
         }
-        _ if !more => return Ok(Item::End),
+        return Ok(Item::End);
+    }
+    match *place {
+        Place::Sequence => {}
+        Place::List { close, .. } => *place = Place::List { close, first: false },
         Place::AfterList => return Err(Stop::Unexpected),
-        Place::List { close, .. } => Place::List { close, first: false },
-        Place::Start if let Some(close) = scanner.open_list() => {
-            *place = Place::List { close, first: true };
-            return Ok(Item::Bracket);
-        }
-        Place::Start | Place::Sequence => Place::Sequence,
-    };
-    fields(scanner, layout, event, steps)
+        Place::Start => match scanner.open_list() {
+            Some(close) => {
+                *place = Place::List { close, first: true };
+                return Ok(Item::Bracket);
+            }
+            None => *place = Place::Sequence,
+        },
+    }
+    read_map(scanner, layout, event, steps)
 }
 
-/// Returns what goes with the first of some usual spellings, in EDN and in JSON, that comes next.
-/// One comparison for each then replaces a loop over the bytes.
-macro_rules! usual {
+/// Each row is a spelling in EDN, the same in JSON, and its meaning. Returns the meaning of the first row that comes
+/// next in the text. That takes one comparison for each, where reading a name would loop over its bytes.
+macro_rules! return_if_next {
     ($scanner:ident, $($edn:literal $json:literal $meaning:expr,)*) => {
         $(if $scanner.eat_spelled($edn, $json) {
             return Ok($meaning);
@@ -191,13 +240,15 @@ macro_rules! usual {
     };
 }
 
+/// Reads one map, which is an event if it has a `type`.
 #[inline(always)]
-fn fields<const JSON: bool>(
+fn read_map<const JSON: bool>(
     scanner: &mut Scanner<JSON>,
     layout: &mut Layout<Field>,
     event: &mut Event,
     steps: &mut Vec<Step>,
 ) -> Result<Item, Stop> {
+    // An event may be printed as a record: `#jepsen.history.Op{...}`.
     if !JSON && scanner.peek() == b'#' {
         scanner.token();
         scanner.space()?;
@@ -206,20 +257,16 @@ fn fields<const JSON: bool>(
         return Err(if scanner.at_end() { Stop::Truncated } else { Stop::NotAnEvent });
     }
     *event = Event::new(EventType::Info, scanner.line);
-    let (mut seen, mut nth) = (0u32, 0);
+    let (mut seen, mut nth) = (SeenFields::default(), 0);
     let (mut rebalance_log, mut rewinds) = (None, false);
     scanner.at += 1;
     while let Some(field) = layout.field(scanner, nth, Field::named)? {
         nth += 1;
-        let bit = 1 << field as u16;
-        if seen & bit & !(1 << Field::Other as u16) != 0 {
-            return Err(Stop::RepeatedKey);
-        }
-        seen |= bit;
+        seen.add(field)?;
         match field {
             Field::Type => event.kind = event_type(scanner)?,
             Field::Process => event.process = scanner.value()?,
-            Field::F => event.f = function(scanner)?,
+            Field::F => event.f = function_name(scanner)?,
             Field::Value => event.value = scanner.event_value(steps)?,
             Field::Key => event.key = scanner.value()?,
             Field::Node => event.node = scanner.value()?,
@@ -241,17 +288,19 @@ fn fields<const JSON: bool>(
     if rewinds {
         logs::note_rewind(event, scanner.values);
     }
-    event.is_indexed = seen >> Field::Index as u16 & 1 == 1;
-    match (seen >> Field::Type as u16 & 1, seen >> Field::Histsweep as u16 & 1) {
-        (1, _) => Ok(Item::Event),
-        (_, 1) => Ok(Item::Header),
-        _ => Err(Stop::NotAnEvent),
+    event.is_indexed = seen.contains(Field::Index);
+    if seen.contains(Field::Type) {
+        Ok(Item::Event)
+    } else if seen.contains(Field::Histsweep) {
+        Ok(Item::Header)
+    } else {
+        Err(Stop::NotAnEvent)
     }
 }
 
 #[inline(always)]
 fn event_type<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<EventType, Stop> {
-    usual! { scanner,
+    return_if_next! { scanner,
         b":invoke," b"\"invoke\"" EventType::Invoke,
         b":ok," b"\"ok\"" EventType::Ok,
         b":fail," b"\"fail\"" EventType::Fail,
@@ -260,8 +309,8 @@ fn event_type<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<EventType
 }
 
 #[inline(always)]
-fn function<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Value, Stop> {
-    usual! { scanner,
+fn function_name<const JSON: bool>(scanner: &mut Scanner<JSON>) -> Result<Value, Stop> {
+    return_if_next! { scanner,
         b":read," b"\"read\"" Value::READ,
         b":write," b"\"write\"" Value::WRITE,
         b":cas," b"\"cas\"" Value::CAS,

@@ -1,11 +1,17 @@
-//! Remembers how the last record spelled its fields' names, since the next nearly always spells them alike.
+//! Recognises a record's field names by comparing them with those of the record before.
+//!
+//! Nearly every event of a file has the same fields in the same order, spelled alike. So the text from one value to the
+//! next, such as `, :process `, is remembered. If the next record has the same bytes there, one comparison both steps
+//! over them and tells which field follows.
 
 use super::scan::{Scanner, Stop};
 
 /// The text from the end of one value to the start of the next, such as `, :process `, and the field that it names.
 #[derive(Clone, Copy)]
 struct Gap<F> {
+    /// The bytes of the gap, with zeros after them.
     text: u128,
+    /// Ones in the first `length` bytes, so that what follows the gap is ignored.
     mask: u128,
     length: usize,
     field: F,
@@ -26,7 +32,7 @@ impl<F: Copy + Default> Default for Layout<F> {
 impl<F: Copy> Layout<F> {
     /// Moves to the value of the record's `nth` field, or past its closing brace if it has no more.
     ///
-    /// `named` must always make the same of one name.
+    /// `named` turns a name into an `F`. Its answers are remembered, so it must always give the same one for a name.
     #[inline(always)]
     pub fn field<const JSON: bool>(
         &mut self,
@@ -43,6 +49,7 @@ impl<F: Copy> Layout<F> {
         if scanner.eat(b"}") { Ok(None) } else { self.learn(scanner, nth, named) }
     }
 
+    /// Reads the next field's name the slow way, and remembers the gap before its value.
     #[inline(never)]
     fn learn<const JSON: bool>(
         &mut self,
@@ -58,7 +65,8 @@ impl<F: Copy> Layout<F> {
         scanner.after_key()?;
         scanner.space()?;
         let length = scanner.at - start;
-        // The same bytes mean the same again only if nothing after them could lengthen their last token.
+        // A gap must end in a delimiter. Otherwise the `:time` of one record would match the start of `:timeout` in the
+        // next.
         if let (Some(gap), Some(next), 1..=LONGEST_GAP) = (self.0.get_mut(nth), next, length)
             && scanner.line == line
             && (next[length - 1] == b' ' || (JSON && next[length - 1] == b':'))

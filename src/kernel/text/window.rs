@@ -44,13 +44,14 @@ impl<'a> Window<'a> {
         self.finished
     }
 
-    /// The number of the last line, once [`Window::each_line`] has reached it, if its last word runs to the very end.
+    /// The number of the last line, if the file ends in the middle of a word or number. Call it after
+    /// [`Window::each_line`].
     pub fn unended_line(&self) -> Option<u32> {
         let is_unended = self.finished && self.bytes().last().is_some_and(|byte| !byte.is_ascii_whitespace());
         is_unended.then(|| self.line + memchr::memchr_iter(b'\n', self.bytes()).count() as u32)
     }
 
-    /// Drops the first `count` bytes, which reach to `line`.
+    /// Drops the first `count` bytes. `line` is the line of the first byte that is left.
     pub fn consume(&mut self, count: usize, line: u32) {
         self.start += count;
         self.line = line;
@@ -111,7 +112,8 @@ impl<'a> Window<'a> {
         Ok(self.bytes())
     }
 
-    /// Calls `visit` with each line, its end trimmed, and its number. It returns the memory held so far.
+    /// Calls `visit` with each line, without trailing white space, and with its number. `visit` returns how much memory
+    /// the history takes so far, which is charged to the budget.
     pub fn each_line(
         &mut self,
         mut visit: impl FnMut(&[u8], u32) -> Result<usize, Malformed>,

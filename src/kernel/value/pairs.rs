@@ -1,4 +1,5 @@
-//! Finds lists of two, which every event of a keyed history has.
+//! Interns lists of two, such as `[key value]`. Every event of a keyed history has one, so they get a faster table than
+//! other lists.
 
 use foldhash::HashMap;
 
@@ -6,16 +7,18 @@ use super::Value;
 
 /// A row fills one cache line.
 const COLUMNS: usize = 16;
+/// A slot of the hash table holds a pair, its handle and one control byte.
+const BYTES_PER_SLOT: usize = 3 * size_of::<Value>() + 1;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Pairs {
     all: HashMap<[Value; 2], Value>,
-    /// The pairs of a numbered key and nil or a small number again, by key. Most are such, and in the hash table they
-    /// lie too far apart to stay in the processor's cache.
+    /// A cache of the pairs of a small integer and either nil or another small integer: `[7 2]` is in row 7, column 3.
+    /// Most pairs are such, and in the hash table they lie too far apart to stay in the processor's cache.
     rows: Vec<[Value; COLUMNS]>,
 }
 
-/// The row and column of a pair, which need not exist.
+/// The row and column of a pair in the cache. They are out of range if it has no place there.
 #[inline(always)]
 fn cell([first, second]: [Value; 2]) -> (usize, usize) {
     let natural = |value: Value| value.as_small().map_or(usize::MAX, |n| n as usize);
@@ -23,7 +26,7 @@ fn cell([first, second]: [Value; 2]) -> (usize, usize) {
 }
 
 impl Pairs {
-    /// The handle of `pair`, if it is quick to find.
+    /// The handle of `pair`, if it is in the cache.
     #[inline(always)]
     pub fn recall(&self, pair: [Value; 2]) -> Option<Value> {
         let (row, column) = cell(pair);
@@ -42,6 +45,6 @@ impl Pairs {
     }
 
     pub fn bytes(&self) -> usize {
-        self.all.capacity() * 13 + size_of_val(&*self.rows)
+        self.all.capacity() * BYTES_PER_SLOT + size_of_val(&*self.rows)
     }
 }

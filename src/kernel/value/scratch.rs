@@ -1,8 +1,12 @@
-//! Holds the values of some text that is scanned apart, until they are carried over to the table of the whole file.
+//! A temporary table of values, for a block of a file that a helper thread scans.
+//!
+//! Handles mean something only in their own table. So once the block is scanned, its values are *carried over*:
+//! interned in the table of the whole file, with a list that translates the old handles to the new.
 
 use super::{Kind, TABLE, Value, Values, View};
 
-/// A table that does not look its lists up, since that is most of the work and the other table has to do it anyway.
+/// It does not look for an equal list before adding one. That is most of the work of interning, and the file's table
+/// has to do it anyway.
 pub(crate) struct Scratch {
     table: Values,
     /// How many entries and bytes of text every table starts with.
@@ -41,7 +45,8 @@ impl Scratch {
         table
     }
 
-    /// Whether a map has a collection for a key. A repeat of such a key would have gone unnoticed.
+    /// Whether some map has a collection for a key. Equal lists get different handles here, so a repeated key of that
+    /// kind would go unnoticed.
     pub fn has_compound_key(&self) -> bool {
         let table = &self.table;
         let is_compound = |&key: &Value| table.as_items(key).is_some() || table.as_map(key).is_some();

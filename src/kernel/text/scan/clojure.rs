@@ -63,9 +63,10 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         })
     }
 
-    /// Steps over `#<…>`, which old versions of Clojure print for objects.
+    /// Steps over `#<…>`, which old versions of Clojure print for Java objects.
     ///
-    /// What is inside is anyone's `toString`. Angle brackets nest, but for those of arrows, comparisons and names.
+    /// The inside is the object's `toString`, which can be anything. Angle brackets are taken to nest, as in
+    /// `List<String>`, except in `->`, `=>`, ` > ` and names such as `<init>`.
     pub(super) fn unreadable_object(&mut self) -> Result<&'a [u8], Stop> {
         let start = self.at;
         self.at += "#<".len();

@@ -1,4 +1,7 @@
-//! A scanner for EDN and JSON that goes from bytes straight to interned values.
+//! A scanner for EDN and JSON that goes from bytes straight to interned values, with no syntax tree in between.
+//!
+//! The parameter `JSON` chooses the syntax at compile time. JSON has no sets, and its maps have only strings for keys,
+//! so our own files spell those with *tags*: `{"#set":[1,2]}` and `{"#map":[[key,value]]}`.
 
 mod clojure;
 mod number;
@@ -10,9 +13,9 @@ use crate::kernel::verdict::Malformed;
 
 /// The deepest nesting that is accepted. A stack trace under `:exception` reaches about ten.
 pub const MAX_DEPTH: u32 = 256;
-/// Our own files may put this many more levels around a value that was read, as a header does around an initial value.
+/// Our own files may wrap a value in this many more collections, as a header does its initial value.
 const WRAPPING_DEPTH: u32 = 4;
-/// The brackets that a tag adds to a collection's own, at most: `{"#map":[[` opens three.
+/// The most brackets that a tag adds to a collection's own. `{"#map":[[` opens three, where EDN opens one.
 const TAG_DEPTH: u32 = 2;
 
 /// Why scanning stopped. It is one byte, so that results stay in registers.
@@ -44,9 +47,11 @@ pub(crate) enum Stop {
     BadType,
 }
 
+/// The bits of [`classes`]: whether a byte is white space, and whether it ends a number, keyword or symbol.
 const SPACE: u8 = 1;
 const ENDS_TOKEN: u8 = 2;
 
+/// For each byte, its bits [`SPACE`] and [`ENDS_TOKEN`].
 const fn classes(json: bool) -> [u8; 256] {
     let mut table = [0; 256];
     let mut byte = 0;
@@ -154,15 +159,16 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
                 self.line += u32::from(byte == b'\n');
                 self.at += 1;
             } else if !JSON && (byte == b';' || byte == b'^' || (byte == b'#' && self.byte(1) == b'_')) {
-                self.ignored()?;
+                self.skip_ignored_form()?;
             } else {
                 return Ok(byte);
             }
         }
     }
 
+    /// Steps over one EDN comment, discarded form (`#_ form`) or piece of metadata (`^meta`).
     #[cold]
-    fn ignored(&mut self) -> Result<(), Stop> {
+    fn skip_ignored_form(&mut self) -> Result<(), Stop> {
         if self.eat(b"#_") || self.eat(b"^") {
             return self.nested(Self::skip);
         }
@@ -186,7 +192,8 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         result
     }
 
-    /// Whatever was within the limit when it was read must be within it as we write it.
+    /// A value that was just within the limit in the user's file must be readable in ours, where tags and wrapping add
+    /// brackets. So those do not count, up to an absolute limit that protects the stack.
     #[cold]
     fn is_too_deep(&self) -> bool {
         let limit = if self.tagged { MAX_DEPTH + WRAPPING_DEPTH } else { MAX_DEPTH };
@@ -262,6 +269,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         self.simple_value().map_or_else(|| self.spaced_value(), Ok)
     }
 
+    /// The slow path of [`Scanner::value`], for a value that white space precedes or that is not simple.
     fn spaced_value(&mut self) -> Result<Value, Stop> {
         self.space()?;
         self.simple_value().map_or_else(|| self.any_value(), Ok)
@@ -294,6 +302,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         }
     }
 
+    /// Reads the items of the collection that opens here, and has `build` make a value of them.
     #[inline(always)]
     fn collect(&mut self, close: u8, build: impl FnOnce(&mut Values, &[Value]) -> Value) -> Result<Value, Stop> {
         let base = self.stack.len();
@@ -332,6 +341,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         if self.values.as_map(map).is_some_and(|pairs| pairs.len() < count) { Err(Stop::RepeatedKey) } else { Ok(map) }
     }
 
+    /// The value that `{tag: inner}` spells, or `None` if that is an ordinary map.
     fn untag(&mut self, tag: Value, inner: Value) -> Option<Value> {
         let values = &mut *self.values;
         match values.as_text(tag)? {
@@ -364,7 +374,7 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
             (b'[', _) => self.each(b']', Self::skip),
             (b'(', _) if !JSON => self.each(b')', Self::skip),
             (b'{', _) if !JSON => self.each(b'}', Self::skip),
-            // Any object may be a tag: a header is stepped over before it is known for one.
+            // A header is skipped before it is known to be one, so any object here may be a tag.
             (b'{', _) => self.within_tag(TAG_DEPTH, |scanner| {
                 scanner.each(b'}', |scanner| {
                     scanner.skip()?;

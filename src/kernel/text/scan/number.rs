@@ -19,15 +19,18 @@ impl<const JSON: bool> Scanner<'_, JSON> {
         Some(total)
     }
 
-    /// The value and number of the digits that begin the next eight bytes, found in one word.
+    /// The number that the next digits spell, and how many they are, up to eight. It works on all eight bytes at once
+    /// in one 64-bit word, a technique known as SWAR.
     #[inline(always)]
     pub(super) fn eight_digits(&self) -> (i64, usize) {
         const EACH_BYTE: u64 = u64::MAX / 0xff;
         let Some(&next) = self.ahead() else { return (0, 0) };
         let digits = u64::from_le_bytes(next) ^ (EACH_BYTE * u64::from(b'0'));
+        // The top bit of each byte that is not a digit.
         let above_nine = (digits | digits.wrapping_add(EACH_BYTE * (0x7f - 9))) & (EACH_BYTE * 0x80);
         let length = above_nine.trailing_zeros() / 8;
-        // Each product joins neighbouring groups of digits: into twos, then fours, then all eight.
+        // The shift drops what follows the digits. Each product then joins neighbouring groups of digits: into twos,
+        // then fours, then all eight.
         let ones = digits.unbounded_shl(64 - 8 * length);
         let twos = (ones.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
         let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
@@ -60,8 +63,8 @@ fn canonical(token: &str) -> Option<String> {
     let body = token.strip_prefix(['-', '+']).unwrap_or(token);
     let magnitude = if let Some(hex) = body.strip_prefix("0x").or(body.strip_prefix("0X")) {
         u128::from_str_radix(hex, 16).ok()?.to_string()
-    } else if let Some((above, below)) = body.split_once('/') {
-        ratio(digits(above)?, digits(below)?)?
+    } else if let Some((numerator, denominator)) = body.split_once('/') {
+        ratio(digits(numerator)?, digits(denominator)?)?
     } else if let Some(whole) = digits(body.strip_suffix('N').unwrap_or(body)) {
         whole.to_owned()
     } else {
@@ -77,22 +80,24 @@ fn digits(text: &str) -> Option<&str> {
     valid.then(|| &text[text.find(|digit| digit != '0').unwrap_or(text.len() - 1)..])
 }
 
-fn ratio(above: &str, below: &str) -> Option<String> {
-    let (Ok(above), Ok(below @ 1..)) = (above.parse::<u128>(), below.parse::<u128>()) else {
+/// A ratio in lowest terms: `2/4` is `1/2`, and `4/2` is `2`.
+fn ratio(numerator: &str, denominator: &str) -> Option<String> {
+    let (Ok(numerator), Ok(denominator @ 1..)) = (numerator.parse::<u128>(), denominator.parse::<u128>()) else {
         // Clojure prints ratios in lowest terms, so huge ones need no reducing.
-        return (below != "0").then(|| format!("{above}/{below}"));
+        return (denominator != "0").then(|| format!("{numerator}/{denominator}"));
     };
-    let (mut divisor, mut rest) = (above, below);
+    let (mut divisor, mut rest) = (numerator, denominator);
     while rest != 0 {
         (divisor, rest) = (rest, divisor % rest);
     }
-    Some(if divisor == below {
-        (above / divisor).to_string()
+    Some(if divisor == denominator {
+        (numerator / divisor).to_string()
     } else {
-        format!("{}/{}", above / divisor, below / divisor)
+        format!("{}/{}", numerator / divisor, denominator / divisor)
     })
 }
 
+/// One spelling for each decimal: `1.50`, `15e-1` and `0.15E1` are all `1.5`.
 fn decimal(text: &str) -> Option<String> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));

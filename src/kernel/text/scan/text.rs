@@ -47,7 +47,8 @@ impl<'a, const JSON: bool> Scanner<'a, JSON> {
         Ok((&self.bytes[start..end - 1], escaped))
     }
 
-    /// Reads a name, without interning it if it is a keyword or a plain string. A value that is no text has none.
+    /// Reads a field's name. A keyword or a string without escapes is not interned. Any value that is not text gives an
+    /// empty name.
     #[inline(always)]
     pub fn name(&mut self) -> Result<&[u8], Stop> {
         let first = self.space()?;
@@ -109,10 +110,10 @@ fn unescape(mut raw: &str) -> Option<String> {
             b'f' => '\x0c',
             b'u' => {
                 // These are UTF-16 units, and two of them can make one character.
-                let first = unit(&mut raw)?;
+                let first = utf16_unit(&mut raw)?;
                 char::from_u32(first.into()).or_else(|| {
                     raw = raw.strip_prefix("\\u")?;
-                    char::decode_utf16([first, unit(&mut raw)?]).next()?.ok()
+                    char::decode_utf16([first, utf16_unit(&mut raw)?]).next()?.ok()
                 })?
             }
             same @ (b'"' | b'\\' | b'/' | b'\'') => same.into(),
@@ -123,7 +124,7 @@ fn unescape(mut raw: &str) -> Option<String> {
 }
 
 /// Takes four hexadecimal digits off the front of `raw`.
-fn unit(raw: &mut &str) -> Option<u16> {
+fn utf16_unit(raw: &mut &str) -> Option<u16> {
     let (digits, rest) = raw.split_at_checked(4)?;
     *raw = rest;
     digits.chars().try_fold(0, |unit, digit| Some(unit * 16 + digit.to_digit(16)? as u16))
