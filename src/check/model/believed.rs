@@ -1,4 +1,7 @@
-//! A model's hints in the place of laws, so that reduction can look for a short counterexample by them.
+//! Presents a model's hints as laws, so that a violation of a user's model can be shrunk.
+//!
+//! Shrinking needs laws to tell which operations may be dropped, and only built-in models have them. Hints say much the
+//! same, but the proof checker does not trust them.
 
 use std::sync::Arc;
 
@@ -9,22 +12,22 @@ use crate::kernel::model::laws::{Concern, Folded, Footprint, Laws, Structure};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Values};
 
-struct Believed<M>(Arc<M>);
+struct HintsAsLaws<M>(Arc<M>);
 
-/// `entry` under the hints of its specification, if that is an `M`.
+/// A copy of `entry` whose laws are its hints. `None` if its model is not an `M`.
 pub(super) fn believe<M: Hints>(entry: &Entry) -> Option<Entry> {
     let model = entry.specification::<M>()?;
-    Some(entry.under(model.clone(), Arc::new(Believed(model.clone()))))
+    Some(entry.under(model.clone(), Arc::new(HintsAsLaws(model.clone()))))
 }
 
-/// The state that the JSON of an initial value stands for, in the terms of `values`.
+/// Parses the JSON of an initial value into a state. Values that are in `values` keep their handles.
 pub(super) fn state_spelled<M: Hints>(model: &M, json: &str, values: &Values) -> Result<M::State, String> {
     let mut values = values.clone();
     let given = parse_value(json.as_bytes(), Syntax::Json, &mut values).map_err(|malformed| malformed.cause)?;
     model.initial(Some(given), &values, Dialect::default())
 }
 
-impl<M: Hints> Laws<M::State, M::Op> for Believed<M> {
+impl<M: Hints> Laws<M::State, M::Op> for HintsAsLaws<M> {
     fn footprint(&self, op: &M::Op) -> Footprint<M::State> {
         match self.0.effect(op) {
             Effect::Reads => Footprint::READS,

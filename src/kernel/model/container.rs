@@ -1,4 +1,4 @@
-//! Containers that elements enter and leave.
+//! The models of queues, stacks, deques, unordered queues and priority queues.
 
 use std::collections::btree_map::{Entry, OccupiedEntry};
 use std::collections::{BTreeMap, VecDeque};
@@ -22,11 +22,12 @@ type Taken = Option<Option<Value>>;
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum ContainerOp {
     Put(Value, End),
-    /// A put that was answered with false.
+    /// An enqueue that returned false, which is legal only if the queue is full.
     Full,
     Take(Taken, End),
     Peek(Taken, End),
-    /// A `lincheck` peek of this value, which also stands for an empty queue.
+    /// A peek that returned -1 in a `lincheck` file. That format writes -1 for an empty queue as well, so the peek is
+    /// legal if the queue is empty or has -1 at its front.
     Sentinel(Value),
 }
 
@@ -51,7 +52,7 @@ fn initial_element(element: Value, dialect: Dialect) -> Result<Value, String> {
     if can_be_held(element, dialect) { Ok(element) } else { Err("expected elements other than nil".into()) }
 }
 
-/// Elements in a row.
+/// The containers that keep their elements in order of arrival.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sequence {
     Queue,
@@ -60,6 +61,7 @@ pub(crate) enum Sequence {
     Deque,
 }
 
+/// The state of a [`Sequence`].
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Row {
     pub items: VecDeque<Value>,
@@ -144,7 +146,7 @@ impl Specification for Sequence {
     }
 }
 
-/// Takes away one of the copies that an entry counts.
+/// Lowers an element's count by one, and removes the entry when it reaches zero.
 pub(crate) fn take_copy<K: Ord>(mut copies: OccupiedEntry<K, u32>) {
     *copies.get_mut() -= 1;
     if *copies.get() == 0 {
@@ -152,7 +154,7 @@ pub(crate) fn take_copy<K: Ord>(mut copies: OccupiedEntry<K, u32>) {
     }
 }
 
-/// A queue that may give up its elements in any order.
+/// An unordered queue: a dequeue may return any element that it holds.
 pub(crate) struct Bag;
 
 impl Specification for Bag {
@@ -179,7 +181,7 @@ impl Specification for Bag {
                 true
             }
             ContainerOp::Take(Some(Some(element)), _) => take_from(&mut bag, element),
-            ContainerOp::Take(None, _) => return Ok(BagOutcomes::LessAny { bag, below: Value::ABSENT }),
+            ContainerOp::Take(None, _) => return Ok(BagOutcomes::WithoutAny { bag, below: Value::ABSENT }),
             _ => bag.is_empty(),
         };
         Ok(BagOutcomes::One(legal_if(legal, bag)))
@@ -193,11 +195,12 @@ fn take_from(bag: &mut BTreeMap<Value, u32>, element: Value) -> bool {
     true
 }
 
-/// The bags that an operation can leave. Each is made only when it is asked for.
+/// The states that an operation can leave a bag in. A pending dequeue may have taken any element, so its outcomes are
+/// made one at a time, as the search asks for them.
 enum BagOutcomes {
     One(Option<BTreeMap<Value, u32>>),
-    /// `bag` less one element, for each element under `below`, the greatest handle first.
-    LessAny {
+    /// `bag` without one element, for each element whose handle is less than `below`, the greatest first.
+    WithoutAny {
         bag: BTreeMap<Value, u32>,
         below: Value,
     },
@@ -209,7 +212,7 @@ impl Iterator for BagOutcomes {
     fn next(&mut self) -> Option<Self::Item> {
         match self {
             BagOutcomes::One(bag) => bag.take(),
-            BagOutcomes::LessAny { bag, below } => {
+            BagOutcomes::WithoutAny { bag, below } => {
                 *below = *bag.range(..*below).next_back()?.0;
                 let mut rest = bag.clone();
                 take_from(&mut rest, *below);
@@ -219,17 +222,32 @@ impl Iterator for BagOutcomes {
     }
 }
 
-/// `insert` and `poll`, least first. In `historycheck` files an element has a priority apart, and ties keep their order.
+/// A queue whose `poll` returns the least element.
+///
+/// In `historycheck` files an `insert` gives a value and a separate priority, and elements of equal priority leave in
+/// the order in which they arrived.
 pub(crate) struct PriorityQueue;
 
-/// Runs of one element, each with its rank and its place among the runs of that rank, and their lengths.
-type Heap = BTreeMap<(Rank, u32, Value), u32>;
+/// Copies of one element that arrived one after another among those of their priority. Runs sort in order of leaving.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Run {
+    pub priority: Rank,
+    /// The order of arrival among the runs of this priority.
+    place: u32,
+    pub element: Value,
+}
+
+/// Each run with its number of copies.
+type Heap = BTreeMap<Run, u32>;
 
 impl PriorityQueue {
-    fn insert(heap: &mut Heap, rank: &Rank, element: Value) {
-        let last = heap.range(..(rank.clone(), u32::MAX, element)).next_back().filter(|last| last.0.0 == *rank);
-        let place = last.map_or(0, |(&(_, place, other), _)| place + u32::from(other != element));
-        *heap.entry((rank.clone(), place, element)).or_default() += 1;
+    fn insert(heap: &mut Heap, priority: &Rank, element: Value) {
+        let mut run = Run { priority: priority.clone(), place: u32::MAX, element };
+        run.place = match heap.range(..&run).next_back() {
+            Some((last, _)) if last.priority == *priority => last.place + u32::from(last.element != element),
+            _ => 0,
+        };
+        *heap.entry(run).or_default() += 1;
     }
 }
 
@@ -271,11 +289,11 @@ impl Specification for PriorityQueue {
             }
             (ContainerOp::Take(taken, _), _) => {
                 let least = heap.first_entry();
-                let legal = agrees(taken, least.as_ref().map(|least| least.key().2));
+                let legal = agrees(taken, least.as_ref().map(|least| least.key().element));
                 least.into_iter().for_each(take_copy);
                 legal
             }
-            (ContainerOp::Peek(seen, _), _) => agrees(seen, heap.keys().next().map(|least| least.2)),
+            (ContainerOp::Peek(seen, _), _) => agrees(seen, heap.keys().next().map(|least| least.element)),
             _ => false,
         };
         Ok(legal_if(legal, heap))

@@ -1,4 +1,4 @@
-//! A history's operations as a specification understands them.
+//! Parses each operation of a history once, into the type that a model's `step` takes.
 
 use std::any::Any;
 use std::hash::BuildHasher;
@@ -16,12 +16,13 @@ use crate::kernel::budget::Meter;
 use crate::kernel::history::{Dialect, History, Op, OpId, RESERVED_AHEAD, Status};
 use crate::kernel::value::{Value, Values, spread};
 
-/// What operations have in common when the specification parses them alike.
+/// The number of a distinct parsed operation. Every `write 3` in a history has the same class, whichever process called
+/// it and when, so a search can treat them as interchangeable.
 pub(crate) type Class = u32;
 
-/// In place of the class of an operation that cannot have had any effect.
+/// Stands for the class of an operation that cannot have had any effect, such as one that failed.
 pub(crate) const IGNORED: Class = Class::MAX;
-/// In place of the class of an ok operation whose result no state gives.
+/// Stands for the class of an ok operation whose result is illegal in every state, such as a counter's read of `"a"`.
 pub(crate) const IMPOSSIBLE: Class = Class::MAX - 1;
 
 /// Why a specification cannot be applied to a history.
@@ -32,7 +33,7 @@ pub(crate) enum ParseError {
     Op(OpId, Unfit),
 }
 
-/// [`Operations`] without their types, so that the proof checker is compiled once.
+/// [`Operations`] as a trait object, so that the proof checker is compiled once and not once for each model.
 pub(crate) trait ParsedHistory: Sync {
     /// `None` for an operation that failed, or whose result is impossible.
     fn class(&self, op: OpId) -> Option<Class>;
@@ -40,19 +41,21 @@ pub(crate) trait ParsedHistory: Sync {
     fn is_impossible(&self, op: OpId) -> bool;
     /// The initial value of `key`, if one was given.
     fn initial(&self, key: Value) -> Option<Value>;
-    /// The first time that `step` failed, if it has. That step counted as illegal.
+    /// The first error that `step` raised, which only a script can do. The search took that step for illegal, so its
+    /// verdict must not be trusted.
     fn mistake(&self) -> Option<ParseError>;
 
     /// Runs `order`, taking the first outcome of each step. An error is the position of the first illegal operation.
     fn follow(&self, order: &[OpId]) -> Result<(), usize>;
     /// Runs `order`, keeping every outcome of each step.
     fn follow_all(&self, order: &[OpId], meter: &mut Meter) -> Result<(), Unreplayable>;
-    /// Takes `key`, which `ops` are all the operations of, through numbered states.
+    /// A [`Stepper`] for `key`. `ops` must be all of that key's operations.
     fn stepper(&self, key: Value, ops: &[OpId]) -> Box<dyn Stepper + '_>;
 
     /// What the specification's laws say of each operation.
     fn facts(&self) -> &Facts;
-    /// Whether a law offers a start for the operation. Unlike [`start_for`](Self::start_for), this is quick.
+    /// Whether the laws know a state that the operation could start from. Unlike [`start_for`](Self::start_for), this
+    /// is quick.
     fn has_start(&self, op: OpId) -> bool;
     /// See [`Laws::start_for`].
     fn start_for(&self, op: OpId) -> Option<String>;
@@ -66,7 +69,7 @@ pub(super) struct Specified<S: Specification> {
     pub laws: Arc<dyn Laws<S::State, S::Op>>,
 }
 
-/// [`Specified`] without its type.
+/// [`Specified`] as a trait object.
 pub(super) trait AnySpecification: Any + Send + Sync {
     fn parse<'a>(&'a self, history: &'a History, is_map: bool) -> Result<Box<dyn ParsedHistory + 'a>, ParseError>;
     fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, dialect: Dialect) -> bool;
@@ -157,7 +160,8 @@ impl<'a, S: Specification> Operations<'a, S> {
         Ok(parsed)
     }
 
-    /// Every key if there is an initial value, and otherwise one, since all then start alike.
+    /// The keys whose initial states may differ: all of them if the history gives an initial value, and otherwise any
+    /// one.
     pub(super) fn keys_with_own_start(&self) -> Vec<Value> {
         let wanted = if self.history.header.initial.is_some() { usize::MAX } else { 1 };
         let mut keys: Vec<_> = self.history.ops.iter().take(wanted).map(|op| op.key).collect();

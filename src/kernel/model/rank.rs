@@ -1,4 +1,7 @@
-//! The exact order of numbers of any size, and of strings, apart from the table that they came from.
+//! Compares numbers of any size exactly, for priority queues and for registers that resolve conflicts by a timestamp.
+//!
+//! A float would not do: it cannot tell 9007199254740992 from 9007199254740993. A [`Rank`] owns its digits, so a
+//! model's state can hold one without a reference to the history's values.
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
@@ -6,7 +9,7 @@ use std::sync::Arc;
 
 use crate::kernel::value::{Value, Values, View};
 
-/// A number or a string. Numbers of one size tie however they are spelled, and come before all strings.
+/// A number or a string, as something to sort by. `1/2` and `0.5` are equal, and all numbers come before all strings.
 #[derive(Clone, Debug)]
 pub(crate) enum Rank {
     /// A number that was written as an integer of up to 64 bits.
@@ -15,7 +18,7 @@ pub(crate) enum Rank {
     Text(Arc<str>),
 }
 
-/// `sign` times 0.`digits` times ten to the `point`, over `divisor`.
+/// The number `sign * 0.digits * 10^point / divisor`. For example, 12.5 has the digits 1, 2, 5 and the point 2.
 #[derive(Clone, Debug)]
 pub(crate) struct Fraction {
     /// -1, 0 or 1; twice that for an infinity.
@@ -25,12 +28,13 @@ pub(crate) struct Fraction {
     point: i64,
     /// The digits of a ratio's denominator.
     divisor: Option<Vec<u8>>,
-    /// The magnitude modulo [`PRIME`], which equal numbers share and so can be hashed by.
+    /// The absolute value modulo [`PRIME`]. It is the same for every spelling of a number, so it serves as the hash.
     residue: u64,
 }
 
+/// The modulus of [`Fraction::residue`]. It is prime so that division is possible.
 const PRIME: u64 = (1 << 61) - 1;
-/// Ten times this is 1, modulo [`PRIME`].
+/// The inverse of 10 modulo [`PRIME`].
 const TENTH: u64 = ((9 * PRIME as u128 + 1) / 10) as u64;
 
 impl Rank {
@@ -75,14 +79,15 @@ impl Rank {
         }
     }
 
+    /// Compares two ranks of different variants.
     #[cold]
-    fn compare_unlike(&self, other: &Rank) -> Ordering {
+    fn compare_variants(&self, other: &Rank) -> Ordering {
         match (self, other) {
             (Rank::Text(_), _) => Ordering::Greater,
             (Rank::Integer(own), Rank::Number(other)) => {
                 Fraction::parse(&own.to_string()).expect("an integer is a number").compare(other)
             }
-            _ => other.compare_unlike(self).reverse(),
+            _ => other.compare_variants(self).reverse(),
         }
     }
 }
@@ -94,7 +99,7 @@ impl Ord for Rank {
             (Rank::Integer(own), Rank::Integer(other)) => own.cmp(other),
             (Rank::Number(own), Rank::Number(other)) => own.compare(other),
             (Rank::Text(own), Rank::Text(other)) => own.cmp(other),
-            _ => self.compare_unlike(other),
+            _ => self.compare_variants(other),
         }
     }
 }
@@ -136,26 +141,29 @@ impl Fraction {
             _ => {}
         }
         let magnitude = text.strip_prefix('-').unwrap_or(text);
-        let (above, divisor) = match magnitude.split_once('/') {
-            Some((above, below)) => (above, Some(digits_of(below)?)),
+        let (numerator, divisor) = match magnitude.split_once('/') {
+            Some((numerator, denominator)) => (numerator, Some(digits_of(denominator)?)),
             None => (magnitude, None),
         };
-        let (mantissa, exponent) = above.split_once('e').unwrap_or((above, "0"));
+        let (mantissa, exponent) = numerator.split_once('e').unwrap_or((numerator, "0"));
         let (whole, decimals) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let mut digits = digits_of(whole)?;
         digits.extend(digits_of(decimals)?);
-        let point = exponent.parse::<i64>().ok()? + whole.len() as i64 - trim(&mut digits) as i64;
+        let point = exponent.parse::<i64>().ok()? + whole.len() as i64 - trim_zeros(&mut digits) as i64;
 
         let scale = point - digits.len() as i64;
-        let mut residue = times(residue_of(&digits), power(if scale < 0 { TENTH } else { 10 }, scale.unsigned_abs()));
+        let mut residue =
+            multiply_mod(residue_of(&digits), power_mod(if scale < 0 { TENTH } else { 10 }, scale.unsigned_abs()));
         if let Some(divisor) = &divisor {
             // By Fermat's little theorem, this power is the inverse.
-            residue = times(residue, power(residue_of(divisor), PRIME - 2));
+            residue = multiply_mod(residue, power_mod(residue_of(divisor), PRIME - 2));
         }
-        let sign = match text.starts_with('-') {
-            _ if digits.is_empty() => 0,
-            true => -1,
-            false => 1,
+        let sign = if digits.is_empty() {
+            0
+        } else if text.starts_with('-') {
+            -1
+        } else {
+            1
         };
         Some(Fraction { sign, digits, point, divisor, residue })
     }
@@ -171,7 +179,7 @@ impl Fraction {
         if self.sign < 0 { by_magnitude.reverse() } else { by_magnitude }
     }
 
-    /// The point and the digits of the numerator times the integer `factor`, by long multiplication.
+    /// The numerator times the integer `factor`, as a point and digits. Two ratios are compared by cross-multiplying.
     fn multiplied(&self, factor: Option<&[u8]>) -> (i64, Vec<u8>) {
         let factor = factor.unwrap_or(&[1]);
         let mut product = vec![0; self.digits.len() + factor.len()];
@@ -183,7 +191,7 @@ impl Fraction {
             }
             product[row] = carry;
         }
-        (self.point + factor.len() as i64 - trim(&mut product) as i64, product)
+        (self.point + factor.len() as i64 - trim_zeros(&mut product) as i64, product)
     }
 }
 
@@ -192,7 +200,7 @@ fn digits_of(text: &str) -> Option<Vec<u8>> {
 }
 
 /// Takes the zeros off both ends, and says how many stood in front.
-fn trim(digits: &mut Vec<u8>) -> usize {
+fn trim_zeros(digits: &mut Vec<u8>) -> usize {
     while digits.last() == Some(&0) {
         digits.pop();
     }
@@ -201,23 +209,23 @@ fn trim(digits: &mut Vec<u8>) -> usize {
     leading
 }
 
-fn times(first: u64, second: u64) -> u64 {
+fn multiply_mod(first: u64, second: u64) -> u64 {
     (u128::from(first) * u128::from(second) % u128::from(PRIME)) as u64
 }
 
-fn power(mut base: u64, mut exponent: u64) -> u64 {
+fn power_mod(mut base: u64, mut exponent: u64) -> u64 {
     let mut result = 1;
     while exponent > 0 {
         if exponent % 2 == 1 {
-            result = times(result, base);
+            result = multiply_mod(result, base);
         }
-        (base, exponent) = (times(base, base), exponent / 2);
+        (base, exponent) = (multiply_mod(base, base), exponent / 2);
     }
     result
 }
 
 fn residue_of(digits: &[u8]) -> u64 {
-    digits.iter().fold(0, |residue, &digit| (times(residue, 10) + u64::from(digit)) % PRIME)
+    digits.iter().fold(0, |residue, &digit| (multiply_mod(residue, 10) + u64::from(digit)) % PRIME)
 }
 
 #[cfg(test)]

@@ -1,4 +1,7 @@
-//! The classes of the operations seen last. Where values repeat this spares parsing, whose branches are unpredictable.
+//! A direct-mapped cache from an operation as recorded to its [`Class`].
+//!
+//! Most histories repeat a few operations, such as `write 3`. A look-up is faster than parsing each again, because the
+//! parser's branches are unpredictable.
 
 use std::hash::BuildHasher;
 
@@ -8,7 +11,7 @@ use super::Class;
 use crate::kernel::history::{Op, Status};
 use crate::kernel::value::Value;
 
-/// All that a model sees of an operation without steps.
+/// An operation's function, input, output and status. Unless it has steps, a model sees nothing else of it.
 type Recorded = ([Value; 3], Status);
 
 pub(super) struct Recent(Vec<(Option<Recorded>, Class)>);
@@ -21,9 +24,9 @@ impl Recent {
     /// The class of `op`, which `parse` gives unless it is remembered.
     #[inline(always)]
     pub fn class<E>(&mut self, op: &Op, parse: impl FnOnce() -> Result<Class, E>) -> Result<Class, E> {
-        let recorded = Some(([op.f, op.input, op.output], op.status)).filter(|_| op.step_count == 0);
-        let at =
-            FixedState::default().hash_one((op.f, op.input, op.output, op.status as u8)) as usize & (self.0.len() - 1);
+        let recorded = (op.step_count == 0).then_some(([op.f, op.input, op.output], op.status));
+        let hash = FixedState::default().hash_one((op.f, op.input, op.output, op.status as u8));
+        let at = hash as usize & (self.0.len() - 1);
         if recorded.is_none() || self.0[at].0 != recorded {
             self.0[at] = (recorded, parse()?);
         }

@@ -17,7 +17,7 @@ pub(crate) enum Unreplayable {
 }
 
 pub(super) fn follow<S: Specification>(parsed: &Operations<S>, order: &[OpId]) -> Result<(), usize> {
-    // A key has no state only while a step holds it.
+    // A state is moved into `step`, which leaves `None` in its place until the step returns.
     let mut objects = HashMap::<Value, Option<S::State>>::default();
     for (position, &id) in order.iter().enumerate() {
         let (key, class) = (parsed.history.op(id).key, parsed.class(id).ok_or(position)?);
@@ -54,7 +54,7 @@ pub(super) fn follow_all<S: Specification>(
     Ok(())
 }
 
-/// Takes one key through its states, which it numbers as it meets them. The initial state is number 0.
+/// Runs the model on one key, and numbers the states as it meets them. The initial state is number 0.
 pub(crate) trait Stepper {
     /// Puts in `next` the states that an operation of `class` can lead to, in the order that `step` gives them.
     fn step(&mut self, state: u32, class: Class, next: &mut Vec<u32>);
@@ -89,8 +89,8 @@ impl<'a, S: Specification> KeyStepper<'a, S> {
             Some(merge) => merge(state),
             None => state,
         };
-        let print = fingerprint(&state);
-        self.states.intern(state, print)
+        let hash_and_size = fingerprint(&state);
+        self.states.intern(state, hash_and_size)
     }
 }
 

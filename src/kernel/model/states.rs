@@ -1,4 +1,4 @@
-//! Numbers for a model's states, so that engines compare and store them in one word.
+//! Interns a model's states, so that a search can store and compare each as one number.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
@@ -7,11 +7,18 @@ use hashbrown::HashTable;
 
 /// Distinct states, numbered from 0. The numbers of forgotten states are used again.
 pub(crate) struct States<S> {
-    /// Each state with its hash and roughly its size.
-    slots: Vec<Option<(S, u64, u32)>>,
+    /// By the state's number. `None` where one was forgotten.
+    slots: Vec<Option<Slot<S>>>,
     free: Vec<u32>,
     index: HashTable<u32>,
     bytes: usize,
+}
+
+struct Slot<S> {
+    state: S,
+    hash: u64,
+    /// An estimate, in bytes.
+    size: u32,
 }
 
 impl<S> States<S> {
@@ -28,47 +35,51 @@ impl<S> Default for States<S> {
 }
 
 /// Counts the bytes that a state hashes, which is the only measure of size that every state offers.
-struct Measuring<H>(H, usize);
+struct CountingHasher<H> {
+    inner: H,
+    bytes: usize,
+}
 
-impl<H: Hasher> Hasher for Measuring<H> {
+impl<H: Hasher> Hasher for CountingHasher<H> {
     fn finish(&self) -> u64 {
-        self.0.finish()
+        self.inner.finish()
     }
 
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        self.1 += bytes.len();
-        self.0.write(bytes);
+        self.bytes += bytes.len();
+        self.inner.write(bytes);
     }
 
     #[inline]
     fn write_u32(&mut self, word: u32) {
-        self.1 += 4;
-        self.0.write_u32(word);
+        self.bytes += 4;
+        self.inner.write_u32(word);
     }
 
     #[inline]
     fn write_u64(&mut self, word: u64) {
-        self.1 += 8;
-        self.0.write_u64(word);
+        self.bytes += 8;
+        self.inner.write_u64(word);
     }
 }
 
 /// A state's hash and roughly its size.
 #[inline]
 pub(crate) fn fingerprint<S: Hash>(state: &S) -> (u64, u32) {
-    let mut hasher = Measuring(FixedState::default().build_hasher(), 0);
+    let mut hasher = CountingHasher { inner: FixedState::default().build_hasher(), bytes: 0 };
     state.hash(&mut hasher);
-    (hasher.finish(), (2 * hasher.1 + size_of::<S>() + 32).min(u32::MAX as usize) as u32)
+    // Doubled for the spare capacity of the state's collections; 32 bytes for its slot and its entry in the index.
+    (hasher.finish(), (2 * hasher.bytes + size_of::<S>() + 32).min(u32::MAX as usize) as u32)
 }
 
 impl<S: Eq> States<S> {
     pub fn get(&self, id: u32) -> &S {
-        &self.slots[id as usize].as_ref().expect("a state that is in use is not forgotten").0
+        &self.slots[id as usize].as_ref().expect("a state that is in use is not forgotten").state
     }
 
     pub fn size(&self, id: u32) -> u64 {
-        self.slots[id as usize].as_ref().map_or(0, |slot| slot.2.into())
+        self.slots[id as usize].as_ref().map_or(0, |slot| slot.size.into())
     }
 
     pub fn find(&self, state: &S, hash: u64) -> Option<u32> {
@@ -83,9 +94,9 @@ impl<S: Eq> States<S> {
             self.slots.push(None);
             self.slots.len() as u32 - 1
         });
-        self.slots[id as usize] = Some((state, hash, size));
+        self.slots[id as usize] = Some(Slot { state, hash, size });
         self.bytes += size as usize;
-        self.index.insert_unique(hash, id, |&id| self.slots[id as usize].as_ref().map_or(0, |slot| slot.1));
+        self.index.insert_unique(hash, id, |&id| self.slots[id as usize].as_ref().map_or(0, |slot| slot.hash));
         id
     }
 
@@ -95,7 +106,7 @@ impl<S: Eq> States<S> {
         live.for_each(|id| kept[id as usize] = true);
         self.index.retain(|&mut id| {
             if !kept[id as usize] {
-                self.bytes -= self.slots[id as usize].take().map_or(0, |slot| slot.2 as usize);
+                self.bytes -= self.slots[id as usize].take().map_or(0, |slot| slot.size as usize);
                 self.free.push(id);
             }
             kept[id as usize]

@@ -12,10 +12,10 @@ pub(crate) struct Versioned {
     pub value: Value,
 }
 
-/// An operation. What is `None` was not recorded, and says nothing.
+/// A read, a write or a compare-and-set. A field that the history did not record is `None`, and matches anything.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct VersionedOp {
-    /// The version that it left.
+    /// The register's version after the operation.
     pub version: Option<i64>,
     /// The value that it found.
     pub found: Option<Value>,
@@ -26,7 +26,7 @@ pub struct VersionedOp {
 /// Why two operations cannot both have had their results.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Clash {
-    /// The later one found a version below that which the earlier one left.
+    /// The later operation found a lower version than the earlier one left.
     WentBack,
     /// Both are updates, and they made the same version.
     MadeTwice,
@@ -47,10 +47,11 @@ impl VersionedOp {
         self.before_and_after().map(|[(version, _), _]| version)
     }
 
-    /// `comes_first` says that this one must take effect before `other`.
+    /// Why this operation and `other` contradict each other, if they do. `comes_first` says that this one must take
+    /// effect before `other`.
     ///
-    /// In any order a version is the first one plus the number of updates so far. So it never falls, one update makes
-    /// it, and it has one value.
+    /// In any order, the version is the initial one plus the number of updates so far. So the version never falls, each
+    /// version is made by exactly one update, and each has exactly one value.
     pub(crate) fn clash(&self, other: &VersionedOp, comes_first: bool) -> Option<Clash> {
         let (own, others) = (self.before_and_after()?, other.before_and_after()?);
         let ([_, (left, _)], [(found, _), (others_left, _)]) = (own, others);

@@ -6,7 +6,7 @@ use super::{Audit, FalseHint, Reached, Sample};
 use crate::check::model::believed::state_spelled;
 use crate::check::model::{Effect, Hints, Shape};
 
-/// A fold is tried on every two operations in this many states; each try copies the table of values.
+/// `fold` is tested in only this many states, because each try copies the table of values.
 const FOLDED_STATES: usize = 8;
 
 impl<M: Hints> Audit<'_, M> {
@@ -59,17 +59,20 @@ impl<M: Hints> Audit<'_, M> {
         })
     }
 
-    /// The engines take a count for the whole state.
+    /// The engines treat a count as the whole state, so no two states may have the same count.
     fn test_counts(&self) -> Result<(), FalseHint> {
-        let counts = self.model.count(&self.reached[0].state).is_some();
+        let has_counts = self.model.count(&self.reached[0].state).is_some();
         let mut by_count = HashMap::default();
         for Reached { state, path } in &self.reached {
             let count = self.model.count(state);
-            self.require(count.is_some() == counts, "count", path, || "only some states have a count".into())?;
-            let is_own = count.is_none_or(|count| by_count.insert(count, state).is_none());
-            self.require(is_own, "count", path, || "the count is that of another state".into())?;
+            self.require(count.is_some() == has_counts, "count", path, || "only some states have a count".into())?;
+            let is_unique = count.is_none_or(|count| by_count.insert(count, state).is_none());
+            self.require(is_unique, "count", path, || "the count is that of another state".into())?;
         }
-        for sample in self.samples.iter().filter(|_| counts) {
+        if !has_counts {
+            return Ok(());
+        }
+        for sample in &self.samples {
             let fits = match self.model.effect(&sample.op) {
                 Effect::Adds(_) | Effect::Sees(_) => true,
                 Effect::Reads => !sample.recorded.is_ok(),
@@ -93,7 +96,7 @@ impl<M: Hints> Audit<'_, M> {
     }
 
     /// Whether `update` changes nothing in `state`, nor in the states one step from it.
-    fn stays_idle(&self, state: &M::State, update: &Sample<M>) -> Result<bool, FalseHint> {
+    fn never_changes(&self, state: &M::State, update: &Sample<M>) -> Result<bool, FalseHint> {
         let mut states = vec![state.clone()];
         for sample in &self.samples {
             states.extend(self.outcomes(state, sample)?);
@@ -107,7 +110,7 @@ impl<M: Hints> Audit<'_, M> {
     }
 
     fn test_absorption(&self, Reached { state, path }: &Reached<M>, sample: &Sample<M>) -> Result<(), FalseHint> {
-        let holds = !self.model.absorbs(state, &sample.op) || self.stays_idle(state, sample)?;
+        let holds = !self.model.absorbs(state, &sample.op) || self.never_changes(state, sample)?;
         self.require(holds, "absorbs", path, || format!("{} can still change the state", sample.name))
     }
 
@@ -119,21 +122,22 @@ impl<M: Hints> Audit<'_, M> {
             let won = self.run(state, &[winner])?;
             let mut holds = !won.is_empty() && self.run(state, &[loser, winner])? == won;
             for state in &won {
-                holds &= self.stays_idle(state, loser)?;
+                holds &= self.never_changes(state, loser)?;
             }
             self.require(holds, "overrules", path, || format!("{} leaves a trace of {}", winner.name, loser.name))?;
         }
         Ok(())
     }
 
-    fn spelled(&self, method: &'static str, json: &str) -> Result<M::State, FalseHint> {
+    /// The state that `method` returned as JSON.
+    fn parse_state(&self, method: &'static str, json: &str) -> Result<M::State, FalseHint> {
         state_spelled(self.model, json, &self.history.values)
             .map_err(|cause| FalseHint { method, why: format!("`initial` refuses {json}: {cause}") })
     }
 
     fn test_start(&self, sample: &Sample<M>) -> Result<(), FalseHint> {
         let Some(json) = self.model.start_for(&sample.op, &self.history.values) else { return Ok(()) };
-        let settled = self.outcomes(&self.spelled("start_for", &json)?, sample)?;
+        let settled = self.outcomes(&self.parse_state("start_for", &json)?, sample)?;
         if settled.is_empty() {
             return Err(FalseHint { method: "start_for", why: format!("{} is not legal in {json}", sample.name) });
         }
@@ -150,7 +154,8 @@ impl<M: Hints> Audit<'_, M> {
         Ok(())
     }
 
-    /// Folds both operations, and then the first with the second still open, which may have come before it.
+    /// Tests `fold` on two operations: once with both completed, and once with the second still open, so that it may
+    /// have come before the first.
     fn test_fold(&self, first: &Sample<M>, second: &Sample<M>) -> Result<(), FalseHint> {
         if !first.recorded.is_ok() || !second.recorded.is_ok() {
             return Ok(());
@@ -163,7 +168,7 @@ impl<M: Hints> Audit<'_, M> {
             if !ends.is_empty()
                 && let Some(json) = self.model.fold(state.clone(), &[&first.op, &second.op], &[], values)
             {
-                let folded = self.spelled("fold", &json)?;
+                let folded = self.parse_state("fold", &json)?;
                 self.require(ends.iter().all(|end| *end == folded), "fold", path, why)?;
             }
             let is_update = !matches!(self.model.effect(&second.op), Effect::Reads | Effect::Sees(_));
@@ -171,7 +176,12 @@ impl<M: Hints> Audit<'_, M> {
                 && !ends.is_empty()
                 && let Some(json) = self.model.fold(state.clone(), &[&first.op], &[&second.op], values)
             {
-                self.require(ends.is_subset(&self.run(&self.spelled("fold", &json)?, &[second])?), "fold", path, why)?;
+                self.require(
+                    ends.is_subset(&self.run(&self.parse_state("fold", &json)?, &[second])?),
+                    "fold",
+                    path,
+                    why,
+                )?;
             }
         }
         Ok(())

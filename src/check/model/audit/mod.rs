@@ -1,4 +1,8 @@
-//! Tests a model's hints against its `step`, on the states that a history's operations lead to in any order.
+//! Tests a model's hints against its `step`, for the authors of models.
+//!
+//! It takes a history's first distinct operations as samples, and runs them in every order, breadth first, to reach a
+//! few hundred states. In each state it checks what the hints claim. For example, an operation that is declared `Reads`
+//! must leave the state as it was.
 
 mod effects;
 mod shapes;
@@ -11,16 +15,16 @@ use crate::check::workload::Registry;
 use crate::kernel::history::{History, Op, OpId};
 use crate::kernel::model::{Call, Entry, Mistake, ParseError, ParsedHistory};
 
-/// Some hints are about pairs of operations in every state, so these bound the work at a few million steps.
+/// Some hints are tested on each pair of operations in each state. These two limits keep that to a few million steps.
 const MOST_OPERATIONS: usize = 48;
 const MOST_STATES: usize = 300;
 
-/// How far a test of hints looked without finding a false one.
+/// How much was tested. No false hint was found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HintsTested {
-    /// Distinct operations, with the pending form of each that completed.
+    /// The distinct operations tried, counting the pending form of each completed one.
     pub operations: usize,
-    /// States that each was tried in.
+    /// The states that each was tried in.
     pub states: usize,
 }
 
@@ -151,7 +155,7 @@ impl<M: Hints> Audit<'_, M> {
         Ok(states)
     }
 
-    /// Fails, naming the way to the state, unless `holds`.
+    /// Fails unless `holds`. The message lists `path`, the operations that lead to the state.
     fn require(
         &self,
         holds: bool,
@@ -168,7 +172,9 @@ impl<M: Hints> Audit<'_, M> {
         Err(FalseHint { method, why: format!("{place}, {}", what()) })
     }
 
-    /// This is no hint but a duty of `step`, which cutting a history short relies on.
+    /// Checks that whatever an operation can do once it has completed, it can also do while pending. That is required
+    /// of every `step`, with or without hints: shrinking cuts a history short, which leaves its last operations
+    /// pending.
     fn test_pending_form(&self, completed: usize, pending: Option<usize>) -> Result<(), FalseHint> {
         let completed = &self.samples[completed];
         for Reached { state, path } in &self.reached {

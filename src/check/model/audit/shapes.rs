@@ -21,8 +21,8 @@ enum Expected {
     Illegal,
     /// It may be refused for a reason that the shape does not know, such as a capacity.
     Either,
-    /// The shape does not say what the collection holds afterwards.
-    Untold,
+    /// The shape does not say what the collection holds afterwards, so the test stops here.
+    Unspecified,
 }
 
 impl Expected {
@@ -42,7 +42,7 @@ impl<M: Hints> Audit<'_, M> {
     pub(super) fn test_shape(&self) -> Result<(), FalseHint> {
         let shape = self.model.shape();
         let initial = self.history.header.initial.filter(|initial| !initial.is_nil());
-        // What an initial value means is the model's own affair, but a bare number is a capacity.
+        // Only the model knows what its initial value means, except that a bare number is a capacity.
         let starts_empty = initial.is_none_or(|initial| self.history.values.as_int(initial).is_some());
         for reached in &self.reached {
             match shape {
@@ -74,7 +74,7 @@ impl<M: Hints> Audit<'_, M> {
     fn test_against_contents(&self, Reached { state, path }: &Reached<M>) -> Result<(), FalseHint> {
         let mut contents = Contents::default();
         for &step in path {
-            if let Expected::Untold = self.apply(&mut contents, &self.samples[step]) {
+            if let Expected::Unspecified = self.apply(&mut contents, &self.samples[step]) {
                 return Ok(());
             }
         }
@@ -83,7 +83,7 @@ impl<M: Hints> Audit<'_, M> {
             let (holds, does) = match self.apply(&mut contents.clone(), sample) {
                 Expected::Legal => (!outcomes.is_empty(), "is not legal, as it would be"),
                 Expected::Illegal => (outcomes.is_empty(), "is legal, as it would not be"),
-                Expected::Either | Expected::Untold => continue,
+                Expected::Either | Expected::Unspecified => continue,
             };
             self.require(holds, "shape", path, || format!("{} {does} in a `{:?}`", sample.name, self.model.shape()))?;
         }
@@ -104,7 +104,7 @@ impl<M: Hints> Audit<'_, M> {
             Effect::Sees(_) => return Expected::legal_if(text == string(sample.recorded.output)),
             Effect::Overwrites(_) => *text = string(sample.recorded.input).to_owned(),
             Effect::Blind => text.push_str(string(sample.recorded.input)),
-            _ => return Expected::Untold,
+            _ => return Expected::Unspecified,
         }
         Expected::Legal
     }
@@ -122,7 +122,7 @@ impl<M: Hints> Audit<'_, M> {
 
     fn apply_to_container(&self, shape: Shape, elements: &mut VecDeque<Value>, sample: &Sample<M>) -> Expected {
         let values = &self.history.values;
-        // A priority may be given apart from its element, and is then the model's own affair.
+        // If a priority is given separately from its element, only the model knows the order.
         let is_own_priority = |element| self.samples.iter().any(|put| put.recorded.input == element);
         let next = |elements: &VecDeque<Value>, end| match (shape, end) {
             (Shape::Queue, _) | (Shape::Sequence, Some(End::Front)) => Some(0),
@@ -156,9 +156,9 @@ impl<M: Hints> Audit<'_, M> {
             Role::TakeNothing => Expected::legal_if(elements.is_empty()),
             Role::TakeAnything => match next(elements, None).and_then(|place| elements.remove(place)) {
                 Some(_) => Expected::Legal,
-                None => Expected::Untold,
+                None => Expected::Unspecified,
             },
-            Role::About(_) | Role::Lists | Role::Other => Expected::Untold,
+            Role::About(_) | Role::Lists | Role::Other => Expected::Unspecified,
         }
     }
 }

@@ -64,8 +64,8 @@ impl Hints for Bag {
         if !matches!(op, ContainerOp::Take(None, _)) {
             return Ok(self.step(bag, op)?.into_iter().next());
         }
-        // A pending dequeue can always wait until just before one that finds the bag empty. There every element has
-        // to go, so which one it takes makes no difference.
+        // The search need not try each element. A pending dequeue can always be put off until just before one that
+        // finds the bag empty. At that point every element has to go, so it does not matter which one it takes.
         let Some(last) = bag.last_entry() else { return Ok(None) };
         take_copy(last);
         Ok(Some(bag))
@@ -91,7 +91,7 @@ impl Hints for Bag {
 impl Hints for PriorityQueue {
     fn effect(&self, op: &Self::Op) -> Effect<Self::State> {
         match op {
-            // Elements that are their own priority tie only with their copies.
+            // An element that is its own priority ties only with its copies, so the order of insertion does not matter.
             (ContainerOp::Put(element, _), Some(Rank::Integer(priority))) if element.as_small() == Some(*priority) => {
                 Effect::Commutes
             }
@@ -113,12 +113,12 @@ impl Hints for PriorityQueue {
 
     fn contents(&self, heap: &Self::State) -> Option<Vec<Value>> {
         let mut elements = Vec::new();
-        for ((rank, _, element), &copies) in heap {
-            // The engines order elements by value, and an initial one can have been given a priority apart.
-            if *rank != Rank::Integer(element.as_small()?) {
+        for (run, &copies) in heap {
+            // The engines order elements by value, which is wrong for one that was given a separate priority.
+            if run.priority != Rank::Integer(run.element.as_small()?) {
                 return None;
             }
-            elements.extend(std::iter::repeat_n(*element, copies as usize));
+            elements.extend(std::iter::repeat_n(run.element, copies as usize));
         }
         Some(elements)
     }

@@ -1,6 +1,7 @@
-//! The hints of the built-in specifications.
+//! The hints of the built-in models: what the engines may assume of each operation in order to search less.
 //!
-//! They are stated apart from the kernel's laws on purpose: a slip in one is then caught by the other.
+//! The kernel's laws state much the same for the proof checker. The two are kept apart on purpose, so that a mistake in
+//! a hint makes a proof fail instead of making a verdict wrong.
 
 mod container;
 mod counter;

@@ -1,9 +1,12 @@
 //! The laws of containers.
 //!
-//! Each is a [`Structure::Container`], because the order in which two elements leave does not depend on a third: it is
-//! that of their places in the row, or of their ranks and arrivals, or free. Take one element out of every state of a
-//! legal order. An element that was next still is, an empty container still is, and a put that found room still does.
-//! Only a refused put and a sentinel peek may become illegal, and they are reads that concern no one element.
+//! Each is a [`Structure::Container`]: a legal order stays legal without all the operations on one element. That is
+//! because the order in which two elements leave never depends on a third. It is the order of their places in the row,
+//! or of their priorities and arrivals, or it is free.
+//!
+//! To see it, take one element out of every state of a legal order. An element that was next to leave still is, an
+//! empty container is still empty, and a put that found room still does. Only a refused put, and a peek whose result
+//! stands for several cases, may become illegal. Those are reads that concern no one element, and they are dropped too.
 
 use super::{Concern, Footprint, Laws, Structure};
 use crate::kernel::model::Specification;

@@ -23,8 +23,9 @@ impl Laws<String, TextOp> for Text {
         serde_json::to_string(&**seen).ok()
     }
 
-    /// A string that begins no string that was read stays so under appends, and no read is legal in it until a put
-    /// replaces it. Puts and appends are always legal. So one such string can stand for all.
+    /// If the only string that was read is "abc", then "x" and "y" cannot be told apart: neither is a prefix of it,
+    /// appending keeps that so, and no read is legal until a put replaces them. Puts and appends are always legal. So
+    /// one such string can stand for all.
     fn merger(&self, ops: &[&TextOp]) -> Option<Merger<String>> {
         let mut read = Vec::new();
         for op in ops {
@@ -34,14 +35,14 @@ impl Laws<String, TextOp> for Text {
         }
         read.sort_unstable();
         // The strings that begin with `text` stand together, from the first that is not less than it.
-        let begins_one = move |text: &str| {
+        let is_prefix_of_a_read = move |text: &str| {
             read.get(read.partition_point(|seen| **seen < *text)).is_some_and(|seen| seen.starts_with(text))
         };
         let mut unreadable = String::new();
-        while begins_one(&unreadable) {
+        while is_prefix_of_a_read(&unreadable) {
             unreadable.push('\0');
         }
-        Some(Box::new(move |text| if begins_one(&text) { text } else { unreadable.clone() }))
+        Some(Box::new(move |text| if is_prefix_of_a_read(&text) { text } else { unreadable.clone() }))
     }
 }
 

@@ -1,8 +1,9 @@
-//! What the kernel has proved about its own specifications, beyond what `step` shows one state at a time.
+//! Facts about the built-in specifications that hold in every state, such as "a write is always legal".
 //!
-//! A step of a reduction speaks of every order of a history, and so of more states than anyone could run `step` on.
-//! It rests on a law: a statement about all states of one built-in specification, with its argument beside it. Laws are
-//! trusted, as the specifications are. The engines do not read them, and a user's model has none.
+//! `step` shows what one operation does in one state. To drop an operation from a counterexample safely, the proof
+//! checker must know what it does in all states, and there are too many to try. So it relies on *laws*, each written
+//! here with its argument. Laws are trusted, as the specifications are. The engines do not read them, and a user's
+//! model has none.
 
 mod container;
 mod counter;
@@ -46,20 +47,26 @@ pub(crate) trait Laws<State, Op>: Send + Sync {
         false
     }
 
-    /// Whether the update `op` changes nothing in `state`, nor in any state that can follow it.
+    /// Whether the update `op` changes nothing in `state`, nor in any state that can follow it. A `max-register` that
+    /// holds 5 absorbs `write 3`.
     fn absorbs(&self, _state: &State, _op: &Op) -> bool {
         false
     }
 
-    /// The JSON of an initial value in which `op` is legal, if the state after `op` is always the same.
+    /// An initial value, as JSON, from which a counterexample may start at `op`. The operation must be legal in it, and
+    /// the state after the operation must be the same wherever it stood. For `cas [1 2]` it is `1`.
     ///
     /// For a [`Structure::Set`], that need only hold of the operation's own element.
     fn start_for(&self, _op: &Op, _values: &Values) -> Option<String> {
         None
     }
 
-    /// Where `settled` lead from `start`, if this holds: given a legal order of `settled` and some of `open`, the
-    /// updates among those open ones can be put in a legal order from the answer to the same state.
+    /// An initial value that can replace the beginning of a history. After `add 2` and `add 3`, a counter may as well
+    /// start at 5.
+    ///
+    /// `settled` are the operations that have completed by the cut, and `open` are those that span it. The answer must
+    /// have this property: given any legal order of `settled` and some of `open` from `start`, the updates among those
+    /// open ones can be put in a legal order that leads from the answer to the same state.
     fn fold(&self, _start: State, _settled: &[&Op], _open: &[&Op], _values: &Values) -> Option<Folded<State>> {
         None
     }
@@ -69,7 +76,8 @@ pub(crate) trait Laws<State, Op>: Send + Sync {
         false
     }
 
-    /// A way to replace a state with one in which just the same sequences of `ops` are legal.
+    /// A function that maps states which `ops` cannot tell apart to one of them, so that a graph of states stays small.
+    /// Exactly the same sequences of `ops` must be legal in a state and in its image.
     fn merger(&self, _ops: &[&Op]) -> Option<Merger<State>> {
         None
     }
@@ -137,10 +145,10 @@ impl<State> Footprint<State> {
     }
 }
 
-/// How a state falls into parts.
+/// How a state is made of parts that can be judged separately.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Structure {
-    /// It does not, as far as the laws go.
+    /// It has no such parts, as far as the laws know.
     Whole,
     /// Elements that each insertion adds one of and each removal takes one of. A legal order from the empty container
     /// stays legal without all that concerns one element, if the reads that concern no one element go too.
@@ -179,7 +187,7 @@ pub(crate) struct Folded<State> {
     pub json: String,
 }
 
-/// The state that the initial value `json` stands for, in the terms of the history's own table.
+/// The state that the initial value `json` stands for, with the history's own handles for values.
 fn state_spelled<S: Specification>(parsed: &Operations<S>, json: &str) -> Option<S::State> {
     let mut values = parsed.history.values.clone();
     let given = parse_value(json.as_bytes(), Syntax::Json, &mut values).ok()?;

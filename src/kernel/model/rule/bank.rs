@@ -1,5 +1,8 @@
-//! A bank. Transfers move money and make none, so every read has the same total, whichever transfers it reflects. No
-//! balance is negative unless the test allows that, and an account that no transfer names never changes.
+//! The bank test. Transfers move money between accounts, and the rules are:
+//!
+//! - Every read has the same total, whichever transfers it reflects.
+//! - No balance is negative, unless the test allows that.
+//! - An account that no transfer names never changes.
 
 use foldhash::{HashMap, HashSet};
 
@@ -14,16 +17,16 @@ pub(crate) const RULE: Rule =
 
 /// A bank's initial value: its total, or a map with any of `total`, `accounts` and `negative_balances`.
 #[derive(Default)]
-struct Terms {
+struct Setup {
     total: Option<i128>,
     accounts: Option<HashSet<Value>>,
     negative_balances: bool,
 }
 
-impl Terms {
-    fn parse(given: Option<Value>, values: &Values) -> Result<Terms, String> {
+impl Setup {
+    fn parse(given: Option<Value>, values: &Values) -> Result<Setup, String> {
         if let Some(total) = given.and_then(|given| values.as_int(given)) {
-            return Ok(Terms { total: Some(total.into()), ..Terms::default() });
+            return Ok(Setup { total: Some(total.into()), ..Setup::default() });
         }
         let field = |name| initial_field(given, name, values);
         let (total, accounts, negative) = (field("total")?, field("accounts")?, field("negative_balances")?);
@@ -32,19 +35,19 @@ impl Terms {
             let example = r#"{"total":100,"accounts":[0,1],"negative_balances":true}"#;
             return Err(format!("a bank's initial value is its total, or a map like {example}"));
         }
-        let mut terms = Terms { negative_balances: initial_bool(negative, values)?, ..Terms::default() };
+        let mut setup = Setup { negative_balances: initial_bool(negative, values)?, ..Setup::default() };
         if total.is_some_and(|total| !total.is_nil()) {
-            terms.total = Some(initial_int(total, 0, values)?.into());
+            setup.total = Some(initial_int(total, 0, values)?.into());
         }
         if accounts.is_some_and(|accounts| !accounts.is_nil()) {
             let names = initial_items(accounts, values)?.iter();
-            terms.accounts = Some(names.map(|&name| unquoted(name, values)).collect());
+            setup.accounts = Some(names.map(|&name| unquoted(name, values)).collect());
         }
-        Ok(terms)
+        Ok(setup)
     }
 }
 
-/// What the balances of one read come to.
+/// The sum of the balances in one read, and the least of them.
 pub(crate) struct Balances {
     total: i128,
     least: i64,
@@ -67,7 +70,7 @@ impl Balances {
 
 fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
     let history = key.history;
-    let terms = Terms::parse(key.initial, &history.values).map_err(bad_initial_value)?;
+    let setup = Setup::parse(key.initial, &history.values).map_err(bad_initial_value)?;
     let mut reads = Vec::new();
     for (id, read) in key.completed(&[Value::READ]) {
         match Balances::of(read.output, &history.values) {
@@ -75,20 +78,20 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
             None => breaches.add_malformed(key, id),
         }
     }
-    find_wrong_totals(key, terms.total, &reads, breaches);
+    find_wrong_totals(key, setup.total, &reads, breaches);
     for (id, balances) in &reads {
-        if balances.least < 0 && !terms.negative_balances {
+        if balances.least < 0 && !setup.negative_balances {
             breaches.add_claim(Anomaly::NegativeBalance, Claim::Overdrawn(*id), || {
                 (format!("{} has a balance of {}.", history.cite(*id), balances.least), Grounds::default())
             });
         }
     }
     let reads: Vec<OpId> = reads.into_iter().map(|(id, _)| id).collect();
-    if let Some(accounts) = &terms.accounts {
+    if let Some(accounts) = &setup.accounts {
         find_unknown_accounts(key, accounts, &reads, breaches);
     }
     if let Some(named) = accounts_in_transfers(key) {
-        find_unprompted_changes(key, &named, &reads, breaches);
+        find_changes_without_transfer(key, &named, &reads, breaches);
     }
     require_a_read(!reads.is_empty())
 }
@@ -135,8 +138,10 @@ fn find_unknown_accounts(key: &Key, accounts: &HashSet<Value>, reads: &[OpId], b
     }
 }
 
-/// The accounts that a transfer may have changed. `None` if some transfer does not name both of its own, or if there
-/// is not even one that failed: a record of the reads alone says nothing of who moved money.
+/// The accounts that a transfer may have changed.
+///
+/// `None` if that is not known: some transfer does not name both its accounts, or the history has no transfers at all.
+/// A test that logs only its reads says nothing of who moved money.
 fn accounts_in_transfers(key: &Key) -> Option<HashSet<Value>> {
     let (values, mut named) = (&key.history.values, HashSet::default());
     key.calling(&[Value::TRANSFER]).next()?;
@@ -152,39 +157,41 @@ fn accounts_in_transfers(key: &Key) -> Option<HashSet<Value>> {
     Some(named)
 }
 
-/// Compares each read with the one before it, on the accounts that are not `named`. Some tests leave out an account that
-/// is empty, so one that is missing counts as 0.
-fn find_unprompted_changes(key: &Key, named: &HashSet<Value>, reads: &[OpId], breaches: &mut Breaches) {
+/// Finds an account that changes between two reads although it is not `named` by any transfer. Some tests leave an
+/// empty account out of a read, so a missing account counts as 0.
+fn find_changes_without_transfer(key: &Key, named: &HashSet<Value>, reads: &[OpId], breaches: &mut Breaches) {
     let mut previous: Option<(OpId, Vec<(Value, Value)>)> = None;
     for &id in reads {
         let Some(shown) = accounts_of(key, id) else { continue };
-        let mut idle: Vec<_> =
+        let mut untouched: Vec<_> =
             shown.filter(|(name, balance)| !named.contains(name) && balance.as_small() != Some(0)).collect();
-        idle.sort_unstable();
+        untouched.sort_unstable();
         if let Some((earlier, before)) = &previous
-            && *before != idle
+            && *before != untouched
         {
             breaches.add(Anomaly::UnexpectedAccount, &[*earlier, id], || {
                 let only_in = |these: &[(Value, Value)], those: &[(Value, Value)]| {
                     these.iter().find(|account| those.binary_search(account).is_err()).map(|&(name, _)| name)
                 };
-                let name = only_in(&idle, before).or(only_in(before, &idle)).unwrap_or(Value::NIL);
+                let name = only_in(&untouched, before).or(only_in(before, &untouched)).unwrap_or(Value::NIL);
                 let account = format!(
                     "{} and {} differ on the account {}, but no transfer that may have happened names it.",
                     key.history.cite(*earlier),
                     key.history.cite(id),
                     key.quote(name)
                 );
-                (account, Grounds::of_ops(transfers_between(key, *earlier, id)))
+                (account, Grounds::of_ops(transfers_to_keep(key, *earlier, id)))
             });
         }
-        previous = Some((id, idle));
+        previous = Some((id, untouched));
     }
 }
 
-/// A transfer for each other account on which two reads differ, so that a counterexample blames none of those, and one
-/// in any case, so that it is not a record of the reads alone.
-fn transfers_between(key: &Key, first: OpId, second: OpId) -> Vec<OpId> {
+/// The transfers that a counterexample of two reads must keep, so that it shows only the intended violation.
+///
+/// It needs one transfer for each other account on which the reads differ, or that account would look wrong too. It
+/// needs at least one in any case: see [`accounts_in_transfers`].
+fn transfers_to_keep(key: &Key, first: OpId, second: OpId) -> Vec<OpId> {
     let values = &key.history.values;
     let [first, second] =
         [first, second].map(|read| accounts_of(key, read).into_iter().flatten().collect::<HashSet<_>>());

@@ -1,7 +1,8 @@
-//! Causal reverse. Each write inserts a value of its own, and a read lists all that it finds. If one write returned
-//! before another was called, a strict serial order has them in that order, so a read that has the second has the first.
+//! Jepsen's causal-reverse test. Each write inserts a distinct value, and a read lists all the values that it finds.
 //!
-//! Of the writes that a read has, the one that was called last follows every write that any of the others follows.
+//! If `write 1` returned before `write 2` was called, a strict serial order has them in that order, so a read that
+//! lists 2 must list 1. It is enough to check the listed write that was called last: whatever returned before another
+//! listed write was called also returned before that one was.
 
 use super::offers::Offers;
 use super::{Breaches, Grounds, Key, Rule, require_a_read};
@@ -35,13 +36,15 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
         // Operations are numbered in order of calls.
         let Some(&latest) = seen.iter().max() else { continue };
         let called = history.op(latest).call;
-        let owed = &acknowledged[..acknowledged.partition_point(|&(returned, _)| returned < called)];
+        let required = &acknowledged[..acknowledged.partition_point(|&(returned, _)| returned < called)];
         let present = seen.iter().filter(|&&write| history.op(write).deadline() < called).count();
-        if present == owed.len() || !breaches.wants(Anomaly::CausalReverse, id) {
+        if present == required.len() || !breaches.wants(Anomaly::CausalReverse, id) {
             continue;
         }
         seen.sort_unstable();
-        let Some(&(_, missed)) = owed.iter().rfind(|(_, write)| seen.binary_search(write).is_err()) else { continue };
+        let Some(&(_, missed)) = required.iter().rfind(|(_, write)| seen.binary_search(write).is_err()) else {
+            continue;
+        };
         breaches.add(Anomaly::CausalReverse, &[missed, latest, id], || {
             let values = [missed, latest].map(|write| history.op(write).input);
             let account = format!(
@@ -55,11 +58,11 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
             (account, Grounds::of_elements(values))
         });
     }
-    // A run often ends before its last key is read, which takes nothing from what the others show.
+    // A run often ends before its last key is read. That is no reason to doubt it, so a read of any key will do.
     require_a_read(reads.count() > 0 || history.ops.iter().any(|op| op.f == Value::READ && op.is_ok()))
 }
 
-/// The one write that may have happened, by the number of its value.
+/// For each value, by its number in `offers`, the one write of it that did not fail.
 fn writers(key: &Key, offers: &mut Offers) -> Result<Vec<Option<OpId>>, Undecided> {
     let mut writers = vec![None; offers.all.len()];
     for (id, write) in key.calling(&[Value::WRITE]) {

@@ -1,8 +1,11 @@
-//! A counter at `bounded` and at `eventual`.
+//! A counter at the levels `bounded` and `eventual`.
 //!
-//! A read reflects every add that returned before it began, none that began after it returned, and any of the rest. At
-//! `bounded`, every read lies between the least and the greatest sum that this allows. At `eventual`, each final read is
-//! exactly one of those sums, and no read is one that only a failed add can explain.
+//! A read must reflect every add that returned before it began, and no add that began after it returned. It may reflect
+//! any of the rest. Suppose `add 1` has returned, and `add 2` and `add 4` are pending:
+//!
+//! - At `bounded`, every read must lie between the least and the greatest possible sum, here 1 to 7.
+//! - At `eventual`, each final read must be exactly one of the possible sums, here 1, 3, 5 or 7. Also, no read may have
+//!   a count that needs a failed add.
 //!
 //! The count wraps at 64 bits here as it does in the model, so a linearizable history keeps both rules.
 
@@ -19,10 +22,11 @@ use crate::kernel::verdict::{Anomaly, Claim, Reason, Remedy, Setting, Undecided}
 pub(crate) const BOUNDED: Rule = Rule { level: Level::Bounded, admits: None, scan: scan_every_read };
 pub(crate) const EVENTUAL: Rule = Rule { level: Level::Eventual, admits: None, scan: scan_final_reads };
 
-/// The steps that listing sums may take: under a second's worth, and a few passes over the key.
+/// Listing the possible sums may take this many steps, under a second's worth, plus [`WORK_PER_OPERATION`] for each
+/// operation.
 const SPARE_WORK: usize = 1 << 25;
 const WORK_PER_OPERATION: usize = 64;
-/// How many counts there are.
+/// The modulus at which the count wraps.
 const WRAP: u128 = 1 << 64;
 
 #[derive(Clone, Copy)]
@@ -44,7 +48,7 @@ impl Totals {
     }
 }
 
-/// The totals of the adds before each position.
+/// Prefix sums: the totals of the adds before any position in the history.
 pub(crate) struct RunningTotals {
     positions: Vec<u32>,
     /// One more than there are positions: the first is of no adds.
@@ -73,7 +77,7 @@ impl RunningTotals {
     }
 }
 
-/// The counts from `least` up to `width` more, wrapping.
+/// The counts from `least` to `least + width`, which may wrap.
 #[derive(Clone, Copy)]
 pub(crate) struct Range {
     least: i64,
@@ -81,14 +85,14 @@ pub(crate) struct Range {
 }
 
 impl Range {
-    /// The counts after all of `sure` and any of the rest of `possible`.
+    /// The counts that are possible after all the adds of `sure` and any of the other adds of `possible`.
     fn of(initial: i64, sure: Totals, possible: Totals) -> Range {
         let least = i128::from(initial) + sure.up + possible.down;
         let greatest = i128::from(initial) + possible.up + sure.down;
         Range { least: least as i64, width: greatest.abs_diff(least) }
     }
 
-    /// How far up from the least it is to `count`.
+    /// How far `count` is above the least count, wrapping.
     fn offset(self, count: i64) -> u128 {
         u128::from(count.wrapping_sub(self.least) as u64)
     }
@@ -98,14 +102,15 @@ impl Range {
     }
 }
 
-/// One key's operations as the model parses them.
+/// One key's adds, indexed so that the bounds on any read can be looked up.
 pub(crate) struct Tally<'a> {
     key: &'a Key<'a>,
     pub initial: i64,
-    /// Those that did not fail, in order of calls.
+    /// The adds that did not fail, in order of calls.
     pub adds: Vec<Add>,
     /// The ok operations whose results no state gives.
     malformed: Vec<OpId>,
+    /// The adds by the positions of their calls, and of their returns.
     called: RunningTotals,
     returned: RunningTotals,
 }
@@ -128,7 +133,7 @@ impl<'a> Tally<'a> {
         Ok(Tally { key, initial, adds, malformed, called, returned })
     }
 
-    /// What an operation saw, if it is an ok read.
+    /// The count that `op` returned, if it is an ok read.
     pub fn count(&self, op: &Op) -> Option<i64> {
         if !op.is_ok() || !is_read(op) {
             return None;
@@ -143,7 +148,8 @@ impl<'a> Tally<'a> {
         Range::of(self.initial, self.returned.before(read.call), self.called.before(read.ret))
     }
 
-    /// The adds that may have come before `read` returned and need not have come before `since`.
+    /// The adds that `read` may or may not reflect: those called before it returned, and not yet returned at the
+    /// position `since`.
     pub fn unsure(&self, since: u32, read: &Op) -> impl Iterator<Item = Add> {
         let begun = &self.adds[..self.called.count_before(read.ret)];
         begun.iter().copied().filter(move |add| self.key.history.op(add.id).deadline() > since)
@@ -155,11 +161,12 @@ impl<'a> Tally<'a> {
         (i128::from(self.initial) + sure.up + sure.down) as i64
     }
 
-    /// Folds into the start all but the last of the adds that preceded a read that cannot be right.
+    /// What the counterexample of a wrong read keeps. The adds that returned before the read are summed into the
+    /// initial value, except the last, which is kept for the reader's sake.
     pub fn grounds(&self, read: &Op, count: i64) -> Grounds {
         let range = self.range(read);
         let (is_outside, is_low) = (!range.contains(count), count < range.least);
-        // Adds that could only have moved the count further from the read are no part of the story.
+        // Leave out the adds that could only have moved the count further from what was read.
         let leads_away = |add: &Add| is_outside && if is_low { add.amount > 0 } else { add.amount < 0 };
         let shown = self.adds.iter().rfind(|add| self.key.history.op(add.id).deadline() < read.call);
         let kept = self.unsure(read.call, read).filter(|add| !leads_away(add)).chain(shown.copied());
@@ -192,7 +199,8 @@ impl<'a> Tally<'a> {
         });
     }
 
-    /// Finds a read that no choice of the adds that had begun can reach, but that failed ones would.
+    /// Finds a read whose count is out of reach of the adds that had begun, but within reach if failed adds are
+    /// counted.
     fn find_failed_adds(&self, breaches: &mut Breaches) {
         let (key, history) = (self.key, self.key.history);
         let mut failed = Vec::new();
@@ -215,10 +223,10 @@ impl<'a> Tally<'a> {
             {
                 continue;
             }
-            // The count wraps, so it is both above the range and below it. The failed adds say which way it went.
-            let (range, toward) = (any_of(&self.called), self.called.before(read.ret));
+            // Since the count wraps, it is both above the range and below it. The signs of the failed adds say which.
+            let (range, begun_totals) = (any_of(&self.called), self.called.before(read.ret));
             let (above, below) = (range.offset(count) - range.width, WRAP - range.offset(count));
-            let is_low = above > with_failed.before(read.ret).up.abs_diff(toward.up);
+            let is_low = above > with_failed.before(read.ret).up.abs_diff(begun_totals.up);
             let leads_there = |add: &&Add| history.op(add.id).call < read.ret && (add.amount < 0) == is_low;
             let example = failed.iter().rfind(leads_there).unwrap_or(&failed[0]).id;
             breaches.add(Anomaly::AbortedRead, &[example, id], || {
@@ -227,14 +235,15 @@ impl<'a> Tally<'a> {
                     history.cite(id),
                     history.cite(example)
                 );
-                // The start takes in the adds that lead toward the read, and failed ones must make up the rest.
-                let start = self.initial.wrapping_add(if is_low { toward.down } else { toward.up } as i64);
-                let (mut kept, mut short) = (Vec::new(), if is_low { below } else { above });
+                // Sum into the initial value the adds that lead toward the count, and keep enough failed ones to make
+                // up the rest.
+                let start = self.initial.wrapping_add(if is_low { begun_totals.down } else { begun_totals.up } as i64);
+                let (mut kept, mut shortfall) = (Vec::new(), if is_low { below } else { above });
                 for add in failed.iter().rev().filter(leads_there) {
-                    if short > 0 {
+                    if shortfall > 0 {
                         kept.push(add.id);
                     }
-                    short = short.saturating_sub(add.amount.unsigned_abs().into());
+                    shortfall = shortfall.saturating_sub(add.amount.unsigned_abs().into());
                 }
                 (account, Grounds { start: Some(start.to_string()), ..Grounds::of_ops(kept) })
             });
@@ -269,7 +278,7 @@ fn scan_final_reads(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided>
     }
     tally.find_failed_adds(breaches);
     // Reads between which no add began or returned have the same sums to choose from.
-    let mut alike = BTreeMap::<[usize; 2], Vec<(OpId, i64)>>::new();
+    let mut by_choice_of_adds = BTreeMap::<[usize; 2], Vec<(OpId, i64)>>::new();
     for &id in &finals {
         let (read, range) = (history.op(id), tally.range(history.op(id)));
         match tally.count(read) {
@@ -278,12 +287,12 @@ fn scan_final_reads(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided>
             Some(count) if range.offset(count) == 0 || range.offset(count) == range.width => {}
             Some(count) => {
                 let adds = [tally.returned.count_before(read.call), tally.called.count_before(read.ret)];
-                alike.entry(adds).or_default().push((id, count));
+                by_choice_of_adds.entry(adds).or_default().push((id, count));
             }
         }
     }
     let mut work_left = SPARE_WORK + WORK_PER_OPERATION * key.ops.len();
-    for reads in alike.values() {
+    for reads in by_choice_of_adds.values() {
         key.budget.check_time()?;
         if find_impossible_counts(&tally, reads, &mut work_left, breaches).is_none() {
             let remedy =
@@ -298,7 +307,8 @@ fn scan_final_reads(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided>
     require_a_final_read(!finals.is_empty())
 }
 
-/// Takes reads, with their counts, that lie within one range. `None` if the work runs out.
+/// Reports each of `reads` whose count is within range but is no possible sum. All of them must have the same adds to
+/// choose from. `None` if the work runs out.
 fn find_impossible_counts(
     tally: &Tally,
     reads: &[(OpId, i64)],
@@ -310,13 +320,13 @@ fn find_impossible_counts(
     *work_left = work_left.checked_sub(tally.adds.len())?;
     // From the least sum, leaving out a negative add is the same as putting in a positive one.
     let sizes = tally.unsure(first.call, first).map(|add| add.amount.unsigned_abs().into()).collect();
-    // A range that wraps right round holds each count more than once.
-    let laps = range.width / WRAP;
-    let ceiling = reads.iter().map(|&(_, count)| range.offset(count)).max()? + laps * WRAP;
+    // A range that is wider than the modulus holds each count more than once.
+    let full_wraps = range.width / WRAP;
+    let ceiling = reads.iter().map(|&(_, count)| range.offset(count)).max()? + full_wraps * WRAP;
     let sums = SubsetSums::of(sizes, ceiling, work_left)?;
     for &(id, count) in reads {
-        *work_left = work_left.checked_sub(laps as usize)?;
-        if !(0..=laps).any(|lap| sums.contains(range.offset(count) + lap * WRAP)) {
+        *work_left = work_left.checked_sub(full_wraps as usize)?;
+        if !(0..=full_wraps).any(|wraps| sums.contains(range.offset(count) + wraps * WRAP)) {
             tally.report(Level::Eventual, id, count, breaches);
         }
     }

@@ -1,10 +1,10 @@
-//! The specifications of the levels that need no order of operations: `eventual`, `bounded` and `invariant`.
+//! The rules of the levels that need no search for an order: `eventual`, `bounded` and `invariant`.
 //!
-//! A [`Rule`] is a scan of one key that reports every way in which the key breaks it. That scan is the definition of
-//! the level, as `step` is of a model, so it is written once, here. To decide a history is to run it. To check a proof
-//! is to run it again: a pass holds if it reports nothing, and a claim holds if it reports that claim.
+//! A [`Rule`] scans one key's operations and reports each violation, which is called a [`Breach`] here. The scan is the
+//! definition of the level, just as `step` is the definition of a model, so the checker and the proof checker both run
+//! it. A pass is verified if the scan reports nothing, and a violation if the scan reports the same claim.
 //!
-//! To add one, write a file here and give its `RULE` to an entry of the catalogue.
+//! To add a rule, write a file here and give its `RULE` to an entry of the catalogue.
 
 pub(crate) mod bank;
 pub(crate) mod causal_reverse;
@@ -31,12 +31,13 @@ use crate::kernel::verdict::{Reason, Undecided};
 
 pub(crate) use breach::{Breach, Breaches, Grounds};
 
-/// What a history must keep at one level.
+/// What one model requires of a history at one level.
 pub(crate) struct Rule {
     pub level: Level,
     /// Whether an operation is one of the workload's. `None` leaves that to its model.
     pub admits: Option<fn(&History, &Op) -> bool>,
-    /// Reports each breach. An error says why the rule may be broken though none was found; a breach outweighs it.
+    /// Reports each breach. It returns an error if it cannot tell, for example because no read completed. A breach that
+    /// it did report still stands.
     pub scan: fn(&Key, &mut Breaches) -> Result<(), Undecided>,
 }
 
@@ -98,13 +99,15 @@ pub(crate) fn function<'a>(history: &'a History, op: &Op) -> &'a str {
     history.values.as_text(op.f).unwrap_or_default()
 }
 
-/// The position by which every one of `updates` that may have happened was over, as far as the test could tell.
+/// The position at which the last of `updates` ended, ignoring failed ones. One that never returned counts as ending at
+/// its call.
 fn quiet_since<'a>(updates: impl Iterator<Item = &'a Op>) -> Option<u32> {
     let attempts = updates.filter(|update| update.status != Status::Failed);
     attempts.map(|update| if update.ret == Op::NEVER { update.call } else { update.ret }).max()
 }
 
-/// One handle for the two spellings of a numbered name: JSON writes 7 as `"7"` where it is the key of a map.
+/// Turns `"7"` into `7`. JSON has to quote a number where it is the key of a map, so one account can be spelled both
+/// ways.
 fn unquoted(name: Value, values: &Values) -> Value {
     let Some(text) = values.as_text(name) else { return name };
     let is_plain = !text.starts_with('+') && (text == "0" || !text.trim_start_matches('-').starts_with('0'));
@@ -118,7 +121,7 @@ fn bad_initial_value(cause: String) -> Undecided {
     Undecided::new(Reason::InitialValue, cause)
 }
 
-/// A rule about reads says nothing of a history that has none.
+/// A history without reads would pass any rule about reads, so its verdict is `unknown`.
 fn require_a_read(has_read: bool) -> Result<(), Undecided> {
     if has_read {
         Ok(())
@@ -130,7 +133,7 @@ fn require_a_read(has_read: bool) -> Result<(), Undecided> {
     }
 }
 
-/// A rule about the end says nothing of a history that does not show it.
+/// The same, for a rule about final reads.
 fn require_a_final_read(has_final_read: bool) -> Result<(), Undecided> {
     let advice = "no read completed after the last update ended; end the test with one, marked :final? true";
     if has_final_read { Ok(()) } else { Err(Undecided::new(Reason::NoFinalRead, advice)) }

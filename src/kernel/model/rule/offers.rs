@@ -1,5 +1,7 @@
-//! The elements that clients tried to put into a collection, and the two things that no collection may show: an element
-//! that nobody had offered, and one of which every offer failed.
+//! Tracks the attempts to put elements into a collection, for the rules of sets, queues and the like.
+//!
+//! An attempt, whatever its outcome, is called an offer. No collection may show an element that nobody had offered (a
+//! garbage read), or one whose every offer failed (an aborted read).
 
 use foldhash::HashMap;
 
@@ -22,7 +24,7 @@ pub(super) struct Offer {
 /// Elements, numbered in order of first attempt, so that a rule can keep what it learns of each in a list.
 pub(super) struct Offers<'a> {
     key: &'a Key<'a>,
-    /// What putting an element in is called.
+    /// The word for putting an element in, such as "add" or "enqueue", for explanations.
     verb: &'static str,
     numbers: HashMap<Value, u32>,
     pub all: Vec<Offer>,
@@ -32,7 +34,7 @@ impl<'a> Offers<'a> {
     pub fn new(key: &'a Key<'a>, verb: &'static str, initial: &[Value]) -> Offers<'a> {
         let mut offers = Offers { key, verb, numbers: HashMap::default(), all: Vec::new() };
         for &element in initial {
-            offers.enter(Offer { element, first: None, tried_since: 0, possible_since: 0 });
+            offers.intern(Offer { element, first: None, tried_since: 0, possible_since: 0 });
         }
         offers
     }
@@ -40,13 +42,13 @@ impl<'a> Offers<'a> {
     /// Notes that `op` tries to put in its argument, and gives that element's number. Calls must come in order.
     pub fn add(&mut self, id: OpId, op: &Op) -> usize {
         let possible_since = if op.status == Status::Failed { Op::NEVER } else { op.call };
-        let number = self.enter(Offer { element: op.input, first: Some(id), tried_since: op.call, possible_since });
+        let number = self.intern(Offer { element: op.input, first: Some(id), tried_since: op.call, possible_since });
         let offer = &mut self.all[number];
         offer.possible_since = offer.possible_since.min(possible_since);
         number
     }
 
-    fn enter(&mut self, offer: Offer) -> usize {
+    fn intern(&mut self, offer: Offer) -> usize {
         let next = self.all.len() as u32;
         let number = *self.numbers.entry(offer.element).or_insert(next);
         if number == next {
@@ -59,8 +61,10 @@ impl<'a> Offers<'a> {
         self.numbers.get(&element).map(|&number| number as usize)
     }
 
-    /// Calls `visit` with the number of each of `seen` that somebody had tried to put in by the time `observer`
-    /// returned. It reports those for which every such attempt failed, and gives back the least of the others.
+    /// Looks up each element of `seen`, the result of `observer`.
+    ///
+    /// If the element had been offered by the time `observer` returned, this calls `visit` with its number, and reports
+    /// an aborted read if all those offers failed. Of the elements that had not been offered, it returns the least.
     pub fn trace_known(
         &self,
         observer: OpId,
@@ -87,7 +91,8 @@ impl<'a> Offers<'a> {
         unknown
     }
 
-    /// The same, for a collection whose initial elements are known, so that any other is a breach too.
+    /// Like [`trace_known`](Self::trace_known), but also reports an element that was never offered. That is sound only
+    /// if the collection's initial elements are known.
     pub fn trace(&self, observer: OpId, seen: &[Value], breaches: &mut Breaches, visit: impl FnMut(usize)) {
         let Some(invented) = self.trace_known(observer, seen, breaches, visit) else { return };
         breaches.add_claim(Anomaly::GarbageRead, Claim::Invented(observer), || {

@@ -1,6 +1,8 @@
-//! A register at `eventual`: its final reads agree, on a value that was written, and no failed write is ever seen.
+//! A register at `eventual`: its final reads must agree on a value that was written, and no read may see a failed
+//! write.
 //!
-//! Any write may be the one that wins, however early it was. So the initial value is the only one that is ever too old.
+//! Any write may win, however early it was. So a final read is stale only if it returns the initial value after some
+//! write was acknowledged.
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -16,7 +18,8 @@ pub(crate) const RULE: Rule = Rule { level: Level::Eventual, admits: None, scan 
 /// The operations that write one value if they take effect.
 #[derive(Default)]
 struct Writes {
-    /// Those that did not fail, in order of calls, each with the latest deadline so far.
+    /// The writes that did not fail, in order of calls. Each comes with the position by which it and all before it had
+    /// returned.
     possible: SmallVec<[(OpId, u32); 1]>,
     first_failed: Option<OpId>,
 }
@@ -83,7 +86,7 @@ impl<'a> Register<'a> {
         possible[..begun].last().copied()
     }
 
-    /// The failed write that is all that can have given `observer` its `value`.
+    /// A failed write of `value`, if nothing else can have given `observer` that value.
     fn failed_source(&self, observer: OpId, value: Value) -> Option<OpId> {
         let (history, failed) = (self.key.history, self.writes.get(&value)?.first_failed?);
         let had_begun = history.op(failed).call < history.op(observer).ret;
@@ -98,7 +101,7 @@ impl<'a> Register<'a> {
         });
     }
 
-    /// Finds the final reads that saw no write.
+    /// Finds the final reads whose value no write explains: a garbage value, or the initial value after a write.
     fn find_unwritten(&self, finals: &[OpId], breaches: &mut Breaches) {
         let (key, history) = (self.key, self.key.history);
         let updates = key.all().filter(|(_, op)| written(key, op).is_some());
@@ -131,7 +134,8 @@ impl<'a> Register<'a> {
         }
     }
 
-    /// A write that was not over when the final reads began may land between two of them, so what it wrote is excused.
+    /// Finds two final reads that differ. A write that had not returned when the final reads began may take effect
+    /// between two of them, so a read of its value is not compared.
     fn find_divergence(&self, finals: &[OpId], breaches: &mut Breaches) {
         let history = self.key.history;
         let Some(start) = finals.first().map(|&first| history.op(first).call) else { return };

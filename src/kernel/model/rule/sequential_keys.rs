@@ -1,8 +1,9 @@
-//! Sequential keys. A write inserts a key's sub-keys one after another, and a read looks for them in the reverse order,
-//! giving nil for each that it does not find. Whoever finds one must find all that were inserted before it, so no nil
-//! follows a value.
+//! Jepsen's sequential test. A write inserts a key's sub-keys one after another. A read looks for them in the reverse
+//! order, and gives nil for each that it does not find.
 //!
-//! A write is many transactions, and one that failed may have made some of its inserts.
+//! Whoever finds one sub-key must find all that were inserted before it, so no nil may follow a value: `[nil 2 1]` is
+//! legal, and `[3 nil 1]` is not. A write is many transactions, so even one that failed may have made some of its
+//! inserts.
 
 use super::{Breaches, Grounds, Key, Rule, require_a_read};
 use crate::kernel::history::{Level, Op};
@@ -12,7 +13,7 @@ use crate::kernel::verdict::{Anomaly, Undecided};
 pub(crate) const RULE: Rule =
     Rule { level: Level::Invariant, admits: Some(|_, op| matches!(op.f, Value::READ | Value::WRITE)), scan };
 
-/// What `read k → [k [...]]` found.
+/// The list in the result of `read k → [k [...]]`.
 pub(crate) fn sub_keys<'a>(read: &Op, values: &'a Values) -> Option<&'a [Value]> {
     let [asked, found] = values.as_pair(read.output)?;
     if asked == read.input { values.as_items(found) } else { None }

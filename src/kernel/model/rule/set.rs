@@ -1,8 +1,11 @@
-//! A set that only grows, at `eventual`: it shows only what was added, each once, and in the end it has lost nothing.
+//! A grow-only set at `eventual`: reads show only elements that were added, each once, and final reads lack nothing.
 //!
-//! An element is known to be in once its add or a read of it has returned. A read may lag behind that, unless it is a
-//! closing read. Those are the reads that the test marks final. Where it marks none, they are the reads that began after
-//! the last add ended and that no other read follows, or failing that the last read, as in Jepsen's `set-full`.
+//! An element is known to be in the set once its add, or a read that shows it, has returned. An ordinary read may still
+//! lack it, but a final read may not. The final reads are, as in Jepsen's `set-full`:
+//!
+//! 1. the reads that the test marks as final, if it marks any;
+//! 2. otherwise the reads that began after the last add ended, and that no other read follows;
+//! 3. otherwise the last read.
 
 use super::offers::Offers;
 use super::{Breaches, Grounds, Key, Rule, quiet_since, require_a_final_read};
@@ -15,19 +18,19 @@ pub(crate) const RULE: Rule = Rule { level: Level::Eventual, admits: None, scan 
 
 const ADDS: [Value; 2] = [Value::ADD, Value::BROADCAST];
 
-/// What shows that an element is in.
+/// The earliest evidence that an element is in the set.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Known {
-    /// The position from which it is, or [`Op::NEVER`].
+    /// The position in the history from which it is known, or [`Op::NEVER`].
     since: u32,
-    /// `None` for the initial value.
+    /// The add or read that showed it. `None` for an element of the initial value.
     source: Option<OpId>,
 }
 
 #[derive(Clone, Copy)]
 struct Element {
     known: Known,
-    /// The last read that was looked through and had it.
+    /// The latest read, of those scanned so far, that listed it.
     seen_by: Option<OpId>,
 }
 
@@ -48,13 +51,13 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
             set.offers.trace(id, &[op.input], breaches, |_| {});
         }
     }
-    let (closing, shows_the_end) = closing_reads(key);
-    set.find_losses(&closing, breaches);
+    let (finals, shows_the_end) = final_reads(key);
+    set.find_losses(&finals, breaches);
     require_a_final_read(shows_the_end)
 }
 
-/// The reads that must lack nothing, and whether they are enough to pass the history on.
-fn closing_reads(key: &Key) -> (Vec<OpId>, bool) {
+/// The final reads, and whether they show enough of the end for the history to pass.
+fn final_reads(key: &Key) -> (Vec<OpId>, bool) {
     let reads = key.completed(&[Value::READ]);
     if key.calling(&[Value::READ]).any(|(_, read)| read.is_final) {
         let marked: Vec<OpId> = reads.filter(|(_, read)| read.is_final).map(|(id, _)| id).collect();
@@ -62,12 +65,12 @@ fn closing_reads(key: &Key) -> (Vec<OpId>, bool) {
         return (marked, has_any);
     }
     let Some((last_id, last)) = reads.clone().next_back() else { return (Vec::new(), false) };
-    let quiet = quiet_since(key.calling(&ADDS).map(|(_, add)| add));
-    if Some(last.call) < quiet {
+    let adds_ended = quiet_since(key.calling(&ADDS).map(|(_, add)| add));
+    if Some(last.call) < adds_ended {
         return (vec![last_id], key.listed(last.output).is_some_and(|seen| !seen.is_empty()));
     }
-    let closing = reads.filter(|(_, read)| Some(read.call) > quiet && read.ret > last.call);
-    (closing.map(|(id, _)| id).collect(), true)
+    let finals = reads.filter(|(_, read)| Some(read.call) > adds_ended && read.ret > last.call);
+    (finals.map(|(id, _)| id).collect(), true)
 }
 
 impl<'a> Set<'a> {
@@ -101,21 +104,22 @@ impl<'a> Set<'a> {
             let Some(add) = offer.first.filter(|&add| key.history.op(add).f == Value::ADD) else { continue };
             breaches.add(Anomaly::Duplicate, &[add, id], || {
                 let account = format!("{} has {} more than once.", key.mention(id), key.quote(offer.element));
-                (account, self.about(offer.element))
+                (account, self.grounds_for(offer.element))
             });
         }
     }
 
-    fn find_losses(&mut self, closing: &[OpId], breaches: &mut Breaches) {
+    fn find_losses(&mut self, finals: &[OpId], breaches: &mut Breaches) {
         let mut known_since: Vec<u32> = self.elements.iter().map(|element| element.known.since).collect();
         known_since.sort_unstable();
         for element in &mut self.elements {
             element.seen_by = None;
         }
-        for &id in closing {
+        for &id in finals {
             let read = self.key.history.op(id);
             let Some(seen) = self.key.listed(read.output) else { continue };
-            // Counting what it has takes a time that grows with the read, and not with the set.
+            // Count the elements that the read must have, less those that it has. That takes time in the size of the
+            // read, not of the set.
             let mut missing = known_since.partition_point(|&since| since <= read.call);
             for number in seen.iter().filter_map(|&element| self.offers.number(element)) {
                 let element = &mut self.elements[number];
@@ -147,12 +151,12 @@ impl<'a> Set<'a> {
             let others = if missing > 1 { format!(" It lacks {} more.", missing - 1) } else { String::new() };
             let account =
                 format!("{} is final and lacks {}, which {how}.{others}", key.mention(id), key.quote(offer.element));
-            (account, self.about(offer.element).and_ops(if was_read { offer.first } else { None }))
+            (account, self.grounds_for(offer.element).and_ops(if was_read { offer.first } else { None }))
         });
     }
 
-    /// Keeps the initial elements too, so that the counterexample does not seem to have lost them.
-    fn about(&self, element: Value) -> Grounds {
+    /// The counterexample keeps `element`, and the initial elements too, so that it does not seem to have lost those.
+    fn grounds_for(&self, element: Value) -> Grounds {
         Grounds::of_elements(self.initial.iter().copied().chain([element]))
     }
 }

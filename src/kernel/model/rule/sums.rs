@@ -1,8 +1,8 @@
-//! The sums that some of a list of numbers can make.
+//! Subset sums: the totals that can be made from some of a list of numbers.
 //!
-//! They are kept as runs of consecutive multiples of the numbers' common divisor. Taken from the smallest number up,
-//! the amounts that tests add soon make one run, so the work is a step for each. It can double with each number, as it
-//! must for some lists, so it stops at a limit that the caller sets.
+//! The sums are kept as runs of consecutive multiples of the numbers' greatest common divisor. For 2, 4 and 20 they are
+//! 0 to 6 and 20 to 26, in steps of 2. The small amounts that tests add soon merge into one run, so each number costs
+//! one step. In the worst case the runs double with each number, so the caller sets a limit on the work.
 
 /// The integers from `first` to `last`.
 #[derive(Clone, Copy)]
@@ -11,7 +11,7 @@ struct Run {
     last: u128,
 }
 
-/// Sums that stay apart in more runs than this are given up on.
+/// With more runs than this, give up.
 const MOST_RUNS: usize = 1 << 16;
 
 /// Every sum of some of the numbers, up to a ceiling.

@@ -1,6 +1,9 @@
 //! Causal memory: each process can order all writes and its own reads legally, keeping the causal order.
 //!
 //! The causal order is that of each process's own operations, and of each write before the reads that saw it.
+//!
+//! A *view* is that order for one process. After `A write 1; A write 2; B read → 2; B read → 1`, B has none: its view
+//! must have the write of 1 before that of 2, and so cannot end in a read of 1.
 
 use foldhash::HashMap;
 
@@ -14,9 +17,10 @@ use crate::kernel::verdict::Rejected;
 pub(super) struct Sources(Vec<Option<OpId>>);
 
 impl Sources {
-    /// Those that are certain: the read's value was written once, and is not the one that its key starts with.
+    /// The sources that are certain: the read's value was written once, and is not the one that its key starts with.
     ///
-    /// Every choice of the others only adds to the causal order, so a process with no view under these has none at all.
+    /// Choosing sources for the other reads only adds to the causal order. So a process that has no view under these
+    /// has none under any choice.
     pub fn of(history: &History, facts: &Facts) -> Result<Sources, Rejected> {
         let mut writers = HashMap::default();
         for (id, op) in history.numbered().filter(|&(id, _)| !facts.only_reads(id)) {
@@ -58,7 +62,7 @@ impl Sources {
 
 /// An operation's place in the causal order, and what it does.
 #[derive(Clone, Copy, Default)]
-struct Link {
+struct Node {
     /// The ok operation before it in its process.
     previous: Option<OpId>,
     /// The write that it read; `None` for a write, and for a read of the initial value.
@@ -68,17 +72,19 @@ struct Link {
     is_read: bool,
 }
 
-/// Lays out orders that keep the causal order, one after another.
-struct Layout {
-    links: Vec<Link>,
-    /// The number of the order that is being laid out. Marks of earlier ones count for nothing, so none is cleared.
-    current: u32,
-    /// By operation, the last order that it was placed in.
+/// Checks the views one after another. A proof lists only some operations of a view, and this fills in what causally
+/// precedes each.
+struct ViewBuilder {
+    nodes: Vec<Node>,
+    /// The number of the view that is being built. Marks carry it, so those of earlier views need not be cleared.
+    view_number: u32,
+    /// By operation, the last view that it was placed in.
     placed_in: Vec<u32>,
-    /// By operation, the last order in which its predecessors were sought.
-    entered_in: Vec<u32>,
+    /// By operation, the last view in which the walk through the causal past came to it.
+    visited_in: Vec<u32>,
     /// By key, the last write that was placed.
     latest_write: Vec<Option<OpId>>,
+    /// The stack of that walk, which is depth first.
     path: Vec<OpId>,
 }
 
@@ -87,22 +93,22 @@ struct Layout {
 pub(super) fn check_views(subject: Subject, chosen: &[(OpId, OpId)], views: &[Vec<OpId>]) -> Result<(), Rejected> {
     require(subject.level == Level::Causal, "views prove only the level causal")?;
     let (history, facts) = (subject.history, subject.ordered()?.facts());
-    let mut layout = Layout::new(subject, chosen)?;
+    let mut builder = ViewBuilder::new(subject, chosen)?;
     let mut reads_without_view = HashMap::<Value, usize>::default();
-    for (op, _) in history.ops.iter().zip(&layout.links).filter(|(_, link)| link.is_read) {
+    for (op, _) in history.ops.iter().zip(&builder.nodes).filter(|(_, node)| node.is_read) {
         *reads_without_view.entry(op.process).or_default() += 1;
     }
     for view in views {
         subject.budget.check_time()?;
         let viewer = numbered(history, *view.last().ok_or(Rejected::Invalid("a view is empty".into()))?)?.process;
-        layout.current += 1;
+        builder.view_number += 1;
         let mut reads = 0;
         for &id in view {
             let op = numbered(history, id)?;
             require(facts.class(id).is_some(), "a view lists an operation that had no effect")?;
-            let (link, latest_write) = (layout.links[id as usize], layout.place_with_past(id)?);
-            if link.is_read && op.process == viewer {
-                require(link.source == latest_write, format_args!("line {} misses a write in its view", op.line()))?;
+            let (node, latest_write) = (builder.nodes[id as usize], builder.place_with_past(id)?);
+            if node.is_read && op.process == viewer {
+                require(node.source == latest_write, format_args!("line {} misses a write in its view", op.line()))?;
                 reads += 1;
             }
         }
@@ -115,15 +121,15 @@ pub(super) fn check_views(subject: Subject, chosen: &[(OpId, OpId)], views: &[Ve
     require(reads_without_view.is_empty(), "a process that reads has no view")
 }
 
-impl Layout {
-    fn new(subject: Subject, chosen: &[(OpId, OpId)]) -> Result<Layout, Rejected> {
+impl ViewBuilder {
+    fn new(subject: Subject, chosen: &[(OpId, OpId)]) -> Result<ViewBuilder, Rejected> {
         let (history, parsed) = (subject.history, subject.ordered()?);
         let facts = parsed.facts();
         let mut sources = Sources::of(history, facts)?;
         for &(read, write) in chosen {
             sources.choose(history, facts, read, write)?;
         }
-        let mut links = vec![Link::default(); history.ops.len()];
+        let mut nodes = vec![Node::default(); history.ops.len()];
         let (mut last_ok, mut keys) = (HashMap::<Value, OpId>::default(), HashMap::default());
         for (id, op) in history.numbered() {
             let line = op.line();
@@ -139,43 +145,43 @@ impl Layout {
             let follows = previous.is_none_or(|previous| history.op(previous).ret < op.call);
             require(follows, format_args!("line {line} overlaps another operation of its process"))?;
             let fresh = keys.len() as u32;
-            links[id as usize] = Link { previous, source, key: *keys.entry(op.key).or_insert(fresh), is_read };
+            nodes[id as usize] = Node { previous, source, key: *keys.entry(op.key).or_insert(fresh), is_read };
         }
-        Ok(Layout {
-            current: 0,
-            placed_in: vec![0; links.len()],
-            entered_in: vec![0; links.len()],
+        Ok(ViewBuilder {
+            view_number: 0,
+            placed_in: vec![0; nodes.len()],
+            visited_in: vec![0; nodes.len()],
             latest_write: vec![None; keys.len()],
             path: Vec::new(),
-            links,
+            nodes,
         })
     }
 
     fn is_placed(&self, id: OpId) -> bool {
-        self.placed_in[id as usize] == self.current
+        self.placed_in[id as usize] == self.view_number
     }
 
     /// Places what causally precedes `target` and has no place yet, and then `target`. Gives the last write to its key.
     fn place_with_past(&mut self, target: OpId) -> Result<Option<OpId>, Rejected> {
         require(!self.is_placed(target), "a view lists an operation after one that it causally precedes")?;
-        self.entered_in[target as usize] = self.current;
+        self.visited_in[target as usize] = self.view_number;
         self.path.push(target);
         while let Some(&id) = self.path.last() {
-            let link = self.links[id as usize];
+            let node = self.nodes[id as usize];
             if let Some(cause) =
-                [link.previous, link.source].into_iter().flatten().find(|&cause| !self.is_placed(cause))
+                [node.previous, node.source].into_iter().flatten().find(|&cause| !self.is_placed(cause))
             {
-                require(self.entered_in[cause as usize] != self.current, "an operation causally precedes itself")?;
-                self.entered_in[cause as usize] = self.current;
+                require(self.visited_in[cause as usize] != self.view_number, "an operation causally precedes itself")?;
+                self.visited_in[cause as usize] = self.view_number;
                 self.path.push(cause);
                 continue;
             }
-            if !link.is_read {
-                self.latest_write[link.key as usize] = Some(id);
+            if !node.is_read {
+                self.latest_write[node.key as usize] = Some(id);
             }
-            self.placed_in[id as usize] = self.current;
+            self.placed_in[id as usize] = self.view_number;
             self.path.pop();
         }
-        Ok(self.latest_write[self.links[target as usize].key as usize].filter(|&write| self.is_placed(write)))
+        Ok(self.latest_write[self.nodes[target as usize].key as usize].filter(|&write| self.is_placed(write)))
     }
 }

@@ -1,18 +1,23 @@
-//! Checks that a graph holds every legal beginning of an order, and that none is a whole order.
+//! Checks a proof that a history has no legal order.
 //!
-//! The graph says which nodes there are and where each step leads. This file works out what each node stands for and
-//! what can come next, from the level's definition and `step` alone. It visits each node once.
+//! The proof is a graph of every way to begin such an order. A node is a legal prefix, and an edge appends one
+//! operation. If every node lists all the operations that can come next, and no node holds all the ok operations, there
+//! is no whole order. For `write 1; write 2; read → 1` the graph is `[] → [write 1] → [write 1, write 2]`, and nothing
+//! can follow the last.
 //!
-//! Some steps may be missing, each because any whole order that begins with it can be changed into one that does not:
+//! The proof only says which nodes there are and where each edge leads. This file works out what each node stands for
+//! and what can come next, from the level's definition and `step` alone. It visits each node once.
+//!
+//! Some edges may be missing, each because any whole order that begins with it can be changed into one that does not:
 //!
 //! - *Idle.* A pending operation that leaves the state as it was can be left out of the order.
 //! - *Identical.* Of identical operations that can come next, one can change places with another. If both are pending,
-//!   nothing waits for either. In a pruned graph at `linearizable` the one that returns first is tried: whatever waits
-//!   for the other waits for it too.
+//!   nothing waits for either. In a pruned graph at `linearizable`, only the one that returns first is tried: whatever
+//!   waits for the other waits for it too.
 //! - *Reads first*, in a pruned graph. A read that is legal now can move to the front, since it changes nothing here or
-//!   where it stood. That is a law, or else it is checked in every state of the graph; by induction on the operations
-//!   that remain, every state of a legal beginning is one of those.
-//! - *Covered*, in a pruned graph. A step may lead to a node that differs only in having spent fewer pending
+//!   where it stood. That it changes nothing is a law, or else is checked in every state of the graph. By induction on
+//!   the operations that remain, every state of a legal prefix is one of those.
+//! - *Covered*, in a pruned graph. An edge may lead to a node that differs only in having used fewer pending
 //!   operations, since every way to go on is open from there too.
 
 use foldhash::{HashMap, HashSet};
@@ -28,31 +33,33 @@ use crate::kernel::verdict::{Closure, Rejected};
 
 const WORD: usize = u32::BITS as usize;
 
-/// A legal beginning of an order, as far as it matters to the rest.
+/// A legal prefix of an order. Only what matters to the rest is kept: which operations it has, and the states that they
+/// leave.
 #[derive(Clone, PartialEq, Eq)]
-struct Beginning {
-    /// Every ok operation from this position in the list of them is still to come.
+struct Prefix {
+    /// An index into [`Graph::ok`]. The prefix has no ok operation from here on.
     frontier: usize,
-    /// So are these earlier ones, in call order.
+    /// The ok operations before the frontier that it does not have, in call order.
     skipped: Vec<OpId>,
     /// A bit for each pending operation, set if it has taken effect.
-    spent: Vec<u32>,
+    used_pending: Vec<u32>,
     /// The state of each key.
     states: Vec<u32>,
 }
 
-impl Beginning {
-    fn covers(&self, other: &Beginning) -> bool {
+impl Prefix {
+    /// Whether it differs from `other` only in having used fewer pending operations.
+    fn covers(&self, other: &Prefix) -> bool {
         (self.frontier, &self.skipped, &self.states) == (other.frontier, &other.skipped, &other.states)
-            && self.spent.iter().zip(&other.spent).all(|(own, others)| own | others == *others)
+            && self.used_pending.iter().zip(&other.used_pending).all(|(own, others)| own | others == *others)
     }
 
-    fn has_spent(&self, position: usize) -> bool {
-        self.spent[position / WORD] & 1 << (position % WORD) != 0
+    fn has_used(&self, position: usize) -> bool {
+        self.used_pending[position / WORD] & 1 << (position % WORD) != 0
     }
 
     fn bytes(&self) -> usize {
-        size_of::<Beginning>() + size_of::<u32>() * (self.skipped.len() + self.spent.len() + self.states.len())
+        size_of::<Prefix>() + size_of::<u32>() * (self.skipped.len() + self.used_pending.len() + self.states.len())
     }
 }
 
@@ -64,65 +71,67 @@ struct Outcome {
     changes_state: bool,
 }
 
-/// The orders of one history at one level.
-struct Orders<'a> {
+/// Works out the nodes and edges of one history at one level.
+struct Graph<'a> {
     subject: Subject<'a>,
     history: &'a History,
     facts: &'a Facts,
     pruned: bool,
-    /// Each key's place in `steppers` and in [`Beginning::states`].
+    /// Each key's place in `steppers` and in [`Prefix::states`].
     places: HashMap<Value, usize>,
     steppers: Vec<Box<dyn Stepper + 'a>>,
+    /// The ok operations, in call order.
     ok: Vec<OpId>,
-    /// Those that could have had an effect.
+    /// The pending operations that could have had an effect, in call order.
     pending: Vec<OpId>,
     /// At `causal`: the process whose reads count, and the write that each read saw.
     viewer: Option<(Value, Sources)>,
-    /// Operations that went first as reads though no law says that they are, by their key's place and their class.
+    /// The operations that went first as reads though no law says that they only read, by their key's place and their
+    /// class. [`Graph::confirm_reads`] checks them at the end.
     supposed_reads: HashSet<(usize, Class)>,
 }
 
 pub(super) fn check(subject: Subject, closure: &Closure) -> Result<(), Rejected> {
-    let mut orders = Orders::new(subject, closure)?;
+    let mut graph = Graph::new(subject, closure)?;
     let budget = subject.budget.side(u64::MAX);
     let mut meter = budget.meter();
-    let mut nodes: Vec<Option<Beginning>> = vec![None; closure.nodes.len()];
-    *nodes.first_mut().ok_or(Rejected::Invalid("the graph has no root".into()))? = Some(orders.empty());
-    let (mut labelled, mut bytes) = (Vec::new(), 0);
+    let mut nodes: Vec<Option<Prefix>> = vec![None; closure.nodes.len()];
+    *nodes.first_mut().ok_or(Rejected::Invalid("the graph has no root".into()))? = Some(graph.empty());
+    let (mut numbered_states, mut bytes) = (Vec::new(), 0);
     for (at, node) in closure.nodes.iter().enumerate() {
         let from = nodes[at].clone().ok_or_else(|| Rejected::Invalid(format!("no earlier node leads to node {at}")))?;
-        require(!orders.is_whole(&from), format_args!("node {at} is a whole legal order"))?;
-        if node.state as usize == labelled.len() {
-            labelled.push(from.states.clone());
+        require(!graph.is_whole(&from), format_args!("node {at} is a whole legal order"))?;
+        if node.state as usize == numbered_states.len() {
+            numbered_states.push(from.states.clone());
         }
-        let is_labelled = labelled.get(node.state as usize) == Some(&from.states);
-        require(is_labelled, format_args!("node {at} has the wrong state"))?;
+        let has_its_number = numbered_states.get(node.state as usize) == Some(&from.states);
+        require(has_its_number, format_args!("node {at} has the wrong state"))?;
 
         let listed: Vec<OpId> = node.next.iter().map(|&(op, _)| op).collect();
-        let outcomes = orders.outcomes_of(&from, &listed, &mut meter)?;
+        let outcomes = graph.outcomes_of(&from, &listed, &mut meter)?;
         let outcomes = outcomes.ok_or_else(|| {
             Rejected::Invalid(format!("node {at} does not list just the operations that can come next"))
         })?;
         for (outcome, &(_, target)) in outcomes.into_iter().zip(&node.next) {
-            let reached = orders.after(&from, outcome);
+            let reached = graph.after(&from, outcome);
             let fits = match nodes.get_mut(target as usize) {
                 Some(Some(known)) => *known == reached || (closure.pruned && known.covers(&reached)),
-                Some(unmet) => {
+                Some(first_visit) => {
                     bytes += reached.bytes();
-                    *unmet = Some(reached);
+                    *first_visit = Some(reached);
                     true
                 }
                 None => false,
             };
             require(fits, format_args!("a step from node {at} does not lead to node {target}"))?;
         }
-        meter.hold(bytes + orders.steppers.iter().map(|stepper| stepper.bytes()).sum::<usize>())?;
+        meter.hold(bytes + graph.steppers.iter().map(|stepper| stepper.bytes()).sum::<usize>())?;
     }
-    orders.confirm_reads(&mut meter)
+    graph.confirm_reads(&mut meter)
 }
 
-impl<'a> Orders<'a> {
-    fn new(subject: Subject<'a>, closure: &Closure) -> Result<Orders<'a>, Rejected> {
+impl<'a> Graph<'a> {
+    fn new(subject: Subject<'a>, closure: &Closure) -> Result<Graph<'a>, Rejected> {
         let (history, parsed) = (subject.history, subject.ordered()?);
         let facts = parsed.facts();
         let is_causal = subject.level == Level::Causal;
@@ -146,34 +155,34 @@ impl<'a> Orders<'a> {
             }
         }
         let (pruned, supposed_reads) = (closure.pruned, HashSet::default());
-        Ok(Orders { subject, history, facts, pruned, places, steppers, ok, pending, viewer, supposed_reads })
+        Ok(Graph { subject, history, facts, pruned, places, steppers, ok, pending, viewer, supposed_reads })
     }
 
-    fn empty(&self) -> Beginning {
-        Beginning {
+    fn empty(&self) -> Prefix {
+        Prefix {
             frontier: 0,
             skipped: Vec::new(),
-            spent: vec![0; self.pending.len().div_ceil(WORD)],
+            used_pending: vec![0; self.pending.len().div_ceil(WORD)],
             states: vec![0; self.steppers.len()],
         }
     }
 
-    fn is_whole(&self, beginning: &Beginning) -> bool {
-        beginning.frontier == self.ok.len() && beginning.skipped.is_empty()
+    fn is_whole(&self, prefix: &Prefix) -> bool {
+        prefix.frontier == self.ok.len() && prefix.skipped.is_empty()
     }
 
     fn place_of(&self, id: OpId) -> usize {
         self.places[&self.history.op(id).key]
     }
 
-    fn contains(&self, beginning: &Beginning, id: OpId) -> bool {
+    fn contains(&self, prefix: &Prefix, id: OpId) -> bool {
         match self.ok.binary_search(&id) {
-            Ok(position) => position < beginning.frontier && !beginning.skipped.contains(&id),
-            Err(_) => self.pending.binary_search(&id).is_ok_and(|position| beginning.has_spent(position)),
+            Ok(position) => position < prefix.frontier && !prefix.skipped.contains(&id),
+            Err(_) => self.pending.binary_search(&id).is_ok_and(|position| prefix.has_used(position)),
         }
     }
 
-    fn after(&self, from: &Beginning, Outcome { op, state, .. }: Outcome) -> Beginning {
+    fn after(&self, from: &Prefix, Outcome { op, state, .. }: Outcome) -> Prefix {
         let mut next = from.clone();
         next.states[self.place_of(op)] = state;
         match self.ok.binary_search(&op) {
@@ -184,14 +193,18 @@ impl<'a> Orders<'a> {
             }
             Err(_) => {
                 let position = self.pending.partition_point(|&pending| pending < op);
-                next.spent[position / WORD] |= 1 << (position % WORD);
+                next.used_pending[position / WORD] |= 1 << (position % WORD);
             }
         }
         next
     }
 
-    /// The operations that are still to come and wait for no other: the ok ones by return, then the pending ones.
-    fn ready(&self, from: &Beginning, meter: &mut Meter) -> Result<Vec<OpId>, Rejected> {
+    /// The operations that the prefix lacks and that the level lets come next: the ok ones by return, then the pending
+    /// ones.
+    ///
+    /// A *lane* is a set of operations whose real-time order must be kept: all of them at `linearizable`, and otherwise
+    /// those of one process.
+    fn ready(&self, from: &Prefix, meter: &mut Meter) -> Result<Vec<OpId>, Rejected> {
         // For each lane, the earliest return among the ok operations that are still to come. An operation waits if it
         // was called after that, and whatever it waits for comes before it in the list.
         let mut first_return = HashMap::<Value, u32>::default();
@@ -212,7 +225,7 @@ impl<'a> Orders<'a> {
         meter.spend(self.pending.len() as u64)?;
         for (position, id) in self.pending.iter().enumerate() {
             let op = self.history.op(*id);
-            if from.has_spent(position) {
+            if from.has_used(position) {
                 continue;
             }
             if first_return.get(&self.subject.lane(op)).is_none_or(|&first_return| op.call <= first_return) {
@@ -225,7 +238,7 @@ impl<'a> Orders<'a> {
     }
 
     /// Adds to `outcomes` where the ready operation `id` can lead.
-    fn try_next(&mut self, from: &Beginning, id: OpId, outcomes: &mut Vec<Outcome>) {
+    fn try_next(&mut self, from: &Prefix, id: OpId, outcomes: &mut Vec<Outcome>) {
         let Some(class) = self.facts.class(id) else { return };
         let place = self.place_of(id);
         let before = from.states[place];
@@ -241,10 +254,10 @@ impl<'a> Orders<'a> {
         outcomes.extend(states.into_iter().map(|state| Outcome { op: id, state, changes_state: state != before }));
     }
 
-    /// The outcome of each step that a node lists, if it lists all that it must and nothing else.
+    /// The outcome of each edge that a node lists. `None` unless it lists all that it must, and nothing else.
     fn outcomes_of(
         &mut self,
-        from: &Beginning,
+        from: &Prefix,
         listed: &[OpId],
         meter: &mut Meter,
     ) -> Result<Option<Vec<Outcome>>, Rejected> {

@@ -16,22 +16,23 @@ use crate::kernel::model::{Call, Specification};
 use crate::kernel::value::{Syntax, Value};
 use crate::kernel::verdict::Claim;
 
-/// What else it takes to show `claim`, if it holds. It must name ok operations of `key`.
+/// `None` if `claim` is false. Otherwise the further operations and start that a counterexample needs to show it. The
+/// claim must name ok operations of `key`.
 pub(super) fn check(subject: Subject, key: &Key, claim: &Claim) -> Option<Grounds> {
     let (parsed, op) = (subject.parsed?, |id| key.history.op(id));
     let tally = || subject.entry.specification::<Counter>().and_then(|_| Tally::of(key).ok());
     match (subject.level, claim) {
         (_, &Claim::Malformed(id)) => parsed.is_impossible(id).then(Grounds::default),
         (Level::Linearizable, &Claim::OutOfBounds(read)) => out_of_bounds(&tally()?, op(read)),
-        (Level::Linearizable, &Claim::CountFell(earlier, read)) => fell(key, &tally()?, op(earlier), op(read)),
+        (Level::Linearizable, &Claim::CountFell(earlier, read)) => count_fell(key, &tally()?, op(earlier), op(read)),
         (Level::Linearizable, Claim::Undelivered(puts, empty)) => never_emptied(key, parsed.facts(), puts, *empty),
         (Level::Linearizable, &Claim::Unbalanced(culprit)) => {
             let imbalance = Stock::of(key.history, key.ops, parsed.facts())?.imbalance(culprit)?;
             Some(Grounds::of_ops(imbalance.remainder()))
         }
-        (Level::Sequential, &Claim::OutOfBounds(read)) => fell_in_session(key, &tally()?, None, op(read)),
+        (Level::Sequential, &Claim::OutOfBounds(read)) => count_fell_in_session(key, &tally()?, None, op(read)),
         (Level::Sequential, &Claim::CountFell(earlier, read)) => {
-            fell_in_session(key, &tally()?, Some(op(earlier)), op(read))
+            count_fell_in_session(key, &tally()?, Some(op(earlier)), op(read))
         }
         (Level::Linearizable | Level::Sequential, &Claim::VersionsClash(first, second)) if first != second => {
             versions_clash(subject, op(first), op(second))
@@ -64,8 +65,11 @@ fn cannot_wrap<'a>(start: i64, adds: impl Iterator<Item = &'a Add>) -> bool {
 }
 
 /// If no add that may come between two reads subtracts, the count rises from the first to the second by at least the
-/// adds that surely do: those that were called after the one returned, and returned before the other was called.
-fn fell(key: &Key, tally: &Tally, earlier: &Op, read: &Op) -> Option<Grounds> {
+/// adds that surely come between: those that were called after the first returned, and returned before the second was
+/// called.
+///
+/// So `read → 5; add 2; read → 6` is a violation.
+fn count_fell(key: &Key, tally: &Tally, earlier: &Op, read: &Op) -> Option<Grounds> {
     let (start, mut between): (_, Vec<Add>) =
         (tally.settled_before(earlier.call), tally.unsure(earlier.call, read).collect());
     let (first, second) = (tally.count(earlier)?, tally.count(read)?);
@@ -83,7 +87,7 @@ fn fell(key: &Key, tally: &Tally, earlier: &Op, read: &Op) -> Option<Grounds> {
 
 /// In an order that keeps each process's own, a read sees at least what its process saw `earlier`, or else the initial
 /// count, plus that process's adds since, plus every add that subtracts and may come between.
-fn fell_in_session(key: &Key, tally: &Tally, earlier: Option<&Op>, read: &Op) -> Option<Grounds> {
+fn count_fell_in_session(key: &Key, tally: &Tally, earlier: Option<&Op>, read: &Op) -> Option<Grounds> {
     let (start, since) = match earlier {
         Some(earlier) if earlier.process == read.process && earlier.ret < read.call => {
             (tally.count(earlier)?, Some(earlier.ret))
@@ -104,8 +108,10 @@ fn fell_in_session(key: &Key, tally: &Tally, earlier: Option<&Op>, read: &Op) ->
     holds.then(|| Grounds { start: Some(start.to_string()), ..Grounds::of_ops(counted.map(|add| add.id)) })
 }
 
-/// A container is not empty if more copies of the elements of `puts` were surely in before `empty` was called than can
-/// have left by its return. A pending removal can have taken one of them.
+/// `empty` found the container empty. It cannot have been, if more copies of the elements of `puts` were surely in
+/// before `empty` was called than can have left by its return. Each pending removal can have taken one.
+///
+/// So two enqueues, one pending dequeue and then `dequeue → nil` are a violation.
 fn never_emptied(key: &Key, facts: &Facts, puts: &[OpId], empty: OpId) -> Option<Grounds> {
     if facts.structure != Structure::Container || facts.concern(empty) != Concern::FindsEmpty {
         return None;

@@ -1,6 +1,11 @@
 //! Counts the copies of each element that enter and leave a container, which refutes linearizability without an order.
 //!
 //! Where values repeat, a violation may rest on every operation since the start, and a graph would be far too large.
+//!
+//! Counting shows two kinds of violation:
+//!
+//! - `enqueue a; dequeue → a; dequeue → a` takes more copies than went in.
+//! - `enqueue a; enqueue b; dequeue → b` takes an element while one that was ahead of it is still there.
 
 use foldhash::HashMap;
 
@@ -32,7 +37,8 @@ struct Copies {
 
 /// Why an ok removal or peek cannot have had its result.
 pub(crate) enum Imbalance {
-    /// With it, `taken` removals of its element had returned, and fewer insertions had been called.
+    /// Too many copies left. Counting it, `taken` removals of its element had returned, and only `put` insertions had
+    /// been called.
     Overdrawn {
         taken: usize,
         put: usize,
@@ -46,7 +52,8 @@ pub(crate) enum Imbalance {
 
 /// The elements that were surely ahead of an operation, and the removals that could have cleared them away.
 pub(crate) struct Backlog {
-    /// For a removal from a queue: which copy of its element it took at the least, from 1, and that copy's insertion.
+    /// For a removal from a queue: that it took at least the nth copy of its element, counting from 1, and the
+    /// insertion of that copy.
     pub own_copy: Option<(usize, OpId)>,
     /// Only the elements of which more went in than were named by removals.
     pub surpluses: Vec<Surplus>,
@@ -54,6 +61,7 @@ pub(crate) struct Backlog {
     pub pending_removals: usize,
 }
 
+/// An element of which more copies had surely gone in than removals had named.
 pub(crate) struct Surplus {
     pub put: usize,
     pub taken: usize,
@@ -97,14 +105,17 @@ impl<'a> Stock<'a> {
         &mut self.elements[place]
     }
 
-    /// [`Stock::imbalance`] takes time for each of these.
+    /// The cost of one call of [`Stock::imbalance`] is proportional to this.
     pub fn distinct_elements(&self) -> usize {
         self.elements.len()
     }
 
     /// Why no order that keeps real time gives `id`, one of the key's operations, its result.
     pub fn imbalance(&self, id: OpId) -> Option<Imbalance> {
-        let op = Some(self.history.op(id)).filter(|op| op.is_ok())?;
+        let op = self.history.op(id);
+        if !op.is_ok() {
+            return None;
+        }
         let element = match self.facts.concern(id) {
             // All that was in before it was called has left before it returns.
             Concern::FindsEmpty => return self.backlog(None, op.call, op.ret),
@@ -123,12 +134,14 @@ impl<'a> Stock<'a> {
         if !self.facts.is_first_in_first_out {
             return None;
         }
-        // Of that many insertions, one was called no sooner than this. Its copy has left, so all that went in before has.
+        // `taken` copies have left. One of them was put in by an insertion that was called no sooner than the
+        // `taken`th. A queue keeps order, so all that went in before that call has left too.
         let own_put = copies.puts_by_call[taken - 1];
         self.backlog(Some((taken, own_put)), self.history.op(own_put).call, op.ret)
     }
 
-    /// Whether the elements that were in before the position `entered` cannot all have left before `left`.
+    /// The imbalance, if the elements that were in before the position `entered` cannot all have left before the
+    /// position `left`.
     fn backlog(&self, own_copy: Option<(usize, OpId)>, entered: u32, left: u32) -> Option<Imbalance> {
         let mut surpluses = Vec::new();
         for copies in &self.elements {

@@ -1,8 +1,11 @@
-//! Which updates an operation could have seen.
+//! Which updates an operation could have seen, and so which a counterexample must keep.
 //!
 //! Take some reads and updates out of a legal order. If no kept operation that depends on the state came directly after
-//! one of those updates, each still finds the state that it found, and the order stays legal. Several registers are each
-//! taken by itself. In a ranked register, a read depends on just the write that it saw, however long ago that was.
+//! one of those updates, each still finds the state that it found, and the order stays legal. In `write 1; write 2;
+//! read → 2`, the write of 1 may go, since the write of 2 must come between it and the read. The write of 2 may not.
+//!
+//! The registers of a `multi-register` are judged one by one. In a ranked register, such as a `max-register`, a read
+//! depends on just the write that it saw, however long ago that was.
 
 use std::collections::BTreeSet;
 
@@ -13,19 +16,19 @@ use crate::kernel::history::{History, Level, OpId, StepKind};
 use crate::kernel::model::laws::{Concern, Facts, Footprint, Leaves, Needs, Structure};
 use crate::kernel::value::Value;
 
-/// More strings than this are not searched for each update.
+/// With more kept reads of strings than this, they are not searched for each update's text, since that is slow.
 const FEW_READS: usize = 16;
 
 /// An object, or one register of an object.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Cell {
+struct Location {
     key: Value,
     register: Value,
 }
 
 /// What a cell holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Held {
+enum Content {
     State(u32),
     Value(Value),
     Unknown,
@@ -34,19 +37,19 @@ enum Held {
 /// What an operation does to a cell.
 #[derive(Clone, Copy)]
 struct Access {
-    cell: Cell,
+    location: Location,
     /// `None` if it does not depend on the cell.
-    needs: Option<Held>,
+    needs: Option<Content>,
     /// `None` if it does not change the cell.
-    leaves: Option<Held>,
+    leaves: Option<Content>,
 }
 
-/// Some of the updates of one cell.
+/// Some of the updates of one location: those that leave one content, and are either all ok or all pending.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Group {
-    cell: Cell,
+    location: Location,
     /// `None` for all of them, whatever they leave.
-    leaving: Option<Held>,
+    leaves_content: Option<Content>,
     are_ok: bool,
 }
 
@@ -57,15 +60,17 @@ struct Return {
     latest_call: u32,
 }
 
+/// The updates of a history, indexed so as to find those that could come directly before an operation.
 struct Updates<'a> {
     history: &'a History,
     facts: &'a Facts,
     keeps_real_time: bool,
-    /// Those that are not kept. One that has been taken from a group may still stand in others.
+    /// The updates that are not kept so far. One that has been taken from a group may still stand in others.
     dropped: HashMap<Group, BTreeSet<OpId>>,
-    returns: HashMap<Cell, Vec<Return>>,
+    /// For each location, the returns of its ok updates in order.
+    returns: HashMap<Location, Vec<Return>>,
     /// For each operation, the latest return among the ok updates up to it.
-    latest_return: Vec<u32>,
+    latest_return_so_far: Vec<u32>,
     /// For a string, what the kept reads returned, if they are few.
     strings_read: Option<Vec<&'a str>>,
 }
@@ -77,7 +82,7 @@ pub(crate) fn add_visible(history: &History, facts: &Facts, level: Level, kept: 
     // A pending operation that comes after all the ok ones can be left out of the order.
     let mut end = last_return(history, kept);
     while let Some(id) = unexamined.pop() {
-        for update in updates.take_those_just_before(id, end) {
+        for update in updates.take_possible_predecessors(id, end) {
             if !kept[update as usize] {
                 kept[update as usize] = true;
                 unexamined.push(update);
@@ -103,58 +108,58 @@ fn accesses(history: &History, facts: &Facts, id: OpId) -> SmallVec<[Access; 2]>
     if facts.structure == Structure::Registers {
         let mut accesses = SmallVec::new();
         for step in history.steps_of(op) {
-            let (cell, held) = (Cell { key: op.key, register: step.key }, Some(Held::Value(step.value)));
+            let (location, content) = (Location { key: op.key, register: step.key }, Some(Content::Value(step.value)));
             if step.kind != StepKind::Read {
-                accesses.push(Access { cell, needs: None, leaves: held });
+                accesses.push(Access { location, needs: None, leaves: content });
             } else if op.is_ok() {
-                accesses.push(Access { cell, needs: held, leaves: None });
+                accesses.push(Access { location, needs: content, leaves: None });
             }
         }
         return accesses;
     }
-    let cell = Cell { key: op.key, register: Value::ABSENT };
+    let location = Location { key: op.key, register: Value::ABSENT };
     if facts.structure == Structure::Ranked {
         return match facts.concern(id) {
             Concern::Adds(_) if facts.is_absorbed(id) => SmallVec::new(),
-            Concern::Adds(value) => smallvec![Access { cell, needs: None, leaves: Some(Held::Value(value)) }],
-            Concern::About(value) => smallvec![Access { cell, needs: Some(Held::Value(value)), leaves: None }],
+            Concern::Adds(value) => smallvec![Access { location, needs: None, leaves: Some(Content::Value(value)) }],
+            Concern::About(value) => smallvec![Access { location, needs: Some(Content::Value(value)), leaves: None }],
             _ => SmallVec::new(),
         };
     }
     let Footprint { needs, leaves } = facts.footprint(id);
     let needs = match needs {
         Needs::Nothing => None,
-        Needs::Only(state) => Some(Held::State(state)),
-        Needs::Unknown => Some(Held::Unknown),
+        Needs::Only(state) => Some(Content::State(state)),
+        Needs::Unknown => Some(Content::Unknown),
     };
     let leaves = match leaves {
         _ if facts.is_absorbed(id) => None,
         Leaves::Unchanged => None,
-        Leaves::Only(state) => Some(Held::State(state)),
-        Leaves::Unknown => Some(Held::Unknown),
+        Leaves::Only(state) => Some(Content::State(state)),
+        Leaves::Unknown => Some(Content::Unknown),
     };
-    smallvec![Access { cell, needs, leaves }]
+    smallvec![Access { location, needs, leaves }]
 }
 
 impl<'a> Updates<'a> {
     fn new(history: &'a History, facts: &'a Facts, level: Level, kept: &[bool]) -> Updates<'a> {
         let mut dropped = HashMap::<_, BTreeSet<_>>::default();
         let mut returns = HashMap::<_, Vec<Return>>::default();
-        let (mut latest_return, mut latest) = (Vec::with_capacity(kept.len()), 0);
+        let (mut latest_return_so_far, mut latest) = (Vec::with_capacity(kept.len()), 0);
         let mut strings_read = Vec::new();
         for (id, op) in history.numbered() {
-            for Access { cell, leaves, .. } in accesses(history, facts, id) {
+            for Access { location, leaves, .. } in accesses(history, facts, id) {
                 if leaves.is_some() && op.is_ok() {
-                    returns.entry(cell).or_default().push(Return { at: op.ret, latest_call: op.call });
+                    returns.entry(location).or_default().push(Return { at: op.ret, latest_call: op.call });
                     latest = op.ret.max(latest);
                 }
                 if leaves.is_some() && !kept[id as usize] {
-                    for leaving in [leaves, None] {
-                        dropped.entry(Group { cell, leaving, are_ok: op.is_ok() }).or_default().insert(id);
+                    for leaves_content in [leaves, None] {
+                        dropped.entry(Group { location, leaves_content, are_ok: op.is_ok() }).or_default().insert(id);
                     }
                 }
             }
-            latest_return.push(latest);
+            latest_return_so_far.push(latest);
             if facts.structure == Structure::Text && kept[id as usize] && facts.only_reads(id) {
                 strings_read.push(history.values.as_text(op.output).unwrap_or_default());
             }
@@ -168,20 +173,22 @@ impl<'a> Updates<'a> {
         let strings_read =
             (facts.structure == Structure::Text && strings_read.len() <= FEW_READS).then_some(strings_read);
         let keeps_real_time = level == Level::Linearizable;
-        Updates { history, facts, keeps_real_time, dropped, returns, latest_return, strings_read }
+        Updates { history, facts, keeps_real_time, dropped, returns, latest_return_so_far, strings_read }
     }
 
-    /// An update that had returned by this position is followed by another, which returned before `call`.
-    fn barrier(&self, cell: Cell, call: u32) -> u32 {
+    /// An update that returned before the position that this gives was surely overwritten before `call`: another began
+    /// after it and returned before `call`. It is 0 where real time proves nothing.
+    fn overwritten_before(&self, location: Location, call: u32) -> u32 {
         if !self.keeps_real_time || self.facts.structure == Structure::Ranked {
             return 0;
         }
-        let Some(returns) = self.returns.get(&cell) else { return 0 };
+        let Some(returns) = self.returns.get(&location) else { return 0 };
         returns[..returns.partition_point(|update| update.at < call)].last().map_or(0, |update| update.latest_call)
     }
 
-    /// A string shows every update since the last put, so no kept read saw one whose text none of them has. The kept
-    /// updates after it may then find another string, but they are legal in any.
+    /// Whether a kept read can have seen `update`. A string shows every update since the last put, so none saw an
+    /// update whose text none of them has. The kept updates after it may then find another string, but they are legal
+    /// in any.
     fn may_show(&self, update: OpId) -> bool {
         let Some(strings_read) = &self.strings_read else { return true };
         let text = self.history.values.as_text(self.history.op(update).input).unwrap_or_default();
@@ -189,28 +196,29 @@ impl<'a> Updates<'a> {
     }
 
     /// Takes out the dropped updates that could come directly before `id` in an order that ends by `end`.
-    fn take_those_just_before(&mut self, id: OpId, end: u32) -> Vec<OpId> {
+    fn take_possible_predecessors(&mut self, id: OpId, end: u32) -> Vec<OpId> {
         let (history, op) = (self.history, self.history.op(id));
         let mut taken = Vec::new();
-        for Access { cell, needs, .. } in accesses(history, self.facts, id) {
-            let leavings = match needs {
+        for Access { location, needs, .. } in accesses(history, self.facts, id) {
+            let useful_contents = match needs {
                 None => continue,
-                Some(Held::Unknown) => &[None][..],
-                known => &[known, Some(Held::Unknown)],
+                Some(Content::Unknown) => &[None][..],
+                known => &[known, Some(Content::Unknown)],
             };
-            let barrier = self.barrier(cell, op.call);
+            let overwritten_before = self.overwritten_before(location, op.call);
             let called =
                 history.ops.partition_point(|other| !self.keeps_real_time || other.call < op.deadline().min(end));
-            for group in
-                leavings.iter().flat_map(|&leaving| [true, false].map(|are_ok| Group { cell, leaving, are_ok }))
+            for group in useful_contents
+                .iter()
+                .flat_map(|&leaves_content| [true, false].map(|are_ok| Group { location, leaves_content, are_ok }))
             {
                 let Some(updates) = self.dropped.get(&group) else { continue };
                 let before = taken.len();
                 for &update in updates.range(..called as OpId).rev() {
-                    if group.are_ok && self.latest_return[update as usize] <= barrier {
+                    if group.are_ok && self.latest_return_so_far[update as usize] <= overwritten_before {
                         break;
                     }
-                    if history.op(update).deadline() > barrier && self.may_show(update) {
+                    if history.op(update).deadline() > overwritten_before && self.may_show(update) {
                         taken.push(update);
                     }
                 }
