@@ -6,12 +6,12 @@ pub(crate) const WORTH_THREADS: usize = 4096;
 /// The same for a single pass over the operations.
 const WORTH_A_PASS: usize = 16 * WORTH_THREADS;
 
-/// Into how many shares to cut a pass over so many operations.
+/// Into how many parts to split a pass over this many operations, one part for each thread.
 pub(crate) fn shares(operations: usize) -> usize {
     if operations < WORTH_A_PASS { 1 } else { rayon::current_num_threads() }
 }
 
-/// Runs `main` on this thread, and `side`, a pass over so many `operations`, on another if that pays.
+/// Runs `main` and `side`, at the same time if the history has enough `operations` for a second thread to pay off.
 pub(crate) fn beside<M, S: Send>(
     operations: usize,
     main: impl FnOnce() -> M,

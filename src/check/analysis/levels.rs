@@ -1,4 +1,5 @@
-//! Which levels to ask: the caller's, else the file's, else those that the run claimed, else the workload's default.
+//! Chooses the levels to check a history at. The first of these that is given wins: the caller's options, the file's
+//! header, the levels that the run claimed, and the workload's default.
 
 use std::sync::Arc;
 
@@ -13,14 +14,15 @@ use crate::kernel::verdict::Setting;
 /// The most words in the name of a level.
 const LONGEST_NAME: usize = 5;
 
-/// The levels of a question.
+/// The levels to check one history at.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Levels {
-    /// Each once. It is empty only if some are `lacking`.
+    /// Without duplicates. It is empty only if `lacking` is not.
     pub known: Vec<Level>,
-    /// What the run claimed under names that are no level of ours.
+    /// The names of levels that the run claimed and that histsweep does not have.
     pub lacking: Vec<String>,
-    /// Whether `known` are the meanings of one ambiguous name, so that it is enough for one of them to hold.
+    /// Whether it is enough for one of `known` to hold. That is so where they are the meanings of an ambiguous name,
+    /// such as SQL's repeatable read.
     pub any_suffices: bool,
 }
 
@@ -78,7 +80,7 @@ pub(super) fn choose(history: &History, options: &Options, workload: &Sourced<Ar
     stated.unwrap_or_else(|| Sourced::assumed(Levels::each([(workload.default_level)(history)])))
 }
 
-/// What a run says that its transactions keep.
+/// The isolation levels that a run states: in its claimed levels, its SQL isolation setting, or its test's name.
 pub(super) fn stated_isolation(run: &Statement) -> Option<Sourced<Levels>> {
     if !run.claimed_levels.is_empty() {
         return Sourced::from(Source::Run, Some(Levels::of_claims(&run.claimed_levels)));
@@ -102,7 +104,7 @@ fn words(name: &str) -> Vec<String> {
 
 fn parse(name: &str) -> Option<Level> {
     let level = name.parse().or_else(|_| words(name).join("-").parse()).ok()?;
-    // Of transactions, that is what Elle takes linearizability to mean.
+    // For transactions, Elle takes linearizability to mean strict serializability.
     Some(if level == Level::Linearizable { Level::StrictSerializable } else { level })
 }
 
@@ -115,8 +117,8 @@ fn level_in(name: &str) -> Option<Level> {
         let ends = start + 1..=words.len().min(start + LONGEST_NAME);
         let longest = ends.rev().find_map(|end| Some((words[start..end].join("-").parse::<Level>().ok()?, end)));
         // A single word such as `prefix` or `causal` is as likely to say something else about the test.
-        let is_telling = |&(level, end): &(Level, usize)| end > start + 1 || level == Level::Serializable;
-        match longest.filter(is_telling) {
+        let is_unambiguous = |&(level, end): &(Level, usize)| end > start + 1 || level == Level::Serializable;
+        match longest.filter(is_unambiguous) {
             Some((level, end)) => {
                 found.push(level);
                 start = end;

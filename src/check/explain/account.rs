@@ -1,4 +1,4 @@
-//! `finding.json`: what is told and drawn of a violation. None of it is proof.
+//! `finding.json`: what a bundle stores to describe and draw a violation. The proof checker reads none of it.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use crate::kernel::verdict::{Anomaly, Finding};
 /// How much of the end of the longest legal prefix is kept: as many operations as a page holds.
 const MOST_OF_PREFIX: usize = 20_000;
 
-/// A violation, as the pictures need it.
+/// A violation, as the terminal and the page show it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Account {
     pub anomaly: String,
@@ -20,7 +20,7 @@ pub(crate) struct Account {
     pub minimal: bool,
     /// The counterexample's operation that cannot be explained.
     pub culprit: Option<OpId>,
-    /// Between the counterexample's operations.
+    /// The edges between the counterexample's operations.
     pub dependencies: Vec<Dependency>,
     /// For each operation of the counterexample, its number in the whole history.
     pub originals: Vec<OpId>,
@@ -72,6 +72,7 @@ impl Account {
         Account { active_faults, ..Account::in_words(finding) }
     }
 
+    /// The fields that need no counterexample.
     fn in_words(finding: &Finding) -> Account {
         Account {
             anomaly: finding.anomaly.to_string(),

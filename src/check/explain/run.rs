@@ -1,4 +1,4 @@
-//! What leads from an operation to a server's log: the run that it belongs to, its node and its time.
+//! The run, node and time of each operation, which a reader needs in order to find it in a server's log.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,8 @@ use crate::kernel::value::Value;
 
 const SECOND: i64 = 1_000_000_000;
 const DAY: i64 = 86_400 * SECOND;
-/// A history whose first time is later than this does not count from the start of its test, as Jepsen's do.
+/// Jepsen counts time from the start of the test. A history whose first time is later than this must count from
+/// something else.
 const LATEST_RELATIVE_START: i64 = DAY;
 /// Times that span less than this are event numbers, or in some larger unit than nanoseconds.
 const LEAST_SPAN: i64 = SECOND / 10_000;
@@ -93,7 +94,7 @@ impl Whereabouts {
         Whereabouts { run, node_names, zero: time_zero(history) }
     }
 
-    /// The same as a bundle may hold it: with no paths, and no host names unless they are asked for.
+    /// Removes what must not leave the user's machine: paths, and host names unless `hosts` allows them.
     pub fn for_bundle(mut self, history: &History, hosts: Hosts) -> Whereabouts {
         (self.run.folder, self.run.logs) = (None, Vec::new());
         if hosts == Hosts::Named {

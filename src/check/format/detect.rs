@@ -9,6 +9,7 @@ use crate::kernel::value::Values;
 /// What the first bytes suggest, and whether more of them could change that.
 pub(super) struct Guess {
     pub format: Option<Format>,
+    /// False if more of the file could change the guess.
     pub settled: bool,
 }
 
@@ -63,7 +64,7 @@ pub(super) fn guess(name: &str, start: &[u8], columns: &Columns) -> Guess {
     }
 }
 
-/// Goes by the keys of the first map.
+/// Tells the format from the keys of the file's first map.
 fn by_keys<const JSON: bool>(map: &[u8]) -> Guess {
     let events = if JSON { Format::JepsenJson } else { Format::JepsenEdn };
     let mut values = Values::default();
@@ -82,7 +83,7 @@ fn by_keys<const JSON: bool>(map: &[u8]) -> Guess {
             _ => {}
         }
         scanner.after_key()?;
-        // One of these two lists is nearly the whole file, and no event has come before it.
+        // These lists are nearly the whole file, so stop here instead of skipping over one.
         let is_body = scanner.space()? == b'[' && names_body && !any_event_field;
         if certain.is_some() || is_body { Err(Stop::Unexpected) } else { scanner.skip() }
     });

@@ -1,8 +1,11 @@
 //! Reads a large file of Jepsen's maps on several cores.
 //!
-//! The text is cut into blocks, each after a `}` that ends a line. This thread takes them in order, and helpers scan
-//! as many ahead of it as they have time for. A cut is only a guess at the end of an event: from the first block that
-//! ends otherwise, the rest is read in the ordinary way. So results and errors are always its own.
+//! The text is cut into blocks, each after a `}` that ends a line. Helper threads scan blocks ahead, and this thread
+//! adds them to the history in order.
+//!
+//! A cut is only a guess at the end of an event: the `}` could be inside a string. From the first block that does not
+//! end where an event does, the rest of the file is read on one thread. So the history, and any error, are exactly
+//! those that one thread would give.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -22,9 +25,11 @@ const BLOCK_BYTES: usize = 256 << 10;
 const JOBS_PER_HELPER: usize = 2;
 /// The blocks that are cut ahead for each helper. They give it time to finish one before that is needed.
 const BLOCKS_PER_HELPER: usize = 6;
-/// Pairing and interning are a third of the work and have one thread, so more than these would only wait.
+/// Pairing calls with returns and interning values are a third of the work, and run on one thread. More helpers than
+/// this would only wait for it.
 const MOST_HELPERS: usize = 4;
-/// In bytes. Jepsen's event for a register has about 90.
+/// The average length of a line, in bytes, from which a helper pays off on two cores. Jepsen's event for a register has
+/// about 90.
 const LONG_EVENT: usize = 110;
 /// A file that ends within this many lines is not worth starting other threads for.
 const LINES_READ_ALONE: u32 = 30_000;
@@ -36,14 +41,14 @@ pub(super) fn read<const JSON: bool>(window: &mut Window, threads: &dyn Fn() -> 
         reader.advance::<JSON>(window)?;
         window.extend(reader.bytes())?;
     }
-    if let Some(around) = reader.surroundings()
+    if let Some(surroundings) = reader.surroundings()
         && !window.finished()
         && threads() >= least_threads(window.bytes())
     {
         let (jobs, inbox) = mpsc::channel();
         let (inbox, busy) = (Mutex::new(inbox), AtomicUsize::new(0));
         thread::scope(|scope| {
-            let start = || thread::Builder::new().spawn_scoped(scope, || help::<JSON>(&inbox, &busy, around));
+            let start = || thread::Builder::new().spawn_scoped(scope, || help::<JSON>(&inbox, &busy, surroundings));
             let count = (0..MOST_HELPERS.min(threads() - 1)).filter_map(|_| start().ok()).count();
             read_blocks::<JSON>(&mut reader, window, Helpers { jobs, busy: &busy, count })
         })?;
@@ -51,8 +56,10 @@ pub(super) fn read<const JSON: bool>(window: &mut Window, threads: &dyn Fn() -> 
     reader.finish::<JSON>(window)
 }
 
-/// Of two cores, one reads and hashes already. It can spare enough only if the events, of which `sample` has some, are
-/// long: short ones are mostly pairing, which cannot be shared.
+/// How many threads must be available for helpers to pay off, judging by a `sample` of the file.
+///
+/// One thread is already busy reading and hashing the file. With only two, a helper gains something only if events are
+/// long, because short ones are mostly pairing, which cannot be shared.
 fn least_threads(sample: &[u8]) -> usize {
     let lines = memchr::memchr_iter(b'\n', sample).count();
     if sample.len() > LONG_EVENT * lines { 2 } else { 3 }
@@ -62,10 +69,10 @@ fn least_threads(sample: &[u8]) -> usize {
 type Job = (Box<Block>, SyncSender<Box<Block>>);
 
 /// Scans blocks until [`Helpers`] is dropped.
-fn help<const JSON: bool>(inbox: &Mutex<Receiver<Job>>, busy: &AtomicUsize, around: Surroundings) {
+fn help<const JSON: bool>(inbox: &Mutex<Receiver<Job>>, busy: &AtomicUsize, surroundings: Surroundings) {
     let next_job = || inbox.lock().ok()?.recv().ok();
     while let Some((mut block, done)) = next_job() {
-        block.scan::<JSON>(around);
+        block.scan::<JSON>(surroundings);
         busy.fetch_sub(1, Relaxed);
         done.send(block).ok();
     }
@@ -78,7 +85,7 @@ struct Helpers<'a> {
     count: usize,
 }
 
-/// A block that has been cut, and whose turn has not come.
+/// A block that has been cut but not yet added to the history.
 enum Waiting {
     Here(Box<Block>),
     WithHelper(Receiver<Box<Block>>),
@@ -112,7 +119,7 @@ fn read_blocks<const JSON: bool>(
     window: &mut Window,
     helpers: Helpers,
 ) -> Result<(), ReadError> {
-    let (around, mut waiting, mut spare) = (reader.surroundings(), VecDeque::new(), None);
+    let (surroundings, mut waiting, mut spare) = (reader.surroundings(), VecDeque::new(), None);
     loop {
         while waiting.len() < BLOCKS_PER_HELPER * helpers.count {
             let mut block: Box<Block> = spare.take().unwrap_or_default();
@@ -123,7 +130,7 @@ fn read_blocks<const JSON: bool>(
         }
         let Some(mut block) = waiting.pop_front().map(Waiting::block) else { return Ok(()) };
         let rest = reader.add_block::<JSON>(&mut block)?;
-        if rest.is_some() || reader.surroundings() != around {
+        if rest.is_some() || reader.surroundings() != surroundings {
             for later in waiting.into_iter().rev().map(Waiting::block) {
                 window.unconsume(&later.text, later.first_line);
             }
@@ -148,7 +155,7 @@ fn cut(window: &mut Window, block: &mut Block, held: usize) -> Result<bool, Read
     Ok(true)
 }
 
-/// The offset just past the last `}` that ends a line, but for a comma.
+/// The offset just past the last `}` that ends a line. A comma may follow it.
 fn last_event_end(text: &[u8]) -> Option<usize> {
     memchr::memrchr_iter(b'\n', text).find_map(|line_end| {
         let line = &text[..line_end];

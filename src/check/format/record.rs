@@ -4,7 +4,7 @@ use crate::kernel::text::layout::Layout;
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::{Value, Values};
 
-/// Reads objects of one kind. They are not interned, since no two are alike.
+/// Reads JSON objects that all have the same fields. The objects are not interned as values, since no two are alike.
 pub(super) struct Records<const N: usize> {
     names: [&'static str; N],
     /// Gives the place of a field in `names`.
@@ -95,7 +95,7 @@ impl Field {
         }
     }
 
-    /// `fields`, which [`Records::next_with`] had read if this field is an object.
+    /// The `fields` that [`Records::next_with`] read for this field, or an error if it was missing or not an object.
     pub fn object<'a, T>(&self, fields: &'a Option<T>) -> Result<&'a T, String> {
         match fields {
             Some(fields) => Ok(fields),

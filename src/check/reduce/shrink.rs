@@ -1,5 +1,8 @@
-//! Looks for steps that make a violation among objects smaller. The proof checker applies each, and the engine then
-//! says whether the violation is still there.
+//! Shrinks a violation among objects by delta debugging (Zeller and Hildebrandt, 2002).
+//!
+//! Dropping just any operation would be wrong: without its write, a correct read looks like a violation. So each
+//! attempt is an [`ObjectStep`], which the proof checker applies only if it cannot turn a consistent history into a
+//! violation. The engine then checks the smaller history, and the step is kept if the same kind of violation remains.
 
 use crate::check::analysis::object_outcome;
 use crate::check::workload::Workload;
@@ -10,7 +13,7 @@ use crate::kernel::model::laws::{Facts, Needs};
 use crate::kernel::verdict::{Anomaly, Conclusion, Finding, ObjectProof, ObjectStep, Outcome, Proof};
 use crate::kernel::verify::object::{Subject, add_visible, apply};
 
-/// A reduction may take as long as some dozens of checks of its history, or a moment if that is more.
+/// Shrinking may cost about as much as this many checks of the history, plus [`LEAST_ALLOWANCE`].
 const ALLOWANCE_PER_OPERATION: u64 = 60;
 const LEAST_ALLOWANCE: u64 = 2_000_000;
 /// What an attempt costs beyond its operations, so that many small ones come to an end too.
@@ -18,22 +21,22 @@ const COST_OF_AN_ATTEMPT: u64 = 20;
 /// Enough states to decide a history of a few operations, however little allowance is left.
 const LEAST_STATES: u64 = 1000;
 
-/// A violation on its way to being small.
+/// The state of one shrinking.
 pub(super) struct Reducer<'a> {
     original: &'a History,
     workload: &'a Workload,
-    /// What steps are held to: the workload's specification, or that with its hints for laws.
+    /// The model whose laws say which steps are sound. For a user's model, its hints stand in for laws.
     entry: &'a Entry,
     level: Level,
     budget: &'a Budget,
-    /// What the steps so far leave, and what is wrong with it.
+    /// The history after the steps so far, or `None` before the first. `finding` is its violation.
     pub current: Option<History>,
     pub finding: Finding,
     pub steps: Vec<ObjectStep>,
     /// Operations and states that attempts may still spend. Counting them, and not time, makes the result repeatable.
     allowance: u64,
-    /// Whether an attempt of this pass was left undecided.
-    in_doubt: bool,
+    /// Whether an attempt in this pass ended as `unknown`, so that a smaller violation may exist.
+    has_undecided_attempt: bool,
 }
 
 impl<'a> Reducer<'a> {
@@ -55,7 +58,7 @@ impl<'a> Reducer<'a> {
             finding: finding.clone(),
             steps: Vec::new(),
             allowance: ALLOWANCE_PER_OPERATION * original.ops.len() as u64 + LEAST_ALLOWANCE,
-            in_doubt: false,
+            has_undecided_attempt: false,
         }
     }
 
@@ -67,10 +70,11 @@ impl<'a> Reducer<'a> {
         self.allowance == 0 || self.budget.check_time().is_err()
     }
 
-    /// Takes the step that `propose` gives if it is allowed and leaves less, with the same kind of violation.
+    /// Tries the step that `propose` gives. It is kept if it is sound, removes something, and leaves the same kind of
+    /// violation.
     pub fn attempt(&mut self, propose: impl FnOnce(Subject, &Finding) -> Option<ObjectStep>) -> bool {
         if self.is_spent() {
-            self.in_doubt = true;
+            self.has_undecided_attempt = true;
             return false;
         }
         let applied = Subject::with(self.history(), self.entry, self.level, self.budget, |subject| {
@@ -88,7 +92,7 @@ impl<'a> Reducer<'a> {
         let outcome = decide(&smaller, self.workload, self.level, false, &side);
         self.allowance = self.allowance.saturating_sub(side.states());
         let kind = self.finding.anomaly;
-        // Dropping a source would make an unsourced violation of any other.
+        // Refuse a change to a read of a value that nobody wrote: dropping a write can make that of any violation.
         let is_same = |finding: &Finding| {
             finding.anomaly == kind || (kind == Anomaly::NoValidOrder && !finding.anomaly.is_unsourced())
                 // Once the values that are left are distinct, the engine can tell which guarantee a stale read broke.
@@ -102,7 +106,7 @@ impl<'a> Reducer<'a> {
                 self.steps.push(step);
                 return true;
             }
-            Some(Conclusion::Unknown(_)) => self.in_doubt = true,
+            Some(Conclusion::Unknown(_)) => self.has_undecided_attempt = true,
             _ => {}
         }
         false
@@ -112,7 +116,8 @@ impl<'a> Reducer<'a> {
         self.allowance = self.allowance.min(allowance);
     }
 
-    /// Keeps what is left of a finding that counts. Its words stay, since the counts are those of the whole history.
+    /// Keeps only the operations of a finding that is proved by counting. The explanation is not rewritten, since its
+    /// counts are those of the whole history.
     pub fn isolate_count(mut self) -> Option<Self> {
         let counted = self.finding.clone();
         let Some(Proof::Object(ObjectProof::Claim(claim))) = &counted.proof else { return None };
@@ -133,14 +138,15 @@ impl<'a> Reducer<'a> {
         self.attempt(|_, finding| finding.ops.last().map(|&culprit| ObjectStep::KeepKey(culprit)));
     }
 
-    /// Goes on until a whole pass changes nothing, and says whether that pass was conclusive.
+    /// Repeats all kinds of attempt until a whole pass changes nothing. Returns whether every attempt of that pass was
+    /// decided.
     pub fn shrink(&mut self) -> bool {
         self.keep_key();
         // Attempts that cannot apply would use up the allowance of those that can.
         let has_elements = |subject: Subject| Ok(facts(subject).is_some_and(Facts::has_elements));
         let has_elements = Subject::with(self.history(), self.entry, self.level, self.budget, has_elements) == Ok(true);
         loop {
-            self.in_doubt = false;
+            self.has_undecided_attempt = false;
             let steps = self.steps.len();
             // The operations that the engine named are usually the whole story.
             self.attempt(|subject, finding| keep_elements(subject, finding.ops.clone()));
@@ -150,22 +156,22 @@ impl<'a> Reducer<'a> {
                 self.trim_start(|_, finding| finding.ops.last().copied());
             }
             if has_elements {
-                self.delete_blocks(|subject, doomed| {
+                self.delete_blocks(|subject, dropped| {
                     let facts = facts(subject)?;
-                    let elements: foldhash::HashSet<_> = doomed.filter_map(|op| facts.element(op)).collect();
+                    let elements: foldhash::HashSet<_> = dropped.filter_map(|op| facts.element(op)).collect();
                     let is_other = |&op: &OpId| facts.element(op).is_some_and(|element| !elements.contains(&element));
                     let others = subject.history.numbered().map(|(op, _)| op).filter(is_other);
                     if elements.is_empty() { None } else { keep_elements(subject, others.collect()) }
                 });
             }
-            self.delete_blocks(|subject, doomed| keep(subject, |op| !doomed.contains(&op)));
+            self.delete_blocks(|subject, dropped| keep(subject, |op| !dropped.contains(&op)));
             if self.steps.len() == steps {
-                return !self.in_doubt;
+                return !self.has_undecided_attempt;
             }
         }
     }
 
-    /// Cuts the tail as close to the finding as works.
+    /// Cuts off the end of the history, as soon after the finding as still leaves the violation.
     pub fn trim_tail(&mut self) {
         let mut distance = 0;
         while distance < self.history().ops.len() {
@@ -185,11 +191,15 @@ impl<'a> Reducer<'a> {
                     .collect();
                 (distance < later.len()).then(|| ObjectStep::CutAfter(later.select_nth_unstable(distance).1.1))
             });
-            distance = if cut { usize::MAX } else { 2 * distance + 1 };
+            if cut {
+                return;
+            }
+            distance = 2 * distance + 1;
         }
     }
 
-    /// Moves the start as close before the operation that `goal` names as works, and says whether it moved.
+    /// Cuts off the start of the history, as close before the operation that `goal` names as still leaves the
+    /// violation. Returns whether it cut anything.
     pub fn trim_start(&mut self, goal: impl Fn(&History, &Finding) -> Option<OpId>) -> bool {
         let steps = self.steps.len();
         for fold in [false, true] {
@@ -197,20 +207,23 @@ impl<'a> Reducer<'a> {
             while distance < self.history().ops.len() {
                 let trimmed = self.attempt(|subject, finding| {
                     let (parsed, goal) = (subject.parsed?, goal(subject.history, finding)?);
-                    let settles = |&op: &OpId| {
+                    let fixes_the_state = |&op: &OpId| {
                         subject.history.op(op).is_ok()
                             && (parsed.facts().footprint(op).needs == Needs::Nothing || parsed.has_start(op))
                     };
-                    let start = (0..goal).rev().filter(|op| fold || settles(op)).nth(distance)?;
+                    let start = (0..goal).rev().filter(|op| fold || fixes_the_state(op)).nth(distance)?;
                     Some(if fold { ObjectStep::FoldBefore(start) } else { ObjectStep::StartAt(start) })
                 });
-                distance = if trimmed { usize::MAX } else { distance + 1 + distance / 2 };
+                if trimmed {
+                    break;
+                }
+                distance += 1 + distance / 2;
             }
         }
         self.steps.len() > steps
     }
 
-    /// Tries to do without blocks of operations, halving their size down to one.
+    /// Tries to drop each block of consecutive operations, halving the size of the blocks down to one.
     fn delete_blocks(&mut self, without: impl Fn(Subject, std::ops::Range<OpId>) -> Option<ObjectStep>) {
         let mut size = self.history().ops.len().div_ceil(2) as OpId;
         loop {
@@ -221,7 +234,7 @@ impl<'a> Reducer<'a> {
                     start = end;
                 }
             }
-            self.in_doubt |= self.is_spent();
+            self.has_undecided_attempt |= self.is_spent();
             if size <= 1 {
                 return;
             }

@@ -43,7 +43,8 @@ fn claims(run: &Statement) -> Claims {
     Claims { level: None, initial: (!fields.is_empty()).then(|| format!("{{{}}}", fields.join(","))) }
 }
 
-/// Whether balances may be negative is an option of Jepsen's checker, which a run does not save.
+/// If a balance is negative and nothing says whether that is allowed, offers the history with overdrafts allowed.
+/// Jepsen's checker takes that as an option, which a run does not save.
 fn overdrafts(inquiry: &Inquiry) -> Option<Alternative> {
     let history = inquiry.history;
     let given = history.header.initial.unwrap_or(Value::NIL);
@@ -112,7 +113,10 @@ impl Simulated for Bank {
         }
         let field = |name| values.as_int(values.field(request.input, name)?);
         let (from, to, amount) = (field("from")? as usize, field("to")? as usize, field("amount")?);
-        self.0[from] = Some(self.0[from] - amount).filter(|&left| left >= 0)?;
+        if self.0[from] < amount {
+            return None;
+        }
+        self.0[from] -= amount;
         self.0[to] += amount;
         Some(request.input)
     }

@@ -1,4 +1,5 @@
-//! Rows that are inserted blindly and read all together, where a later one may not be seen without an earlier one.
+//! Jepsen's causal-reverse (or comments) test: a read that shows an inserted row must show every row inserted before
+//! it.
 
 use super::dirty_reads::Listings;
 use super::{Fit, Survey, Workload};

@@ -1,4 +1,4 @@
-//! Writes that may fail, and reads that look for them.
+//! Recognises and generates Jepsen's dirty-reads tests, in which reads look for writes that may have failed.
 
 use foldhash::HashSet;
 
@@ -11,9 +11,9 @@ use crate::kernel::value::{Value, Values, View};
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 
 const NAMES: &[&str] = &["dirty-reads", "dirty-read"];
-/// How many reads, and how many items of each, stand for the shapes of all.
+/// Recognition looks at this many reads, and at this many items of each.
 const SAMPLE: usize = 1000;
-/// How many clients close a generated history.
+/// How many clients end a generated history with a `strong-read`.
 const STRONG_READERS: usize = 3;
 /// One generated write in this many fails.
 const FAILING_WRITES: i64 = 5;
@@ -44,8 +44,10 @@ fn recognise(survey: &Survey) -> Fit {
     )
 }
 
-/// Whether each read names a row and fails if it is not there, which tells a run that ended before its strong reads from
-/// a register whose reads were invoked with their results.
+/// Whether each read names a row, and fails if the row is not there.
+///
+/// A run that ended before its strong reads looks much like a register whose reads were logged with their results as
+/// arguments. Failed reads and distinct writes tell the two apart.
 pub(super) fn looks_rows_up(survey: &Survey) -> bool {
     let history = survey.history;
     let mut reads = history.ops.iter().filter(|op| op.f == Value::READ);
@@ -59,7 +61,8 @@ pub(super) fn looks_rows_up(survey: &Survey) -> bool {
     rows.len() == writes.count()
 }
 
-/// What the reads look like in a history that writes single values and reads collections.
+/// Counts the kinds of result in a history that writes single values and reads collections. They tell this test from
+/// causal-reverse.
 #[derive(Default)]
 pub(super) struct Listings {
     pub sets: usize,

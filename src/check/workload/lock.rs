@@ -14,7 +14,7 @@ use crate::kernel::value::{Value, Values};
 /// The permits of a generated semaphore.
 const PERMITS: i64 = 3;
 
-/// That a lock has one holder at a time, who enters it once.
+/// A mutex is assumed not to be reentrant and to have one permit. These try the alternatives.
 pub(super) const ASSUMPTIONS: &[Assumption] = &[Assumption::new(reentry), Assumption::new(several_permits)];
 
 pub(super) fn mutex() -> Workload {
@@ -23,7 +23,7 @@ pub(super) fn mutex() -> Workload {
         hints: hints_of::<model::lock::Mutex>(),
         aliases: &[],
         summary: "acquire, release".into(),
-        recognise: |survey| survey.fit_if(calls_lock_functions(survey) && names_nobody(survey)),
+        recognise: |survey| survey.fit_if(calls_lock_functions(survey) && has_no_arguments_or_results(survey)),
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: ASSUMPTIONS,
@@ -54,7 +54,7 @@ pub(super) fn readers_writer() -> Workload {
         recognise: |survey| {
             survey.fit_if(
                 survey.calls_only(&["acquire-read", "release-read", "acquire-write", "release-write"])
-                    && names_nobody(survey),
+                    && has_no_arguments_or_results(survey),
             )
         },
         claims: claims_nothing,
@@ -68,18 +68,19 @@ pub(super) fn calls_lock_functions(survey: &Survey) -> bool {
     survey.calls_only(&["acquire", "release"]) || survey.calls_only(&["lock", "unlock"])
 }
 
-/// These models ignore arguments and results, so they cannot pass a history that says anything by them.
-fn names_nobody(survey: &Survey) -> bool {
+/// Whether no call has an argument or an informative result, such as an owner or a fencing token. These models ignore
+/// both, so they could pass a history that is wrong in them.
+fn has_no_arguments_or_results(survey: &Survey) -> bool {
     survey.history.ops.iter().all(|op| op.input.is_nil() && (!op.is_ok() || survey.is_acknowledged(op)))
 }
 
-/// The calls that were granted: each with whether it acquires.
+/// The calls that succeeded, each with whether it is an acquire.
 fn grants(history: &History) -> impl Iterator<Item = (&Op, bool)> {
     let granted = history.ops.iter().filter(|op| op.is_ok() && op.output != Value::FALSE);
     granted.map(|op| (op, matches!(history.values.as_text(op.f), Some("acquire" | "lock"))))
 }
 
-/// An owner that is granted the lock twice running points to a reentrant one.
+/// Offers a reentrant lock if some owner acquires the lock twice in a row.
 fn reentry(inquiry: &Inquiry) -> Option<Alternative> {
     let mut last_acquired = HashMap::default();
     for (op, acquires) in grants(inquiry.history) {
@@ -91,7 +92,7 @@ fn reentry(inquiry: &Inquiry) -> Option<Alternative> {
     None
 }
 
-/// Tries as many permits as some key surely had holders at once.
+/// Offers a semaphore, with as many permits as some key certainly had holders at one time.
 fn several_permits(inquiry: &Inquiry) -> Option<Alternative> {
     let change = |(op, acquires): (&Op, bool)| if acquires { (op.ret, op.key, 1) } else { (op.call, op.key, -1) };
     let mut changes: Vec<(u32, Value, i64)> = grants(inquiry.history).map(change).collect();
@@ -105,7 +106,8 @@ fn several_permits(inquiry: &Inquiry) -> Option<Alternative> {
     as_relative(inquiry, &catalogue::semaphore(), Some(most))
 }
 
-/// `acquire` is the function of which only `permits` calls can succeed in a row, or one if there is no number.
+/// A lock with so many `permits`, or a readers-writer lock for `None`. The planted fault calls `acquire` too many times
+/// in a row.
 fn simulation(permits: Option<i64>, acquire: &'static str) -> Simulation {
     let double_acquire = Fault::new("double-acquire", faults::TIMED, move |run, client| {
         // Each pending release can excuse one more.

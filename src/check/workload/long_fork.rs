@@ -1,4 +1,5 @@
-//! Where each key is written once, no two reads disagree on which of two writes came first.
+//! Recognises and generates Jepsen's long-fork test: each key is written once, and no two reads may disagree on which
+//! of two writes came first.
 
 use foldhash::HashSet;
 
@@ -31,7 +32,8 @@ pub(super) fn fits(survey: &Survey) -> bool {
     survey.has_transactions && survey.asks_only(&[Level::Invariant]) && has_its_shape(survey.history)
 }
 
-/// Elle's workloads call every transaction `txn`, and other suites write several keys at once, or one key often.
+/// Whether each transaction is a `read`, or a `write` of one key that no other writes. That rules out Elle's workloads,
+/// which call every transaction `txn`, and suites that write several keys at once or one key often.
 pub(super) fn has_its_shape(history: &History) -> bool {
     let mut written = HashSet::default();
     for op in &history.ops {

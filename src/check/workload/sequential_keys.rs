@@ -30,7 +30,7 @@ fn recognise(survey: &Survey) -> Fit {
     survey.fit_if(survey.calls_only(&["read", "write"]) && reads.any(|read| sub_keys(read, &history.values).is_some()))
 }
 
-/// The result of a read that finds those of three sub-keys that are `present`, last written first.
+/// The result of a read of `key`. `present` says which of its three sub-keys it finds, the last written first.
 fn found(key: Value, present: [bool; 3], values: &mut Values) -> Value {
     let mut sub_keys = Vec::new();
     for (number, is_present) in (0..present.len()).rev().zip(present) {

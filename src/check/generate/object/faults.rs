@@ -1,10 +1,14 @@
-//! Short scripts, run while no other operation is in flight, that are violations whatever the pending ones did.
+//! The violations that `generate` can plant.
+//!
+//! Each is a short sequence of operations by one client, run while no other operation is in flight. It is written to be
+//! a violation whatever the pending operations did.
 
 use super::{Client, Simulator, request};
 use crate::kernel::history::Level;
 use crate::kernel::value::Value;
 
-/// For a script that other processes' operations could excuse, if they might come between its own.
+/// For a fault that breaks only real time. At a weaker level, other processes' operations could be ordered between its
+/// own and explain it.
 pub(crate) const TIMED: &[Level] = &[Level::Linearizable];
 /// The levels that judge every read, and not only the final ones.
 pub(crate) const EVERY_READ: &[Level] = &[Level::Linearizable, Level::Sequential, Level::Causal, Level::Bounded];
@@ -13,7 +17,7 @@ const FINAL_READERS: usize = 3;
 
 type Script = dyn Fn(&mut Simulator, &mut Client) + Send + Sync;
 
-/// A named script.
+/// A violation that can be planted, and its name.
 pub(crate) struct Fault {
     pub name: &'static str,
     /// The levels that it is sure to break.
@@ -31,7 +35,8 @@ impl Fault {
     }
 }
 
-/// For an object with [landmarks](super::Simulated::landmark), as are the next two.
+/// A read of a value that has been overwritten. Like the next two, it needs an object that implements
+/// [`landmark`](super::Simulated::landmark).
 pub(crate) fn stale_read() -> Fault {
     Fault::new("stale-read", EVERY_READ, read_between_two_updates)
 }
@@ -64,7 +69,7 @@ fn read_between_two_updates(run: &mut Simulator, client: &mut Client) {
     run.record(client, 0, read, stale);
 }
 
-/// The usual ending at the level `eventual`.
+/// Ends a history at the level `eventual`: a few clients each make a final read.
 pub(super) fn final_reads(run: &mut Simulator, clients: &mut [Client], key: u32) {
     for client in clients.iter_mut().take(FINAL_READERS) {
         run.perform(client, key, request("read", Value::NIL));

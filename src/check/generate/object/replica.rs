@@ -1,22 +1,22 @@
-//! Faults that strike in the middle of a run, among its ordinary operations and values.
+//! Simulates a replica that is cut off in the middle of a run: split brain, and dropped updates.
 //!
-//! A copy of the first key's object is cut off, serves some requests, and is thrown away. Overlapping or pending
-//! operations may excuse what it did, so unlike a planted script these faults are not sure to make a violation.
+//! A copy of the first key's object stops following the original, serves some requests, and is thrown away. Concurrent
+//! or pending operations may explain what it did, so unlike a planted fault it does not always cause a violation.
 
 use super::{Draw, Request, Simulated};
 use crate::kernel::value::Value;
 
 /// How many requests pass while the copy is cut off.
 const LIFETIME: u32 = 200;
-/// It gets one in this many of them.
+/// The copy serves one in this many of those requests.
 const SHARE: u32 = 8;
 
-/// What the copy serves.
+/// How the copy misbehaves.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mishap {
-    /// Requests of every kind.
+    /// It serves requests of every kind.
     SplitBrain,
-    /// Only the updates that are answered with their own argument, so nothing shows until they are missed.
+    /// It acknowledges updates, which are then lost. It serves no reads, so nothing shows until a read misses them.
     DroppedUpdates,
 }
 
@@ -38,7 +38,8 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    /// A copy that is cut off at the share `at` of a run of `operations`, or as late as lets it live out its time.
+    /// A copy that is cut off after the fraction `at` of a run of `operations`, or earlier if [`LIFETIME`] would not
+    /// fit after that.
     pub fn new(mishap: Mishap, object: Box<dyn Simulated>, operations: u32, at: f64) -> Replica {
         let cut_off_at = ((f64::from(operations) * at) as u32).min(operations.saturating_sub(LIFETIME));
         Replica { mishap, object, cut_off_at, requests_left: LIFETIME }
