@@ -1,16 +1,18 @@
-//! Lets one core read, hash and decompress while another parses. For a large history that is a third of reading it.
+//! Reads, hashes and decompresses a file on one thread while another parses it. That is a third of the work of reading
+//! a large history.
 
 use std::io::{self, Cursor, Read};
 use std::sync::mpsc::{self, Receiver, Sender};
 
-/// A file as stored must be this large for a second thread to pay.
+/// The size on disk from which a second thread pays off.
 pub const WORTH_A_THREAD: u64 = 512 << 10;
 
-/// A few chunks go round and round. Small ones let parsing start early, and large ones wake the other thread less often.
+/// The least and the greatest size of the buffers that the two threads pass back and forth. They start small so that
+/// parsing can start early, and grow so that the other thread is woken less often.
 const CHUNK_SIZES: [usize; 2] = [128 << 10, 1 << 20];
 const CHUNKS: usize = 3;
 
-/// As much as a main thread has.
+/// The stack of the parsing thread: the same as a main thread's.
 const STACK: usize = 8 << 20;
 
 /// Reads `source` on this thread, while `consume` takes the same bytes, and any error, on another.
@@ -39,6 +41,7 @@ pub(super) fn read_ahead<T: Send>(
     })
 }
 
+/// The parsing thread's end: it reads from filled buffers and sends them back empty.
 struct Relay {
     filled: Receiver<io::Result<Vec<u8>>>,
     emptied: Sender<Vec<u8>>,

@@ -31,7 +31,7 @@ impl Input {
     /// Resolves `path`.
     pub fn new(path: &Path) -> Result<Input, MissingInput> {
         let real = path.canonicalize().map_err(|cause| MissingInput { path: path.into(), cause })?;
-        // Only the names after the last `..` say anything about what lies below.
+        // Labels and patterns use the path as it was typed. Of `../a/../b/c`, only `b/c` names the input's folders.
         let names: Vec<_> =
             path.components().rev().take_while(|part| *part != std::path::Component::ParentDir).collect();
         let spelled: PathBuf = names.into_iter().rev().filter(|part| *part != std::path::Component::CurDir).collect();
@@ -311,11 +311,11 @@ fn copied_runs(found: &[Found]) -> HashSet<String> {
         !found.labels.is_empty() && folder.is_some_and(layout::is_alias)
     };
     let sizes: HashSet<u64> = found.iter().filter(|found| is_alias(found)).map(|found| found.size).collect();
-    let mut alike: Vec<&Found> = found.iter().filter(|found| sizes.contains(&found.size)).collect();
-    alike.sort_by_key(|found| found.location());
+    let mut same_size: Vec<&Found> = found.iter().filter(|found| sizes.contains(&found.size)).collect();
+    same_size.sort_by_key(|found| found.location());
     let mut opener = Opener::default();
     let mut by_content: HashMap<String, Vec<&Found>> = HashMap::default();
-    for found in alike {
+    for found in same_size {
         let content = match found.location() {
             Some(location) => opener.sha256(&found.path, &location).ok(),
             None => (found.content == Content::DeadRun).then(String::new),
@@ -326,7 +326,7 @@ fn copied_runs(found: &[Found]) -> HashSet<String> {
     }
     let mut copies = HashSet::default();
     for mut same in by_content.into_values() {
-        // The deepest alias is the one whose parent names the test.
+        // Keep the original, or else the deepest copy: `<test>/latest` tells the test's name, and `latest` does not.
         same.sort_by_key(|found| (is_alias(found), std::cmp::Reverse(found.path.matches('/').count())));
         copies.extend(same[1..].iter().filter(|found| is_alias(found)).map(|found| found.path.clone()));
     }

@@ -1,4 +1,5 @@
-//! What the names in a folder say about it, on disk or inside an archive.
+//! Tells from the names in a folder whether it is a Jepsen run, and which of its files are histories. The folder may be
+//! on disk or inside an archive.
 
 use std::path::Path;
 
@@ -14,7 +15,7 @@ pub const LOCK_FILE: &str = ".histsweep.lock";
 /// Where a results directory keeps its bundles.
 pub const EVIDENCE_DIR: &str = "evidence";
 
-/// The names of a run's history, the one that holds the most first.
+/// The names that a run's history may have, the most informative format first.
 const HISTORIES: [&str; 4] = ["history.edn", "history.jsonl", "history.json", "history.txt"];
 const PACKED: [&str; 12] = [
     ".tar",
@@ -31,11 +32,11 @@ const PACKED: [&str; 12] = [
     ".zip",
 ];
 
-/// These are not read. Each has a row that says so.
+/// Kinds of archive that histsweep cannot read. Each such file gets an error row, so that it is not skipped silently.
 const PACKED_OTHERWISE: [&str; 10] =
     [".7z", ".rar", ".zipx", ".cpio", ".tar.lz4", ".tar.lz", ".tar.lzma", ".tar.lzo", ".tar.br", ".tar.z"];
 
-/// The files of one folder, sorted by their parts.
+/// The role of each file in one folder. Files are given by their positions in the folder's listing.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Layout {
     /// Set if the folder is a run directory.
@@ -44,7 +45,7 @@ pub(super) struct Layout {
     pub(super) loose: Vec<usize>,
     /// Files that are neither, and not part of a run.
     pub(super) passed_over: u64,
-    /// Everything here and below belongs to the run.
+    /// Whether nothing here or below is a separate history, as in a run's folder or a bundle.
     closed: bool,
     results_directory: bool,
 }
@@ -54,12 +55,13 @@ pub(super) struct RunFiles {
     /// Its `history.*`.
     history: Option<usize>,
     history_is_empty: bool,
-    /// The files that say something about the history, one of each kind, in the order of their kinds.
+    /// The run's other files, such as `results.edn`: at most one of each kind, sorted by kind.
     pub(super) beside: Vec<(RunFile, usize)>,
 }
 
 impl RunFiles {
-    /// The file to take the events from. `events` looks into one, and is asked only if no `history.*` has any.
+    /// The file that holds the run's events. That is `history.*` unless it is missing or empty; only then is `events`
+    /// called to look into `test.jepsen` and the log.
     pub(super) fn history(&self, events: impl Fn(RunFile, usize) -> Events) -> Option<usize> {
         if self.history.is_some() && !self.history_is_empty {
             return self.history;
@@ -78,7 +80,7 @@ impl RunFiles {
 }
 
 impl Layout {
-    /// `files` are names, each with whether the file is empty, and the answer numbers them.
+    /// `files` gives each file's name and whether it is empty.
     pub(super) fn of(folder: &Path, files: &[(&str, bool)], has_folders: bool) -> Layout {
         let has = |wanted: &[&str]| files.iter().any(|(name, _)| wanted.contains(&&*plain_name(name)));
         if has(&["manifest.json"]) && has(&["operations.jsonl"]) {
@@ -99,13 +101,16 @@ impl Layout {
         let foreign: Vec<usize> = (0..files.len()).filter(|&index| !belongs_to_run(files[index].0)).collect();
         let loose: Vec<usize> = foreign.iter().copied().filter(|&index| may_be_history(files[index].0)).collect();
 
-        let dated = start_time(&name_of(folder)).is_some();
-        let marked = has_any([RunFile::Results, RunFile::Log]);
-        let bare = loose.is_empty() && !has_folders;
-        let closed =
-            has_any([RunFile::Container, RunFile::Fressian]) || (dated && (history.is_some() || marked || bare));
-        let run =
-            (closed || history.is_some() || (marked && bare)).then_some(RunFiles { history, history_is_empty, beside });
+        let is_named_by_time = start_time(&name_of(folder)).is_some();
+        let has_results_or_log = has_any([RunFile::Results, RunFile::Log]);
+        let has_nothing_else = loose.is_empty() && !has_folders;
+        let closed = has_any([RunFile::Container, RunFile::Fressian])
+            || (is_named_by_time && (history.is_some() || has_results_or_log || has_nothing_else));
+        let run = (closed || history.is_some() || (has_results_or_log && has_nothing_else)).then_some(RunFiles {
+            history,
+            history_is_empty,
+            beside,
+        });
         let considered = if run.is_some() { foreign.len() } else { files.len() };
         let loose = if closed { Vec::new() } else { loose };
         let passed_over = (considered - loose.len()) as u64;
@@ -165,8 +170,10 @@ fn name_of(folder: &Path) -> String {
     strip_suffix(&name, &PACKED).unwrap_or(&name).to_owned()
 }
 
-/// The labels and start time in `[<database>/<version>/]<test>/<run>`. A version is taken only if it looks like one,
-/// and a run with neither a start time nor a version to go by is its own test.
+/// The labels and start time in a run's path, `[<database>/<version>/]<test>/<run>`.
+///
+/// A folder counts as the version only if its name looks like one. If the run's name is not a start time and there is
+/// no version above it, its own name is taken as the test's.
 pub(super) fn labels_and_start(run: &Path) -> (Vec<(String, String)>, Option<Timestamp>) {
     let names: Vec<String> = run.ancestors().take(4).map(name_of).collect();
     let started_at = start_time(&names[0]);

@@ -1,4 +1,5 @@
-//! Opens a history where it lies, extracting nothing but an archive that lies inside another.
+//! Opens a history in place, even inside a tar or zip file. Only an archive inside another is copied to a temporary
+//! file.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -9,7 +10,8 @@ use zip::ZipArchive;
 use super::report::{self, Part};
 use super::stream::{self, Compression, Hashing};
 
-/// How much of a compressed tar file is skipped between two signs of life.
+/// While skipping through a compressed tar file, tell the supervisor after this many bytes that the worker is not
+/// stuck.
 const SKIP_STEP: u64 = 8 << 20;
 
 /// Where the bytes of the history with a given path are.
@@ -81,7 +83,7 @@ pub struct Opener {
 }
 
 impl Opener {
-    /// The stored bytes of the history at `path`. `alive` is called now and then on a long way to it.
+    /// The stored bytes of the history at `path`. If reaching it takes long, `alive` is called now and then.
     pub fn open(&mut self, path: &str, location: &Location, alive: impl Fn()) -> io::Result<Box<dyn Read + '_>> {
         self.open_with(path, location, &alive)
     }

@@ -1,4 +1,4 @@
-//! A history that is a directory of files, as a report of etcd's robustness tests is.
+//! Reads a report of etcd's robustness tests, which is one history spread over a folder for each client.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};

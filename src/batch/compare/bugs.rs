@@ -14,13 +14,13 @@ use super::tally::Outcome;
 use crate::batch::tables::{AnomalyRow, VerdictRow};
 use crate::kernel::history::Level;
 
-/// The bugs of a survey. It takes the verdicts first, and then the findings.
+/// The bugs in a set of results. Add all the verdicts first, and then the findings.
 #[derive(Debug, Default)]
 pub struct Bugs {
     violations: Vec<Violation>,
-    /// Their paths and bundles.
+    /// The paths and bundle names of `violations`, end to end, to save an allocation for each.
     text: String,
-    /// The violation that the last finding was of. Once there is one, they are sorted by path.
+    /// The index of the violation that the last finding belonged to. `None` until `violations` has been sorted by path.
     cursor: Option<usize>,
     by_signature: HashMap<String, Bug>,
 }
@@ -31,7 +31,7 @@ struct Violation {
     cell: usize,
     level: Option<Level>,
     is_expected: bool,
-    /// These two are taken by the run's first finding, which is the one that the run's own bundle shows.
+    /// The size of the run's counterexample, and its bundle. They describe the run's first finding, which takes them.
     size: Option<u64>,
     evidence: Option<Range<usize>>,
 }
@@ -50,7 +50,7 @@ pub struct Bug {
     last_run: Option<usize>,
 }
 
-/// Some runs that show a bug.
+/// Counts of the runs that show a bug.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Sightings {
     /// How many.
@@ -73,7 +73,8 @@ pub struct Specimen {
 }
 
 impl Specimen {
-    /// The least is the best to show: from a run that should have passed, with a bundle, and small.
+    /// Orders specimens, the best to show first: from a run that should have passed, then with a bundle, then the
+    /// smallest.
     pub fn rank(&self) -> (bool, bool, u64) {
         rank(self.is_expected, self.finding.evidence.is_some(), self.finding.counterexample_operations)
     }
@@ -96,7 +97,7 @@ pub struct Span {
     pub last_clean: Option<String>,
     /// The decided runs of its tests in all versions before `first_bad`.
     pub clean_runs: u64,
-    /// The chance that they were all clean though the bug was there, as frequent as since.
+    /// The probability that all those runs were clean by luck, if the bug was already as frequent as it is later.
     pub chance_of_luck: Option<f64>,
     /// The newest version that ran its tests, if that is after `last_bad`.
     pub not_seen_in: Option<String>,
@@ -153,7 +154,8 @@ impl Bugs {
         }
     }
 
-    /// The violation that `row` is of. Both tables are in the order of their paths, so it is nearly always close by.
+    /// The index of the violation that `row` belongs to. Both tables are sorted by path, so it is nearly always the
+    /// last one found or the next.
     fn find(&mut self, row: &AnomalyRow) -> Option<usize> {
         let Bugs { violations, text, cursor, .. } = self;
         let path = |violation: &Violation| &text[violation.path.clone()];
@@ -204,7 +206,7 @@ impl Bugs {
     }
 }
 
-/// Each database's versions in order, and its cells by group: all that finding a bug's versions needs.
+/// Finds the range of versions that have a bug.
 pub struct Timeline<'a> {
     cells: &'a [Cell],
     orders: BTreeMap<Option<&'a str>, Order<'a>>,

@@ -53,7 +53,8 @@ impl Standing {
         self.outcome == Outcome::Violation && !is_known
     }
 
-    /// Whether it is another run than `earlier`, with a kind of anomaly that is neither known nor among that one's.
+    /// Whether the file has changed since `earlier`, and now shows a kind of anomaly that is neither known nor one that
+    /// `earlier` showed.
     fn adds_to(&self, earlier: &Standing) -> bool {
         let is_old = |name| earlier.anomalies.contains(name) || self.known_anomalies.contains(name);
         self.sha256 != earlier.sha256 && !self.anomalies.iter().all(is_old)
@@ -99,8 +100,11 @@ pub struct Changes {
 type Key<'a> = (&'a str, Option<Level>);
 
 impl Changes {
-    /// Pairs rows by path and level; then those left by content and level, since an archive may have moved; then
-    /// by path where one has no level, as when a file could not be read.
+    /// Pairs the rows of two sweeps, in three rounds:
+    ///
+    /// 1. by path and level;
+    /// 2. by content and level, since the archive may have moved;
+    /// 3. by path alone where one row has no level, as when the file could not be read.
     pub fn between(mut before: Vec<Standing>, mut after: Vec<Standing>) -> Changes {
         let mut changes = Changes::default();
         let sides = [&mut before, &mut after];
@@ -116,7 +120,8 @@ impl Changes {
         changes
     }
 
-    /// Takes out the rows that have a partner with the same key on the other side. Rows with one key pair in order.
+    /// Compares and removes the rows that have a partner with the same `key` on the other side. Rows that share a key
+    /// are paired in order.
     fn pair<'a>(
         &mut self,
         [before, after]: [&'a mut Vec<Standing>; 2],

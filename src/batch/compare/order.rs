@@ -10,12 +10,13 @@ use regex::bytes::Regex;
 use super::survey::Cell;
 use super::version::natural_order;
 
-/// A word, a number and whatever qualifies it. A bare number of seven digits or more is as likely a commit, unless it
-/// begins as a date does. `reports/views.sql` has the same expressions.
+/// Matches a version number: an optional word, a number and a suffix, as in `pg12` or `3.5.0-rc1`. A bare number of
+/// seven digits or more could be a commit, so it matches only if it begins like a date. `reports/views.sql` has the
+/// same expressions.
 const NUMBERED: &str =
     r"(?s-u)^([a-z]+[-_ ]?)?(?:[0-9]{1,6}|(?:19|20)[0-9]{6,12})(?:(?:rc|alpha|beta)[0-9]*|[^0-9a-su-z].*)?$";
 
-/// A word of seven hexadecimal digits or more, if one of them is a letter, is a commit.
+/// Matches what may be a commit hash. It is taken for one if it has a letter.
 const HEXADECIMAL: &str = r"(?-u)\b[0-9a-f]{7,}\b";
 
 /// The values that some cells have, oldest first.
@@ -29,7 +30,7 @@ pub struct Order<'a> {
 }
 
 impl<'a> Order<'a> {
-    /// That of the values of `cells`.
+    /// Orders the values of the compared label in `cells`.
     pub fn of(cells: impl IntoIterator<Item = &'a Cell>) -> Order<'a> {
         let mut first_starts: BTreeMap<&str, Option<Timestamp>> = BTreeMap::new();
         for cell in cells {
@@ -43,7 +44,7 @@ impl<'a> Order<'a> {
         let mut is_known = values.len() < 2 || are_version_numbers(&values);
         if !is_known && first_starts.values().all(Option::is_some) {
             values.sort_by_key(|value| first_starts[value]);
-            // A tie further back changes no answer about the newest.
+            // Only the newest value must be certain: a tie among older ones changes no comparison with it.
             is_known = first_starts[values[values.len() - 2]] < first_starts[values[values.len() - 1]];
         }
         let ranks = values.iter().enumerate().map(|(rank, &value)| (value, rank)).collect();
@@ -62,7 +63,7 @@ fn are_version_numbers(values: &[&str]) -> bool {
     first.is_some() && values[1..].iter().all(|value| word_before_number(value) == first)
 }
 
-/// `None` if `value` is not a version number. A leading `v` is no word.
+/// `pg` for `pg12`, and the empty string for `3.5` or `v3.5`. `None` if `value` is not a version number.
 fn word_before_number(value: &str) -> Option<String> {
     static PATTERNS: LazyLock<[Regex; 2]> =
         LazyLock::new(|| [NUMBERED, HEXADECIMAL].map(|text| Regex::new(text).expect("it is valid")));

@@ -1,4 +1,4 @@
-//! Comparisons of what is in results directories.
+//! Runs a comparison on one results directory, or between two.
 
 use std::collections::BTreeSet;
 use std::path::Path;

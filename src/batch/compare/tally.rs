@@ -77,7 +77,7 @@ impl Tally {
         Rate { violations, runs: violations + self.of(Outcome::Consistent) }
     }
 
-    /// The outcomes that no rate counts, where they occur.
+    /// The outcomes other than a plain pass or violation, with their counts, if those are not zero.
     pub fn apart(&self) -> impl Iterator<Item = (Outcome, u64)> {
         let counts = Outcome::ALL.iter().map(|&outcome| (outcome, self.of(outcome)));
         counts.filter(|&(outcome, count)| count > 0 && !matches!(outcome, Outcome::Violation | Outcome::Consistent))

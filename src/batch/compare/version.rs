@@ -18,7 +18,8 @@ enum Token<'a> {
     Prerelease(usize),
     End,
     Word(String),
-    /// Without leading zeros, after their count, so that any number of digits compares as a number.
+    /// The number of digits and the digits, without leading zeros. That pair compares as the number does, however long
+    /// it is.
     Number(usize, &'a str),
 }
 

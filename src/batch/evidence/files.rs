@@ -1,4 +1,5 @@
-//! Stores the parts of a bundle: a small one as it is, a large one compressed, and none twice for one history.
+//! Writes the files of a bundle. Small ones are stored as they are and large ones compressed. The bundles of one
+//! history share one copy of its operations.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -35,7 +36,7 @@ impl<'a> Files<'a> {
         Files { dir, hashes: BTreeMap::new() }
     }
 
-    /// Stores what people open directly, whatever its size.
+    /// Stores a part uncompressed whatever its size, for the files that people open directly.
     pub fn put_plain(&mut self, part: Part, bytes: &[u8]) -> io::Result<()> {
         let name = FileName { part, is_compressed: false };
         let mut file = self.create(name)?;
@@ -66,7 +67,7 @@ impl<'a> Files<'a> {
         self.put(part, |out, _| out.write_all(text.as_bytes()))
     }
 
-    /// Takes `part` from the bundle in `sibling` if it is compressed there, and says whether it did.
+    /// Links to `part` in the bundle `sibling`, if it is compressed there. Returns whether it did.
     pub fn share(&mut self, part: Part, sibling: &Path) -> io::Result<bool> {
         let name = FileName { part, is_compressed: true };
         let manifest: Manifest = serde_json::from_slice(&fs::read(sibling.join(MANIFEST))?)?;
@@ -86,7 +87,8 @@ pub(crate) fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
     fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop))
 }
 
-/// Lengthens a file that compressed so well that its reader would refuse it.
+/// Pads a file to `least_bytes`. The reader refuses a file that expands too much, as a guard against decompression
+/// bombs, and a very repetitive history would trip that guard.
 fn pad(out: &mut HashedFile, least_bytes: u64) -> io::Result<()> {
     let missing = least_bytes.saturating_sub(out.file.metadata()?.len());
     if missing > 0 {
@@ -97,7 +99,7 @@ fn pad(out: &mut HashedFile, least_bytes: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// Takes bytes until they are too many to be stored plain.
+/// A buffer that fails once it would exceed [`MOST_PLAIN_BYTES`].
 #[derive(Default)]
 struct Small {
     bytes: Vec<u8>,

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use crate::kernel::history::OpId;
 
-/// At most `most` of `total` operations: those nearest to one of `anchors`, as ranges in ascending order.
+/// The operations nearest to `anchors`, at most `most` of the `total`, as ascending ranges. A binary search finds the
+/// greatest distance that fits.
 ///
-/// Where the anchors alone are too many, the last ones are kept, since the culprit is among those.
+/// If there are more than `most` anchors, the last ones are kept, since the operation to blame is among those.
 pub(super) fn around(anchors: &[OpId], total: usize, most: usize) -> Vec<Range<usize>> {
     let mut anchors: Vec<usize> = anchors.iter().map(|&id| id as usize).collect();
     anchors.sort_unstable();

@@ -18,7 +18,8 @@ fn decompress(stored: &[u8]) -> io::Result<Box<dyn Read + '_>> {
     Ok(Box::new(zstd::Decoder::with_buffer(stored)?))
 }
 
-/// A link could lead outside the bundle, and a pipe or device could block for ever.
+/// Reads a regular file, and refuses anything else: a link could lead outside the bundle, and a pipe or device could
+/// block for ever.
 fn read_plain_file(path: &Path) -> io::Result<Vec<u8>> {
     let not_plain = || io::Error::new(io::ErrorKind::InvalidData, format!("it {NOT_PLAIN}"));
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;

@@ -1,4 +1,5 @@
-//! Gathers what a reader is told of a history's run.
+//! Gathers the facts about a history's run that its explanation shows: the database, the test, the nodes and the wall
+//! clock.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -16,7 +17,7 @@ use crate::check::words::clip;
 use crate::kernel::history::History;
 use crate::kernel::printable::safe;
 
-/// Times from here on, which is in 2001, are nanoseconds since 1970: no test has run for as long.
+/// A time this large (the year 2001) must be nanoseconds since 1970, and not since the start of a test.
 const EARLIEST_UNIX_TIME: i64 = 1_000_000_000_000_000_000;
 
 const LOG: &str = "jepsen.log";
@@ -32,9 +33,10 @@ const ZONE_STEP_SECONDS: i64 = 15 * 60;
 const MOST_SECONDS_TO_LOG: i64 = 2 * 60;
 const LONGEST_NAME: usize = 120;
 
-/// What a history's place and the files beside it say of where it comes from.
+/// Where a history comes from, according to its path and the files beside it.
 ///
-/// It names hosts, so of what a sweep writes only a bundle may hold it, and then with the nodes numbered unless names are asked for.
+/// It holds host names, so it must not be written to the tables. A bundle may hold it, with the nodes numbered unless
+/// the user asks for their names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     database: Option<String>,
@@ -122,7 +124,8 @@ struct LoggedTimes {
     zero: DateTime,
 }
 
-/// `first_call` is the elapsed time of the history's first call, which an older Jepsen logs where it does not log 0.
+/// Finds the history's time 0 in `jepsen.log`. Newer versions of Jepsen log that moment. Older ones log only the first
+/// call, whose elapsed time is `first_call`.
 fn logged_times(log: &Path, first_call: i64) -> Option<LoggedTimes> {
     // Opening a pipe would wait for ever.
     if !log.is_file() {

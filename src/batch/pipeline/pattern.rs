@@ -40,7 +40,8 @@ impl PathPattern {
             || (found.is_stand_in() && self.matches_any(Spellings::of(found)))
     }
 
-    /// A lone name is looked for below the input only, lest `*test*` match `/home/tester`.
+    /// A pattern without a slash is tried only on the part of the path below the input, so that `*test*` does not match
+    /// `/home/tester`.
     pub(super) fn matches_any(&self, history: Spellings) -> bool {
         if self.text.trim_end_matches('/').contains('/') {
             self.globs.is_match(history.spelled) || self.globs.is_match(history.path)
@@ -93,7 +94,8 @@ impl LabelPattern {
         self.0.as_str()
     }
 
-    /// The labels from the shortest form of the path that matches, so that folders above the input come last.
+    /// The named groups of the match. The path below the input is tried first, so that the folders above the input
+    /// count only if they are needed.
     pub(super) fn labels(&self, found: &Found) -> Option<Vec<(String, String)>> {
         let whole = found.history_path();
         let [relative, spelled] = [found.relative(), &found.spelled].map(|path| found.as_history_file(path));

@@ -21,8 +21,8 @@ pub struct Context {
     pub started_at: Option<Timestamp>,
     /// The verdict that a rule expects.
     pub expected: Option<Verdict>,
-    /// A hash of its run's stamp, and of the options and labels that it gets by its path. While that stays the same,
-    /// a sweep need not read the run's files again. `None` outside a run.
+    /// A hash of the run's file stamps, and of the options and labels that its path selects. While it stays the same, a
+    /// sweep need not read the run's files again. `None` for a history that is not in a run's folder.
     pub basis: Option<u64>,
 }
 
@@ -40,7 +40,7 @@ pub struct Resolved {
 }
 
 impl Resolved {
-    /// Adds what the history's run tells, which counts for less than all else.
+    /// Adds what the run's own files say. Labels that are already set take precedence.
     pub fn with_run(mut self, run: Run) -> Resolved {
         self.settings.options.run = run.statement;
         for (name, value) in run.labels {
@@ -66,7 +66,7 @@ pub struct Selection {
     pub elsewhere: Vec<String>,
     /// Files that are not histories.
     pub passed_over: u64,
-    /// Folders and archives that were listed without a fault, and copies of runs: none needs a row unless it was found.
+    /// See [`Discovery::settled`].
     pub settled: Vec<String>,
     /// Rules and label patterns that match nothing, in words.
     pub warnings: Vec<String>,
@@ -163,7 +163,8 @@ fn common_folder(inputs: &[Input]) -> &str {
         .unwrap_or("")
 }
 
-/// What places a history in a shard: the same wherever the archive is mounted, and whichever file a run has.
+/// The text that is hashed to choose a history's shard. It is relative to `root` and names the run's folder, so it does
+/// not change when the archive is mounted elsewhere or the run's history is stored in another format.
 fn shard_key<'a>(found: &'a Found, root: &str) -> &'a str {
     let path = archive::run_of(&found.path).unwrap_or(&found.path);
     path.strip_prefix(root).unwrap_or(path)

@@ -53,7 +53,7 @@ impl Default for Settings {
     }
 }
 
-/// The settings that one source (the flags, a pipeline file, a rule) speaks of.
+/// The settings that one source gives: the flags, a pipeline file's defaults, or a rule.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Overrides {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,7 +84,7 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// The parts of a question that it speaks of.
+    /// Which of the model, level, initial value and treatment of pending operations it sets.
     pub fn stated(&self) -> Vec<Setting> {
         let parts = [
             (Setting::Model, self.model.is_some()),
@@ -116,7 +116,7 @@ impl Settings {
         }
     }
 
-    /// These settings, but for what `overrides` speaks of.
+    /// These settings, with those that `overrides` gives replaced.
     pub fn with(self, overrides: &Overrides) -> Settings {
         let mut levels = if overrides.level.is_empty() { self.options.levels } else { overrides.level.clone() };
         let mut seen = foldhash::HashSet::default();

@@ -18,7 +18,7 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// Whether the history at `path` is in this shard. No other history has any bearing on that.
+    /// Whether the history at `path` is in this shard. It depends on the path alone, so adding histories moves none.
     pub fn holds(self, path: &str) -> bool {
         digest(&[path.as_bytes()]) % u64::from(self.count) + 1 == u64::from(self.index)
     }

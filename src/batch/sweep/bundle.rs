@@ -1,4 +1,4 @@
-//! The bundles of a results directory: their names, and how they appear and go.
+//! Names, publishes and removes the bundles of a results directory.
 
 use std::fs::{self, File};
 use std::io;
@@ -14,8 +14,10 @@ use crate::batch::tables::VerdictRow;
 const HASH_DIGITS: usize = 16;
 const READABLE_LENGTH: usize = 80;
 
-/// The `evidence` of `row`, or of its finding numbered `finding` if that is not 0. It changes with the history and the options, so a bundle that the tables still name
-/// is never replaced by one about something else.
+/// The path of the bundle for `row`, or for its finding number `finding` if that is not 0.
+///
+/// It ends in a hash of the history and the options, so a bundle that the tables still name is never overwritten by one
+/// about something else.
 pub(super) fn path_for(row: &VerdictRow, options: &str, finding: usize) -> String {
     let level = row.level.map_or("", |level| level.name());
     let hash = digest(&[&row.path, row.sha256.as_deref().unwrap_or(""), options, level].map(str::as_bytes));
@@ -56,7 +58,7 @@ pub(super) fn publish(dir: &Path, name: &str, fill: impl FnOnce(&Path) -> io::Re
     published.inspect_err(|_| drop(fs::remove_dir_all(&staged)))
 }
 
-/// The tables may name `target`, so it must exist at every moment.
+/// Replaces the bundle `target` with `staged`. The tables may name `target`, so it must exist at every moment.
 fn replace(staged: &Path, target: &Path) -> io::Result<()> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     if renameat_with(CWD, staged, CWD, target, RenameFlags::EXCHANGE).is_err() {
@@ -93,7 +95,7 @@ pub(super) fn present(dir: &Path) -> HashSet<String> {
     entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
 }
 
-/// Removes the bundles that no row names, whole or half made. Anything else is a user's, and stays.
+/// Removes the bundles that no row names, and half-written ones. Anything else in the folder is the user's, and stays.
 pub(super) fn remove_unnamed(dir: &Path, named: &HashSet<String>) -> io::Result<()> {
     let is_staged = |name: &str| name.strip_prefix('.').and_then(|name| name.strip_suffix(".tmp")).is_some_and(is_ours);
     let present = present(dir);
@@ -101,7 +103,7 @@ pub(super) fn remove_unnamed(dir: &Path, named: &HashSet<String>) -> io::Result<
     unnamed.try_for_each(|name| fs::remove_dir_all(dir.join(EVIDENCE_DIR).join(name)))
 }
 
-/// Puts on the disk all that was written to the file system of `file`: far cheaper than a sync for each file.
+/// Flushes the whole file system that holds `file`, which is far cheaper than a sync for each file of each bundle.
 pub(super) fn sync_all(file: &File) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     rustix::fs::syncfs(file)?;

@@ -19,7 +19,7 @@ pub struct Task {
     name: String,
     size: u64,
     pub(super) location: Location,
-    /// Whether it may turn out to be no history.
+    /// Whether only its name suggests that it is a history, so that it may turn out to be some other file.
     pub(super) doubtful: bool,
     /// Boxed, since tasks are moved about by the hundred thousand.
     pub(super) settings: Box<Settings>,
@@ -35,7 +35,7 @@ pub enum Fetched {
     Failed {
         /// Its rows.
         rows: Vec<VerdictRow>,
-        /// False if the system or a limit was at fault, as may not be so next time.
+        /// Whether the same would happen again. It is false after an I/O error, so that the next sweep tries again.
         lasting: bool,
     },
     /// The file is no history, not even a broken one.
@@ -70,7 +70,8 @@ impl Task {
         }
     }
 
-    /// Reads the history. `alive` is called now and then on the way to it, which its budget does not pay for.
+    /// Reads the history. Its budget starts once it has been reached: skipping to it in an archive may take long, and
+    /// meanwhile `alive` is called now and then.
     pub fn fetch(&self, opener: &mut Opener, threads: usize, alive: impl Fn()) -> Fetched {
         let Task { path, name, size, location, settings, doubtful } = self;
         let stored = opener.open(path, location, alive).map_err(Unread::from);
@@ -87,9 +88,9 @@ impl Task {
         match attempt {
             Ok(loaded) => Fetched::Loaded(loaded, budget),
             Err(unread) => {
-                let passing =
+                let is_transient =
                     matches!(&unread.error, ReadError::Io { source, .. } if source.kind() != ErrorKind::InvalidData);
-                Fetched::Failed { rows: unread_rows(path, settings, &unread), lasting: !passing }
+                Fetched::Failed { rows: unread_rows(path, settings, &unread), lasting: !is_transient }
             }
         }
     }

@@ -45,8 +45,8 @@ pub fn rows(history: &History) -> Vec<FunctionRow> {
     rows
 }
 
-/// Only an operation that succeeded has one: a refusal is quick, and a timeout measures the client. Clocks do go
-/// backwards in real files, and then there is none either.
+/// The latency of an operation that succeeded. A refusal is quick and a timeout measures only the client's patience, so
+/// neither counts. Nor does a negative time, which real clocks sometimes give.
 fn latency(history: &History, op: &Op) -> Option<i64> {
     if !op.is_ok() || op.untimed {
         return None;
@@ -57,7 +57,7 @@ fn latency(history: &History, op: &Op) -> Option<i64> {
 
 impl Calls {
     fn finish(mut self, history: &History) -> FunctionRow {
-        // By nearest rank. Each selection leaves the larger values behind it, so the next need look only there.
+        // Nearest-rank percentiles. Each selection leaves the larger values after it, so the next searches only those.
         let (count, mut start) = (self.latencies.len(), 0);
         let mut percentile = |percent: usize| {
             let rank = (count * percent).div_ceil(100).checked_sub(1)?;
@@ -78,7 +78,7 @@ impl Calls {
 
 /// Tells whether any fault was in force during each operation, taken in the order of their calls.
 struct FaultCursor {
-    /// The faults that had not ended by the last call, the first to begin last.
+    /// The faults that had not ended at the latest call. The one that begins first is at the end.
     ahead: Vec<std::ops::RangeInclusive<u32>>,
 }
 

@@ -1,4 +1,5 @@
-//! The results that are not in the tables yet. While its file exists, the directory has unfinished work.
+//! A write-ahead log of the results that are not in the tables yet. If a sweep is killed, the next one recovers them
+//! from here. While the file exists, the directory has unfinished work.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -12,7 +13,7 @@ use super::{AtPath, SweepError, bundle, protocol};
 use crate::batch::tables::status::JOURNAL_FILE;
 use crate::batch::tables::{FORMAT_VERSION, TableError};
 
-/// Each record follows its length and its checksum.
+/// The bytes before each record: its length (8) and its CRC-32 (4).
 const FRAME_HEADER: usize = 12;
 
 /// Records on their way to the journal.

@@ -1,7 +1,8 @@
-//! The driver of a sweep: what to check, the workers that check it, and the results directory.
+//! Runs a sweep: decides what to check, hands it to worker processes, and updates the results directory.
 //!
-//! Each rayon thread supervises one worker process, so a history that crashes, hangs or swells costs one row.
-//! Results go to a journal as they come and become tables at the end, or when the next sweep starts.
+//! Each rayon thread supervises one worker process, so a history that crashes, hangs or runs out of memory costs only
+//! its own row. Results go to a journal as they arrive. They become tables at the end, or, if the sweep is killed, when
+//! the next one starts.
 
 mod bundle;
 mod driver;

@@ -20,7 +20,7 @@ use crate::kernel::verdict::{Reason, Undecided};
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: machine::WATCH_INTERVAL.as_nanos() as _ };
 
 /// How much of a worker's standard error is kept, for the cause of its death.
-const LAST_WORDS: usize = 4096;
+const STDERR_BYTES_KEPT: usize = 4096;
 
 /// Why no reply came. The process is of no further use.
 pub(super) enum Loss {
@@ -38,15 +38,15 @@ pub(super) struct Process {
     socket: UnixStream,
     stderr: ChildStderr,
     inbox: Inbox,
-    last_words: Vec<u8>,
-    /// Only a check that takes a while can leave much memory behind.
+    stderr_tail: Vec<u8>,
+    /// Whether a reply has been slow since the last look at its memory. A quick check cannot leave much behind.
     was_slow: bool,
 }
 
 impl Process {
     /// Starts this binary as a worker. Its first reply says that it is ready.
     pub(super) fn spawn(dir: &Path) -> io::Result<Process> {
-        // The second name still works after an upgrade has replaced the file.
+        // If an upgrade has replaced this binary, `/proc/self/exe` still leads to the running one.
         let program = std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into());
         let (socket, theirs) = UnixStream::pair()?;
         let mut command = Command::new(program);
@@ -55,10 +55,10 @@ impl Process {
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
         let mut child = command.spawn()?;
         let stderr = child.stderr.take().expect("it was piped");
-        Ok(Process { child, socket, stderr, inbox: Inbox::default(), last_words: Vec::new(), was_slow: false })
+        Ok(Process { child, socket, stderr, inbox: Inbox::default(), stderr_tail: Vec::new(), was_slow: false })
     }
 
-    /// A failure shows when the reply is awaited.
+    /// Sends a batch. If the worker has died, that shows in [`receive`](Self::receive).
     pub(super) fn send(&mut self, batch: &Batch) {
         let mut bytes = Vec::new();
         protocol::encode(batch, &mut bytes);
@@ -78,9 +78,9 @@ impl Process {
             let since = *since.get_or_insert_with(Instant::now);
             let mut ends = [PollFd::new(&self.socket, PollFlags::IN), PollFd::new(&self.stderr, PollFlags::IN)];
             poll(&mut ends, Some(&TICK)).ok();
-            let [replied, spoke] = ends.map(|end| !end.revents().is_empty());
-            if spoke {
-                self.listen();
+            let [replied, has_stderr] = ends.map(|end| !end.revents().is_empty());
+            if has_stderr {
+                self.read_stderr();
             }
             if !replied {
                 self.was_slow = true;
@@ -103,11 +103,12 @@ impl Process {
         self.child.wait().ok();
     }
 
-    fn listen(&mut self) -> bool {
-        let mut words = [0; LAST_WORDS];
-        let length = self.stderr.read(&mut words).unwrap_or(0);
-        self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS));
-        self.last_words.extend(&words[..length]);
+    /// Reads from the worker's standard error, and keeps the end of it. Returns false if there was nothing.
+    fn read_stderr(&mut self) -> bool {
+        let mut text = [0; STDERR_BYTES_KEPT];
+        let length = self.stderr.read(&mut text).unwrap_or(0);
+        self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_BYTES_KEPT));
+        self.stderr_tail.extend(&text[..length]);
         length > 0
     }
 
@@ -116,21 +117,21 @@ impl Process {
         self.child.kill().ok();
         let status = self.child.wait().ok();
         rustix::io::ioctl_fionbio(&self.stderr, true).ok();
-        while self.listen() {}
-        let words = String::from_utf8_lossy(&self.last_words);
+        while self.read_stderr() {}
+        let text = String::from_utf8_lossy(&self.stderr_tail);
         let crashed = |how: &str| {
             Undecided::new(Reason::Crashed, format!("the checker {how}; report this if the model is a built-in one"))
         };
         let outside = [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP].map(Signal::as_raw);
         let ending = status.map_or("lost".into(), |status| status.to_string());
-        if words.contains("memory allocation of") {
+        if text.contains("memory allocation of") {
             Loss::Failed(Undecided::new(
                 Reason::Memory,
                 "the system refused memory; give the sweep more, or fewer --jobs",
             ))
-        } else if words.contains("has overflowed its stack") {
+        } else if text.contains("has overflowed its stack") {
             Loss::Failed(crashed("overflowed its stack"))
-        } else if let Some(panic) = words.find(worker::PANIC_MARK).and_then(|start| words[start..].lines().next()) {
+        } else if let Some(panic) = text.find(worker::PANIC_MARK).and_then(|start| text[start..].lines().next()) {
             Loss::Failed(crashed(panic))
         } else if status.and_then(|status| status.signal()).is_some_and(|signal| outside.contains(&signal)) {
             let message =

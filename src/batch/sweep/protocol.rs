@@ -19,20 +19,20 @@ pub(super) struct Batch {
     pub(super) evidence: Evidence,
 }
 
-/// Each reply restarts the clock of the first task that is not done.
+/// A message from the worker. Each one restarts the timeout of the first task that is not done.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Reply {
     /// The worker has started, or is still on its way through an archive.
     Alive,
     /// The history is about to be decided at several levels.
     Levels(Levels),
-    /// The rows to keep if reducing or drawing never ends.
+    /// The verdict's rows, to keep in case shrinking or drawing the counterexample never ends.
     SoFar(Checked),
     /// The task is done. Unless the rows are `lasting`, the next sweep tries again.
     Done { rows: Checked, lasting: bool },
     /// The task is done: the file is no history.
     Foreign,
-    /// The batch is slow, so this many tasks at its end are left for other workers.
+    /// The batch is slow, so the worker gives back this many tasks from its end, for other workers to take.
     Released(usize),
     /// The system refused a bundle, with this error number. The sweep cannot go on.
     CannotWrite(i32),

@@ -14,14 +14,14 @@ const BATCH_HISTORIES: usize = 128;
 /// About what compression does to a history.
 const COMPRESSION_RATIO: u64 = 10;
 
-/// What any history costs, however short, in bytes read.
+/// The overhead of any history, however short, as the number of bytes that take as long to read.
 const FIXED_COST: u64 = 4 << 10;
 
 /// A history that waits for a worker.
 #[derive(Clone, Copy)]
 pub(super) struct Ticket<'a> {
     pub(super) check: &'a Check<'a>,
-    /// It was with a worker that died, so now it goes alone.
+    /// Whether it was in a batch whose worker died. It is then sent alone, to find out which history was to blame.
     pub(super) suspect: bool,
 }
 
@@ -36,7 +36,8 @@ impl Ticket<'_> {
         weight(self.check.found)
     }
 
-    /// A member of a compressed tar is never handed back, since a worker cannot go backwards in one.
+    /// Whether it must be a batch by itself. A member of a compressed tar file must, so that it is never handed back: a
+    /// worker cannot seek backwards in one.
     fn goes_alone(&self) -> bool {
         self.suspect || self.check.task.location.is_sequential()
     }

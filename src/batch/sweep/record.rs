@@ -14,7 +14,8 @@ use crate::batch::tables::{
 };
 use crate::kernel::verdict::Verdict;
 
-/// What checking one history gave. Until they are written, all but its verdicts may lack their path.
+/// The rows that checking one history gave. Only the verdicts have their `path` set; the others get it when they are
+/// written.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Checked {
     pub(super) verdicts: Vec<VerdictRow>,
@@ -141,7 +142,7 @@ impl<R: Row> Cursor<R> {
         Ok(rows.peek().and_then(|row| row.as_ref().ok()).map(self.path_of))
     }
 
-    /// The rows of `path`. Those before it have no verdict, and are dropped.
+    /// The rows of `path`. Rows with earlier paths belong to no verdict, and are dropped.
     fn take(&mut self, path: &str) -> Result<Vec<R>, TableError> {
         let mut taken = Vec::new();
         while self.peek()?.is_some_and(|next| next <= path) {

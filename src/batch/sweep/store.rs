@@ -21,11 +21,14 @@ use crate::batch::tables::{
 /// The page in a results directory.
 pub const REPORT_FILE: &str = "report.html";
 
-/// The tables that change together. Their successors are staged, and then renamed, in this order: so while the
-/// first is staged nothing has changed, and once it is not, the others are whole and must follow.
+/// The tables that are replaced together.
+///
+/// Their new versions are all written to temporary files, which are then renamed in this order. So after a crash, the
+/// first table's temporary file tells what to do. If it exists, nothing was renamed, and all are discarded. If not, the
+/// others are complete, and are renamed too.
 const TABLES: [&str; 5] = [SourceRow::FILE, KeyRow::FILE, FunctionRow::FILE, AnomalyRow::FILE, VerdictRow::FILE];
 
-/// A process that was killed while starting a worker holds its lock for a moment longer.
+/// The pauses between tries for the lock. A sweep that was killed while starting a worker holds it for a moment longer.
 const LOCK_PATIENCE: [Duration; 4] = [Duration::from_millis(50); 4];
 
 /// A results directory that this process has to itself.
@@ -78,7 +81,8 @@ impl Store {
         TABLES.iter().chain([&REPORT_FILE]).all(|file| self.dir.join(file).exists())
     }
 
-    /// Publishes the journal's records, and of the others those that `revise` keeps.
+    /// Rewrites the tables with the journal's records. Each existing record that the journal does not replace goes
+    /// through `revise`, which may change or drop it.
     pub(super) fn absorb(
         &self,
         journal: &mut Journal,
@@ -114,8 +118,9 @@ impl Store {
         bundle::sync_all(&self.lock).at(&self.dir)
     }
 
-    /// Adds to `sweeps.parquet` those of `rows` that it lacks, and brings the report up to date.
-    /// A merge says what its inputs lack, which their logs cannot show once they are one.
+    /// Adds `rows` to `sweeps.parquet`, unless it has them, and brings the report up to date.
+    ///
+    /// A merge passes `merge_gaps`, such as a missing shard, because that cannot be worked out from the merged log.
     pub(super) fn conclude(&self, rows: Vec<SweepRow>, merge_gaps: Option<Vec<String>>) -> Result<Status, SweepError> {
         let mut all: Vec<SweepRow> = unless_missing(tables::read(&self.dir))?.unwrap_or_default();
         let reported = as_reported(&all);
@@ -166,7 +171,7 @@ impl Store {
     }
 }
 
-/// All that the report takes from the log. While this and the tables stay the same, so does the report.
+/// The parts of `sweeps.parquet` that the report shows. If they and the tables are unchanged, it need not be rewritten.
 fn as_reported(sweeps: &[SweepRow]) -> Option<impl PartialEq + use<>> {
     let latest = sweeps.last()?;
     Some((status::day_of(latest.started_at), latest.options.clone(), status::incomplete(sweeps)))

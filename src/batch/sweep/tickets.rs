@@ -39,8 +39,10 @@ impl<'a> Tickets<'a> {
         }
     }
 
-    /// Calls `visit` with the spellings of a history that was not found tonight. An entry may be anchored at the
-    /// archive's present place, so one spelling is the path that it would have below the input of the same name.
+    /// Calls `visit` with the paths to match for a history that has rows but was not found in this sweep.
+    ///
+    /// The archive may have moved since, and a known bug's pattern may name its new place. So one of the paths is where
+    /// the history would be under the current input of the same name.
     pub(super) fn with_spellings<T>(&self, source: &SourceRow, visit: impl FnOnce(Spellings) -> T) -> T {
         let path = &*source.path;
         let relative = source.relative.as_deref().unwrap_or(path);

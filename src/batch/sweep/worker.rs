@@ -1,4 +1,4 @@
-//! A worker process: checks the histories that its supervisor sends, until the supervisor goes.
+//! A worker process: checks the histories that its supervisor sends, until the supervisor exits.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -34,8 +34,8 @@ const HEARTBEAT: Duration = Duration::from_millis(20);
 /// As much as a main thread has, so that a model fares the same on any thread.
 const STACK: usize = 8 << 20;
 
-/// The worker's end of the socket, with what waits to go through it or came from it.
-struct Line {
+/// The worker's end of the socket, with the replies not yet sent and the tasks not yet begun.
+struct Connection {
     socket: UnixStream,
     replies: Vec<u8>,
     tasks: VecDeque<Task>,
@@ -43,15 +43,15 @@ struct Line {
 }
 
 #[derive(Clone)]
-struct Shared(Arc<Mutex<Line>>);
+struct Shared(Arc<Mutex<Connection>>);
 
 impl Shared {
-    fn line(&self) -> MutexGuard<'_, Line> {
+    fn connection(&self) -> MutexGuard<'_, Connection> {
         self.0.lock().expect("no holder panics")
     }
 }
 
-impl Line {
+impl Connection {
     fn send_later(&mut self, reply: &Reply) {
         protocol::encode(reply, &mut self.replies);
     }
@@ -74,14 +74,18 @@ pub fn serve(dir: &Path, registry: &Registry) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.peer_addr()?;
     become_expendable()?;
-    let line =
-        Line { socket: socket.try_clone()?, replies: Vec::new(), tasks: VecDeque::new(), batch_began: Instant::now() };
-    let shared = Shared(Arc::new(Mutex::new(line)));
-    let heart = shared.clone();
-    std::thread::Builder::new().spawn(move || beat(&heart))?;
-    // In a pool of this thread alone, a small history's parallel steps wake nobody.
+    let connection = Connection {
+        socket: socket.try_clone()?,
+        replies: Vec::new(),
+        tasks: VecDeque::new(),
+        batch_began: Instant::now(),
+    };
+    let shared = Shared(Arc::new(Mutex::new(connection)));
+    let for_heartbeat = shared.clone();
+    std::thread::Builder::new().spawn(move || heartbeat(&for_heartbeat))?;
+    // Make this thread a pool of its own, so that the parallel steps of a small history wake no other thread.
     let _alone = ThreadPoolBuilder::new().num_threads(1).use_current_thread().build().map_err(io::Error::other)?;
-    shared.line().send(&Reply::Alive);
+    shared.connection().send(&Reply::Alive);
 
     let mut worker = Worker { dir, registry, shared, opener: Opener::default(), pool: None };
     let mut inbox = Inbox::default();
@@ -93,7 +97,8 @@ pub fn serve(dir: &Path, registry: &Registry) -> io::Result<()> {
     Ok(())
 }
 
-/// Arranges to die with the supervisor, before it when memory is short, and without a core file.
+/// Makes this process die with its supervisor, be the first that the system kills when memory is short, and leave no
+/// core file.
 fn become_expendable() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
@@ -108,19 +113,20 @@ fn become_expendable() -> io::Result<()> {
     Ok(())
 }
 
-/// Once a batch is slow, delivers its finished part and hands back the part not begun. That lets idle workers
-/// take it, and tells the supervisor which history is to blame for whatever happens next.
-fn beat(shared: &Shared) {
+/// Runs on a thread of its own. Once a batch has been slow, it sends the finished results and hands back the tasks not
+/// yet begun. Idle workers can then take those, and if this process dies, the supervisor knows which history was to
+/// blame.
+fn heartbeat(shared: &Shared) {
     let parent = process::getppid();
     while process::getppid() == parent {
         std::thread::sleep(HEARTBEAT);
-        let mut line = shared.line();
-        if line.batch_began.elapsed() >= HEARTBEAT {
-            let released = line.tasks.drain(..).count();
+        let mut connection = shared.connection();
+        if connection.batch_began.elapsed() >= HEARTBEAT {
+            let released = connection.tasks.drain(..).count();
             if released > 0 {
-                line.send_later(&Reply::Released(released));
+                connection.send_later(&Reply::Released(released));
             }
-            line.flush();
+            connection.flush();
         }
     }
     std::process::exit(0);
@@ -139,33 +145,35 @@ impl Worker<'_> {
         if threads > 1 && self.pool.as_ref().is_none_or(|pool| pool.current_num_threads() != threads) {
             self.pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK).build().ok();
         }
-        let mut line = self.shared.line();
-        (line.tasks, line.batch_began) = (tasks.into(), Instant::now());
-        let mut next = line.tasks.pop_front();
-        drop(line);
+        let mut connection = self.shared.connection();
+        (connection.tasks, connection.batch_began) = (tasks.into(), Instant::now());
+        let mut next = connection.tasks.pop_front();
+        drop(connection);
         while let Some(task) = next {
             let reply = self.check(&task, threads, evidence);
-            let mut line = self.shared.line();
-            line.send_later(&reply);
-            next = line.tasks.pop_front();
+            let mut connection = self.shared.connection();
+            connection.send_later(&reply);
+            next = connection.tasks.pop_front();
         }
-        self.shared.line().flush();
+        self.shared.connection().flush();
     }
 
     fn check(&mut self, task: &Task, threads: usize, evidence: Evidence) -> Reply {
         let shared = &self.shared;
-        let (loaded, budget) = match task.fetch(&mut self.opener, threads, || shared.line().send(&Reply::Alive)) {
+        let (loaded, budget) = match task.fetch(&mut self.opener, threads, || shared.connection().send(&Reply::Alive)) {
             Fetched::Loaded(loaded, budget) => (loaded, budget),
             Fetched::Failed { rows, lasting } => return Reply::Done { rows: rows.into(), lasting },
             Fetched::Foreign => return Reply::Foreign,
         };
         let (dir, registry, settings) = (self.dir, self.registry, &*task.settings);
         let announce = |levels: &Sourced<Vec<Level>>| {
-            shared.line().send(&Reply::Levels(Levels { all: levels.value.clone(), source: levels.source.to_string() }));
+            shared
+                .connection()
+                .send(&Reply::Levels(Levels { all: levels.value.clone(), source: levels.source.to_string() }));
         };
         let work = || {
             let examined = Examined::new(task.path.clone(), loaded, settings, registry, &budget, announce);
-            let secure = |rows: &Checked| shared.line().send(&Reply::SoFar(rows.clone()));
+            let secure = |rows: &Checked| shared.connection().send(&Reply::SoFar(rows.clone()));
             Finisher { settings, evidence, dir, registry, secure: &secure }.finish(examined)
         };
         match self.pool.as_ref().filter(|_| threads > 1) {

@@ -1,4 +1,4 @@
-//! How each Rust type stands in an Arrow column.
+//! Converts each Rust type that a row can hold to and from an Arrow column.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,4 +1,7 @@
-//! When two paths hold one history: the same path below the input, and the same bytes.
+//! Recognises a history after its archive has moved.
+//!
+//! `/old/runs/a/history.edn` and `/new/runs/a/history.edn` are the same history if they have the same bytes and the
+//! same path below the input, and their versions and start times do not differ.
 
 use std::hash::{BuildHasher, Hash};
 
@@ -42,13 +45,15 @@ impl RunMark {
 }
 
 impl Place<'_> {
-    /// Whether a history at `other` with the same bytes is this one. The inputs need not be at the same depth: each
-    /// path only has to end in what is below the other's input.
+    /// Whether a history at `other` with the same bytes is this one.
+    ///
+    /// The two inputs need not be at the same depth, as with `runs` and `runs/etcd`. It is enough that each whole path
+    /// ends in the other's relative path.
     pub fn agrees_with(&self, other: &Place) -> bool {
         let ends_in = |path: &str, relative: Option<&str>| {
             relative.is_none_or(|relative| path.strip_suffix(relative).is_some_and(|above| above.ends_with('/')))
         };
-        // A link below the input makes the path end otherwise.
+        // Compare the relative paths first: below a link, the whole path need not end in the relative one.
         let is_alike = self.relative == other.relative
             || (ends_in(self.path, other.relative) && ends_in(other.path, self.relative));
         is_alike && self.relative.or(other.relative).is_some() && !self.run.contradicts(other.run)

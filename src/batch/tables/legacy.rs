@@ -1,4 +1,7 @@
-//! Mends results of format version 1, which knew a history by its whole path and so doubled an archive that moved.
+//! Upgrades results of format version 1.
+//!
+//! That version identified a history by its whole path, so an archive that had moved got a second set of rows. This
+//! finds those duplicates, and works out the relative paths that later versions store.
 
 use std::cmp::Reverse;
 use std::path::{Component, Path, PathBuf};
@@ -103,7 +106,8 @@ fn inputs(dir: &Path) -> Result<Vec<String>, TableError> {
     Ok(inputs)
 }
 
-/// Where an input's names occur twice in the path, the first is taken: a longer ending can only keep runs apart.
+/// The part of a row's path below its input. If the input's name occurs twice in the path, the first is taken. That
+/// gives the longer relative path, which can never make two different runs look the same.
 fn relative<'a>(row: &'a VerdictRow, inputs: &[String]) -> Option<&'a str> {
     for input in inputs {
         if let Some((_, below)) = row.path.split_once(input) {

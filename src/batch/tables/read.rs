@@ -177,7 +177,7 @@ fn project<R: Row>(path: &Path, wanted: Option<&[&str]>) -> Result<Reader, Table
     let mut positions = Vec::new();
     for column in R::COLUMNS.iter().filter(|column| wanted.is_none_or(|wanted| wanted.contains(&column.name))) {
         match reader.schema().index_of(column.name) {
-            Ok(position) if wanted.is_some() && is_void(&reader, position) => {}
+            Ok(position) if wanted.is_some() && is_all_null(&reader, position) => {}
             Ok(position) => positions.push(position),
             Err(_) if column.since > written_as => {}
             Err(_) => return Err(TableError::unreadable(path, format!("it has no column {}", column.name))),
@@ -192,7 +192,7 @@ fn batches(path: &Path, reader: Reader) -> Result<ParquetRecordBatchReader, Tabl
 }
 
 /// Whether the file's statistics show that a column holds only nulls or empty lists, and so need not be decoded.
-fn is_void(reader: &Reader, position: usize) -> bool {
+fn is_all_null(reader: &Reader, position: usize) -> bool {
     reader.metadata().row_groups().iter().all(|group| {
         let leaves = group.columns().iter().enumerate();
         let mut own = leaves.filter(|&(leaf, _)| reader.parquet_schema().get_column_root_idx(leaf) == position);

@@ -9,7 +9,7 @@ use crate::check::format;
 use crate::kernel::value::{Syntax, Value, Values};
 use crate::kernel::verdict::Verdict;
 
-/// No checker reports as many fields. A map with more is keyed by data.
+/// No checker's result has this many fields. A map with more has data for keys.
 const MAX_FIELDS: usize = 64;
 
 /// Checkers of the test's health, whose failure says nothing about consistency.
@@ -61,7 +61,7 @@ impl Results {
         results
     }
 
-    /// Goes down through `independent` and `compose` to the checkers that judged consistency.
+    /// Descends through the results of Jepsen's `independent` and `compose` checkers to those that judged consistency.
     fn add(&mut self, result: Value, values: &Values) {
         let (Some(valid), Some(entries)) = (values.field(result, "valid?"), values.as_map(result)) else { return };
         let is_checker = |entry: &&[Value; 2]| values.field(entry[1], "valid?").is_some();
@@ -79,23 +79,24 @@ impl Results {
         if checkers.is_empty() || !composed {
             return self.add_own(valid, entries, values);
         }
-        let named = checkers.iter().any(|(name, _)| is_consistency(name));
+        let has_consistency_checker = checkers.iter().any(|(name, _)| is_consistency(name));
         for (name, part) in &checkers {
-            if is_consistency(name) || (!named && !is_auxiliary(name)) {
+            if is_consistency(name) || (!has_consistency_checker && !is_auxiliary(name)) {
                 self.note(name, None);
                 self.add(*part, values);
             }
         }
     }
 
+    /// Adds the result of one checker that is not made of others.
     fn add_own(&mut self, valid: Value, entries: &[[Value; 2]], values: &Values) {
         let own = match valid {
             Value::TRUE => Verdict::Consistent,
             Value::FALSE => Verdict::Violation,
             _ => Verdict::Unknown,
         };
-        let gravity = |verdict: &Verdict| (*verdict == Verdict::Violation, *verdict);
-        self.verdict = self.verdict.into_iter().chain([own]).max_by_key(gravity);
+        let severity = |verdict: &Verdict| (*verdict == Verdict::Violation, *verdict);
+        self.verdict = self.verdict.into_iter().chain([own]).max_by_key(severity);
         for &[name, value] in entries {
             if let Some(name) = values.as_text(name).filter(|&name| name != "valid?") {
                 self.note(name, values.as_int(value));

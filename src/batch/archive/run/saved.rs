@@ -1,4 +1,4 @@
-//! What `test.jepsen` and `test.fressian` tell.
+//! Reads a run's settings and results from Jepsen's binary files, `test.jepsen` and `test.fressian`.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -11,7 +11,7 @@ use super::{Events, MAX_SIZE, Told, too_large, whole};
 use crate::batch::archive::stream::Compression;
 use crate::check::format::jepsen_binary::{self, SavedTest, Stored};
 
-/// Holds the file's header and the magic number of any compression.
+/// Enough bytes for the file's header, or for the magic number of a compression format.
 const START: usize = 32;
 
 /// A file of which only the blocks that are asked for are read.
@@ -64,7 +64,7 @@ pub(super) fn read_file(file: File, with_results: bool) -> io::Result<Told> {
 pub(super) fn events(stored: impl Read) -> Events {
     match whole(stored) {
         Ok(bytes) => events_in(&bytes.as_slice()),
-        // Nothing but a history makes it so large.
+        // Only a file that holds a history gets this large.
         Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Events::Some,
         Err(_) => Events::Unreadable,
     }
