@@ -67,8 +67,15 @@ fn outcome(source: &str, table: &str) -> String {
 fn scripts_agree_with_brute_force_and_their_violations_are_proved() {
     let hinted =
         format!("{COUNTING}def reads(op): return op.f == 'read'\ndef overwrites(op): return op.f == 'write'\n");
-    let scripts =
-        [(Object::Register, REGISTER), (Object::Register, &hinted), (Object::Queue, QUEUE), (Object::Cache, CACHE)];
+    let writes_without_state =
+        COUNTING.replace("    value, swaps = state\n", "    value, swaps = (0, 0) if op.f == 'write' else state\n");
+    let scripts = [
+        (Object::Register, REGISTER),
+        (Object::Register, &writes_without_state),
+        (Object::Register, &hinted),
+        (Object::Queue, QUEUE),
+        (Object::Cache, CACHE),
+    ];
     for (object, source) in scripts {
         let mut violations = 0;
         for (seed, level) in (0..cases()).zip([Level::Linearizable, Level::Sequential].into_iter().cycle()) {

@@ -71,3 +71,32 @@ fn a_state_comes_back_as_it_was_returned() {
     );
     assert_eq!(outcome(&source, "call,return,f\n1,2,put\n3,4,get\n"), "consistent");
 }
+
+#[test]
+fn a_step_that_ignores_the_state_needs_no_hint() {
+    let register = "initial = 0\ndef step(value, op):\n    if op.f == 'write':\n        return [op.input]\n    \
+                    return [value] if op.output == value else []\n";
+    // Too many values to try each, and too many concurrent writes to try each order.
+    let earlier: String = (100..300).map(|value| format!("{value},{value},write,{value},\n")).collect();
+    let concurrent: String = (1..=24).map(|value| format!("400,401,write,{value},\n")).collect();
+    let table = format!("call,return,f,input,output\n{earlier}{concurrent}402,403,read,,299\n");
+    let limits = Limits { max_states: Some(100_000), ..Limits::default() };
+    let (_, answered) = run(register, &table, Level::Linearizable, limits).unwrap();
+    assert_eq!(answered.analysis.results[0].verdict().name(), "violation");
+}
+
+#[test]
+fn a_step_that_uses_the_state_is_never_taken_for_an_overwrite() {
+    let adding = "def step(total, op):\n    if op.f == 'add':\n        return [(total or 0) + op.input]\n    \
+                  return [total] if op.output == total else []\n";
+    let adds: String = (1..=200).map(|amount| format!("{amount},{amount},add,{amount},\n")).collect();
+    let table = format!("call,return,f,input,output\n{adds}300,301,read,,20100\n");
+    let replaced = "def step(total, op): return [1]\n";
+    for source in [
+        format!("initial = 0\n{adding}"),
+        format!("initial = 0\ntotal = 5\n{adding}"),
+        format!("initial = 0\n{}\n{replaced}step = add\n", adding.replace("step(total", "add(total")),
+    ] {
+        assert_eq!(outcome(&source, &table), "consistent", "{source}");
+    }
+}

@@ -43,6 +43,7 @@ pub(super) fn prove(
     reducer.keep_key();
     if level == Level::Linearizable {
         reducer.trim_tail();
+        reducer.trim_start(|_, finding| finding.ops.last().copied());
     }
     let part = apply_all(history, entry, level, &reducer.steps, budget)?;
     let proof = graph::of_finding(&part, workload, level, &reducer.finding, budget);

@@ -68,6 +68,10 @@ impl Printer {
     pub fn new(script: &str) -> Printer {
         Printer { script: safe(script).into_owned(), lines: AtomicUsize::new(0) }
     }
+
+    pub fn silent() -> Printer {
+        Printer { script: String::new(), lines: AtomicUsize::new(MOST_PRINTED_LINES + 1) }
+    }
 }
 
 impl PrintHandler for Printer {

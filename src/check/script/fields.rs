@@ -17,7 +17,7 @@ use crate::kernel::value::Value;
 /// The argument `op` of a script's functions.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Fields {
-    f: Datum,
+    pub f: Datum,
     input: Datum,
     /// `None` if it is pending.
     output: Option<Datum>,

@@ -7,7 +7,7 @@
 //! | `order` | Finds out whether the order of a dict matters to the script |
 //! | `partition` | Finds the object that each operation acts on |
 //! | `model`, `memo` | Makes a specification of `step` |
-//! | `effects` | Tells the engines what each operation does, where the states are few enough to try them all |
+//! | `effects`, `stateless` | Find out what each operation does, so that a script needs fewer hints |
 
 mod builtins;
 mod convert;
@@ -21,6 +21,7 @@ mod order;
 mod partition;
 mod program;
 mod scripting;
+mod stateless;
 
 use std::sync::Arc;
 

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::datum::{Datum, Token};
 use super::effects::Explored;
@@ -27,6 +27,8 @@ pub(super) struct Operation {
     pub number: usize,
     pub fields: Fields,
     hint: Hint,
+    /// The state that it leaves, if `step` does not look at the one before. Found when it is first asked for.
+    overwrite: OnceLock<Option<Datum>>,
 }
 
 #[derive(Debug)]
@@ -56,6 +58,8 @@ pub(super) struct Machine {
     met: Mutex<Met>,
     memo: Mutex<Memo>,
     explored: Mutex<Explored>,
+    /// The functions of which some operation has looked at the state.
+    stateful_functions: Mutex<HashSet<Datum>>,
     /// Once a call has run away, every later one fails at once.
     runaway: OnceLock<Mistake>,
     has_relied_on_hints: AtomicBool,
@@ -80,6 +84,7 @@ impl Machine {
             met: Mutex::default(),
             memo: Mutex::new(Memo::new((limits.max_memory / MEMORY_SHARE) as usize)),
             explored: Mutex::default(),
+            stateful_functions: Mutex::default(),
             runaway: OnceLock::new(),
             has_relied_on_hints: AtomicBool::new(false),
         }
@@ -119,7 +124,12 @@ impl Machine {
             return Ok(known.clone());
         }
         let hint = self.hint(&fields, met.starts.first())?;
-        let operation = Arc::new(Operation { number: met.operations.len(), fields: fields.clone(), hint });
+        let operation = Arc::new(Operation {
+            number: met.operations.len(),
+            fields: fields.clone(),
+            hint,
+            overwrite: OnceLock::new(),
+        });
         met.operations.push(operation.clone());
         met.by_fields.insert(fields, operation.clone());
         Ok(operation)
@@ -171,6 +181,23 @@ impl Machine {
         Ok(outcomes)
     }
 
+    fn overwrite(&self, op: &Operation) -> Option<Datum> {
+        op.overwrite.get_or_init(|| self.program.step_from_any_state(&op.fields)).clone()
+    }
+
+    /// As [`Machine::overwrite`], but it makes no further call for a function that has looked at the state once.
+    fn likely_overwrite(&self, op: &Operation) -> Option<Datum> {
+        let is_promised = matches!(op.hint, Hint::Overwrites(_));
+        if !is_promised && lock(&self.stateful_functions).contains(&op.fields.f) {
+            return None;
+        }
+        let left = self.overwrite(op);
+        if left.is_none() {
+            lock(&self.stateful_functions).insert(op.fields.f.clone());
+        }
+        left
+    }
+
     fn false_hint(&self, hint: &str, state: &Datum, op: &Fields, outcomes: &Outcomes, more: &str) -> Mistake {
         let name = &self.program.name;
         let listed = outcomes.iter().map(Datum::to_string).collect::<Vec<_>>().join(", ");
@@ -207,6 +234,10 @@ impl Specification for Scripted {
         self.machine.step(&state, op, MAX_TICKS)
     }
 
+    fn overwrite(&self, op: &Arc<Operation>) -> Option<Datum> {
+        self.machine.overwrite(op)
+    }
+
     fn describe(&self, state: &Datum) -> Option<String> {
         Some(state.to_string())
     }
@@ -225,6 +256,9 @@ impl Hints for Scripted {
         let met = lock(&machine.met);
         if let Some(effect) = lock(&machine.explored).effect(machine, &met, op) {
             return effect;
+        }
+        if let Some(left) = machine.likely_overwrite(op) {
+            return Effect::Overwrites(left);
         }
         let effect = match &op.hint {
             Hint::Reads if self.uses_hints => Effect::Reads,

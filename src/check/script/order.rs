@@ -51,6 +51,13 @@ pub(super) fn may_matter(script: &AstStmt) -> bool {
     analysis.statement_sees_order(script)
 }
 
+/// In how many places, in any scope, the script gives `name` a value.
+pub(super) fn times_bound(script: &AstStmt, name: &str) -> usize {
+    let mut found = Names::default();
+    found.collect(script);
+    found.bindings.iter().filter(|binding| binding.name == name).count()
+}
+
 /// One place where a name gets a value. Scopes are not told apart, which can only make less known.
 struct Binding<'a> {
     name: &'a str,

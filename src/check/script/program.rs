@@ -15,6 +15,7 @@ use super::convert::DictOrder;
 use super::datum::{Datum, Encoder};
 use super::fields::Fields;
 use super::order;
+use super::stateless::{StatelessSource, source_without_state};
 use crate::kernel::budget::Limits;
 use crate::kernel::model::Mistake;
 
@@ -51,6 +52,8 @@ pub(super) struct Program {
     pub name: String,
     pub initial: Option<Datum>,
     step: Function,
+    /// A copy of `step` that fails if it looks at the state.
+    stateless_step: Option<Function>,
     pub reads: Option<Function>,
     pub overwrites: Option<Function>,
     pub partition: Option<Function>,
@@ -71,7 +74,9 @@ impl Program {
         if let Some(line) = first_line_nested_too_deeply(source) {
             return Err(Mistake(format!("{name}:{line}: brackets can be nested at most {MAX_NESTING} deep")));
         }
+        let source = &source.strip_prefix('\u{feff}').unwrap_or(source).replace("\r\n", "\n");
         let syntax = parse(name, source)?;
+        let stateless = source_without_state(source, &syntax);
         let dict_order = if order::may_matter(syntax.statement()) { DictOrder::Kept } else { DictOrder::Sorted };
         let printer = Printer::new(name);
         let module = run_top_level(name, syntax, limits, &printer)?;
@@ -89,6 +94,7 @@ impl Program {
             name: name.into(),
             initial: initial.transpose().map_err(|what| fault(&format!("initial holds {what}")))?,
             step: function("step")?.ok_or_else(|| fault(&"a model needs a function step(state, op)"))?,
+            stateless_step: stateless.and_then(|copy| load_stateless_step(copy, &module, limits)),
             reads: function("reads")?,
             overwrites: function("overwrites")?,
             partition: function("partition")?,
@@ -109,7 +115,19 @@ impl Program {
 
     /// Calls `step(state, op)`, and gives the states that it returns, sorted and each once.
     pub fn step(&self, state: &Datum, op: &Fields, ticks: u64) -> Result<Outcomes, Failure> {
-        self.call(&self.step, Some(state), op, ticks, |result, heap| {
+        self.outcomes(&self.step, state, op, ticks)
+    }
+
+    /// The one state that `op` leads to, if `step` finds that without a look at the state before.
+    pub fn step_from_any_state(&self, op: &Fields) -> Option<Datum> {
+        let mut unused = Encoder::default();
+        unused.none();
+        let mut outcomes = self.outcomes(self.stateless_step.as_ref()?, &unused.finish(), op, MAX_TICKS).ok()?;
+        if outcomes.len() == 1 { outcomes.pop() } else { None }
+    }
+
+    fn outcomes(&self, step: &Function, state: &Datum, op: &Fields, ticks: u64) -> Result<Outcomes, Failure> {
+        self.call(step, Some(state), op, ticks, |result, heap| {
             let Some(listed) = ListRef::from_value(result) else { return Err(not_a_list(result)) };
             let mut outcomes = Outcomes::new();
             for outcome in listed.iter() {
@@ -177,11 +195,18 @@ fn first_line_nested_too_deeply(source: &str) -> Option<usize> {
     None
 }
 
+fn load_stateless_step(copy: StatelessSource, original: &FrozenModule, limits: Limits) -> Option<Function> {
+    if original.get_any_visibility(&copy.state_name).is_ok() {
+        return None;
+    }
+    let module = run_top_level("", parse("", &copy.source).ok()?, limits, &Printer::silent()).ok()?;
+    Some(Function { name: "step", value: module.get("step").ok()? })
+}
+
 fn parse(name: &str, source: &str) -> Result<AstModule, Mistake> {
     let dialect =
         Dialect { enable_load: false, enable_top_level_stmt: true, enable_f_strings: true, ..Dialect::Standard };
-    let source = source.strip_prefix('\u{feff}').unwrap_or(source).replace("\r\n", "\n");
-    let syntax = AstModule::parse(name, source, &dialect);
+    let syntax = AstModule::parse(name, source.to_owned(), &dialect);
     syntax.map_err(|error| Mistake(format!("{}: {}", place(name, &error), error.without_diagnostic())))
 }
 

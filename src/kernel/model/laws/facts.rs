@@ -31,7 +31,10 @@ impl Facts {
         let mut states = States::default();
         let mut footprints = Vec::with_capacity(parsed.ops().len());
         for op in parsed.ops() {
-            let Footprint { needs, leaves } = laws.footprint(op);
+            let Footprint { needs, leaves } = match parsed.specification().overwrite(op) {
+                Some(state) => Footprint::overwrites(state),
+                None => laws.footprint(op),
+            };
             let needs = match needs {
                 Needs::Nothing => Needs::Nothing,
                 Needs::Only(state) => Needs::Only(number(&mut states, state)),
