@@ -10,8 +10,8 @@ use crate::check::model::Effect;
 /// Trying takes a few microseconds a step, and must stay a small part of any check.
 const MOST_STEPS: usize = 20_000;
 
-/// A step that takes more is being tried in a state that the script was not written for.
-const MOST_TICKS: u64 = 10_000;
+/// A step that is only tried, to learn its effect, is given up after this many turns of loops and calls.
+pub(super) const MOST_TICKS: u64 = 10_000;
 
 /// The effects of the operations that had been met when they were last asked for.
 #[derive(Default)]

@@ -122,7 +122,8 @@ impl Program {
     pub fn step_from_any_state(&self, op: &Fields) -> Option<Datum> {
         let mut unused = Encoder::default();
         unused.none();
-        let mut outcomes = self.outcomes(self.stateless_step.as_ref()?, &unused.finish(), op, MAX_TICKS).ok()?;
+        let mut outcomes =
+            self.outcomes(self.stateless_step.as_ref()?, &unused.finish(), op, super::effects::MOST_TICKS).ok()?;
         if outcomes.len() == 1 { outcomes.pop() } else { None }
     }
 

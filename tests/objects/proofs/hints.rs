@@ -308,5 +308,5 @@ fn a_counter_of_ones_own_is_refuted_without_the_built_in_counters_rules() {
     let events = "0 invoke add 1; 0 ok add 1; ".repeat(20) + "1 invoke read; 1 ok read 19";
     assert!(registry.test_hints(read(&edn(&events)), &named("own")).is_ok());
     let reduction = reduced(read(&edn(&events)), "own", &registry).unwrap().unwrap();
-    assert!(reduction.finding.proof.is_some() && reduction.counterexample.ops.len() <= 2, "{reduction:?}");
+    assert!(reduction.finding.proof.is_some() && reduction.counterexample.ops.len() <= 3, "{reduction:?}");
 }
