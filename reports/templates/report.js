@@ -3,9 +3,9 @@ const PAGE = 25;
 
 function readRun([outcome, path, cell, detail, operations, microseconds, started, evidence, extras]) {
   const [database, version, test, model, level] = data.cells[cell].map(label => label ?? "");
-  const [recorded, message, labels, findings, logs] = extras;
+  const [recorded, rest, message, labels, findings, logs] = extras;
   const run = {
-    outcome: data.outcomes[outcome], path, detail, operations, microseconds, started, evidence, logs,
+    outcome: data.outcomes[outcome], path, detail, operations, microseconds, started, evidence, logs, rest,
     database, version, test, model, level,
     group: groupName(cell),
     recorded: recorded ?? "",
@@ -56,7 +56,15 @@ function outcomeCell(run) {
   const linked = anomaly => bundleLink(findingOf(anomaly)?.evidence, anomaly);
   const tickets = [...new Set(run.findings.map(finding => finding.ticket).filter(Boolean))].join(", ");
   const names = run.detail ? run.detail.split(", ").flatMap(name => [", ", linked(name)]).slice(1) : [];
-  return [element("span", { className: "badge " + run.outcome }, spaced(run.outcome)), element("small", {}, ...names), small(tickets && `known as ${tickets}`)];
+  const badge = element("span", { className: "badge " + run.outcome }, spaced(run.outcome));
+  return [badge, element("small", {}, ...names), small(tickets && `known as ${tickets}`), small(aboutTheRest(run), "rest")];
+}
+
+// A sweep sets a violation's findings aside and checks the rest of its history, so that a known bug hides no new one.
+function aboutTheRest(run) {
+  const isCovered = run.findings.length > 0 && run.findings.every(finding => finding.ticket);
+  if (run.rest === "consistent") return isCovered ? "nothing else was found" : "";
+  return run.rest === "unknown" || isCovered ? "may hide another bug" : "";
 }
 
 function historyCell(run) {

@@ -179,6 +179,22 @@ def test_the_first_screen_names_the_database_the_test_the_bug_and_its_ticket(pag
         expect(bug).to_contain_text(words)
     visit(page, ticketed)
     expect(page.locator("#bugs li")).to_contain_text(["no ticket", "known as DB-17"])
+    expect(page.locator("#covered, #rows .rest")).to_have_count(0)
+
+
+@pytest.mark.parametrize(
+    ("pending", "in_row", "at_top"),
+    [(False, "nothing else was found", "Nothing else was found"), (True, "may hide another bug", "may hide another")],
+)
+def test_a_run_that_known_bugs_cover_says_whether_anything_else_was_found(page, run, tmp_path, pending, in_row, at_top):
+    unfinished = [event("invoke", 5, "write", 9)] if pending else []
+    save(tmp_path / "archive/history.jsonl", register(stale=True) + unfinished)
+    (tmp_path / "pipeline.toml").write_text('[[known]]\nsignature = "stale-read*"\nticket = "DB-17"\n')
+    options = ["--pipeline", tmp_path / "pipeline.toml", "--pending", "unknown"]
+    run("sweep", tmp_path / "archive", *options, "--out", tmp_path / "results")
+    visit(page, tmp_path / "results")
+    expect(page.locator("#rows .rest")).to_have_text(in_row)
+    expect(page.locator("#covered")).to_contain_text(at_top)
 
 
 def test_luck_is_not_called_a_fix_and_one_violation_is_called_proof(page, recorded, troubled):

@@ -299,11 +299,12 @@ impl Pairing {
         }
         let is_undecided = |group: &&Group| group.baseline.runs.is_decided() && group.has_only_undecided_runs();
         if let Some(tests) = list_groups(self.groups.iter().filter(is_undecided)) {
-            doubts.push(format!("{name} has no verdict for {tests}."));
+            doubts.push(format!("Every run of {name} in {tests} is unknown or an error."));
         }
         let runs: u64 = self.groups.iter().map(|group| group.candidate.known_with_undecided_rest).sum();
         if runs > 0 {
-            doubts.push(format!("A known bug may hide another in {} of {name}.", counted(runs, "run")));
+            let runs = counted(runs, "run");
+            doubts.push(format!("A known bug may hide another in {runs} of {name}: the rest could not be checked."));
         }
         doubts
     }

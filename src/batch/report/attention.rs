@@ -1,10 +1,11 @@
-//! The runs that the report singles out: undecided, weak, disputed and slow ones.
+//! The runs that the report singles out: unknowns and errors, weak passes, disagreements, slow runs and known bugs.
 
 use std::collections::BTreeMap;
 
 use super::shortlist::Shortlist;
 use crate::batch::compare::Outcome;
 use crate::batch::tables::VerdictRow;
+use crate::check::words::{counted, thousands};
 use crate::kernel::verdict::{Reason, Verdict};
 
 const MOST_LISTED: usize = 12;
@@ -22,9 +23,13 @@ pub(super) struct Attention {
     pub undecided: BTreeMap<Option<Reason>, Shortlist<VerdictRow>>,
     pub thin_passes: Shortlist<VerdictRow>,
     pub disagreements: Shortlist<VerdictRow>,
-    /// Decided runs that have a recorded verdict to be held against.
+    /// How many runs have a verdict both from histsweep and from the test's own checker.
     pub recorded: u64,
     pub unexpected_passes: Shortlist<VerdictRow>,
+    /// The violations whose findings all have tickets.
+    pub covered: u64,
+    /// How many of those may hide another bug, because the rest of the history got no verdict.
+    pub may_hide_more: u64,
     /// Slowest first.
     pub slowest: Vec<VerdictRow>,
 }
@@ -48,7 +53,28 @@ impl Attention {
         if outcome == Outcome::UnexpectedPass {
             self.unexpected_passes.offer(MOST_LISTED, || row.clone());
         }
+        if outcome == Outcome::Violation && row.is_known() {
+            self.covered += 1;
+            self.may_hide_more += u64::from(row.has_undecided_rest());
+        }
         self.time(row);
+    }
+
+    /// Says whether the runs that known bugs cover have anything else wrong with them. `None` if there are none.
+    pub fn about_covered_runs(&self) -> Option<String> {
+        let outcome = match (self.covered, self.may_hide_more) {
+            (0, _) => return None,
+            (1, 0) => "Nothing else was found in it.".to_owned(),
+            (_, 0) => "Nothing else was found in them.".to_owned(),
+            (1, _) => {
+                "It may hide another bug, because the check of the rest of its history did not finish.".to_owned()
+            }
+            (_, count) => format!(
+                "{} of them may hide another bug, because the check of the rest of the history did not finish.",
+                thousands(count)
+            ),
+        };
+        Some(format!("Known bugs cover {}. {outcome}", counted(self.covered, "run")))
     }
 
     fn time(&mut self, row: &VerdictRow) {

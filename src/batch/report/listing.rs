@@ -1,4 +1,4 @@
-//! The rows of the report's filterable table: all of them if they fit, else a share of every group.
+//! The rows of the report's table of runs: all of them if they fit, and otherwise some from every version and test.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -19,9 +19,9 @@ const MOST_ROWS: usize = 10_000;
 /// The table's share of the page.
 const MOST_BYTES: usize = 2_000_000;
 /// At least the bytes that a row's numbers and punctuation take, and those of a cell or a finding.
-const ROW_BYTES: usize = 80;
+const ROW_BYTES: usize = 96;
 const ITEM_BYTES: usize = 40;
-/// Where not all fit, a group gives this many other runs for each pass.
+/// If not all runs fit, a test gets this many rows for violations and unknowns for each one for a pass.
 const PASS_WEIGHT: u64 = 50;
 /// The most signatures that a run is found by.
 const MOST_FINDINGS: usize = 32;
@@ -56,6 +56,8 @@ struct Run {
     started: Option<i64>,
     evidence: Option<String>,
     recorded: Option<Verdict>,
+    /// For a violation, whether anything is wrong with its history besides its findings.
+    rest: Option<Verdict>,
     message: String,
     /// `name=value` for each, with spaces between.
     labels: String,
@@ -90,9 +92,10 @@ pub(super) struct Data<'a> {
 #[derive(Serialize)]
 pub(super) struct Fields<'a>(u8, &'a str, usize, &'a str, u64, u64, Option<i64>, Option<&'a str>, Extras<'a>);
 
-/// The recorded verdict, the message and the labels, the findings, and the logs if the folder is on the disk.
+/// The recorded verdict, the verdict on the rest, the message, the labels, the findings, and the logs if the folder is
+/// on the disk.
 #[derive(Serialize)]
-struct Extras<'a>(Option<Verdict>, usize, usize, Vec<FindingFields<'a>>, Option<Vec<String>>);
+struct Extras<'a>(Option<Verdict>, Option<Verdict>, usize, usize, Vec<FindingFields<'a>>, Option<Vec<String>>);
 
 /// The anomaly, the signature, the bundle and the ticket.
 #[derive(Serialize)]
@@ -124,6 +127,7 @@ impl Listing {
             started: row.started_at.map(|start| start.as_second()),
             evidence: row.evidence.clone(),
             recorded: row.recorded_verdict,
+            rest: row.rest,
             message: prose(advice(&row.path, row.message.as_deref().unwrap_or_default())),
             labels: String::new(),
             findings: Vec::new(),
@@ -220,7 +224,7 @@ impl<'a> Packer<'a> {
     }
 
     fn pack(&mut self, run: &'a Run, root: &str) -> Fields<'a> {
-        let Run { outcome, cell, operations, microseconds, started, recorded, .. } = *run;
+        let Run { outcome, cell, operations, microseconds, started, recorded, rest, .. } = *run;
         let (path, evidence) = (run.path.strip_prefix(root).unwrap_or(&run.path), run.evidence.as_deref());
         self.bytes += ROW_BYTES + size(path) + size(&run.detail) + evidence.map_or(0, size);
         let mut findings = Vec::new();
@@ -235,7 +239,7 @@ impl<'a> Packer<'a> {
         // Passes are most of the runs, and looking on the disk for each would take longer than all the rest.
         let folder = if outcome == Outcome::Consistent { None } else { folder_of(&run.path) };
         let logs = folder.filter(is_file).map(|folder| logs_in(folder, &[]));
-        let extras = Extras(recorded, self.number(&run.message), self.number(&run.labels), findings, logs);
+        let extras = Extras(recorded, rest, self.number(&run.message), self.number(&run.labels), findings, logs);
         Fields(outcome as u8, path, cell, &run.detail, operations, microseconds, started, evidence, extras)
     }
 }
