@@ -7,7 +7,7 @@ use super::{Exit, Failure, verify};
 use crate::batch::{evidence, machine};
 use crate::check::workload::Registry;
 
-/// Analyse the histories in bundles again, and compare the conclusions
+/// Check the histories in bundles again from scratch, and confirm that the verdicts are the same
 ///
 /// Checks each file's hash, that the operations get the same verdict, and that the counterexample fails by itself.
 /// The model, level and initial state are the bundle's. Exits 0 if every bundle holds, 1 if one does not, and

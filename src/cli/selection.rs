@@ -13,10 +13,10 @@ pub(super) struct SelectionArgs {
     /// Folders, history files, and tar or zip files [default: the pipeline file's inputs]
     #[arg(value_name = "PATH", help_heading = "Arguments", required_unless_present = "pipeline")]
     paths: Vec<PathBuf>,
-    /// A TOML file of options and rules by path; flags win over it
+    /// A TOML file of options, rules for some paths, and known bugs. Options given here override it
     #[arg(long, value_name = "FILE")]
     pipeline: Option<PathBuf>,
-    /// Each named group that matches the path becomes a label, as in '(?<version>[^/]+)/[^/]+/[^/]+/history'
+    /// Take labels from paths: each named group of the regular expression is one, as in '(?<version>[^/]+)/[^/]+/[^/]+/history'
     #[arg(long, value_name = "REGEX", value_parser = LabelPattern::new)]
     label: Vec<LabelPattern>,
     /// Take only the histories that match one of these
@@ -25,7 +25,7 @@ pub(super) struct SelectionArgs {
     /// Leave out the histories that match one of these
     #[arg(long, value_name = "GLOB", value_parser = glob)]
     exclude: Vec<PathPattern>,
-    /// Take only part I of N, counting from 1
+    /// Split the histories into N parts, as for N machines, and take only part I, counting from 1
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 }

@@ -27,7 +27,7 @@ pub(super) struct Args {
     /// Write the interactive page here; `-` is standard output
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Of a long history, let the page hold the operations around this line of the source, and open there
+    /// Open the page at this line of the history. A page holds only part of a long history, and this adds that part
     #[arg(long, value_name = "LINE", requires = "html")]
     around: Option<u32>,
     /// Overwrite the page if it exists

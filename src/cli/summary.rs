@@ -68,10 +68,10 @@ pub(super) fn print(Summary { headline, tally, status, fail_on, dir }: Summary) 
     }
     let unexpected = tally.matching(&[FailOn::Unexpected]);
     if unexpected > 0 {
-        writeln!(out, "Rows whose verdict is not the expected one: {unexpected}")?;
+        writeln!(out, "Runs whose verdict is not the one that the pipeline file expects: {unexpected}")?;
     }
     if tally.disagreements() > 0 {
-        writeln!(out, "Rows whose verdict contradicts the run's recorded_verdict: {}", tally.disagreements())?;
+        writeln!(out, "Runs whose verdict contradicts the test's own checker: {}", tally.disagreements())?;
     }
     for (ticket, histories) in &tally.known {
         writeln!(out, "Known bug {}: {}", safe(ticket), counted(histories, "history"))?;

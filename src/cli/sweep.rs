@@ -19,7 +19,7 @@ use crate::check::workload::Registry;
 /// Check every history under the paths; write tables, evidence and a report
 ///
 /// Sweeping into the same directory again checks only what is new or has changed, and resumes a sweep that was
-/// stopped. Exits 0 once every history has its row, 1 if --fail-on matches, and 4 if there is no history.
+/// stopped. Exits 0 once every history has a verdict, even a violation, 1 if --fail-on matches, and 4 if there is no history.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep sweep store/ --out results
@@ -30,19 +30,19 @@ pub(super) struct Args {
     /// The results directory [default: the pipeline file's]
     #[arg(long, short, value_name = "DIR", required_unless_present = "pipeline")]
     out: Option<PathBuf>,
-    /// Which verdicts get a bundle [default: violations]
+    /// Which verdicts get a bundle: a folder with the proof and a page that explains it [default: violations]
     #[arg(long, value_name = "WHICH", value_parser = one_of(Evidence::ALL, Evidence::name))]
     evidence: Option<Evidence>,
-    /// Let bundles and findings name the nodes, which they otherwise number
+    /// Keep the nodes' host names in bundles and tables, in place of #1, #2 and so on
     #[arg(long)]
     host_names: bool,
-    /// Check the undecided histories again, with the budget now given
+    /// Check again the histories whose verdict is unknown, as after raising --timeout
     #[arg(long)]
     retry_unknown: bool,
-    /// Check every history again
+    /// Check every history again, even if it has not changed
     #[arg(long, conflicts_with = "retry_unknown")]
     recheck: bool,
-    /// Drop the rows and bundles of files that have gone
+    /// Drop the results and bundles of histories that are no longer under the paths
     #[arg(long)]
     prune: bool,
     #[command(flatten)]

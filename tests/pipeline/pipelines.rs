@@ -59,7 +59,7 @@ fn later_rules_win_and_flags_win_over_them() {
 fn a_planted_bug_that_is_no_longer_found_is_unexpected() {
     let sandbox = sandbox();
     sandbox.write(format!("store/etcd/3.5/EXPECTED-RED-stale/{RUN}/history.edn"), good());
-    sandbox.run("sweep --pipeline config/nightly.toml").exits(1).says("not the expected one: 1");
+    sandbox.run("sweep --pipeline config/nightly.toml").exits(1).says("the pipeline file expects: 1");
 }
 
 #[test]

@@ -157,7 +157,7 @@ fn another_counterexample_is_rejected_even_with_its_own_sound_proof() {
     let forge = Forge::of_registers();
     forge.0.bundle("other", &register(7), "");
     forge.copy("bad").take("counterexample.jsonl", "other").take("proof.json", "other");
-    forge.run("verify").says(1, "is not what its derivation makes");
+    forge.run("verify").says(1, "does not follow from the operations");
     forge.take("derivation.json", "other").run("verify").says(1, "does not hold");
     for forge in Forge::each() {
         forge

@@ -221,7 +221,9 @@ fn without_evidence(mut rows: Checked, evidence: Evidence, cause: &Undecided) ->
     for row in &mut rows.verdicts {
         let unreduced = row.verdict == Verdict::Violation && row.counterexample_operations.is_none();
         if unreduced || (evidence.covers(row.verdict) && row.evidence.is_none()) {
-            row.message.get_or_insert_with(|| format!("the evidence was not completed: {}", advice::message(cause)));
+            row.message.get_or_insert_with(|| {
+                format!("the verdict stands, but the evidence was not completed: {}", advice::message(cause))
+            });
         }
         if row.has_undecided_rest() {
             row.message.get_or_insert_with(|| format!("{UNDECIDED_REST}: {}", advice::message(cause)));

@@ -76,7 +76,7 @@ impl Bundle {
             };
             // A reader might look at the one that was not checked.
             if files.insert(name.part, Stored { bytes, is_compressed: name.is_compressed }).is_some() {
-                return invalid("stands beside a file of the same part");
+                return invalid("is there both compressed and plain");
             }
         }
         let bundle = Bundle { manifest, files, decompress };

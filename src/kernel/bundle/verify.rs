@@ -37,7 +37,7 @@ pub(crate) fn verify_history(
     }
     let Some(proof_of) = manifest.proof_of else {
         let why = match manifest.verdict {
-            Verdict::Consistent => "the version that wrote it proved no pass at this level",
+            Verdict::Consistent => "the version that wrote it gave no proofs of consistency at this level",
             _ => "that would be too large",
         };
         return invalid(format!("it has no proof, as {why}; check it with `histsweep replay`"));
@@ -83,7 +83,10 @@ fn derive_counterexample(
         _ => write_counterexample(&derived, operations, &mut text),
     };
     if written.is_err() || text != bundle.bytes(Part::Counterexample)? {
-        return invalid(format!("{} is not what its derivation makes of the operations", Part::Counterexample));
+        return invalid(format!(
+            "{} does not follow from the operations by the steps that the bundle records",
+            Part::Counterexample
+        ));
     }
     // The proof is checked against the file as `check` would read it.
     bundle.history(Part::Counterexample).map(Some)
