@@ -2,6 +2,7 @@
 
 mod assumptions;
 mod claims;
+mod kafka;
 mod oracles;
 mod own_models;
 mod recording;

@@ -32,6 +32,54 @@ fn pairs(pairs: impl IntoIterator<Item = (String, String)>) -> Vec<String> {
     pairs.into_iter().map(|(name, value)| format!("{name}={value}")).collect()
 }
 
+/// What Jepsen writes with `--logging-json`, for messages of its own and then of its logger of events.
+fn json_log(messages: &[&str], events: &[&str]) -> String {
+    let record = |logger: &str, message: &str| {
+        let message = serde_json::Value::from(message);
+        format!(
+            r#"{{"@timestamp":"2024-01-01T12:00:00.000Z","@version":"1","message":{message},"logger_name":"{logger}","thread_name":"main","level":"INFO"}}"#
+        ) + "\r\n"
+    };
+    let own = messages.iter().map(|message| record("jepsen.core", message));
+    own.chain(events.iter().map(|event| record("jepsen.print", event))).collect()
+}
+
+const WRITE_SKEW: [&str; 4] = [
+    "0\t:invoke\t:txn\t[[:r 1 nil] [:append 2 1]]",
+    "1\t:invoke\t:txn\t[[:r 2 nil] [:append 1 1]]",
+    "0\t:ok\t:txn\t[[:r 1 nil] [:append 2 1]]",
+    "1\t:ok\t:txn\t[[:r 2 nil] [:append 1 1]]",
+];
+
+#[test]
+fn a_json_log_gives_its_test_map_and_its_events() {
+    let sandbox = Sandbox::new();
+    let messages = [
+        "Command line:\nlein run test --nemesis kill",
+        "Running test:\n{:name \"demo\"\n :consistency-models [:read-committed]}\n",
+        "The client said 7\t:ok\t:txn\t[]",
+    ];
+    let log = json_log(&messages, &WRITE_SKEW);
+    // The run died in the middle of a record.
+    sandbox.write(format!("{RUN}/jepsen.log"), format!("\u{feff}{log}{}", &log[..50]));
+    sandbox.run(&format!("check {RUN}")).exits(0).says("read-committed (level: run)");
+    sandbox.run(&format!("check {RUN} --level serializable")).exits(1).says("line 6");
+    assert_eq!(pairs(run_with(&[("jepsen.log", log.as_bytes())]).labels), ["nemesis=kill"]);
+
+    sandbox.write("damaged.log", format!("{log}{}\n{log}", &log[..50]));
+    sandbox.run("check damaged.log").exits(4).says("line 8: this is not a whole record");
+    sandbox.write("quiet/20240101T120000.000Z/jepsen.log", json_log(&messages, &[]));
+    sandbox.run("check quiet/20240101T120000.000Z").exits(3).says("no-history");
+}
+
+#[test]
+fn a_file_of_any_name_in_a_run_directory_is_held_to_the_claims_of_the_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write(format!("{RUN}/jepsen.log"), log("", "{:consistency-models [:read-committed]}"));
+    sandbox.write(format!("{RUN}/histsweep.txt"), WRITE_SKEW.join("\n") + "\n");
+    sandbox.run(&format!("check {RUN}/histsweep.txt")).exits(0).says("read-committed (level: run)");
+}
+
 #[test]
 fn the_test_map_wins_over_the_command_line_and_survives_what_is_not_edn() {
     let map = " {:db #object[demo.Db 0x1f \"demo\"],\n :broken #<Thing (unbalanced,\n :workload :append,\n \

@@ -267,10 +267,14 @@ pub(super) fn file(Input(place): &Input) -> Found {
     named_file(place)
 }
 
-/// A file that was asked for by name is a history, and has a run if it has one of a run's names.
+/// A file that was asked for by name is a history, and has a run if it or its folder is named as a run's are.
 fn named_file(place: &Place) -> Found {
     let found = history(place.clone(), &place.real.metadata(), Content::History(Location::File));
-    let Some(folder) = place.real.parent().filter(|_| layout::may_hold_run_events(found.name())) else { return found };
+    let Some(folder) = place.real.parent() else { return found };
+    let is_dated = folder.file_name().is_some_and(|name| layout::start_time(&name.to_string_lossy()).is_some());
+    if !is_dated && !layout::may_hold_run_events(found.name()) {
+        return found;
+    }
     match Listing::of(folder) {
         Ok(Listing { files, layout: Layout { run: Some(run), .. }, .. }) => in_run(found, folder, &run, &files),
         _ => found,

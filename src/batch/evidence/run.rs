@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::batch::archive::Setup;
 use crate::check::explain::run::time_zero;
 use crate::check::explain::{Clock, Run};
+use crate::check::format::json_log;
 use crate::check::words::clip;
 use crate::kernel::history::History;
 use crate::kernel::printable::safe;
@@ -134,7 +135,7 @@ fn logged_times(log: &Path, first_call: i64) -> Option<LoggedTimes> {
     let mut first = None;
     for line in BufReader::new(File::open(log).ok()?.take(MOST_LOG_BYTES)).split(b'\n') {
         let line = line.ok()?;
-        let line = String::from_utf8_lossy(&line);
+        let line = json_log::plain_message(&line).unwrap_or_else(|| String::from_utf8_lossy(&line).into_owned());
         let Some(moment) = time_of_message(&line) else { continue };
         let first = *first.get_or_insert(moment);
         if line.contains(TIME_ZERO_MESSAGE) {

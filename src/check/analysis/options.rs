@@ -55,4 +55,7 @@ pub struct Statement {
     pub passed: Option<bool>,
     /// Whether the run died, so that the history is only a prefix of what happened.
     pub died: bool,
+    /// The day on which it began, such as `2024-09-24`, in UTC.
+    #[serde(default)]
+    pub date: Option<String>,
 }

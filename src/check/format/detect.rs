@@ -2,9 +2,12 @@
 
 use super::jepsen_text::event_start;
 use super::table::{self, Columns};
-use super::{Format, etcd, jepsen_binary};
+use super::{Format, etcd, jepsen_binary, json_log};
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::Values;
+
+/// A log can go on for long before its first event. It is searched for one this far, in bytes.
+const FIRST_EVENT_WITHIN: usize = 16 << 20;
 
 /// What the first bytes suggest, and whether more of them could change that.
 pub(super) struct Guess {
@@ -25,6 +28,9 @@ pub fn detect(name: &str, start: &[u8]) -> Option<Format> {
 pub(super) fn guess(name: &str, start: &[u8], columns: &Columns) -> Guess {
     if jepsen_binary::begins(start) {
         return settled(Some(Format::JepsenBinary));
+    }
+    if json_log::begins(start) {
+        return guess_log(&json_log::plain_log(start), start.len());
     }
     if etcd::recognises(start) {
         return settled(Some(Format::Etcd));
@@ -56,12 +62,16 @@ pub(super) fn guess(name: &str, start: &[u8], columns: &Columns) -> Guess {
         Ok(b']' | b')') if in_list => settled(by_name.or(Some(Format::JepsenEdn))),
         _ if scanner.at_end() => Guess { format: by_name.or(Some(Format::JepsenEdn)), settled: false },
         Ok(b'r' | b'w') if scanner.byte(1) == b'(' => settled(Some(Format::Plume)),
-        _ if start.split(|&byte| byte == b'\n').any(|line| event_start(line).is_some()) => {
-            settled(Some(Format::JepsenText))
-        }
-        // A log can go on for long before its first event.
-        _ => Guess { format: None, settled: start.len() > 16 << 20 },
+        _ => guess_log(start, start.len()),
     }
+}
+
+/// A log is a history if it has an event. `text` is the plain form of the first `bytes_read` bytes.
+fn guess_log(text: &[u8], bytes_read: usize) -> Guess {
+    if text.split(|&byte| byte == b'\n').any(|line| event_start(line).is_some()) {
+        return settled(Some(Format::JepsenText));
+    }
+    Guess { format: None, settled: bytes_read > FIRST_EVENT_WITHIN }
 }
 
 /// Tells the format from the keys of the file's first map.

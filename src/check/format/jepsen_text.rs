@@ -1,8 +1,8 @@
-//! Events as lines of text: `history.txt`, or the same fields after a logger's prefix.
+//! Events as lines of text: `history.txt`, or the same fields after a logger's prefix or in a JSON log's messages.
 
-use crate::check::format::ReadError;
+use crate::check::format::{ReadError, json_log};
 use crate::kernel::events::pairing::Pairing;
-use crate::kernel::events::{Event, EventType};
+use crate::kernel::events::{Event, EventType, logs};
 use crate::kernel::history::{History, Step};
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::text::window::Window;
@@ -80,14 +80,25 @@ impl Kind {
 
 pub(crate) fn read(window: &mut Window) -> Result<History, ReadError> {
     let (mut values, mut pairing, mut steps) = (Values::default(), Pairing::default(), Vec::new());
-    let (mut file, mut in_error, mut stray) = (Kind::Unknown, false, None);
+    let is_json = json_log::begins(window.bytes());
+    let mut file = if is_json { Kind::JepsensLog } else { Kind::Unknown };
+    let (mut in_error, mut stray) = (false, None);
     // Not reported until a line end follows, since the log of a run that died stops in the middle of a line.
     let mut broken_line: Option<Malformed> = None;
     window.each_line(|text, line| {
         if let Some(malformed) = broken_line.take() {
             return Err(malformed);
         }
-        let text = text.trim_ascii_start();
+        let message = if is_json { json_log::plain_message(text) } else { None };
+        let text = match &message {
+            // Only the first line of a message can be an event.
+            Some(message) => message.lines().next().unwrap_or_default().as_bytes(),
+            None if is_json && !text.is_empty() => {
+                broken_line = Some(Malformed::new(line, "this is not a whole record of a JSON log"));
+                return Ok(pairing.bytes() + values.bytes());
+            }
+            None => text.trim_ascii_start(),
+        };
         match locate(text).filter(|&(start, _)| file.allows(&text[..start])) {
             Some((start, kind)) => {
                 if file == Kind::Unknown {
@@ -122,8 +133,9 @@ pub(crate) fn read(window: &mut Window) -> Result<History, ReadError> {
         return Err(malformed.into());
     }
     let mut history = pairing.finish(values);
-    // An error after the value shows that the value is whole.
-    history.gaps.unended_line = if in_error { None } else { window.unended_line() };
+    logs::note_lacking_fields(&mut history);
+    // An error after the value shows that the value is whole, and so does the end of a JSON record.
+    history.gaps.unended_line = if in_error || is_json { None } else { window.unended_line() };
     Ok(history)
 }
 
@@ -139,13 +151,21 @@ fn begins_like_event(text: &[u8], file: Kind) -> bool {
     !process.is_empty() && process.iter().all(u8::is_ascii_digit) && !is_foreign
 }
 
+/// Whether sends and polls come next. Even those of a failed transaction show offsets in the log.
+fn has_kafka_steps(scanner: &Scanner<false>) -> bool {
+    let value = scanner.bytes[scanner.at..].trim_ascii_start();
+    matches!(value.first(), Some(b'[' | b'('))
+        && (value[1..].starts_with(b"[:poll") || value[1..].starts_with(b"[:send"))
+}
+
 fn fields(scanner: &mut Scanner<false>, kind: EventType, steps: &mut Vec<Step>) -> Result<Event, Stop> {
     let mut event = Event::new(kind, scanner.line);
     event.process = scanner.value()?;
     scanner.skip()?;
     event.f = Some(scanner.value()?).filter(|f| !f.is_nil()).unwrap_or(Value::ABSENT);
-    // The values of other events say nothing, and are not always EDN.
-    if matches!(kind, EventType::Invoke | EventType::Ok) && event.process.as_small().is_some() {
+    // The values of most other events say nothing, and are not always EDN.
+    let is_needed = matches!(kind, EventType::Invoke | EventType::Ok) || has_kafka_steps(scanner);
+    if is_needed && event.process.as_small().is_some() {
         event.value = scanner.event_value(steps)?;
     } else if kind == EventType::Fail && scanner.space() == Ok(b':') {
         // A queue that was found empty says so with a keyword.

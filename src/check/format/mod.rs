@@ -6,6 +6,7 @@ pub mod etcd;
 mod historycheck;
 pub mod jepsen_binary;
 mod jepsen_text;
+pub mod json_log;
 mod lincheck;
 mod parallel;
 mod plume;

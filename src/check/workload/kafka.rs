@@ -6,12 +6,20 @@ use foldhash::HashMap;
 
 use super::{Claims, Fit, Survey, Workload};
 use crate::check::analysis::options::Statement;
+use crate::check::analysis::{Alternative, Assumption, Inquiry};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, request};
-use crate::kernel::history::{Level, Op, Status};
+use crate::kernel::history::{History, Level, Op, Status};
 use crate::kernel::model::catalogue;
 use crate::kernel::model::rule::kafka::steps::{Purpose, admits};
+use crate::kernel::model::rule::kafka::{ABORTS_ADVANCE, CUT_SHORT, MAY_LAG, SUBSCRIBES, WW_DEPS};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value, Values};
+use crate::kernel::verdict::{Anomaly, Reason, Remedy, Setting, Undecided};
+
+/// The day on which Jepsen began to expect that a consumer polls the messages of an aborted transaction again.
+const ABORTS_ROLL_BACK_SINCE: &str = "2024-09-24";
+
+const ASSUMPTIONS: &[Assumption] = &[Assumption::new(died_while_closing), Assumption::new(aborts_advance)];
 
 /// How many keys a generated history sends to. A planted fault has the next to itself.
 const TOPICS: usize = 4;
@@ -28,6 +36,7 @@ pub(super) fn workload() -> Workload {
     Workload {
         recognise,
         claims,
+        assumptions: ASSUMPTIONS,
         generator: Some(Simulation { closing: Some(closing_polls), ..simulation }.into()),
         ..Workload::of_invariant(catalogue::kafka(), "send, poll and txn of [:send k v] and [:poll]; assign, subscribe")
     }
@@ -46,20 +55,68 @@ fn recognise(survey: &Survey) -> Fit {
     )
 }
 
-/// The settings that Jepsen's checker takes from the test.
+/// The settings that Jepsen's checker takes from the test, and those that follow from when and how the run ended.
 fn claims(run: &Statement) -> Claims {
-    let mut fields = Vec::new();
+    let mut fields = serde_json::Map::new();
+    let mut state = |name: &str, is_set: bool| fields.insert(name.to_owned(), is_set.into());
     if let Some(ways) = run.parameters.get("sub-via") {
-        fields.push(format!(r#""subscribes":{}"#, ways.contains("subscribe")));
+        state(SUBSCRIBES, ways.contains("subscribe"));
     }
     if let Some(is_set) = run.parameters.get("ww-deps") {
-        fields.push(format!(r#""ww-deps":{}"#, is_set == "true"));
+        state(WW_DEPS, is_set == "true");
     }
-    // A checker that passed a whole run did not hold unpolled messages against it.
-    if run.passed == Some(true) && !run.died {
-        fields.push(r#""may-lag":true"#.to_owned());
+    if run.died {
+        state(CUT_SHORT, true);
+    } else if run.passed == Some(true) {
+        // A checker that passed a whole run did not hold unpolled messages against it.
+        state(MAY_LAG, true);
     }
-    Claims { level: None, initial: (!fields.is_empty()).then(|| format!("{{{}}}", fields.join(","))) }
+    if run.date.as_deref().is_some_and(|date| date < ABORTS_ROLL_BACK_SINCE) {
+        state(ABORTS_ADVANCE, true);
+    }
+    Claims { level: None, initial: (!fields.is_empty()).then(|| serde_json::Value::from(fields).to_string()) }
+}
+
+/// A suite may keep an old version of Jepsen for years, so a run's date does not rule the old behaviour out.
+fn aborts_advance(inquiry: &Inquiry) -> Option<Alternative> {
+    let is_about_places = inquiry.has_found(Anomaly::PollSkip) || inquiry.has_found(Anomaly::NonmonotonicPoll);
+    if !is_about_places || is_stated(inquiry.history, ABORTS_ADVANCE) || !inquiry.is_worth_a_guess() {
+        return None;
+    }
+    let [advancing, rolling_back] = [true, false].map(|is_set| with_setting(inquiry.history, ABORTS_ADVANCE, is_set));
+    let remedy = |history: &History| {
+        Remedy::set(Setting::Initial, history.values.print(history.header.initial.unwrap_or(Value::NIL), Syntax::Json))
+    };
+    let cause = format!(
+        "it is consistent only if a consumer goes on after the messages that an aborted transaction polled, as Jepsen \
+         expected until {ABORTS_ROLL_BACK_SINCE}"
+    );
+    let doubt = Undecided::new(Reason::InitialValue, cause)
+        .or(remedy(&advancing).when("if it does"))
+        .or(remedy(&rolling_back).when("if it polls them again"));
+    Some(Alternative::new(advancing, doubt))
+}
+
+/// An initial value from the caller replaces the one that [`claims`] gives, but the run has died all the same.
+fn died_while_closing(inquiry: &Inquiry) -> Option<Alternative> {
+    if !inquiry.question.run_died || is_stated(inquiry.history, CUT_SHORT) {
+        return None;
+    }
+    let doubt = Undecided::new(Reason::NoFinalRead, "the run died before its closing polls had ended");
+    Some(Alternative::new(with_setting(inquiry.history, CUT_SHORT, true), doubt).indicated())
+}
+
+fn is_stated(history: &History, setting: &str) -> bool {
+    history.header.initial.is_some_and(|initial| history.values.field(initial, setting).is_some())
+}
+
+fn with_setting(history: &History, setting: &str, is_set: bool) -> History {
+    let mut other = history.clone();
+    let mut fields =
+        history.header.initial.and_then(|initial| history.values.as_map(initial)).unwrap_or_default().to_vec();
+    fields.push([other.values.text(setting), Value::boolean(is_set)]);
+    other.header.initial = Some(other.values.map(fields));
+    other
 }
 
 /// An operation's function, and its steps as they complete, in EDN. One that is not a `txn` has one step.

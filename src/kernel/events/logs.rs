@@ -4,7 +4,8 @@
 //! reads. A history that is written out then keeps it.
 
 use super::Event;
-use crate::kernel::model::rule::kafka::steps::are_steps;
+use crate::kernel::history::History;
+use crate::kernel::model::rule::kafka::steps::{LACKS_FIELDS, are_steps};
 use crate::kernel::value::{Value, Values};
 
 /// Adds a last step `[:rebalance [k ...]]` with every key in a `:rebalance-log`.
@@ -29,6 +30,27 @@ pub(crate) fn note_rewind(event: &mut Event, values: &mut Values) {
     if matches!(values.as_text(event.f), Some("assign" | "subscribe")) && event.value != Value::ABSENT {
         let [keys, flag] = ["keys", "seek-to-beginning?"].map(|name| values.text(name));
         event.value = values.map(vec![[keys, event.value], [flag, Value::TRUE]]);
+    }
+}
+
+/// Makes `{:keys [k ...] :lacks-fields? true}` of the keys of each assignment, in a history that was read from a format
+/// with no place for the two fields above. A history with no sends or polls is of another workload, and is left alone.
+pub(crate) fn note_lacking_fields(history: &mut History) {
+    let History { ops, values, .. } = history;
+    let assigns = |f| matches!(values.as_text(f), Some("assign" | "subscribe"));
+    let has_steps = |input| are_steps(input, values) && values.as_items(input) != Some(&[]);
+    let assignments: Vec<usize> =
+        (0..ops.len()).filter(|&index| !ops[index].f.is_known() && assigns(ops[index].f)).collect();
+    if assignments.is_empty() || !ops.iter().any(|op| has_steps(op.input)) {
+        return;
+    }
+    let [keys, flag] = ["keys", LACKS_FIELDS].map(|name| values.text(name));
+    for index in assignments {
+        let op = &mut ops[index];
+        op.input = values.map(vec![[keys, op.input], [flag, Value::TRUE]]);
+        if op.is_ok() {
+            op.output = op.input;
+        }
     }
 }
 

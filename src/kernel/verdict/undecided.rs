@@ -29,6 +29,8 @@ named_enum! {
         MissingInterval = "missing-interval",
         RepeatedValues = "repeated-values",
         NoFinalRead = "no-final-read",
+        /// The verdict depends on a field that the file's format has no place for.
+        UnrecordedField = "unrecorded-field",
     }
 }
 

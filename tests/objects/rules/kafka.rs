@@ -89,7 +89,14 @@ fn assigns(op: &Op, topic: &str) -> bool {
     op.input.as_array().unwrap().contains(&topic.into())
 }
 
-fn is_disordered(ops: &[Op], all: &[Record], subscribes: bool) -> bool {
+/// Whether the client of `op` subscribed when it called it. `at_first` is what it does before any assignment.
+fn subscribes(ops: &[Op], op: &Op, at_first: bool) -> bool {
+    let earlier = ops.iter().filter(|other| other.process == op.process && other.call < op.call);
+    let assignments = earlier.filter(|other| other.f != "txn" && other.end != End::Fail);
+    assignments.max_by_key(|other| other.call).map_or(at_first, |latest| latest.f == "subscribe")
+}
+
+fn is_disordered(ops: &[Op], all: &[Record], subscribes_at_first: bool) -> bool {
     let rank = |record: &Record| {
         let offset = all.iter().filter(|other| other.is_of(record)).find_map(|other| other.offset)?;
         let lower = all.iter().filter(|other| other.topic == record.topic).filter_map(|other| other.offset);
@@ -108,9 +115,11 @@ fn is_disordered(ops: &[Op], all: &[Record], subscribes: bool) -> bool {
         let previous = all[..index].iter().filter(|other| other.op.end != End::Fail).rfind(is_like)?;
         let forgets = |op: &Op| {
             let is_between = op.process == next.op.process && previous.op.call < op.call && op.call < next.op.call;
-            is_between && op.f != "txn" && op.end != End::Fail && !assigns(op, next.topic)
+            let changes_its_way = !next.is_send && (op.f == "subscribe") != subscribes(ops, op, subscribes_at_first);
+            is_between && op.f != "txn" && op.end != End::Fail && (changes_its_way || !assigns(op, next.topic))
         };
-        let is_excused = ops.iter().any(forgets) || (subscribes && !next.is_send && previous.op.call != next.op.call);
+        let may_be_rebalanced = subscribes(ops, next.op, subscribes_at_first) && previous.op.call != next.op.call;
+        let is_excused = ops.iter().any(forgets) || (may_be_rebalanced && !next.is_send);
         let (from, to) = (rank(previous)?, rank(next)?);
         Some(!is_excused && if next.is_send { to < from } else { to != from + 1 })
     };
@@ -158,10 +167,9 @@ fn oracle(ops: &[Op], settings: &Json) -> Verdict {
     };
     let is_polled = |send: &Record| all.iter().any(|poll| !poll.is_send && poll.is_of(send));
     let unseen: Vec<_> = all.iter().filter(|send| send.is_send && send.op.ok() && !is_polled(send)).collect();
-    let subscribes = settings["subscribes"].as_bool().unwrap_or(ops.iter().any(|op| op.f == "subscribe"));
     let is_broken = placed().any(|a| placed().any(|b| clash(a, b)))
         || all.iter().any(|poll| !poll.is_send && !is_sourced(poll))
-        || is_disordered(ops, &all, subscribes)
+        || is_disordered(ops, &all, settings["subscribes"] == true)
         || (settings["ww-deps"] != true && has_cycle(ops, &all))
         || unseen.iter().any(|send| is_closed(ops, &all, send.topic));
     match is_broken {

@@ -7,6 +7,7 @@ use memchr::memmem;
 use super::test_map::{Key, TestMap};
 use super::{Events, Told};
 use crate::batch::archive::{sniff, stream};
+use crate::check::format::json_log::plain_log;
 use crate::kernel::text::scan::Scanner;
 use crate::kernel::value::Values;
 
@@ -47,7 +48,7 @@ pub(super) fn events(stored: impl Read) -> Events {
     if sniff::is_history("jepsen.log", stored) { Events::Some } else { Events::None }
 }
 
-/// The log up to the end of its test map, or a little more.
+/// The log in its plain form, up to the end of its test map or a little more.
 fn head(stored: impl Read) -> io::Result<Vec<u8>> {
     let mut text = stream::decompress(BufReader::new(stored), u64::MAX)?;
     let mut head = Vec::new();
@@ -55,12 +56,15 @@ fn head(stored: impl Read) -> io::Result<Vec<u8>> {
         let wanted = FIRST_READ.max(head.len() as u64);
         head.reserve(wanted as usize);
         let ended = (text.by_ref().take(wanted).read_to_end(&mut head)? as u64) < wanted;
-        let enough = match after(&head, TEST_MAP) {
+        let plain = plain_log(&head);
+        let enough = match after(&plain, TEST_MAP) {
             Some(rest) => map_text(rest).1 || head.len() >= MAX_HEAD,
+            // In a JSON log the map has begun, but its record has not ended.
+            None if after(&head, TEST_MAP).is_some() => head.len() >= MAX_HEAD,
             None => head.len() >= MAP_BEGINS_WITHIN,
         };
         if ended || enough {
-            return Ok(head);
+            return Ok(plain.into_owned());
         }
     }
 }

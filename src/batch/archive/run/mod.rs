@@ -224,6 +224,7 @@ impl Run {
         labels.extend(test_commit.map(|commit| ("test_commit".to_owned(), commit)));
         let mut setup = test_map.setup();
         setup.started_at = place.started_at.or(setup.started_at);
+        statement.date = setup.started_at.map(|start| start.strftime("%Y-%m-%d").to_string());
         setup.folder = Some(place.folder.to_owned());
         Run { statement, labels, recorded_verdict: verdict, setup, lost }
     }

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::Settings;
 use super::log::{Action, Event, Kind, Log, MessageId, Topic};
 use crate::kernel::history::{OpId, Status};
 use crate::kernel::model::rule::{Breaches, quiet_since};
@@ -38,15 +39,20 @@ pub(super) fn find_bad_sources(log: &Log, breaches: &mut Breaches) {
     }
 }
 
-/// Consumers go through a log in order, so once a message is polled, each committed one below it has been.
-pub(super) fn find_lost_writes(log: &Log, breaches: &mut Breaches) {
+/// Once a message is polled, each committed one below it has been by the end of the test.
+///
+/// A consumer may begin in the middle of a log, and leave the earlier messages to the closing polls. So in a run that was
+/// `cut_short`, only a consumer that went back to the beginning shows that a message below is lost.
+pub(super) fn find_lost_writes(log: &Log, cut_short: bool, breaches: &mut Breaches) {
     let (key, seen_to_commit) = (log.key, log.seen_to_commit());
+    let from_beginning = if cut_short { polls_from_beginning(log) } else { HashMap::default() };
     // The nearest message above that was polled, and by whom.
     let mut above: Option<(MessageId, OpId)> = None;
     for &lost in log.ranked.iter().rev() {
         let message = log.message(lost);
         if let Some(poller) = message.poller {
-            above = Some((lost, poller));
+            let poller = if cut_short { from_beginning.get(&lost).map(|closing| closing.poll) } else { Some(poller) };
+            above = poller.map(|poller| (lost, poller)).or(above);
             continue;
         }
         let (Some((later, poller)), Some(sender)) = (above, message.sender) else { continue };
@@ -64,6 +70,7 @@ pub(super) fn find_lost_writes(log: &Log, breaches: &mut Breaches) {
                 log.at(later)
             );
             let (mut messages, mut ops) = (vec![lost, later], vec![sender, poller]);
+            ops.extend(from_beginning.get(&later).map(|closing| closing.assign));
             if !is_acknowledged && let Some((sibling, seen_by)) = polled_send_of(log, sender) {
                 account += &format!(" It committed, since {} has its {}.", key.mention(seen_by), log.name(sibling));
                 messages.push(sibling);
@@ -72,6 +79,30 @@ pub(super) fn find_lost_writes(log: &Log, breaches: &mut Breaches) {
             (account, log.grounds(&messages, &ops))
         });
     }
+}
+
+/// The messages that a client polled after it had gone back to the beginning of their logs.
+fn polls_from_beginning(log: &Log) -> HashMap<MessageId, Closing> {
+    let (mut polls, mut rewound) = (HashMap::default(), HashMap::<Value, OpId>::default());
+    for action in &log.actions {
+        let op = log.key.history.op(action.id);
+        match action.kind {
+            Kind::Assigns { rewinds: true, subscribes: false, .. } if op.is_ok() => {
+                rewound.insert(op.process, action.id);
+            }
+            Kind::Steps { .. } if op.is_ok() => {
+                let Some(&assign) = rewound.get(&op.process) else { continue };
+                for message in log.polled(action) {
+                    polls.entry(message).or_insert(Closing { assign, poll: action.id });
+                }
+            }
+            // Anything else may have moved the client.
+            _ => {
+                rewound.remove(&op.process);
+            }
+        }
+    }
+    polls
 }
 
 fn polled_send_of(log: &Log, sender: OpId) -> Option<(MessageId, OpId)> {
@@ -87,7 +118,7 @@ struct Closing {
 }
 
 /// Every acknowledged message is polled in the end. Without the polls that close a test, one that is not may only lag.
-pub(super) fn find_unseen(log: &Log, may_lag: bool, breaches: &mut Breaches) -> Result<(), Undecided> {
+pub(super) fn find_unseen(log: &Log, settings: &Settings, breaches: &mut Breaches) -> Result<(), Undecided> {
     let key = log.key;
     let mut unseen = Vec::new();
     for (id, message) in (0..).zip(&log.messages) {
@@ -104,6 +135,15 @@ pub(super) fn find_unseen(log: &Log, may_lag: bool, breaches: &mut Breaches) -> 
         );
         return if log.messages.iter().any(|message| message.poller.is_some()) { Ok(()) } else { Err(nothing) };
     };
+    if settings.cut_short {
+        let cause = format!(
+            "{} acknowledged messages were never polled, the first from {}, but the run died before its closing polls \
+             had ended",
+            unseen.len(),
+            key.mention(first_sender)
+        );
+        return Err(Undecided::new(Reason::NoFinalRead, cause));
+    }
     let closings = closing_polls(log);
     for &(message, sender) in &unseen {
         let Some(Closing { assign, poll }) = closings[log.message(message).topic as usize] else { continue };
@@ -119,7 +159,7 @@ pub(super) fn find_unseen(log: &Log, may_lag: bool, breaches: &mut Breaches) -> 
             (account, log.grounds(&[message], &ops))
         });
     }
-    if may_lag {
+    if settings.may_lag {
         return Ok(());
     }
     let cause = format!(
@@ -145,7 +185,7 @@ fn closing_polls(log: &Log) -> Vec<Option<Closing>> {
             Kind::Steps { polls: true, .. } if op.is_ok() => {
                 last_polls.entry(op.process).or_insert(action);
             }
-            Kind::Assigns { rewinds } if op.status != Status::Failed => {
+            Kind::Assigns { rewinds, .. } if op.status != Status::Failed => {
                 let Some(poll) = last_polls.remove(&op.process).filter(|_| op.is_ok()) else { continue };
                 let mut flowing: Vec<Topic> = log.polled(poll).map(|message| log.message(message).topic).collect();
                 flowing.sort_unstable();

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::steps::{Assignment, Purpose, Record, Step, are_steps};
 use crate::kernel::history::{OpId, Status};
-use crate::kernel::model::rule::{Breaches, Key, unquoted};
+use crate::kernel::model::rule::{Breaches, Key, function, unquoted};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Anomaly, Reason, Undecided};
 
@@ -56,7 +56,9 @@ pub(super) enum Kind {
         sends: bool,
     },
     Assigns {
+        subscribes: bool,
         rewinds: bool,
+        lacks_fields: bool,
     },
 }
 
@@ -167,7 +169,8 @@ impl Builder<'_> {
         let kind = match Purpose::of(history, op) {
             Some(Purpose::Steps) => self.add_steps(id, if op.is_ok() { op.output } else { op.input })?,
             Some(Purpose::Assigns) => {
-                Assignment::of(op.input, values).map(|assignment| self.add_assignment(assignment))
+                let subscribes = function(history, op) == "subscribe";
+                Assignment::of(op.input, values).map(|assignment| self.add_assignment(assignment, subscribes))
             }
             Some(Purpose::Nothing) | None => return Ok(true),
         };
@@ -176,12 +179,12 @@ impl Builder<'_> {
         Ok(true)
     }
 
-    fn add_assignment(&mut self, assignment: Assignment) -> Kind {
+    fn add_assignment(&mut self, assignment: Assignment, subscribes: bool) -> Kind {
         for &name in assignment.keys {
             let topic = self.topic(name);
             self.log.events.push(Event::Assigned(topic));
         }
-        Kind::Assigns { rewinds: assignment.rewinds }
+        Kind::Assigns { subscribes, rewinds: assignment.rewinds, lacks_fields: assignment.lacks_fields }
     }
 
     fn add_steps(&mut self, id: OpId, steps: Value) -> Result<Option<Kind>, Undecided> {

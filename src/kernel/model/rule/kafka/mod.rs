@@ -17,7 +17,7 @@ mod log;
 mod order;
 pub(crate) mod steps;
 
-use super::{Breaches, Key, Rule, bad_initial_value, function};
+use super::{Breaches, Key, Rule, bad_initial_value};
 use crate::kernel::history::Level;
 use crate::kernel::model::{initial_bool, initial_field};
 use crate::kernel::verdict::Undecided;
@@ -25,32 +25,43 @@ use log::Log;
 
 pub(crate) const RULE: Rule = Rule { level: Level::Invariant, admits: Some(steps::admits), scan };
 
-/// The initial value: `{"subscribes":true,"ww-deps":true,"may-lag":true}`, with any of its fields.
+/// The fields of the initial value, such as `{"ww-deps":true}`.
+pub(crate) const SUBSCRIBES: &str = "subscribes";
+pub(crate) const WW_DEPS: &str = "ww-deps";
+pub(crate) const MAY_LAG: &str = "may-lag";
+pub(crate) const ABORTS_ADVANCE: &str = "aborts-advance";
+pub(crate) const CUT_SHORT: &str = "cut-short";
+const FIELDS: [&str; 5] = [SUBSCRIBES, WW_DEPS, MAY_LAG, ABORTS_ADVANCE, CUT_SHORT];
+
 struct Settings {
-    /// Whether the system may move a key from one consumer to another between operations. Unless the test says, it is
-    /// whether any client subscribes.
-    subscribes: bool,
+    /// If true, a client is taken to subscribe until it assigns. If false, a `subscribe` is treated as an `assign`.
+    subscribes: Option<bool>,
     /// Whether the test expects transactions' sends to interleave, which makes cycles among them normal.
     ww_deps: bool,
     /// Whether a test with no closing polls passes though some messages were never polled.
     may_lag: bool,
+    /// Whether a consumer goes on after the messages that an aborted transaction polled, and does not poll them again.
+    aborts_advance: bool,
+    /// Whether the run died, so that its closing polls may be missing or unfinished.
+    cut_short: bool,
 }
 
 impl Settings {
     fn of(key: &Key) -> Result<Settings, String> {
         let values = &key.history.values;
-        let subscribes = initial_field(key.initial, "subscribes", values)?;
-        let ww_deps = initial_field(key.initial, "ww-deps", values)?;
-        let may_lag = initial_field(key.initial, "may-lag", values)?;
-        let fields = key.initial.and_then(|given| values.as_map(given)).map_or(0, <[_]>::len);
-        if fields > [subscribes, ww_deps, may_lag].iter().flatten().count() {
-            return Err(r#"kafka's initial value is a map like {"subscribes":true,"ww-deps":true}"#.into());
+        let fields = key.initial.and_then(|given| values.as_map(given)).unwrap_or_default();
+        if !fields.iter().all(|&[name, _]| values.as_text(name).is_some_and(|name| FIELDS.contains(&name))) {
+            return Err(format!("kafka's initial value is a map with any of the fields {}", FIELDS.join(", ")));
         }
-        let subscribes = match subscribes {
-            Some(_) => initial_bool(subscribes, values)?,
-            None => key.all().any(|(_, op)| function(key.history, op) == "subscribe"),
-        };
-        Ok(Settings { subscribes, ww_deps: initial_bool(ww_deps, values)?, may_lag: initial_bool(may_lag, values)? })
+        let stated = |name| initial_field(key.initial, name, values);
+        let is_set = |name| initial_bool(stated(name)?, values);
+        Ok(Settings {
+            subscribes: if stated(SUBSCRIBES)?.is_some() { Some(is_set(SUBSCRIBES)?) } else { None },
+            ww_deps: is_set(WW_DEPS)?,
+            may_lag: is_set(MAY_LAG)?,
+            aborts_advance: is_set(ABORTS_ADVANCE)?,
+            cut_short: is_set(CUT_SHORT)?,
+        })
     }
 }
 
@@ -59,10 +70,10 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
     let log = Log::of(key, breaches)?;
     key.budget.check_time()?;
     delivery::find_bad_sources(&log, breaches);
-    delivery::find_lost_writes(&log, breaches);
-    order::find_disorder(&log, settings.subscribes, breaches);
+    delivery::find_lost_writes(&log, settings.cut_short, breaches);
+    let order = order::find_disorder(&log, &settings, breaches);
     if !settings.ww_deps {
         cycle::find_cycle(&log, breaches);
     }
-    delivery::find_unseen(&log, settings.may_lag, breaches)
+    delivery::find_unseen(&log, &settings, breaches).and(order)
 }

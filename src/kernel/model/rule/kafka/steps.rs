@@ -4,6 +4,9 @@ use crate::kernel::history::{History, Op};
 use crate::kernel::model::rule::function;
 use crate::kernel::value::{Value, Values};
 
+/// Marks an assignment that was read from Jepsen's text, which has only each event's value.
+pub(crate) const LACKS_FIELDS: &str = "lacks-fields?";
+
 /// What an operation is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -89,14 +92,17 @@ pub(super) struct Assignment<'a> {
     pub keys: &'a [Value],
     /// Whether the client goes back to the start of each log.
     pub rewinds: bool,
+    /// Whether the file's format had no place for `:seek-to-beginning?`, nor for the client's `:rebalance-log`.
+    pub lacks_fields: bool,
 }
 
 impl<'a> Assignment<'a> {
-    /// Reads `[k ...]`, or `{:keys [k ...] :seek-to-beginning? true}`.
+    /// Reads `[k ...]`, or `{:keys [k ...]}` with `:seek-to-beginning? true` or `:lacks-fields? true`.
     pub fn of(value: Value, values: &'a Values) -> Option<Assignment<'a>> {
         let keys = values.field(value, "keys").unwrap_or(value);
         let keys = if keys.is_nil() { &[] } else { values.as_items(keys)? };
-        Some(Assignment { keys, rewinds: values.field(value, "seek-to-beginning?") == Some(Value::TRUE) })
+        let is_set = |flag| values.field(value, flag) == Some(Value::TRUE);
+        Some(Assignment { keys, rewinds: is_set("seek-to-beginning?"), lacks_fields: is_set(LACKS_FIELDS) })
     }
 }
 
