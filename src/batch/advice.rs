@@ -15,10 +15,10 @@ pub fn message(undecided: &Undecided) -> String {
 
 /// Fails with a message for the user unless `model`, if one is named, exists and has each of `levels`.
 pub fn validate(registry: &Registry, model: Option<&str>, levels: &[Level]) -> Result<(), String> {
-    match model.map(|name| registry.supporting(name, levels)) {
-        Some(Err(undecided)) => Err(message(&undecided)),
-        _ => Ok(()),
-    }
+    let Some(name) = model else { return Ok(()) };
+    let workload = registry.supporting(name, &[]).map_err(|undecided| message(&undecided))?;
+    let levels: Vec<Level> = levels.iter().map(|&level| workload.level_meant_by(level)).collect();
+    registry.supporting(name, &levels).map(drop).map_err(|undecided| message(&undecided))
 }
 
 /// A remedy as the flag to pass.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::elle::ElleArgs;
 use super::options::AnalysisArgs;
 use super::output::{self, safe};
 use super::{Exit, Failure, input};
@@ -45,6 +46,8 @@ pub(super) struct Args {
     host_names: bool,
     #[command(flatten)]
     analysis: AnalysisArgs,
+    #[command(flatten)]
+    elle: ElleArgs,
 }
 
 /// `--json` alone shows no counterexample, and making one of a larger history takes as long as the check itself.
@@ -82,7 +85,10 @@ impl Explained {
     }
 }
 
-pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
+pub(super) fn run(mut args: Args, registry: &Registry) -> Result<Exit, Failure> {
+    args.elle.apply(&mut args.analysis)?;
+    args.json |= args.elle.verbose;
+    args.explain |= args.elle.verbose;
     let settings = args.analysis.settings(registry)?;
     if let Some(dir) = &args.bundle {
         if args.files.len() > 1 {
@@ -93,7 +99,10 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         output::ensure_free_dir(dir, args.force)?;
     }
     let mut verdicts = Vec::new();
-    for (index, file) in args.files.iter().enumerate() {
+    for (index, file) in args.files.clone().iter().enumerate() {
+        if let Some(directory) = args.elle.bundle_directory(&args.files, index) {
+            (args.bundle, args.force) = (Some(directory), true);
+        }
         let unanalysed = |rows: Vec<VerdictRow>| print_unanalysed(&rows, &args);
         let hash = if args.json || args.bundle.is_some() { input::Hash::Needed } else { input::Hash::Unused };
         let give_up = |rows| Ok(Exit::of_all(verdicts.iter().copied().chain(unanalysed(rows)?)));

@@ -16,6 +16,7 @@ mod show;
 mod sweep;
 mod verify;
 
+mod elle;
 mod input;
 mod options;
 mod output;

@@ -32,8 +32,8 @@ pub(super) struct AnalysisArgs {
     model: Option<String>,
     /// The level; `check` and `sweep` take a comma list [default: what the run states, else the model's]
     #[arg(long, value_name = "NAME", value_delimiter = ',', hide_possible_values = true)]
-    #[arg(short = 'c', visible_alias = "consistency-models", value_parser = one_of(Level::ALL, Level::name))]
-    level: Vec<Level>,
+    #[arg(short = 'c', visible_alias = "consistency-models", value_parser = one_of(Level::ALL, Level::name).parsed_as::<LevelName>())]
+    level: Vec<LevelName>,
     /// The initial state, such as 0 or '{"x":1}' [default: from the file, else the model's]
     #[arg(long, value_name = "JSON", allow_negative_numbers = true, value_parser = pipeline::parse_initial)]
     initial: Option<String>,
@@ -60,7 +60,39 @@ pub(super) struct AnalysisArgs {
     jobs: Option<u16>,
 }
 
+/// A level, or the empty name with which a line for elle-cli asks for none.
+#[derive(Clone, Copy)]
+struct LevelName(Option<Level>);
+
+impl std::str::FromStr for LevelName {
+    type Err = crate::kernel::names::UnknownName;
+
+    fn from_str(name: &str) -> Result<LevelName, Self::Err> {
+        Ok(LevelName(if name.is_empty() { None } else { Some(name.parse()?) }))
+    }
+}
+
 impl AnalysisArgs {
+    pub(super) fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    pub(super) fn levels(&self) -> Vec<Level> {
+        self.level.iter().filter_map(|name| name.0).collect()
+    }
+
+    pub(super) fn has_level_option(&self) -> bool {
+        !self.level.is_empty()
+    }
+
+    pub(super) fn add_level(&mut self, level: Level) {
+        self.level.push(LevelName(Some(level)));
+    }
+
+    pub(super) fn set_initial(&mut self, json: String) {
+        self.initial = Some(json);
+    }
+
     /// The validated settings for a command that checks one history. Also sizes rayon's pool.
     pub(super) fn settings(&self, registry: &Registry) -> Result<Settings, Failure> {
         Ok(machine::settings_when_alone().with(&self.overrides(registry)?))
@@ -80,7 +112,8 @@ impl AnalysisArgs {
             // A host program that has made its own global pool keeps it.
             rayon::ThreadPoolBuilder::new().num_threads(jobs.into()).build_global().ok();
         }
-        let find_model = || pipeline::find_model(self.model.as_deref(), &self.level, "".as_ref(), registry);
+        let level = self.levels();
+        let find_model = || pipeline::find_model(self.model.as_deref(), &level, "".as_ref(), registry);
         let script = match self.model.as_deref().filter(|model| is_script(model)) {
             Some(path) => self.load_scripts(path, find_model),
             None => find_model(),
@@ -91,7 +124,7 @@ impl AnalysisArgs {
             columns: self.columns.clone(),
             model: self.model.clone(),
             script,
-            level: self.level.clone(),
+            level,
             initial: self.initial.clone(),
             pending: self.pending,
             order: self.order,
@@ -125,6 +158,13 @@ pub(super) fn one_of<T: Copy>(all: &[T], name: fn(T) -> &'static str) -> OneOf<T
 pub(super) struct OneOf<T> {
     names: Vec<&'static str>,
     parsed: std::marker::PhantomData<T>,
+}
+
+impl<T> OneOf<T> {
+    /// With the same names, for a type that takes more.
+    fn parsed_as<U>(self) -> OneOf<U> {
+        OneOf { names: self.names, parsed: std::marker::PhantomData }
+    }
 }
 
 impl<T> TypedValueParser for OneOf<T>

@@ -4,6 +4,7 @@ mod archives;
 mod check;
 mod crash_safety;
 mod discovery;
+mod elle;
 mod gate;
 mod incremental;
 mod isolation;

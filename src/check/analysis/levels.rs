@@ -54,9 +54,18 @@ impl Levels {
     }
 }
 
+impl Workload {
+    /// The level that a caller asks for under the name of `level`. Linearizable transactions are strictly serializable.
+    pub(crate) fn level_meant_by(&self, level: Level) -> Level {
+        let is_of_transactions = self.specification.family == Family::Transaction;
+        if is_of_transactions && level == Level::Linearizable { Level::StrictSerializable } else { level }
+    }
+}
+
 pub(super) fn choose(history: &History, options: &Options, workload: &Sourced<Arc<Workload>>) -> Sourced<Levels> {
     if !options.levels.is_empty() {
-        return Sourced { value: Levels::each(options.levels.clone()), source: options.source_of(Setting::Level) };
+        let levels = options.levels.iter().map(|&level| workload.value.level_meant_by(level));
+        return Sourced { value: Levels::each(levels), source: options.source_of(Setting::Level) };
     }
     // The header's level was meant for the header's model, and need not suit one that the caller put in its place.
     if let Some(level) = history.header.level
