@@ -30,6 +30,9 @@ pub(super) struct Args {
     operations: u32,
     #[command(flatten)]
     shape: Shape,
+    /// For rw-register: use the keys as a table (of 1000, unless --keys says), with inserts, deletes and range scans
+    #[arg(long)]
+    rows: bool,
     /// A fault to plant, which makes the history a violation; for an object also split-brain or dropped-updates, which
     /// strike among ordinary operations and usually do
     #[arg(long, value_name = "NAME")]
@@ -98,7 +101,7 @@ impl Shape {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
-    let Args { model, level, operations, fault, fault_repeats, fault_at, .. } = args;
+    let Args { model, level, operations, rows, fault, fault_repeats, fault_at, .. } = args;
     advice::validate(registry, Some(&model), level.as_slice()).map_err(Failure::Usage)?;
     let out = args.out.unwrap_or("-".into());
     output::ensure_free(&out, args.force)?;
@@ -106,6 +109,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
         model,
         level,
         operations,
+        rows,
         fault,
         fault_repeats,
         fault_at,

@@ -13,7 +13,7 @@ use crate::random::Sample;
 use crate::support::{assert_proved, conclude, jsonl, seeds};
 
 /// Checks every level of a sample, together and alone, and tells which hold.
-fn agree(sample: &Sample, seed: u64) -> Vec<bool> {
+pub fn agree(sample: &Sample, seed: u64) -> Vec<bool> {
     let history = sample.history();
     let (together, strongest) = transaction::check(&history, Level::ISOLATION, &Budget::default());
     let holds: Vec<bool> = Level::ISOLATION.iter().map(|&level| oracle::holds(sample, level)).collect();

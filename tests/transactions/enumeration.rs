@@ -1,9 +1,9 @@
 //! Every small proof and derivation over tiny histories: the kernel accepts none that the oracle contradicts.
 
-use histsweep::internals::kernel::history::{History, Level, OpId, StepKind};
+use histsweep::internals::kernel::history::{History, Level, OpId, Step, StepKind};
 use histsweep::internals::kernel::verdict::{
-    Case, Commits, DirectAnomaly, Edge, Grounds, Refutation, Source, StepId, TransactionDerivation, TransactionProof,
-    Verdict,
+    Case, Commits, DirectAnomaly, Edge, Expansion, Grounds, Refutation, Source, StepId, TransactionDerivation,
+    TransactionProof, Transactions, Verdict,
 };
 use histsweep::internals::kernel::verify::transaction::{check, derive};
 
@@ -17,24 +17,30 @@ const MOST_STEPS: usize = 7;
 /// A tiny history, and the levels that the oracle says it keeps and breaks.
 struct Judged {
     history: History,
+    /// Its expansion, whose steps the proofs name.
+    expanded: History,
     kept: Vec<Level>,
     broken: Vec<Level>,
     reads: Vec<StepId>,
     writes: Vec<StepId>,
+    inserts: Vec<StepId>,
 }
 
 /// About one seed in four gives a history that is small enough.
 fn tiny_histories(quick: u64) -> impl Iterator<Item = Judged> {
-    seeds(quick).filter_map(|seed| {
-        let sample = Sample::with_repeats(seed, seed.is_multiple_of(2));
+    let samples =
+        seeds(quick).flat_map(|seed| [Sample::with_repeats(seed, seed.is_multiple_of(2)), Sample::with_rows(seed)]);
+    samples.filter_map(|sample| {
         let history = sample.history();
-        if history.ops.len() > MOST_TRANSACTIONS || history.steps.len() > MOST_STEPS {
+        let expanded = Expansion::of(&history).unwrap().history().clone();
+        if history.ops.len() > MOST_TRANSACTIONS || expanded.steps.len() > MOST_STEPS {
             return None;
         }
         let (kept, broken) = Level::ISOLATION.iter().partition(|&&level| oracle::holds(&sample, level));
-        let steps = StepId::all(&history).map(|(at, _)| at);
-        let (reads, writes) = steps.partition(|at| at.of(&history).kind == StepKind::Read);
-        Some(Judged { history, kept, broken, reads, writes })
+        let steps = || StepId::all(&expanded).map(|(at, _)| at);
+        let (reads, writes) = steps().partition(|at| at.of(&expanded).kind.is_read());
+        let inserts = steps().filter(|at| at.of(&expanded).kind == StepKind::Insert).collect();
+        Some(Judged { history, expanded, kept, broken, reads, writes, inserts })
     })
 }
 
@@ -53,15 +59,25 @@ impl Judged {
         }
     }
 
+    fn step(&self, at: StepId) -> Step {
+        at.of(&self.expanded)
+    }
+
+    /// The steps that can have a source.
+    fn observers(&self) -> Vec<StepId> {
+        [&self.reads[..], &self.inserts].concat()
+    }
+
     /// Those of `steps` on the key of `at`. A proof that mixes keys is refused before any rule is tried.
     fn on_key_of(&self, at: StepId, steps: &[StepId]) -> Vec<StepId> {
-        steps.iter().copied().filter(|other| other.of(&self.history).key == at.of(&self.history).key).collect()
+        steps.iter().copied().filter(|&other| self.step(other).key == self.step(at).key).collect()
     }
 
     fn anomalies(&self) -> Vec<DirectAnomaly> {
         use DirectAnomaly::*;
         let mut all = Vec::new();
-        for &read in &self.reads {
+        for read in self.observers() {
+            all.extend([Omitted { read }, Mismatched { read }]);
             let (reads, writes) = (self.on_key_of(read, &self.reads), self.on_key_of(read, &self.writes));
             all.extend([Garbage { read, element: None }, Internal { read }, Diverging { read, other: None }]);
             for element in 0..4 {
@@ -83,16 +99,19 @@ impl Judged {
     fn edges(&self) -> Vec<Edge> {
         let mut all = Vec::new();
         for &later in &self.writes {
-            let reads = self.on_key_of(later, &self.reads);
+            let reads = self.on_key_of(later, &self.observers());
             let mut grounds =
                 vec![Grounds::Initial, Grounds::Asserted, Grounds::Process, Grounds::Realtime, Grounds::Assumed];
             grounds.extend(reads.iter().flat_map(|&read| [Grounds::Listed(read), Grounds::Updated(read)]));
             all.extend(reads.iter().map(|&read| Edge::Wr { write: later, read }));
             for &grounds in &grounds {
                 all.extend(reads.iter().map(|&read| Edge::Rw { read, seen: None, later, grounds }));
+                all.extend(reads.iter().map(|&insert| Edge::Inserted { insert, seen: None, later, grounds }));
                 for earlier in self.on_key_of(later, &self.writes).into_iter().filter(|it| it.op != later.op) {
                     all.push(Edge::Ww { earlier, later, grounds });
                     all.extend(reads.iter().map(|&read| Edge::Rw { read, seen: Some(earlier), later, grounds }));
+                    let inserts = self.on_key_of(later, &self.inserts).into_iter();
+                    all.extend(inserts.map(|insert| Edge::Inserted { insert, seen: Some(earlier), later, grounds }));
                 }
             }
         }
@@ -108,12 +127,16 @@ impl Judged {
     /// The sources of each read or element, among the writes of its value.
     fn sources(&self) -> Vec<Vec<Source>> {
         let mut all = Vec::new();
-        for &read in &self.reads {
-            let value = read.of(&self.history).value;
-            let list = self.history.values.as_items(value);
+        let expansion = Expansion::of(&self.history).unwrap();
+        let recorded = Transactions::expanded(&expansion).unwrap();
+        for read in self.observers() {
+            let value = self.step(read).value;
+            let list = self.history.values.as_items(value).filter(|_| recorded.lists);
             for (&value, index) in list.unwrap_or(&[value]).iter().zip(0..) {
                 let writes = self.on_key_of(read, &self.writes).into_iter();
-                let writes = writes.filter(|write| write.of(&self.history).value == value).map(Some).chain([None]);
+                let wanted = Step { value, ..self.step(read) };
+                let writes = writes.filter(|&write| recorded.fits(&wanted, self.step(write).value));
+                let writes = writes.map(Some).chain([None]);
                 all.push(writes.map(|write| Source { read, element: list.map(|_| index), write }).collect());
             }
         }
@@ -183,7 +206,8 @@ fn no_set_of_cases_refutes_a_pass() {
         let sources = judged.sources();
         let mut refuted: Vec<(Option<Source>, Vec<[StepId; 2]>)> = Vec::new();
         let mut candidates = vec![None];
-        candidates.extend(sources.iter().filter(|sources| sources.len() > 2).flatten().copied().map(Some));
+        let is_open = |sources: &&Vec<Source>| sources.len() > 2 || judged.inserts.contains(&sources[0].read);
+        candidates.extend(sources.iter().filter(is_open).flatten().copied().map(Some));
         for source in candidates {
             let supposed = Vec::from_iter(source);
             let cycle = |edges: &[Edge]| Case::SourcedCycle { sources: supposed.clone(), edges: edges.to_vec() };
@@ -230,6 +254,10 @@ fn no_set_of_cases_refutes_a_pass() {
                 judged.objection(level, case).is_some_and(|why| why.contains("both sources"))
             };
             let has_source = |sources: &Vec<Source>| {
+                // A pending insert may have failed.
+                if !judged.history.op(sources[0].read.op).is_ok() {
+                    return true;
+                }
                 let mut possible = sources.iter().filter(|source| is_possible(source)).peekable();
                 possible.peek().is_none() || possible.any(|&source| !is_refuted(Some(source)))
             };
@@ -238,6 +266,10 @@ fn no_set_of_cases_refutes_a_pass() {
         assert!(sequences(count as OpId, 1).iter().any(escapes), "{level}: {refuted:?}\n{}", jsonl(&judged.history));
         for &Source { read, element, .. } in sources.iter().map(|sources| &sources[0]) {
             judged.assert_not_refuted(&refutation(vec![Case::Sourceless { read, element }]));
+            for &seen in sources.iter().flatten() {
+                let case = Case::SourcelessPendingInsert { insert: read, seen, sources: Vec::new() };
+                judged.assert_not_refuted(&refutation(vec![case]));
+            }
         }
     }
 }
@@ -245,7 +277,7 @@ fn no_set_of_cases_refutes_a_pass() {
 #[test]
 fn no_derivation_breaks_a_level() {
     for judged in tiny_histories(60) {
-        let steps: Vec<StepId> = StepId::all(&judged.history).map(|(at, _)| at).collect();
+        let steps: Vec<StepId> = StepId::all(&judged.expanded).map(|(at, _)| at).collect();
         for subset in 0..1 << steps.len() {
             let kept = (0..steps.len()).filter(|index| subset >> index & 1 == 1).map(|index| steps[index]).collect();
             let derivation = TransactionDerivation { kept };

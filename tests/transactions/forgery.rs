@@ -67,8 +67,8 @@ const MOST_BYTES_TO_DAMAGE: usize = 4000;
 /// Some damage gives another true proof, so what counts is that nothing accepted is false.
 #[test]
 fn no_accepted_proof_is_of_a_false_verdict() {
-    for seed in seeds(1500).step_by(10) {
-        let sample = Sample::new(seed);
+    let plain = seeds(1500).step_by(10).map(|seed| (seed, Sample::new(seed)));
+    for (seed, sample) in plain.chain(seeds(1500).step_by(25).map(|seed| (seed, Sample::with_rows(seed)))) {
         let history = sample.history();
         let mut own: Vec<_> = Level::ISOLATION.iter().flat_map(|&level| proofs(conclude(&history, level))).collect();
         // A neighbour has much the same steps, so its proofs nearly fit.

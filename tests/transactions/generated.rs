@@ -6,7 +6,7 @@ use histsweep::internals::kernel::budget::Budget;
 use histsweep::internals::kernel::history::Level;
 use histsweep::internals::kernel::verdict::Verdict;
 
-use crate::support::{conclude, faults, jsonl, read, seeds};
+use crate::support::{assert_proved, conclude, faults, jsonl, read, seeds};
 
 const MODELS: [&str; 2] = ["list-append", "rw-register"];
 
@@ -32,6 +32,25 @@ fn the_database_keeps_its_level() {
         assert_eq!(conclude(&history, level).verdict(), Verdict::Consistent, "{settings:?}");
         // Whatever the other levels come to, their proofs must hold.
         Level::ISOLATION.iter().for_each(|&level| assert_ne!(conclude(&history, level).verdict(), Verdict::Unknown));
+    }
+}
+
+#[test]
+fn a_table_keeps_its_level() {
+    for seed in seeds(4800).step_by(100).map(|seed| seed / 100) {
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let level = Level::ISOLATION[seed as usize % Level::ISOLATION.len()];
+        let settings = Settings {
+            rows: true,
+            clients: rng.u32(1..10),
+            keys: Some(rng.u32(20..200)),
+            pending: [0.0, 0.05][rng.usize(..2)],
+            ..settings("rw-register", level, seed)
+        };
+        let history = read(&jsonl(&generate(&settings).unwrap()));
+        let outcome = transaction::check(&history, &[level], &Budget::default()).0.remove(0);
+        assert_eq!(outcome.conclusion.verdict(), Verdict::Consistent, "{settings:?}");
+        assert_proved(&history, level, &outcome.conclusion);
     }
 }
 

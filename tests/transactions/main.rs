@@ -10,6 +10,8 @@ mod plume;
 mod random;
 mod reduction;
 mod repeated;
+mod rows;
 mod search;
+mod statements;
 mod support;
 mod txn_v1;

@@ -9,7 +9,7 @@ use histsweep::internals::check::workload::Registry;
 use histsweep::internals::kernel::budget::{Budget, Limits};
 use histsweep::internals::kernel::history::{History, Level};
 use histsweep::internals::kernel::verdict::{
-    Conclusion, Finding, Proof, StepId, TransactionDerivation, TransactionProof,
+    Conclusion, Expansion, Finding, Proof, StepId, TransactionDerivation, TransactionProof,
 };
 use histsweep::internals::kernel::verify;
 
@@ -17,7 +17,7 @@ use crate::oracle;
 use crate::random::Sample;
 use crate::support::{anomalies, assert_proved, conclude, concurrent, faults, jsonl, read, seeds};
 
-fn reduced(history: &History, level: Level, finding: &Finding, budget: &Budget) -> Reduction {
+pub fn reduced(history: &History, level: Level, finding: &Finding, budget: &Budget) -> Reduction {
     let registry = Registry::default();
     let reduction = reduce(history, level, finding, &registry, budget).unwrap();
     let text = jsonl(&reduction.counterexample);
@@ -52,11 +52,13 @@ fn findings_reduce_to_their_own_kind_and_few_cycles_to_another() {
 
 #[test]
 fn no_derivation_makes_a_consistent_history_fail() {
-    for seed in seeds(600) {
-        let sample = Sample::new(seed);
+    for (seed, sample) in seeds(600).flat_map(|seed| [(seed, Sample::new(seed)), (seed, Sample::with_rows(seed))]) {
         let (history, rng) = (sample.history(), &mut Rng::with_seed(seed));
         for &level in Level::ISOLATION {
-            let kept = StepId::all(&history).map(|(at, _)| at).filter(|_| rng.u8(..4) > 0).collect();
+            let kept = StepId::all(Expansion::of(&history).unwrap().history())
+                .map(|(at, _)| at)
+                .filter(|_| rng.u8(..4) > 0)
+                .collect();
             let Ok(part) = verify::transaction::derive(&history, level, &TransactionDerivation { kept }) else {
                 continue;
             };
@@ -77,7 +79,11 @@ fn a_planted_fault_comes_out_alone() {
             let reduction = reduced(&history, Level::StrictSerializable, finding, &Budget::default());
             assert!(reduction.minimal && reduction.counterexample.ops.len() <= 4, "{fault}");
             assert_eq!(reduction.finding.signature, finding.signature, "{fault}");
-            assert_eq!(reduction.arrows.is_empty(), !finding.signature.contains(':'), "{fault}");
+            assert_eq!(
+                reduction.arrows.is_empty(),
+                !finding.signature.contains(':') && fault != "duplicate-insert",
+                "{fault}"
+            );
         }
     }
 }

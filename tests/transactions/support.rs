@@ -1,5 +1,6 @@
 //! Helpers that several modules use.
 
+use histsweep::analysis::{Options, analyse};
 use histsweep::internals::check::engine::transaction;
 use histsweep::internals::check::format;
 use histsweep::internals::kernel::budget::Budget;
@@ -74,6 +75,30 @@ fn script(model: &str, transactions: &[&str], is_concurrent: bool) -> History {
 /// The names of the anomalies at one level, with their proofs checked.
 pub fn anomalies(history: &History, level: Level) -> Vec<&'static str> {
     conclude(history, level).findings().iter().map(|finding| finding.anomaly.name()).collect()
+}
+
+/// What `check` concludes of a file, at `level` or else at the default one.
+pub fn check_file(text: &str, level: Option<Level>) -> Conclusion {
+    let options = Options { levels: Vec::from_iter(level), ..Options::default() };
+    let mut analysis = analyse(&read(text), &options, &histsweep::Registry::default(), &Budget::default());
+    let result = analysis.results.remove(0);
+    assert!(result.verified || !matches!(result.verdict(), Verdict::Consistent | Verdict::Violation), "{text}");
+    result.outcome.conclusion
+}
+
+/// A conclusion in a line: `consistent`, the first anomaly with its explanation, or why there is no verdict.
+pub fn told(conclusion: Conclusion) -> String {
+    match conclusion {
+        Conclusion::Consistent(_) => "consistent".to_owned(),
+        Conclusion::Violation(findings) => format!("{}: {}", findings[0].anomaly, findings[0].explanation),
+        Conclusion::Unknown(undecided) => format!("unknown ({}): {undecided}", undecided.reason),
+        Conclusion::Error(malformed) => format!("error: {malformed}"),
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| text.contains(part)), "{parts:?} are not all in: {text}");
 }
 
 pub fn faults(model: &str, level: Level) -> Vec<&'static str> {

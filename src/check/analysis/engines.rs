@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use super::{LevelResult, Sourced};
+use crate::check::engine::schedule::Selection;
 use crate::check::engine::{etcd, object, scan, transaction};
 use crate::check::model::HintedHistory;
-use crate::check::workload::{Registry, Workload};
+use crate::check::workload::{Registry, Workload, unknown_step};
 use crate::kernel::budget::Budget;
 use crate::kernel::etcd::{Record, Writers};
 use crate::kernel::history::{History, Level, Status};
 use crate::kernel::model::{Family, ParseError, Unfit};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{
-    Claim, Conclusion, Malformed, ObjectProof, Outcome, Proof, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
+    Claim, Conclusion, Expansion, Malformed, ObjectProof, Outcome, Proof, Reason, Rejected, Remedy, Setting, Undecided,
+    Verdict,
 };
 use crate::kernel::verify;
 use crate::kernel::verify::object::Subject;
@@ -214,13 +216,19 @@ fn drop_hinted_claims(conclusion: &mut Conclusion) {
 }
 
 fn decide_transactions(history: &History, levels: &[Level], budget: &Budget) -> Decided {
+    let expansion = match Expansion::of(history) {
+        Ok(expansion) => expansion,
+        Err(undecided) => return Decided::alike(levels, Conclusion::Unknown(undecided)),
+    };
+    let history = expansion.history();
     if let Some(op) = history.ops.iter().find(|op| op.input != Value::ABSENT && op.status != Status::Failed) {
-        return Decided::alike(levels, Conclusion::Unknown(Undecided::foreign_function(history, op)));
+        let undecided = unknown_step(history, op).unwrap_or_else(|| Undecided::foreign_function(history, op));
+        return Decided::alike(levels, Conclusion::Unknown(undecided));
     }
-    let (outcomes, strongest) = transaction::check(history, levels, budget);
+    let (outcomes, strongest) = transaction::check_expanded(&expansion, levels, Selection::default(), budget);
     let check = |(outcome, &level)| {
         checked(level, outcome, CHECKED_TRANSACTION_FINDINGS, |proof| match proof {
-            Proof::Transaction(proof) => verify::transaction::check(history, level, proof),
+            Proof::Transaction(proof) => verify::transaction::check_expanded(&expansion, level, proof),
             _ => Err(Rejected::Invalid("the proof is not about transactions".into())),
         })
     };

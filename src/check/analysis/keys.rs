@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::rows;
 use crate::check::format::Conventions;
 use crate::check::workload::Registry;
 use crate::kernel::events::pairing::may_hold_steps;
@@ -135,11 +136,11 @@ pub(crate) fn as_steps(list: Value, values: &Values) -> Option<Vec<Step>> {
 pub(super) fn settle(history: &mut History, entry: &Entry) {
     // Transactions on different objects share no keys.
     if entry.family == Family::Transaction {
-        for op in history.ops.iter_mut().filter(|op| op.key != Value::ABSENT) {
+        for op in history.ops.iter_mut().filter(|op| op.key != Value::ABSENT && op.input == Value::ABSENT) {
             let object = std::mem::replace(&mut op.key, Value::ABSENT);
             history.steps[op.first_step as usize..][..op.step_count as usize]
                 .iter_mut()
-                .for_each(|step| step.key = history.values.list(&[object, step.key]));
+                .for_each(|step| *step = rows::step_in_system(object, *step, &mut history.values));
         }
     }
     // JSON can only give the keys of an initial value as strings.

@@ -16,6 +16,7 @@ mod pose;
 mod question;
 mod recording;
 mod rest;
+mod rows;
 mod tidy;
 
 use crate::check::workload::Registry;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::order::{Order, sort_by_time};
 use super::tidy::tidy;
-use super::{Options, Question, Source, Sourced, keys, levels};
+use super::{Options, Question, Source, Sourced, keys, levels, rows};
 use crate::check::format::Conventions;
 use crate::check::workload::{Registry, Survey, Workload};
 use crate::kernel::history::{Header, History, Level};
+use crate::kernel::model::Family;
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value, Values};
-use crate::kernel::verdict::{Conclusion, Malformed, Reason, Setting, Undecided};
+use crate::kernel::verdict::{Conclusion, Expansion, Malformed, Reason, Setting, Undecided};
 
 /// A history with what is asked of it.
 #[derive(Debug)]
@@ -49,6 +50,9 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
         tidy(history);
     }
     keys::find(history, named.as_ref().map(|named| &named.value.specification))?;
+    if is_built_in && history.has_row_steps() {
+        rows::settle_set_up(history, options.initial.is_some() || history.header.initial.is_some());
+    }
     let (workload, why) = match named {
         Some(named) if named.source == Source::Header => (named, "the file names it".to_owned()),
         Some(named) => (named, "it was asked for".to_owned()),
@@ -63,6 +67,9 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
     history.header.initial = initial.as_ref().map(|initial| initial.value);
     history.header.pending = pending.as_ref().map(|pending| pending.value);
     (conventions.adapt)(history);
+    if workload.value.specification.family == Family::Transaction && Expansion::is_needed(history) {
+        rows::restore_numeric_keys(history);
+    }
     keys::settle(history, &workload.value.specification);
     if workload.value.specification.spans_keys() {
         history.join_keys();

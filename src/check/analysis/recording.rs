@@ -12,6 +12,9 @@ pub(super) const ASSUMPTIONS: &[Assumption] = &[
     Assumption::new(another_order).doubting_passes(),
     Assumption::new(longer_last_value).doubting_passes(),
     Assumption::new(unrecorded_writes),
+    super::rows::LAST_STATEMENT_IS_WHOLE,
+    super::rows::WRITES_ARE_KNOWN,
+    super::rows::RANGES_INCLUDE_THEIR_END,
 ];
 
 /// Each longer spelling of a cut value costs a check. With more than these, the verdict is withheld untried.

@@ -1,17 +1,34 @@
 //! The keys that an operation touches, wherever its workload writes them.
 
-use crate::kernel::history::{History, Op};
+use crate::kernel::history::{History, Op, Step, StepKind};
 use crate::kernel::value::{Value, Values};
+use crate::kernel::verdict::{Predicate, list_rows};
 
 /// The keys of `op`, with repeats: its own, those of its steps, or those of the Kafka logs that it names.
 pub(crate) fn keys_of(history: &History, op: &Op) -> Vec<Value> {
     let mut keys = Vec::from_iter(op.key.present());
-    keys.extend(history.steps_of(op).iter().map(|step| step.key));
+    for step in history.steps_of(op) {
+        if step.kind == StepKind::Predicate {
+            keys.extend(keys_of_scan(&history.values, step));
+        } else {
+            keys.push(step.key);
+        }
+    }
     if is_kafka(history) {
         let value = if op.is_ok() { op.output } else { op.input };
         keys.extend(value.present().map(|value| kafka_keys(&history.values, value)).unwrap_or_default());
     }
     keys
+}
+
+/// The keys that a counterexample has narrowed a predicate read to, or else those of the rows that it returned.
+fn keys_of_scan(values: &Values, scan: &Step) -> Vec<Value> {
+    if let Some(among) = Predicate::parse(scan.key, values).and_then(|predicate| predicate.among) {
+        return among.to_vec();
+    }
+    let mut rows = Vec::new();
+    list_rows(scan.value, values, &mut rows);
+    rows.iter().map(|&[key, _]| key).collect()
 }
 
 /// A key as a reader is shown it. JSON has to quote Kafka's key 7 in a poll and not in a send, so both are shown bare.

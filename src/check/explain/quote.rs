@@ -6,8 +6,9 @@
 use foldhash::HashSet;
 
 use super::keys::keys_of;
-use crate::kernel::history::{History, Op, OpId, Step};
+use crate::kernel::history::{History, Op, OpId, Step, StepKind};
 use crate::kernel::value::{Member, Value, Values};
+use crate::kernel::verdict::Predicate;
 
 /// About the most characters that one value is quoted in.
 const MOST_CHARACTERS: usize = 100;
@@ -86,7 +87,6 @@ impl<'a> Quoter<'a> {
     /// Those of a transaction's steps that do the same to the same key as one that the counterexample kept.
     pub fn steps(&self, id: OpId, original: &Op) -> Vec<String> {
         let kept_steps = self.part.steps_of(self.part.op(id));
-        let action = |history: &History, step: &Step| format!("{} {}", step.kind, history.values.brief(step.key));
         let kept_actions: HashSet<String> = kept_steps.iter().map(|step| action(self.part, step)).collect();
         let mut shown = Vec::new();
         for step in self.whole.steps_of(original) {
@@ -97,6 +97,17 @@ impl<'a> Quoter<'a> {
             }
         }
         shown
+    }
+}
+
+/// What a step does to which key, in words that are the same in a counterexample and in its source.
+fn action(history: &History, step: &Step) -> String {
+    let values = &history.values;
+    match step.kind {
+        StepKind::Predicate => format!("{} {}", step.kind, values.brief(Predicate::unnarrowed(step.key, values))),
+        // A counterexample may give an insert as a read and a write.
+        StepKind::Insert => format!("{} {}", StepKind::Write, values.brief(step.key)),
+        kind => format!("{kind} {}", values.brief(step.key)),
     }
 }
 

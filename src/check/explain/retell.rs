@@ -11,7 +11,9 @@ use crate::check::reduce::Reduction;
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::verdict::{Anomaly, Derivation, Finding, ObjectStep, Proof, StepId, TransactionProof, Transactions};
+use crate::kernel::verdict::{
+    Anomaly, Derivation, Expansion, Finding, ObjectStep, Proof, StepId, TransactionProof, Transactions,
+};
 
 /// A longer order tells a reader nothing.
 const MOST_ORDERED: usize = 16;
@@ -19,6 +21,8 @@ const MOST_ORDERED: usize = 16;
 /// Rewrites the finding of `reduction`, which was made from `found` in `whole`.
 pub fn retell(whole: &History, found: &Finding, reduction: &mut Reduction, registry: &Registry, budget: &Budget) {
     match &reduction.derivation {
+        // Rows are single values, which a counterexample never shortens.
+        Derivation::Transaction(_) if Expansion::is_needed(whole) => {}
         Derivation::Transaction(derivation) => {
             let origins = derivation.kept.clone();
             retell_transactions(whole, &origins, reduction);

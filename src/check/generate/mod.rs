@@ -33,6 +33,8 @@ pub struct Settings {
     pub keys: Option<u32>,
     /// For transactions, the writes after which a key is retired.
     pub writes_per_key: u32,
+    /// For `rw-register`: treat the keys as a table, with inserts, deletes and range scans. No key is then retired.
+    pub rows: bool,
     /// The share of operations that time out, from 0 to 1.
     pub pending: f64,
     /// Whether the network is partitioned for half of the run, in five bursts. A tenth of the operations then time out,
@@ -62,6 +64,7 @@ impl Default for Settings {
             values: None,
             keys: None,
             writes_per_key: 32,
+            rows: false,
             pending: 0.0,
             partitions: false,
             fault: None,
@@ -153,6 +156,9 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
         return Err(format!("there can be at most {MAX_OPERATIONS} operations, and {MAX_COUNT} values"));
     } else if ![settings.pending, settings.fault_at].iter().all(|share| (0.0..=1.0).contains(share)) {
         return Err("the share that is pending, and the place of the fault, must be from 0 to 1".into());
+    }
+    if settings.rows && !matches!(workload.generator, Some(Generator::Transactions { lists: false })) {
+        return Err(format!("only rw-register has rows, and {} does not", settings.model));
     }
     let mut known = workload.faults(level);
     if matches!(workload.generator, Some(Generator::Object(_))) {

@@ -97,7 +97,7 @@ impl Recorder {
             let op = Op { key, output, ..logged.op(values.text(&recorded.f), input, values) };
             let mut steps = Vec::new();
             for step in &recorded.steps {
-                let is_void = step.kind == StepKind::Read && !op.is_ok();
+                let is_void = step.kind.is_read() && !op.is_ok();
                 let value = if is_void { Value::NIL } else { step.value.intern(values) };
                 steps.push(Step { kind: step.kind, key: step.key.intern(values), value });
             }
@@ -140,6 +140,48 @@ impl Transaction {
     /// Records that `element` is appended to the list `key`.
     pub fn append(&mut self, key: impl Serialize, element: impl Serialize) {
         self.step(StepKind::Append, key, element);
+    }
+
+    /// Records an insert of the row `value` under `key`, which must have no row by the time that this commits.
+    ///
+    /// If the insert fails and the transaction goes on, call [`Transaction::retract`].
+    pub fn insert(&mut self, key: impl Serialize, value: impl Serialize) {
+        self.step(StepKind::Insert, key, value);
+    }
+
+    /// Records a delete of the row under `key`, whether or not there is one.
+    pub fn delete(&mut self, key: impl Serialize) {
+        self.step(StepKind::Delete, key, ());
+    }
+
+    /// Records that `key` has a row, whatever its value, as when an insert meets a duplicate key.
+    pub fn exists(&mut self, key: impl Serialize) {
+        self.step(StepKind::Exists, key, ());
+    }
+
+    /// Records that exactly these `rows`, as pairs of a key and a value, match `predicate`.
+    ///
+    /// A predicate is `true`, `("=", v)`, `("mod", m, r)`, `("between", lo, hi)`, `("keys", lo, hi)` or
+    /// `("keys-before", lo, hi)`. The last leaves `hi` out, and `None` leaves an end open.
+    ///
+    /// ```
+    /// let recorder = histsweep::Recorder::new();
+    /// let mut booking = recorder.begin(0);
+    /// booking.scan(("keys", 10, 19), [(12, "Ada")]);
+    /// booking.insert(13, "Grace");
+    /// booking.commit();
+    /// ```
+    pub fn scan<K: Serialize, V: Serialize>(
+        &mut self,
+        predicate: impl Serialize,
+        rows: impl IntoIterator<Item = (K, V)>,
+    ) {
+        self.step(StepKind::Predicate, predicate, rows.into_iter().collect::<Vec<_>>());
+    }
+
+    /// Takes back the last step. A write is recorded before it is sent, and may then turn out to have changed no row.
+    pub fn retract(&mut self) {
+        self.0.content().steps.pop();
     }
 
     /// Records that the transaction committed.

@@ -7,6 +7,7 @@ mod excerpt;
 pub mod graph;
 mod object;
 mod shrink;
+pub(crate) mod sources;
 mod transaction;
 
 use crate::check::workload::Registry;
@@ -69,7 +70,7 @@ pub fn reduce(
 ) -> Result<Reduction, Rejected> {
     match registry.of(history) {
         Some(workload) if workload.specification.family == Family::Transaction => {
-            Ok(transaction::reduce(history, level, finding, budget))
+            transaction::reduce(history, level, finding, budget)
         }
         Some(workload) if workload.specification.family == Family::Etcd => {
             etcd::reduce(history, level, finding, budget)

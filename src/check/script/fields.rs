@@ -10,7 +10,7 @@ use starlark::values::structs::AllocStruct;
 
 use super::datum::{Collection, Datum, Encoder};
 use super::program::Program;
-use crate::kernel::history::{Recorded, StepKind};
+use crate::kernel::history::Recorded;
 use crate::kernel::model::Call;
 use crate::kernel::value::Value;
 
@@ -72,7 +72,7 @@ fn steps(call: &Call, with_results: bool) -> Datum {
         encoder.begin(Collection::List);
         encoder.text(step.kind.name());
         encoder.value(step.key, call.values);
-        encoder.value(if with_results || step.kind != StepKind::Read { step.value } else { Value::NIL }, call.values);
+        encoder.value(if with_results || !step.kind.is_read() { step.value } else { Value::NIL }, call.values);
         encoder.end();
     }
     encoder.end();

@@ -45,6 +45,7 @@ use crate::kernel::model::{Entry, ParseError};
 
 pub use registry::Registry;
 pub use survey::{Fit, Survey};
+pub(crate) use transactions::unknown_step;
 
 /// What a run's statement means for one workload.
 #[derive(Default)]

@@ -30,6 +30,10 @@ fn recognise(survey: &Survey) -> Fit {
     if !survey.has_transactions || super::transactions::holds_lists(survey.history) {
         return Fit::No;
     }
+    // SQL's transactions are judged by isolation levels, even if their values repeat.
+    if survey.history.has_row_steps() || !survey.history.step_lines.is_empty() {
+        return Fit::No;
+    }
     let is_asked_as_object = !survey.levels.is_empty() && survey.asks_only(&[Level::Linearizable, Level::Sequential]);
     let is_left_open = survey.levels.is_empty()
         && !super::long_fork::has_its_shape(survey.history)

@@ -113,7 +113,8 @@ fn each_starts_at_zero(inquiry: &Inquiry) -> Option<Alternative> {
 }
 
 fn may_start_at_zero(history: &History, question: &Question) -> bool {
-    if question.initial.is_some() {
+    // A table starts with the rows that it lists, or with none.
+    if question.initial.is_some() || history.has_row_steps() {
         return false;
     }
     let Traffic { observed, written } = Traffic::of(history);
@@ -122,7 +123,9 @@ fn may_start_at_zero(history: &History, question: &Question) -> bool {
         op.is_ok() && (is_read_of_nil || history.steps_of(op).iter().any(|step| step.value == Value::NIL))
     };
     let starts_at_nil = history.ops.iter().any(sees_nil) && !written.contains(&Value::NIL);
-    Value::small(0).is_some_and(|zero| observed.contains(&zero)) && !starts_at_nil
+    // A SQL harness that writes 0 has loaded its table with it.
+    let loads = |zero: Value| !history.step_lines.is_empty() && written.contains(&zero);
+    Value::small(0).is_some_and(|zero| observed.contains(&zero) && !loads(zero)) && !starts_at_nil
 }
 
 fn starting_from(mut other: History, start: Option<Value>) -> Alternative {

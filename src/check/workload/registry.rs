@@ -59,6 +59,7 @@ const BUILT_IN: &[fn() -> Workload] = &[
     causal_reverse::workload,
     dirty_reads::workload,
     kafka::workload,
+    transactions::ordered_map,
 ];
 
 /// The models that can be named. `Registry::default()` holds the built-in ones.

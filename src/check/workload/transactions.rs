@@ -1,10 +1,12 @@
-//! Elle's workloads: transactions over lists or registers.
+//! Elle's workloads, which are transactions over lists or registers, and the ordered map, which shares their engine.
 
 use super::register_readings::READINGS;
-use super::{Fit, Survey, Workload, claims_nothing};
+use super::{Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::Generator;
-use crate::kernel::history::{History, Level, Step, StepKind};
+use crate::kernel::history::{History, Level, Op, Step, StepKind};
 use crate::kernel::model::catalogue;
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Reason, Undecided};
 
 pub(super) fn list_append() -> Workload {
     Workload {
@@ -24,13 +26,27 @@ pub(super) fn rw_register() -> Workload {
     Workload {
         specification: catalogue::rw_register(),
         hints: None,
-        aliases: &["wr", "txn-rw-register"],
-        summary: "txn of [r k v] and [w k v]".into(),
+        aliases: &["wr", "txn-rw-register", "closed-predicate"],
+        summary: "txn of [r k v], [w k v], [insert k v], [delete k], [rp predicate rows]".into(),
         recognise: recognise_registers,
         claims: claims_nothing,
         default_level: claimed_level,
         assumptions: READINGS,
         generator: Some(Generator::Transactions { lists: false }),
+    }
+}
+
+pub(super) fn ordered_map() -> Workload {
+    Workload {
+        specification: catalogue::ordered_map(),
+        hints: None,
+        aliases: &[],
+        summary: "get, put v, delete, and scan [lo hi] across keys".into(),
+        recognise: recognise_ordered_map,
+        claims: claims_nothing,
+        default_level: linearizable,
+        assumptions: &[],
+        generator: None,
     }
 }
 
@@ -51,12 +67,43 @@ fn recognise_registers(survey: &Survey) -> Fit {
     if survey.has_transactions && !super::long_fork::fits(survey) {
         return Fit::Yes("its transactions read and write registers".into());
     }
-    Fit::No
+    let history = survey.history;
+    let has_known_step =
+        |op: &&Op| listed_steps(history, op).iter().any(|&step| Step::parse(step, &history.values).is_some());
+    match history.ops.iter().find(has_known_step).and_then(|op| unknown_step(history, op)) {
+        Some(undecided) => Fit::Ambiguous(undecided),
+        None => Fit::No,
+    }
+}
+
+fn recognise_ordered_map(survey: &Survey) -> Fit {
+    let functions = ["get", "put", "delete", "scan", "read", "write", "select"];
+    let has_keys = survey.history.ops.iter().any(|op| op.key != Value::ABSENT);
+    survey.fit_if(survey.calls_only(&functions) && survey.calls_any(&["scan", "delete"]) && has_keys)
+}
+
+/// The items of a `txn` that was not read as a list of steps.
+fn listed_steps<'a>(history: &'a History, op: &Op) -> &'a [Value] {
+    if op.f == Value::TXN { history.values.as_items(op.input).unwrap_or_default() } else { &[] }
+}
+
+/// Names the step that keeps `op` from being a transaction, if there is one.
+pub(crate) fn unknown_step(history: &History, op: &Op) -> Option<Undecided> {
+    let values = &history.values;
+    let step = listed_steps(history, op).iter().find(|&&step| Step::parse(step, values).is_none())?;
+    let cause = format!(
+        "line {} has the step {}, which is not known; there are [r k v], [w k v], [append k v], [insert k v], \
+         [delete k], [exists k] and [rp predicate rows]",
+        op.call_line,
+        values.brief(*step)
+    );
+    Some(Undecided::new(Reason::UnsupportedWorkload, cause))
 }
 
 /// Whether something is appended, or else nothing is written and a list is read.
 pub(super) fn holds_lists(history: &History) -> bool {
     let has = |kind| history.steps.iter().any(|step| step.kind == kind);
     let reads_a_list = |step: &Step| step.kind == StepKind::Read && history.values.as_items(step.value).is_some();
-    has(StepKind::Append) || (!has(StepKind::Write) && history.steps.iter().any(reads_a_list))
+    let has_registers = || has(StepKind::Write) || history.has_row_steps();
+    has(StepKind::Append) || (!has_registers() && history.steps.iter().any(reads_a_list))
 }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::pairing::{IDLE, Pairing};
 use super::{Event, EventType};
-use crate::kernel::history::{History, Op, OpId, Status, Step, StepKind};
+use crate::kernel::history::{History, Op, OpId, Status, Step};
 use crate::kernel::value::{Value, Values};
 
 /// What a queue's client answers, with `ok` or `fail`, when it finds nothing.
@@ -72,9 +72,8 @@ impl Pairing {
         }
         let invoked = Op::invoked(event.process, event.f, Value::ABSENT, position, event.line);
         let op = Op { key: event.key, ret, ret_line: event.line, status, untimed: true, ..invoked };
-        let as_known = |&step: &Step| match step.kind {
-            StepKind::Read if status != Status::Ok => Step { value: Value::NIL, ..step },
-            _ => step,
+        let as_known = |&step: &Step| {
+            if step.kind.is_read() && status != Status::Ok { Step { value: Value::NIL, ..step } } else { step }
         };
         self.history.push(op, steps.iter().map(as_known));
     }

@@ -140,20 +140,14 @@ impl<const JSON: bool> Scanner<'_, JSON> {
         let close = self.open_list()?;
         let expect_more = |scanner: &mut Self, first| (scanner.more(close, first) == Ok(true)).then_some(());
         expect_more(self, true)?;
-        let kind = match self.name().ok()? {
-            b"r" | b"read" => StepKind::Read,
-            b"w" | b"write" => StepKind::Write,
-            b"append" => StepKind::Append,
-            _ => return None,
-        };
+        let kind = StepKind::named(self.name().ok()?)?;
         expect_more(self, false)?;
         let key = self.value().ok()?;
         if !self.more(close, false).ok()? {
-            // Some suites write a read as `[:r k]`.
-            return (kind == StepKind::Read).then_some(Step { kind, key, value: Value::NIL });
+            return Step::written_as(kind, key, None);
         }
         let value = self.value().ok()?;
-        (self.more(close, false) == Ok(false)).then_some(Step { kind, key, value })
+        if self.more(close, false).ok()? { None } else { Step::written_as(kind, key, Some(value)) }
     }
 
     /// Steps into a list and returns the byte that will close it.

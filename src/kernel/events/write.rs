@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use foldhash::HashMap;
 
 use super::{NEMESIS, UNNUMBERED_HEADER, header};
-use crate::kernel::history::{History, Op, Status, StepKind};
+use crate::kernel::history::{History, Op, Status};
 use crate::kernel::value::{Syntax, Value};
 
 /// How to write a history.
@@ -253,7 +253,7 @@ impl Writer<'_> {
             self.put(" ", ",");
             self.value(step.key)?;
             self.put(" ", ",");
-            self.value(if with_results || step.kind != StepKind::Read { step.value } else { Value::NIL })?;
+            self.value(if with_results || !step.kind.is_read() { step.value } else { Value::NIL })?;
             self.text.push(b']');
         }
         self.text.push(b']');

@@ -13,6 +13,8 @@ pub struct Gaps {
     pub cut_part: CutPart,
     /// Some completion has steps or written values that its invocation lacks, so a pending transaction may too.
     pub completions_add_steps: bool,
+    /// The line of a write whose value is not known. Its transaction is pending, and was given no steps.
+    pub unknown_write: Option<u32>,
 }
 
 /// The part of an operation that stands last in its line.

@@ -6,6 +6,7 @@ mod groups;
 mod intervals;
 mod level;
 mod partition;
+mod step;
 mod summary;
 
 use crate::kernel::names::named_enum;
@@ -16,6 +17,7 @@ pub use gaps::{CutPart, Gaps};
 pub(crate) use groups::Groups;
 pub use level::{Level, Pending};
 pub(crate) use partition::Recorded;
+pub use step::{Step, StepKind};
 pub use summary::Summary;
 
 /// An index into [`History::ops`].
@@ -123,75 +125,6 @@ impl Op {
     }
 }
 
-named_enum! {
-    /// What a transaction's step does.
-    pub enum StepKind {
-        Read = "r" | "read",
-        Write = "w" | "write",
-        Append = "append",
-    }
-}
-
-/// One step of a transaction. A read's value means nothing unless the transaction is ok.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Step {
-    /// What it does.
-    pub kind: StepKind,
-    /// The key.
-    pub key: Value,
-    /// The value read, written or appended.
-    pub value: Value,
-}
-
-impl Step {
-    /// Whether `completed` are the steps `invoked`, but for what the reads saw.
-    #[inline]
-    pub(crate) fn complete(invoked: &[Step], completed: &[Step]) -> bool {
-        let same = |(a, b): (&Step, &Step)| {
-            a.kind == b.kind && a.key == b.key && (a.kind == StepKind::Read || a.value == b.value)
-        };
-        invoked.len() == completed.len() && invoked.iter().zip(completed).all(same)
-    }
-
-    /// The same, where steps on different keys may have changed places. Some clients sort a transaction's steps by key.
-    pub(crate) fn complete_in_any_order(invoked: &[Step], completed: &[Step]) -> bool {
-        Step::complete(invoked, completed) || Step::complete(&Step::by_key(invoked), &Step::by_key(completed))
-    }
-
-    /// Whether `completed` has each key's `invoked` steps in their order. It may have further steps, and values for
-    /// writes that were invoked with nil.
-    pub(crate) fn elaborate(invoked: &[Step], completed: &[Step]) -> bool {
-        let mut rest = Step::by_key(completed).into_iter();
-        Step::by_key(invoked).iter().all(|asked| {
-            let is_open = asked.kind == StepKind::Read || asked.value == Value::NIL;
-            rest.any(|done| done.kind == asked.kind && done.key == asked.key && (is_open || done.value == asked.value))
-        })
-    }
-
-    /// The steps grouped by key, with each key's in their original order.
-    fn by_key(steps: &[Step]) -> Vec<Step> {
-        let mut sorted = steps.to_vec();
-        sorted.sort_by_key(|step| step.key);
-        sorted
-    }
-
-    /// Reads `[f key value]`, or `[:r key]`, which is a read of nil.
-    pub(crate) fn parse(step: Value, values: &Values) -> Option<Step> {
-        let (kind, key, value) = match *values.as_items(step)? {
-            [kind, key, value] => (kind, key, value),
-            [kind @ (Value::R | Value::READ), key] => (kind, key, Value::NIL),
-            _ => return None,
-        };
-        let kind = match kind {
-            Value::R | Value::READ => StepKind::Read,
-            Value::W | Value::WRITE => StepKind::Write,
-            Value::APPEND => StepKind::Append,
-            _ => return None,
-        };
-        Some(Step { kind, key, value })
-    }
-}
-
 /// An event of the fault injector. Only its name is kept: its value can hold host names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FaultEvent {
@@ -271,6 +204,8 @@ pub struct History {
     pub ops: Vec<Op>,
     /// The steps of all transactions.
     pub steps: Vec<Step>,
+    /// The source line of each of `steps`, if the source has a row for each statement. Otherwise empty.
+    pub step_lines: Vec<u32>,
     /// The fault injector's events, in order.
     pub faults: Vec<FaultEvent>,
     /// Each event's recorded time by position, for display only. Empty unless every event has one.
@@ -301,6 +236,16 @@ impl History {
         &self.steps[op.first_step as usize..][..op.step_count as usize]
     }
 
+    /// The line of a transaction's step, if it has one of its own.
+    pub fn step_line(&self, op: &Op, step: u32) -> Option<u32> {
+        self.step_lines.get((op.first_step + step) as usize).copied()
+    }
+
+    /// Whether some step is an insert, a delete, a predicate read or the like.
+    pub fn has_row_steps(&self) -> bool {
+        self.steps.iter().any(|step| step.kind.is_about_rows())
+    }
+
     /// Appends an operation with the given steps. Its call must come after all earlier calls.
     #[inline]
     pub fn push(&mut self, mut op: Op, steps: impl IntoIterator<Item = Step>) {
@@ -313,10 +258,12 @@ impl History {
     /// Puts the steps in the order of their operations, and drops any that belong to none.
     pub(crate) fn compact_steps(&mut self) {
         let scattered = std::mem::take(&mut self.steps);
+        let scattered_lines = std::mem::take(&mut self.step_lines);
         for op in &mut self.ops {
-            let own = &scattered[op.first_step as usize..][..op.step_count as usize];
+            let own = op.first_step as usize..(op.first_step + op.step_count) as usize;
             op.first_step = self.steps.len() as u32;
-            self.steps.extend_from_slice(own);
+            self.step_lines.extend(scattered_lines.get(own.clone()).unwrap_or_default());
+            self.steps.extend_from_slice(&scattered[own]);
         }
     }
 
@@ -337,6 +284,7 @@ impl History {
                 ..*step
             });
             part.push(Op { process, f, key, input, output, ..op }, steps);
+            part.step_lines.extend((0..op.step_count).map_while(|step| self.step_line(&op, step)));
         }
         part.values = values;
         part
@@ -350,7 +298,7 @@ impl History {
 
     /// Roughly the memory that the history holds.
     pub fn bytes(&self) -> usize {
-        let for_display = size_of_val(&*self.times) + size_of_val(&*self.nodes);
+        let for_display = size_of_val(&*self.times) + size_of_val(&*self.nodes) + size_of_val(&*self.step_lines);
         size_of_val(&*self.ops) + size_of_val(&*self.steps) + for_display + self.values.bytes()
     }
 }

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Dialect, History, Op, OpId, Recorded, Status, Step};
+use super::{Dialect, History, Op, OpId, Recorded, Status, Step, StepKind};
 use crate::kernel::value::Value;
 
 /// The most steps of a transaction that its description spells out.
@@ -80,7 +80,7 @@ impl History {
             summary.max_concurrency = summary.max_concurrency.max(open.into());
         }
         summary.pending_operations = summary.operations - summary.ok_operations - summary.failed_operations;
-        self.steps.iter().for_each(|step| keys.insert(step.key));
+        self.steps.iter().filter(|step| step.kind != StepKind::Predicate).for_each(|step| keys.insert(step.key));
         Summary { processes: processes.count(), keys: keys.count(), ..summary }
     }
 
@@ -155,6 +155,10 @@ impl History {
 
     /// A transaction's step, where `quote` spells its value: `[w 1 5]`.
     pub(crate) fn describe_step(&self, step: &Step, quote: impl Fn(Value) -> String) -> String {
-        format!("[{} {} {}]", step.kind, self.values.brief(step.key), quote(step.value))
+        let key = self.values.brief(step.key);
+        match step.kind {
+            StepKind::Delete | StepKind::Exists => format!("[{} {key}]", step.kind),
+            kind => format!("[{kind} {key} {}]", quote(step.value)),
+        }
     }
 }

@@ -20,6 +20,7 @@ use super::{Operations, ParseError, ParsedHistory, Specification};
 use crate::kernel::history::Level::{self, *};
 use crate::kernel::history::{Dialect, History};
 use crate::kernel::value::{Value, Values};
+use crate::kernel::verdict::Transactions;
 
 /// The family of engines that decides a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -191,6 +192,7 @@ impl Default for Catalogue {
             fenced_lock(),
             list_append(),
             rw_register(),
+            ordered_map(),
             bank(),
             unique_ids(),
             long_fork(),
@@ -384,6 +386,10 @@ pub(crate) fn list_append() -> Entry {
 
 pub(crate) fn rw_register() -> Entry {
     without_model("rw-register", Family::Transaction, Level::ISOLATION)
+}
+
+pub(crate) fn ordered_map() -> Entry {
+    without_model(Transactions::ORDERED_MAP, Family::Transaction, Transactions::LEVELS_OF_MAP)
 }
 
 pub(crate) fn bank() -> Entry {

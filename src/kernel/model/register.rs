@@ -71,7 +71,9 @@ impl Specification for MultiRegister {
     }
 
     fn parse(&self, call: &Call) -> Result<Transaction, Unfit> {
-        if call.input != Value::ABSENT || call.steps.iter().any(|step| step.kind == StepKind::Append) {
+        if call.input != Value::ABSENT
+            || call.steps.iter().any(|step| !matches!(step.kind, StepKind::Read | StepKind::Write))
+        {
             return Err(Unfit::Function);
         }
         let known = call.steps.iter().filter(|step| call.output.is_some() || step.kind == StepKind::Write);

@@ -79,6 +79,18 @@ named_enum! {
         G2Item = "G2-item",
         G2ItemProcess = "G2-item-process",
         G2ItemRealtime = "G2-item-realtime",
+        // With predicates and inserts. `G2`, above, is the predicate form of `G2-item`.
+        PredicateReadMiss = "predicate-read-miss",
+        PredicateMismatch = "predicate-mismatch",
+        DuplicateInsert = "duplicate-insert",
+        GSingle = "G-single",
+        GSingleProcess = "G-single-process",
+        GSingleRealtime = "G-single-realtime",
+        GNonadjacent = "G-nonadjacent",
+        GNonadjacentProcess = "G-nonadjacent-process",
+        GNonadjacentRealtime = "G-nonadjacent-realtime",
+        G2Process = "G2-process",
+        G2Realtime = "G2-realtime",
         NoValidExecution = "no-valid-execution",
     }
 }

@@ -16,7 +16,7 @@ pub struct SetAside {
     /// An operation on each element that is taken out of its collection, with all other operations on that element.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub elements: BTreeSet<OpId>,
-    /// The reads that are struck out of their transactions.
+    /// The reads that are struck out of their transactions. These are steps of the history itself, so a scan goes whole.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub reads: BTreeSet<StepId>,
     /// The elements that are struck out of their lists, with their appends. Each is a read and an index into its list.

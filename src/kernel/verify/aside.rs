@@ -7,11 +7,11 @@ use foldhash::HashSet;
 
 use super::object::Subject;
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{History, Level, Op, OpId, Status, StepKind};
+use crate::kernel::history::{History, Level, Op, OpId, Status};
 use crate::kernel::model::laws::Concern;
 use crate::kernel::model::{Entry, Family};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Isolation, Rejected, SetAside, StepId, Transactions};
+use crate::kernel::verdict::{Expansion, Isolation, Rejected, SetAside, StepId, Transactions};
 
 /// What is left of `history` without `aside`, if that is allowed at `level`.
 pub(crate) fn apply(history: &History, entry: &Entry, level: Level, aside: &SetAside) -> Result<History, Rejected> {
@@ -27,7 +27,8 @@ pub(crate) fn apply(history: &History, entry: &Entry, level: Level, aside: &SetA
     }
     let is_of_transactions = entry.family == Family::Transaction;
     let fits = if is_of_transactions {
-        results.is_empty() && elements.is_empty()
+        // An insert, or a call of an ordered map, has no read to strike out.
+        (results.is_empty() || Expansion::is_needed(history)) && elements.is_empty()
     } else {
         reads.is_empty() && list_elements.is_empty()
     };
@@ -96,9 +97,10 @@ fn drop_elements(whole: Subject, ids: &[OpId], rest: &mut History) -> Result<(),
 ///
 /// Any execution of the history is then one of the rest, with the same order of commits and fewer dependencies.
 fn drop_steps(history: &History, level: Level, aside: &SetAside, rest: &mut History) -> Result<(), Rejected> {
-    let recorded = Transactions::of(history).or_else(|malformed| invalid(malformed.to_string()))?;
+    let expansion = Expansion::of(history).or_else(|undecided| invalid(undecided.cause))?;
+    let recorded = Transactions::expanded(&expansion).or_else(|malformed| invalid(malformed.to_string()))?;
     let read_at = |at: StepId| match history.steps_of(history.op(at.op)).get(at.step as usize) {
-        Some(step) if step.kind == StepKind::Read && history.op(at.op).is_ok() => Ok(*step),
+        Some(step) if step.kind.is_read() && history.op(at.op).is_ok() => Ok(*step),
         _ => invalid(format!("step {} of operation {} is not a read with a result", at.step, at.op)),
     };
     let keys_read: HashSet<Value> =
@@ -117,13 +119,16 @@ fn drop_steps(history: &History, level: Level, aside: &SetAside, rest: &mut Hist
     let shortened: HashSet<Value> = struck.iter().map(|&[key, _]| key).collect();
 
     rest.steps.clear();
+    rest.step_lines.clear();
     for (id, op) in (0..).zip(&mut rest.ops) {
         let own = history.steps_of(op);
+        let line = |number| history.step_line(history.op(id), number);
         op.first_step = rest.steps.len() as u32;
         for (number, mut step) in (0..).zip(own.iter().copied()) {
-            if step.kind != StepKind::Read {
+            if !step.kind.is_read() {
                 if !struck.contains(&[step.key, step.value]) {
                     rest.steps.push(step);
+                    rest.step_lines.extend(line(number));
                 }
                 continue;
             }
@@ -139,6 +144,7 @@ fn drop_steps(history: &History, level: Level, aside: &SetAside, rest: &mut Hist
                 step.value = rest.values.list(&left);
             }
             rest.steps.push(step);
+            rest.step_lines.extend(line(number));
         }
         op.step_count = rest.steps.len() as u32 - op.first_step;
         if op.step_count == 0 && !own.is_empty() {

@@ -29,7 +29,9 @@ impl Search<'_> {
     ///
     /// Returns false if all of that had been set aside already.
     pub(super) fn set_aside(&mut self, part: &History, finding: &Finding) -> bool {
-        if self.workload.specification.family == Family::Transaction {
+        if self.has_rows() {
+            return self.set_aside_rows(part, finding);
+        } else if self.workload.specification.family == Family::Transaction {
             return self.set_aside_list_elements(part, finding) || self.set_aside_reads(part, finding);
         }
         let ops: Vec<OpId> = finding.ops.iter().map(|&id| original_of(self.whole, part.op(id))).collect();
@@ -196,7 +198,7 @@ fn blamed_list_elements(part: &History, finding: &Finding) -> Vec<(StepId, Value
 }
 
 /// The reads that make a finding among transactions.
-fn blamed_reads(part: &History, finding: &Finding) -> Vec<StepId> {
+pub(super) fn blamed_reads(part: &History, finding: &Finding) -> Vec<StepId> {
     let named = match &finding.proof {
         Some(Proof::Transaction(TransactionProof::Direct(anomaly))) => anomaly.steps(),
         Some(Proof::Transaction(TransactionProof::Cycles(refutation))) => {
@@ -210,7 +212,7 @@ fn blamed_reads(part: &History, finding: &Finding) -> Vec<StepId> {
             finding.ops.iter().flat_map(steps_of).collect()
         }
     };
-    named.into_iter().filter(|at| at.of(part).kind == StepKind::Read && part.op(at.op).is_ok()).collect()
+    named.into_iter().filter(|at| at.of(part).kind.is_read() && part.op(at.op).is_ok()).collect()
 }
 
 fn read_of(edge: &Edge) -> Option<StepId> {

@@ -9,12 +9,14 @@
 //! | `search` | Decides the rest or a part of it, and tells a new finding from a repeat of an earlier one |
 //! | `blame` | Chooses what to set aside for a finding. The kernel's `verify::aside` says why that is sound |
 //! | `windows` | Finds many repeats in one pass, by deciding a few dozen operations at a time |
+//! | `rows` | Both of those, for histories with inserts, deletes and scans |
 //! | `objects` | What those need to know of a history of objects |
 //!
 //! A level that a rule decides needs none of that, since the rule's scan reports every signature at once.
 
 mod blame;
 mod objects;
+mod rows;
 mod search;
 mod windows;
 

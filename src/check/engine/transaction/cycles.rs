@@ -1,10 +1,10 @@
 //! Finds a shortest cycle of each kind in a dependency graph that has some.
 
 use super::dependencies::{Dependencies, Layout, Link, Shape};
+use super::naming::name_cycle;
 use crate::check::engine::graph::{Components, Graph, Hop, Incoming, NONE, Node, components, shortest_path};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::OpId;
-use crate::kernel::verdict::Anomaly;
 use crate::kernel::verdict::{Edge, EdgeKind, GraphStats, Isolation, Precedence, Visibility};
 
 /// Adya's classes of cycle, the gravest first.
@@ -15,26 +15,6 @@ enum Class {
     Single,
     Nonadjacent,
     G2,
-}
-
-/// Elle's name for a cycle.
-pub(super) fn name(cycle: &[Edge]) -> Anomaly {
-    const NAMES: [[Anomaly; 3]; 5] = [
-        [Anomaly::G0, Anomaly::G0Process, Anomaly::G0Realtime],
-        [Anomaly::G1c, Anomaly::G1cProcess, Anomaly::G1cRealtime],
-        [Anomaly::GSingleItem, Anomaly::GSingleItemProcess, Anomaly::GSingleItemRealtime],
-        [Anomaly::GNonadjacentItem, Anomaly::GNonadjacentItemProcess, Anomaly::GNonadjacentItemRealtime],
-        [Anomaly::G2Item, Anomaly::G2ItemProcess, Anomaly::G2ItemRealtime],
-    ];
-    let count = |kind| cycle.iter().filter(|edge| edge.kind() == kind).count();
-    let class = match count(EdgeKind::Rw) {
-        0 if count(EdgeKind::Wr) == 0 => Class::G0,
-        0 => Class::G1c,
-        1 => Class::Single,
-        _ if Edge::adjacent_misses(cycle) => Class::G2,
-        _ => Class::Nonadjacent,
-    };
-    NAMES[class as usize][cycle.iter().map(Edge::precedence).max().unwrap_or(Precedence::None) as usize]
 }
 
 /// A shortest cycle through the first node that lies on any, with its relays left out.
@@ -79,7 +59,11 @@ pub(super) fn classify(
     if cycles.is_empty() {
         cycles.extend(any(graph, shape.layout, &found));
     }
-    (cycles.iter().map(|cycle| dependencies.edges(cycle, Precedence::None)).collect(), stats)
+    let mut cycles: Vec<_> = cycles.iter().map(|cycle| dependencies.edges(cycle, Precedence::None)).collect();
+    // A transaction may read a key both by itself and through a predicate, so a phantom can turn out to need none.
+    let mut names = foldhash::HashSet::default();
+    cycles.retain(|cycle| names.insert(name_cycle(dependencies.recorded.history, cycle)));
+    (cycles, stats)
 }
 
 /// What a path holds so far, as far as the kind that is sought cares.
@@ -94,16 +78,21 @@ impl Progress {
     const COMPLETE: u8 = 4;
     /// The first of the two for G-nonadjacent.
     const HALF: u8 = 8;
+    /// A predicate anti-dependency.
+    const PHANTOM: u8 = 16;
 
     fn has(self, flag: u8) -> bool {
         self.0 & flag != 0
     }
 }
 
+/// The cycles of one name.
 #[derive(Clone, Copy, Debug)]
 struct Kind {
     class: Class,
     precedence: Precedence,
+    /// Whether the cycle has a predicate anti-dependency.
+    is_phantom: bool,
 }
 
 impl Kind {
@@ -112,7 +101,7 @@ impl Kind {
         match link.kind() {
             None | Some(EdgeKind::Ww) => true,
             Some(EdgeKind::Wr) => self.class > Class::G0,
-            Some(EdgeKind::Rw) => self.class > Class::G1c,
+            Some(EdgeKind::Rw) => self.class > Class::G1c && (self.is_phantom || !link.is_phantom()),
             Some(EdgeKind::Process) => self.precedence == Precedence::Session,
             Some(EdgeKind::Realtime) => self.precedence == Precedence::Realtime,
         }
@@ -128,9 +117,10 @@ impl Kind {
         }
     }
 
-    fn advance(self, progress: Progress, edge: EdgeKind) -> Option<Progress> {
-        let flags = progress.0 & !Progress::MISSED;
-        Some(Progress(match (edge, self.class) {
+    /// What the path holds once it has taken `link`, or `None` if a cycle of this kind cannot go on that way.
+    fn advance(self, progress: Progress, link: Link) -> Option<Progress> {
+        let flags = progress.0 & !Progress::MISSED | if link.is_phantom() { Progress::PHANTOM } else { 0 };
+        Some(Progress(match (link.kind()?, self.class) {
             (EdgeKind::Realtime, _) => return None,
             (EdgeKind::Process, _) => flags | Progress::PROCESS,
             (EdgeKind::Wr, Class::G1c) | (EdgeKind::Ww, Class::G0) => flags | Progress::COMPLETE,
@@ -155,7 +145,9 @@ impl Kind {
             (Class::Nonadjacent, Some(_)) => progress.has(Progress::COMPLETE) && !progress.has(Progress::MISSED),
             _ => progress.has(Progress::COMPLETE),
         };
-        is_complete && progress.has(Progress::PROCESS) == (self.precedence == Precedence::Session)
+        is_complete
+            && progress.has(Progress::PROCESS) == (self.precedence == Precedence::Session)
+            && progress.has(Progress::PHANTOM) == self.is_phantom
     }
 
     fn least_length(self) -> u32 {
@@ -191,7 +183,7 @@ struct Finder<'a> {
     is_suspect: Vec<bool>,
     visits: Vec<Visit>,
     /// By node: one bit for each progress that the search in hand has reached it with.
-    reached: Vec<u16>,
+    reached: Vec<u32>,
     relays: Vec<Node>,
     /// The edges that the search in hand has looked at.
     scanned: usize,
@@ -226,14 +218,17 @@ impl<'a> Finder<'a> {
         strongest: Precedence,
         cycles: &mut Vec<Vec<Hop<Link>>>,
     ) -> Result<(), Exhausted> {
+        const WITH_MISSES: &[Class] = &[Class::Single, Class::Nonadjacent, Class::G2];
+        // Each family admits fewer edges than the one before, so once one has no cycle the rest have none.
+        let mut families = vec![(WITH_MISSES, false), (&[Class::G1c], false), (&[Class::G0], false)];
+        if self.graph.items().iter().any(|edge| edge.label.is_phantom()) {
+            families.insert(0, (WITH_MISSES, true));
+        }
         let mut latest_calls = Vec::new();
         for precedence in [Precedence::None, Precedence::Session, Precedence::Realtime] {
-            let families: [&[Class]; 3] =
-                [&[Class::Single, Class::Nonadjacent, Class::G2], &[Class::G1c], &[Class::G0]];
             let mut found = Vec::new();
-            // Each family admits fewer edges than the one before, so once one has no cycle the rest have none.
-            for family in families.into_iter().filter(|family| precedence <= strongest && family[0] <= last) {
-                let components = self.components(Kind { class: family[0], precedence });
+            for &(family, is_phantom) in families.iter().filter(|(it, _)| precedence <= strongest && it[0] <= last) {
+                let components = self.components(Kind { class: family[0], precedence, is_phantom });
                 if strongest == Precedence::Realtime && latest_calls.is_empty() {
                     latest_calls = self.latest_calls(&components);
                 }
@@ -241,7 +236,7 @@ impl<'a> Finder<'a> {
                     break;
                 }
                 for &class in family.iter().filter(|&&class| class <= last) {
-                    let cycle = self.shortest(Kind { class, precedence }, &components, &latest_calls)?;
+                    let cycle = self.shortest(Kind { class, precedence, is_phantom }, &components, &latest_calls)?;
                     found.extend(cycle.map(|cycle| (class, cycle)));
                 }
             }
@@ -337,8 +332,10 @@ impl<'a> Finder<'a> {
                     self.scanned += edges.len();
                 }
                 for edge in edges.iter().filter(|edge| kind.admits(edge.label) && is_useful(edge.from)) {
-                    let edge_kind = edge.label.kind().filter(|&it| index > 0 || kind.anchor().is_none_or(|a| a == it));
-                    let Some(progress) = edge_kind.and_then(|it| kind.advance(visit.progress, it)) else { continue };
+                    if index == 0 && kind.anchor().is_some_and(|anchor| edge.label.kind() != Some(anchor)) {
+                        continue;
+                    }
+                    let Some(progress) = kind.advance(visit.progress, edge.label) else { continue };
                     let hop = Hop { from: edge.from, to: visit.hop.from, label: edge.label };
                     let reached = self.reached[edge.from as usize];
                     let path = || self.path(index as u32);

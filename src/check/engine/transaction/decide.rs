@@ -5,11 +5,11 @@ use std::cell::OnceCell;
 use super::dependencies::{Dependencies, Shape};
 use super::strategies::{self, Start};
 use super::versions::Accesses;
-use super::{cycles, search, visibility, wording};
+use super::{cycles, naming, search, visibility, wording};
 use crate::check::engine::graph::Node;
 use crate::check::engine::schedule::Selection;
 use crate::kernel::budget::{Budget, Exhausted};
-use crate::kernel::history::{History, OpId, Status};
+use crate::kernel::history::{OpId, Status};
 use crate::kernel::verdict::{
     Case, Commits, Conclusion, DirectAnomaly, GraphStats, Isolation, Precedence, Reason, Refutation, StepId,
     TransactionProof, Transactions, Undecided, Visibility,
@@ -54,14 +54,14 @@ impl Evidence {
     }
 
     /// Whether it shows by itself that another level is broken too.
-    pub fn breaks(&self, history: &History, isolation: Isolation) -> bool {
+    pub fn breaks(&self, recorded: &Transactions, isolation: Isolation) -> bool {
         match self {
             Evidence::Direct(anomaly, _) => isolation.forbids(anomaly),
             // The order of dirty lists rests on other grounds, and a read's possible sources depend on the level.
             Evidence::Cycles(refutation) | Evidence::Unsplit(refutation) => {
                 !isolation.is_dirty()
                     && !refutation.supposes_sources()
-                    && refutation.cycles().all(|cycle| isolation.forbids_cycle(history, cycle))
+                    && refutation.cycles().all(|cycle| isolation.forbids_cycle(recorded, cycle))
             }
         }
     }
@@ -159,8 +159,13 @@ impl<'a> Decider<'a> {
 
     /// Whether the level needs an order of versions that the history does not record.
     pub fn needs_search(&self, isolation: Isolation) -> bool {
+        // The search lets no writers overlap and no read be stale, which is too strict for inserts and for phantoms.
+        let suits_level = match self.dependencies.recorded.expansion {
+            Some(_) => isolation.visibility == Visibility::Serial,
+            None => isolation.is_scheduled(),
+        };
         let layout = self.dependencies.shape(isolation).layout;
-        isolation.is_scheduled() && search::is_needed(&self.dependencies.versions, layout)
+        suits_level && search::is_needed(&self.dependencies.versions, layout)
     }
 
     pub fn decide(&self, request: Request, budget: &Budget) -> Ruling {
@@ -191,7 +196,7 @@ impl<'a> Decider<'a> {
     fn direct(&self, isolation: Isolation) -> Vec<Evidence> {
         let sightings = self.dependencies.versions.sightings.iter().filter(|it| isolation.forbids(&it.anomaly));
         let mut sightings: Vec<_> = sightings.collect();
-        sightings.sort_by_key(|sighting| wording::gravity(&sighting.anomaly));
+        sightings.sort_by_key(|sighting| naming::gravity(&sighting.anomaly));
         let by_name = sightings.chunk_by(|a, b| a.anomaly.name() == b.anomaly.name());
         by_name.map(|all| Evidence::Direct(all[0].anomaly, all.iter().map(|sighting| sighting.count).sum())).collect()
     }
@@ -295,6 +300,12 @@ impl<'a> Decider<'a> {
                 Reason::UnknownReadSource,
                 wording::Wording::of(recorded).unknown_source(read),
             ));
+        }
+        let is_realtime_schedule = isolation.is_scheduled() && isolation.precedence == Precedence::Realtime;
+        if recorded.needs_realtime_schedule(isolation) && !is_realtime_schedule {
+            let cause = "the predicates leave out too many keys to check this level without real time, and the history \
+                         was not shown to keep a stronger level that has it; use narrower predicates or shorter runs";
+            return Some(Undecided::new(Reason::Memory, cause));
         }
         if isolation.precedence == Precedence::Realtime { untimed.map(|op| self.missing_interval(op)) } else { None }
     }

@@ -7,7 +7,7 @@ use std::cell::{Cell, OnceCell};
 
 use foldhash::HashMap;
 
-use super::versions::{VersionId, Versions};
+use super::versions::{Reader, VersionId, Versions};
 use crate::check::engine::graph::{Graph, Groups, Hop, Incoming, NONE, Node, Sorter, topological_order};
 use crate::kernel::history::{Dialect, Op, OpId};
 use crate::kernel::verdict::{Edge, EdgeKind, Grounds, Isolation, Precedence, Transactions, Visibility};
@@ -18,21 +18,41 @@ pub(super) struct Link(u32);
 
 impl Link {
     /// Carries on the edge that entered a relay, or joins a transaction's snapshot to its commit.
-    pub const RELAY: Link = Link(7);
+    pub const RELAY: Link = Link(Link::KIND_MASK);
+
+    const KIND_BITS: u32 = 3;
+    const KIND_MASK: u32 = (1 << Link::KIND_BITS) - 1;
+    /// In place of an [`EdgeKind`]: an `rw` edge from the read of a key that a predicate left out.
+    const PHANTOM: u32 = EdgeKind::ALL.len() as u32;
 
     #[inline]
     pub fn new(kind: EdgeKind, version: VersionId) -> Link {
-        Link(version << 3 | kind as u32)
+        Link(version << Link::KIND_BITS | kind as u32)
+    }
+
+    /// The `rw` edge from a reader of `version`.
+    #[inline]
+    fn miss(reader: &Reader, version: VersionId) -> Link {
+        Link(version << Link::KIND_BITS | if reader.is_left_out { Link::PHANTOM } else { EdgeKind::Rw as u32 })
+    }
+
+    #[inline]
+    pub fn is_phantom(self) -> bool {
+        self.0 & Link::KIND_MASK == Link::PHANTOM
     }
 
     /// `None` for [`Link::RELAY`].
     #[inline]
     pub fn kind(self) -> Option<EdgeKind> {
-        EdgeKind::ALL.get(self.0 as usize & 7).copied()
+        if self.is_phantom() {
+            Some(EdgeKind::Rw)
+        } else {
+            EdgeKind::ALL.get((self.0 & Link::KIND_MASK) as usize).copied()
+        }
     }
 
     pub fn version(self) -> VersionId {
-        self.0 >> 3
+        self.0 >> Link::KIND_BITS
     }
 }
 
@@ -92,6 +112,8 @@ pub(super) struct Shape {
     pub layout: Layout,
     pub wr: bool,
     pub rw: bool,
+    /// Whether `rw` edges leave the reads of keys that a predicate left out, too.
+    pub phantoms: bool,
     pub sessions: bool,
     pub realtime: bool,
     /// Whether a writer may begin before the one whose version it overwrites has committed.
@@ -99,6 +121,12 @@ pub(super) struct Shape {
 }
 
 impl Shape {
+    /// Whether `rw` edges leave this read.
+    #[inline]
+    fn has_misses(self, reader: &Reader) -> bool {
+        self.rw && (self.phantoms || !reader.is_left_out)
+    }
+
     /// The node at which a `ww` edge enters `op`.
     #[inline]
     pub fn overwriting(self, op: OpId) -> Node {
@@ -144,6 +172,7 @@ impl<'a> Dependencies<'a> {
             layout: Layout::new(self.versions.committed.len(), is_split),
             wr: !isolation.is_dirty(),
             rw: isolation.reads_snapshots(),
+            phantoms: !isolation.allows_phantoms(),
             writers_overlap: isolation.visibility == Visibility::Prefix,
             // Real time includes each process's order, unless intervals are missing.
             sessions: isolation.precedence == Precedence::Session || (realtime && self.untimed.is_some()),
@@ -220,7 +249,8 @@ impl<'a> Dependencies<'a> {
     pub fn count(&self) -> u64 {
         self.count.get().unwrap_or_else(|| {
             let (layout, mut count) = (Layout::new(self.versions.committed.len(), false), 0);
-            let shape = Shape { layout, wr: true, rw: true, sessions: false, realtime: false, writers_overlap: false };
+            let (sessions, realtime, writers_overlap) = (false, false, false);
+            let shape = Shape { layout, wr: true, rw: true, phantoms: true, sessions, realtime, writers_overlap };
             self.data_edges(shape, &mut |_, _, _| count += 1);
             count
         })
@@ -281,27 +311,30 @@ impl<'a> Dependencies<'a> {
                 if let Some(next) = next.filter(|_| writer != NONE && id + 1 < key.recorded_end) {
                     add(layout.commit(writer), shape.overwriting(next.op), Link::new(EdgeKind::Ww, id));
                 }
-                for read in versions.readers[id].iter().map(|reader| reader.read) {
+                for reader in &versions.readers[id] {
+                    let read = reader.read;
                     // A list read under the reader's own appends makes no edge: `ww` orders the two already.
                     let is_own = self.recorded.lists && next.is_some_and(|next| next.op == read.op && next < read);
                     if shape.wr && writer != NONE && (!is_own || shape.writers_overlap) {
                         add(layout.commit(writer), read.op, Link::new(EdgeKind::Wr, id));
                     }
-                    if let Some(next) = next.filter(|next| shape.rw && next.op != read.op) {
-                        add(read.op, layout.commit(next.op), Link::new(EdgeKind::Rw, id));
+                    if let Some(next) = next.filter(|next| shape.has_misses(reader) && next.op != read.op) {
+                        add(read.op, layout.commit(next.op), Link::miss(reader, id));
                     }
                 }
             }
 
             let last = key.loose.start - 1;
             let readers = if shape.rw && !key.loose.is_empty() { &versions.readers[last] } else { &[] };
+            let readers = readers.iter().filter(|reader| shape.has_misses(reader));
             let mut is_relayed = false;
-            for reader in readers.iter().filter(|reader| !reader.updates) {
-                add(reader.read.op, relay, Link::new(EdgeKind::Rw, last));
+            for reader in readers.clone().filter(|reader| !reader.updates) {
+                add(reader.read.op, relay, Link::miss(reader, last));
                 is_relayed = true;
             }
             // Through the relay an updater would reach itself. A second updater is a lost update, so one suffices.
-            let updater = readers.iter().find(|reader| reader.updates).map(|reader| reader.read.op);
+            // With inserts and predicates it need not be, and the solver finds the edges that are lacking here.
+            let updater = readers.clone().find(|reader| reader.updates);
             for writer in key.loose.clone().map(|version| versions.writer(version)) {
                 if last != key.initial {
                     add(layout.commit(versions.writer(last)), shape.overwriting(writer), Link::new(EdgeKind::Ww, last));
@@ -309,8 +342,8 @@ impl<'a> Dependencies<'a> {
                 if is_relayed {
                     add(relay, layout.commit(writer), Link::RELAY);
                 }
-                if let Some(updater) = updater.filter(|&updater| updater != writer) {
-                    add(updater, layout.commit(writer), Link::new(EdgeKind::Rw, last));
+                if let Some(updater) = updater.filter(|updater| updater.read.op != writer) {
+                    add(updater.read.op, layout.commit(writer), Link::miss(updater, last));
                 }
             }
         }

@@ -9,12 +9,12 @@ use std::cell::RefCell;
 use foldhash::HashSet;
 
 use super::decide::{Decider, Decision, Detail, Request, Ruling};
-use super::{Wording, conclusion, unsupported};
+use super::{conclusion, naming, unsupported};
 use crate::check::engine::schedule::{self, Run, Search, Selection, Strategy, Turn};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{History, Level};
 use crate::kernel::verdict::{
-    GraphStats, Isolation, KeyOutcome, Outcome, Precedence, Reason, Verdict, VersionOrderSource,
+    GraphStats, Isolation, KeyOutcome, Outcome, Precedence, Reason, Transactions, Verdict, VersionOrderSource,
 };
 
 /// What `decided_by` says of a level that holds because a stronger one does.
@@ -34,20 +34,22 @@ pub(super) struct Ladder<'a, 'b> {
     decider: &'a Decider<'b>,
     selection: Selection,
     budget: &'a Budget,
-    rulings: RefCell<Rulings>,
+    rulings: RefCell<Rulings<'b>>,
 }
 
-/// The levels that have been tried, in order.
-#[derive(Default)]
-struct Rulings(Vec<(Isolation, Ruling)>);
+struct Rulings<'a> {
+    recorded: &'a Transactions<'a>,
+    /// The levels that have been tried, in order.
+    tried: Vec<(Isolation, Ruling)>,
+}
 
-impl Rulings {
+impl Rulings<'_> {
     /// The entry of a level that holds and implies this one, or else the last of this level itself.
     fn entry(&self, isolation: Isolation) -> Option<&(Isolation, Ruling)> {
         let holds = |(stronger, ruling): &&(Isolation, Ruling)| {
-            stronger.implies(isolation) && matches!(ruling.decision, Decision::Holds(_))
+            self.recorded.implies(*stronger, isolation) && matches!(ruling.decision, Decision::Holds(_))
         };
-        self.0.iter().find(holds).or_else(|| self.0.iter().rfind(|(tried, _)| *tried == isolation))
+        self.tried.iter().find(holds).or_else(|| self.tried.iter().rfind(|(tried, _)| *tried == isolation))
     }
 
     fn decision(&self, isolation: Isolation) -> Option<&Decision> {
@@ -59,10 +61,11 @@ impl Rulings {
     }
 
     /// Whether what broke another level breaks this one too.
-    fn rules_out(&self, isolation: Isolation, history: &History) -> bool {
-        self.0.iter().any(|(other, ruling)| match &ruling.decision {
+    fn rules_out(&self, isolation: Isolation) -> bool {
+        self.tried.iter().any(|(other, ruling)| match &ruling.decision {
             Decision::Broken(evidence, _) => {
-                isolation.implies(*other) || evidence.iter().any(|it| it.breaks(history, isolation))
+                self.recorded.implies(isolation, *other)
+                    || evidence.iter().any(|it| it.breaks(self.recorded, isolation))
             }
             _ => false,
         })
@@ -91,8 +94,9 @@ impl<'l> Wanted<'l, '_, '_> {
         let leaves_fewer_choices = |rival: Isolation| {
             ladder.decider.needs_solver(wanted) || (wanted.is_scheduled() && rival.precedence > wanted.precedence)
         };
+        let recorded = ladder.decider.dependencies.recorded;
         let mut rivals: Vec<Isolation> = isolations(Level::PRINCIPAL_ISOLATION).collect();
-        rivals.retain(|&rival| rival != wanted && rival.is_scheduled() && rival.implies(wanted));
+        rivals.retain(|&rival| rival != wanted && rival.is_scheduled() && recorded.implies(rival, wanted));
         rivals.retain(|&rival| leaves_fewer_choices(rival) && ladder.is_open(rival));
         rivals
     }
@@ -131,14 +135,15 @@ impl<'l> Wanted<'l, '_, '_> {
         if ran_out_of_states(&ruling.decision) {
             return Err(Exhausted::States);
         }
-        self.ladder.rulings.borrow_mut().0.push((self.isolation, ruling));
+        self.ladder.rulings.borrow_mut().tried.push((self.isolation, ruling));
         Ok(Some(()))
     }
 }
 
 impl<'a, 'b> Ladder<'a, 'b> {
     pub fn new(decider: &'a Decider<'b>, selection: Selection, budget: &'a Budget) -> Self {
-        Ladder { decider, selection, budget, rulings: RefCell::default() }
+        let recorded = decider.dependencies.recorded;
+        Ladder { decider, selection, budget, rulings: RefCell::new(Rulings { recorded, tried: Vec::new() }) }
     }
 
     fn history(&self) -> &'b History {
@@ -176,7 +181,7 @@ impl<'a, 'b> Ladder<'a, 'b> {
         ];
         let wanted = Wanted { ladder: self, isolation };
         if let Err(exhausted) = schedule::run(&table, wanted, self.length(), Selection::All, self.budget) {
-            self.rulings.borrow_mut().0.push((isolation, Ruling::unknown(exhausted.into())));
+            self.rulings.borrow_mut().tried.push((isolation, Ruling::unknown(exhausted.into())));
         }
     }
 
@@ -188,8 +193,9 @@ impl<'a, 'b> Ladder<'a, 'b> {
         let most_states = self.budget.limits().max_states.unwrap_or(u64::MAX);
         let states = schedule::first_turn(SHARE, self.length()).min(most_states);
         let has_sessions = self.decider.dependencies.recorded.has_sessions();
-        for &level in Level::PRINCIPAL_ISOLATION {
-            let isolation = Isolation::of(level)?;
+        let is_map = self.history().header.model.as_deref() == Some(Transactions::ORDERED_MAP);
+        for &level in if is_map { Transactions::LEVELS_OF_MAP } else { Level::PRINCIPAL_ISOLATION } {
+            let isolation = Isolation::of(Isolation::level_meant(self.history(), level))?;
             // With no sessions recorded, a session level would claim more than was seen.
             if !has_sessions && isolation.precedence == Precedence::Session && isolation.is_scheduled() {
                 continue;
@@ -208,14 +214,14 @@ impl<'a, 'b> Ladder<'a, 'b> {
     /// Whether more states could show that a level holds.
     fn is_open(&self, isolation: Isolation) -> bool {
         let rulings = self.rulings.borrow();
-        rulings.decision(isolation).is_none_or(ran_out_of_states) && !rulings.rules_out(isolation, self.history())
+        rulings.decision(isolation).is_none_or(ran_out_of_states) && !rulings.rules_out(isolation)
     }
 
     fn try_unasked(&self, isolation: Isolation, budget: &Budget) {
         // Stronger levels by themselves still need the other strategies.
         let selection = if let Selection::Only(_) = self.selection { Selection::All } else { self.selection };
         let ruling = self.decider.decide(Request { isolation, detail: Detail::Verdict, selection }, budget);
-        self.rulings.borrow_mut().0.push((isolation, ruling));
+        self.rulings.borrow_mut().tried.push((isolation, ruling));
     }
 
     pub fn outcome(&self, level: Level) -> Outcome {
@@ -227,7 +233,7 @@ impl<'a, 'b> Ladder<'a, 'b> {
         if let Decision::Broken(evidence, found) = decision {
             let sightings = dependencies.versions.sightings.iter().filter(|it| isolation.forbids(&it.anomaly));
             blamed.extend(sightings.map(|sighting| dependencies.versions.keys[sighting.key as usize].value));
-            blamed.extend(evidence.iter().flat_map(|evidence| Wording::of(dependencies.recorded).keys(evidence)));
+            blamed.extend(evidence.iter().flat_map(|evidence| naming::keys(dependencies.recorded.history, evidence)));
             stats = *found;
         }
         let holds = matches!(decision, Decision::Holds(_));

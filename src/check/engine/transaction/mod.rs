@@ -9,11 +9,15 @@
 //! | `search` | The order of versions, for snapshot isolation and stronger levels |
 //! | `solver` | Every other level, and reads that several writes could explain |
 //! | `ladder` | Shares that work among several levels |
+//! | `naming`, `wording` | Make a finding of a proof, and put it into words |
+//!
+//! Predicate reads arrive here as reads of single keys, from the kernel's [`Expansion`].
 
 mod cycles;
 mod decide;
 mod dependencies;
 mod ladder;
+mod naming;
 mod search;
 mod solver;
 mod strategies;
@@ -24,7 +28,7 @@ mod wording;
 use super::schedule::Selection;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level};
-use crate::kernel::verdict::{Conclusion, Isolation, Outcome, Proof, Transactions, Undecided};
+use crate::kernel::verdict::{Conclusion, Expansion, Isolation, Outcome, Proof, Transactions, Undecided};
 use decide::{Ambiguity, Decider, Decision, Detail, Request};
 use ladder::Ladder;
 
@@ -43,10 +47,24 @@ pub fn check_with(
     selection: Selection,
     budget: &Budget,
 ) -> (Vec<Outcome>, Option<Level>) {
-    let checked = with_decider(history, Ambiguity::Resolve, budget, |decider| {
+    match Expansion::of(history) {
+        Ok(expansion) => check_expanded(&expansion, levels, selection, budget),
+        Err(undecided) => (levels.iter().map(|_| Conclusion::Unknown(undecided.clone()).into()).collect(), None),
+    }
+}
+
+/// The same, for a caller that has expanded the history already.
+pub fn check_expanded(
+    expansion: &Expansion,
+    levels: &[Level],
+    selection: Selection,
+    budget: &Budget,
+) -> (Vec<Outcome>, Option<Level>) {
+    let levels: Vec<Level> = levels.iter().map(|&level| Isolation::level_meant(expansion.history(), level)).collect();
+    let checked = with_decider(expansion, Ambiguity::Resolve, budget, |decider| {
         let ladder = Ladder::new(decider, selection, budget);
-        ladder.answer_all(levels);
-        let strongest = ladder.strongest(levels);
+        ladder.answer_all(&levels);
+        let strongest = ladder.strongest(&levels);
         (levels.iter().map(|&level| ladder.outcome(level)).collect(), strongest)
     });
     checked.unwrap_or_else(|conclusion| (levels.iter().map(|_| conclusion.clone().into()).collect(), None))
@@ -64,19 +82,23 @@ pub fn conclude(history: &History, level: Level, budget: &Budget) -> Conclusion 
 }
 
 fn conclude_with(history: &History, level: Level, ambiguity: Ambiguity, budget: &Budget) -> Conclusion {
-    let Some(isolation) = Isolation::of(level) else { return unsupported(level) };
+    let Some(isolation) = Isolation::of(Isolation::level_meant(history, level)) else { return unsupported(level) };
+    let expansion = match Expansion::of(history) {
+        Ok(expansion) => expansion,
+        Err(undecided) => return Conclusion::Unknown(undecided),
+    };
     let request = Request { isolation, detail: Detail::Full, selection: Selection::default() };
     let decide = |decider: &Decider| conclusion(decider, &decider.decide(request, budget).decision);
-    with_decider(history, ambiguity, budget, decide).unwrap_or_else(|conclusion| conclusion)
+    with_decider(&expansion, ambiguity, budget, decide).unwrap_or_else(|conclusion| conclusion)
 }
 
 fn with_decider<T>(
-    history: &History,
+    expansion: &Expansion,
     ambiguity: Ambiguity,
     budget: &Budget,
     work: impl FnOnce(&Decider) -> T,
 ) -> Result<T, Conclusion> {
-    let recorded = Transactions::of(history).map_err(Conclusion::Error)?;
+    let recorded = Transactions::expanded(expansion).map_err(Conclusion::Error)?;
     Ok(work(&Decider::new(&recorded, ambiguity, budget)?))
 }
 
@@ -85,10 +107,12 @@ fn unsupported(level: Level) -> Conclusion {
 }
 
 fn conclusion(decider: &Decider, decision: &Decision) -> Conclusion {
-    let wording = Wording::of(decider.dependencies.recorded);
+    let recorded = decider.dependencies.recorded;
     match decision {
         Decision::Holds(witness) => Conclusion::Consistent(witness.clone().map(Proof::Transaction)),
-        Decision::Broken(evidence, _) => Conclusion::Violation(evidence.iter().map(|it| wording.finding(it)).collect()),
+        Decision::Broken(evidence, _) => {
+            Conclusion::Violation(evidence.iter().map(|it| naming::finding(recorded, it)).collect())
+        }
         Decision::Unknown(undecided) => Conclusion::Unknown(undecided.clone()),
     }
 }

@@ -1,14 +1,11 @@
-//! Findings in words, with source lines.
+//! Puts steps, edges and proofs into sentences, with source lines.
 
-use super::cycles;
-use super::decide::Evidence;
+use super::naming;
 use crate::check::words::capitalized;
-use crate::kernel::history::{Dialect, OpId};
-use crate::kernel::value::Value;
-use crate::kernel::verdict::{Anomaly, DATA_INCONSISTENCY};
+use crate::kernel::history::{Dialect, OpId, Step, StepKind};
 use crate::kernel::verdict::{
-    Case, DirectAnomaly, Edge, EdgeKind, Finding, Grounds, Proof, Refutation, Source, StepId, TransactionProof,
-    Transactions,
+    Case, DATA_INCONSISTENCY, DirectAnomaly, Edge, EdgeKind, Grounds, Predicate, Refutation, Source, StepId,
+    TransactionProof, Transactions,
 };
 
 /// The most cases, and edges of one cycle, that an explanation spells out.
@@ -17,21 +14,6 @@ const MOST_EDGES: usize = 12;
 
 /// Why a cycle is a violation.
 const CIRCLE: &str = "each transaction below must come before the next, and the last before the first";
-
-/// Orders direct anomalies so that a cause comes before what it leads to.
-pub(super) fn gravity(anomaly: &DirectAnomaly) -> u8 {
-    match anomaly {
-        DirectAnomaly::Garbage { .. } => 0,
-        DirectAnomaly::Duplicate { .. } => 1,
-        DirectAnomaly::Aborted { .. } => 2,
-        DirectAnomaly::DirtyUpdate { .. } => 3,
-        DirectAnomaly::Future { .. } => 4,
-        DirectAnomaly::Diverging { .. } | DirectAnomaly::Reordered { .. } => 5,
-        DirectAnomaly::Intermediate { .. } => 6,
-        DirectAnomaly::Internal { .. } => 7,
-        DirectAnomaly::LostUpdate { .. } => 8,
-    }
-}
 
 /// Puts the steps and edges of one history into words.
 #[derive(Clone, Copy, Debug)]
@@ -42,19 +24,36 @@ pub struct Wording<'a> {
 }
 
 impl<'a> Wording<'a> {
-    /// Tells of a history as it is.
+    /// Describes a history as it is.
     pub fn of(recorded: &'a Transactions<'a>) -> Wording<'a> {
         Wording { recorded, quotes: &[] }
     }
 
-    /// Tells of a counterexample, with a quotation from the source for each of its steps.
+    /// Describes a counterexample, with a quotation from the source for each of its steps.
     pub fn quoting(recorded: &'a Transactions<'a>, quotes: &'a [String]) -> Wording<'a> {
         Wording { recorded, quotes }
     }
 
-    fn who(self, op: OpId) -> String {
+    fn step(self, at: StepId) -> Step {
+        at.of(self.recorded.history)
+    }
+
+    /// "process 3 (line 12)".
+    fn transaction(self, op: OpId) -> String {
+        self.transaction_at(op, self.recorded.history.locate(self.recorded.history.op(op)))
+    }
+
+    /// The same for the transaction of a step, with the line of that step if it has one of its own.
+    fn who(self, at: StepId) -> String {
+        match self.recorded.history.step_line(self.recorded.history.op(at.op), at.step) {
+            Some(line) => self.transaction_at(at.op, format!("line {line}")),
+            None => self.transaction(at.op),
+        }
+    }
+
+    fn transaction_at(self, op: OpId, place: String) -> String {
         let (history, op) = (self.recorded.history, self.recorded.history.op(op));
-        let (name, place) = (history.values.brief_label(op.process), history.locate(op));
+        let name = history.values.brief_label(op.process);
         match history.header.dialect {
             _ if op.process.is_nil() => format!("the transaction on {place}"),
             Dialect::TxnV1 => format!("transaction {name} ({place})"),
@@ -67,54 +66,106 @@ impl<'a> Wording<'a> {
         let history = self.recorded.history;
         match self.quotes.get((history.op(at.op).first_step + at.step) as usize) {
             Some(quote) => quote.clone(),
-            None => history.values.brief(at.of(history).value),
+            None => history.values.brief(self.step(at).value),
         }
     }
 
     fn key(self, at: StepId) -> String {
-        format!("key {}", self.recorded.history.values.brief(at.of(self.recorded.history).key))
+        format!("key {}", self.recorded.history.values.brief(self.step(at).key))
     }
 
+    /// The predicate that a read is part of.
+    fn predicate(self, at: StepId) -> Option<String> {
+        let values = &self.recorded.history.values;
+        Some(values.brief(Predicate::unnarrowed(self.recorded.expansion?.predicate(at)?, values)))
+    }
+
+    /// What a read found: "read 5 from key 1".
+    fn found(self, at: StepId) -> String {
+        let (step, key) = (self.step(at), self.key(at));
+        match self.predicate(at) {
+            Some(predicate) if step.kind.is_left_out() => format!("scanned {predicate} and did not get {key}"),
+            Some(predicate) => format!("scanned {predicate} and got {} for {key}", self.value(at)),
+            None if step.kind == StepKind::Exists => format!("found a row at {key}"),
+            None if step.value.is_nil() && self.recorded.expansion.is_some() => format!("found no row at {key}"),
+            None => format!("read {} from {key}", self.value(at)),
+        }
+    }
+
+    /// The same with its transaction as the subject.
     fn read(self, at: StepId) -> String {
-        format!("{} read {} from {}", self.who(at.op), self.value(at), self.key(at))
+        format!("{} {}", self.who(at), self.found(at))
     }
 
-    fn wrote(self) -> &'static str {
-        if self.recorded.lists { "appended" } else { "wrote" }
+    fn verb(self, write: StepId) -> &'static str {
+        match self.step(write).kind {
+            StepKind::Append => "appended",
+            StepKind::Insert => "inserted",
+            StepKind::Delete => "deleted",
+            _ => "wrote",
+        }
     }
 
+    /// What a write did: "wrote 5".
+    fn did(self, write: StepId) -> String {
+        match self.step(write).kind {
+            StepKind::Delete => "deleted the row".to_owned(),
+            _ => format!("{} {}", self.verb(write), self.value(write)),
+        }
+    }
+
+    /// The same with its key: "wrote 5 to key 1".
+    fn did_to_key(self, write: StepId) -> String {
+        match self.step(write).kind {
+            StepKind::Delete => format!("deleted {}", self.key(write)),
+            StepKind::Insert => format!("{} at {}", self.did(write), self.key(write)),
+            _ => format!("{} to {}", self.did(write), self.key(write)),
+        }
+    }
+
+    /// A write as a noun: "the 5 that process 3 (line 12) wrote".
     fn write(self, at: StepId) -> String {
-        format!("the {} that {} {}", self.value(at), self.who(at.op), self.wrote())
+        match self.step(at).kind {
+            StepKind::Delete => format!("the delete by {}", self.who(at)),
+            _ => format!("the {} that {} {}", self.value(at), self.who(at), self.verb(at)),
+        }
     }
 
     /// An edge's kind, with its key if it has one.
     pub fn label(self, edge: &Edge) -> String {
-        let key = edge.steps().first().map(|at| self.recorded.history.values.brief(at.of(self.recorded.history).key));
-        key.map_or_else(|| edge.kind().to_string(), |key| format!("{} {key}", edge.kind()))
+        match edge.steps().first() {
+            Some(&at) => format!("{} {}", edge.kind(), self.recorded.history.values.brief(self.step(at).key)),
+            None => edge.kind().to_string(),
+        }
     }
 
     /// Why the edge's first transaction precedes its second.
     pub fn edge(self, edge: &Edge) -> String {
         match *edge {
-            Edge::Wr { write, read } => {
-                format!("{} {} {} and {}", self.who(write.op), self.wrote(), self.value(write), self.read(read))
-            }
+            Edge::Wr { write, read } => format!("{} {} and {}", self.who(write), self.did(write), self.read(read)),
             Edge::Ww { earlier, later, grounds } => {
-                let (first, grounds) = (self.who(earlier.op), self.grounds(grounds));
-                format!(
-                    "{first} {} {} to {} before {}{grounds}",
-                    self.wrote(),
-                    self.value(earlier),
-                    self.key(earlier),
-                    self.write(later)
-                )
+                let (first, grounds) = (self.who(earlier), self.grounds(grounds));
+                format!("{first} {} before {}{grounds}", self.did_to_key(earlier), self.write(later))
             }
             Edge::Rw { read, seen: None, later, .. } => format!("{}, missing {}", self.read(read), self.write(later)),
             Edge::Rw { read, later, grounds, .. } => {
                 format!("{}, missing {}, a later version{}", self.read(read), self.write(later), self.grounds(grounds))
             }
-            Edge::Process { from, to } => format!("{} came before {} in its session", self.who(from), self.who(to)),
-            Edge::Realtime { from, to } => format!("{} completed before {} began", self.who(from), self.who(to)),
+            Edge::Inserted { insert, seen, later, grounds } => {
+                let since = seen.map_or("the start".to_owned(), |seen| self.write(seen));
+                let (insert, grounds) =
+                    (format!("{} {}", self.who(insert), self.did_to_key(insert)), self.grounds(grounds));
+                format!(
+                    "{insert}, which had had no row since {since}, so it came before {}{grounds}",
+                    self.write(later)
+                )
+            }
+            Edge::Process { from, to } => {
+                format!("{} came before {} in its session", self.transaction(from), self.transaction(to))
+            }
+            Edge::Realtime { from, to } => {
+                format!("{} completed before {} began", self.transaction(from), self.transaction(to))
+            }
         }
     }
 
@@ -122,7 +173,10 @@ impl<'a> Wording<'a> {
         match grounds {
             Grounds::Initial => String::new(),
             Grounds::Asserted => ", by the asserted version order".into(),
-            Grounds::Listed(read) => format!(", since {} read {}", self.who(read.op), self.value(read)),
+            Grounds::Listed(read) => format!(", since {} read {}", self.who(read), self.value(read)),
+            Grounds::Updated(read) if self.step(read).kind.is_about_rows() => {
+                ", whose writer had seen the earlier version".into()
+            }
             Grounds::Updated(read) => format!(", whose writer had read {}", self.value(read)),
             Grounds::Process => ", by the order of the writers' session".into(),
             Grounds::Realtime => ", since one writer completed before the other began".into(),
@@ -142,20 +196,56 @@ impl<'a> Wording<'a> {
         text
     }
 
-    fn cases(self, refutation: &Refutation) -> String {
-        let mut cases: Vec<&Case> = refutation.cases.iter().filter(|case| !case.is_split()).collect();
-        if let [Case::Sourceless { read, .. }] = cases[..] {
-            return capitalized(&format!(
-                "{}, but each write of that value had been overwritten before this transaction began, or came after it.",
-                self.read(*read)
-            ));
+    /// What such a cycle is called in plain words.
+    fn title(self, cycle: &[Edge]) -> &'static str {
+        use EdgeKind::*;
+        let kinds: Vec<EdgeKind> = cycle.iter().map(Edge::kind).collect();
+        let has_phantom = cycle.iter().any(|edge| edge.is_phantom(self.recorded.history));
+        match kinds[..] {
+            [Rw, Rw] if has_phantom => "Write skew through a phantom",
+            [Realtime | Process, Rw] if has_phantom => "A stale scan, which missed a phantom row",
+            _ if has_phantom => "A phantom",
+            [Rw, Rw] => "Write skew",
+            [Wr, Rw] => "Read skew",
+            [Ww, Rw] => "An unseen earlier write",
+            [Realtime | Process, Rw] => "A stale read",
+            [Wr, Rw, Wr, Rw] => "A long fork",
+            _ if naming::is_duplicate_insert(self.recorded.history, cycle.iter().flat_map(Edge::steps)) => {
+                "An insert of a key that had a row"
+            }
+            _ if kinds.iter().all(|&kind| kind == Ww) => "A cycle of writes",
+            _ if kinds.iter().all(|&kind| kind == Ww || kind == Wr) => "Circular information flow",
+            _ => "A dependency cycle",
         }
-        // That a read has just one source goes without saying.
-        cases.retain(|case| !matches!(case, Case::Sourceless { .. } | Case::Rivals(_)));
-        let mut text = if refutation.supposes_sources() {
-            let cycles = format!("Where steps are listed, {CIRCLE}");
+    }
+
+    /// A proof by cases.
+    pub(super) fn cases(self, refutation: &Refutation) -> String {
+        let history = self.recorded.history;
+        let mut cases: Vec<&Case> = refutation.cases.iter().filter(|case| !case.is_split()).collect();
+        // That a read has exactly one source goes without saying.
+        let is_spelled_out = |case: &&Case| case.cycle().is_some() || matches!(case, Case::SourcedAnomaly { .. });
+        if !cases.iter().any(is_spelled_out) {
+            let sourceless = cases.iter().find_map(|case| match **case {
+                Case::SourcelessPendingInsert { insert, .. } => Some(insert),
+                Case::Sourceless { read, .. } if cases.len() == 1 => Some(read),
+                _ => None,
+            });
+            if let Some(read) = sourceless {
+                return self.sourceless(read);
+            }
+        }
+        cases.retain(is_spelled_out);
+        let listed = format!("Where steps are listed, {CIRCLE}.");
+        let mut text = if refutation.cycles().flatten().any(|edge| edge.is_phantom(history)) {
+            format!("A phantom. A scan left out a row, and no version of its key explains that. {listed}")
+        } else if naming::is_duplicate_insert(history, refutation.steps()) {
             format!(
-                "Several writes have the value that was read, and no choice among them explains the reads. {cycles}."
+                "An insert of a key that had a row. No order of the writes leaves it empty for each insert. {listed}"
+            )
+        } else if refutation.supposes_sources() {
+            format!(
+                "Several writes have the value that was read, and no choice among them explains the reads. {listed}"
             )
         } else {
             format!("No order of the writes explains the reads. Whichever is supposed, {CIRCLE}.")
@@ -176,17 +266,40 @@ impl<'a> Wording<'a> {
         text
     }
 
+    /// A read or an insert whose every source is ruled out by sessions or real time.
+    fn sourceless(self, read: StepId) -> String {
+        const TOO_EARLY_OR_LATE: &str = "had been overwritten before this transaction began, or came after it";
+        let kind = self.step(read).kind;
+        capitalized(&if kind == StepKind::Insert {
+            format!(
+                "{} {}, but that key had a row, and no delete can have come between.",
+                self.who(read),
+                self.did_to_key(read)
+            )
+        } else if kind.is_left_out() {
+            format!("A phantom: {}, but each version that does not match {TOO_EARLY_OR_LATE}.", self.read(read))
+        } else if kind == StepKind::Exists {
+            format!("{}, but each write of a row there {TOO_EARLY_OR_LATE}.", self.read(read))
+        } else {
+            format!("{}, but each write of that value {TOO_EARLY_OR_LATE}.", self.read(read))
+        })
+    }
+
     fn order(self, [first, second]: [StepId; 2], refutation: &Refutation) -> String {
-        // Where values repeat, only its writer names a version.
-        let name = |write| if refutation.supposes_sources() { self.write(write) } else { self.value(write) };
+        // Where values repeat, only its writer tells a version from the others.
+        let may_repeat = refutation.supposes_sources() || self.recorded.expansion.is_some();
+        let name = |write| if may_repeat { self.write(write) } else { self.value(write) };
         format!("{} precedes {} on {}", name(first), name(second), self.key(first))
     }
 
     fn source(self, source: &Source) -> String {
-        let (reader, key) = (self.who(source.read.op), self.key(source.read));
+        let (reader, key) = (self.who(source.read), self.key(source.read));
         let write = source.write.map_or("the initial value".into(), |write| self.write(write));
         match source.element {
             Some(index) => format!("element {} of {key} is {write}", index + 1),
+            None if self.step(source.read).kind == StepKind::Insert => {
+                format!("{reader} inserted {key} right after {write}")
+            }
             None => format!("{reader} saw {write} on {key}"),
         }
     }
@@ -196,7 +309,7 @@ impl<'a> Wording<'a> {
         match proof {
             TransactionProof::Direct(anomaly) => Some(self.direct(anomaly)),
             TransactionProof::Cycles(refutation) => Some(match refutation.sole_cycle() {
-                Some(cycle) => format!("{}. No order fits, since {CIRCLE}:{}", summary(cycle), self.cycle(cycle)),
+                Some(cycle) => format!("{}. No order fits, since {CIRCLE}:{}", self.title(cycle), self.cycle(cycle)),
                 None => self.cases(refutation),
             }),
             _ => None,
@@ -204,9 +317,8 @@ impl<'a> Wording<'a> {
     }
 
     fn direct(self, anomaly: &DirectAnomaly) -> String {
-        let history = self.recorded.history;
-        let element =
-            |read: StepId, index| history.values.brief(self.recorded.elements(read.of(history).value)[index as usize]);
+        let values = &self.recorded.history.values;
+        let element = |read, index| values.brief(self.recorded.elements(self.step(read).value)[index as usize]);
         let (read, fault) = match *anomaly {
             DirectAnomaly::Garbage { read, element: None } => {
                 (read, format!("which nobody wrote. {DATA_INCONSISTENCY}"))
@@ -214,6 +326,11 @@ impl<'a> Wording<'a> {
             DirectAnomaly::Garbage { read, element: Some(index) } => {
                 (read, format!("but nobody appended {}. {DATA_INCONSISTENCY}", element(read, index)))
             }
+            DirectAnomaly::Omitted { read } => {
+                let initial = values.brief(self.recorded.initial(self.step(read).key));
+                (read, format!("though that row started as {initial} and has matched ever since"))
+            }
+            DirectAnomaly::Mismatched { read } => (read, "a row that does not match".to_owned()),
             DirectAnomaly::Duplicate { read, element: index } => {
                 (read, format!("which holds {} more often than it was appended", element(read, index)))
             }
@@ -229,33 +346,56 @@ impl<'a> Wording<'a> {
                 format!("the state after {}, which was not that transaction's last change to it", self.write(write)),
             ),
             DirectAnomaly::Future { read, write } => {
-                (read, format!("before it {} {} itself. {DATA_INCONSISTENCY}", self.wrote(), self.value(write)))
+                (read, format!("before it {} itself. {DATA_INCONSISTENCY}", self.did(write)))
             }
             DirectAnomaly::Diverging { read, other: None } => {
                 (read, format!("which does not begin with the initial list. {DATA_INCONSISTENCY}"))
             }
-            DirectAnomaly::Diverging { read, other: Some(other) } => (
-                read,
-                format!("and {} read {}: neither is a prefix of the other", self.who(other.op), self.value(other)),
-            ),
-            DirectAnomaly::Reordered { read, earlier, later } => (
-                read,
-                format!("but {} appended {} before {}", self.who(later.op), self.value(earlier), self.value(later)),
-            ),
+            DirectAnomaly::Diverging { read, other: Some(other) } => {
+                (read, format!("and {} read {}: neither is a prefix of the other", self.who(other), self.value(other)))
+            }
+            DirectAnomaly::Reordered { read, earlier, later } => {
+                (read, format!("but {} appended {} before {}", self.who(later), self.value(earlier), self.value(later)))
+            }
+            DirectAnomaly::Internal { read } if self.recorded.expansion.is_some() => return self.changed_row(read),
             DirectAnomaly::Internal { read } => {
+                let history = self.recorded.history;
                 let steps = history.steps_of(history.op(read.op));
-                let earlier = (0..read.step).rfind(|&step| steps[step as usize].key == read.of(history).key);
+                let earlier = (0..read.step).rfind(|&step| steps[step as usize].key == self.step(read).key);
                 let at = StepId { step: earlier.unwrap_or(read.step), ..read };
-                let step = history.describe_step(&at.of(history), |_| self.value(at));
-                (read, format!("which disagrees with its own earlier steps, among them {step}"))
+                let step = history.describe_step(&self.step(at), |_| self.value(at));
+                (read, format!("which disagrees with its own earlier steps, among them {step}{}", self.own_line(at)))
             }
             DirectAnomaly::LostUpdate { reads: [first, second], writes } => {
-                let [mine, theirs] = writes.map(|write| format!("{} {}", self.wrote(), self.value(write)));
-                let (other, seen) = (self.who(second.op), self.value(second));
-                (first, format!("and {mine}; {other} read {seen} and {theirs}, so neither saw the other's change"))
+                let [mine, theirs] = writes.map(|write| self.did(write));
+                let seen = match self.step(second).kind {
+                    StepKind::Exists => "found the same row".to_owned(),
+                    _ => format!("read {}", self.value(second)),
+                };
+                let other = self.who(second);
+                (first, format!("and {mine}; {other} {seen} and {theirs}, so neither saw the other's change"))
             }
         };
         capitalized(&format!("{}, {}.", self.read(read), fault.trim_end_matches('.')))
+    }
+
+    /// " on line 7" if the step has a line of its own.
+    fn own_line(self, at: StepId) -> String {
+        let line = self.recorded.history.step_line(self.recorded.history.op(at.op), at.step);
+        line.map(|line| format!(" on line {line}")).unwrap_or_default()
+    }
+
+    /// A read of a row that contradicts an earlier step of its transaction.
+    fn changed_row(self, read: StepId) -> String {
+        let earlier = self.recorded.contradicted_step(read).unwrap_or(read);
+        let [first, second] = [earlier, read].map(|at| self.step(at).kind);
+        let title = match first.is_read() {
+            true if first.is_left_out() || second.is_left_out() => "A phantom",
+            true => "A non-repeatable read",
+            false => "A transaction missed its own write",
+        };
+        let before = if first.is_read() { self.found(earlier) } else { self.did_to_key(earlier) };
+        format!("{title}: {} {before}, and then{} it {}.", self.who(earlier), self.own_line(read), self.found(read))
     }
 
     pub(super) fn unknown_source(self, read: StepId) -> String {
@@ -266,79 +406,7 @@ impl<'a> Wording<'a> {
     }
 
     pub(super) fn missing_interval(self, op: OpId) -> String {
-        format!("{} has no start and end; record both on one clock, or check a level without real time", self.who(op))
-    }
-
-    pub(super) fn finding(self, evidence: &Evidence) -> Finding {
-        let (anomaly, shape, proof) = match evidence {
-            Evidence::Direct(anomaly, _) => (anomaly.name(), "", Some(TransactionProof::Direct(*anomaly))),
-            Evidence::Cycles(refutation) => {
-                let proof = Some(TransactionProof::Cycles(refutation.clone()));
-                match refutation.sole_cycle() {
-                    Some(cycle) => (cycles::name(cycle), shape(cycle), proof),
-                    None => (Anomaly::NoValidExecution, "", proof),
-                }
-            }
-            Evidence::Unsplit(_) => (Anomaly::NoValidExecution, "", None),
-        };
-        let mut explanation = proof.as_ref().and_then(|proof| self.proof(proof)).unwrap_or_default();
-        match evidence {
-            Evidence::Direct(_, count @ 2..) => explanation += &format!(" The history has {count} of these."),
-            Evidence::Unsplit(refutation) => explanation = self.cases(refutation),
-            _ => {}
-        }
-        let keys = self.keys(evidence);
-        Finding {
-            anomaly,
-            key: keys.first().copied().filter(|&first| keys.iter().all(|&key| key == first)),
-            ops: transactions(evidence),
-            explanation,
-            signature: format!("{anomaly}{shape}"),
-            proof: proof.map(Proof::Transaction),
-        }
-    }
-
-    /// The keys that the evidence speaks of, with repeats.
-    pub(super) fn keys(self, evidence: &Evidence) -> Vec<Value> {
-        evidence.steps().iter().map(|at| at.of(self.recorded.history).key).collect()
-    }
-}
-
-/// Every transaction that the evidence needs, once: first those that only give grounds, then those on its cycles.
-fn transactions(evidence: &Evidence) -> Vec<OpId> {
-    let mut all: Vec<OpId> = evidence.steps().iter().map(|at| at.op).collect();
-    if let Evidence::Cycles(refutation) | Evidence::Unsplit(refutation) = evidence {
-        all.extend(refutation.cycles().flatten().map(|edge| edge.ends()[0]));
-    }
-    let mut seen = foldhash::HashSet::default();
-    let mut ops: Vec<OpId> = all.into_iter().rev().filter(|&op| seen.insert(op)).collect();
-    ops.reverse();
-    ops
-}
-
-/// The edges that make the cycle the anomaly that it is: its anti-dependencies, up to two, or else its weakest
-/// dependency. Its length and its other edges are those that the search met first, and differ from run to run.
-fn shape(cycle: &[Edge]) -> &'static str {
-    let count = |kind| cycle.iter().filter(|edge| edge.kind() == kind).count();
-    match (count(EdgeKind::Rw), count(EdgeKind::Wr)) {
-        (2.., _) => ":rw,rw",
-        (1, _) => ":rw",
-        (0, 1..) => ":wr",
-        (0, 0) => ":ww",
-    }
-}
-
-/// What such a cycle is called in plain words.
-fn summary(cycle: &[Edge]) -> &'static str {
-    use EdgeKind::*;
-    match cycle.iter().map(Edge::kind).collect::<Vec<_>>()[..] {
-        [Rw, Rw] => "Write skew",
-        [Wr, Rw] => "Read skew",
-        [Ww, Rw] => "An unseen earlier write",
-        [Realtime | Process, Rw] => "A stale read",
-        [Wr, Rw, Wr, Rw] => "A long fork",
-        ref kinds if kinds.iter().all(|&kind| kind == Ww) => "A cycle of writes",
-        ref kinds if kinds.iter().all(|&kind| kind == Ww || kind == Wr) => "Circular information flow",
-        _ => "A dependency cycle",
+        let who = self.transaction(op);
+        format!("{who} has no start and end; record both on one clock, or check a level without real time")
     }
 }

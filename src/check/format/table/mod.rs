@@ -7,7 +7,8 @@
 //! 2. `rows` makes an operation of each row, while `unread` watches the columns that mean nothing to us.
 //! 3. What only the whole file can tell is settled: by `spellings` for CSV, `strings` for Parquet and `porcupine` for
 //!    Go's structs.
-//! 4. `timeline` puts the operations in order. If the table holds many histories, `parts` divides it first.
+//! 4. `timeline` puts the operations in order. If the table holds many histories, `parts` divides it first. If its
+//!    rows are the statements of transactions, `statements` groups them.
 //!
 //! `write` goes the other way.
 
@@ -22,6 +23,7 @@ mod porcupine;
 mod rows;
 mod spellings;
 mod split;
+mod statements;
 mod status;
 mod strings;
 mod time;

@@ -11,7 +11,7 @@ use super::time::{self, Clock, Time, Times};
 use super::timeline::{Extra, Table};
 use super::unread::Watch;
 use super::words::{self, takes_nothing, usual_spelling};
-use super::{Contents, TableError, TableOptions, floats, porcupine, strings};
+use super::{Contents, TableError, TableOptions, floats, porcupine, statements, strings};
 use crate::kernel::budget::{Budget, Meter};
 use crate::kernel::history::{CutPart, Op, Status, Step};
 use crate::kernel::text::scan::Scanner;
@@ -439,10 +439,12 @@ impl<'a> Rows<'a> {
             (_, time) => time.unwrap_or(call).max(call),
         };
         self.times.set_return(id, ret);
+        // A statement has its result even if the row gives the status of its whole transaction.
+        let is_statement = self.table.extra(id).txn.is_some();
         let op = &mut self.table.ops[id];
         op.status = status;
         op.ret_line = ending.line;
-        if status == Status::Ok {
+        if status == Status::Ok || is_statement {
             op.output = ending.output;
         }
         Ok(())
@@ -499,6 +501,9 @@ impl<'a> Rows<'a> {
         porcupine::unpack(&mut table.ops, verbatim, &header, &mut table.values)?;
         if !verbatim {
             table.find_transactions()?;
+        }
+        if header.has_lone_value() && header.present.has(Column::Txn) {
+            statements::forget_echoed_inputs(&mut table)?;
         }
         table.has_times = self.times.are_recorded();
         table.intervals = self.times.into_intervals(&table.ops)?;

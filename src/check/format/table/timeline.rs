@@ -1,5 +1,6 @@
 //! Puts the operations of a table in the order of their times.
 
+use super::statements::Grouped;
 use super::time::Interval;
 use crate::check::analysis::keys::as_steps;
 use crate::kernel::events::NEMESIS;
@@ -90,10 +91,11 @@ impl Table {
 
     /// The history of all the rows.
     pub fn into_history(mut self) -> Result<History, Malformed> {
-        self.refuse_statements()?;
         self.sort_by_call();
+        let Grouped { step_lines, unknown_write } = self.group_statements()?;
         let Table { values, ops, steps, intervals, extras, has_times, unended } = self;
-        let mut history = History { values, ops, steps, ..History::default() };
+        let mut history = History { values, ops, steps, step_lines, ..History::default() };
+        history.gaps.unknown_write = unknown_write;
         let times = history.place(&intervals);
         for (op, extra) in history.ops.iter().zip(extras) {
             history.nodes.extend(extra.node.map(|node| NodeField { position: op.call, node }));
@@ -113,18 +115,6 @@ impl Table {
         history.header.keys_split = true;
         history.header.from_table = true;
         Ok(history)
-    }
-
-    /// Rows that share a `txn` are the statements of one transaction, and must not be checked as operations.
-    fn refuse_statements(&self) -> Result<(), Malformed> {
-        let mut seen = foldhash::HashSet::default();
-        for (op, extra) in self.ops.iter().zip(&self.extras) {
-            if extra.txn.is_some_and(|txn| !seen.insert(txn)) {
-                let cause = "several rows have this txn; give each transaction one row, with its steps as the input";
-                return Err(Malformed::new(op.call_line, cause));
-            }
-        }
-        Ok(())
     }
 
     /// Operations that were called at one time keep the order of their rows.

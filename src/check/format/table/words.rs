@@ -59,14 +59,15 @@ pub(super) fn is_of_a_lock(f: Value, values: &Values) -> bool {
     ["acquire", "release", "lock", "unlock"].iter().any(|verb| name.starts_with(verb))
 }
 
-/// `put` for Go's `Put`: the built-in models name their functions in lower case.
+/// `put` for Go's `Put`: the built-in models name their functions in lower case. SQL's `select` is `read`.
 #[inline]
 pub(super) fn usual_spelling(f: Value, values: &mut Values) -> Value {
     match values.as_text(f) {
+        Some(name) if name.eq_ignore_ascii_case("select") => Value::READ,
         Some(name) if !f.is_known() && name.bytes().any(|byte| byte.is_ascii_uppercase()) => {
             let lower = name.to_ascii_lowercase();
             let is_built_in =
-                Value::known(lower.as_bytes()).is_some() || matches!(&*lower, "delete" | "lock" | "unlock");
+                Value::known(lower.as_bytes()).is_some() || matches!(&*lower, "delete" | "scan" | "lock" | "unlock");
             if is_built_in { values.text(&lower) } else { f }
         }
         _ => f,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::spellings::is_plain_text;
-use crate::kernel::history::{History, Op, Status, StepKind};
+use crate::kernel::history::{History, Op, Status};
 use crate::kernel::value::{Syntax, Value, Values};
 
 /// What a written column holds.
@@ -117,7 +117,7 @@ fn steps_cell(history: &History, op: &Op, with_results: bool) -> Cell {
     let json = |value| history.values.print(value, Syntax::Json);
     let mut steps = Vec::new();
     for step in history.steps_of(op) {
-        let value = if with_results || step.kind != StepKind::Read { step.value } else { Value::NIL };
+        let value = if with_results || !step.kind.is_read() { step.value } else { Value::NIL };
         steps.push(format!("[\"{}\",{},{}]", step.kind, json(step.key), json(value)));
     }
     Cell::Text(format!("[{}]", steps.join(",")))

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::number;
 use crate::kernel::history::Status;
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Isolation, Precedence, Visibility};
@@ -11,16 +12,37 @@ const MOST_LAG: u32 = 20;
 /// Under read-uncommitted, one in this many transactions rolls back and leaves its last write to be read.
 const ROLLBACK_ODDS: u32 = 20;
 
+/// A step that a client asks for.
+#[derive(Clone, Copy)]
+pub(super) enum Request {
+    Read(u32),
+    /// A write of nil is a delete.
+    Write(u32, Value),
+    Insert(u32, Value),
+    /// The first and the last key of a range.
+    Scan(u32, u32),
+}
+
+impl Request {
+    /// The key and the value that it writes.
+    pub fn written(self) -> Option<(u32, Value)> {
+        match self {
+            Request::Write(key, value) | Request::Insert(key, value) => Some((key, value)),
+            Request::Read(_) | Request::Scan(..) => None,
+        }
+    }
+}
+
 /// A transaction between its call and its return.
 #[derive(Clone)]
 pub(super) struct Running {
-    /// A key, with the value to write unless the step is a read.
-    steps: Vec<(u32, Option<Value>)>,
+    steps: Vec<Request>,
     done: usize,
     /// The keys that must not change before it commits, each with the commit that it saw them at.
     guarded: Vec<(u32, u32)>,
     /// The latest commit that it has read from.
     latest_source: u32,
+    /// What each read saw: the writes to its key so far, or for a scan a key and a value for each row.
     pub reads: Vec<Vec<Value>>,
     /// Whether the request is lost with even odds. Drawn when it first runs.
     pub times_out: Option<bool>,
@@ -30,7 +52,7 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub fn new(steps: Vec<(u32, Option<Value>)>) -> Running {
+    pub fn new(steps: Vec<Request>) -> Running {
         Running {
             steps,
             done: 0,
@@ -44,7 +66,7 @@ impl Running {
     }
 
     fn writes(&self) -> impl Iterator<Item = (u32, Value)> {
-        self.steps.iter().filter_map(|&(key, value)| Some((key, value?)))
+        self.steps.iter().filter_map(|request| request.written())
     }
 }
 
@@ -78,6 +100,10 @@ impl Database {
         self.commits
     }
 
+    pub fn has_row(&self, key: u32) -> bool {
+        self.logs[key as usize].last().is_some_and(|&(_, value)| value != Value::NIL)
+    }
+
     pub fn add_key(&mut self) -> u32 {
         self.logs.push(Vec::new());
         self.logs.len() as u32 - 1
@@ -108,7 +134,8 @@ impl Database {
         let is_changed = |&(key, seen): &(u32, u32)| self.logs[key as usize].last().is_some_and(|last| last.0 > seen);
         let is_lost = running.times_out == Some(true) && rng.bool();
         let rolls_back = visibility == Visibility::Uncommitted && rng.u32(..ROLLBACK_ODDS) == 0;
-        if is_lost || rolls_back || running.guarded.iter().any(is_changed) {
+        let is_duplicate = |request: &Request| matches!(*request, Request::Insert(key, _) if self.has_row(key));
+        if is_lost || rolls_back || running.steps.iter().any(is_duplicate) || running.guarded.iter().any(is_changed) {
             self.rolled_back = running.writes().last().filter(|_| rolls_back);
             running.outcome = Some(Status::Failed);
             return;
@@ -141,31 +168,57 @@ impl Database {
 
     fn execute(&mut self, running: &mut Running, view: View) {
         let visibility = self.isolation.visibility;
-        let (key, value) = running.steps[running.done];
+        let request = running.steps[running.done];
         running.done += 1;
-        let log = &self.logs[key as usize];
-        let visible = &log[..log.partition_point(|&(commit, _)| commit <= view.snapshot || Some(commit) == view.early)];
-        let source = visible.last().map_or(0, |&(commit, _)| commit);
-        if value.is_some() {
-            let bars_concurrent_writers = visibility.implies(Visibility::UpdateAtomic)
-                || matches!(visibility, Visibility::Consistent | Visibility::Monotonic);
-            if bars_concurrent_writers {
-                running.guarded.push((key, source));
+        match request {
+            // A new row conflicts with nothing. It only needs its key to be free when it commits.
+            Request::Insert(..) => {}
+            Request::Write(key, _) => {
+                let bars_concurrent_writers = visibility.implies(Visibility::UpdateAtomic)
+                    || matches!(visibility, Visibility::Consistent | Visibility::Monotonic);
+                if bars_concurrent_writers {
+                    running.guarded.push((key, self.visible(key, view).last().map_or(0, |&(commit, _)| commit)));
+                }
             }
-            return;
+            Request::Read(key) => {
+                let seen = self.read(running, key, view);
+                running.reads.push(seen);
+            }
+            Request::Scan(first, last) => {
+                let mut rows = Vec::new();
+                for key in first..=last {
+                    if let Some(&value) = self.read(running, key, view).last().filter(|&&value| value != Value::NIL) {
+                        rows.extend([number(key), value]);
+                    }
+                }
+                running.reads.push(rows);
+            }
         }
+    }
+
+    /// The writes to `key` that are in `view`, each with the number of its commit.
+    fn visible(&self, key: u32, view: View) -> &[(u32, Value)] {
+        let log = &self.logs[key as usize];
+        &log[..log.partition_point(|&(commit, _)| commit <= view.snapshot || Some(commit) == view.early)]
+    }
+
+    /// The elements of a list. For a register, the last of these values is the one that is read.
+    fn read(&self, running: &mut Running, key: u32, view: View) -> Vec<Value> {
+        let (visibility, visible) = (self.isolation.visibility, self.visible(key, view));
+        let source = visible.last().map_or(0, |&(commit, _)| commit);
         running.latest_source = running.latest_source.max(source);
         let visible = if self.lists { visible } else { &visible[visible.len().saturating_sub(1)..] };
         let mut seen: Vec<Value> = visible.iter().map(|&(_, value)| value).collect();
         seen.extend(self.rolled_back.filter(|&(dirty, _)| dirty == key).map(|(_, value)| value));
         let before = seen.len();
-        seen.extend(running.steps[..running.done].iter().filter(|step| step.0 == key).filter_map(|step| step.1));
+        let own_writes = running.steps[..running.done].iter().filter_map(|request| request.written());
+        seen.extend(own_writes.filter(|&(written, _)| written == key).map(|(_, value)| value));
         // A list that was read with the transaction's own appends on top must be installed just so.
         let shows_own_appends = self.lists && seen.len() > before;
         let holds_cursor = visibility == Visibility::Cursor && running.writes().any(|(written, _)| written == key);
         if shows_own_appends || holds_cursor {
             running.guarded.push((key, source));
         }
-        running.reads.push(seen);
+        seen
     }
 }

@@ -1,7 +1,8 @@
 //! Small scripted histories, each with one anomaly, to plant among ordinary transactions on keys of their own.
 
+use super::database::Request;
 use super::{EventLog, number};
-use crate::kernel::history::{Level, Status, Step, StepKind};
+use crate::kernel::history::{Level, Status};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Isolation;
 
@@ -10,10 +11,14 @@ enum Action {
     Write(usize, u32),
     /// The list that is read; of a register, its last element.
     Read(usize, &'static [u32]),
+    Insert(usize, u32),
+    Delete(usize),
+    /// A scan of both keys, with the rows that it returns.
+    Scan(&'static [(usize, u32)]),
     Abort,
 }
 
-use Action::{Abort, Read, Write};
+use Action::{Abort, Delete, Insert, Read, Scan, Write};
 const X: usize = 0;
 const Y: usize = 1;
 
@@ -25,17 +30,25 @@ enum Timing {
     OneSession,
 }
 
+/// What the keys must hold for a script to make sense.
+#[derive(Clone, Copy, PartialEq)]
+enum Holding {
+    Either,
+    Lists,
+    Registers,
+}
+
 pub(super) struct Fault {
     pub name: &'static str,
     /// The weakest levels that it breaks.
     weakest: &'static [Level],
-    needs_lists: bool,
+    holding: Holding,
     timing: Timing,
     script: &'static [&'static [Action]],
 }
 
 const fn fault(name: &'static str, weakest: &'static [Level], script: &'static [&'static [Action]]) -> Fault {
-    Fault { name, weakest, needs_lists: false, timing: Timing::Concurrent, script }
+    Fault { name, weakest, holding: Holding::Either, timing: Timing::Concurrent, script }
 }
 
 const UNCOMMITTED: &[Level] = &[Level::ReadUncommitted];
@@ -57,15 +70,29 @@ pub(super) const ALL: &[Fault] = &[
         ..fault("early-session-read", &[Level::StrongSessionReadCommitted], EARLY_READ)
     },
     Fault {
-        needs_lists: true,
+        holding: Holding::Lists,
         timing: Timing::Successive,
         ..fault("late-append", &[Level::StrongReadUncommitted], LATE_APPEND)
     },
     Fault {
-        needs_lists: true,
+        holding: Holding::Lists,
         timing: Timing::OneSession,
         ..fault("late-session-append", &[Level::StrongSessionReadUncommitted], LATE_APPEND)
     },
+    Fault {
+        holding: Holding::Registers,
+        ..fault("phantom", &[Level::Serializable], &[&[Scan(&[]), Insert(X, 1)], &[Scan(&[]), Insert(Y, 1)]])
+    },
+    Fault {
+        holding: Holding::Registers,
+        timing: Timing::Successive,
+        ..fault(
+            "missed-delete",
+            &[Level::StrongSnapshotIsolation],
+            &[&[Insert(X, 1)], &[Delete(X)], &[Scan(&[(X, 1)])]],
+        )
+    },
+    Fault { holding: Holding::Registers, ..fault("duplicate-insert", COMMITTED, &[&[Insert(X, 1)], &[Insert(X, 2)]]) },
     fault("write-skew", &[Level::RepeatableRead], &[&[Read(X, &[]), Write(Y, 1)], &[Read(Y, &[]), Write(X, 1)]]),
     fault("lost-update", &[Level::CursorStability], &[&[Read(X, &[]), Write(X, 1)], &[Read(X, &[]), Write(X, 2)]]),
     fault(
@@ -90,12 +117,15 @@ pub(super) const ALL: &[Fault] = &[
     fault("circular-flow", COMMITTED, &[&[Write(X, 1), Read(Y, &[1])], &[Write(Y, 1), Read(X, &[1])]]),
     fault("garbage-read", UNCOMMITTED, &[&[Read(X, &[1])]]),
     Fault {
-        needs_lists: true,
+        holding: Holding::Lists,
         ..fault("incompatible-order", COMMITTED, &[&[Write(X, 1)], &[Write(X, 2)], &[Read(X, &[1])], &[Read(X, &[2])]])
     },
-    Fault { needs_lists: true, ..fault("duplicate-elements", UNCOMMITTED, &[&[Write(X, 1)], &[Read(X, &[1, 1])]]) },
     Fault {
-        needs_lists: true,
+        holding: Holding::Lists,
+        ..fault("duplicate-elements", UNCOMMITTED, &[&[Write(X, 1)], &[Read(X, &[1, 1])]])
+    },
+    Fault {
+        holding: Holding::Lists,
         ..fault(
             "write-cycle",
             UNCOMMITTED,
@@ -107,26 +137,30 @@ pub(super) const ALL: &[Fault] = &[
 impl Fault {
     pub fn breaks(&self, isolation: Isolation, lists: bool) -> bool {
         let mut weakest = self.weakest.iter().filter_map(|&level| Isolation::of(level));
-        (lists || !self.needs_lists) && weakest.any(|weakest| isolation.implies(weakest))
+        self.holding != if lists { Holding::Registers } else { Holding::Lists }
+            && weakest.any(|weakest| isolation.implies(weakest))
     }
 
     /// Records the script with processes from `first_process` up, and gives the first that it left unused.
     pub fn plant(&self, log: &mut EventLog, lists: bool, keys: [u32; 2], first_process: u32) -> u32 {
-        let write = if lists { StepKind::Append } else { StepKind::Write };
-        let step = |action: &Action| match *action {
-            Write(key, value) => Some(Step { kind: write, key: number(keys[key]), value: number(value) }),
-            Read(key, _) => Some(Step { kind: StepKind::Read, key: number(keys[key]), value: Value::NIL }),
+        let request = |action: &Action| match *action {
+            Write(key, value) => Some(Request::Write(keys[key], number(value))),
+            Read(key, _) => Some(Request::Read(keys[key])),
+            Insert(key, value) => Some(Request::Insert(keys[key], number(value))),
+            Delete(key) => Some(Request::Write(keys[key], Value::NIL)),
+            Scan(_) => Some(Request::Scan(keys[X], keys[Y])),
             Abort => None,
         };
         let seen = |action: &Action| match action {
             Read(_, list) => Some(list.iter().map(|&value| number(value)).collect()),
+            Scan(rows) => Some(rows.iter().flat_map(|&(key, value)| [number(keys[key]), number(value)]).collect()),
             _ => None,
         };
         let mut process = first_process;
         for batch in self.script.chunks(if self.timing == Timing::Concurrent { self.script.len() } else { 1 }) {
             let mut call = |actions: &&[Action]| {
                 process += u32::from(self.timing != Timing::OneSession || process == first_process);
-                log.call(process - 1, actions.iter().filter_map(step))
+                log.call(process - 1, &actions.iter().filter_map(request).collect::<Vec<_>>(), lists)
             };
             let ops: Vec<usize> = batch.iter().map(&mut call).collect();
             for (op, actions) in ops.into_iter().zip(batch) {

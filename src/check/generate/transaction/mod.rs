@@ -10,10 +10,12 @@ use super::partitions::{Passage, Timeout};
 use crate::kernel::history::{History, Level, Op, Status, Step, StepKind};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Isolation;
-use database::{Database, Running};
+use database::{Database, Request, Running};
 
 const DEFAULT_LIVE_KEYS: u32 = 10;
+const DEFAULT_TABLE_KEYS: u32 = 1000;
 const MOST_STEPS: u32 = 4;
+const KEYS_IN_A_RANGE: u32 = 12;
 
 /// The fault that acknowledges some transactions and forgets their writes. It uses the run's own keys and values, so
 /// other transactions may hide it.
@@ -30,7 +32,7 @@ pub(super) fn faults(lists: bool, level: Level) -> Vec<&'static str> {
 
 pub(super) fn generate(settings: &Settings, lists: bool, level: Level) -> Result<History, String> {
     let isolation = Isolation::of(level).ok_or_else(|| format!("transactions have no level {level}"))?;
-    let live_keys = settings.keys.unwrap_or(DEFAULT_LIVE_KEYS);
+    let live_keys = settings.keys.unwrap_or(if settings.rows { DEFAULT_TABLE_KEYS } else { DEFAULT_LIVE_KEYS });
     let scripted = |name: &str| faults::ALL.iter().find(|fault| fault.name == name);
     let mut plantings = settings.plantings().filter_map(|it| Some((it.after, scripted(it.name)?))).peekable();
     let ordinary = settings.operations;
@@ -85,22 +87,42 @@ struct EventLog {
 
 impl EventLog {
     /// Gives the new operation's index.
-    fn call(&mut self, process: u32, steps: impl Iterator<Item = Step>) -> usize {
+    fn call(&mut self, process: u32, requests: &[Request], lists: bool) -> usize {
+        let steps: Vec<Step> = requests.iter().map(|&request| self.step(request, lists)).collect();
         self.position += 1;
         self.history
             .push(Op::invoked(number(process), Value::TXN, Value::ABSENT, self.position - 1, self.position), steps);
         self.history.ops.len() - 1
     }
 
-    /// `reads` are what its read steps saw, in order: whole lists, or the writes to a register so far.
+    fn step(&mut self, request: Request, lists: bool) -> Step {
+        let (kind, key, value) = match request {
+            Request::Read(key) => (StepKind::Read, number(key), Value::NIL),
+            Request::Write(key, Value::NIL) => (StepKind::Delete, number(key), Value::NIL),
+            Request::Write(key, value) => (if lists { StepKind::Append } else { StepKind::Write }, number(key), value),
+            Request::Insert(key, value) => (StepKind::Insert, number(key), value),
+            Request::Scan(first, last) => {
+                let range = [self.history.values.text("keys"), number(first), number(last)];
+                (StepKind::Predicate, self.history.values.list(&range), Value::NIL)
+            }
+        };
+        Step { kind, key, value }
+    }
+
+    /// `reads` are what its read steps saw, in order, as in [`Running::reads`].
     fn complete(&mut self, op: usize, status: Status, lists: bool, reads: &[Vec<Value>]) {
         let History { ops, steps, values, .. } = &mut self.history;
         let op = &mut ops[op];
         self.position += 1;
         (op.status, op.ret, op.ret_line) = (status, self.position - 1, self.position);
         let steps = steps[op.first_step as usize..][..op.step_count as usize].iter_mut();
-        for (step, seen) in steps.filter(|step| step.kind == StepKind::Read && status == Status::Ok).zip(reads) {
-            step.value = seen.last().map_or(Value::NIL, |&last| if lists { values.list(seen) } else { last });
+        for (step, seen) in steps.filter(|step| step.kind.is_read() && status == Status::Ok).zip(reads) {
+            step.value = if step.kind == StepKind::Predicate {
+                let rows: Vec<Value> = seen.chunks(2).map(|row| values.list(row)).collect();
+                values.list(&rows)
+            } else {
+                seen.last().map_or(Value::NIL, |&last| if lists { values.list(seen) } else { last })
+            };
         }
     }
 }
@@ -130,14 +152,11 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn invoke(&mut self, client: &mut Client, started: u32, is_dropped: bool) {
-        let steps: Vec<(u32, Option<Value>)> = (0..self.rng.u32(1..=MOST_STEPS)).map(|_| self.next_step()).collect();
-        let write = if self.database.lists { StepKind::Append } else { StepKind::Write };
-        let step = |&(key, value): &(u32, Option<Value>)| Step {
-            kind: value.map_or(StepKind::Read, |_| write),
-            key: number(key),
-            value: value.unwrap_or(Value::NIL),
-        };
-        let op = self.log.call(client.process, steps.iter().map(step));
+        let mut steps = Vec::new();
+        for _ in 0..self.rng.u32(1..=MOST_STEPS) {
+            steps.push(if self.settings.rows { self.next_statement(&steps) } else { self.next_step() });
+        }
+        let op = self.log.call(client.process, &steps, self.database.lists);
         let mut running = Running::new(steps);
         running.is_dropped = is_dropped;
         client.running = Some((op, running));
@@ -155,16 +174,38 @@ impl Run<'_> {
         }
     }
 
-    /// A key, and the value to write to it if the step is not a read.
-    fn next_step(&mut self) -> (u32, Option<Value>) {
+    /// A read or a write of a live key.
+    fn next_step(&mut self) -> Request {
         let slot = self.rng.usize(..self.live_keys.len());
         let (key, writes) = self.live_keys[slot];
         if self.rng.bool() {
-            return (key, None);
+            return Request::Read(key);
         }
         let is_spent = writes + 1 >= self.settings.writes_per_key;
         self.live_keys[slot] = if is_spent { (self.database.add_key(), 0) } else { (key, writes + 1) };
-        (key, Some(number(1 + self.settings.values.and_then(|values| writes.checked_rem(values)).unwrap_or(writes))))
+        Request::Write(key, self.value_after(writes))
+    }
+
+    /// A statement on the table, in a transaction that has the `earlier` ones. A quarter are reads and a quarter scans.
+    /// The rest insert a key that has no row now, and update or delete one that has.
+    fn next_statement(&mut self, earlier: &[Request]) -> Request {
+        let keys = self.live_keys.len() as u32;
+        let (key, writes) = self.live_keys[self.rng.usize(..self.live_keys.len())];
+        let is_written = earlier.iter().any(|request| request.written().is_some_and(|(written, _)| written == key));
+        if is_written || self.rng.bool() {
+            let last = (key + KEYS_IN_A_RANGE).min(keys) - 1;
+            return if self.rng.bool() { Request::Read(key) } else { Request::Scan(key, last) };
+        }
+        self.live_keys[key as usize] = (key, writes + 1);
+        if !self.database.has_row(key) {
+            return Request::Insert(key, self.value_after(writes));
+        }
+        Request::Write(key, if self.rng.bool() { self.value_after(writes) } else { Value::NIL })
+    }
+
+    /// The value to write to a key that has had this many `writes`.
+    fn value_after(&self, writes: u32) -> Value {
+        number(1 + self.settings.values.and_then(|values| writes.checked_rem(values)).unwrap_or(writes))
     }
 
     /// Takes a running transaction one step further, and tells if it has completed.

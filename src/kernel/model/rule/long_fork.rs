@@ -17,7 +17,8 @@ const SPARE_PAIRS: usize = 1 << 24;
 const BYTES_PER_PAIR: usize = 13;
 
 fn admits(history: &History, op: &Op) -> bool {
-    op.input == Value::ABSENT && history.steps_of(op).iter().all(|step| step.kind != StepKind::Append)
+    op.input == Value::ABSENT
+        && history.steps_of(op).iter().all(|step| matches!(step.kind, StepKind::Read | StepKind::Write))
 }
 
 /// Which reads have put one key's write before another's.

@@ -2,17 +2,22 @@
 //!
 //! Every level asks for one order of commits, in which the versions of each key are installed. From read-committed
 //! up, a read returns a version committed earlier in that order, or a state after its transaction's own writes.
-//! The levels differ in which later versions a read may miss.
+//! An insert must directly follow a version that has no row.
+//!
+//! The levels differ in which later versions a read may miss. Say T1 writes x and y, and T2 reads T1's x and the y
+//! from before. `read-committed` allows that. `read-atomic` does not, since T2 read from T1 and must see all of it.
+//!
+//! The definitions are Adya's (1999), and those of Cerone, Bernardi and Gotsman (2015) for the atomic levels.
 
-use super::{DirectAnomaly, Edge, EdgeKind, StepId};
-use crate::kernel::history::{History, Level, StepKind};
+use super::{DirectAnomaly, Edge, EdgeKind, StepId, Transactions};
+use crate::kernel::history::{History, Level};
 
-/// What a level lets a transaction see of the others.
+/// What a transaction must see of the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visibility {
-    /// Anything that was written.
+    /// Nothing. It may read anything that was written.
     Uncommitted,
-    /// Committed states.
+    /// Nothing, but it reads only committed versions.
     Committed,
     /// Of a key that it writes, the version before its own.
     Cursor,
@@ -32,7 +37,7 @@ pub enum Visibility {
     ParallelSnapshot,
     /// One snapshot: all the commits up to some point.
     Prefix,
-    /// As `Serial`, but it may miss its own writes.
+    /// As `Serial`, but it may miss its own writes, and phantoms.
     Repeatable,
     /// One snapshot, with no concurrent writer of a key that it writes.
     Snapshot,
@@ -41,7 +46,7 @@ pub enum Visibility {
 }
 
 impl Visibility {
-    /// Whether every execution that keeps it keeps `other` too.
+    /// Whether every execution with no predicate reads that keeps it keeps `other` too.
     pub fn implies(self, other: Visibility) -> bool {
         use Visibility::*;
         let next_weaker: &[Visibility] = match self {
@@ -141,7 +146,19 @@ impl Isolation {
         Some(Isolation { visibility, precedence })
     }
 
-    /// Whether every history that keeps this level keeps `other` too.
+    /// The isolation level that `level` stands for in `history`. Each call of an ordered map is a transaction, so its
+    /// levels are named as an object's are.
+    pub fn level_meant(history: &History, level: Level) -> Level {
+        match level {
+            _ if history.header.model.as_deref() != Some(Transactions::ORDERED_MAP) => level,
+            Level::Linearizable => Level::StrictSerializable,
+            Level::Sequential => Level::StrongSessionSerializable,
+            _ => level,
+        }
+    }
+
+    /// Whether every history with no predicate reads that keeps this level keeps `other` too. For any other history, ask
+    /// [`Transactions::implies`].
     pub fn implies(self, other: Isolation) -> bool {
         self.visibility.implies(other.visibility) && self.precedence >= other.precedence
     }
@@ -150,6 +167,13 @@ impl Isolation {
     #[inline]
     pub fn is_dirty(self) -> bool {
         self.visibility == Visibility::Uncommitted
+    }
+
+    /// Whether a key that a predicate leaves out may have been read at any committed version, however old.
+    #[inline]
+    pub fn allows_phantoms(self) -> bool {
+        use Visibility::*;
+        matches!(self.visibility, Repeatable | Cursor | Committed | Uncommitted)
     }
 
     /// Whether it holds exactly when a schedule exists in which no two writers of a key overlap.
@@ -204,15 +228,19 @@ impl Isolation {
     pub fn forbids(self, anomaly: &DirectAnomaly) -> bool {
         match anomaly {
             DirectAnomaly::Garbage { .. } | DirectAnomaly::Duplicate { .. } => true,
+            DirectAnomaly::Omitted { .. } | DirectAnomaly::Mismatched { .. } => true,
             DirectAnomaly::Internal { .. } => self.sees_own_writes(),
             DirectAnomaly::LostUpdate { .. } => self.visibility.implies(Visibility::Cursor),
             _ => !self.is_dirty(),
         }
     }
 
-    /// Whether a closed path of these edges, whose steps are all in `history`, breaks it.
-    pub fn forbids_cycle(self, history: &History, cycle: &[Edge]) -> bool {
-        if cycle.iter().any(|edge| edge.precedence() > self.precedence) {
+    /// Whether a closed path of these edges, whose steps are all in `recorded`, breaks it.
+    pub fn forbids_cycle(self, recorded: &Transactions, cycle: &[Edge]) -> bool {
+        let is_allowed = |edge: &Edge| {
+            edge.precedence() > self.precedence || (self.allows_phantoms() && edge.is_phantom(recorded.history))
+        };
+        if cycle.iter().any(is_allowed) {
             return false;
         }
         let has = |kind| cycle.iter().any(|edge| edge.kind() == kind);
@@ -227,34 +255,48 @@ impl Isolation {
         match self.visibility {
             // An `rw` edge leads forward too, since a reader misses only what commits after it.
             Visibility::Repeatable | Visibility::Serial => true,
-            // An `rw` edge leads from a snapshot to a later commit, and any other from a commit to a later snapshot.
-            Visibility::Snapshot => !Edge::adjacent_misses(cycle),
-            // The same, but writers may overlap, so `ww` leads only to a commit.
-            Visibility::Prefix => {
-                with_next(cycle).all(|(edge, next)| next.kind() != EdgeKind::Rw || edge.kind() == EdgeKind::Wr)
-            }
-            _ => self.must_see().is_some_and(|must_see| must_see.is_broken_by(history, cycle)),
+            // An `rw` edge leads from the reader's snapshot to a later commit. So the whole cycle leads forward in time
+            // if the edge before each `rw` ends at that snapshot.
+            Visibility::Snapshot | Visibility::Prefix => with_next(cycle)
+                .all(|(edge, next)| next.kind() != EdgeKind::Rw || self.ends_at_snapshot(recorded, edge)),
+            _ => self.must_see().is_some_and(|must_see| must_see.is_broken_by(recorded, cycle)),
+        }
+    }
+
+    /// Whether an edge's first transaction commits before the second takes its snapshot, and not only before that commits.
+    pub fn ends_at_snapshot(self, recorded: &Transactions, edge: &Edge) -> bool {
+        match edge.overwriting() {
+            // Writers of a key may overlap under `prefix`. Under snapshot isolation they may if the later one inserts.
+            Some(later) => self.visibility != Visibility::Prefix && recorded.insert_before(later).is_none(),
+            None => edge.kind() != EdgeKind::Rw,
         }
     }
 }
 
 impl MustSee {
     /// Whether the cycle is one read that misses a write, and a path that obliges the reader to see the writer.
-    fn is_broken_by(self, history: &History, cycle: &[Edge]) -> bool {
+    fn is_broken_by(self, recorded: &Transactions, cycle: &[Edge]) -> bool {
+        let history = recorded.history;
         let mut misses = with_next(cycle).filter(|(_, next)| next.kind() == EdgeKind::Rw);
         let (Some((entering, &Edge::Rw { read, .. })), None) = (misses.next(), misses.next()) else {
             return false;
         };
-        let is_followed = |edge: &Edge| match (edge, self.overwritten) {
-            (Edge::Rw { .. }, _) | (Edge::Ww { .. }, Overwritten::All) => true,
-            (Edge::Ww { later, .. }, Overwritten::OfSameKey) => later.of(history).key == read.of(history).key,
-            (Edge::Ww { .. }, Overwritten::None) | (Edge::Realtime { .. }, _) => false,
-            (Edge::Wr { .. }, _) => self.sources,
-            (Edge::Process { .. }, _) => self.session,
+        let is_followed = |edge: &Edge| match *edge {
+            Edge::Rw { .. } => true,
+            Edge::Wr { .. } => self.sources,
+            Edge::Process { .. } => self.session,
+            Edge::Realtime { .. } => false,
+            Edge::Ww { later, .. } | Edge::Inserted { later, .. } => match self.overwritten {
+                // A new row overwrites nothing.
+                _ if recorded.insert_before(later).is_some() => false,
+                Overwritten::All => true,
+                Overwritten::OfSameKey => later.of(history).key == read.of(history).key,
+                Overwritten::None => false,
+            },
         };
         (self.transitively || cycle.len() == 2)
             && cycle.iter().all(is_followed)
-            && (!self.so_far || arises_by(history, entering, read))
+            && (!self.so_far || arises_by(history, entering, recorded.last_simultaneous(read)))
     }
 }
 
@@ -262,9 +304,9 @@ impl MustSee {
 fn arises_by(history: &History, edge: &Edge, read: StepId) -> bool {
     match *edge {
         Edge::Wr { read: other, .. } => other <= read,
-        Edge::Ww { later, .. } => {
+        Edge::Ww { later, .. } | Edge::Inserted { later, .. } => {
             let before = &history.steps_of(history.op(read.op))[..read.step as usize];
-            before.iter().any(|step| step.kind != StepKind::Read && step.key == later.of(history).key)
+            before.iter().any(|step| !step.kind.is_read() && step.key == later.of(history).key)
         }
         _ => false,
     }

@@ -1,10 +1,26 @@
 //! Proofs about histories of transactions, and the definitions that they are held to.
 //!
+//! | Module | Defines |
+//! |---|---|
+//! | `isolation` | What each level forbids |
+//! | `recorded` | Initial values, sessions and real time, and which values explain a read |
+//! | `predicate`, `statement` | What a predicate matches, and what a SQL statement means as steps |
+//! | `expansion` | A predicate read as reads of single keys, with `row_index` and `lifetimes` to keep those few |
+//! | This one, and `refutation` | The proofs |
+//!
+//! The terms are Adya's (1999). A *version* is the value that a committed transaction leaves in a key. The *source* of
+//! a read is the write whose version it saw. A read *misses* every later version of its key.
+//!
 //! Proofs name operations and steps by index, so they survive writing a history out and reading it back.
 
+mod expansion;
 mod isolation;
+mod lifetimes;
+mod predicate;
 mod recorded;
 mod refutation;
+mod row_index;
+mod statement;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,11 +28,14 @@ use crate::kernel::history::{History, OpId, Step};
 use crate::kernel::names::named_enum;
 use crate::kernel::verdict::Anomaly;
 
+pub use expansion::{Expansion, list_rows};
 pub use isolation::{Isolation, MustSee, Overwritten, Precedence, Visibility};
+pub use predicate::{Condition, Predicate};
 pub use recorded::Transactions;
 pub use refutation::{Case, Refutation, Source};
+pub use statement::{Statement, Verb};
 
-/// One step of one transaction.
+/// One step of one transaction. In a proof or a derivation, it is a step of the history's [`Expansion`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StepId {
     /// The transaction.
@@ -26,13 +45,13 @@ pub struct StepId {
 }
 
 impl StepId {
-    /// Every step of a history, with its name, in ascending order.
+    /// Every step of a history, with its id, in ascending order.
     pub fn all(history: &History) -> impl Iterator<Item = (StepId, &Step)> {
         let steps = history.numbered().map(|(id, op)| (id, history.steps_of(op)));
         steps.flat_map(|(op, steps)| steps.iter().zip(0..).map(move |(it, step)| (StepId { op, step }, it)))
     }
 
-    /// The step itself. Panics if `history` has none by this name.
+    /// The step itself. Panics if `history` has no such step.
     pub fn of(self, history: &History) -> Step {
         history.steps_of(history.op(self.op))[self.step as usize]
     }
@@ -46,7 +65,7 @@ pub enum TransactionProof {
     Serial(Vec<OpId>),
     /// The same with each transaction named twice: where it takes its snapshot, then where it commits.
     Snapshots(Vec<OpId>),
-    /// For the levels at which a transaction need not see all that committed before it began.
+    /// An order of commits, for the levels at which a transaction need not read from one snapshot.
     Commits(Commits),
     /// Steps that no order of the transactions can explain.
     Direct(DirectAnomaly),
@@ -79,8 +98,8 @@ impl TransactionProof {
 pub struct Commits {
     /// Every ok transaction and some pending ones.
     pub order: Vec<OpId>,
-    /// For reads of registers. One that is not named here saw what its transaction's previous read of the key saw,
-    /// if it returned the same value, and else the latest version with its value.
+    /// The sources of some reads of registers. A read that is not listed saw the same version as its transaction's
+    /// previous read of the key, if that explains its result. Otherwise it saw the latest version that does.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Source>,
 }
@@ -91,6 +110,10 @@ pub struct Commits {
 pub enum DirectAnomaly {
     /// `read` returned a value, or a list with an element, that nobody wrote.
     Garbage { read: StepId, element: Option<u32> },
+    /// A predicate read left out a key, though every version of that key matches.
+    Omitted { read: StepId },
+    /// A predicate read returned a row that does not match.
+    Mismatched { read: StepId },
     /// `read` holds an element more often than it was appended.
     Duplicate { read: StepId, element: u32 },
     /// `read` saw `write`, whose transaction failed.
@@ -116,6 +139,8 @@ impl DirectAnomaly {
     pub fn name(&self) -> Anomaly {
         match self {
             DirectAnomaly::Garbage { .. } => Anomaly::GarbageRead,
+            DirectAnomaly::Omitted { .. } => Anomaly::PredicateReadMiss,
+            DirectAnomaly::Mismatched { .. } => Anomaly::PredicateMismatch,
             DirectAnomaly::Duplicate { .. } => Anomaly::DuplicateElements,
             DirectAnomaly::Aborted { .. } => Anomaly::G1a,
             DirectAnomaly::DirtyUpdate { .. } => Anomaly::DirtyUpdate,
@@ -132,6 +157,7 @@ impl DirectAnomaly {
         use DirectAnomaly::*;
         match *self {
             Garbage { read, .. } | Duplicate { read, .. } | Internal { read } => vec![read],
+            Omitted { read } | Mismatched { read } => vec![read],
             Aborted { read, write } | Intermediate { read, write } | Future { read, write } => vec![write, read],
             DirtyUpdate { read, aborted: earlier, committed: later } | Reordered { read, earlier, later } => {
                 vec![earlier, later, read]
@@ -143,7 +169,8 @@ impl DirectAnomaly {
 }
 
 named_enum! {
-    /// The kinds of dependency between two transactions.
+    /// The kinds of dependency between two transactions: write-write, write-read, read-write (an anti-dependency),
+    /// session order and real-time order.
     pub enum EdgeKind {
         Ww = "ww",
         Wr = "wr",
@@ -153,7 +180,7 @@ named_enum! {
     }
 }
 
-/// Why one version of a key precedes another.
+/// Why one version of a key, the first, precedes another, the second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Grounds {
@@ -163,7 +190,7 @@ pub enum Grounds {
     Asserted,
     /// This read of a list holds the first before the second, or without it.
     Listed(StepId),
-    /// With this step, the second's transaction read the first.
+    /// The second's transaction saw the first with this step: it read it, or inserted a row after it.
     Updated(StepId),
     /// One process ran their transactions in this order.
     Process,
@@ -181,9 +208,12 @@ pub enum Edge {
     Ww { earlier: StepId, later: StepId, grounds: Grounds },
     /// `read` saw `write`.
     Wr { write: StepId, read: StepId },
-    /// `read` missed `later`. For a register, `seen` is the write that it did see, unless it saw the initial
-    /// version, and `grounds` put that before `later`. A list speaks for itself.
+    /// `read` missed `later`. For a register, `seen` is the write that it did see (`None` for the initial version),
+    /// and `grounds` put that before `later`. For a list it is enough that the read lacks the element.
     Rw { read: StepId, seen: Option<StepId>, later: StepId, grounds: Grounds },
+    /// `insert` found its key empty, as `seen` left it (`None` for the initial version). Its row is therefore the very
+    /// next version, and precedes `later`, which `grounds` put after `seen`. This is a `ww` edge.
+    Inserted { insert: StepId, seen: Option<StepId>, later: StepId, grounds: Grounds },
     /// One process completed `from` and then began `to`.
     Process { from: OpId, to: OpId },
     /// `from` completed before `to` began.
@@ -194,7 +224,7 @@ impl Edge {
     /// Its kind.
     pub fn kind(&self) -> EdgeKind {
         match self {
-            Edge::Ww { .. } => EdgeKind::Ww,
+            Edge::Ww { .. } | Edge::Inserted { .. } => EdgeKind::Ww,
             Edge::Wr { .. } => EdgeKind::Wr,
             Edge::Rw { .. } => EdgeKind::Rw,
             Edge::Process { .. } => EdgeKind::Process,
@@ -207,7 +237,8 @@ impl Edge {
         match *self {
             Edge::Ww { earlier: from, later: to, .. }
             | Edge::Wr { write: from, read: to }
-            | Edge::Rw { read: from, later: to, .. } => [from.op, to.op],
+            | Edge::Rw { read: from, later: to, .. }
+            | Edge::Inserted { insert: from, later: to, .. } => [from.op, to.op],
             Edge::Process { from, to } | Edge::Realtime { from, to } => [from, to],
         }
     }
@@ -215,11 +246,24 @@ impl Edge {
     /// The two writes whose order it rests on, and why they are in that order.
     pub fn version_order(&self) -> Option<([StepId; 2], Grounds)> {
         match *self {
-            Edge::Ww { earlier, later, grounds } | Edge::Rw { seen: Some(earlier), later, grounds, .. } => {
-                Some(([earlier, later], grounds))
-            }
+            Edge::Ww { earlier, later, grounds }
+            | Edge::Rw { seen: Some(earlier), later, grounds, .. }
+            | Edge::Inserted { seen: Some(earlier), later, grounds, .. } => Some(([earlier, later], grounds)),
             _ => None,
         }
+    }
+
+    /// For a `ww` edge, the write of the later version.
+    pub fn overwriting(&self) -> Option<StepId> {
+        match *self {
+            Edge::Ww { later, .. } | Edge::Inserted { later, .. } => Some(later),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a predicate anti-dependency: a predicate read left out a key, and missed a later version of it.
+    pub fn is_phantom(&self, history: &History) -> bool {
+        matches!(self, Edge::Rw { read, .. } if read.of(history).kind.is_left_out())
     }
 
     /// The two writes whose order it supposes.
@@ -230,7 +274,7 @@ impl Edge {
         }
     }
 
-    /// The order of transactions that it needs a level to keep, itself or through its grounds.
+    /// Whether it holds only at levels that keep session order, or real time. Its grounds count too.
     pub fn precedence(&self) -> Precedence {
         match (self.kind(), self.version_order().map(|(_, grounds)| grounds)) {
             (EdgeKind::Realtime, _) | (_, Some(Grounds::Realtime)) => Precedence::Realtime,
@@ -248,7 +292,9 @@ impl Edge {
         let steps = match *self {
             Edge::Ww { earlier, later, grounds } => [Some(earlier), Some(later), None, cited(grounds)],
             Edge::Wr { write, read } => [Some(write), Some(read), None, None],
-            Edge::Rw { read, seen, later, grounds } => [Some(read), Some(later), seen, cited(grounds)],
+            Edge::Rw { read, seen, later, grounds } | Edge::Inserted { insert: read, seen, later, grounds } => {
+                [Some(read), Some(later), seen, cited(grounds)]
+            }
             Edge::Process { .. } | Edge::Realtime { .. } => [None; 4],
         };
         steps.into_iter().flatten().collect()

@@ -1,21 +1,24 @@
-//! What a history's header says about its transactions.
+//! A history of transactions as the engines and the proof checker see it: its steps, the initial value of each key,
+//! and which transactions are ordered by sessions or by real time.
 
 use foldhash::HashMap;
 
-use super::{Isolation, Precedence};
-use crate::kernel::history::{Dialect, History, Op, OpId, Step, StepKind};
+use super::{Expansion, Isolation, Precedence, StepId};
+use crate::kernel::history::{Dialect, History, Level, Op, OpId, Step, StepKind};
 use crate::kernel::value::{Value, View};
 use crate::kernel::verdict::Malformed;
 
-/// A history of transactions whose steps are all of the kinds that its model has.
+/// A history of transactions in which each step is about one key, and is of a kind that the model has.
 #[derive(Debug)]
 pub struct Transactions<'a> {
     /// The history.
     pub history: &'a History,
     /// Whether keys hold lists, and not registers.
     pub lists: bool,
+    /// What `history` is the result of, if its source has inserts, deletes or predicate reads.
+    pub expansion: Option<&'a Expansion<'a>>,
     initial_by_key: HashMap<Value, Value>,
-    /// A JSON object can name the key 1 only as "1".
+    /// The same by the key's text, since a JSON object can name the key 1 only as "1".
     initial_by_label: HashMap<&'a str, Value>,
     initial_otherwise: Value,
     asserted: HashMap<Value, &'a [Value]>,
@@ -26,9 +29,22 @@ impl<'a> Transactions<'a> {
     pub const LISTS: &'static str = "list-append";
     /// The name of the model whose keys hold registers.
     pub const REGISTERS: &'static str = "rw-register";
+    /// The name of the model in which each call of a key-value store is a transaction on registers.
+    pub const ORDERED_MAP: &'static str = "ordered-map";
+    /// Its levels, which are named as an object's are.
+    pub const LEVELS_OF_MAP: &'static [Level] = &[Level::Linearizable, Level::Sequential];
 
-    /// Reads the header and checks each step against the model.
+    /// The transactions of any history, once it is expanded.
+    pub fn expanded(expansion: &'a Expansion<'a>) -> Result<Transactions<'a>, Malformed> {
+        Transactions::new(expansion.history(), expansion.has_rows().then_some(expansion))
+    }
+
+    /// The transactions of a history that has only reads, writes and appends.
     pub fn of(history: &'a History) -> Result<Transactions<'a>, Malformed> {
+        Transactions::new(history, None)
+    }
+
+    fn new(history: &'a History, expansion: Option<&'a Expansion<'a>>) -> Result<Transactions<'a>, Malformed> {
         let (header, values) = (&history.header, &history.values);
         let by_key = header.initial.and_then(|initial| values.as_map(initial));
         let pairs = || by_key.unwrap_or_default().iter();
@@ -36,39 +52,47 @@ impl<'a> Transactions<'a> {
         let recorded = Transactions {
             history,
             lists: header.model.as_deref() == Some(Transactions::LISTS),
+            expansion,
             initial_by_key: pairs().map(|&[key, value]| (key, value)).collect(),
             initial_by_label: pairs().filter_map(|&[key, value]| Some((values.as_text(key)?, value))).collect(),
             initial_otherwise: header.initial.filter(|_| by_key.is_none()).unwrap_or(Value::NIL),
             asserted: orders.iter().filter_map(|&[key, order]| Some((key, values.as_items(order)?))).collect(),
         };
-        let initial_values = pairs().map(|pair| pair[1]).chain([recorded.initial_otherwise]);
-        if let Some(value) = initial_values.into_iter().find(|&value| recorded.lists && recorded.list(value).is_none())
-        {
-            return Err(Malformed::new(1, format!("the initial value {} is not a list", values.brief(value))));
+        if recorded.lists {
+            let mut initial_values = pairs().map(|pair| pair[1]).chain([recorded.initial_otherwise]);
+            if let Some(value) = initial_values.find(|&value| recorded.list(value).is_none()) {
+                return Err(Malformed::new(1, format!("the initial value {} is not a list", values.brief(value))));
+            }
         }
-        if recorded.lists && !recorded.asserted.is_empty() {
-            return Err(Malformed::new(1, "version orders can be asserted only for registers"));
+        if !recorded.asserted.is_empty() && (recorded.lists || expansion.is_some()) {
+            return Err(Malformed::new(1, "version orders can be asserted only for reads and writes of registers"));
         }
-        recorded.admit_steps()?;
+        recorded.check_steps()?;
         Ok(recorded)
     }
 
-    fn admit_steps(&self) -> Result<(), Malformed> {
+    fn check_steps(&self) -> Result<(), Malformed> {
         let History { ops, steps, values, .. } = self.history;
-        let (model, foreign) = if self.lists {
-            (Transactions::LISTS, StepKind::Write)
-        } else {
-            (Transactions::REGISTERS, StepKind::Append)
-        };
+        let model = if self.lists { Transactions::LISTS } else { Transactions::REGISTERS };
         if let Some(op) = ops.iter().find(|op| !op.input.is_nil() && values.as_items(op.input) != Some(&[])) {
             let cause = format!("{model} takes transactions of [f key value] steps, not {}", values.brief(op.input));
             return Err(Malformed::new(op.call_line, cause));
         }
-        let has_foreign = |steps: &[Step]| steps.iter().any(|step| step.kind == foreign);
-        match has_foreign(steps).then(|| ops.iter().find(|op| has_foreign(self.history.steps_of(op)))).flatten() {
-            Some(op) => Err(Malformed::new(op.call_line, format!("{model} has no `{foreign}` step"))),
-            None => Ok(()),
+        let is_foreign = |step: &&Step| match step.kind {
+            StepKind::Read => false,
+            StepKind::Write => self.lists,
+            StepKind::Append => !self.lists,
+            _ => self.expansion.is_none(),
+        };
+        if !steps.iter().any(|step| is_foreign(&step)) {
+            return Ok(());
         }
+        for op in ops {
+            if let Some(step) = self.history.steps_of(op).iter().find(is_foreign) {
+                return Err(Malformed::new(op.call_line, format!("{model} has no `{}` step", step.kind)));
+            }
+        }
+        Ok(())
     }
 
     /// The elements of a list, where nil is the empty one, or `None` for any other value.
@@ -81,7 +105,7 @@ impl<'a> Transactions<'a> {
         }
     }
 
-    /// The same with no elements for any other value.
+    /// The elements of a list. A value that is not a list has none.
     #[inline]
     pub fn elements(&self, list: Value) -> &'a [Value] {
         self.list(list).unwrap_or_default()
@@ -105,14 +129,77 @@ impl<'a> Transactions<'a> {
         self.initial_by_label.get(label.as_str()).copied().unwrap_or(self.initial_otherwise)
     }
 
+    /// Whether a register that holds `value` explains `step`: it gives a read its result, or lets an insert succeed.
+    #[inline]
+    pub fn fits(&self, step: &Step, value: Value) -> bool {
+        match step.kind {
+            StepKind::Insert => value == Value::NIL,
+            StepKind::Exists => value != Value::NIL,
+            StepKind::Unmatched => {
+                let condition = self.expansion.and_then(|expansion| expansion.condition(step));
+                !condition.expect("an expansion made this step").admits(value, &self.history.values)
+            }
+            StepKind::Mismatched => false,
+            _ => value == step.value,
+        }
+    }
+
+    /// The earlier step of its own transaction that a read of a register contradicts, if there is one.
+    ///
+    /// In `[:w 1 5] [:r 1 6]` the read contradicts the write. In `[:exists 1] [:r 1 nil]` it contradicts the first
+    /// read, though that one does not say what the value was.
+    pub fn contradicted_step(&self, read: StepId) -> Option<StepId> {
+        let steps = self.history.steps_of(self.history.op(read.op));
+        let this = &steps[read.step as usize];
+        for (place, earlier) in steps[..read.step as usize].iter().enumerate().rev() {
+            if earlier.key != this.key {
+                continue;
+            }
+            let at = StepId { step: place as u32, ..read };
+            if !earlier.kind.is_partial_read() {
+                return (!self.fits(this, earlier.value)).then_some(at);
+            } else if !this.kind.is_partial_read() && !self.fits(earlier, this.value) {
+                return Some(at);
+            }
+        }
+        None
+    }
+
+    /// The last step that is simultaneous with `read`. The keys of one predicate read are all read at once.
+    pub fn last_simultaneous(&self, read: StepId) -> StepId {
+        self.expansion.map_or(read, |expansion| expansion.end_of_predicate_read(read))
+    }
+
+    /// The insert with which the transaction of `write` began to write that key, if it began with one.
+    ///
+    /// Its version is then a new row, which does not conflict with the key's earlier versions.
+    pub fn insert_before(&self, write: StepId) -> Option<StepId> {
+        self.expansion?;
+        let steps = &self.history.steps_of(self.history.op(write.op))[..=write.step as usize];
+        let key = steps[write.step as usize].key;
+        let place = steps.iter().rposition(|step| step.kind == StepKind::Insert && step.key == key)?;
+        Some(StepId { step: place as u32, ..write })
+    }
+
+    /// Whether every history like this one that keeps `stronger` keeps `weaker` too.
+    pub fn implies(&self, stronger: Isolation, weaker: Isolation) -> bool {
+        let may_differ_on_phantoms = self.expansion.is_some() && stronger.allows_phantoms();
+        stronger.implies(weaker) && (!may_differ_on_phantoms || weaker.allows_phantoms())
+    }
+
+    /// Whether a pass at `isolation` has to be a schedule that keeps real time, because the expansion is abridged.
+    pub fn needs_realtime_schedule(&self, isolation: Isolation) -> bool {
+        self.expansion.is_some_and(Expansion::is_abridged) && !isolation.allows_phantoms()
+    }
+
     /// The versions of `key` in their asserted order, the initial one first; empty if none is asserted.
     pub fn asserted(&self, key: Value) -> &'a [Value] {
         self.asserted.get(&key).copied().unwrap_or_default()
     }
 
-    /// Whether a read's source may lie outside the history.
+    /// Whether the history may be only a stretch of a longer log, so that a read may return a write from before it.
     pub fn is_window(&self) -> bool {
-        self.history.header.dialect == Dialect::TxnV1 && !self.lists
+        self.history.header.dialect == Dialect::TxnV1 && !self.lists && self.expansion.is_none()
     }
 
     /// Whether the transactions of one process are ordered.
@@ -120,7 +207,7 @@ impl<'a> Transactions<'a> {
         self.history.header.dialect != Dialect::TxnV1
     }
 
-    /// Whether the positions of `op` speak of real time.
+    /// Whether the positions of `op` say when it ran.
     #[inline]
     pub fn is_timed(&self, op: &Op) -> bool {
         !op.untimed && self.history.header.dialect != Dialect::Plume
@@ -148,7 +235,8 @@ impl<'a> Transactions<'a> {
         }
     }
 
-    /// The last of `writers`, which ascend and all write one register, that `isolation` obliges `reader` to see.
+    /// The last of `writers` that `reader` must see at `isolation`, because it came earlier in the reader's session or
+    /// in real time. The writers all write one register, and are in ascending order.
     pub fn last_obliged(&self, isolation: Isolation, writers: &[OpId], reader: OpId) -> Option<OpId> {
         if !isolation.sees_predecessors() {
             return None;
@@ -157,15 +245,15 @@ impl<'a> Transactions<'a> {
         called_earlier.iter().copied().rfind(|&writer| self.must_precede(isolation.precedence, writer, reader))
     }
 
-    /// Whether the order that a level keeps lets `reader` see the version of `writer`, or with `None` the initial
-    /// one. `obliged` is what [`Transactions::last_obliged`] gives for the key.
+    /// Whether sessions and real time, as far as the level keeps them, let `reader` see the version of `writer`.
+    /// `None` is the initial version, and `obliged` is what [`Transactions::last_obliged`] gives for the key.
     ///
-    /// Nobody reads from a transaction that begins after it has committed. And a version that precedes one which
-    /// the reader sees is hidden from it.
+    /// Nobody reads from a transaction that begins after the reader has committed. Nor does anybody read a version
+    /// that `obliged` has certainly overwritten.
     #[inline]
     pub fn could_see(&self, precedence: Precedence, reader: OpId, writer: Option<OpId>, obliged: Option<OpId>) -> bool {
         let Some(writer) = writer else { return obliged.is_none() };
-        let is_hidden = obliged.is_some_and(|obliged| self.must_precede(precedence, writer, obliged));
-        !is_hidden && !self.must_precede(precedence, reader, writer)
+        let is_overwritten = obliged.is_some_and(|obliged| self.must_precede(precedence, writer, obliged));
+        !is_overwritten && !self.must_precede(precedence, reader, writer)
     }
 }

@@ -1,4 +1,12 @@
 //! Proofs by cases: however the versions are ordered, and whichever write each read saw, something is forbidden.
+//!
+//! For example, T1 writes 1 to the keys x and y, T2 writes 2 to both, and T3 reads x = 1 and y = 2.
+//!
+//! 0. Suppose that T1 commits before T2. Then T3 saw T2 on y and missed it on x, which is a cycle.
+//! 1. Suppose that T2 commits before T1. Then T3 saw T1 on x and missed it on y, which is a cycle too.
+//! 2. One of them commits first, so cases 0 and 1 leave no execution.
+//!
+//! This is resolution, as in a SAT solver's proof: each case is a clause, and each split resolves two on one variable.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +15,7 @@ use super::{DirectAnomaly, Edge, StepId};
 /// The write that a read of a register saw, or the append that put one element in a list that was read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Source {
-    /// The read.
+    /// The read. It may also be an insert, whose source is the version with no row that it directly follows.
     pub read: StepId,
     /// For a list, an index into what `read` returned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -53,6 +61,16 @@ pub enum Case {
         /// For a list, an index into what it returned.
         element: Option<u32>,
     },
+    /// A pending transaction commits if one of its writes is seen. Its insert then has a source, like a read, so this
+    /// refutes `sources` together with all of the insert's possible ones being false.
+    SourcelessPendingInsert {
+        /// The insert.
+        insert: StepId,
+        /// A read that saw a write of its transaction.
+        seen: Source,
+        /// What it supposes: `seen`, unless that read has no other possible source.
+        sources: Vec<Source>,
+    },
     /// A source is true or false, so this refutes the rest of what both cases suppose.
     SourceSplit {
         /// The source.
@@ -74,7 +92,9 @@ impl Case {
     /// The sources that it supposes true.
     pub fn sources(&self) -> &[Source] {
         match self {
-            Case::SourcedCycle { sources, .. } | Case::SourcedAnomaly { sources, .. } => sources,
+            Case::SourcedCycle { sources, .. }
+            | Case::SourcedAnomaly { sources, .. }
+            | Case::SourcelessPendingInsert { sources, .. } => sources,
             Case::Rivals(sources) => sources,
             _ => &[],
         }
@@ -90,6 +110,9 @@ impl Case {
         let mut steps = match self {
             Case::SourcedAnomaly { anomaly, .. } => anomaly.steps(),
             Case::Sourceless { read, .. } => vec![*read],
+            Case::SourcelessPendingInsert { insert, seen, .. } => {
+                seen.write.into_iter().chain([seen.read, *insert]).collect()
+            }
             _ => self.cycle().unwrap_or_default().iter().flat_map(Edge::steps).collect(),
         };
         for source in self.sources() {

@@ -1,7 +1,8 @@
 //! Checks that a proof by cases leaves no execution out.
 //!
-//! Each case shows that no legal execution makes all of some suppositions true. In any execution a supposition or
-//! its opposite is true, so two cases that differ in one refute the rest of both. The last case must suppose nothing.
+//! Each case refutes a set of suppositions: it shows that no legal execution makes them all true. If one case refutes
+//! {A, B} and another {not A, C}, then together they refute {B, C}, since A is either true or false. That is a split.
+//! The last case must refute the empty set, which means that there is no legal execution at all.
 
 use std::collections::BTreeSet;
 
@@ -80,13 +81,15 @@ impl Checked {
             Case::SourcedAnomaly { ref anomaly, .. } => direct::check(facts, anomaly)?,
             Case::Rivals([one, other]) => ensure(are_rivals(one, other), || "both sources can hold".into())?,
             Case::Sourceless { read, element } => {
-                let value =
-                    facts.sourced_value(read, element).ok_or_else(|| Rejected::Invalid("it names no read".into()))?;
-                let may_come_from_outside = facts.recorded.is_window() && facts.sources(read, value).next().is_none();
-                ensure(!may_come_from_outside, || "the read's source may lie outside the history".into())?;
-                for write in facts.possible_sources(read, value) {
-                    refuted.insert(Supposition::False(Source { read, element, write }));
-                }
+                ensure(facts.op(read).is_ok(), || "the transaction may have aborted".into())?;
+                refuted.extend(all_sources_false(facts, read, element)?);
+            }
+            Case::SourcelessPendingInsert { insert, seen, .. } => {
+                let is_seen = seen.write.is_some_and(|write| write.op == insert.op && seen.read.op != insert.op)
+                    && facts.share_a_key(&[seen.read, seen.write.unwrap_or(insert)])
+                    && facts.saw(seen.read, seen.write);
+                ensure(facts.is_insert(insert) && is_seen, || "the transaction may have aborted".into())?;
+                refuted.extend(all_sources_false(facts, insert, None)?);
             }
             // An edge that assumes this order has been checked to join two transactions that commit.
             Case::Split { writes: [first, second], cases } => {
@@ -101,7 +104,7 @@ impl Checked {
         Ok(refuted)
     }
 
-    /// What an earlier case supposes besides `supposition`, which it must.
+    /// What an earlier case supposes besides `supposition`. Fails if it does not suppose that.
     fn rest(&mut self, case: u32, supposition: Supposition) -> Result<Suppositions, Rejected> {
         let uncovered = || Rejected::Invalid("it does not cover both sides".into());
         let refuted = self.refuted.get_mut(case as usize).ok_or_else(uncovered)?;
@@ -109,6 +112,15 @@ impl Checked {
         let mut rest = if self.uses[case as usize] == 0 { std::mem::take(refuted) } else { refuted.clone() };
         if rest.remove(&supposition) { Ok(rest) } else { Err(uncovered()) }
     }
+}
+
+/// The suppositions that a read, or an element of it, came from none of the writes that it could have.
+fn all_sources_false(facts: &Facts, read: StepId, element: Option<u32>) -> Result<Vec<Supposition>, Rejected> {
+    let value = facts.sourced_value(read, element).ok_or_else(|| Rejected::Invalid("it names no read".into()))?;
+    let may_come_from_outside = facts.recorded.is_window() && facts.sources(read, value).next().is_none();
+    ensure(!may_come_from_outside, || "the read's source may lie outside the history".into())?;
+    let is_false = |write| Supposition::False(Source { read, element, write });
+    Ok(facts.possible_sources(read, value).into_iter().map(is_false).collect())
 }
 
 /// A read or an element has one source, and an append stands once in a list.

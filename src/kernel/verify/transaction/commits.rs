@@ -1,6 +1,7 @@
 //! Replays an order of commits on a store that keeps every version, and finds the version that each read saw.
 //!
-//! That much is read-committed. `obligations` then checks that no read missed what its level obliges it to see.
+//! If every read saw a version that had committed before its own transaction, the history is read-committed.
+//! `obligations` then checks what the stronger levels add: that no read missed a version which it must see.
 
 use foldhash::HashMap;
 
@@ -22,6 +23,8 @@ pub(super) struct Version {
     pub position: Position,
     /// How much of [`KeyLog::values`] was written by then.
     end: u32,
+    /// Whether the transaction inserted it, and so overwrote nothing.
+    pub is_new_row: bool,
 }
 
 /// Everything that was written to one key.
@@ -41,11 +44,10 @@ pub(super) struct KeyLog {
 #[derive(Clone, Copy)]
 struct PastRead {
     position: Position,
-    value: Value,
     version: u32,
 }
 
-/// A step that reads a version of another transaction, or the first that writes a key.
+/// A step that reads a version of another transaction, or a transaction's first write to a key if it is not an insert.
 #[derive(Clone, Copy)]
 pub(super) struct Access {
     pub is_read: bool,
@@ -64,7 +66,7 @@ pub(super) struct Execution<'a> {
     accesses: Vec<Access>,
     /// By position: where its accesses end.
     access_ends: Vec<u32>,
-    /// The reads that some committed version was too late for, each with its reader's position.
+    /// The reads that missed a version which committed before their transaction, each with its reader's position.
     pub stale_reads: Vec<(Position, Access)>,
 }
 
@@ -74,12 +76,14 @@ struct Replay<'a> {
     /// For the reads that the proof gives a source: its position.
     sources: HashMap<StepId, Position>,
     sees_own_writes: bool,
+    allows_phantoms: bool,
     /// Whether the level limits what a read may miss, so that accesses are needed.
     has_obligations: bool,
 }
 
 pub(super) fn check(recorded: &Transactions, isolation: Isolation, commits: &Commits) -> Result<(), Rejected> {
-    ensure(!isolation.is_scheduled(), || "this level needs a schedule".into())?;
+    let needs_schedule = isolation.is_scheduled() || recorded.needs_realtime_schedule(isolation);
+    ensure(!needs_schedule, || "this level needs a schedule".into())?;
     let order = &commits.order[..];
     let mut progress = Progress::new(recorded, isolation.precedence);
     for &id in order {
@@ -100,6 +104,7 @@ pub(super) fn check(recorded: &Transactions, isolation: Isolation, commits: &Com
         numbers: HashMap::default(),
         sources: positions_of_sources(recorded, commits)?,
         sees_own_writes: isolation.sees_own_writes(),
+        allows_phantoms: isolation.allows_phantoms(),
         has_obligations: !Visibility::Committed.implies(isolation.visibility),
     };
     if !isolation.is_dirty() || recorded.history.header.version_orders.is_some() {
@@ -149,15 +154,21 @@ impl Replay<'_> {
     fn run(&mut self, id: OpId, op: &Op, position: Position, checks_reads: bool) -> Result<(), &'static str> {
         const UNEXPLAINED: &str = "reads what the order of commits does not give it";
         let Execution { recorded, keys, accesses, access_ends, stale_reads, .. } = &mut self.execution;
-        for (&Step { kind, key, value }, step) in recorded.history.steps_of(op).iter().zip(0..) {
+        for (this, step) in recorded.history.steps_of(op).iter().zip(0..) {
+            let Step { kind, key, value } = *this;
             let key = *self.numbers.entry(key).or_insert_with(|| {
                 keys.push(KeyLog::new(recorded, key));
                 keys.len() as u32 - 1
             });
             let log = &mut keys[key as usize];
             let latest = log.latest_before(position);
-            if kind != StepKind::Read {
-                if log.write(value, position) && self.has_obligations {
+            if !kind.is_read() {
+                let is_insert = kind == StepKind::Insert;
+                if is_insert && log.register_value(latest as usize) != Value::NIL {
+                    return Err("inserts a key that has a row");
+                }
+                let is_first = log.write(value, position, is_insert);
+                if is_first && !is_insert && self.has_obligations {
                     accesses.push(Access { is_read: false, step, key, version: latest });
                 }
                 continue;
@@ -171,15 +182,15 @@ impl Replay<'_> {
                     return Err("misses its own append");
                 }
                 log.version_of_list(list, latest).ok_or(UNEXPLAINED)?
-            } else if self.sees_own_writes && own_writes.last().is_some_and(|&last| last != value) {
+            } else if self.sees_own_writes && own_writes.last().is_some_and(|&last| !recorded.fits(this, last)) {
                 return Err("misses its own write");
-            } else if own_writes.iter().rev().any(|&own| own == value) {
+            } else if own_writes.iter().rev().any(|&own| recorded.fits(this, own)) {
                 continue;
             } else {
                 let source = self.sources.get(&StepId { op: id, step }).copied();
-                log.version_of_register(value, source, position).ok_or(UNEXPLAINED)?
+                log.version_of_register(recorded, this, source, position).ok_or(UNEXPLAINED)?
             };
-            if let Some(previous) = log.last_read.replace(PastRead { position, value, version })
+            if let Some(previous) = log.last_read.replace(PastRead { position, version })
                 && self.sees_own_writes
                 && previous.position == position
                 && previous.version != version
@@ -189,7 +200,7 @@ impl Replay<'_> {
             if self.has_obligations {
                 let access = Access { is_read: true, step, key, version };
                 accesses.push(access);
-                if version < latest {
+                if version < latest && !(self.allows_phantoms && kind.is_left_out()) {
                     stale_reads.push((position, access));
                 }
             }
@@ -203,7 +214,7 @@ impl KeyLog {
     fn new(recorded: &Transactions, key: Value) -> KeyLog {
         let initial = recorded.initial(key);
         let values = if recorded.lists { recorded.elements(initial).to_vec() } else { vec![initial] };
-        let versions = vec![Version { position: 0, end: values.len() as u32 }];
+        let versions = vec![Version { position: 0, end: values.len() as u32, is_new_row: false }];
         KeyLog { key, values, versions, last_read: None, index: HashMap::default(), indexed: 0 }
     }
 
@@ -216,11 +227,12 @@ impl KeyLog {
 
     /// Tells if this is the transaction's first write to the key.
     #[inline]
-    fn write(&mut self, value: Value, position: Position) -> bool {
+    fn write(&mut self, value: Value, position: Position, is_insert: bool) -> bool {
         self.values.push(value);
-        let is_first = self.versions.pop_if(|last| last.position == position).is_none();
-        self.versions.push(Version { position, end: self.values.len() as u32 });
-        is_first
+        let own = self.versions.pop_if(|last| last.position == position);
+        let is_new_row = own.map_or(is_insert, |own| own.is_new_row);
+        self.versions.push(Version { position, end: self.values.len() as u32, is_new_row });
+        own.is_none()
     }
 
     /// The version that the transaction at `position` left, if it wrote the key.
@@ -244,29 +256,39 @@ impl KeyLog {
         found.ok().map(|version| version as u32)
     }
 
-    /// The version of another transaction that the one at `position` had `value` from, as [`Commits`] lays down.
+    /// The version that `read`, by the transaction at `position`, saw. [`Commits::sources`] gives the rule.
     #[inline]
-    fn version_of_register(&mut self, value: Value, source: Option<Position>, position: Position) -> Option<u32> {
+    fn version_of_register(
+        &mut self,
+        recorded: &Transactions,
+        read: &Step,
+        source: Option<Position>,
+        position: Position,
+    ) -> Option<u32> {
+        let fits = |version: usize| recorded.fits(read, self.register_value(version));
         if let Some(source) = source {
             let version = self.version_at(source)?;
-            return (source < position && self.register_value(version) == value).then_some(version as u32);
+            return (source < position && fits(version)).then_some(version as u32);
         }
         if let Some(previous) = self.last_read
             && previous.position == position
-            && previous.value == value
+            && fits(previous.version as usize)
         {
             return Some(previous.version);
         }
         let end = self.latest_before(position) as usize + 1;
+        if read.kind.is_partial_read() {
+            return (0..end).rfind(|&version| fits(version)).map(|version| version as u32);
+        }
         let first_recent = end.saturating_sub(RECENT_VERSIONS);
-        if let Some(version) = (first_recent..end).rfind(|&version| self.register_value(version) == value) {
+        if let Some(version) = (first_recent..end).rfind(|&version| fits(version)) {
             return Some(version as u32);
         }
         while self.indexed < first_recent {
             self.index.insert(self.register_value(self.indexed), self.indexed as u32);
             self.indexed += 1;
         }
-        self.index.get(&value).copied()
+        self.index.get(&read.value).copied()
     }
 
     /// Whether the `asserted` versions of a register come in their order. Others may fall between them.

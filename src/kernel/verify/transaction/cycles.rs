@@ -20,10 +20,11 @@ pub(super) fn check(facts: &Facts, dirty_orders: &DirtyOrders, edges: &[Edge]) -
     for edge in edges {
         ensure(holds(facts, dirty_orders, edge), || format!("the history does not give {edge:?}"))?;
     }
-    ensure(facts.isolation.forbids_cycle(facts.recorded.history, edges), || "this level allows such a cycle".into())
+    ensure(facts.isolation.forbids_cycle(facts.recorded, edges), || "this level allows such a cycle".into())
 }
 
-/// Under read-uncommitted nothing shows that a pending transaction committed. Above it, one may as well have.
+/// Whether `op` can be treated as committed. Under read-uncommitted, to be read from does not show that a pending
+/// transaction committed. At the other levels it may as well have, as the head of the parent module argues.
 fn commits(facts: &Facts, op: OpId) -> bool {
     match facts.recorded.history.ops.get(op as usize).map(|op| op.status) {
         Some(Status::Ok) => true,
@@ -43,19 +44,22 @@ fn holds(facts: &Facts, dirty_orders: &DirtyOrders, edge: &Edge) -> bool {
     match *edge {
         Edge::Process { .. } => recorded.in_session_order(first, second),
         Edge::Realtime { .. } => recorded.in_realtime_order(first, second),
+        Edge::Wr { read, .. } | Edge::Rw { read, .. } if !facts.is_read(read) => false,
         Edge::Wr { write, read } => facts.saw(read, Some(write)),
         Edge::Ww { earlier, later, grounds } => precedes(facts, dirty_orders, earlier, later, grounds),
         // A list that lacks one append of another transaction was read before that transaction's version.
         Edge::Rw { read, seen: None, later, grounds } if recorded.lists => {
-            let is_missed = facts.is_read(read) && facts.is_write(later) && !facts.shows(read, later);
-            grounds == Grounds::Listed(read) && is_missed
+            grounds == Grounds::Listed(read) && facts.is_write(later) && !facts.shows(read, later)
         }
+        // Under read-uncommitted, an insert may follow a delete that never commits.
+        Edge::Inserted { insert, .. } if !facts.is_insert(insert) || facts.isolation.is_dirty() => false,
         // The initial version precedes every other.
-        Edge::Rw { read, seen: None, later, grounds } => {
+        Edge::Rw { read, seen: None, later, grounds } | Edge::Inserted { insert: read, seen: None, later, grounds } => {
             grounds == Grounds::Initial && facts.saw(read, None) && facts.is_write(later)
         }
         // A read of the transaction's own write saw no version, and so missed none.
-        Edge::Rw { read, seen: Some(seen), later, grounds } => {
+        Edge::Rw { read, seen: Some(seen), later, grounds }
+        | Edge::Inserted { insert: read, seen: Some(seen), later, grounds } => {
             let saw_a_version = !recorded.lists && seen.op != read.op && facts.saw(read, Some(seen));
             saw_a_version && precedes(facts, dirty_orders, seen, later, grounds)
         }
@@ -71,7 +75,7 @@ fn precedes(facts: &Facts, dirty_orders: &DirtyOrders, earlier: StepId, later: S
     }
     match grounds {
         Grounds::Initial => false,
-        // The case split answers for it.
+        // Another case of the proof covers the opposite order.
         Grounds::Assumed => true,
         // That the level keeps these orders is checked for the cycle as a whole.
         Grounds::Process => recorded.in_session_order(facts.op(earlier), facts.op(later)),
@@ -92,7 +96,7 @@ fn precedes(facts: &Facts, dirty_orders: &DirtyOrders, earlier: StepId, later: S
     }
 }
 
-/// An asserted order names versions by value, so it speaks only of a value that was written once.
+/// An asserted order names versions by value, so it can place only a value that was written once.
 fn asserted_place(facts: &Facts, write: StepId) -> Option<usize> {
     let step = facts.step(write);
     if facts.writes_of(step.key, step.value) != [write] {

@@ -2,7 +2,7 @@
 
 use super::ensure;
 use super::facts::{Facts, Item};
-use crate::kernel::history::Status;
+use crate::kernel::history::{Status, StepKind};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{DirectAnomaly, Rejected, StepId};
 
@@ -19,10 +19,13 @@ pub(super) fn check(facts: &Facts, anomaly: &DirectAnomaly) -> Result<(), Reject
 fn holds(facts: &Facts, anomaly: &DirectAnomaly) -> bool {
     match *anomaly {
         DirectAnomaly::Garbage { read, element: None } => is_unwritten(facts, read),
+        DirectAnomaly::Omitted { read } => facts.step(read).kind.is_left_out() && is_unwritten(facts, read),
+        // The expansion has applied the predicate to the row.
+        DirectAnomaly::Mismatched { read } => facts.step(read).kind == StepKind::Mismatched,
         DirectAnomaly::Garbage { read, element: Some(index) } => excess_supply(facts, read, index) == Some(0),
         DirectAnomaly::Duplicate { read, element } => excess_supply(facts, read, element) > Some(0),
         DirectAnomaly::Aborted { read, write } => is_aborted(facts, read, write),
-        // The aborted element is the violation. The rest only earns it this name.
+        // To read the aborted element is the violation already. The committed one after it only changes the name.
         DirectAnomaly::DirtyUpdate { read, aborted, committed } => {
             let is_committed = facts.shows(read, committed) && facts.op(committed).is_ok();
             is_aborted(facts, read, aborted)
@@ -44,9 +47,10 @@ fn list<'a>(facts: &Facts<'a>, read: StepId) -> &'a [Value] {
 
 /// A register holds its initial value or one that was written, unless the log is a window on a longer one.
 fn is_unwritten(facts: &Facts, read: StepId) -> bool {
-    let (recorded, step) = (facts.recorded, facts.step(read));
-    let is_known = !facts.writes_of(step.key, step.value).is_empty() || step.value == recorded.initial(step.key);
-    !is_known && !recorded.lists && !recorded.is_window()
+    if facts.recorded.lists || facts.recorded.is_window() {
+        return false;
+    }
+    !facts.initial_explains(read) && facts.explaining_writes(read, facts.step(read).value).next().is_none()
 }
 
 /// How often the element at `index` was put in the list, if `read` holds it more often than that. Each append, and
@@ -61,8 +65,8 @@ fn excess_supply(facts: &Facts, read: StepId, index: u32) -> Option<usize> {
     (copies(list(facts, read)) > supply).then_some(supply)
 }
 
-/// Whether `read` shows the value of `write`, and could have had it from nowhere. That is a violation by itself,
-/// and what is wrong with `write` gives it its name.
+/// Whether `read` shows the value of `write`, and no write that it may legally see has that value. That is a violation
+/// by itself. The anomaly is named after what is wrong with `write`.
 fn has_no_source(facts: &Facts, read: StepId, write: StepId) -> bool {
     facts.shows(read, write) && facts.sources(read, facts.step(write).value).next().is_none()
 }
@@ -119,13 +123,12 @@ fn is_reordered(facts: &Facts, read: StepId, earlier: StepId, later: StepId) -> 
 
 /// Whether `read` shows the transaction's previous read of the key with its writes since then applied.
 fn follows_own_steps(facts: &Facts, read: StepId) -> bool {
-    let earlier = (0..read.step).rev().map(|step| StepId { step, ..read });
-    let mut earlier = earlier.filter(|&at| facts.share_a_key(&[at, read]));
     if !facts.recorded.lists {
-        return earlier.next().is_none_or(|previous| facts.step(previous).value == facts.step(read).value);
+        return facts.recorded.contradicted_step(read).is_none();
     }
+    let earlier = (0..read.step).rev().map(|step| StepId { step, ..read });
     let mut items: Vec<Item> = facts.added(read);
-    for at in earlier {
+    for at in earlier.filter(|&at| facts.share_a_key(&[at, read])) {
         if facts.is_read(at) {
             return items == facts.added(at);
         } else if items.pop() != Some(facts.written(at)) {
@@ -145,9 +148,13 @@ fn follows_own_steps(facts: &Facts, read: StepId) -> bool {
 /// which neither wrote. It must precede the earlier of the two, which read it, so again neither can be the later.
 /// Without the condition that neither wrote it, a transaction that reads its own write and a second that reads
 /// and overwrites that would look the same.
+///
+/// An insert need not see the version before it, and a key that a predicate left out may be a phantom, so neither counts.
 fn is_lost_update(facts: &Facts, reads: [StepId; 2], writes: [StepId; 2]) -> bool {
     let both_update = reads.into_iter().zip(writes).all(|(read, write)| {
-        facts.is_read(read) && facts.is_write(write) && read.op == write.op && !facts.shows(read, write)
+        let reads_item = facts.is_read(read) && !facts.step(read).kind.is_left_out();
+        let overwrites = facts.is_write(write) && facts.recorded.insert_before(write).is_none();
+        reads_item && overwrites && read.op == write.op && !(facts.recorded.lists && facts.shows(read, write))
     });
     let [first, second] = reads;
     if !both_update || first.op == second.op {

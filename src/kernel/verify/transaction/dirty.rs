@@ -1,9 +1,12 @@
 //! What read-uncommitted asks of reads: that they return what was written, and that lists show no cycle of writes.
+//!
+//! A read may show a write that is later rolled back. So two reads of a list need not agree, and only the elements of
+//! ok transactions say anything about the order of commits.
 
 use foldhash::{HashMap, HashSet};
 
 use super::{blame, ensure};
-use crate::kernel::history::{OpId, Step, StepKind};
+use crate::kernel::history::{OpId, Step};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Rejected, StepId, Transactions};
 
@@ -36,7 +39,7 @@ impl<'a> DirtyList<'a> {
         for (at, &Step { kind, key, value }) in StepId::all(history).filter(|(_, step)| is_wanted(step.key)) {
             let list =
                 lists.entry(key).or_insert_with(|| DirtyList { recorded, key, appends: Vec::new(), reads: Vec::new() });
-            if kind != StepKind::Read {
+            if !kind.is_read() {
                 list.appends.push(at);
             } else if history.op(at.op).is_ok() {
                 list.add_read(at, value);
@@ -104,7 +107,7 @@ impl<'a> DirtyList<'a> {
         Some(order)
     }
 
-    /// Fails if a read is no list, or holds an element more often than it was put there.
+    /// Fails if a read returned something other than a list, or holds an element more often than it was put there.
     fn check_elements(&self) -> Result<(), Rejected> {
         let recorded = self.recorded;
         let mut supply: HashMap<Value, u32> = HashMap::default();
@@ -157,13 +160,17 @@ pub(super) fn check_reads(recorded: &Transactions, order: &[OpId]) -> Result<(),
 fn check_registers(recorded: &Transactions) -> Result<(), Rejected> {
     let history = recorded.history;
     let mut written: HashMap<Value, HashSet<Value>> = HashMap::default();
-    for (_, step) in StepId::all(history).filter(|(_, step)| step.kind != StepKind::Read) {
+    for (_, step) in StepId::all(history).filter(|(_, step)| !step.kind.is_read()) {
         written.entry(step.key).or_default().insert(step.value);
     }
     for op in history.ops.iter().filter(|op| op.is_ok()) {
-        for step in history.steps_of(op).iter().filter(|step| step.kind == StepKind::Read) {
-            let is_written = written.get(&step.key).is_some_and(|values| values.contains(&step.value));
-            if !is_written && step.value != recorded.initial(step.key) {
+        for step in history.steps_of(op).iter().filter(|step| step.kind.is_read()) {
+            let is_written = match written.get(&step.key) {
+                Some(values) if step.kind.is_partial_read() => values.iter().any(|&value| recorded.fits(step, value)),
+                Some(values) => values.contains(&step.value),
+                None => false,
+            };
+            if !is_written && !recorded.fits(step, recorded.initial(step.key)) {
                 return Err(blame(op, "reads what nobody wrote"));
             }
         }

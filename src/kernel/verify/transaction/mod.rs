@@ -4,17 +4,18 @@
 //! |---|---|
 //! | `schedule` | A pass, as a serial order or as snapshots and commits |
 //! | `commits`, `obligations` | A pass at a weaker level, as an order of commits |
-//! | `direct` | An anomaly on one key |
-//! | `cycles` | A cycle, edge by edge |
-//! | `cases` | That a case split leaves no execution out |
-//! | `derive` | That a counterexample follows from its history |
+//! | `direct` | An anomaly on one key, such as a read of an aborted write |
+//! | `cycles` | A cycle of dependencies, edge by edge |
+//! | `cases` | That a proof by cases leaves no execution out |
+//! | `derive`, `part` | That a counterexample follows from its history |
 //!
-//! `facts`, `dirty` and `precedence` hold what several of these need. Each rule of a refutation is a statement
-//! about every execution that the level allows, and its argument stands beside it.
+//! `facts`, `dirty` and `precedence` hold what several of these need. A pass is checked by running it. A violation is
+//! checked by rules, each of which holds in every execution that the level allows, and has its argument beside it.
 //!
-//! From read-committed up, those arguments take every pending transaction as committed. That loses no execution:
-//! one that aborted could as well have committed after all the others, since its reads are not recorded, nothing
-//! has to follow it, and nobody would see its writes.
+//! From read-committed up, those arguments treat every pending transaction as committed. That loses no execution. One
+//! that aborted could as well have committed after all the others: its reads are not recorded, nothing has to follow
+//! it, and nobody would see its writes. Only its inserts might not fit there, so no rule uses what a pending insert
+//! found unless the transaction is known or supposed to have really committed.
 
 mod cases;
 mod commits;
@@ -24,16 +25,24 @@ mod direct;
 mod dirty;
 mod facts;
 mod obligations;
+pub(crate) mod part;
 mod precedence;
 mod schedule;
 
 use crate::kernel::history::{History, Level, Op};
-use crate::kernel::verdict::{Isolation, Rejected, TransactionDerivation, TransactionProof, Transactions, Verdict};
+use crate::kernel::verdict::{
+    Expansion, Isolation, Rejected, TransactionDerivation, TransactionProof, Transactions, Verdict,
+};
 use facts::Facts;
 
 /// The verdict that `proof` establishes for `history` at `level`.
 pub fn check(history: &History, level: Level, proof: &TransactionProof) -> Result<Verdict, Rejected> {
-    let (recorded, isolation) = setting(history, level)?;
+    check_expanded(&expand(history)?, level, proof)
+}
+
+/// The same, for a caller that has expanded the history already.
+pub fn check_expanded(expansion: &Expansion, level: Level, proof: &TransactionProof) -> Result<Verdict, Rejected> {
+    let (recorded, isolation) = setting(expansion, level)?;
     match proof {
         TransactionProof::Serial(order) => schedule::serial(&recorded, isolation, order)?,
         TransactionProof::Snapshots(events) => schedule::snapshots(&recorded, isolation, events)?,
@@ -52,18 +61,33 @@ pub fn check(history: &History, level: Level, proof: &TransactionProof) -> Resul
 
 /// The counterexample that `derivation` makes of `history`, if its steps are allowed at `level`.
 pub fn derive(history: &History, level: Level, derivation: &TransactionDerivation) -> Result<History, Rejected> {
-    let (recorded, isolation) = setting(history, level)?;
+    derive_expanded(&expand(history)?, level, derivation)
+}
+
+/// The same, for a caller that has expanded the history already.
+pub fn derive_expanded(
+    expansion: &Expansion,
+    level: Level,
+    derivation: &TransactionDerivation,
+) -> Result<History, Rejected> {
+    let (recorded, isolation) = setting(expansion, level)?;
     derive::apply(&recorded, isolation, &derivation.kept)
 }
 
-fn setting(history: &History, level: Level) -> Result<(Transactions<'_>, Isolation), Rejected> {
+fn expand(history: &History) -> Result<Expansion<'_>, Rejected> {
+    Expansion::of(history).map_err(|undecided| Rejected::Invalid(undecided.cause))
+}
+
+fn setting<'a>(expansion: &'a Expansion, level: Level) -> Result<(Transactions<'a>, Isolation), Rejected> {
+    let history = expansion.history();
     let model = history.header.model.as_deref();
-    ensure(matches!(model, Some(Transactions::LISTS | Transactions::REGISTERS)), || {
+    ensure(matches!(model, Some(Transactions::LISTS | Transactions::REGISTERS | Transactions::ORDERED_MAP)), || {
         "the history is not of transactions".into()
     })?;
-    let isolation =
-        Isolation::of(level).ok_or_else(|| Rejected::Invalid(format!("transactions have no level {level}")))?;
-    Ok((Transactions::of(history).map_err(|malformed| Rejected::Invalid(malformed.to_string()))?, isolation))
+    let isolation = Isolation::of(Isolation::level_meant(history, level));
+    let isolation = isolation.ok_or_else(|| Rejected::Invalid(format!("transactions have no level {level}")))?;
+    let recorded = Transactions::expanded(expansion).map_err(|malformed| Rejected::Invalid(malformed.to_string()))?;
+    Ok((recorded, isolation))
 }
 
 #[inline]

@@ -1,14 +1,17 @@
 //! Checks that no read in an order of commits misses a write that its level obliges it to see.
 //!
-//! Dependencies lead forward in that order. So a stale read can be at fault only through transactions that
-//! committed no earlier than the first version that it missed, and a walk back from the reader stops there.
+//! For example, under `read-atomic` a transaction that reads x from T must not read y from before T's write to y.
+//!
+//! For each stale read, the check walks back along the reader's dependencies, and fails if it meets a transaction that
+//! wrote a later version of the key. Dependencies lead forward in the order of commits, so the walk can stop at the
+//! first version that the read missed.
 
 use foldhash::HashMap;
 
 use super::blame;
 use super::commits::{Access, Execution, Position};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Isolation, MustSee, Overwritten, Rejected, Visibility};
+use crate::kernel::verdict::{Isolation, MustSee, Overwritten, Rejected, StepId, Visibility};
 
 const FAULT: &str = "misses a write that it must see";
 
@@ -137,7 +140,12 @@ impl<'a> Walk<'a> {
 
     /// Whether `reader` must see a transaction that wrote a later version than `read` returned.
     fn meets_missed_writer(&mut self, reader: Position, read: &Access) -> bool {
-        self.reach_dependencies(reader, read, if self.must_see.so_far { read.step } else { u32::MAX });
+        let mut last_step = u32::MAX;
+        if self.must_see.so_far {
+            let at = StepId { op: self.execution.order[reader as usize - 1], step: read.step };
+            last_step = self.execution.recorded.last_simultaneous(at).step;
+        }
+        self.reach_dependencies(reader, read, last_step);
         while let Some(position) = self.unvisited.pop() {
             if self.execution.keys[read.key as usize].version_at(position).is_some() {
                 return true;
@@ -164,19 +172,19 @@ impl<'a> Walk<'a> {
             if !is_followed {
                 continue;
             }
-            // A write overwrites every earlier version, and a list shows every earlier one. A walk that goes on
-            // through writes reaches those from the latest.
-            let chains_writes = must_see.transitively && must_see.overwritten == Overwritten::All;
-            let is_latest_enough = chains_writes || (access.is_read && !execution.recorded.lists);
-            for version in (0..=access.version).rev() {
-                if !self.reach(self.writer(access.key, version), floor) || is_latest_enough {
+            // A write depends on every earlier version, and so does a read of a list. If the walk follows writes anyway,
+            // it gets from one version to those before it, unless that version is a new row and overwrote nothing.
+            let follows_writes = must_see.transitively && must_see.overwritten == Overwritten::All;
+            let depends_on_one = access.is_read && !execution.recorded.lists;
+            for version in execution.keys[access.key as usize].versions[..=access.version as usize].iter().rev() {
+                if !self.reach(version.position, floor) || depends_on_one || (follows_writes && !version.is_new_row) {
                     break;
                 }
             }
         }
     }
 
-    /// Tells if `position` is no earlier than `floor`.
+    /// Adds `position` to the walk, unless it is before `floor`. Returns false if it is.
     fn reach(&mut self, position: Position, floor: Position) -> bool {
         if position >= floor && self.reached[position as usize] != self.round {
             self.reached[position as usize] = self.round;

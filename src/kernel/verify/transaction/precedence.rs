@@ -16,8 +16,8 @@ enum Stage {
 
 /// How far a schedule has got.
 ///
-/// One transaction must precede another only if it was called earlier. So the order is kept if, when each commits,
-/// the latest call among those that have begun is not one that must follow it.
+/// If T1 must precede T2, then T2 must not begin before T1 commits. It is enough to test this, at each commit, against
+/// the latest call among the transactions that have begun: if any of them must follow, that one must.
 pub(super) struct Progress<'a> {
     recorded: &'a Transactions<'a>,
     precedence: Precedence,

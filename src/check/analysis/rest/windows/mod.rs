@@ -18,6 +18,8 @@ mod timeline;
 
 use std::ops::Range;
 
+pub(super) use sources::MOST_GROWTH;
+
 use super::search::{Part, Search, Taken};
 use crate::kernel::etcd::INCOMPLETE;
 use crate::kernel::history::{History, Level, Op, OpId};
@@ -33,6 +35,7 @@ const OVERLAP: usize = 4;
 /// Sets aside the repeats that windows of about `size` operations show. `keys` are those that failed last.
 pub(super) fn clear(search: &mut Search, keys: &[Value], size: usize) {
     match (search.workload.specification.family, search.objects.clone()) {
+        (Family::Transaction, _) if search.has_rows() => _ = search.clear_windows_of_rows(size),
         (Family::Transaction, _) => sources::clear_transactions(search, size),
         (Family::Etcd, _) => clear_etcd(search, size),
         (_, Some(objects)) if objects.facts().has_elements() => {
@@ -51,14 +54,14 @@ pub(super) fn clear(search: &mut Search, keys: &[Value], size: usize) {
 }
 
 /// Overlapping ranges of `size` that cover `0..count`. None if one would do, since that would be the whole.
-fn stretches(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn stretches(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     let covered = if count > size { count } else { 0 };
     (0..covered).step_by(size - size / OVERLAP).map(move |start| start..count.min(start + size))
 }
 
 impl Search<'_> {
     /// Sets aside the repeats in a window, which `build` makes anew from what is left each time.
-    fn clear_window(&mut self, build: impl Fn(&Search) -> Option<History>) {
+    pub(super) fn clear_window(&mut self, build: impl Fn(&Search) -> Option<History>) {
         while self.budget.check_time().is_ok()
             && let Some(history) = build(self)
         {

@@ -15,7 +15,7 @@ use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::{StepId, Transactions};
 
 /// Where values repeat, a read has many possible writes. A window that grows this many times over saves nothing.
-const MOST_GROWTH: usize = 16;
+pub(in super::super) const MOST_GROWTH: usize = 16;
 
 pub(super) fn clear_transactions(search: &mut Search, size: usize) {
     let whole = search.whole;
@@ -23,11 +23,8 @@ pub(super) fn clear_transactions(search: &mut Search, size: usize) {
         return;
     }
     let mut writers = Writers::default();
-    for (at, step) in StepId::all(whole) {
-        match step.kind {
-            StepKind::Read => {}
-            StepKind::Write | StepKind::Append => writers.entry([step.key, step.value]).or_default().push(at.op),
-        }
+    for (at, step) in StepId::all(whole).filter(|(_, step)| !step.kind.is_read()) {
+        writers.entry([step.key, step.value]).or_default().push(at.op);
     }
     for stretch in stretches(whole.ops.len(), size) {
         let stretch = stretch.start as OpId..stretch.end as OpId;

@@ -267,7 +267,9 @@ impl<'a> Solver<'a> {
             if lists {
                 self.append(version)?;
             }
-            if self.isolation.visibility == Visibility::Snapshot && !self.is_in_snapshot(previous, op) {
+            let must_see_previous =
+                self.isolation.visibility == Visibility::Snapshot && !self.tables.is_new_row[version as usize];
+            if must_see_previous && !self.is_in_snapshot(previous, op) {
                 self.put_to_sleep(previous)?;
                 self.put_to_sleep(version)?;
                 return self.impose(self.overwrite(previous, version));
@@ -299,9 +301,9 @@ impl<'a> Solver<'a> {
         self.order().position(self.shape.layout.commit(self.versions.writer(version)))
     }
 
-    /// Whether `version` commits before `reader` begins.
+    /// Whether `version` commits before the node `reader`, which is a transaction's snapshot or its commit.
     #[inline]
-    fn is_in_snapshot(&self, version: VersionId, reader: OpId) -> bool {
+    fn is_in_snapshot(&self, version: VersionId, reader: Node) -> bool {
         self.versions.writer(version) == NONE || self.commit_position(version) < self.order().position(reader)
     }
 
@@ -428,7 +430,8 @@ impl<'a> Solver<'a> {
         let mut sources = Vec::new();
         if !self.dependencies.recorded.lists {
             for (choice, &version) in (0..).zip(&self.seen) {
-                if self.tables.choices[choice as usize].sole.is_none() {
+                let is_read = self.tables.reads[choice as usize].kind.is_read();
+                if is_read && self.tables.choices[choice as usize].sole.is_none() {
                     sources.push(self.tables.source(choice, version));
                 }
             }

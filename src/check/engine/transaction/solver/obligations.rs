@@ -51,13 +51,18 @@ impl Solver<'_> {
     pub(super) fn check_obligations(&mut self, reader: OpId) -> Result<(), Interruption> {
         let Some(must_see) = self.must_see else { return Ok(()) };
         for read in self.tables.reads_of(reader) {
+            let Read { at, key, kind, .. } = self.tables.reads[read];
+            if kind.is_left_out() && self.isolation.allows_phantoms() {
+                continue;
+            }
             let Some(next) = self.first_missed(self.seen[read], reader) else { continue };
-            let Read { at, key, .. } = self.tables.reads[read];
             let target = Target { must_see, key, floor: self.commit_position(next) };
             for visit in self.walk.visits.drain(..) {
                 self.walk.is_visited[visit.op as usize] = false;
             }
-            self.visit_dependencies(reader, NONE, if must_see.so_far { at.step } else { u32::MAX }, target);
+            let last_step =
+                if must_see.so_far { self.dependencies.recorded.last_simultaneous(at).step } else { u32::MAX };
+            self.visit_dependencies(reader, NONE, last_step, target);
             let mut index = 0;
             while let Some(&Visit { op, .. }) = self.walk.visits.get(index) {
                 self.meter.spend(1)?;
@@ -76,7 +81,7 @@ impl Solver<'_> {
 
     /// Visits the transactions that `op` depends on by its steps up to `last_step`.
     fn visit_dependencies(&mut self, op: OpId, onward: u32, last_step: u32, target: Target) {
-        let must_see = target.must_see;
+        let (must_see, tables, lists) = (target.must_see, self.tables, self.dependencies.recorded.lists);
         if must_see.session {
             // A transitive walk reaches the rest of the session from its latest transaction.
             let mut from = op;
@@ -89,11 +94,12 @@ impl Solver<'_> {
             }
         }
         // A list shows every earlier version, and a write overwrites every one. A walk that goes on through writes
-        // reaches those from the latest.
+        // reaches those from the latest, unless that is a new row, which overwrote nothing.
         let chains_writes = must_see.transitively && must_see.overwritten == Overwritten::All;
         for read in self.tables.reads_of(op) {
-            if must_see.sources && self.tables.reads[read].at.step <= last_step {
-                let all = self.dependencies.recorded.lists && !chains_writes;
+            let Read { at, kind, .. } = self.tables.reads[read];
+            if must_see.sources && kind.is_read() && at.step <= last_step {
+                let all = |_| lists && !chains_writes;
                 self.visit_writers(self.seen[read], all, onward, target, |version| Dependency::Read { read, version });
             }
         }
@@ -104,19 +110,20 @@ impl Solver<'_> {
                 Overwritten::OfSameKey => key == target.key,
                 Overwritten::All => true,
             };
-            if is_followed && self.tables.first_steps[later as usize] <= last_step {
+            let is_new_row = |version: VersionId| tables.is_new_row[version as usize];
+            if is_followed && !is_new_row(later) && tables.first_steps[later as usize] <= last_step {
                 let latest = self.store.logs[key as usize][self.store.places[later as usize] as usize - 1];
                 let dependency = |earlier| Dependency::Overwrite { earlier, later };
-                self.visit_writers(latest, !chains_writes, onward, target, dependency);
+                self.visit_writers(latest, |version| !chains_writes || is_new_row(version), onward, target, dependency);
             }
         }
     }
 
-    /// Visits the writer of `latest`, and with `all` those of the versions before it.
+    /// Visits the writer of `latest`, and goes on to the version before each one for which `goes_on` holds.
     fn visit_writers(
         &mut self,
         latest: VersionId,
-        all: bool,
+        goes_on: impl Fn(VersionId) -> bool,
         onward: u32,
         target: Target,
         dependency: impl Fn(VersionId) -> Dependency,
@@ -125,7 +132,7 @@ impl Solver<'_> {
         for place in (1..=self.store.places[latest as usize]).rev() {
             let version = self.store.logs[key][place as usize];
             let visit = Visit { op: self.versions.writer(version), dependency: dependency(version), onward };
-            if !self.visit(visit, target) || !all {
+            if !self.visit(visit, target) || !goes_on(version) {
                 return;
             }
         }

@@ -3,8 +3,9 @@
 use super::tables::{ChoiceId, Read};
 use super::theory::{Claim, Premise};
 use super::{Interruption, Solver};
-use crate::check::engine::graph::NONE;
+use crate::check::engine::graph::{NONE, Node};
 use crate::check::engine::transaction::versions::VersionId;
+use crate::kernel::history::StepKind;
 use crate::kernel::verdict::{Edge, Grounds};
 
 /// Each version that stands between a read and its source counts as moving a transaction this many places.
@@ -13,13 +14,13 @@ const INTERVENING_COST: u32 = 30;
 impl Solver<'_> {
     #[inline]
     pub(super) fn read_register(&mut self, read: usize) -> Result<VersionId, Interruption> {
-        let Read { at, key, .. } = self.tables.reads[read];
-        let (choice, wanted) = (read as ChoiceId, self.tables.choices[read].value);
-        let has_wanted = |version: VersionId| self.tables.writes[version as usize].value == wanted;
+        let (Read { key, kind, .. }, choice) = (self.tables.reads[read], read as ChoiceId);
+        let has_wanted = |version| self.tables.fits(self.dependencies.recorded, choice, version);
         let mut earlier = self.store.logs[key as usize].iter().rev().copied();
-        let visible = earlier.find(|&version| self.is_in_snapshot(version, at.op));
+        let visible = earlier.find(|&version| self.is_in_snapshot(version, self.read_point(read)));
         let visible = visible.expect("every snapshot has the initial version");
-        if self.isolation.reads_snapshots() {
+        let may_be_stale = kind.is_left_out() && self.isolation.allows_phantoms();
+        if kind == StepKind::Insert || (self.isolation.reads_snapshots() && !may_be_stale) {
             // Any version with the right value will do, whatever is supposed.
             return if has_wanted(visible) { Ok(visible) } else { self.repair_snapshot(read, visible) };
         }
@@ -34,19 +35,31 @@ impl Solver<'_> {
         }
     }
 
+    /// The node at which a read takes place. An insert looks at its key when it commits, and not in its snapshot.
+    #[inline]
+    pub(super) fn read_point(&self, read: usize) -> Node {
+        let Read { at, kind, .. } = self.tables.reads[read];
+        if kind == StepKind::Insert { self.shape.layout.commit(at.op) } else { at.op }
+    }
+
     /// Takes one step towards a snapshot in which `read` finds its value, and not the `visible` version.
     fn repair_snapshot(&mut self, read: usize, visible: VersionId) -> Result<VersionId, Interruption> {
-        let reader = self.tables.reads[read].at.op;
+        let (Read { at, key, kind, .. }, point) = (self.tables.reads[read], self.read_point(read));
+        if kind == StepKind::Insert {
+            // The simplest reason for a pending insert not to fit is that it failed.
+            let log = &self.store.logs[key as usize];
+            self.put_to_sleep(log[log.len() - 1])?;
+        }
         self.put_to_sleep(visible)?;
         let Some(source) = self.known_source(read as ChoiceId) else {
             return Err(self.choose(read as ChoiceId, |solver, source| solver.displacement(read, source, visible)));
         };
-        if !self.is_in_snapshot(source, reader) {
+        if !self.is_in_snapshot(source, point) {
             return self.impose(self.register_sight(read, source));
         }
-        let next = self.first_missed(source, reader).expect("the visible version follows the source");
+        let next = self.first_missed(source, at.op).expect("the visible version follows the source");
         self.put_to_sleep(next)?;
-        if self.distance_to_overtake(visible, source) < self.order().position(reader) - self.commit_position(next) {
+        if self.distance_to_overtake(visible, source) < self.order().position(point) - self.commit_position(next) {
             self.suppose(&[Premise::Order(visible, source)])?;
             return Err(Interruption::Repaired);
         }
@@ -55,9 +68,9 @@ impl Solver<'_> {
 
     /// About how far something would have to move for `read` to see `source` and not `visible`.
     fn displacement(&self, read: usize, source: VersionId, visible: VersionId) -> u32 {
-        let reader = self.tables.reads[read].at.op;
-        let snapshot = self.order().position(reader);
-        if !self.is_in_snapshot(source, reader) {
+        let (reader, point) = (self.tables.reads[read].at.op, self.read_point(read));
+        let snapshot = self.order().position(point);
+        if !self.is_in_snapshot(source, point) {
             return self.commit_position(source) - snapshot;
         }
         let Some(next) = self.first_missed(source, reader) else { return 0 };
@@ -75,7 +88,11 @@ impl Solver<'_> {
     }
 
     pub(super) fn register_sight(&self, read: usize, version: VersionId) -> Claim {
-        let edge = Edge::Wr { write: self.versions.get(version).write, read: self.tables.reads[read].at };
+        let (Read { at, kind, .. }, write) = (self.tables.reads[read], self.versions.get(version).write);
+        let edge = match kind {
+            StepKind::Insert => Edge::Ww { earlier: write, later: at, grounds: Grounds::Updated(at) },
+            _ => Edge::Wr { write, read: at },
+        };
         Claim { edge, premises: Vec::from_iter(self.source_premise(read as ChoiceId, version)) }
     }
 
@@ -86,8 +103,11 @@ impl Solver<'_> {
             premises.push(Premise::Order(seen, missed));
         }
         let (seen, later) = (self.versions.get(seen).write, self.versions.get(missed).write);
-        let edge =
-            Edge::Rw { read: self.tables.reads[read].at, seen: (seen.op != NONE).then_some(seen), later, grounds };
+        let (Read { at, kind, .. }, seen) = (self.tables.reads[read], (seen.op != NONE).then_some(seen));
+        let edge = match kind {
+            StepKind::Insert => Edge::Inserted { insert: at, seen, later, grounds },
+            _ => Edge::Rw { read: at, seen, later, grounds },
+        };
         Claim { edge, premises }
     }
 }

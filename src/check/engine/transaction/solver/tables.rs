@@ -8,9 +8,9 @@ use super::timeline::{Span, Timeline};
 use crate::check::engine::graph::{Groups, NONE};
 use crate::check::engine::transaction::dependencies::Dependencies;
 use crate::check::engine::transaction::versions::VersionId;
-use crate::kernel::history::{Op, OpId, Status, StepKind};
+use crate::kernel::history::{Op, OpId, Status, Step, StepKind};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Isolation, Precedence, Source, StepId};
+use crate::kernel::verdict::{Isolation, Precedence, Source, StepId, Transactions};
 
 /// An index into [`Tables::writes`]. For registers it is the write's [`VersionId`] too.
 pub(super) type WriteId = u32;
@@ -26,10 +26,11 @@ pub(super) struct Write {
     pub version: VersionId,
 }
 
-/// A read that its transaction's own steps do not explain.
+/// A read that its transaction's own steps do not explain, or an insert, which needs a version with no row.
 #[derive(Clone, Copy)]
 pub(super) struct Read {
     pub at: StepId,
+    pub kind: StepKind,
     pub key: u32,
     /// Of a list: how many elements it shows after the initial ones.
     pub length: u32,
@@ -58,6 +59,8 @@ pub(super) struct Tables {
     write_starts: Vec<WriteId>,
     /// By version: the first step with which its transaction writes the key.
     pub first_steps: Vec<u32>,
+    /// By version: whether that first step is an insert.
+    pub is_new_row: Vec<bool>,
     /// In the order of the history.
     pub reads: Vec<Read>,
     /// By transaction: where its reads start. One more ends the last.
@@ -65,7 +68,7 @@ pub(super) struct Tables {
     pub choices: Vec<Choice>,
     /// By key that holds a list: the choices of its elements, in order.
     pub elements: Vec<Range<ChoiceId>>,
-    /// The writes of one value to one key.
+    /// The writes of one value to one key. In a history with rows, each key also has a group of all its writes.
     twins: Groups<WriteId>,
     /// The same by time, if the level keeps real time.
     timeline: Option<Timeline>,
@@ -75,7 +78,7 @@ pub(super) struct Tables {
     pub may_sleep: Vec<bool>,
 }
 
-/// By key and value: an index into [`Tables::twins`].
+/// By key and value: an index into [`Tables::twins`]. The group of all of a key's writes is under [`Value::ABSENT`].
 type GroupNumbers = HashMap<(u32, Value), u32>;
 
 impl Tables {
@@ -111,7 +114,7 @@ impl Tables {
             versions.first_of_key(&versions.by_transaction().writes[at.op], initial, initial)
         };
         let steps: Groups<StepId> = Groups::build(versions.all.len(), |steps| {
-            for (at, step) in StepId::all(history).filter(|(_, step)| step.kind != StepKind::Read) {
+            for (at, step) in StepId::all(history).filter(|(_, step)| !step.kind.is_read()) {
                 if let Some(version) = version_of(at, step.key) {
                     steps.add(version, at);
                 }
@@ -120,6 +123,7 @@ impl Tables {
         for version in 0..versions.all.len() as VersionId {
             self.write_starts.push(self.writes.len() as WriteId);
             self.first_steps.push(steps[version].first().map_or(0, |at| at.step));
+            self.is_new_row.push(steps[version].first().is_some_and(|at| at.of(history).kind == StepKind::Insert));
             let at = versions.get(version).write;
             if recorded.lists {
                 self.writes.extend(steps[version].iter().map(|&at| Write { at, value: at.of(history).value, version }));
@@ -137,9 +141,15 @@ impl Tables {
             let count = groups.len() as u32;
             group_of_write.push(*groups.entry((versions.get(write.version).key, write.value)).or_insert(count));
         }
+        let first_key_group = groups.len() as u32;
+        let keys_with_groups = if recorded.expansion.is_some() { &versions.keys[..] } else { &[] };
+        groups.extend((0..keys_with_groups.len() as u32).map(|key| ((key, Value::ABSENT), first_key_group + key)));
         self.twins = Groups::build(groups.len(), |twins| {
             for (&group, write) in group_of_write.iter().zip(0..) {
                 twins.add(group, write);
+            }
+            for (key, group) in keys_with_groups.iter().zip(first_key_group..) {
+                (key.initial..key.loose.end).for_each(|version| twins.add(group, version));
             }
         });
         self.ok_writers = Groups::build(versions.keys.len(), |writers| {
@@ -158,53 +168,80 @@ impl Tables {
         struct Touched {
             by: Option<OpId>,
             written: Vec<Value>,
-            was_read_last: bool,
+            /// Whether it has read the value since its last write.
+            knows_value: bool,
         }
         let (recorded, sees_own_writes) = (dependencies.recorded, isolation.sees_own_writes());
         let numbers = key_numbers(dependencies);
         let mut touched = vec![Touched::default(); numbers.len()];
         for (id, op) in recorded.history.numbered() {
             self.read_starts.push(self.reads.len() as u32);
-            if !op.is_ok() {
+            if op.status == Status::Failed {
                 continue;
             }
             for (step, index) in recorded.history.steps_of(op).iter().zip(0..) {
+                if !op.is_ok() && step.kind != StepKind::Insert {
+                    continue;
+                }
                 let key = numbers[&step.key];
                 let touched = &mut touched[key as usize];
                 if touched.by.replace(id) != Some(id) {
                     touched.written.clear();
-                    touched.was_read_last = false;
+                    touched.knows_value = false;
                 }
-                let is_repeat = std::mem::replace(&mut touched.was_read_last, step.kind == StepKind::Read);
-                if step.kind != StepKind::Read {
+                let at = StepId { op: id, step: index };
+                let mut read = Read { at, kind: step.kind, key, length: 0, own_writes: touched.written.len() as u32 };
+                if !step.kind.is_read() {
                     touched.written.push(step.value);
+                    touched.knows_value = false;
+                    if step.kind == StepKind::Insert {
+                        let group = groups.get(&(key, Value::NIL)).unwrap_or(&groups[&(key, Value::ABSENT)]);
+                        self.add_register_read(recorded, read, Value::NIL, *group);
+                    }
                     continue;
                 }
+                let is_repeat = touched.knows_value;
+                touched.knows_value |= !step.kind.is_partial_read();
                 // Where a read must agree with the steps before it, the scan has checked that it does.
-                let is_own = !recorded.lists && touched.written.iter().rev().any(|&value| value == step.value);
+                let is_own = !recorded.lists && touched.written.iter().rev().any(|&value| recorded.fits(step, value));
                 if is_own || (sees_own_writes && is_repeat) {
                     continue;
                 }
-                let at = StepId { op: id, step: index };
-                let mut read = Read { at, key, length: 0, own_writes: touched.written.len() as u32 };
+                let wanted = if step.kind.is_partial_read() { Value::ABSENT } else { step.value };
                 if recorded.lists {
                     read.length = recorded.added(step.key, step.value).len() as u32;
                     self.reads.push(read);
-                } else if let Some(&group) = groups.get(&(key, step.value)) {
-                    self.add_register_read(read, step.value, group);
+                } else if let Some(&group) = groups.get(&(key, wanted)) {
+                    self.add_register_read(recorded, read, step.value, group);
                 }
             }
         }
         self.read_starts.push(self.reads.len() as u32);
     }
 
-    fn add_register_read(&mut self, read: Read, value: Value, group: u32) {
-        let mut others = self.twins[group].iter().filter(|&&write| self.writes[write as usize].at.op != read.at.op);
-        // With none, its source lies outside the history.
-        let Some(&first) = others.next() else { return };
-        let sole = others.next().is_none().then_some(first);
+    fn add_register_read(&mut self, recorded: &Transactions, read: Read, value: Value, group: u32) {
+        let step = Step { kind: read.kind, key: Value::ABSENT, value };
+        let is_source = |&write: &WriteId| {
+            let write = &self.writes[write as usize];
+            write.at.op != read.at.op && recorded.fits(&step, write.value)
+        };
+        let mut sources = self.twins[group].iter().copied().filter(is_source);
+        let sole = match (sources.next(), sources.next()) {
+            // Its source lies outside the history.
+            (None, _) if read.kind.is_read() => return,
+            // A pending insert need not have any source, since it may have failed.
+            (Some(only), None) if recorded.history.op(read.at.op).is_ok() => Some(only),
+            _ => None,
+        };
         self.choices.push(Choice { read: read.at, element: None, key: read.key, value, group, sole });
         self.reads.push(read);
+    }
+
+    /// Whether a version of a register explains `choice`.
+    #[inline]
+    pub fn fits(&self, recorded: &Transactions, choice: ChoiceId, version: VersionId) -> bool {
+        let (kind, value) = (self.reads[choice as usize].kind, self.choices[choice as usize].value);
+        recorded.fits(&Step { kind, key: Value::ABSENT, value }, self.writes[version as usize].value)
     }
 
     fn add_elements(&mut self, dependencies: &Dependencies, groups: &GroupNumbers) {
@@ -267,8 +304,8 @@ impl Tables {
         };
         candidates.retain(|&write| {
             let writer = Some(self.writes[write as usize].at.op).filter(|&op| op != NONE);
-            let is_own_future = !recorded.lists && writer == Some(read.op);
-            !is_own_future && recorded.could_see(isolation.precedence, read.op, writer, obliged)
+            let is_ruled_out = !recorded.lists && (writer == Some(read.op) || !self.fits(recorded, choice, write));
+            !is_ruled_out && recorded.could_see(isolation.precedence, read.op, writer, obliged)
         });
         candidates
     }

@@ -3,7 +3,7 @@
 //! A variable says that a read saw a certain write, or that one version of a key precedes another. The first adds a
 //! `wr` edge and the second a `ww` edge. An `rw` edge needs both, and is added only once the replay finds it broken.
 
-use super::tables::{ChoiceId, WriteId};
+use super::tables::{Choice, ChoiceId, WriteId};
 use super::{Interruption, Solver};
 use crate::check::engine::graph::{Hop, NONE, Node};
 use crate::check::engine::order::{
@@ -207,8 +207,8 @@ impl Solver<'_> {
         for &write in candidates {
             literals.push(!self.literal(Premise::Source(choice, write)));
         }
-        let choice = self.tables.choices[choice as usize];
-        let conflict = self.add_case(Case::Sourceless { read: choice.read, element: choice.element }, &literals);
+        let case = self.sourceless_case(choice, &mut literals);
+        let conflict = self.add_case(case, &literals);
         match self.propagate(Err(conflict)) {
             Ok(_) => Interruption::Repaired,
             Err(stop) => stop.into(),
@@ -219,6 +219,25 @@ impl Solver<'_> {
     fn add_case(&mut self, case: Case, literals: &[Literal]) -> ClauseId {
         let bytes = size_of_val(case.sources()) + case.cycle().map_or(0, size_of_val);
         self.search.forbid(literals, case, bytes)
+    }
+
+    /// The case that one of the possible sources of `choice` must hold. The insert of a pending transaction needs one
+    /// only because some read saw that transaction, and the premise of that is added to `literals`.
+    fn sourceless_case(&mut self, choice: ChoiceId, literals: &mut Vec<Literal>) -> Case {
+        let Choice { read, element, .. } = self.tables.choices[choice as usize];
+        if self.dependencies.op(read.op).is_ok() {
+            return Case::Sourceless { read, element };
+        }
+        let known = (0..self.tables.choices.len() as ChoiceId).filter_map(|it| Some((it, self.known_source(it)?)));
+        let witnesses = known.filter(|&(_, write)| self.tables.writes[write as usize].at.op == read.op);
+        let witness = witnesses.min_by_key(|&(witness, write)| self.source_premise(witness, write).is_some());
+        let (witness, write) = witness.expect("a pending transaction that nobody saw is put to sleep");
+        let (seen, mut sources) = (self.tables.source(witness, write), Vec::new());
+        if let Some(premise) = self.source_premise(witness, write) {
+            literals.push(self.literal(premise));
+            sources.push(seen);
+        }
+        Case::SourcelessPendingInsert { insert: read, seen, sources }
     }
 
     fn sources(&self, literals: &[Literal]) -> Vec<Source> {
@@ -243,8 +262,8 @@ impl Solver<'_> {
             if source.element.is_some() {
                 self.wake(at.op, self.cursor);
             } else {
-                self.wake(at.op, self.order().position(source.read.op));
-                self.add_dependency(Edge::Wr { write: at, read: source.read }, &[literal])?;
+                self.wake(at.op, self.order().position(self.read_point(choice as usize)));
+                self.add_dependency(self.register_sight(choice as usize, write).edge, &[literal])?;
             }
             self.times_chosen[at.op as usize] += 1;
         }
@@ -257,7 +276,9 @@ impl Solver<'_> {
         let (layout, [from, to]) = (self.shape.layout, edge.ends());
         match edge {
             Edge::Rw { .. } => (from, layout.commit(to)),
-            Edge::Ww { .. } => (layout.commit(from), self.shape.overwriting(to)),
+            _ if !self.isolation.ends_at_snapshot(self.dependencies.recorded, edge) => {
+                (layout.commit(from), layout.commit(to))
+            }
             _ => (layout.commit(from), to),
         }
     }

@@ -32,7 +32,7 @@ impl Scan<'_> {
         let initial = recorded.elements(recorded.initial(key));
         let mut reads: Vec<(StepId, &[Value])> = Vec::with_capacity(accesses.len() - self.writes.len());
         let mut strays = Vec::new();
-        for read in accesses.iter().filter(|access| access.is_read) {
+        for read in accesses.iter().filter(|access| access.is_read()) {
             let list = recorded.list(read.value).unwrap_or_else(|| self.refuse(key, read));
             let is_stray = !starts_with(list, initial);
             if is_stray {
@@ -74,7 +74,7 @@ impl Scan<'_> {
             }
             let mut later_writes = writes.clone();
             for access in steps {
-                if !access.is_read {
+                if !access.is_read() {
                     later_writes.start += 1;
                 } else if let Some((read, list)) = reads.next()
                     && is_ordered
@@ -220,7 +220,7 @@ impl Scan<'_> {
     /// Each read must end with the transaction's appends, and hold nothing else new since its previous read.
     fn check_internal(&mut self, steps: &[Access], initial: &[Value]) {
         let (mut known, mut since) = (None, 0);
-        for (index, read) in steps.iter().enumerate().filter(|(_, access)| access.is_read) {
+        for (index, read) in steps.iter().enumerate().filter(|(_, access)| access.is_read()) {
             let (list, appends) = (self.recorded.elements(read.value), &steps[since..index]);
             let list = list.strip_prefix(initial).unwrap_or(list);
             let (before, own) = list.split_at(list.len().saturating_sub(appends.len()));

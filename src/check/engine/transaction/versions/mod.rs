@@ -54,6 +54,8 @@ pub(super) struct Reader {
     pub read: StepId,
     /// Whether its transaction writes a loose version of the key.
     pub updates: bool,
+    /// Whether it is the read of a key that a predicate left out.
+    pub is_left_out: bool,
 }
 
 /// The first anomaly of one name on one key.
@@ -83,7 +85,8 @@ pub(super) struct Versions {
     pub sightings: Vec<Sighting>,
     /// The first read of a version from outside the history.
     pub unknown_source: Option<StepId>,
-    /// Whether some read could have come from more than one write.
+    /// Whether some read could have come from more than one write. It is always true of a history with inserts or
+    /// predicates, since what those require is checked in full only by the solver.
     pub has_ambiguous_reads: bool,
     by_transaction: OnceCell<ByTransaction>,
 }
@@ -156,11 +159,12 @@ impl Versions {
         found.copied().filter(|&found| found < self.key_of(of).loose.end)
     }
 
-    /// The step with which `op` read `version`.
+    /// The step with which `op` read `version`. An ordinary read is preferred, since it makes no phantom.
     pub fn read_by(&self, version: VersionId, op: OpId) -> Option<StepId> {
         let readers = &self.readers[version];
-        let found = readers.get(readers.partition_point(|reader| reader.read.op < op));
-        found.map(|reader| reader.read).filter(|read| read.op == op)
+        let from_op = &readers[readers.partition_point(|reader| reader.read.op < op)..];
+        let own = from_op.iter().take_while(|reader| reader.read.op == op);
+        own.min_by_key(|reader| reader.is_left_out).map(|reader| reader.read)
     }
 
     /// What in the history, if anything, puts one version of a key before another.

@@ -1,9 +1,9 @@
 //! The versions and reads of one register.
 
 use super::VersionId;
-use super::scan::{Access, Scan, transactions};
+use super::scan::{Access, Scan, Write, transactions};
 use crate::check::engine::graph::NONE;
-use crate::kernel::history::Status;
+use crate::kernel::history::{Status, Step, StepKind};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{DirectAnomaly, Malformed, VersionOrderSource};
 
@@ -29,17 +29,18 @@ impl Scan<'_> {
 
         for (steps, writes) in transactions(accesses) {
             let update = writes.last().map(|last| self.writes[last]);
-            for (index, read) in steps.iter().enumerate().filter(|(_, access)| access.is_read) {
-                if let Some(previous) = steps[..index].last() {
-                    if previous.value == read.value {
-                        continue;
-                    }
-                    self.sight(DirectAnomaly::Internal { read: read.at });
-                    if steps[..index].iter().any(|step| !step.is_read && step.value == read.value) {
-                        continue;
-                    }
+            for (index, read) in steps.iter().enumerate().filter(|(_, access)| access.is_read()) {
+                if read.kind == StepKind::Mismatched {
+                    self.sight(DirectAnomaly::Mismatched { read: read.at });
+                    continue;
+                } else if index > 0 && self.follows_from_own_steps(&steps[..index], read) {
+                    continue;
                 }
-                if let Some(version) = self.source(read, initial) {
+                let source = match read.kind.is_partial_read() {
+                    true => self.source_of_partial_read(read, initial),
+                    false => self.source(read, initial),
+                };
+                if let Some(version) = source {
                     self.add_read(version, read, update);
                 }
             }
@@ -71,6 +72,48 @@ impl Scan<'_> {
         }
     }
 
+    /// Whether a register that holds `value` explains `read`.
+    #[inline]
+    fn fits(&self, read: &Access, value: Value) -> bool {
+        self.recorded.fits(&Step { kind: read.kind, key: Value::ABSENT, value: read.value }, value)
+    }
+
+    /// Whether the `earlier` steps of its transaction on this key explain `read`, so that it needs no source of its
+    /// own. Notes it if they contradict the read.
+    fn follows_from_own_steps(&mut self, earlier: &[Access], read: &Access) -> bool {
+        // The last step that says what the value was, and the partial reads since.
+        let known_end = earlier.iter().rposition(|step| !step.kind.is_partial_read()).map_or(0, |place| place + 1);
+        let (known, partial_reads) = (earlier[..known_end].last(), &earlier[known_end..]);
+        let fits_known = known.is_none_or(|known| self.fits(read, known.value));
+        let fits_partial = read.kind.is_partial_read() || partial_reads.iter().all(|it| self.fits(it, read.value));
+        if !fits_known || !fits_partial {
+            self.sight(DirectAnomaly::Internal { read: read.at });
+        }
+        // A level that allows phantoms asks less of a key that was left out, so such a read cannot stand for an ordinary one.
+        let is_repeat = known.is_some_and(|known| fits_known && (read.kind.is_left_out() || !known.kind.is_left_out()));
+        is_repeat || earlier.iter().any(|step| !step.is_read() && self.fits(read, step.value))
+    }
+
+    /// The version that a read which does not say what it saw has seen, if exactly one could explain it.
+    fn source_of_partial_read(&mut self, read: &Access, initial: Value) -> Option<VersionId> {
+        let mut fitting = self.writes.iter().copied().filter(|write| self.fits(read, write.value));
+        let is_legal = |write: &Write| write.status != Status::Failed && write.is_last && write.at.op != read.at.op;
+        let mut legal = fitting.clone().filter(is_legal);
+        match (self.fits(read, initial), legal.next()) {
+            (true, None) => Some(self.current().initial),
+            (false, Some(write)) if legal.next().is_none() => {
+                self.observe(&write);
+                Some(write.version).filter(|&version| version != NONE)
+            }
+            (false, None) => {
+                let write = fitting.next();
+                self.sight(unexplained(read, write));
+                None
+            }
+            _ => None,
+        }
+    }
+
     /// The version that `read` saw, if exactly one could have given its value.
     fn source(&mut self, read: &Access, initial: Value) -> Option<VersionId> {
         let Some(&sources) = self.sources.get(&read.value) else {
@@ -80,7 +123,7 @@ impl Scan<'_> {
                 self.current().unknown_source_reads += 1;
                 self.found.unknown_source.get_or_insert(read.at);
             } else {
-                self.sight(DirectAnomaly::Garbage { read: read.at, element: None });
+                self.sight(unexplained(read, None));
             }
             return None;
         };
@@ -88,11 +131,7 @@ impl Scan<'_> {
         let is_own = write.at.op == read.at.op;
         match (sources.legal - u32::from(is_own && sources.legal > 0), read.value == initial) {
             (0, true) => return Some(self.current().initial),
-            (0, false) => self.sight(match write.status {
-                _ if is_own => DirectAnomaly::Future { read: read.at, write: write.at },
-                Status::Failed => DirectAnomaly::Aborted { read: read.at, write: write.at },
-                _ => DirectAnomaly::Intermediate { read: read.at, write: write.at },
-            }),
+            (0, false) => self.sight(unexplained(read, Some(write))),
             (1, false) if !is_own => {
                 self.observe(&write);
                 return Some(write.version).filter(|&version| version != NONE);
@@ -100,5 +139,17 @@ impl Scan<'_> {
             _ => self.found.has_ambiguous_reads = true,
         }
         None
+    }
+}
+
+/// The anomaly of a read that no legal version explains. `write` has a value that would, if any write has.
+fn unexplained(access: &Access, write: Option<Write>) -> DirectAnomaly {
+    let read = access.at;
+    match write {
+        None if access.kind.is_left_out() => DirectAnomaly::Omitted { read },
+        None => DirectAnomaly::Garbage { read, element: None },
+        Some(write) if write.at.op == read.op => DirectAnomaly::Future { read, write: write.at },
+        Some(write) if write.status == Status::Failed => DirectAnomaly::Aborted { read, write: write.at },
+        Some(write) => DirectAnomaly::Intermediate { read, write: write.at },
     }
 }

@@ -19,12 +19,19 @@ pub(super) struct Access {
     pub at: StepId,
     pub value: Value,
     pub status: Status,
-    pub is_read: bool,
+    pub kind: StepKind,
+}
+
+impl Access {
+    #[inline]
+    pub fn is_read(&self) -> bool {
+        self.kind.is_read()
+    }
 }
 
 impl Default for Access {
     fn default() -> Access {
-        Access { at: StepId::default(), value: Value::NIL, status: Status::Ok, is_read: false }
+        Access { at: StepId::default(), value: Value::NIL, status: Status::Ok, kind: StepKind::Write }
     }
 }
 
@@ -40,7 +47,7 @@ impl Accesses {
         let (mut keys, mut sizes, mut numbers) = (Vec::new(), Vec::new(), HashMap::default());
         let mut key_of_step = Vec::with_capacity(history.steps.len());
         // Reads and writes alternate at random, so telling them apart must not take a branch.
-        let counts = |op: &Op, step: &Step| op.is_ok() | (step.kind != StepKind::Read);
+        let counts = |op: &Op, step: &Step| op.is_ok() | !step.kind.is_read();
         for op in &history.ops {
             for step in history.steps_of(op) {
                 let key = numbers.get(&step.key).copied().unwrap_or_else(|| {
@@ -57,9 +64,9 @@ impl Accesses {
             let mut passed = 0;
             for (id, op) in history.numbered() {
                 for (index, step) in history.steps_of(op).iter().enumerate().filter(|(_, step)| counts(op, step)) {
-                    let (at, is_read) = (StepId { op: id, step: index as u32 }, step.kind == StepKind::Read);
-                    accesses
-                        .add(key_of_step[passed + index], Access { at, value: step.value, status: op.status, is_read });
+                    let at = StepId { op: id, step: index as u32 };
+                    let access = Access { at, value: step.value, status: op.status, kind: step.kind };
+                    accesses.add(key_of_step[passed + index], access);
                 }
                 passed += op.step_count as usize;
             }
@@ -116,6 +123,7 @@ impl Accesses {
         }
         let mut all = parts.into_iter().flatten().reduce(Versions::followed_by).unwrap_or_default();
         all.committed = committed;
+        all.has_ambiguous_reads |= recorded.expansion.is_some();
         Ok(Ok(all))
     }
 
@@ -152,6 +160,8 @@ pub(super) struct Write {
     pub status: Status,
     /// Whether it is its transaction's last to the key.
     pub is_last: bool,
+    /// Whether its transaction began with an insert of the key, and so overwrites nothing.
+    pub is_new_row: bool,
     /// The version that it is part of, or [`NONE`].
     pub version: VersionId,
 }
@@ -232,11 +242,13 @@ impl<'a> Scan<'a> {
 
     fn index_writes(&mut self, accesses: &[Access]) {
         self.writes.clear();
-        for &Access { at, value, status, .. } in accesses.iter().filter(|access| !access.is_read) {
+        for &Access { at, value, status, kind } in accesses.iter().filter(|access| !access.is_read()) {
+            let mut is_new_row = kind == StepKind::Insert;
             if let Some(previous) = self.writes.last_mut() {
                 previous.is_last = previous.at.op != at.op;
+                is_new_row |= previous.is_new_row && !previous.is_last;
             }
-            self.writes.push(Write { at, value, status, is_last: true, version: NONE });
+            self.writes.push(Write { at, value, status, is_last: true, is_new_row, version: NONE });
         }
         self.sources.clear();
         // Clearing costs as much as the table is large, so a hot key must not leave it large.
@@ -291,16 +303,22 @@ impl<'a> Scan<'a> {
     /// Records a read of `version` by a transaction that overwrites what it read with `update`, if any.
     #[inline]
     pub fn add_read(&mut self, version: VersionId, read: &Access, update: Option<Write>) {
-        if self.reads.last().is_some_and(|(last, reader)| *last == version && reader.read.op == read.at.op) {
+        let is_left_out = read.kind.is_left_out();
+        if let Some(&(last, reader)) = self.reads.last()
+            && (last, reader.read.op, reader.is_left_out) == (version, read.at.op, is_left_out)
+        {
             return;
         }
         let key = self.current();
         let (initial, updates) = (key.initial, update.is_some_and(|write| key.loose.contains(&write.version)));
-        self.reads.push((version, Reader { read: read.at, updates }));
+        self.reads.push((version, Reader { read: read.at, updates, is_left_out }));
         let Some(write) = update else { return };
         let next = &mut self.found.all[version as usize].next;
         if *next == NONE && updates {
             *next = write.version;
+        }
+        if is_left_out || write.is_new_row {
+            return;
         }
         let ([first_read, first_write], value) =
             *self.first_updates[(version - initial) as usize].get_or_insert(([read.at, write.at], read.value));
@@ -325,7 +343,7 @@ impl<'a> Scan<'a> {
 pub(super) fn transactions(accesses: &[Access]) -> impl Iterator<Item = (&[Access], Range<usize>)> {
     accesses.chunk_by(|a, b| a.at.op == b.at.op).scan(0, |end, steps| {
         let start = *end;
-        *end += steps.iter().filter(|access| !access.is_read).count();
+        *end += steps.iter().filter(|access| !access.is_read()).count();
         Some((steps, start..*end))
     })
 }

@@ -1,0 +1,308 @@
+//! Groups the rows of a SQL harness, one for each statement, into transactions by their column `txn`.
+//!
+//! ```text
+//! txn,client,call,return,f,key,input,output
+//! 7,0,10,11,begin,,,
+//! 7,0,12,13,select,1,,5
+//! 7,0,14,15,update,1,6,1
+//! 7,0,16,17,commit,,,
+//! ```
+//!
+//! This is the transaction `[[:r 1 5] [:exists 1] [:w 1 6]]`, from 10 to 17. Each step remembers its row's line.
+
+use foldhash::HashMap;
+
+use super::timeline::{Extra, Table};
+use crate::kernel::events::NEMESIS;
+use crate::kernel::history::{Op, Status, Step, StepKind};
+use crate::kernel::value::{Value, Values};
+use crate::kernel::verdict::{Malformed, Statement, Verb};
+
+/// What a row does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Action {
+    Begin,
+    Commit,
+    Rollback,
+    Statement(Verb),
+    /// `UPDATE ... SET value = value + amount RETURNING value`.
+    Add,
+    Append,
+    /// Its input is a list of steps.
+    Steps,
+    /// An action of the fault injector.
+    Fault,
+    Unknown,
+}
+
+impl Action {
+    fn of(row: &Op, values: &Values) -> Action {
+        if values.as_text(row.process) == Some(NEMESIS) {
+            return Action::Fault;
+        } else if row.input == Value::ABSENT {
+            return Action::Steps;
+        }
+        let named = |name: &str| match name {
+            "begin" => Some(Action::Begin),
+            "commit" => Some(Action::Commit),
+            "rollback" | "abort" => Some(Action::Rollback),
+            "add" => Some(Action::Add),
+            "append" => Some(Action::Append),
+            _ => name.parse().ok().map(Action::Statement),
+        };
+        let name = values.as_text(row.f).unwrap_or_default();
+        named(name).or_else(|| named(&name.to_ascii_lowercase())).unwrap_or(Action::Unknown)
+    }
+
+    fn ends_transaction(self) -> bool {
+        matches!(self, Action::Commit | Action::Rollback)
+    }
+}
+
+/// What grouping leaves besides the transactions.
+#[derive(Default)]
+pub(super) struct Grouped {
+    /// The line of each step.
+    pub step_lines: Vec<u32>,
+    /// The line of an `add` that may have committed a value that nobody recorded.
+    pub unknown_write: Option<u32>,
+}
+
+impl Table {
+    /// Replaces the rows, which must be in the order of their calls, with their transactions if they are statements.
+    pub(super) fn group_statements(&mut self) -> Result<Grouped, Malformed> {
+        if self.extras.iter().all(|extra| extra.txn.is_none()) {
+            return Ok(Grouped::default());
+        }
+        let actions: Vec<Action> = self.ops.iter().map(|row| Action::of(row, &self.values)).collect();
+        if !self.has_statements(&actions) {
+            self.ops.iter_mut().filter(|op| !op.is_ok()).for_each(|op| op.output = Value::ABSENT);
+            return Ok(Grouped::default());
+        }
+        let transactions = self.divide_rows(&actions);
+        self.refuse_shared_ids(&transactions, &actions)?;
+
+        let values = std::mem::take(&mut self.values);
+        let mut grouper = Grouper {
+            rows: self,
+            has_commits: actions.contains(&Action::Commit),
+            actions: &actions,
+            last_rows: self.ops.iter().map(|row| row.process).zip(0..).collect(),
+            table: Table { values, has_times: self.has_times, unended: self.unended, ..Table::default() },
+            grouped: Grouped::default(),
+        };
+        for rows in &transactions {
+            grouper.add(rows)?;
+        }
+        let Grouper { table, grouped, .. } = grouper;
+        *self = table;
+        Ok(grouped)
+    }
+
+    /// A `txn` that never repeats may only number the operations on some object, unless those are plainly SQL.
+    fn has_statements(&self, actions: &[Action]) -> bool {
+        let mut seen = foldhash::HashSet::default();
+        let is_sql = |(row, action): (&Op, &Action)| match action {
+            Action::Statement(Verb::Insert | Verb::Update) => row.key != Value::ABSENT,
+            Action::Statement(Verb::Scan) => true,
+            _ => false,
+        };
+        self.extras.iter().filter_map(|extra| extra.txn).any(|txn| !seen.insert(txn))
+            || (self.ops.iter().zip(actions).any(is_sql) && !actions.contains(&Action::Unknown))
+    }
+
+    /// The rows of each transaction, in the order of their first calls. A row with no `txn` stands alone.
+    ///
+    /// A client may use an id again once that transaction has ended, as a retry does.
+    fn divide_rows(&self, actions: &[Action]) -> Vec<Vec<usize>> {
+        let mut transactions: Vec<Vec<usize>> = Vec::new();
+        // By client and id: an index into `transactions`.
+        let mut latest: HashMap<[Value; 2], usize> = HashMap::default();
+        for (row, &action) in actions.iter().enumerate() {
+            let Some(txn) = self.extra(row).txn.filter(|_| !matches!(action, Action::Fault | Action::Unknown)) else {
+                transactions.push(vec![row]);
+                continue;
+            };
+            let id = [self.ops[row].process, txn];
+            if let Some(rows) = latest.get(&id).map(|&index| &mut transactions[index]) {
+                let has_ended = actions[rows[rows.len() - 1]].ends_transaction();
+                if has_ended && action == Action::Rollback {
+                    // A driver rolls back after any error, but that cannot undo a commit which got through.
+                    continue;
+                } else if !has_ended && action != Action::Begin {
+                    rows.push(row);
+                    continue;
+                }
+            }
+            latest.insert(id, transactions.len());
+            transactions.push(vec![row]);
+        }
+        transactions
+    }
+
+    /// Clients may each number their own transactions. But two that share an id might also be sharing a transaction,
+    /// unless the rows show where each begins or ends.
+    fn refuse_shared_ids(&self, transactions: &[Vec<usize>], actions: &[Action]) -> Result<(), Malformed> {
+        let begins = |rows: &[usize]| actions[rows[0]] == Action::Begin;
+        let ends = |rows: &[usize]| {
+            let last = rows[rows.len() - 1];
+            actions[last].ends_transaction() || !self.ops[last].is_ok()
+        };
+        let mut first_users: HashMap<Value, &[usize]> = HashMap::default();
+        for rows in transactions {
+            let Some(txn) = self.extra(rows[0]).txn else { continue };
+            let first = *first_users.entry(txn).or_insert(rows);
+            let [earlier, row] = [first[0], rows[0]].map(|row| &self.ops[row]);
+            let are_apart = (begins(first) && begins(rows)) || (ends(first) && ends(rows));
+            if earlier.process != row.process && !are_apart {
+                let cause = format!(
+                    "another client has the txn {} on line {}; give each transaction an id of its own, or record its begin",
+                    self.values.brief(txn),
+                    earlier.call_line
+                );
+                return Err(Malformed::new(row.call_line, cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Builds the table of transactions.
+struct Grouper<'a> {
+    /// Its values have moved to `table`.
+    rows: &'a Table,
+    actions: &'a [Action],
+    has_commits: bool,
+    /// By client: its last row.
+    last_rows: HashMap<Value, usize>,
+    table: Table,
+    grouped: Grouped,
+}
+
+impl Grouper<'_> {
+    fn add(&mut self, rows: &[usize]) -> Result<(), Malformed> {
+        let (first_row, last_row) = (rows[0], rows[rows.len() - 1]);
+        let (first, last) = (self.rows.ops[first_row], self.rows.ops[last_row]);
+        let extra = Extra { txn: None, ..self.rows.extra(first_row) };
+        if matches!(self.actions[first_row], Action::Fault | Action::Unknown) {
+            // An unknown function stays an operation, so that the verdict is `unknown` and names it.
+            let output = if first.is_ok() { first.output } else { Value::ABSENT };
+            self.table.push(Op { output, ..first }, extra);
+            self.table.intervals.push(self.rows.intervals[first_row]);
+            return Ok(());
+        }
+
+        let (first_step, status) = (self.table.steps.len(), self.status(rows));
+        for &row in rows {
+            let line = self.rows.ops[row].call_line;
+            if self.actions[row] == Action::Add
+                && row == last_row
+                && status == Status::Pending
+                && !last.is_ok()
+                && last.output.is_nil()
+            {
+                // No step can say what it wrote. With no steps at all, the transaction is as good as aborted.
+                self.table.steps.truncate(first_step);
+                self.grouped.step_lines.truncate(first_step);
+                if self.actions[first_row] != Action::Begin || !self.has_commits {
+                    self.grouped.unknown_write.get_or_insert(line);
+                }
+                break;
+            }
+            match self.add_steps(row, status) {
+                Err(cause) if status != Status::Failed => return Err(Malformed::new(line, cause)),
+                _ => self.grouped.step_lines.resize(self.table.steps.len(), line),
+            }
+        }
+
+        let call = self.rows.intervals[first_row].0;
+        let latest_return = rows.iter().filter_map(|&row| self.rows.intervals[row].1).max();
+        let ret = self.rows.intervals[last_row].1.and(latest_return);
+        let transaction = Op {
+            first_step: first_step as u32,
+            step_count: (self.table.steps.len() - first_step) as u32,
+            status,
+            ret_line: last.ret_line,
+            is_final: rows.iter().any(|&row| self.rows.ops[row].is_final),
+            untimed: rows.iter().any(|&row| self.rows.ops[row].untimed),
+            ..Op::invoked(first.process, Value::TXN, Value::ABSENT, 0, first.call_line)
+        };
+        self.table.push(transaction, extra);
+        self.table.intervals.push((call, ret));
+        Ok(())
+    }
+
+    /// That of the last row, unless that is a rollback, or the recording stops before the commit.
+    fn status(&self, rows: &[usize]) -> Status {
+        let last_row = rows[rows.len() - 1];
+        let last = &self.rows.ops[last_row];
+        let needs_commit = self.has_commits && (rows.len() > 1 || self.actions[last_row] == Action::Begin);
+        match self.actions[last_row] {
+            Action::Rollback => Status::Failed,
+            Action::Commit => last.status,
+            _ if last.is_ok() && needs_commit && self.last_rows[&last.process] == last_row => Status::Pending,
+            _ => last.status,
+        }
+    }
+
+    /// Adds the steps of one row of a transaction that ended with `status`. An error is the cause.
+    fn add_steps(&mut self, row: usize, status: Status) -> Result<(), String> {
+        let (op, action) = (&self.rows.ops[row], self.actions[row]);
+        let Table { values, steps, .. } = &mut self.table;
+        let (key, input, output) = (op.key, op.input, op.output.present().unwrap_or(Value::NIL));
+        let is_read = matches!(action, Action::Statement(Verb::Select | Verb::Scan));
+        match op.status {
+            // A statement can fail while its transaction goes on. The writes of one that failed as a whole are kept, since
+            // somebody may have read them all the same.
+            Status::Failed if status != Status::Failed => return Ok(()),
+            Status::Pending if status == Status::Ok && is_read => return Ok(()),
+            Status::Pending if status == Status::Ok && action != Action::Begin => {
+                return Err(
+                    "the outcome of this write is not known, yet its transaction committed; roll it back".into()
+                );
+            }
+            _ => {}
+        }
+        match action {
+            Action::Statement(verb) => {
+                let output = if is_read && status != Status::Ok { Value::NIL } else { output };
+                Statement { verb, key, input, output }.add_steps(values, steps)?;
+            }
+            Action::Add | Action::Append if key.is_nil() => return Err(format!("{} needs a key", values.label(op.f))),
+            Action::Add if output.is_nil() => steps.push(Step { kind: StepKind::Read, key, value: Value::NIL }),
+            Action::Add => {
+                let before = values.as_int(output).zip(values.as_int(input)).and_then(|(sum, by)| sum.checked_sub(by));
+                let before =
+                    before.ok_or("add takes an integer as its input, and gives the new value as its output")?;
+                steps.push(Step { kind: StepKind::Read, key, value: values.int(before) });
+                steps.push(Step { kind: StepKind::Write, key, value: output });
+            }
+            Action::Append => steps.push(Step { kind: StepKind::Append, key, value: input }),
+            Action::Steps => steps.extend(&self.rows.steps[op.first_step as usize..][..op.step_count as usize]),
+            Action::Begin | Action::Commit | Action::Rollback | Action::Fault | Action::Unknown => {}
+        }
+        Ok(())
+    }
+}
+
+/// In a table whose one column `value` is both input and output, a write has no result of its own.
+pub(super) fn forget_echoed_inputs(table: &mut Table) -> Result<(), Malformed> {
+    let rows = table.ops.iter().map(|row| Action::of(row, &table.values));
+    let actions: Vec<Action> = rows.collect();
+    if !table.has_statements(&actions) {
+        return Ok(());
+    }
+    for (row, action) in table.ops.iter_mut().zip(actions) {
+        match action {
+            Action::Statement(Verb::Put | Verb::Insert | Verb::Update) => row.output = Value::NIL,
+            Action::Statement(Verb::Scan) | Action::Add => {
+                let f = table.values.label(row.f);
+                let cause =
+                    format!("{f} has both an argument and a result; give the table the columns input and output");
+                return Err(Malformed::new(row.call_line, cause));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
