@@ -30,8 +30,8 @@ ISOLATION = {
 
 
 @contextmanager
-def server(programs: Path, user: str | None) -> Iterator[str]:
-    """Runs a new cluster that listens only on a socket in its own directory, and yields how to connect."""
+def server(programs: Path, user: str | None, port: int | None = None) -> Iterator[str]:
+    """Runs a new cluster, and yields how to connect. It listens in its own directory, and on `port` of 127.0.0.1."""
     with tempfile.TemporaryDirectory() as home:
         if user:
             shutil.chown(home, user)
@@ -41,10 +41,13 @@ def server(programs: Path, user: str | None) -> Iterator[str]:
             subprocess.run(command, check=True, cwd=home, user=user, stdout=subprocess.DEVNULL)
 
         run("initdb", "--username=postgres", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8")
-        settings = f"-c listen_addresses='' -k '{home}' -c fsync=off -c deadlock_timeout=20ms"
+        address = f"-c listen_addresses=127.0.0.1 -p {port}" if port else "-c listen_addresses=''"
+        settings = f"{address} -k '{home}' -c fsync=off -c deadlock_timeout=20ms"
         run("pg_ctl", "--wait", "--log", f"{home}/log", "-o", settings, "start")
         try:
-            yield psycopg.conninfo.make_conninfo(host=home, user="postgres", dbname="postgres")
+            yield psycopg.conninfo.make_conninfo(
+                host="127.0.0.1" if port else home, port=port, user="postgres", dbname="postgres"
+            )
         finally:
             run("pg_ctl", "--wait", "--mode=fast", "stop")
 
