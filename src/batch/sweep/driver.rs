@@ -32,8 +32,9 @@ const TICK: Duration = Duration::from_millis(100);
 /// The most finished work that a kill can lose.
 const JOURNAL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// A history is large if its text is at least this fraction of its memory budget. A smaller one that runs out has
-/// a search that explodes, and more memory would only have it fail later while every other job waits.
+/// A history that runs out of memory gets a second try, alone, if its text is at least its budget divided by this. With a
+/// smaller one it is the search that has exploded. More memory would only make it fail later, while every other job
+/// waits.
 const LARGE_FRACTION: u64 = 32;
 
 /// A sweep to run. Its workers are this binary, which must answer [`super::worker::COMMAND`] as `cli::main` does.
@@ -89,18 +90,18 @@ enum Round {
     Alone,
 }
 
-/// What the supervisors have delivered.
-struct Harvest<'a> {
+/// The results that the supervisors have delivered so far.
+struct Collected<'a> {
     revisions: Revisions<'a>,
     frames: Frames,
     tally: Tally,
     checked: u64,
     foreign: u64,
-    /// The records that ran out of memory, while it is open whether they get another try.
+    /// The records that ran out of memory. They are held back, since they may get a second try.
     short_of_memory: Vec<Record>,
 }
 
-impl Harvest<'_> {
+impl Collected<'_> {
     fn add(&mut self, record: Option<&Record>) {
         let Some(record) = record else { return self.foreign += 1 };
         self.checked += 1;
@@ -132,7 +133,7 @@ impl Sweep<'_> {
         let Work { checks, ready, reused, tally, pruned, revisions } = planner.plan(&selection, self.out)?;
 
         let mut journal = Journal::create(self.out)?;
-        let mut harvest = Harvest {
+        let mut collected = Collected {
             revisions,
             frames: Frames::default(),
             tally,
@@ -141,32 +142,32 @@ impl Sweep<'_> {
             short_of_memory: Vec::new(),
         };
         for record in ready {
-            harvest.add(Some(&record));
+            collected.add(Some(&record));
         }
-        let total = harvest.checked + checks.len() as u64;
-        let mut report = |harvest: &Harvest| {
-            observe(Progress { done: harvest.checked + harvest.foreign, total, tally: &harvest.tally })
+        let total = collected.checked + checks.len() as u64;
+        let mut report = |collected: &Collected| {
+            observe(Progress { done: collected.checked + collected.foreign, total, tally: &collected.tally })
         };
-        let mut harvest = self.check_all(&checks, Round::Together, harvest, &mut journal, &mut report)?;
-        if !harvest.short_of_memory.is_empty() {
-            let large = self.second_tries(&checks, &mut harvest);
-            harvest = self.check_all(&large, Round::Alone, harvest, &mut journal, &mut report)?;
+        let mut collected = self.check_all(&checks, Round::Together, collected, &mut journal, &mut report)?;
+        if !collected.short_of_memory.is_empty() {
+            let large = self.second_tries(&checks, &mut collected);
+            collected = self.check_all(&large, Round::Alone, collected, &mut journal, &mut report)?;
         }
         checks.into_par_iter().for_each(drop);
-        let finished = harvest.checked + harvest.foreign == total;
-        if finished && harvest.foreign == selection.taken.len() as u64 && selection.elsewhere.is_empty() {
+        let finished = collected.checked + collected.foreign == total;
+        if finished && collected.foreign == selection.taken.len() as u64 && selection.elsewhere.is_empty() {
             return journal.remove().and(Err(SweepError::NoHistory));
         }
-        harvest.revisions.journal_moves(self.out, &mut journal)?;
-        if !journal.is_empty() || !harvest.revisions.is_empty() || !store.is_complete() {
-            store.absorb(&mut journal, |record| harvest.revisions.apply(record))?;
+        collected.revisions.journal_moves(self.out, &mut journal)?;
+        if !journal.is_empty() || !collected.revisions.is_empty() || !store.is_complete() {
+            store.absorb(&mut journal, |record| collected.revisions.apply(record))?;
         }
         let row = SweepRow {
             started_at,
             wall_ms: milliseconds(clock.elapsed()),
-            checked: harvest.checked,
+            checked: collected.checked,
             reused,
-            passed_over: selection.passed_over + harvest.foreign,
+            passed_over: selection.passed_over + collected.foreign,
             pruned,
             finished,
             shard: self.pipeline.shard.map(|shard| shard.to_string()),
@@ -179,14 +180,15 @@ impl Sweep<'_> {
         journal.remove()?;
         Ok(Outcome {
             row,
-            tally: harvest.tally,
+            tally: collected.tally,
             skipped: selection.skipped.len() as u64,
             warnings: selection.warnings.clone(),
             status,
         })
     }
 
-    /// A directory in use is refused before the long search, but none is made until there is something to put in it.
+    /// Locks the results directory if it exists, so that one in use is refused before the long search for histories. A
+    /// new one is not made until there is something to put in it.
     fn open_if_present(&self) -> Result<Option<Store>, SweepError> {
         let Ok(out) = self.out.canonicalize() else { return Ok(None) };
         if self.pipeline.inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == out)) {
@@ -195,11 +197,11 @@ impl Sweep<'_> {
         Store::open(self.out, self.force).map(Some)
     }
 
-    /// The large histories that ran out of a default budget, each now with all the memory that is free. The rows of
-    /// the others that ran out stand.
-    fn second_tries<'c>(&self, checks: &[Check<'c>], harvest: &mut Harvest) -> Vec<Check<'c>> {
+    /// The checks to run again, one at a time with all the free memory: large histories that ran out of the default
+    /// budget. The other records that ran out are added to `collected` as they are.
+    fn second_tries<'c>(&self, checks: &[Check<'c>], collected: &mut Collected) -> Vec<Check<'c>> {
         let (alone, mut large) = (machine::settings_when_alone(), Vec::new());
-        for record in std::mem::take(&mut harvest.short_of_memory) {
+        for record in std::mem::take(&mut collected.short_of_memory) {
             let number = checks.binary_search_by(|check| check.found.path.cmp(&record.source.path));
             let mut check = checks[number.expect("checks are in the order of their paths")].clone();
             let had = check.task.settings.limits.max_memory;
@@ -208,7 +210,7 @@ impl Sweep<'_> {
                 check.task.settings.limits.max_memory = may_have;
                 large.push(check);
             } else {
-                harvest.add(Some(&record));
+                collected.add(Some(&record));
             }
         }
         large
@@ -218,18 +220,21 @@ impl Sweep<'_> {
         &self,
         checks: &[Check],
         round: Round,
-        harvest: Harvest<'h>,
+        collected: Collected<'h>,
         journal: &mut Journal,
-        mut report: impl FnMut(&Harvest),
-    ) -> Result<Harvest<'h>, SweepError> {
-        report(&harvest);
-        let shared = Mutex::new(harvest);
-        let harvest = || shared.lock().expect("no holder panics");
+        mut report: impl FnMut(&Collected),
+    ) -> Result<Collected<'h>, SweepError> {
+        report(&collected);
+        let shared = Mutex::new(collected);
+        let collected = || shared.lock().expect("no holder panics");
         let queue = Queue::new(checks, self.jobs);
-        let is_short = |record: &Record| record.rows.verdicts.iter().any(|row| row.reason == Some(Reason::Memory));
+        let ran_out_of_memory =
+            |record: &Record| record.rows.verdicts.iter().any(|row| row.reason == Some(Reason::Memory));
         let deliver = |record: Option<Record>| match record {
-            Some(record) if round == Round::Together && is_short(&record) => harvest().short_of_memory.push(record),
-            record => harvest().add(record.as_ref()),
+            Some(record) if round == Round::Together && ran_out_of_memory(&record) => {
+                collected().short_of_memory.push(record)
+            }
+            record => collected().add(record.as_ref()),
         };
         let workers = if round == Round::Together { self.jobs } else { 1 };
         if self.stop.load(Relaxed) {
@@ -238,7 +243,7 @@ impl Sweep<'_> {
         let supervisor =
             Supervisor { queue: &queue, dir: self.out, evidence: self.pipeline.evidence, deliver: &deliver };
         let mut save = || {
-            let frames = std::mem::take(&mut harvest().frames);
+            let frames = std::mem::take(&mut collected().frames);
             journal.append(frames)
         };
         let mut failure = Ok(());
@@ -260,7 +265,7 @@ impl Sweep<'_> {
                 if failure.is_err() || self.stop.load(Relaxed) {
                     queue.close();
                 }
-                report(&harvest());
+                report(&collected());
             }
         });
         failure.and(save())?;

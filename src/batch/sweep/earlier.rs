@@ -19,13 +19,17 @@ pub(super) struct Earlier {
     pub(super) sha256: Option<String>,
     pub(super) run: RunMark,
     pub(super) rows: Vec<Brief>,
-    /// Each distinct one once.
+    /// Its findings, without duplicates.
     pub(super) findings: Vec<Sighting>,
-    /// See [`hash_of`]. The labels themselves would double the memory that a large sweep needs.
+    /// A hash of its labels and start time, from [`hash_of`]. The labels themselves would double the memory that a
+    /// large sweep needs.
     pub(super) context: u64,
     pub(super) expected: Option<Verdict>,
     pub(super) recorded: Option<Verdict>,
+    /// Whether `--retry-unknown` checks it again: a verdict is unknown, or a violation was not shrunk or not followed
+    /// up.
     pub(super) undecided: bool,
+    /// Whether a row names a bundle that is missing.
     pub(super) lost_bundle: bool,
 }
 
@@ -35,7 +39,7 @@ impl Earlier {
     }
 }
 
-/// Tells whether a history's labels or start time have changed.
+/// A hash that changes when a history's labels or start time do.
 pub(super) fn hash_of<'a>(labels: impl Iterator<Item = (&'a String, &'a String)>, start: Option<Timestamp>) -> u64 {
     let mut hasher = DefaultHasher::new();
     labels.for_each(|label| label.hash(&mut hasher));

@@ -39,6 +39,7 @@ pub struct Merged {
     pub status: Status,
 }
 
+/// One of the directories to merge.
 struct Part<'a> {
     dir: &'a Path,
     /// Oldest first.
@@ -79,7 +80,7 @@ pub fn merge(inputs: &[PathBuf], out: &Path, prune: bool, force: bool) -> Result
         streams.push(Box::new(record::in_tables(dir)?.filter(stands)));
     }
     let records = ByPath::new(streams)?.map(|group| merger.choose(group?).map(Slot::from));
-    // Whatever is synced after the last record has been chosen is on the disk before the tables name it.
+    // Sync the copied bundles after the last record, so that they are on the disk before the tables name them.
     store.publish(records.chain(std::iter::from_fn(|| store.sync_bundles().err().map(Err))))?;
 
     let Merger { mut merged, conflicts, lost, .. } = merger;
@@ -98,16 +99,16 @@ pub fn merge(inputs: &[PathBuf], out: &Path, prune: bool, force: bool) -> Result
 }
 
 /// A history in one of the directories that are merged.
-struct Held {
+struct Entry {
     dir: usize,
     identity: Identity,
     unknowns: usize,
     is_absent: bool,
 }
 
-fn histories_in(dir: &Path, number: usize) -> Result<Vec<Held>, SweepError> {
+fn histories_in(dir: &Path, number: usize) -> Result<Vec<Entry>, SweepError> {
     let mending = Mending::of(dir)?;
-    let mut all: Vec<Held> = Vec::new();
+    let mut all: Vec<Entry> = Vec::new();
     unless_missing(tables::scan(dir, &["path", "sha256", "verdict", "version", "started_at"], |row: &VerdictRow| {
         if all.last().is_none_or(|last| last.identity.path != row.path) {
             let identity = Identity {
@@ -116,7 +117,7 @@ fn histories_in(dir: &Path, number: usize) -> Result<Vec<Held>, SweepError> {
                 sha256: row.sha256.clone(),
                 run: RunMark::new(row.version.as_deref(), row.started_at),
             };
-            all.push(Held { dir: number, identity, unknowns: 0, is_absent: false });
+            all.push(Entry { dir: number, identity, unknowns: 0, is_absent: false });
         }
         all.last_mut().expect("one was just added").unknowns += usize::from(row.verdict == Verdict::Unknown);
     }))?;
@@ -131,11 +132,12 @@ fn histories_in(dir: &Path, number: usize) -> Result<Vec<Held>, SweepError> {
     Ok(all)
 }
 
-/// The histories that several directories hold under different paths. Those under one path meet in [`Merger::choose`].
+/// The histories that several directories hold under different paths. Those with the same path are left to
+/// [`Merger::choose`].
 struct Repeats {
     /// For each directory, the paths whose rows give way to another copy's.
     superseded: Vec<HashSet<String>>,
-    /// The paths of absent copies that stand for a copy which is not.
+    /// The paths of chosen copies that were marked absent, though another directory found the history.
     present: HashSet<String>,
 }
 
@@ -145,18 +147,18 @@ fn repeats(parts: &[Part], dirs: &[&Path]) -> Result<Repeats, SweepError> {
     for (number, dir) in dirs.iter().enumerate() {
         all.append(&mut histories_in(dir, number)?);
     }
-    // The first copy stays: an input's before the output's, then the best decided, then the latest.
-    let is_output = |held: &Held| held.dir == parts.len();
+    // The first copy is kept. Prefer an input's to the output's, then the one with fewer unknowns, then the latest.
+    let is_output = |held: &Entry| held.dir == parts.len();
     all.sort_by_key(|held| (is_output(held), held.unknowns, Reverse(held.dir)));
     let shards: Vec<Option<Shard>> = parts.iter().map(|part| part.sweeps.last().and_then(status::shard_of)).collect();
-    let shard = |held: &Held| shards.get(held.dir).copied().flatten();
-    // What one sweep, or two shards of one, found side by side are two histories.
+    let shard = |held: &Entry| shards.get(held.dir).copied().flatten();
+    // Two files that one sweep found, even in different shards, are two histories however alike they are.
     let may_repeat = |a: usize, b: usize| {
         let is_one_split = shard(&all[a]).zip(shard(&all[b])).is_some_and(|(a, b)| a.count == b.count && a != b);
         all[a].dir != all[b].dir && !is_one_split
     };
     let repeats = identity::repeats(&all.iter().map(|held| &held.identity).collect::<Vec<_>>(), may_repeat);
-    let mut standing = HashSet::default();
+    let mut kept_paths = HashSet::default();
     let mut runs = HashSet::default();
     let mut superseded = vec![HashSet::default(); dirs.len()];
     let mut present = HashSet::default();
@@ -167,10 +169,10 @@ fn repeats(parts: &[Part], dirs: &[&Path]) -> Result<Repeats, SweepError> {
         let (path, run) = (&*held.identity.path, archive::run_of(&held.identity.path));
         // The run may have been swept under another of its files since.
         let is_replaced = is_output(held) && runs.contains(run.unwrap_or(path));
-        if is_replaced || (repeat.is_some() && !standing.contains(path)) {
+        if is_replaced || (repeat.is_some() && !kept_paths.contains(path)) {
             superseded[held.dir].insert(path.to_owned());
         } else if !is_output(held) {
-            standing.insert(path);
+            kept_paths.insert(path);
             runs.extend(run);
         }
     }
@@ -188,7 +190,8 @@ struct Merger<'a> {
 }
 
 impl Merger<'_> {
-    /// Of one history's records the latest stands, unless an earlier one decided the same question and it did not.
+    /// Chooses among the records of one path. The latest wins, unless an earlier one has the same bytes and options and
+    /// fewer unknowns.
     fn choose(&mut self, mut group: Vec<(usize, Record)>) -> Result<Record, SweepError> {
         let old = group.pop_if(|(stream, _)| *stream == self.parts.len());
         let Some(latest) = group.pop() else {
@@ -235,8 +238,7 @@ impl Merger<'_> {
     }
 }
 
-/// The latest sweep of each shard, by the number of shards and then by index. A directory that was itself merged
-/// holds several.
+/// The latest sweep of each shard `I/N`, by N and then by I. A directory that was itself merged holds several.
 fn splits<'a>(parts: &'a [Part]) -> BTreeMap<u32, BTreeMap<u32, (&'a Path, &'a SweepRow)>> {
     let mut splits: BTreeMap<u32, BTreeMap<_, _>> = BTreeMap::new();
     for part in parts {
@@ -277,7 +279,8 @@ fn mismatches(parts: &[Part]) -> Vec<String> {
     among_shards.chain(mismatch(unsplit(parts))).collect()
 }
 
-/// Names the first sweep whose options differ from the first's. Inputs do differ from machine to machine.
+/// Names the first sweep whose options differ from those of the first of all. The inputs are not compared, since they
+/// differ from machine to machine.
 fn mismatch<'a>(mut sweeps: impl Iterator<Item = (&'a Path, &'a SweepRow)>) -> Option<String> {
     let options = |sweep: &SweepRow| {
         let mut options: BTreeMap<String, serde_json::Value> = serde_json::from_str(&sweep.options).unwrap_or_default();

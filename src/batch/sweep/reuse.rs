@@ -1,4 +1,11 @@
-//! Compares what was found with what the results directory holds, and decides what is left to do.
+//! Plans a sweep: compares the histories that were found with the rows that the results directory already has.
+//!
+//! A history keeps its rows if its bytes and its options are unchanged, even if its archive has moved. Otherwise it is
+//! checked again. A history that has rows and that this sweep does not take is one of:
+//!
+//! - *left out*: it was found, but a filter, a rule or another shard excludes it. Its rows stay.
+//! - *not found*: it has moved, or was deleted, or lies under an input that this sweep lacks. Its rows follow it if it
+//!   turns up at another path. Otherwise they stay, unless `--prune` is given and the file no longer exists.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -19,8 +26,8 @@ use crate::batch::tables::SourceRow;
 use crate::batch::tables::identity::{Directory, Place, RunMark};
 use crate::kernel::verdict::Verdict;
 
-/// How many sweeps in a row try to make a history's evidence. A worker that is killed from outside does not fail
-/// again, and one that runs out of budget should not cost that much every night.
+/// How many sweeps in a row try to make a history's evidence. One failure may be chance, as when the worker is killed
+/// from outside. But evidence that always runs out of budget should not cost that much every night.
 const EVIDENCE_ATTEMPTS: u64 = 3;
 
 /// Which rows of an earlier sweep are kept, if their histories and options have not changed.
@@ -35,7 +42,8 @@ pub enum Reuse {
     Nothing,
 }
 
-/// All that a verdict and its evidence depend on but the history. A budget only decides whether there is one.
+/// A hash of everything but the history that a verdict and its evidence depend on. The budget is left out: it decides
+/// whether there is a verdict, and never which.
 pub(super) fn fingerprint(settings: &Settings) -> String {
     let Settings { format, columns, script, options, hosts, origin: _, limits: _, max_decompressed: _ } = settings;
     // Hashed, since it is stored for every history and what a run states can be long.
@@ -64,7 +72,8 @@ pub(super) struct Check<'a> {
 }
 
 impl Check<'_> {
-    /// Unless the rows are `lasting`, the next sweep checks the history again.
+    /// The record of the finished check. If the rows are not `lasting`, it gets no fingerprint, so the next sweep
+    /// checks the history again.
     pub(super) fn record(&self, rows: Checked, evidence: Evidence, lasting: bool) -> Record {
         let options = if lasting { self.options.clone() } else { String::new() };
         record(self.found, &self.context, self.tickets, SourceRow { options, evidence, ..source(self.found) }, rows)
@@ -76,7 +85,7 @@ fn source(found: &Found) -> SourceRow {
     SourceRow { path: found.path.clone(), relative, stamp: found.stamp, ..SourceRow::default() }
 }
 
-/// The part of `found.path` below its input. That of a run with no history is its folder's.
+/// The part of `found.path` below its input. For a run with no history, that is the path of its folder.
 pub(super) fn relative(found: &Found) -> &str {
     match found.relative().rsplit_once('/') {
         Some((folder, _)) if found.content == Content::DeadRun => folder,
@@ -91,6 +100,7 @@ fn record(found: &Found, context: &Context, tickets: &Tickets, source: SourceRow
     record
 }
 
+/// The run's folder, if `found` is a run with no events or one that is read from its log.
 fn run_without_history_file(found: &Found) -> Option<&str> {
     match found.content {
         Content::DeadRun => Some(&found.path),
@@ -105,7 +115,7 @@ fn version(context: &Context) -> Option<&str> {
 /// What a sweep has to do.
 pub(super) struct Work<'a> {
     pub(super) checks: Vec<Check<'a>>,
-    /// The rows of what has no bytes to check.
+    /// Records that need no check, because there is nothing to read: a run with no history, or an unreadable file.
     pub(super) ready: Vec<Record>,
     pub(super) reused: u64,
     /// Of the rows that are reused.
@@ -117,13 +127,13 @@ pub(super) struct Work<'a> {
 enum Decision<'a, 'e> {
     Check(Box<Check<'a>>),
     Ready(Box<Record>),
-    /// The rows may be those of another path. The details are there only if the rows change or have findings.
+    /// Keeps earlier rows, which may be under another path. There are details only if the rows change or have findings.
     Reuse(&'e Earlier, Option<Box<Reused<'a>>>),
 }
 
 struct Reused<'a> {
     revision: Revision<'a>,
-    /// With tonight's tickets.
+    /// With the tickets that this sweep's known bugs give them.
     findings: Vec<Sighting>,
     is_changed: bool,
 }
@@ -147,35 +157,35 @@ impl<'a> Planner<'a> {
             pruned: 0,
             revisions: Revisions::new(self.tickets),
         };
-        let absent = absent(&all, selection);
-        let unseen = unseen(&absent, selection);
-        let gone = self.drop_stale(&unseen, selection, &mut work.revisions);
-        // A run whose history has gone keeps that history's rows, and is not counted again as a dead run or by its log.
-        let kept = unseen.iter().map(|it| &*it.source.path).filter(|path| !work.revisions.drops(path));
-        let remembered: HashSet<&str> = kept.filter_map(archive::run_of).collect();
-        let namesakes = namesakes(&unseen, &selection.taken);
-        let taken = selection
-            .taken
-            .par_iter()
-            .enumerate()
-            .filter(|(_, found)| !run_without_history_file(found).is_some_and(|run| remembered.contains(run)));
+        let not_taken = not_taken(&all, selection);
+        let not_found = not_found(&not_taken, selection);
+        let deleted = self.drop_stale(&not_found, selection, &mut work.revisions);
+        // If a run's history file was deleted and its rows stay, the run must not be counted again by what is left of it.
+        let staying = not_found.iter().map(|it| &*it.source.path).filter(|path| !work.revisions.drops(path));
+        let runs_with_rows: HashSet<&str> = staying.filter_map(archive::run_of).collect();
+        let is_remnant = |found| run_without_history_file(found).is_some_and(|run| runs_with_rows.contains(run));
+        let by_relative_path = by_relative_path(&not_found, &selection.taken);
+        let taken = selection.taken.par_iter().enumerate().filter(|&(_, found)| !is_remnant(found));
         let decisions: Vec<_> = taken
             .map(|(number, found)| {
                 let own = earlier::position(&all, &found.path).map(|own| &all[own]);
-                let namesakes = namesakes.get(&number).map_or(&[][..], Vec::as_slice);
+                let same_relative_path = by_relative_path.get(&number).map_or(&[][..], Vec::as_slice);
                 let mut by_path = self.pipeline.resolve_by_path(found, &self.base);
                 by_path.context.basis = basis(found, &by_path);
-                if let Some(own) = own.filter(|own| namesakes.is_empty() && self.stands_unread(own, &by_path.context)) {
+                if let Some(own) = own
+                    && same_relative_path.is_empty()
+                    && self.is_reusable_unread(own, &by_path.context)
+                {
                     return (found, Decision::Reuse(own, None), Vec::new());
                 }
                 let resolved = by_path.with_run(found.run());
-                let kin = kin(found, &resolved.context, namesakes);
-                (found, self.decide(found, resolved, own, &kin), kin)
+                let moved_from = possible_origins(found, &resolved.context, same_relative_path);
+                (found, self.decide(found, resolved, own, &moved_from), moved_from)
             })
             .collect();
         work.checks.reserve_exact(decisions.iter().filter(|(_, it, _)| matches!(it, Decision::Check(_))).count());
-        for (found, decision, kin) in decisions {
-            work.revisions.suspect(&found.path, &kin);
+        for (found, decision, moved_from) in decisions {
+            work.revisions.suspect(&found.path, &moved_from);
             match decision {
                 Decision::Check(check) => work.checks.push(*check),
                 Decision::Ready(record) => work.ready.push(*record),
@@ -183,35 +193,37 @@ impl<'a> Planner<'a> {
             }
         }
         let of_other_shards: HashSet<&str> = selection.elsewhere.iter().map(String::as_str).collect();
-        for earlier in absent {
+        for earlier in not_taken {
             let is_absent = earlier.source.absent || !of_other_shards.contains(&*earlier.source.path);
             if is_absent != earlier.source.absent || self.tickets_change(earlier) {
                 work.revisions.add(&earlier.source.path, Fate::NotTaken { is_absent });
             }
         }
-        work.pruned = gone.iter().filter(|path| !work.revisions.moves(path)).count() as u64;
+        work.pruned = deleted.iter().filter(|path| !work.revisions.moves(path)).count() as u64;
         Ok(work)
     }
 
-    /// Whether a history's rows stay as they are, going by what is known without reading its run's files.
-    fn stands_unread(&self, own: &Earlier, context: &Context) -> bool {
+    /// Whether a history's rows can be kept without opening any file of its run. This is the fast path of a repeated
+    /// sweep.
+    fn is_reusable_unread(&self, own: &Earlier, context: &Context) -> bool {
         let is_unchanged = context.basis.is_some() && context.basis == own.source.basis && !own.source.absent;
-        // Findings are counted by their version, which those files may give.
-        is_unchanged && !own.source.options.is_empty() && own.findings.is_empty() && self.suffices(own)
+        // The summary counts findings by version, and the version may come from those files.
+        is_unchanged && !own.source.options.is_empty() && own.findings.is_empty() && self.is_reusable(own)
     }
 
-    /// `own` has the rows of its path, and `kin` those of other paths that may hold the same history.
+    /// Reuses the first of `own` and `moved_from` that has the same bytes and options, or else plans a check. `own` is
+    /// the history that had this path.
     fn decide<'e>(
         &self,
         found: &'a Found,
         Resolved { settings, context, .. }: Resolved,
         own: Option<&'e Earlier>,
-        kin: &[&'e Earlier],
+        moved_from: &[&'e Earlier],
     ) -> Decision<'a, 'e> {
         let options = fingerprint(&settings);
-        let candidates = || own.into_iter().chain(kin.iter().copied());
+        let candidates = || own.into_iter().chain(moved_from.iter().copied());
         let mut sha256 = None;
-        for earlier in candidates().filter(|earlier| earlier.source.options == options && self.suffices(earlier)) {
+        for earlier in candidates().filter(|earlier| earlier.source.options == options && self.is_reusable(earlier)) {
             let is_untouched = found.stamp.is_some() && found.stamp == earlier.source.stamp;
             if is_untouched
                 || (earlier.sha256.is_some() && *sha256.get_or_insert_with(|| hash(found)) == earlier.sha256)
@@ -234,6 +246,8 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// What must be updated or counted when `earlier` is reused. `None` if its rows stay as they are and have no
+    /// findings.
     fn details(&self, earlier: &Earlier, revision: Revision<'a>) -> Option<Box<Reused<'a>>> {
         let Revision { found, ref context, recorded } = revision;
         let hash = earlier::hash_of(context.labels.iter().map(|(name, value)| (name, value)), context.started_at);
@@ -250,6 +264,7 @@ impl<'a> Planner<'a> {
         (is_changed || !findings.is_empty()).then(|| Box::new(Reused { revision, findings, is_changed }))
     }
 
+    /// Whether this sweep's known bugs give some finding of `earlier` another ticket.
     fn tickets_change(&self, earlier: &Earlier) -> bool {
         !earlier.findings.is_empty()
             && self.tickets.with_spellings(&earlier.source, |history| {
@@ -258,7 +273,8 @@ impl<'a> Planner<'a> {
             })
     }
 
-    fn suffices(&self, earlier: &Earlier) -> bool {
+    /// Whether the rows of `earlier` are complete enough to reuse, if the history and its options are unchanged.
+    fn is_reusable(&self, earlier: &Earlier) -> bool {
         let is_newly_wanted =
             |row: &Brief| self.pipeline.evidence.covers(row.verdict) && !earlier.source.evidence.covers(row.verdict);
         let is_allowed = match self.reuse {
@@ -273,29 +289,36 @@ impl<'a> Planner<'a> {
             && !earlier.rows.iter().any(is_newly_wanted)
     }
 
-    /// Drops the rows that others of the same run or folder replace, and with `prune` those of files that have gone.
-    /// Returns the paths of the latter.
-    fn drop_stale<'e>(&self, unseen: &[&'e Earlier], selection: &Selection, revisions: &mut Revisions) -> Vec<&'e str> {
-        let mut gone = Vec::new();
-        if unseen.is_empty() {
-            return gone;
+    /// Drops the rows of paths that were not found, in two cases:
+    ///
+    /// - The same run or folder has been found in another form, as when `history.edn` is now `history.edn.gz`.
+    /// - `--prune` was given and the file no longer exists. These paths are returned.
+    fn drop_stale<'e>(
+        &self,
+        not_found: &[&'e Earlier],
+        selection: &Selection,
+        revisions: &mut Revisions,
+    ) -> Vec<&'e str> {
+        let mut deleted = Vec::new();
+        if not_found.is_empty() {
+            return deleted;
         }
         let runs: HashMap<&str, &Found> =
             selection.taken.iter().filter_map(|found| Some((archive::run_of(&found.path)?, found))).collect();
         let settled: HashSet<&str> = selection.settled.iter().map(String::as_str).collect();
-        for path in unseen.iter().map(|earlier| &*earlier.source.path) {
-            // A log may hold less than the history file that has gone.
+        for path in not_found.iter().map(|earlier| &*earlier.source.path) {
+            // A log does not replace a deleted history file, since it may hold less.
             let replaces = |found: &&Found| {
                 !found.is_stand_in() || !path.rsplit('/').next().is_some_and(|name| name.starts_with("history."))
             };
             if settled.contains(path) || archive::run_of(path).and_then(|run| runs.get(run)).is_some_and(replaces) {
                 revisions.add(path, Fate::Dropped);
-            } else if self.prune && has_gone(path, &settled) {
+            } else if self.prune && was_deleted(path, &settled) {
                 revisions.add(path, Fate::Dropped);
-                gone.push(path);
+                deleted.push(path);
             }
         }
-        gone
+        deleted
     }
 }
 
@@ -329,36 +352,38 @@ fn hash(found: &Found) -> Option<String> {
     Opener::default().sha256(&found.path, &location).ok()
 }
 
-/// For each of `taken`, by number, those of `unseen` whose paths end as its own does below its input.
-fn namesakes<'e>(unseen: &[&'e Earlier], taken: &[Found]) -> HashMap<usize, Vec<&'e Earlier>> {
-    let mut namesakes: HashMap<usize, Vec<&Earlier>> = HashMap::default();
-    if unseen.is_empty() {
-        return namesakes;
+/// For each history of `taken`, by its index, those of `not_found` that have the same path below their input.
+fn by_relative_path<'e>(not_found: &[&'e Earlier], taken: &[Found]) -> HashMap<usize, Vec<&'e Earlier>> {
+    let mut matches: HashMap<usize, Vec<&Earlier>> = HashMap::default();
+    if not_found.is_empty() {
+        return matches;
     }
     let mut directory = Directory::default();
     for (number, found) in taken.iter().enumerate() {
         directory.add((), relative(found), number);
     }
-    for &earlier in unseen {
+    for &earlier in not_found {
         for number in directory.candidates((), earlier.place()) {
-            namesakes.entry(number).or_default().push(earlier);
+            matches.entry(number).or_default().push(earlier);
         }
     }
-    namesakes
+    matches
 }
 
-/// Those of its namesakes that are the history `found`, if their bytes are the same.
-fn kin<'e>(found: &Found, context: &Context, namesakes: &[&'e Earlier]) -> Vec<&'e Earlier> {
-    if namesakes.is_empty() {
+/// The histories that `found` may have been before it moved: those of `same_relative_path` whose version and start time
+/// do not differ from its own. Their bytes have yet to be compared.
+fn possible_origins<'e>(found: &Found, context: &Context, same_relative_path: &[&'e Earlier]) -> Vec<&'e Earlier> {
+    if same_relative_path.is_empty() {
         return Vec::new();
     }
     let run = RunMark::new(version(context), context.started_at);
     let place = Place { path: &found.path, relative: Some(relative(found)), run };
-    namesakes.iter().copied().filter(|earlier| place.agrees_with(&earlier.place())).collect()
+    same_relative_path.iter().copied().filter(|earlier| place.agrees_with(&earlier.place())).collect()
 }
 
-/// A file that cannot be looked at has not gone, nor has a member of an archive that was not listed.
-fn has_gone(path: &str, settled: &HashSet<&str>) -> bool {
+/// Whether a file has certainly been deleted. One that cannot be examined may still exist, and so may a member of an
+/// archive that was not listed to its end.
+fn was_deleted(path: &str, settled: &HashSet<&str>) -> bool {
     let path = Path::new(path);
     match path.symlink_metadata().map_err(|error| error.kind()) {
         Err(ErrorKind::NotFound) => true,
@@ -372,22 +397,22 @@ fn has_gone(path: &str, settled: &HashSet<&str>) -> bool {
 }
 
 /// The histories that have rows but that this sweep does not take.
-fn absent<'e>(all: &'e [Earlier], selection: &Selection) -> Vec<&'e Earlier> {
+fn not_taken<'e>(all: &'e [Earlier], selection: &Selection) -> Vec<&'e Earlier> {
     let mut taken = selection.taken.iter().map(|found| found.path.as_str()).peekable();
-    let mut absent = Vec::new();
+    let mut not_taken = Vec::new();
     for earlier in all {
         let path = earlier.source.path.as_str();
         while taken.next_if(|&next| next < path).is_some() {}
         if taken.peek() != Some(&path) {
-            absent.push(earlier);
+            not_taken.push(earlier);
         }
     }
-    absent
+    not_taken
 }
 
-/// Those of `absent` that were not found at all.
-fn unseen<'e>(absent: &[&'e Earlier], selection: &Selection) -> Vec<&'e Earlier> {
+/// Those of `not_taken` that were not merely left out.
+fn not_found<'e>(not_taken: &[&'e Earlier], selection: &Selection) -> Vec<&'e Earlier> {
     let left_out = selection.skipped.iter().map(|(found, _)| &found.path).chain(&selection.elsewhere);
     let left_out: HashSet<&str> = left_out.map(String::as_str).collect();
-    absent.iter().copied().filter(|earlier| !left_out.contains(&*earlier.source.path)).collect()
+    not_taken.iter().copied().filter(|earlier| !left_out.contains(&*earlier.source.path)).collect()
 }

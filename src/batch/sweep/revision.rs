@@ -1,4 +1,5 @@
-//! The changes that a sweep makes to old rows without checking anything.
+//! The changes that a sweep makes to earlier rows without checking anything: new labels and tickets, new paths, and
+//! removal.
 
 use std::path::Path;
 
@@ -16,7 +17,7 @@ use crate::kernel::verdict::Verdict;
 /// How many records that have moved are held in memory on their way to the journal.
 const MOVES_AT_ONCE: usize = 4096;
 
-/// What a history's place says of it now.
+/// Where a history is now, and the labels and recorded verdict that it has there.
 pub(super) struct Revision<'a> {
     pub(super) found: &'a Found,
     pub(super) context: Context,
@@ -27,13 +28,14 @@ pub(super) struct Revision<'a> {
 pub(super) enum Fate<'a> {
     Dropped,
     Revised(Revision<'a>),
-    /// The history was not taken. Its findings get tonight's tickets, and unless another shard has it, it is absent.
+    /// The history was not taken. Its findings get this sweep's tickets. It is marked absent unless another shard takes
+    /// it.
     NotTaken {
         is_absent: bool,
     },
 }
 
-/// Rows under another path that repeat a history's if they are of the same bytes.
+/// Rows under another path that may be an older copy of a history's. They are, if the hashes match.
 struct Suspect {
     path: String,
     sha256: Option<String>,
@@ -65,14 +67,14 @@ impl<'a> Revisions<'a> {
         self.moves.contains_key(path)
     }
 
-    /// Rows that are dropped stay so.
+    /// Sets the fate of the rows under `path`, unless they are already to be dropped.
     pub(super) fn add(&mut self, path: &str, fate: Fate<'a>) {
         if !self.drops(path) {
             self.fates.insert(path.into(), fate);
         }
     }
 
-    /// Makes the rows under `path` those of the history that `revision` speaks of, wherever that is.
+    /// Updates the rows under `path`, and moves them if the history is now at another path.
     pub(super) fn revise(&mut self, path: &str, revision: Revision<'a>) {
         if revision.found.path == path {
             self.add(path, Fate::Revised(revision));
@@ -82,9 +84,9 @@ impl<'a> Revisions<'a> {
         }
     }
 
-    /// Notes that the rows of `kin` may be those of the history at `path`.
-    pub(super) fn suspect(&mut self, path: &str, kin: &[&Earlier]) {
-        for earlier in kin {
+    /// Notes that the rows of `moved_from` may be those of the history at `path`.
+    pub(super) fn suspect(&mut self, path: &str, moved_from: &[&Earlier]) {
+        for earlier in moved_from {
             let suspect = Suspect { path: earlier.source.path.clone(), sha256: earlier.sha256.clone() };
             self.suspects.entry(path.into()).or_default().push(suspect);
         }
