@@ -14,7 +14,8 @@ use crate::kernel::budget::{Exhausted, Limits};
 /// How often the time and memory of a check that has not answered are looked at.
 pub const WATCH_INTERVAL: Duration = Duration::from_millis(20);
 
-/// How long past its timeout a check has to give up by itself, which makes for a fuller row.
+/// How long past its timeout a check may run before it is killed. One that stops by itself gives a more informative
+/// row.
 const GRACE: Duration = Duration::from_millis(500);
 
 /// A worker's own code, stacks and buffers.
@@ -41,7 +42,7 @@ pub fn settings_when_alone() -> Settings {
     settings
 }
 
-/// What a process may use on a history with so many levels, each of which may run out of time.
+/// The limits for a process that checks a history at this many levels, each with its own timeout.
 pub fn for_levels(limits: Limits, levels: usize) -> Limits {
     Limits { timeout: limits.timeout.saturating_mul(levels.max(1) as u32), ..limits }
 }
@@ -128,7 +129,8 @@ fn resident(process: u32) -> Option<u64> {
     Some(pages * rustix::param::page_size() as u64)
 }
 
-/// Makes a write past the limit on a file's size an error, as on a full disk, where it would kill the process.
+/// Makes a write past the system's limit on file size fail with an error, as on a full disk. By default it would kill
+/// the process.
 pub(crate) fn report_oversized_files() -> std::io::Result<()> {
     signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::<AtomicBool>::default()).map(drop)
 }

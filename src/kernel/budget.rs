@@ -58,9 +58,9 @@ impl Budget {
         Budget { limits, deadline, states: AtomicU64::new(0), memory: AtomicU64::new(0) }
     }
 
-    /// A budget for an optional piece of work: the same deadline, and at most `states` states.
+    /// A separate budget for an optional piece of work, with the same deadline and at most `states` states.
     ///
-    /// Counting states and not time keeps the result the same on every machine.
+    /// Limiting such work by states and not by time keeps the result the same on every machine.
     pub fn side(&self, states: u64) -> Budget {
         let limits = Limits { max_states: Some(states), ..self.limits };
         Budget { limits, deadline: self.deadline, states: AtomicU64::new(0), memory: AtomicU64::new(0) }

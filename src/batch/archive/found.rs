@@ -1,4 +1,4 @@
-//! One thing that discovery found, which will have rows.
+//! One result of discovery: a history, or something else that needs a row, such as a run with no history.
 
 use std::borrow::Cow;
 use std::fs::Metadata;
@@ -31,7 +31,8 @@ pub struct Found {
     pub content: Content,
     /// Its bytes as stored.
     pub size: u64,
-    /// Changes whenever it or a file that its run keeps beside it does. `None` if a change could go unnoticed.
+    /// A hash of file metadata, which changes whenever the history or another file of its run does. `None` if a change
+    /// could go unnoticed.
     pub stamp: Option<u64>,
     /// What a run's path says of its test, version and database; none for any other history.
     pub labels: Vec<(String, String)>,
@@ -57,18 +58,20 @@ pub enum Content {
     Unlisted(String),
 }
 
-/// What stands beside a history.
+/// The other files of a history's run.
 #[derive(Clone, Debug)]
 enum Beside {
     /// It is in no run directory.
     Nothing,
     /// A run directory and its files, which are read only when they are needed.
     OnDisk(PathBuf, Vec<(RunFile, PathBuf)>),
-    /// What they told as their archive went by.
+    /// A run inside an archive. Its files were read while the archive was listed, since they cannot be reached cheaply
+    /// later.
     Packed(Arc<Run>),
 }
 
-/// A file or folder, by both of its names.
+/// A file or folder, by its canonical path (`real`) and by the path that leads to it from the input as typed
+/// (`spelled`).
 #[derive(Clone, Debug)]
 pub(super) struct Place {
     pub(super) real: PathBuf,
@@ -126,7 +129,8 @@ impl Found {
         )
     }
 
-    /// Spelled as its history would be, so that it gets the labels and rules of the runs beside it.
+    /// A run with no history. It is spelled as if it had a `history.edn`, so that the patterns of labels and rules
+    /// match it as they match the runs beside it.
     pub(super) fn dead_run(folder: &Place) -> Found {
         Found::new(Place { real: folder.real.clone(), ..folder.join(USUAL_HISTORY) }, Content::DeadRun)
     }
@@ -185,13 +189,13 @@ impl Found {
         }
     }
 
-    /// Whether it is a file that stands in for its run's history file, such as the log.
+    /// Whether the run has no `history.*`, so that its events come from another file, such as the log.
     pub fn is_stand_in(&self) -> bool {
         self.is_in_run() && RunFile::named(self.name()).is_some()
     }
 
-    /// A form of its path, with a history file's name if it stands in for one. So the patterns that were written for
-    /// the runs beside it match it too.
+    /// `path`, one of the forms of its path, with `history.edn` in place of the name of a stand-in. Patterns that were
+    /// written for ordinary runs then match it too.
     pub fn as_history_file<'a>(&self, path: &'a str) -> Cow<'a, str> {
         match path.strip_suffix(self.name()) {
             Some(folder) if self.is_stand_in() => format!("{folder}{USUAL_HISTORY}").into(),
@@ -233,7 +237,8 @@ pub fn digest(parts: &[&[u8]]) -> u64 {
 
 /// A file's stamp. It includes the inode's change time, which no program can set back.
 pub(super) fn stamp(file: &Metadata) -> Option<u64> {
-    // A write in the same tick of the file system's clock would leave the times as they are.
+    // If the file changed in the current tick of the file system's clock, another write could leave its times the same.
+    // So it gets no stamp yet.
     let tick = if file.ctime_nsec() == 0 { Duration::from_secs(2) } else { Duration::from_millis(20) };
     let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
     let settled = SystemTime::UNIX_EPOCH.elapsed().ok()? > changed + tick;

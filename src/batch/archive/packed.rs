@@ -17,21 +17,22 @@ use super::run::{Events, RunFile, Told};
 use super::stream::{Expanding, Hashing, UNKNOWN_ARCHIVE, strip_suffix, too_large};
 use super::{report, sniff};
 
-/// Histories compress by well under this, so an archive of many may expand this far beyond the limit for one.
+/// An archive may expand to this many times its size, even if that is more than the limit for one history. Real
+/// histories compress far less.
 const MAX_RATIO: u64 = 200;
 
 /// The tar library holds a member's long name and extended headers in memory.
 const MAX_HEADERS: u64 = 1 << 20;
 const MAX_PATH: usize = 4096;
 
-/// What was learned about a member while its bytes went by.
+/// What a member of an archive is, as found while reading past it.
 #[derive(Clone)]
 enum Kind {
     History {
         location: Location,
         stamp: u64,
     },
-    /// One of the files beside a history, and what it is if it must stand in for that.
+    /// Another file of a run, such as its log. `as_history` is used if the run has no history file.
     Beside {
         told: Box<Told>,
         events: Events,
@@ -74,7 +75,7 @@ impl Folder {
 /// What an archive holds.
 struct Listed {
     root: Folder,
-    /// What kept the rest from being listed.
+    /// The error that stopped the listing, if any.
     damage: Option<String>,
 }
 
@@ -85,7 +86,7 @@ struct Lister<'a> {
     root: Folder,
 }
 
-/// How far an archive, with those inside it, may yet expand.
+/// How many more bytes an archive, with those inside it, may expand to.
 struct Allowance {
     total: u64,
     left: Cell<u64>,
@@ -99,7 +100,8 @@ impl Allowance {
     }
 }
 
-/// Lists the archive at `place`. Damage costs one more row, after those of the members before it.
+/// Lists the archive at `place`. If it is damaged, the members before the damage are still found, and the archive gets
+/// an error row.
 pub(super) fn list(place: &Place, size: u64, max_size: u64) -> Discovery {
     let total = max_size.max(size.saturating_mul(MAX_RATIO));
     let allowance = Allowance { total, left: Cell::new(total) };
@@ -125,7 +127,7 @@ impl Lister<'_> {
     fn tar(&mut self, file: File) -> io::Result<()> {
         let (stream, compressed) = open_tar(file, self.allowance.total)?;
         let allowance = Cell::new(MAX_HEADERS);
-        let mut tar = tar::Archive::new(Rationed { stream, allowance: &allowance, in_all: self.allowance });
+        let mut tar = tar::Archive::new(LimitedReader { stream, allowance: &allowance, in_all: self.allowance });
         for member in tar.entries()? {
             let mut member = member?;
             let (offset, size, kind) = (member.raw_file_position(), member.size(), member.header().entry_type());
@@ -221,7 +223,7 @@ impl Lister<'_> {
 
     fn inspect_run_file(&self, file: RunFile, size: u64, location: Location, bytes: impl Read) -> io::Result<Kind> {
         let mut bytes = Hashing::new(bytes);
-        // The member goes by only once, and is asked two questions.
+        // The member can be read only once, and both its settings and its events are needed.
         let mut head = Vec::new();
         bytes.by_ref().take(file.bytes_needed()).read_to_end(&mut head)?;
         let (told, events) = (file.read(&*head), file.events(&*head));
@@ -267,7 +269,8 @@ fn inner_path(name: &[u8]) -> io::Result<PathBuf> {
     Ok(path)
 }
 
-/// Applies the rules of folders on disk. Unless the archive is `whole`, a run's history may lie beyond the damage.
+/// Finds the runs and histories in a listed archive, by the same rules as on disk. In a damaged archive a run is never
+/// called dead, since its history may lie beyond the damage.
 fn collect(root: &Place, listed: &Listed, discovery: &mut Discovery) {
     let whole = listed.damage.is_none();
     discovery.found.extend(listed.damage.as_ref().map(|cause| Found::unlisted(root, io::Error::other(cause.clone()))));
@@ -318,13 +321,13 @@ fn collect(root: &Place, listed: &Listed, discovery: &mut Discovery) {
 }
 
 /// Fails when more is read than was allowed.
-struct Rationed<'a> {
+struct LimitedReader<'a> {
     stream: Box<dyn Read>,
     allowance: &'a Cell<u64>,
     in_all: &'a Allowance,
 }
 
-impl Read for Rationed<'_> {
+impl Read for LimitedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.stream.read(buffer)?;
         self.in_all.spend(length as u64)?;

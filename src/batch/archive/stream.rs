@@ -29,7 +29,7 @@ const MAX_XZ_MEMORY: u64 = 256 << 20;
 
 pub(super) const UNKNOWN_ARCHIVE: &str = "this kind of archive is not read; unpack it, or pack it as a tar or zip file";
 
-/// Of all magic numbers a tar file's lies deepest.
+/// The offset of a tar file's magic number, which is further in than any other format's.
 const TAR_MAGIC_AT: usize = 257;
 const MAGIC_WITHIN: u64 = TAR_MAGIC_AT as u64 + 8;
 
@@ -135,7 +135,8 @@ fn parse(bytes: &mut dyn Read, reading: Reading, budget: &Budget) -> Result<(His
     }
 }
 
-/// Why a file that begins with `head` cannot be read as a history, if it is packed or compressed.
+/// The error for a file that begins with `head`, if it is an archive, or is still compressed after one round of
+/// decompression.
 pub(super) fn unopened(head: &[u8]) -> Option<&'static str> {
     match head {
         _ if head
@@ -155,14 +156,14 @@ pub(super) fn unopened(head: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// Time for the hash of a file that will get no verdict, which is worth having only if it is cheap.
+/// A short budget, for hashing a file that will get no verdict. Its hash is worth having only if that is cheap.
 pub(super) fn brief() -> Budget {
     Budget::start(Limits { timeout: Duration::from_millis(100), ..Limits::default() })
 }
 
 /// A file's name in lower case, without the suffix of its compression.
 pub(super) fn plain_name(name: &str) -> Cow<'_, str> {
-    // Those that are not read count too, so that such a history gets a row.
+    // This includes formats that histsweep cannot decompress, so that such a history gets an error row.
     let stem =
         strip_suffix(name, &[".gz", ".zst", ".zstd", ".xz", ".bz2", ".lz4", ".lz", ".lzma", ".lzo", ".br", ".z"])
             .unwrap_or(name);
@@ -172,7 +173,7 @@ pub(super) fn plain_name(name: &str) -> Cow<'_, str> {
 /// `name` without the first of `suffixes` that it has, in any letter case.
 #[inline]
 pub(super) fn strip_suffix<'a>(name: &'a str, suffixes: &[&str]) -> Option<&'a str> {
-    // Every file's name comes by several times, and its last letter rules out nearly every suffix.
+    // This runs several times for every file, so compare the last letter first: it rules out nearly every suffix.
     let last = name.as_bytes().last()?;
     let mut candidates =
         suffixes.iter().filter(|it| it.as_bytes().last().is_none_or(|own| own.eq_ignore_ascii_case(last)));

@@ -1,4 +1,4 @@
-//! What became of one group of like runs.
+//! Classifies what happened to one group of runs between the baseline and the candidate.
 
 use super::statistics::Rate;
 use crate::kernel::names::named_enum;

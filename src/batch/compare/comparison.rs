@@ -1,4 +1,4 @@
-//! Chooses the values to compare, and classes every group of a survey.
+//! Chooses the baseline and the candidate, and classifies every group of a survey.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,7 +42,7 @@ pub struct Comparison {
     pub comparisons: Vec<Pairing>,
 }
 
-/// Two values of the label, group by group.
+/// The comparison of one baseline with one candidate, group by group.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Pairing {
     /// The database that both are versions of.
@@ -70,14 +70,15 @@ pub struct CandidateBug {
     pub versions: Option<Span>,
 }
 
-/// Like runs of the baseline and of the candidate.
+/// The baseline's and the candidate's runs of one test, model and level.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Group {
     /// What its runs have in common.
     pub labels: BTreeMap<String, Option<String>>,
     /// The answer.
     pub class: Class,
-    /// The value that the baseline's runs have: the pairing's, or an earlier one if that did not decide this group.
+    /// The version that the baseline's runs are from. That is the pairing's baseline, or an earlier version if the
+    /// baseline has no pass or violation in this group.
     pub baseline_value: String,
     /// The baseline's runs.
     pub baseline: Side,
@@ -93,7 +94,8 @@ pub struct Group {
     pub chance_of_luck: Option<f64>,
     /// If fixed: how many more clean runs would bring that chance down to `alpha`.
     pub runs_to_settle: Option<u64>,
-    /// Outcomes outside the rate that call for a look: any unexpected pass, and those whose share rose.
+    /// The outcomes other than passes and violations that need a look: any unexpected pass, and those whose share of
+    /// the runs rose.
     pub called_out: Vec<Outcome>,
     /// Availability and latency.
     pub functions: Vec<ServiceChange>,
@@ -231,7 +233,8 @@ impl Survey {
         }
     }
 
-    /// With an `order`, a group that the baseline did not decide is held against the latest earlier value that did.
+    /// Compares two values in every group. If `order` is given, a group in which the baseline has no pass or violation
+    /// is compared with the latest earlier value that has one.
     fn pair<'a>(
         &self,
         database: Option<&str>,
@@ -338,7 +341,8 @@ impl Group {
         self.runs_to_settle.is_some_and(|more| more > 0)
     }
 
-    /// Not comparable until it is concluded, which needs every group's p-value.
+    /// A group whose class is not set yet. [`conclude`](Self::conclude) sets it, once the p-values of all groups have
+    /// been corrected together.
     fn new(
         labels: BTreeMap<String, Option<String>>,
         baseline_value: &str,

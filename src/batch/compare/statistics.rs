@@ -102,7 +102,8 @@ pub fn runs_to_settle(baseline: Rate, clean: u64, alpha: f64) -> u64 {
     low
 }
 
-/// Holm's correction: the chance that any test is wrongly below a threshold is then at most that threshold.
+/// The Holm-Bonferroni correction of p-values, for many tests at once. If nothing changed, the chance that any
+/// corrected value is below a threshold is at most that threshold.
 pub fn holm(chances: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..chances.len()).collect();
     order.sort_by(|&a, &b| chances[a].total_cmp(&chances[b]));
@@ -114,12 +115,13 @@ pub fn holm(chances: &[f64]) -> Vec<f64> {
     adjusted
 }
 
-/// The chance that `after` has so many of the largest values if both samples have one distribution. `None` if a sample
-/// is empty or all values are equal, since then there is nothing to test.
+/// The p-value of `after` being larger than `before`. `None` if a sample is empty or all values are equal, since then
+/// there is nothing to test.
 ///
-/// This is Fisher's test of who is above a cut in the pooled values, so it is exact for few runs and for ties, of which
-/// availability has many. The cut has about as many above it as `after` has values, so that a sample that is worse
-/// throughout gets the least chance possible. It depends only on the pool, which keeps the test exact.
+/// This is a quantile test, like Mood's median test. It pools the samples, picks a cut, and applies Fisher's test to
+/// the counts above the cut. That is exact even for a few runs and for ties, of which availability has many. About as
+/// many values lie above the cut as `after` has, so a sample that is worse throughout gets the least p-value possible.
+/// The cut depends only on the pool, which keeps the test exact.
 pub fn chance_of_shift(before: &[f32], after: &[f32]) -> Option<f64> {
     if before.is_empty() || after.is_empty() {
         return None;

@@ -1,4 +1,8 @@
-//! Counts rows by group and label value, one row at a time, so that millions need no memory.
+//! Counts verdicts for a comparison, one row at a time, so that millions of rows need little memory.
+//!
+//! Runs that agree on test, model and level are a *group*. The runs of one group in one version are a [`Cell`], which
+//! is a square of the report's grid. A comparison sets two cells of a group against each other, and each is then a
+//! [`Side`].
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -189,7 +193,7 @@ pub struct Cell {
 /// A value, or none, for each of [`Question::group_labels`].
 pub type GroupLabels = [Option<String>];
 
-/// A cell in the group that it counts under, which need not be its own.
+/// A cell, and the group that it is counted in. That differs from its own labels only for runs that could not be read.
 #[derive(Clone, Copy, Debug)]
 pub struct Placed<'a> {
     /// Its index in [`Survey::cells`].
@@ -225,8 +229,8 @@ pub struct Survey {
     cells: Vec<Cell>,
     index: HashMap<Vec<u8>, usize>,
     key: Vec<u8>,
-    /// For each cell, that of the row that last followed one of its rows. Rows are in the order of their paths, so the
-    /// next is nearly always there too, and checking that costs less than hashing its labels.
+    /// For each cell, the cell of the row that last came after one of its rows. Rows are sorted by path, so this nearly
+    /// always predicts the next cell, and checking a prediction costs less than hashing labels.
     successors: Vec<usize>,
     last_cell: usize,
 }
@@ -363,8 +367,8 @@ impl Survey {
         databases
     }
 
-    /// A run that could not be read has no model or level. It joins the runs that agree with it on all else, if they
-    /// are one group, so that a rise in errors shows beside the passes that it replaced.
+    /// A run that could not be read has no model or level, and so no proper group. If exactly one group has its other
+    /// labels, it is counted there, so that a rise in errors shows beside the passes that it replaced.
     fn place_unread_runs<'a>(&self, cells: &mut [Placed<'a>]) {
         let is_unplaced = |placed: &Placed| !placed.cell.side.runs.is_decided() && placed.group.contains(&None);
         if !cells.iter().any(is_unplaced) {

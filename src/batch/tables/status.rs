@@ -1,4 +1,4 @@
-//! What a reader of a results directory must be told first: its date, what it lacks, and the known bugs to look at.
+//! The warnings that go with a results directory: what it lacks, and which entries of known bugs are out of date.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,7 +15,8 @@ use crate::batch::tables::{self, SweepRow, TableError, VerdictRow, unless_missin
 /// While this file is in a results directory, a sweep or merge is at work there or was killed.
 pub const JOURNAL_FILE: &str = ".histsweep.journal";
 
-/// A flaky bug can go a week or two unseen. After this long its entry more likely hides a relapse than a known bug.
+/// An entry that has covered no finding for this many days is reported. A flaky bug can go unseen for a week or two,
+/// but after this long the entry is more likely to hide a relapse.
 const SILENT_DAYS: i64 = 30;
 
 /// How many missing shards are named.
@@ -45,7 +46,7 @@ struct Entry {
 }
 
 impl Status {
-    /// That of the results in `dir`, for one who does not hold the directory.
+    /// The status of the results in `dir`, for a reader that does not hold the directory's lock.
     pub fn read(dir: &Path) -> Result<Status, TableError> {
         let mut status = Status::of(dir, &unless_missing(tables::read(dir))?.unwrap_or_default())?;
         if dir.join(JOURNAL_FILE).exists() {

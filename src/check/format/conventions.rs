@@ -1,7 +1,7 @@
-//! What each format leaves unsaid, and takes for granted in its place.
+//! The defaults of each family of file formats, such as what a pending operation means and which level to check.
 //!
-//! These outlive reading because they depend on the model, which the caller may name, and because a history keeps its
-//! dialect when it is converted or bundled.
+//! They are applied after reading and not by the readers, for two reasons. They depend on the model, which the caller
+//! may name. And a history keeps its dialect when it is converted or put in a bundle.
 
 use crate::kernel::history::{Dialect, History, Level, Pending};
 use crate::kernel::model::{Entry, Family};
@@ -15,8 +15,12 @@ type Named = Result<(&'static str, String), Undecided>;
 pub(crate) struct Conventions {
     /// What pending operations mean.
     pub pending: Pending,
-    /// Whether the file is the raw record of a test, and not a question written for a checker. Then keys may stand in
-    /// tuples, the workload's own tests give the level, a run with no success shows nothing, and assumptions are doubted.
+    /// Whether the file is the raw record of a test, and not an input that was written for a checker. In a raw record:
+    ///
+    /// - values may be `[key value]` tuples;
+    /// - the level is the one that the workload's usual test checks;
+    /// - a run in which nothing succeeded is `unknown`;
+    /// - a violation that rests on an assumption is checked under the alternatives too.
     pub is_raw_record: bool,
     /// Tells the model, where the format's own tool has a way of its own.
     pub recognise: Option<fn(&History) -> Named>,

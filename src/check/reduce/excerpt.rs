@@ -1,6 +1,7 @@
-//! Proves a violation whose counterexample was found by hints, for a model that the kernel has no laws for.
+//! Proves a violation whose counterexample was found by a model's hints, which the proof checker does not trust.
 //!
-//! The proof is a graph of the whole history, or of as little as steps that need no law leave of it.
+//! The proof is a graph of all legal prefixes. It covers the whole history, less whatever can be cut by steps that are
+//! sound for any model.
 
 use super::graph;
 use super::shrink::Reducer;

@@ -17,11 +17,11 @@ use crate::kernel::verdict::{
 };
 use crate::kernel::verify::object::{Subject, apply, check};
 
-/// A counterexample of more operations is worth a second try.
+/// If a counterexample has more operations than this, look for a shorter one later in the history.
 const LONG: usize = 50;
-/// One of up to this many is easier to follow than a count.
+/// A counterexample of up to this many operations is easier to follow than an argument by counting elements.
 const SHORT: usize = 25;
-/// What the steps may spend where a count would do in their place.
+/// The limit on shrinking when counting already proves the violation, so that there is something to fall back on.
 const ALLOWANCE_BESIDE_COUNT: u64 = 300_000;
 
 pub(super) fn reduce(
@@ -177,9 +177,10 @@ fn count_of_copies(history: &History, workload: &Workload, level: Level, finding
     first_imbalance(&hinted, hinted.on_key(history.op(*finding.ops.last()?).key))
 }
 
-/// The history with the handles that a reader of its file will give its values.
+/// The history as it will be after it is written to a bundle and read back, which renumbers its values.
 ///
-/// A graph follows the outcomes of a step in the order that `step` gives them, which can be that of the handles.
+/// The proof must be built on that form. A graph lists the outcomes of a step in the order that `step` gives them, and
+/// that order can depend on how values are numbered.
 fn as_read_from_a_file(history: &History) -> Option<History> {
     let (mut text, budget) = (Vec::new(), Budget::default());
     write_jsonl(history, &mut text).ok()?;
@@ -213,7 +214,8 @@ fn prove(
         Ok(Verdict::Violation) => Ok(Some(proof)),
         Ok(_) => Err(Rejected::Invalid("the counterexample is consistent".into())),
         Err(Rejected::Unchecked(_)) => Ok(None),
-        // A graph is of one process, and what is wrong may be that no choice of sources suits them all.
+        // A graph covers one process's view. With repeated values, each view may be fine by itself, and only their
+        // combination fail.
         Err(_) if level == Level::Causal && repeats_a_write(counterexample, workload) => Ok(None),
         Err(rejected) => Err(rejected),
     }
@@ -223,7 +225,8 @@ fn repeats_a_write(history: &History, workload: &Workload) -> bool {
     matches!(workload.apply(history), Some(Ok(hinted)) if !has_distinct_writes(&hinted))
 }
 
-/// Proves by counting what a graph would have to show for each way of sharing out the pending removals.
+/// Proves a lost element by counting. A graph would have to try every way in which the pending removals could have
+/// taken elements.
 fn lost_elements(history: &History, workload: &Workload, level: Level) -> Option<ObjectProof> {
     if level != Level::Linearizable || !workload.specification.has_laws() {
         return None;

@@ -7,21 +7,24 @@ use crate::kernel::history::{FaultEvent, Header, History, NodeField, Op, OpId, S
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Malformed;
 
+/// In place of a process's open operation, if it has none.
 pub(super) const IDLE: OpId = OpId::MAX;
 /// Process numbers below this index an array.
 const DENSE_PROCESSES: i64 = 1 << 20;
 
-/// A history under construction. Its table of values is the scanner's until the end.
+/// A history under construction. The scanner holds its table of values until the file ends.
 #[derive(Default)]
 pub(crate) struct Pairing {
     pub(super) history: History,
     pub(super) position: u32,
+    /// Whether a histsweep header has been read.
     described: bool,
     is_indexed: bool,
     /// The line of the first event, if the file records transactions as completions alone.
     pub(super) first_lone_completion: Option<u32>,
     /// By process, the drains that are open around dequeues of their own.
     pub(super) outer_drains: HashMap<Value, OpId>,
+    /// The open operation of each process.
     open_by_number: Vec<OpId>,
     open_by_name: HashMap<Value, OpId>,
 }
@@ -190,7 +193,8 @@ fn as_value(steps: &[Step], values: &mut Values) -> Value {
     values.list(&lists)
 }
 
-/// A process that invokes is a client, whatever else its name holds: passing over its operations could hide a violation.
+/// Whether an event is the nemesis's. A process with a name such as `clock-nemesis` counts only if it has invoked
+/// nothing: ignoring a client's operations could hide a violation.
 #[cold]
 fn is_fault(event: &Event, open: &HashMap<Value, OpId>, values: &Values) -> bool {
     let stands_alone = event.kind == EventType::Info && open.get(&event.process).is_none_or(|&id| id == IDLE);

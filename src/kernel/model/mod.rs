@@ -1,7 +1,7 @@
 //! Sequential specifications: the [`Specification`] trait, the built-in ones, and the catalogue that names them.
 //!
-//! To add one, implement the trait and give it an entry in [`catalogue`]. [`laws`] are optional: they let the proof
-//! checker follow a reduction step by step, which it otherwise has to take on the strength of a whole state graph.
+//! To add one, implement the trait and give it an entry in [`catalogue`]. [`laws`] are optional. With them, the proof
+//! checker can verify each step that shrinks a counterexample. Without them, it must verify the larger history.
 
 mod call;
 pub mod catalogue;

@@ -11,8 +11,8 @@ use crate::kernel::history::OpId;
 pub enum ObjectProof {
     /// A legal order of every ok operation and some pending ones.
     Order(Vec<OpId>),
-    /// At `causal`, an order for each process that reads. Each lists the operations of its process and some writes of
-    /// others, and stands for the order in which all that causally precedes each of those comes just before it.
+    /// At `causal`, the view of each process that reads. A view lists the process's own operations and some writes of
+    /// others. The full order follows from it: each listed operation comes right after whatever causally precedes it.
     Views(Vec<Vec<OpId>>),
     /// The same where values repeat.
     ChosenViews {
@@ -21,7 +21,7 @@ pub enum ObjectProof {
         /// As in [`ObjectProof::Views`].
         views: Vec<Vec<OpId>>,
     },
-    /// Every way to begin a legal order, none of which can be finished.
+    /// Every legal prefix of an order. None can be extended to all the ok operations.
     Closure(Closure),
     /// A few operations that break the level's rule.
     Claim(Claim),
@@ -29,14 +29,17 @@ pub enum ObjectProof {
     Scan,
 }
 
-/// The graph of all legal beginnings of an order. Node 0 is the empty one.
+/// The graph of all legal prefixes of an order. Node 0 is the empty prefix.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Closure {
     /// At the level `causal`, an operation of the process whose view has no order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub viewer: Option<OpId>,
-    /// Whether reads go first, identical operations go by deadline, and a step may lead to a node that differs only in
-    /// having spent fewer pending operations.
+    /// Whether the graph leaves out prefixes by three rules:
+    ///
+    /// - A read that is legal is taken at once.
+    /// - Identical operations are taken in the order of their deadlines.
+    /// - An edge may lead to a node that is the same except that it has used fewer pending operations.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pruned: bool,
     /// Each node after a node that leads to it.
@@ -152,11 +155,13 @@ pub enum ObjectStep {
     Excerpt(Box<Excerpt>),
 }
 
-/// A counterexample for a model that has no laws. No step could show that it fails only if its history does, so the
-/// violation is proved of the history itself.
+/// A counterexample for a model that has no laws.
+///
+/// Without laws, the proof checker cannot tell that dropping operations is sound. So the violation is proved on the
+/// history itself, and the counterexample is only a selection from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Excerpt {
-    /// Steps that lean on no hint.
+    /// Steps that shrink the history first, and that are sound for any model.
     pub steps: Vec<ObjectStep>,
     /// The proof that they leave a violation. Without it, nothing is established unless `is_enumerated` is set.
     pub proof: Option<Closure>,

@@ -1,4 +1,8 @@
-//! Simulates clients that step in random order against an object.
+//! Generates a history by simulating clients of an object.
+//!
+//! On each turn a random client takes one step: it calls, or its request takes effect, or it returns. Every request
+//! takes effect between its call and its return, so the history is linearizable unless a weaker level or a fault is
+//! asked for.
 
 pub(crate) mod faults;
 mod replica;
@@ -35,9 +39,9 @@ pub struct Simulation {
     /// The initial value, for a model that needs one.
     pub(crate) initial: Option<i64>,
     pub(crate) faults: Vec<Fault>,
-    /// What closes one key's history at the level `eventual`.
+    /// The last operations on each key at the level `eventual`.
     pub(crate) ending: Ending,
-    /// What closes it at any other level, for a rule that needs to see the end.
+    /// The last operations on each key at any other level, if the workload's rule needs some.
     pub(crate) closing: Option<Ending>,
 }
 
@@ -120,7 +124,8 @@ pub(crate) trait Simulated {
     /// The result, or `None` if the request fails. A transaction's reads are filled in.
     fn apply(&mut self, request: &mut Request, values: &mut Values) -> Option<Value>;
 
-    /// An update that no other can undo or imitate, and the read that shows it.
+    /// An update whose effect no other operation can undo or imitate, such as the write of a fresh value, and the read
+    /// that shows it. Planted faults are built from these.
     fn landmark(&mut self, _draw: &mut Draw) -> Option<[Request; 2]> {
         None
     }
@@ -155,7 +160,7 @@ pub(crate) struct Client {
     process: u32,
     flight: Option<Flight>,
     early: Option<Early>,
-    /// The turns that it has yet to sit out.
+    /// The turns that it must still wait.
     delay: u32,
 }
 

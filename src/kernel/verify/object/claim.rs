@@ -1,4 +1,7 @@
-//! Checks the proofs that need no order of operations: that a few operations break a level, or that none breaks its rule.
+//! Checks the proofs that need no order of operations.
+//!
+//! A pass at a level that has a [`Rule`] is checked by running the rule. A [`Claim`] names a few operations that are a
+//! violation, and is checked by the rule or by counting.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +12,8 @@ use crate::kernel::model::initial_for;
 use crate::kernel::model::rule::{Breaches, Grounds, Key, Rule, function};
 use crate::kernel::verdict::{Claim, Rejected};
 
-/// The rule of the subject's level, if it has one. It says nothing of a history with operations that it does not know.
+/// The rule of the subject's level, if it has one. It is an error if the history has operations that the rule does not
+/// know.
 fn rule_of(subject: Subject) -> Result<Option<&'static Rule>, Rejected> {
     let Some(rule) = subject.entry.rule(subject.level) else { return Ok(None) };
     let fits = match rule.admits {
@@ -37,7 +41,7 @@ pub(super) fn check_pass(subject: Subject) -> Result<(), Rejected> {
     Ok(())
 }
 
-/// What else it takes to show `claim`, if it holds.
+/// Checks `claim`, and returns what else a counterexample must keep in order to show it.
 pub(super) fn check(subject: Subject, claim: &Claim) -> Result<Grounds, Rejected> {
     let history = subject.history;
     let culprit = numbered(history, claim.culprit())?;
@@ -59,11 +63,12 @@ pub(super) fn check(subject: Subject, claim: &Claim) -> Result<Grounds, Rejected
     grounds.ok_or_else(|| Rejected::Invalid(format!("what is claimed of line {} is not so", culprit.line())))
 }
 
-/// A history of just what shows `claim`. The claim is checked first, so the whole is a violation whatever is kept.
+/// The part of the history that shows `claim`. The claim is checked on the whole history first, so this step is sound
+/// whatever it keeps.
 pub(super) fn isolate(subject: Subject, claim: &Claim) -> Result<History, Rejected> {
     let (history, grounds) = (subject.history, check(subject, claim)?);
     let kept: BTreeSet<OpId> = claim.ops().into_iter().chain(grounds.ops).collect();
-    // A read that was final may not look it among so few operations.
+    // Mark the blamed read as final. Among so few operations, it might no longer be recognised as one.
     let is_final = |id| {
         let is_blamed = id == claim.culprit() || matches!(claim, Claim::Diverged(first, _) if *first == id);
         subject.level == Level::Eventual && is_blamed && !matches!(claim, Claim::Shows(..))

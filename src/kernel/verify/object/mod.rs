@@ -29,7 +29,7 @@ fn numbered(history: &History, id: OpId) -> Result<&Op, Rejected> {
     history.ops.get(id as usize).ok_or_else(|| Rejected::Invalid(format!("there is no operation {id}")))
 }
 
-/// A history at one of its model's levels.
+/// What a proof is about: a history, a model and a level.
 #[derive(Clone, Copy)]
 pub(crate) struct Subject<'a> {
     pub history: &'a History,
@@ -65,7 +65,8 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// Fails if a step of the model has. It counted as illegal, which may be all that a proof rested on.
+    /// Fails if the model's `step` has raised an error. That step was treated as illegal, and a proof of a violation
+    /// may rest on nothing else.
     fn require_no_mistake(&self) -> Result<(), Rejected> {
         match self.parsed.and_then(|parsed| parsed.mistake()) {
             Some(ParseError::Op(id, Unfit::Mistake(mistake))) => {
@@ -75,7 +76,8 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// Operations of one lane keep their real-time order.
+    /// Operations with the same lane must keep their real-time order. At `linearizable` all share one lane, and at the
+    /// weaker levels each process has its own.
     fn lane(&self, op: &Op) -> Value {
         if self.level == Level::Linearizable { Value::NIL } else { op.process }
     }

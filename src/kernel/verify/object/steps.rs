@@ -1,6 +1,7 @@
-//! Applies the steps of a reduction, each only where it cannot turn a consistent history into a violation.
+//! Applies the steps of a reduction, and refuses any step that could turn a consistent history into a violation.
 //!
-//! So each function here argues one thing: how a legal order of the history gives a legal order of what is left.
+//! The comment on each step is its soundness argument. It starts from a legal order of the whole history, and shows how
+//! to get a legal order of what the step leaves. So if what is left has no legal order, neither has the whole.
 
 use foldhash::{HashMap, HashSet};
 
@@ -49,7 +50,8 @@ pub(crate) fn apply(subject: Subject, step: &ObjectStep) -> Result<History, Reje
     }
 }
 
-/// A step that applies only to violations turns no consistent history into one, whatever it leaves.
+/// An excerpt may keep any operations, because it is allowed only once the whole history is proved to be a violation.
+/// This checks that proof.
 fn require_violation(subject: Subject, excerpt: &Excerpt) -> Result<(), Rejected> {
     let Subject { history, entry, level, budget, .. } = subject;
     require(!excerpt.steps.iter().any(|step| matches!(step, ObjectStep::Excerpt(_))), "an excerpt rests on another")?;
@@ -103,8 +105,10 @@ fn keep(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
     select(subject, history.numbered().filter(|&(id, _)| kept[id as usize]).map(|(_, op)| *op), None)
 }
 
-/// End the order after the last of the operations that had returned by then. All before that point had been called, and
-/// a pending operation can do whatever it did when it was ok.
+/// Ends the history when the operation `id` returns. Operations that are still open become pending.
+///
+/// Cut the legal order after the last of the operations that had returned by then. Everything before that point had
+/// been called by then, and a pending operation can do whatever it did when it was ok.
 fn cut_after(subject: Subject, id: OpId) -> Result<History, Rejected> {
     require_real_time(subject)?;
     let end = ok_operation(subject.history, id)?.ret;
@@ -112,8 +116,10 @@ fn cut_after(subject: Subject, id: OpId) -> Result<History, Rejected> {
     select(subject, subject.history.ops.iter().filter(|op| op.call < end).map(cut), None)
 }
 
-/// Begin the order at the operation. It leaves the state that it left, so the rest stays legal. An update that overlaps
-/// it may have come before it, and is then left out, as a pending operation can be. Reads that overlap it go.
+/// Starts the history at the operation `id`, which leaves the same state whatever came before, as a write does.
+///
+/// Cut the legal order just before it. It leaves the state that it left before, so the rest stays legal. An update that
+/// overlaps it becomes pending, since it may have been in the part that was cut. Reads that overlap it are dropped.
 fn start_at(subject: Subject, id: OpId) -> Result<History, Rejected> {
     require_real_time(subject)?;
     let (history, parsed) = (subject.history, subject.ordered()?);
@@ -136,8 +142,12 @@ fn start_at(subject: Subject, id: OpId) -> Result<History, Rejected> {
     select(subject, later.into_iter(), start)
 }
 
-/// Split the order at the moment of the operation's call. Before it stand all that had returned, and some that were
-/// open. The law of the fold gives those open updates, which all overlap, an order of their own. Open reads go.
+/// Replaces the updates that returned before the call of `id` by a new initial state, such as the sum of a counter's
+/// adds.
+///
+/// Split the legal order at the moment of that call. The first part holds all the operations that had returned, and
+/// some that were open. The model's `fold` law guarantees that those open updates can be run after the new initial
+/// state instead. Open reads are dropped.
 fn fold_before(subject: Subject, id: OpId) -> Result<History, Rejected> {
     require_real_time(subject)?;
     let (history, parsed) = (subject.history, subject.ordered()?);
@@ -150,7 +160,10 @@ fn fold_before(subject: Subject, id: OpId) -> Result<History, Rejected> {
     select(subject, open_updates.chain(&history.ops[id as usize..]).copied(), start)
 }
 
-/// Take all that concerns the other elements out of the order, which the [`Structure`] of a collection allows.
+/// Keeps only the elements of a collection that `ids` concern.
+///
+/// Take every operation on the other elements out of the legal order. By the collection's [`Structure`], what remains
+/// is legal.
 fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
     let (history, parsed) = (subject.history, subject.ordered()?);
     let facts = parsed.facts();
@@ -192,14 +205,14 @@ fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
     for (id, op) in history.numbered() {
         let is_kept = match facts.concern(id) {
             Concern::FindsEmpty | Concern::Lists => true,
-            // In real time, the earliest of identical ones can stand in for any others.
+            // At `linearizable`, an earlier pending removal can do whatever an identical later one can, so keep the first few.
             Concern::RemovesAny if subject.level == Level::Linearizable => {
                 let count = removals.entry((op.key, facts.class(id))).or_default();
                 *count += 1;
                 *count <= untaken
             }
             Concern::RemovesAny => untaken > 0,
-            // A failed attempt constrains nothing, but is part of its element's story.
+            // A failed attempt constrains nothing, but it helps the reader to see one on a kept element.
             Concern::Other => parsed.is_impossible(id) || (op.status == Status::Failed && elements.contains(&op.input)),
             Concern::Adds(element) | Concern::Removes(element) | Concern::About(element) => elements.contains(&element),
         };
@@ -247,8 +260,8 @@ fn ok_operation(history: &History, id: OpId) -> Result<&Op, Rejected> {
 
 /// A history of `ops`. It starts from the JSON `start` if that is given, else each key starts as it did.
 ///
-/// Whether an initial value is one for all keys or a map by key depends on the keys that a history has. So the header
-/// that is chosen is read back, and must give each key the start that was meant.
+/// An initial value that is a map may be read as one value for every key or as a value by key, depending on the keys
+/// that the history has. So this tries several spellings, and keeps the first that gives each key the intended start.
 pub(super) fn select(
     subject: Subject,
     ops: impl Iterator<Item = Op>,
@@ -265,15 +278,15 @@ pub(super) fn select(
     source_keys.dedup();
     let start = parse_initial(start.as_deref(), &mut part.values)?;
     let initial_of = initial_for(history, is_map);
-    let mut meant = HashMap::default();
+    let mut intended = HashMap::default();
     for key in source_keys {
         let initial = start.or_else(|| initial_of(key).map(|initial| part.values.import(&history.values, initial)));
-        meant.insert(part.values.import(&history.values, key), initial);
+        intended.insert(part.values.import(&history.values, key), initial);
     }
 
     let whole = start.or(part.header.initial);
     let mut by_key = Vec::new();
-    for (&key, &initial) in &meant {
+    for (&key, &initial) in &intended {
         by_key.extend(key.present().zip(initial).map(<[Value; 2]>::from));
     }
     let prefers_keys = match start {
@@ -284,10 +297,10 @@ pub(super) fn select(
     for header in [if prefers_keys { by_key } else { whole }, whole, None] {
         part.header.initial = header;
         let read_back = initial_for(&part, is_map);
-        let starts_as_meant = |(&key, &initial): (&Value, &Option<Value>)| {
+        let starts_as_intended = |(&key, &initial): (&Value, &Option<Value>)| {
             subject.entry.starts_alike([read_back(key), initial], &part.values, part.header.dialect)
         };
-        if meant.iter().all(starts_as_meant) {
+        if intended.iter().all(starts_as_intended) {
             drop(read_back);
             return Ok(part);
         }
@@ -295,7 +308,8 @@ pub(super) fn select(
     Err(Rejected::Invalid("no initial value gives each key that is kept its own start".into()))
 }
 
-/// Leaves in the results of `ops`, numbered in `part`, only the `elements` of `source`.
+/// Removes all but `elements` from the results of the operations of `part` that are listings. `elements` are values of
+/// `source`.
 pub(super) fn narrow(
     part: &mut History,
     source: &History,
