@@ -35,13 +35,13 @@ pub(super) struct Args {
     /// Add a violation's `explanation`, its `counterexample` and the `text` that `show` draws to the JSON
     #[arg(long, requires = "json")]
     explain: bool,
-    /// Save the evidence here; with several levels, in a directory for each
+    /// Save a bundle here: the proof, and a page that explains it. Several levels each get a directory
     #[arg(long, value_name = "DIR")]
     bundle: Option<PathBuf>,
     /// Write the bundle even if its directory is not empty
     #[arg(long, requires = "bundle")]
     force: bool,
-    /// Let the bundle name the nodes, which it otherwise numbers
+    /// Keep the nodes' host names in the bundle, in place of #1, #2 and so on
     #[arg(long, requires = "bundle")]
     host_names: bool,
     #[command(flatten)]
@@ -184,7 +184,7 @@ fn save_bundle(
 ) -> Result<Option<PathBuf>, Failure> {
     let Some(dir) = &args.bundle else { return Ok(None) };
     let Some(case) = examined.case(index, shrunk.map(|shrunk| &shrunk.reduction)) else {
-        output::warn("no bundle was written, since there is no proven verdict to hold");
+        output::warn("no bundle was written, since only a consistent history or a violation has evidence");
         return Ok(None);
     };
     let dir = match case.result.level {

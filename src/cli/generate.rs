@@ -10,7 +10,7 @@ use crate::check::generate::{self, Settings};
 use crate::check::workload::Registry;
 use crate::kernel::history::Level;
 
-/// Write a seeded history, consistent or with a named fault
+/// Generate a random history, consistent or with a planted bug
 ///
 /// Clients step in random order against a simulated system. The same options always give the same file.
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub(super) struct Args {
     /// The level that the simulated system keeps [default: the model's]
     #[arg(long, value_name = "NAME", value_parser = one_of(Level::ALL, Level::name), hide_possible_values = true)]
     level: Option<Level>,
-    /// Operations or transactions, not counting those of a fault and final reads
+    /// How many operations or transactions, not counting those of a planted bug or the final reads
     #[arg(long, visible_alias = "ops", value_name = "N", default_value_t = Settings::default().operations)]
     operations: u32,
     #[command(flatten)]
@@ -57,19 +57,19 @@ pub(super) struct Args {
 /// The options that `gen` and `selfcheck` share.
 #[derive(clap::Args)]
 pub(super) struct Shape {
-    /// Client processes
+    /// How many clients
     #[arg(long, value_name = "N", default_value_t = Settings::default().clients)]
     clients: u32,
     /// The most operations in flight at once [default: one for each client]
     #[arg(long, value_name = "N")]
     concurrency: Option<u32>,
-    /// How many values are written; 0 makes them all distinct [default: 5, or distinct for containers]
+    /// How many different values are written; 0 makes every value distinct [default: 5, or distinct for containers]
     #[arg(long, value_name = "N")]
     values: Option<u32>,
-    /// Keys; for transactions, how many are live at once [default: one object, or 10 live keys]
+    /// How many keys; for transactions, how many are in use at once [default: one object, or 10 live keys]
     #[arg(long, value_name = "N")]
     keys: Option<u32>,
-    /// For transactions, the writes after which a key is retired
+    /// For transactions, how many writes a key gets before a fresh one replaces it
     #[arg(long, value_name = "N", default_value_t = Settings::default().writes_per_key)]
     writes_per_key: u32,
     /// The share of operations that time out, from 0 to 1
@@ -78,7 +78,7 @@ pub(super) struct Shape {
     /// Partition the network for half of the run: bursts of timeouts, late effects and long latency tails
     #[arg(long)]
     partitions: bool,
-    /// The seed
+    /// The seed of the random numbers
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 }

@@ -21,7 +21,7 @@ const MAX_JOBS: i64 = 1024;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Analysis")]
 pub(super) struct AnalysisArgs {
-    /// The file format [default: told from the name and first bytes]
+    /// The file format [default: recognised by the file's name and first bytes]
     #[arg(long, short, value_name = "NAME", value_parser = one_of(Format::ALL, Format::name))]
     format: Option<Format>,
     /// A table's own names for its columns, and those to leave out, such as call=t0,return=t1,ignore=tag
@@ -30,26 +30,28 @@ pub(super) struct AnalysisArgs {
     /// The model: one that `histsweep models` lists, or a script such as lease.star [default: from the file, else inferred]
     #[arg(long, short, value_name = "NAME")]
     model: Option<String>,
-    /// The level; `check` and `sweep` take a comma list [default: what the run states, else the model's]
+    /// The consistency or isolation level, such as linearizable; `check` and `sweep` take several, with commas [default: what the run states, else the model's]
     #[arg(long, value_name = "NAME", value_delimiter = ',', hide_possible_values = true)]
     #[arg(short = 'c', visible_alias = "consistency-models", value_parser = one_of(Level::ALL, Level::name).parsed_as::<LevelName>())]
     level: Vec<LevelName>,
     /// The initial state, such as 0 or '{"x":1}' [default: from the file, else the model's]
     #[arg(long, value_name = "JSON", allow_negative_numbers = true, value_parser = pipeline::parse_initial)]
     initial: Option<String>,
-    /// Whether an operation with no outcome may resolve either way, or leaves the verdict unknown [default: by format]
+    /// What to make of operations whose outcome was not recorded: `resolve` passes a history if some outcome of them
+    /// fits, and `unknown` makes such a pass unknown [default: resolve, but unknown for lincheck, historycheck and txn-v1]
     #[arg(long, value_name = "POLICY", value_parser = one_of(Pending::ALL, Pending::name))]
     pending: Option<Pending>,
-    /// Whether events are in the order of the file or of their times [default: the file's, unless that decides the verdict]
+    /// Whether events are in the order of the file or of their times [default: the file's; if the times give another verdict, it is unknown]
     #[arg(long, value_name = "BY", value_parser = one_of(Order::ALL, Order::name))]
     order: Option<Order>,
-    /// Time for one history, reading included; reduction gets as much again [default: 60s]
+    /// The time limit for reading and checking one history; shrinking a violation gets as much again [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = pipeline::parse_duration)]
     timeout: Option<Duration>,
     /// Memory for one history [default: what the machine has free; in a sweep, at first 2GiB or a job's share]
     #[arg(long, value_name = "SIZE", value_parser = pipeline::parse_size)]
     max_memory: Option<u64>,
-    /// Search states for one history [default: any number]
+    /// The most states that the search of one history may visit. Unlike time, it is the same on every machine
+    /// [default: no limit]
     #[arg(long, value_name = "N")]
     max_states: Option<u64>,
     /// The most that one compressed history may expand to [default: 8GiB]

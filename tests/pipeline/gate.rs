@@ -293,10 +293,9 @@ fn a_covered_violation_is_unknown_if_the_rest_of_its_history_is() {
     sandbox.write("store/2/a.edn", stale() + "{:type :invoke, :process 1, :f :write, :value 3}\n");
     let sweep = "sweep --pipeline gate.toml --pending unknown";
     for _ in 0..2 {
-        sandbox
-            .run(sweep)
-            .exits(1)
-            .says("the rest of the history was not decided: 1 operations have no recorded outcome");
+        sandbox.run(sweep).exits(1).says(
+            "the rest of the history was not decided: it is consistent for some outcome of its 1 pending operation",
+        );
     }
     sandbox.run(&format!("{sweep} --fail-on new")).exits(0).says("count as unknown: 1");
     sandbox.run("compare results").exits(3).says("may hide another");

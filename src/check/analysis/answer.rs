@@ -9,6 +9,7 @@ use crate::check::explain;
 use crate::check::format::Conventions;
 use crate::check::reduce::{self, Reduction};
 use crate::check::threads;
+use crate::check::words::counted;
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, Pending, Summary};
@@ -220,7 +221,8 @@ fn review(
     let budget = renewed.as_ref().unwrap_or(budget);
     let (history, mut decided) = assumptions::review(history, question, decided, remarks, registry, budget);
     if question.pending.value == Pending::Unknown && summary.pending_operations > 0 {
-        let cause = format!("{} operations have no recorded outcome", summary.pending_operations);
+        let pending = counted(summary.pending_operations, "pending operation");
+        let cause = format!("it is consistent for some outcome of its {pending}, but the real one was not recorded");
         let resolve = Remedy::set(Setting::Pending, Pending::Resolve).when("to accept any outcome that fits");
         let undecided = Undecided::new(Reason::PendingOperations, cause).or(resolve);
         for result in decided.results.iter_mut().filter(|result| result.holds()) {
@@ -258,7 +260,10 @@ fn withdraw_what_needs_the_end(decided: &mut Decided) {
         let needs_the_end =
             |finding: &Finding| !finding.anomaly.is_unsourced() && finding.anomaly != Anomaly::Duplicate;
         if result.holds() || findings.first().is_some_and(needs_the_end) {
-            result.withdraw(Undecided::new(Reason::NoFinalRead, "the run died before its final reads"));
+            result.withdraw(Undecided::new(
+                Reason::NoFinalRead,
+                "the run died before its final reads, so a missing update may only be late; run the test again",
+            ));
         }
     }
     decided.strongest.take_if(|&mut level| level == Level::Eventual);

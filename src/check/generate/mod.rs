@@ -186,7 +186,12 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
         Some(Generator::Object(simulation)) => object::generate(&settings, &workload.specification, simulation, level),
         Some(Generator::Transactions { lists }) => transaction::generate(&settings, *lists, level)?,
         Some(Generator::Etcd) => etcd::generate(&settings),
-        None => return Err(format!("there is no generator for {}", settings.model)),
+        None => {
+            return Err(format!(
+                "there is no generator for {}; `histsweep gen` simulates only built-in models",
+                settings.model
+            ));
+        }
     };
     (history.header.model, history.header.level) = (Some(settings.model), Some(level));
     Ok(history)

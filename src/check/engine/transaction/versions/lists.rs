@@ -91,7 +91,11 @@ impl Scan<'_> {
         let (history, values) = (self.recorded.history, &self.recorded.history.values);
         let line = history.op(read.at.op).line();
         if self.malformed.as_ref().is_none_or(|first| line < first.line) {
-            let cause = format!("key {} was read as {}, not a list", values.brief(key), values.brief(read.value));
+            let cause = format!(
+                "key {} was read as {}, not a list; use the model rw-register if keys hold single values",
+                values.brief(key),
+                values.brief(read.value)
+            );
             self.malformed = Some(Malformed::new(line, cause));
         }
         &[]
