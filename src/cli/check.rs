@@ -12,6 +12,7 @@ use super::{Exit, Failure, input};
 use crate::batch::evidence;
 use crate::batch::examine::{Examined, Shrunk};
 use crate::batch::tables::VerdictRow;
+use crate::check::explain::keys::has_keys_in_values;
 use crate::check::explain::{CitedOperation, DEFAULT_LIMIT, Hosts, LOG_WIDTH, Scene};
 use crate::check::workload::Registry;
 use crate::kernel::verdict::{GraphStats, Verdict};
@@ -217,7 +218,11 @@ fn print_verdict(row: &VerdictRow) -> io::Result<()> {
     if row.operations > 0 {
         let VerdictRow { operations, failed_operations, pending_operations, processes, keys, .. } = row;
         write!(out, "\n  operations {operations} ({failed_operations} failed, {pending_operations} pending), ")?;
-        write!(out, "processes {processes}, keys {keys}, in {:.1} ms", row.parse_ms + row.check_ms)?;
+        write!(out, "processes {processes}, ")?;
+        if !row.model.as_deref().is_some_and(has_keys_in_values) {
+            write!(out, "keys {keys}, ")?;
+        }
+        write!(out, "in {:.1} ms", row.parse_ms + row.check_ms)?;
     }
     if let Some(strongest) = row.strongest_level.filter(|&strongest| Some(strongest) != row.level) {
         write!(out, "\n  strongest level that holds: {strongest}")?;

@@ -15,8 +15,10 @@ use crate::kernel::names::named_enum;
 /// regressed if it shows an anomaly that the baseline never did, or if significantly more of its runs fail.
 /// Unknowns, errors and expected failures are counted apart, never as passes.
 ///
-/// Given two results directories, it lists the histories whose verdict changed. Exits 1 on a regression, and else 3
-/// if the results are incomplete, or the candidate has no verdict or has violations with no baseline.
+/// Given two results directories, it lists the histories whose verdict changed.
+///
+/// Exits 1 on a regression. Otherwise it exits 3 if it cannot tell, as when the results are incomplete, or every run of
+/// a test is unknown, or a violation has no baseline.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep compare results                The newest version against the one before

@@ -14,7 +14,7 @@ pub(super) struct ElleArgs {
     /// The same as --json --explain
     #[arg(long, short)]
     pub verbose: bool,
-    /// Save the evidence here, or in a folder for each history if there are several or it holds other files
+    /// Save a bundle here. If there are several histories, or the directory is not empty, each gets a folder in it
     #[arg(long, short, value_name = "DIR", conflicts_with = "bundle")]
     directory: Option<PathBuf>,
     /// Also check the weakest level that forbids each of these anomalies, such as G1a,G-single

@@ -33,11 +33,13 @@ pub(super) struct Args {
     /// For rw-register: use the keys as a table (of 1000, unless --keys says), with inserts, deletes and range scans
     #[arg(long)]
     rows: bool,
-    /// A fault to plant, which makes the history a violation; for an object also split-brain or dropped-updates, which
-    /// strike among ordinary operations and usually do
+    /// A bug to plant, which makes the history a violation; `histsweep models` lists them
+    ///
+    /// Any object also takes split-brain and dropped-updates. These strike among ordinary operations, so they usually
+    /// cause a violation, but not always.
     #[arg(long, value_name = "NAME")]
     fault: Option<String>,
-    /// How often to plant the fault, or each of a comma list of faults, at even intervals
+    /// How many times to plant the bug, at even intervals. With --fault a,b, each is planted that often
     #[arg(long, value_name = "N", default_value_t = 1, requires = "fault")]
     fault_repeats: u32,
     /// Where to plant it, from 0 (the start) to 1 (the very end)

@@ -56,9 +56,11 @@ pub(super) struct Args {
 /// The options that `merge` takes too.
 #[derive(clap::Args)]
 pub(super) struct ResultsArgs {
-    /// Exit 1 if a row is of one of these kinds and no rule expects its verdict; `new` is a finding that no known bug
-    /// covers, `unknown` includes a violation that may hide others, and `disagreement` is the opposite of the run's own
-    /// verdict. It replaces the list of the pipeline file, or of the sweeps that are merged
+    /// Exit 1 if any run is of one of these kinds, unless a rule of the pipeline file expects its verdict
+    ///
+    /// Besides the verdicts, there are `new` (a finding that no known bug covers), `unexpected` (another verdict than a
+    /// rule expects) and `disagreement` (the test's own checker said the opposite). `unknown` includes a violation that
+    /// may hide others. This list replaces that of the pipeline file, or of the sweeps that are merged.
     #[arg(long, value_name = "KIND,...", value_delimiter = ',', value_parser = one_of(FailOn::ALL, FailOn::name))]
     pub(super) fail_on: Vec<FailOn>,
     /// Replace tables or a report in the results directory that histsweep did not make or cannot read

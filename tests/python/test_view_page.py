@@ -391,6 +391,20 @@ def test_a_kafka_page_counts_and_filters_its_keys(page, show):
     expect(page.locator("#notation")).to_contain_text("Each pair is an offset and a message")
 
 
+@pytest.mark.parametrize(
+    ("options", "meaning"),
+    [
+        ("--model rw-register --rows --fault phantom", "A scan, with its predicate and its rows"),
+        ("--model etcd --fault watch-drops-event", "The responses of a watch"),
+    ],
+)
+def test_the_notation_of_scans_and_watches_is_explained(page, run, tmp_path, options, meaning):
+    run("gen", *options.split(), "--operations", "20", "--out", tmp_path / "history.edn")
+    run("show", tmp_path / "history.edn", "--html", tmp_path / "view.html", code=1)
+    page.goto((tmp_path / "view.html").as_uri())
+    expect(page.locator("#notation")).to_contain_text(meaning)
+
+
 def test_terms_are_explained_where_they_appear(page, show, run, tmp_path):
     show(write_skew(60), code=1)
     expect(page.locator("#anomaly")).to_contain_text("Write skew")

@@ -4,6 +4,9 @@ use crate::kernel::history::{History, Op, Step, StepKind};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::{Predicate, list_rows};
 
+const KAFKA: &str = "kafka";
+const ETCD: &str = "etcd";
+
 /// The keys of `op`, with repeats: its own, those of its steps, or those of the Kafka logs that it names.
 pub(crate) fn keys_of(history: &History, op: &Op) -> Vec<Value> {
     let mut keys = Vec::from_iter(op.key.present());
@@ -36,9 +39,17 @@ pub(crate) fn key_name(history: &History, key: Value) -> String {
     if is_kafka(history) { history.values.brief_label(key) } else { history.values.brief(key) }
 }
 
-/// Whether the history's keys are inside its values, where [`History::summary`] does not count them.
+/// Whether the model's keys are inside its values. [`History::summary`] then counts the whole store as one key.
+pub(crate) fn has_keys_in_values(model: &str) -> bool {
+    matches!(model, KAFKA | ETCD)
+}
+
 pub(crate) fn is_kafka(history: &History) -> bool {
-    history.header.model.as_deref() == Some("kafka")
+    history.header.model.as_deref() == Some(KAFKA)
+}
+
+pub(crate) fn is_etcd(history: &History) -> bool {
+    history.header.model.as_deref() == Some(ETCD)
 }
 
 /// The keys in `[[:send k v] [:poll {k messages}]]`, or in an assignment: `[k ...]` or `{:keys [k ...]}`.

@@ -161,6 +161,7 @@ pub(crate) fn notation(history: &History) -> Vec<Notation> {
     let has_step = |kind| history.steps.iter().any(|step| step.kind == kind);
     let has_status = |status| history.ops.iter().any(|op| op.status == status);
     let is_kafka = super::keys::is_kafka(history);
+    let is_etcd = super::keys::is_etcd(history);
     let has_plain_cas = history.ops.iter().any(|op| op.f == Value::CAS)
         && history.header.model.as_deref() != Some("versioned-register");
     let all = [
@@ -169,6 +170,24 @@ pub(crate) fn notation(history: &History) -> Vec<Notation> {
         (has_step(StepKind::Read), "[r 1 2]", "A step that read key 1 and got 2. nil means no value."),
         (has_step(StepKind::Write), "[w 1 2]", "A step that wrote 2 to key 1."),
         (has_step(StepKind::Append), "[append 1 2]", "A step that added 2 to the end of the list under key 1."),
+        (has_step(StepKind::Insert), "[insert 1 2]", "A step that gave key 1, which had no row, the value 2."),
+        (has_step(StepKind::Delete), "[delete 1]", "A step that removed the row of key 1."),
+        (has_step(StepKind::Exists), "[exists 1]", "A step that found a row at key 1."),
+        (
+            has_step(StepKind::Predicate),
+            "[rp [\"keys\" 1 5] [[2 9]]]",
+            "A scan, with its predicate and its rows. This one asked for the keys 1 to 5, and got key 2 with the value 9.",
+        ),
+        (
+            is_etcd,
+            "\"kvs\" [[\"k\" \"v\" 7 2]]",
+            "The key k had the value v. It was last changed at revision 7, and is at version 2.",
+        ),
+        (
+            is_etcd,
+            "[[[7 \"k\" \"v\"]] [8]]",
+            "The responses of a watch: an event that set k to v at revision 7, and then a notice of progress to revision 8.",
+        ),
         (is_kafka, "[\"send\" 7 [3 12]]", "The message 12 was sent to the log of key 7, and landed at offset 3."),
         (
             is_kafka,
