@@ -68,3 +68,20 @@ fn a_bare_start_is_named_after_its_value_and_not_its_hosts() {
         }
     }
 }
+
+#[test]
+fn a_host_in_the_function_is_left_out() {
+    for (f, name) in [
+        (r#"[:kill "secret.corp"]"#, "kill"),
+        (r#"[:start-partition "secret" "n2"]"#, "start-partition"),
+        (r#"["secret1" :pause]"#, "pause"),
+        (r#"{:kill "secret"}"#, "kill"),
+        (r#""kill node secret""#, "kill-node"),
+        (":isolate-secret-3", "isolate"),
+        (":secret.corp", "fault"),
+    ] {
+        let history = read(format!("{{:process :nemesis :type :info :f {f}}} {{:process 0 :type :invoke}}")).unwrap();
+        assert_eq!(during_each(&history), [name]);
+        assert!(!jsonl(&history).contains("secret"));
+    }
+}

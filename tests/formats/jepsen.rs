@@ -106,7 +106,7 @@ fn a_symbol_names_a_step_as_a_keyword_does() {
 #[test]
 fn a_client_with_a_name_is_not_the_nemesis() {
     let text = r#"[{"type":"invoke","process":"c1","f":"read"},{"type":"info","process":"nemesis","f":"kill"},{"type":"ok","process":"c1","f":"read","value":3}]"#;
-    assert_eq!(verdict(text, &Options::default()), "violation");
+    assert_eq!(verdict(text, &Options { initial: Some("null".into()), ..Options::default() }), "violation");
     assert_eq!(read(text).unwrap().fault_spans()[0].name, "kill");
 }
 
@@ -114,7 +114,7 @@ fn a_client_with_a_name_is_not_the_nemesis() {
 fn a_client_keeps_its_operations_whatever_its_name() {
     let events = r#"[{"type":"invoke","process":"nemesis-probe","f":"read"},{"type":"info","process":"clock-nemesis","f":"skew"},
         {"type":"ok","process":"nemesis-probe","f":"read","value":3}]"#;
-    assert_eq!(verdict(events, &Options::default()), "violation");
+    assert_eq!(verdict(events, &Options { initial: Some("null".into()), ..Options::default() }), "violation");
     assert_eq!(read(events).unwrap().fault_spans()[0].name, "skew");
     let records = r#"{"model":"register","initial":0,"operations":[
         {"id":"r","client":"nemesis","call":1,"return":2,"input":{"type":"read"},"output":3}]}"#;

@@ -9,6 +9,7 @@ mod jepsen;
 mod mutation;
 mod survival;
 mod table;
+mod ties;
 mod unguessed;
 
 use histsweep::internals::check::analysis::{self, Options};
@@ -16,6 +17,11 @@ use histsweep::internals::check::format::{self, ReadError};
 use histsweep::internals::kernel::budget::Budget;
 use histsweep::internals::kernel::verdict::Conclusion;
 use histsweep::{History, Registry};
+
+/// `usual`, or as many as `HISTSWEEP_CASES` asks for.
+fn cases(usual: u64) -> u64 {
+    std::env::var("HISTSWEEP_CASES").map_or(usual, |count| count.parse().expect("HISTSWEEP_CASES is a number"))
+}
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<History, ReadError> {
     format::read(&mut bytes.as_ref(), "", None, &Budget::default()).map(|(history, _)| history)

@@ -83,7 +83,8 @@ fn times_that_contradict_positions_matter_only_if_they_change_the_verdict() {
         assert_eq!(answers(&text, &by(Order::Position)), [by_position]);
         assert_eq!(answer(&client_by_client(seen, true)), by_position);
     }
-    assert_eq!(answer(&client_by_client("2", false)), "violation");
+    let from_nil = Options { initial: Some("null".into()), ..Options::default() };
+    assert_eq!(answers(&client_by_client("2", false), &from_nil), ["violation"]);
     assert_eq!(answers(&serial("write 1"), &by(Order::Time)), ["error"]);
 }
 

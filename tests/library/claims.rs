@@ -70,13 +70,13 @@ fn a_name_gives_the_one_level_that_it_spells_out() {
 }
 
 #[test]
-fn sql_repeatable_read_passes_under_either_meaning() {
+fn sql_repeatable_read_passes_under_either_meaning_but_sees_its_own_writes() {
     let misses_its_own_write = serial("txn [[:append 1 1] [:r 1 nil]] -> [[:append 1 1] [:r 1 []]]");
     let lost_update = edn("0 invoke txn [[:r 1 nil] [:w 1 1]]; 1 invoke txn [[:r 1 nil] [:w 1 2]];
                            0 ok txn [[:r 1 nil] [:w 1 1]]; 1 ok txn [[:r 1 nil] [:w 1 2]]");
     let options = of_run(Statement { isolation: Some("repeatable-read".into()), ..Statement::default() });
     assert_eq!(answers(&write_skew(), &options), ["consistent"]);
-    assert_eq!(answers(&misses_its_own_write, &options), ["consistent"]);
+    assert_eq!(answers(&misses_its_own_write, &options), ["violation"]);
     assert_eq!(answers(&lost_update, &options), ["violation"]);
     assert_eq!(answers(&write_skew(), &claiming(&["repeatable-read"])), ["violation"]);
 }

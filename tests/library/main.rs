@@ -5,6 +5,7 @@ mod claims;
 mod kafka;
 mod oracles;
 mod own_models;
+mod recognition;
 mod recording;
 mod rest;
 mod suites;

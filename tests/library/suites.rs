@@ -135,7 +135,7 @@ fn a_completion_may_reorder_the_steps_of_different_keys_only() {
 
 #[test]
 fn a_pending_transaction_whose_writes_are_unknown_may_explain_any_value() {
-    let reads = "1 invoke txn [[:r 1 nil] [:w 2 nil]]; 1 ok txn [[:r 1 7] [:w 2 1]]";
+    let reads = "1 invoke txn [[:w 1 2]]; 1 ok txn [[:w 1 2]]; 1 invoke txn [[:r 1 nil] [:w 2 nil]]; 1 ok txn [[:r 1 7] [:w 2 1]]";
     assert_eq!(answer(&edn(reads)), "violation");
     assert_eq!(answer(&edn(&format!("0 invoke txn [[:w 1 nil]]; {reads}"))), "pending-operations");
 }

@@ -84,7 +84,7 @@ fn violations_are_named_by_kind() {
             ("0 append [1 \"a\"]; 0 append [1 \"b\"]; 1 get [1 nil] -> [1 \"a\"]", "kv linearizable stale-read"),
             ("0 append [1 \"a\"]; 1 get [1 nil] -> [1 \"ab\"]", "kv linearizable garbage-read"),
             ("0 add 1; 0 remove 1; 1 contains 1 -> true", "set linearizable stale-read"),
-            ("0 add 1; 0 contains 1 -> 7", "set linearizable impossible-result"),
+            ("0 add 1; 0 contains 1 -> true; 0 read nil -> 7", "set linearizable impossible-result"),
         ],
     );
 }

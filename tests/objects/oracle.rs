@@ -297,7 +297,7 @@ impl Case {
         }
         let initial = if matches!(self.model, "semaphore" | "bounded-queue") {
             json!(LIMIT)
-        } else if self.model.contains("register") {
+        } else if self.model.contains("register") || self.model == "map" {
             Json::Null
         } else if !self.initial.is_empty() {
             json!(self.initial)

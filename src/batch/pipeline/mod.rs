@@ -75,7 +75,10 @@ impl FailOn {
             FailOn::Error => row.verdict == Verdict::Error,
             FailOn::Unexpected => row.expected.is_some(),
             FailOn::New => row.verdict == Verdict::Violation && !row.is_known,
-            FailOn::Disagreement => row.is_disputed(),
+            // A pass is withdrawn if its model was inferred and the run's checker failed it, and must not go unnoticed.
+            FailOn::Disagreement => {
+                row.is_disputed() || (row.verdict == Verdict::Unknown && row.recorded == Some(Verdict::Violation))
+            }
         }
     }
 }

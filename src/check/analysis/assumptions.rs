@@ -1,18 +1,24 @@
 //! The one rule for verdicts that rest on something that nobody stated.
 //!
-//! Where another reading gives the other verdict, and either the run's own checker passed it or the history itself
+//! If another reading of the history gives the other verdict, and either the run's own checker or the history itself
 //! points to that reading, the answer is `unknown`. Otherwise the verdict stands, and says what was assumed.
+//!
+//! For example, a queue that gives its elements out of order passes as an `unordered-queue`. If nothing names the model
+//! and the run's checker passed it, that is `unknown`. With no such checker it is a violation, with a remark.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::engines::{self, Decided};
-use super::{LevelResult, Question, Sourced, recording};
+use super::{LevelResult, Question, Sourced, recording, tie_order};
 use crate::check::format::Conventions;
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{Header, History, Level};
-use crate::kernel::verdict::{Anomaly, Conclusion, Reason, Remedy, Setting, Undecided, Verdict};
+use crate::kernel::history::{Header, History, Level, Op, Status};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Anomaly, Conclusion, Isolation, Precedence, Reason, Remedy, Setting, Undecided, Verdict};
 
 /// A reading that can only add a remark to the verdict is tried on histories up to this size, and with these states.
 const MOST_OPERATIONS_FOR_A_REMARK: usize = 100_000;
@@ -61,8 +67,7 @@ impl Inquiry<'_> {
     }
 
     pub fn has_found(&self, anomaly: Anomaly) -> bool {
-        let mut findings = self.results.iter().flat_map(|result| result.outcome.conclusion.findings());
-        findings.any(|finding| finding.anomaly == anomaly)
+        self.results.iter().any(|result| result.has_found(anomaly))
     }
 
     /// Whether a reading that the history does not point to is worth a copy of the history.
@@ -111,9 +116,9 @@ impl Alternative {
 
 /// The results that stand, with the history that they speak of.
 pub(super) fn review(
-    mut history: History,
+    history: History,
     question: &Question,
-    mut decided: Decided,
+    decided: Decided,
     remarks: &mut Remarks,
     registry: &Registry,
     budget: &Budget,
@@ -121,6 +126,7 @@ pub(super) fn review(
     if !Conventions::of(history.header.dialect).is_raw_record {
         return (history, decided);
     }
+    let (mut history, mut decided) = tie_order::review(history, question, decided, budget);
     let assumptions = || question.workload.value.assumptions.iter().chain(recording::ASSUMPTIONS);
     for assumption in assumptions() {
         let is_open = |result: &LevelResult| result.is_violation() || (assumption.doubts_passes && result.holds());
@@ -158,6 +164,9 @@ pub(super) fn review(
         }
     }
     review_level(question, &mut decided);
+    review_sql_level(question, &mut decided);
+    review_sessions(&history, &mut decided);
+    review_inferred_model(question, &mut decided);
     if decided.results.iter().any(LevelResult::is_violation) {
         for assumption in assumptions() {
             (assumption.state)(&mut history.header);
@@ -187,11 +196,79 @@ fn review_level(question: &Question, decided: &mut Decided) {
     }
 }
 
+/// SQL's `repeatable-read` is snapshot isolation or Adya's level. Adya's lets a transaction miss its own write, which
+/// no SQL database may do, so it is no excuse for that.
+fn review_sql_level(question: &Question, decided: &mut Decided) {
+    let misses_own_write = |result: &LevelResult| result.has_found(Anomaly::Internal);
+    if question.levels.value.any_suffices && decided.results.iter().any(misses_own_write) {
+        decided.results.retain(misses_own_write);
+    }
+}
+
+/// The engine for transactions orders a process's transactions by their calls. If two of them overlap, the process has
+/// no such order, and nothing that rests on it is a violation.
+fn review_sessions(history: &History, decided: &mut Decided) {
+    let rests_on_sessions = |result: &&mut LevelResult| {
+        let isolation = result.level.and_then(Isolation::of);
+        isolation.is_some_and(|isolation| isolation.precedence == Precedence::Session)
+            && match &result.outcome.conclusion {
+                Conclusion::Violation(findings) => findings.iter().any(|it| it.anomaly.name().ends_with("-process")),
+                Conclusion::Unknown(undecided) => undecided.reason == Reason::InternalError,
+                Conclusion::Consistent(_) | Conclusion::Error(_) => false,
+            }
+    };
+    for result in decided.results.iter_mut().filter(rests_on_sessions) {
+        let Some(op) = first_overlap(history) else { return };
+        let cause = match op.process.is_nil() {
+            true => "the history names no clients, and this level is about the order of each".to_owned(),
+            false => format!("line {} overlaps another transaction of its process, so that has no order", op.call_line),
+        };
+        result.withdraw(Undecided::new(Reason::UnsupportedLevel, cause));
+    }
+}
+
+/// The first operation that is called before an earlier one of its process has returned.
+fn first_overlap(history: &History) -> Option<&Op> {
+    let mut busy_until: HashMap<Value, u32> = HashMap::default();
+    for op in history.ops.iter().filter(|op| op.status != Status::Failed) {
+        let until = busy_until.entry(op.process).or_default();
+        if *until > op.call {
+            return Some(op);
+        }
+        if op.is_ok() {
+            *until = op.ret;
+        }
+    }
+    None
+}
+
+/// A pass is doubted too. An ordered list that is read in the wrong order looks like a `g-set`, and passes as one.
+fn review_inferred_model(question: &Question, decided: &mut Decided) {
+    if !question.run_failed || question.workload.is_stated() || !decided.results.iter().all(LevelResult::holds) {
+        return;
+    }
+    let model = question.workload.value.name();
+    let cause = format!("the run's own checker failed it, and it passes as {model}, which was only inferred");
+    let doubt = Undecided::new(Reason::AmbiguousModel, cause)
+        .or(Remedy::set(Setting::Model, model).when("if that is its model"))
+        .or(Remedy::change(Setting::Model).when("with the one that is"));
+    for result in &mut decided.results {
+        result.withdraw(doubt.clone());
+    }
+    decided.strongest = None;
+}
+
 fn weigh(result: &mut LevelResult, doubt: &Undecided, withholds: bool, remarks: &mut Remarks) {
     if withholds {
         result.withdraw(doubt.clone());
     } else if let Some(level) = result.level {
         remarks.entry(level).or_insert_with(|| doubt.clone());
+    }
+}
+
+impl LevelResult {
+    fn has_found(&self, anomaly: Anomaly) -> bool {
+        self.outcome.conclusion.findings().iter().any(|finding| finding.anomaly == anomaly)
     }
 }
 

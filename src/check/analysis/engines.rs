@@ -292,14 +292,17 @@ fn unfit(history: &History, error: &ParseError, is_model_stated: bool) -> Conclu
         ParseError::Op(id, unfit) => {
             let op = history.op(*id);
             let (function, argument) = (history.values.brief(op.f), history.values.brief(op.input));
+            let unread_result = |what: &str| {
+                let result = history.values.brief(op.output);
+                misfit(op.ret_line, format!("{function} of {model} should give {what}, not {result}"))
+            };
             match unfit {
                 Unfit::Argument(what) => {
                     misfit(op.call_line, format!("{function} of {model} takes {what}, not {argument}"))
                 }
-                Unfit::Mismatch => misfit(
-                    op.ret_line,
-                    format!("the completion's value is not the {argument} that line {} invoked", op.call_line),
-                ),
+                Unfit::Mismatch if op.input.is_nil() => unread_result("nothing, true or \"ok\""),
+                Unfit::Mismatch => unread_result(&format!("nothing, true, \"ok\" or its argument {argument}")),
+                Unfit::Output(what) => unread_result(what),
                 Unfit::Mistake(mistake) => Conclusion::Error(Malformed::new(
                     op.line(),
                     format!("the model {model} failed on {function}: {mistake}"),

@@ -18,6 +18,8 @@ mod recording;
 mod rest;
 mod rows;
 mod tidy;
+mod tie_order;
+mod ties;
 
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;

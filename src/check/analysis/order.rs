@@ -1,5 +1,6 @@
 //! The order of events: as the file has them, or by their times.
 
+use super::ties;
 use crate::kernel::history::{History, Op};
 use crate::kernel::names::named_enum;
 use crate::kernel::verdict::Malformed;
@@ -9,14 +10,14 @@ named_enum! {
     pub enum Order {
         /// Their places in the file.
         Position = "position",
-        /// Their times. Events at one time overlap.
+        /// Their times. Events at one time overlap, but a process's own keep their order.
         Time = "time",
     }
 }
 
 /// Moves each event to the position that its time gives it.
 pub(super) fn sort_by_time(history: &mut History) -> Result<(), Malformed> {
-    let History { ops, faults, nodes, times, .. } = history;
+    let History { ops, times, .. } = history;
     if let Some(first) = ops.first().filter(|_| times.is_empty()) {
         return Err(Malformed::new(
             first.call_line,
@@ -40,22 +41,8 @@ pub(super) fn sort_by_time(history: &mut History) -> Result<(), Malformed> {
     for (new, &old) in by_time.iter().enumerate() {
         moved_to[old] = new as u32;
     }
-    for op in ops.iter_mut() {
-        op.call = moved_to[op.call as usize];
-        if op.ret != Op::NEVER {
-            op.ret = moved_to[op.ret as usize];
-        }
-    }
-    for fault in faults.iter_mut() {
-        fault.position = moved_to[fault.position as usize];
-    }
-    for field in nodes.iter_mut() {
-        field.position = moved_to[field.position as usize];
-    }
-    nodes.sort_by_key(|field| field.position);
-    ops.sort_by_key(|op| op.call);
-    faults.sort_by_key(|fault| fault.position);
     times.sort_unstable();
-    history.compact_steps();
+    ties::move_events(history, &moved_to);
+    ties::keep_clients_in_order(history);
     Ok(())
 }

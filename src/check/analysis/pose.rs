@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::order::{Order, sort_by_time};
-use super::tidy::tidy;
-use super::{Options, Question, Source, Sourced, keys, levels, rows};
+use super::{Options, Question, Source, Sourced, keys, levels, rows, tidy, ties};
 use crate::check::format::Conventions;
 use crate::check::workload::{Registry, Survey, Workload};
 use crate::kernel::history::{Header, History, Level};
@@ -46,12 +45,16 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
     let named = named_workload(history, options, registry).map_err(Conclusion::Unknown)?;
     // A model of the user's own has its own meaning for every function.
     let is_built_in = named.as_ref().is_none_or(|named| registry.is_built_in(&named.value));
-    if conventions.is_raw_record && is_built_in && !history.header.keys_split {
-        tidy(history);
+    let follows_conventions = conventions.is_raw_record && is_built_in;
+    if follows_conventions && !history.header.keys_split {
+        tidy::tidy(history);
     }
     keys::find(history, named.as_ref().map(|named| &named.value.specification))?;
     if is_built_in && history.has_row_steps() {
         rows::settle_set_up(history, options.initial.is_some() || history.header.initial.is_some());
+    }
+    if follows_conventions {
+        tidy::unify_acknowledgements(history);
     }
     let (workload, why) = match named {
         Some(named) if named.source == Source::Header => (named, "the file names it".to_owned()),
@@ -70,6 +73,9 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
     if workload.value.specification.family == Family::Transaction && Expansion::is_needed(history) {
         rows::restore_numeric_keys(history);
     }
+    if follows_conventions {
+        tidy::for_model(history, workload.value.name(), &levels.value.known);
+    }
     keys::settle(history, &workload.value.specification);
     if workload.value.specification.spans_keys() {
         history.join_keys();
@@ -82,6 +88,7 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
         initial: Sourced::from(initial_source, history.header.initial),
         pending: pending.unwrap_or(Sourced::assumed(conventions.pending)),
         run_passed: options.run.passed == Some(true),
+        run_failed: options.run.passed == Some(false),
         run_died: options.run.died,
     })
 }
@@ -89,6 +96,8 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
 fn put_in_order(history: &mut History, options: &Options) -> Result<(), Malformed> {
     if options.order == Some(Order::Time) {
         sort_by_time(history)?;
+    } else if history.header.from_table && history.times.is_sorted() {
+        ties::keep_clients_in_order(history);
     }
     history.gaps.times_contradict_positions &= options.order.is_none();
     Ok(())

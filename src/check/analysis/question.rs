@@ -71,6 +71,8 @@ pub struct Question {
     pub pending: Sourced<Pending>,
     /// Whether the run's own checker passed it.
     pub run_passed: bool,
+    /// Whether it failed it.
+    pub run_failed: bool,
     /// Whether the history is only the beginning of a run that died.
     pub run_died: bool,
 }

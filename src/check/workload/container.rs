@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use super::{Workload, claims_nothing, linearizable, only_by_name};
+use super::{Fit, Survey, Workload, claims_nothing, linearizable, only_by_name};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, faults, request};
 use crate::check::model::hints_of;
 use crate::kernel::model::{self, catalogue};
@@ -11,6 +11,10 @@ use crate::kernel::value::{Value, Values};
 
 /// The capacity of a generated bounded queue.
 const CAPACITY: i64 = 8;
+
+fn recognise(survey: &Survey, insertions: &[&str], removals: &[&str]) -> Fit {
+    survey.fit_if(survey.calls_only(&[insertions, removals].concat()) && survey.gives_back(insertions, removals))
+}
 
 pub(super) fn bounded_queue() -> Workload {
     Workload {
@@ -34,7 +38,7 @@ pub(super) fn stack() -> Workload {
         hints: hints_of::<model::container::Sequence>(),
         aliases: &[],
         summary: "push v, pop, peek".into(),
-        recognise: |survey| survey.fit_if(survey.calls_only(&["push", "pop", "peek"])),
+        recognise: |survey| recognise(survey, &["push"], &["pop", "peek"]),
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
@@ -48,7 +52,7 @@ pub(super) fn deque() -> Workload {
         hints: hints_of::<model::container::Sequence>(),
         aliases: &[],
         summary: "push-front v, push-back v, pop-front, pop-back".into(),
-        recognise: |survey| survey.fit_if(survey.calls_only(&["push-front", "push-back", "pop-front", "pop-back"])),
+        recognise: |survey| recognise(survey, &["push-front", "push-back"], &["pop-front", "pop-back"]),
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],
@@ -62,7 +66,7 @@ pub(super) fn priority_queue() -> Workload {
         hints: hints_of::<model::container::PriorityQueue>(),
         aliases: &[],
         summary: "insert v, poll, peek; least first".into(),
-        recognise: |survey| survey.fit_if(survey.calls_only(&["insert", "poll", "peek"])),
+        recognise: |survey| recognise(survey, &["insert"], &["poll", "peek"]),
         claims: claims_nothing,
         default_level: linearizable,
         assumptions: &[],

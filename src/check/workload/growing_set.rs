@@ -26,8 +26,7 @@ fn recognise(survey: &Survey) -> Fit {
     let broadcasts = survey.calls_only(&["read", "broadcast"]) && survey.calls_any(&["broadcast"]);
     let has_no_reads_to_go_by = survey.results().next().is_none() && survey.is_named(&["g-set", "set", "set-full"]);
     let adds = survey.calls_only(&["read", "add"]) && (survey.reads_collections() || has_no_reads_to_go_by);
-    let elements = survey.results().flat_map(|read| survey.history.values.as_items(read).unwrap_or_default()).copied();
-    survey.fit_if((broadcasts || adds) && survey.echoes(&[Value::ADD, Value::BROADCAST], elements))
+    survey.fit_if((broadcasts || adds) && survey.lists_what_is_added(&[Value::ADD, Value::BROADCAST]))
 }
 
 /// `set-full` fails on stale elements only when it is told that the set is linearizable.

@@ -29,7 +29,16 @@ pub(super) fn workload() -> Workload {
 fn recognise(survey: &Survey) -> Fit {
     // A map's missing key reads as nil, and this store's as the empty string.
     let reads_empty_text = || survey.results().any(|result| survey.history.values.as_text(result) == Some(""));
-    survey.fit_if(survey.calls_only(&["get", "put", "append"]) && (survey.calls_any(&["append"]) || reads_empty_text()))
+    let puts_only_strings = || {
+        let mut puts = survey.history.ops.iter().filter(|op| op.f == Value::PUT);
+        puts.all(|op| survey.history.values.as_text(op.input).is_some())
+    };
+    let reads_strings = || survey.gives_back(&["put", "append"], &["get"]);
+    survey.fit_if(
+        survey.calls_only(&["get", "put", "append"])
+            && (survey.calls_any(&["append"]) || (reads_empty_text() && puts_only_strings()))
+            && reads_strings(),
+    )
 }
 
 struct Text(String);

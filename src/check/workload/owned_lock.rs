@@ -70,12 +70,13 @@ fn recognise_owners(survey: &Survey) -> Fit {
     }
 }
 
-/// Hazelcast's semaphore answers in the same shape, but never with a fence.
+/// A fence is a number, alone or in a map. Hazelcast's semaphore gives such maps too, with the fence 0, and a result
+/// that is never more than 1 may only say whether the lock was granted.
 fn recognise_fences(survey: &Survey) -> Fit {
     let values = &survey.history.values;
-    let has_fence = |op: &Op| {
-        op.is_ok()
-            && values.field(op.output, "fence").and_then(|fence| values.as_int(fence)).is_some_and(|fence| fence > 0)
+    let has_fence = |op: &Op| match values.field(op.output, "fence") {
+        Some(fence) => values.as_int(fence) > Some(0),
+        None => op.output != op.input && values.as_int(op.output) > Some(1),
     };
     if super::lock::calls_lock_functions(survey) && survey.history.ops.iter().any(has_fence) {
         return Fit::Yes("its locks are granted with fences".into());

@@ -21,7 +21,10 @@ pub(super) fn ordered() -> Workload {
         hints: hints_of::<model::container::Sequence>(),
         aliases: &[],
         summary: "enqueue v, dequeue, peek; drain at eventual".into(),
-        recognise: |survey| survey.fit_if(survey.calls_only(&["enqueue", "dequeue", "peek", "drain"])),
+        recognise: |survey| {
+            let has_the_functions = survey.calls_only(&["enqueue", "dequeue", "peek", "drain"]);
+            survey.fit_if(has_the_functions && survey.gives_back(&["enqueue"], &["dequeue", "peek"]))
+        },
         claims: claims_nothing,
         default_level: claimed_level,
         assumptions: KEEPS_ORDER,

@@ -1,6 +1,6 @@
 //! Registers that are read, written and swapped, alone or one for each key.
 
-use super::register_readings::READINGS;
+use super::register_readings::{OF_MAP, READINGS};
 use super::{Claims, Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::analysis::options::Statement;
 use crate::check::generate::Generator;
@@ -60,12 +60,14 @@ pub(super) fn map() -> Workload {
         summary: "get, put v, remove, for each key".into(),
         recognise: |survey| {
             survey.fit_if(
-                survey.calls_only(&["get", "put", "remove", "delete"]) && survey.calls_any(&["get", "put", "delete"]),
+                survey.calls_only(&["get", "put", "remove", "delete"])
+                    && survey.calls_any(&["get", "put", "delete"])
+                    && survey.gives_back(&["put"], &["get"]),
             )
         },
         claims: claims_nothing,
         default_level: linearizable,
-        assumptions: &[],
+        assumptions: OF_MAP,
         generator: Some(
             Simulation::new(
                 |_| Cell { reads: "get", writes: "put", other: "remove", held: None },

@@ -1,10 +1,10 @@
 //! What else a history of registers may mean: its start, its keys and its values are often left unsaid.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::check::analysis::keys;
-use crate::check::analysis::{Alternative, Assumption, Inquiry, Question};
-use crate::kernel::history::{Header, History, Op, Status, StepKind};
+use crate::check::analysis::{Alternative, Assumption, Inquiry};
+use crate::kernel::history::{Header, History, Op, Status, Step, StepKind};
 use crate::kernel::model::reads_register;
 use crate::kernel::value::{Syntax, Value};
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
@@ -13,10 +13,12 @@ use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 pub(super) const READINGS: &[Assumption] = &[
     Assumption::new(undecoded_strings),
     Assumption::new(keys_named_on_completion),
-    Assumption::new(start_at_zero).stated_by(start_at_nil),
+    Assumption::new(another_start).stated_by(start_at_nil),
 ];
 /// For an object made of several registers, whose initial value is a map.
-pub(super) const OF_SEVERAL: &[Assumption] = &[Assumption::new(each_starts_at_zero).stated_by(start_at_nil)];
+pub(super) const OF_SEVERAL: &[Assumption] = &[Assumption::new(another_start_for_each).stated_by(start_at_nil)];
+/// For a map, whose keys can also be removed.
+pub(super) const OF_MAP: &[Assumption] = &[Assumption::new(another_value_for_missing_keys).stated_by(start_at_nil)];
 
 fn start_at_nil(header: &mut Header) {
     header.initial.get_or_insert(Value::NIL);
@@ -33,28 +35,15 @@ impl Traffic {
     fn of(history: &History) -> Traffic {
         let mut traffic = Traffic::default();
         for op in history.ops.iter().filter(|op| op.status != Status::Failed) {
-            if op.input == Value::ABSENT {
-                traffic.add_steps(history, op);
-            } else if reads_register(op.f) {
-                traffic.observed.extend(op.is_ok().then_some(op.output));
-            } else if let (Value::CAS, Some([old, new])) = (op.f, history.values.as_pair(op.input)) {
-                traffic.observed.insert(old);
-                traffic.written.insert(new);
-            } else {
-                traffic.written.insert(op.input);
+            for access in accesses(history, op) {
+                if !access.is_read {
+                    traffic.written.insert(access.value);
+                } else if op.is_ok() || op.f == Value::CAS {
+                    traffic.observed.insert(access.value);
+                }
             }
         }
         traffic
-    }
-
-    fn add_steps(&mut self, history: &History, op: &Op) {
-        for step in history.steps_of(op) {
-            if step.kind != StepKind::Read {
-                self.written.insert(step.value);
-            } else if op.is_ok() {
-                self.observed.insert(step.value);
-            }
-        }
     }
 }
 
@@ -95,44 +84,110 @@ fn keys_named_on_completion(inquiry: &Inquiry) -> Option<Alternative> {
     Some(Alternative::new(keys::split_every_pair(history)?, doubt).indicated())
 }
 
-/// Some suites start their registers at 0, and the history does not say so.
-fn start_at_zero(inquiry: &Inquiry) -> Option<Alternative> {
-    let Inquiry { history, question, .. } = *inquiry;
-    may_start_at_zero(history, question).then(|| starting_from(history.clone(), Value::small(0)))
+/// Some suites start their registers at 0, `""` or `:none`, and the history does not say so.
+fn another_start(inquiry: &Inquiry) -> Option<Alternative> {
+    let start = likely_start(inquiry)?;
+    Some(starting_from(inquiry.history.clone(), start, start))
 }
 
-fn each_starts_at_zero(inquiry: &Inquiry) -> Option<Alternative> {
-    let Inquiry { history, question, .. } = *inquiry;
-    if !may_start_at_zero(history, question) {
-        return None;
+fn another_start_for_each(inquiry: &Inquiry) -> Option<Alternative> {
+    let (history, start) = (inquiry.history, likely_start(inquiry)?);
+    let mut other = history.clone();
+    let initial = other.values.map(history.steps.iter().map(|step| [step.key, start]).collect());
+    Some(starting_from(other, start, initial))
+}
+
+/// Go reads a key that a map lacks as 0 or `""`, also after it was removed, which no initial value can say.
+fn another_value_for_missing_keys(inquiry: &Inquiry) -> Option<Alternative> {
+    let (history, start) = (inquiry.history, likely_start(inquiry)?);
+    if history.ops.iter().all(|op| reads_register(op.f) || matches!(op.f, Value::PUT | Value::WRITE)) {
+        return Some(starting_from(history.clone(), start, start));
     }
     let mut other = history.clone();
-    let zero = other.values.int(0);
-    let start = other.values.map(history.steps.iter().map(|step| [step.key, zero]).collect());
-    Some(starting_from(other, Some(start)))
+    for op in &mut other.ops {
+        if reads_register(op.f) && op.output == start {
+            op.output = Value::NIL;
+        } else if matches!(op.f, Value::PUT | Value::WRITE) && op.input == start {
+            op.input = Value::NIL;
+            op.output = if op.is_ok() { Value::NIL } else { op.output };
+        }
+    }
+    let start = history.values.brief(start);
+    let cause =
+        format!("it is consistent only if a missing key reads as {start}; record such a read as null if it does");
+    let doubt = Undecided::new(Reason::InitialValue, cause).or(Remedy::set(Setting::Initial, "null").when("if not"));
+    Some(Alternative::new(other, doubt).indicated())
 }
 
-fn may_start_at_zero(history: &History, question: &Question) -> bool {
+/// The value other than nil that the registers may have started at: one that is read before any write and that nobody
+/// writes, or else 0. There is none if a read shows that they start at nil.
+fn likely_start(inquiry: &Inquiry) -> Option<Value> {
+    let history = inquiry.history;
     // A table starts with the rows that it lists, or with none.
-    if question.initial.is_some() || history.has_row_steps() {
-        return false;
+    if inquiry.question.initial.is_some() || history.has_row_steps() {
+        return None;
+    }
+    let reads_nil = |op: &Op| op.is_ok() && accesses(history, op).any(|it| it.is_read && it.value == Value::NIL);
+    let writes_nil = |op: &Op| accesses(history, op).any(|it| !it.is_read && it.value == Value::NIL);
+    if history.ops.iter().any(reads_nil) && !history.ops.iter().any(writes_nil) {
+        return None;
     }
     let Traffic { observed, written } = Traffic::of(history);
-    let sees_nil = |op: &Op| {
-        let is_read_of_nil = op.output == Value::NIL && op.input == Value::NIL;
-        op.is_ok() && (is_read_of_nil || history.steps_of(op).iter().any(|step| step.value == Value::NIL))
-    };
-    let starts_at_nil = history.ops.iter().any(sees_nil) && !written.contains(&Value::NIL);
     // A SQL harness that writes 0 has loaded its table with it.
-    let loads = |zero: Value| !history.step_lines.is_empty() && written.contains(&zero);
-    Value::small(0).is_some_and(|zero| observed.contains(&zero) && !loads(zero)) && !starts_at_nil
+    let is_loaded = |zero: &Value| !history.step_lines.is_empty() && written.contains(zero);
+    let zero = Value::small(0).filter(|zero| observed.contains(zero) && !is_loaded(zero));
+    unwritten_first_read(history).or(zero)
 }
 
-fn starting_from(mut other: History, start: Option<Value>) -> Alternative {
-    other.header.initial = start;
-    let spelled = other.values.print(start.unwrap_or(Value::NIL), Syntax::Json).to_string();
-    let doubt = Undecided::new(Reason::InitialValue, "it is consistent only if registers start at 0")
-        .or(Remedy::set(Setting::Initial, spelled).when("if they do"))
+/// The value that nobody writes and that is read before any write to its register has returned, if there is just one.
+fn unwritten_first_read(history: &History) -> Option<Value> {
+    let (mut written_by, mut written) = (HashMap::<Value, u32>::default(), HashSet::default());
+    for op in &history.ops {
+        for write in accesses(history, op).filter(|access| !access.is_read) {
+            written.insert(write.value);
+            let earliest = written_by.entry(write.key).or_insert(Op::NEVER);
+            *earliest = op.deadline().min(*earliest);
+        }
+    }
+    let mut seen = HashSet::default();
+    for op in history.ops.iter().filter(|op| op.is_ok()) {
+        for read in accesses(history, op).filter(|access| access.is_read && !access.value.is_nil()) {
+            if !written.contains(&read.value) && written_by.get(&read.key).is_none_or(|&written| op.call < written) {
+                seen.insert(read.value);
+            }
+        }
+    }
+    seen.iter().next().copied().filter(|_| seen.len() == 1)
+}
+
+/// One value that an operation finds in a register, or tries to put there.
+#[derive(Clone, Copy)]
+struct Access {
+    key: Value,
+    value: Value,
+    is_read: bool,
+}
+
+/// The accesses of `op`, whatever its status. A `cas` that was not refused reads and then writes.
+fn accesses<'a>(history: &'a History, op: &Op) -> impl Iterator<Item = Access> + 'a {
+    let access = |value, is_read| Some(Access { key: op.key, value, is_read });
+    let own = match (op.f, history.values.as_pair(op.input)) {
+        _ if op.input == Value::ABSENT => [None, None],
+        (f, _) if reads_register(f) => [access(op.output, true), None],
+        (Value::CAS, Some([_, new])) if op.output == Value::FALSE => [None, access(new, false)],
+        (Value::CAS, Some([old, new])) => [access(old, true), access(new, false)],
+        _ => [None, access(op.input, false)],
+    };
+    let of_step = |step: &Step| Access { key: step.key, value: step.value, is_read: step.kind == StepKind::Read };
+    own.into_iter().flatten().chain(history.steps_of(op).iter().map(of_step))
+}
+
+/// `other` with `initial` for its initial value, which starts each register at `start`.
+fn starting_from(mut other: History, start: Value, initial: Value) -> Alternative {
+    other.header.initial = Some(initial);
+    let cause = format!("it is consistent only if registers start at {}", other.values.brief(start));
+    let doubt = Undecided::new(Reason::InitialValue, cause)
+        .or(Remedy::set(Setting::Initial, other.values.print(initial, Syntax::Json)).when("if they do"))
         .or(Remedy::set(Setting::Initial, "null").when("if not"));
     Alternative::new(other, doubt).indicated()
 }

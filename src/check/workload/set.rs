@@ -16,7 +16,9 @@ pub(super) fn plain() -> Workload {
         summary: "add v, remove v, contains v, read".into(),
         recognise: |survey| {
             survey.fit_if(
-                survey.calls_only(&["read", "add", "remove", "contains"]) && survey.calls_any(&["remove", "contains"]),
+                survey.calls_only(&["read", "add", "remove", "contains"])
+                    && survey.calls_any(&["remove", "contains"])
+                    && survey.lists_what_is_added(&[Value::ADD]),
             )
         },
         claims: claims_nothing,

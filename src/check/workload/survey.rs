@@ -78,6 +78,22 @@ impl<'a> Survey<'a> {
         reads.map(|op| op.output).filter(|&output| output != Value::NIL)
     }
 
+    /// Whether what the calls of `removals` returned can be what those of `insertions` put in; see [`Self::echoes`].
+    pub fn gives_back(&self, insertions: &[&str], removals: &[&str]) -> bool {
+        let handles = |names: &[&str]| -> Vec<Value> {
+            names.iter().filter_map(|name| self.history.values.find_text(name)).collect()
+        };
+        let removals = handles(removals);
+        let removed = self.history.ops.iter().filter(|op| op.is_ok() && removals.contains(&op.f));
+        self.echoes(&handles(insertions), removed.map(|op| op.output))
+    }
+
+    /// Whether the elements of the collections that were read can be what the calls of `updates` put there.
+    pub fn lists_what_is_added(&self, updates: &[Value]) -> bool {
+        let elements = self.results().flat_map(|read| self.history.values.as_items(read).unwrap_or_default());
+        self.echoes(updates, elements.copied())
+    }
+
     /// Whether the first result is a list or a set.
     pub fn reads_collections(&self) -> bool {
         self.results().next().is_some_and(|result| self.history.values.as_items(result).is_some())
@@ -97,9 +113,10 @@ impl<'a> Survey<'a> {
         if updates.clone().take(SAMPLE).any(learns_its_value) {
             return false;
         }
+        let has_no_updates = updates.clone().next().is_none();
         let written: Vec<Value> = updates.map(|op| op.input).filter(|input| !input.is_nil()).take(SAMPLE).collect();
         let mut observed = observed.filter(|value| !value.is_nil()).peekable();
-        written.is_empty()
+        has_no_updates
             || observed.peek().is_none()
             || observed.any(|seen| written.iter().any(|&put| resembles(seen, put, SHAPE_DEPTH, &self.history.values)))
     }

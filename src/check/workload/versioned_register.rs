@@ -23,13 +23,15 @@ pub(super) fn workload() -> Workload {
     }
 }
 
-/// Every call leaves a place for the version, and some completion fills it in.
+/// Every call leaves a place for the version, and some completion fills it in. If none does, a read that is called
+/// with a pair shows it too: a plain register's has no argument.
 pub(super) fn fits(survey: &Survey) -> bool {
     let history = survey.history;
     let version = |pair| history.values.as_pair(pair).map(|[version, _]| version);
+    let has_version = |pair| version(pair).is_some_and(|version| history.values.as_int(version).is_some());
     survey.calls_only(&["read", "write", "cas"])
         && history.ops.iter().all(|op| version(op.input) == Some(Value::NIL))
-        && history.ops.iter().any(|op| version(op.output).and_then(|it| history.values.as_int(it)).is_some())
+        && history.ops.iter().any(|op| op.f == Value::READ || has_version(op.output))
 }
 
 struct Cell {

@@ -25,6 +25,7 @@ impl History {
     /// A bare `start` is renamed after what its `value` says that it did, and so is the event that announced it.
     #[cold]
     pub(crate) fn push_fault(&mut self, mut event: FaultEvent, value: Value, values: &mut Values) {
+        event.f = nemesis::without_hosts(event.f, values);
         if values.as_text(event.f) == Some("start")
             && let Some(name) = nemesis::telling_name(value, values)
         {

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub struct Gaps {
     /// The events' times are not in the order of the file, and no `index` says that the file's order is meant.
     pub times_contradict_positions: bool,
+    /// Several clients return and call again at one time, and the positions have put those ties in some order.
+    pub tie_order_is_guessed: bool,
     /// The last line, if it has no line end and its last word is a value, which may thus have been cut short.
     pub unended_line: Option<u32>,
     /// Which part of its operation that value is.

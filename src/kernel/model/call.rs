@@ -16,6 +16,8 @@ pub enum Unfit {
     Argument(&'static str),
     /// The completion does not repeat the invocation's argument. The verdict is `error`.
     Mismatch,
+    /// The result is not what the text describes, such as "true or false". The verdict is `error`.
+    Output(&'static str),
     /// No state gives this result. The verdict is `violation`.
     Result,
     /// The model itself is at fault. The verdict is `error`.
@@ -102,7 +104,7 @@ impl<'a> Call<'a> {
             (None | Some(Value::OK), _) => Ok(self.input),
             // A model that knows what a refusal of this update means has asked already.
             _ if self.is_refused() => Err(Unfit::Mismatch),
-            (Some(output), Dialect::Jepsen) if output == self.input || self.input == Value::NIL => Ok(self.input),
+            (Some(output), Dialect::Jepsen) if output == self.input => Ok(self.input),
             (Some(Value::NIL | Value::TRUE), Dialect::Jepsen) => Ok(self.input),
             (_, Dialect::Jepsen) => Err(Unfit::Mismatch),
             _ => Err(Unfit::Result),
@@ -129,6 +131,8 @@ impl<'a> Call<'a> {
         match self.answer() {
             None => Ok(None),
             Some(answer @ (Value::TRUE | Value::FALSE)) => Ok(Some(answer == Value::TRUE)),
+            // The other formats define their results, and call any other a violation.
+            Some(_) if self.dialect == Dialect::Jepsen => Err(Unfit::Output("true or false")),
             Some(_) => Err(Unfit::Result),
         }
     }

@@ -1,5 +1,6 @@
 //! Locks. None has owners: any client may release.
 
+use super::owned_lock::CLIENT_FIELD;
 use super::{Call, Mistake, Specification, Unfit, initial_bool, initial_fields, initial_int, legal_if};
 use crate::kernel::history::Dialect;
 use crate::kernel::value::{Value, Values};
@@ -16,7 +17,11 @@ pub(crate) enum LockOp {
 
 impl LockOp {
     fn parse(call: &Call, verb: &str) -> Result<LockOp, Unfit> {
+        // Hazelcast's tests answer a call that succeeded with a map that names the client.
+        let names_client = call.output.is_some_and(|output| call.values.field(output, CLIENT_FIELD).is_some());
         match verb {
+            "acquire" | "lock" if names_client => Ok(LockOp::Acquire),
+            "release" | "unlock" if names_client => Ok(LockOp::Release),
             "acquire" | "lock" => Ok(if call.succeeded()? == Some(false) { LockOp::Refused } else { LockOp::Acquire }),
             "release" | "unlock" if call.is_refused() => Ok(LockOp::Kept),
             "release" | "unlock" => call.argument().map(|_| LockOp::Release),

@@ -7,6 +7,13 @@ use crate::kernel::value::{Value, Values};
 /// Hazelcast's fence for a call that has none.
 const NO_FENCE: i64 = 0;
 
+/// The field of a result, or of a pending call's argument, that names the owner.
+pub(crate) const CLIENT_FIELD: &str = "client";
+/// The field of a pending call's argument that says that it names no owner, so that the call may be anyone's.
+pub(crate) const TOKEN_FIELD: &str = "token";
+
+const A_FENCE: &str = "a fence from 1 to 2^63 - 1, or false if it was refused";
+
 /// A lock with an owner.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OwnedLock {
@@ -40,23 +47,38 @@ pub(crate) struct OwnedLockOp {
 }
 
 impl OwnedLock {
-    /// The client that the result names, else the argument, else the process.
-    fn client(self, call: &Call) -> Option<Value> {
-        if let Some(client) = call.output.and_then(|output| call.values.field(output, "client")) {
+    /// The client that the result names, else the argument, else the process. `None` if the call may be anyone's.
+    fn client(call: &Call) -> Option<Value> {
+        let values = call.values;
+        if let Some(client) = values.field(call.output.unwrap_or(call.input), CLIENT_FIELD) {
             return Some(client);
         }
         if call.input.is_nil() {
             return Some(call.process);
         }
         // Hazelcast's test invokes with a token for the call, and only the completion says whose it was.
-        let may_be_a_token = self == OwnedLock::Fenced || call.values.as_text(call.input).is_some_and(is_uuid);
-        if call.output.is_none() && may_be_a_token { None } else { Some(call.input) }
+        let is_token =
+            values.field(call.input, TOKEN_FIELD).is_some() || values.as_text(call.input).is_some_and(is_uuid);
+        if call.output.is_none() && is_token { None } else { Some(call.input) }
     }
 
-    fn fence(self, call: &Call) -> Option<i64> {
-        let output = call.output.filter(|&output| self == OwnedLock::Fenced && output != call.input)?;
-        let fence = call.values.as_int(call.values.field(output, "fence").unwrap_or(output))?;
-        (fence != NO_FENCE).then_some(fence)
+    /// The fence that a call was granted, if it has one. Fails for a result that says neither that nor whether it was.
+    fn fence(self, call: &Call, acquires: bool) -> Result<Option<i64>, Unfit> {
+        let (values, gives_fence) = (call.values, self == OwnedLock::Fenced && acquires);
+        let Some(output) = call.output.filter(|&output| output != Value::FALSE) else { return Ok(None) };
+        let in_field = values.field(output, "fence");
+        if !gives_fence {
+            let is_hazelcasts = in_field.is_some() || values.field(output, CLIENT_FIELD).is_some();
+            return if is_hazelcasts { Ok(None) } else { call.argument().map(|_| None) };
+        }
+        match values.as_int(in_field.unwrap_or(output)) {
+            Some(NO_FENCE) if in_field.is_some() => Ok(None),
+            // A bare 0 is a refusal in some clients and the first fence in others.
+            Some(fence) if fence > NO_FENCE => Ok(Some(fence)),
+            None if in_field.is_none() && call.argument().is_ok() => Ok(None),
+            None if in_field.is_none_or(Value::is_nil) && values.field(output, CLIENT_FIELD).is_some() => Ok(None),
+            _ => Err(Unfit::Output(A_FENCE)),
+        }
     }
 
     fn acquire(self, mut tenure: Tenure, op: &OwnedLockOp) -> Option<Tenure> {
@@ -82,7 +104,7 @@ impl OwnedLock {
     }
 }
 
-fn is_uuid(text: &str) -> bool {
+pub(crate) fn is_uuid(text: &str) -> bool {
     text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }
 
@@ -119,8 +141,8 @@ impl Specification for OwnedLock {
             "release" | "unlock" => false,
             _ => return Err(Unfit::Function),
         };
-        let fence = if acquires { self.fence(call) } else { None };
-        Ok(OwnedLockOp { acquires, is_refused: call.output == Some(Value::FALSE), client: self.client(call), fence })
+        let (client, fence) = (OwnedLock::client(call), self.fence(call, acquires)?);
+        Ok(OwnedLockOp { acquires, is_refused: call.output == Some(Value::FALSE), client, fence })
     }
 
     fn step(&self, tenure: Tenure, op: &OwnedLockOp) -> Result<impl IntoIterator<Item = Tenure>, Mistake> {

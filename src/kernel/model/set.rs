@@ -75,13 +75,18 @@ fn copies(call: &Call) -> Result<Option<Found>, Unfit> {
     call.answer().map(|answer| call.values.as_int(answer).map(Found::Copies).ok_or(Unfit::Result)).transpose()
 }
 
-/// What a read of a whole set returned, sorted by handle.
+/// What a read of a whole set returned, sorted by handle. No state of a set has an element twice.
 pub(super) fn listed(call: &Call, repeats_count: bool) -> Result<Option<Vec<Value>>, Unfit> {
     let Some(output) = call.output else { return Ok(None) };
     let mut items = initial_items(Some(output), call.values).map_err(|_| Unfit::Result)?.to_vec();
     items.sort_unstable();
     if !repeats_count {
+        let listed = items.len();
         items.dedup();
+        // `historycheck` compares the results as sets.
+        if items.len() < listed && call.dialect == Dialect::Jepsen {
+            return Err(Unfit::Result);
+        }
     }
     Ok(Some(items))
 }

@@ -168,6 +168,12 @@ impl Values {
         self.intern_text(Kind::Text, text)
     }
 
+    /// The handle of a string, if the table has it.
+    pub(crate) fn find_text(&self, text: &str) -> Option<Value> {
+        let hash = self.hasher.hash_one(text) as u32;
+        self.find(hash, Kind::Text, |found| self.text.as_bytes()[found.range()] == *text.as_bytes())
+    }
+
     /// Interns a list.
     #[inline(always)]
     pub fn list(&mut self, items: &[Value]) -> Value {

@@ -177,7 +177,10 @@ fn the_deepest_value_that_can_be_read_can_be_verified() {
     let depth = MAX_DEPTH as usize;
     for (open, close) in [("{1 ", "}"), ("[", "]"), ("#{", "}")] {
         let deep = |depth: usize| format!("{}1/3{}", open.repeat(depth), close.repeat(depth));
-        assert_eq!(verdict("register", None, &in_sequence(&format!("read > {}", deep(depth)))), Verdict::Violation);
+        assert_eq!(
+            verdict("register", Some("null"), &in_sequence(&format!("read > {}", deep(depth)))),
+            Verdict::Violation
+        );
         let old = deep(depth - 1);
         let swapped = in_sequence(&format!("write {old} > nil; cas [{old} 2] > true; read > {old}"));
         assert_eq!(verdict("cas-register", None, &swapped), Verdict::Violation);

@@ -39,6 +39,30 @@ const PROCESSES: [&str; 16] = [
     "service", "replica", "broker", "instance",
 ];
 
+/// Other things that nemeses do.
+const OTHER_ACTIONS: [&str; 20] = [
+    "isolate",
+    "split",
+    "bump",
+    "strobe",
+    "join",
+    "leave",
+    "grow",
+    "shrink",
+    "add",
+    "remove",
+    "move",
+    "wipe",
+    "corrupt",
+    "truncate",
+    "compact",
+    "flush",
+    "defrag",
+    "decommission",
+    "reboot",
+    "drop",
+];
+
 /// What an event does to the faults in force.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Effect {
@@ -231,4 +255,33 @@ pub(super) fn telling_name(value: Value, values: &Values) -> Option<&'static str
         "killed" => Some("start-kill"),
         _ => None,
     }
+}
+
+/// The function `f` without whatever in it may name a host: `[:kill "n1.corp"]` and `:kill-n1` become `kill`.
+pub(super) fn without_hosts(f: Value, values: &mut Values) -> Value {
+    let is_plain = |name: &&str| name.chars().all(|it| it.is_ascii_alphabetic() || "-_/?!".contains(it));
+    let plain = |value| values.as_text(value).filter(is_plain);
+    match values.as_items(f) {
+        _ if f.is_nil() || plain(f).is_some() => return f,
+        Some(&[role, function]) if plain(role).is_some() && plain(function).is_some_and(names_action) => return f,
+        // The rest says what it acts on.
+        Some(&[function, ..]) if plain(function).is_some_and(names_action) => return function,
+        _ => {}
+    }
+    let spelled = values.label(f).to_ascii_lowercase();
+    let mut known: Vec<&str> = Vec::new();
+    for word in spelled.split(|character: char| !character.is_ascii_alphanumeric()) {
+        if (names_action(word) || PROCESSES.contains(&word)) && !known.contains(&word) {
+            known.push(word);
+        }
+    }
+    values.text(&if known.is_empty() { "fault".to_owned() } else { known.join("-") })
+}
+
+/// Whether some word of `name` is something that a nemesis does.
+fn names_action(name: &str) -> bool {
+    let is_action = |word: &str| {
+        Verb::named(word).is_some() || DISTURBANCES.contains(&usual_word(word)) || OTHER_ACTIONS.contains(&word)
+    };
+    name.to_ascii_lowercase().split(['-', '_', '/']).any(is_action)
 }
