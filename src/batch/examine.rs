@@ -251,7 +251,7 @@ impl FindingRows<'_> {
         let elapsed = end.and_then(|position| self.whereabouts.elapsed(self.whole, position));
         AnomalyRow {
             level: self.level,
-            anomaly: finding.anomaly.to_string(),
+            anomaly: finding.name().to_owned(),
             signature: finding.signature.clone(),
             key: finding.key.and_then(Value::present).map(|key| history.values.label(key)),
             lines: lines.into_iter().collect(),

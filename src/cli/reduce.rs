@@ -51,7 +51,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     })?;
     let kept = reduction.counterexample.ops.len();
     let note = size_note(kept, reduction.minimal);
-    let summary = format!("{}: {kept} of {} operations{note}", reduction.finding.anomaly, row.operations);
+    let summary = format!("{}: {kept} of {} operations{note}", reduction.finding.name(), row.operations);
     if args.out.as_os_str() == "-" {
         output::warn(summary);
     } else {

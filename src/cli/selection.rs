@@ -43,14 +43,14 @@ impl SelectionArgs {
     /// The pipeline file, if any, with the flags laid over it.
     pub(super) fn pipeline(self, analysis: &AnalysisArgs, registry: &Registry) -> Result<Pipeline, Failure> {
         let flags = analysis.overrides(registry)?;
-        let load = |path: PathBuf| analysis.load_scripts(&path.to_string_lossy(), || Pipeline::load(&path, registry));
-        let file = self.pipeline.map(load).transpose().map_err(Failure::Usage)?;
+        let load = |path: &Path| analysis.load_scripts(&path.to_string_lossy(), || Pipeline::load(path, registry));
+        let file = self.pipeline.as_deref().map(load).transpose().map_err(Failure::Usage)?;
         let file = file.unwrap_or_default();
         let inputs = either(self.paths, file.inputs);
         if inputs.is_empty() {
             return Err(Failure::Usage("the pipeline file has no inputs; add them, or give a PATH".into()));
         }
-        Ok(Pipeline {
+        let pipeline = Pipeline {
             inputs,
             label: [file.label, self.label].concat(),
             include: either(self.include, file.include),
@@ -58,6 +58,9 @@ impl SelectionArgs {
             flags,
             shard: self.shard,
             ..file
-        })
+        };
+        let in_file = |cause| Failure::Usage(format!("{}: {cause}", self.pipeline.unwrap_or_default().display()));
+        pipeline.check_known_anomalies().map_err(in_file)?;
+        Ok(pipeline)
     }
 }

@@ -10,6 +10,7 @@ mod incremental;
 mod isolation;
 mod moving;
 mod pipelines;
+mod rules;
 mod runaway;
 mod runs;
 mod sandbox;

@@ -57,7 +57,8 @@ fn anomalies(events: &str, checked_as: &str, registry: &Registry) -> Vec<Anomaly
 #[test]
 fn every_anomaly_has_its_meaning_and_a_smallest_history() {
     let (registry, mut needless) = (Registry::default(), Vec::new());
-    for anomaly in Anomaly::ALL {
+    // A script names its anomalies itself.
+    for anomaly in Anomaly::ALL.iter().filter(|&&anomaly| anomaly != Anomaly::BrokenRule) {
         let meaning = anomaly_meaning(anomaly.name()).unwrap_or_else(|| panic!("{anomaly} has no meaning"));
         let cells = row(anomaly.name()).unwrap_or_else(|| panic!("{anomaly} is not in the glossary"));
         let [_, told @ .., checked_as, example] = cells.as_slice() else { panic!("{cells:?}") };

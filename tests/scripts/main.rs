@@ -3,6 +3,7 @@
 mod meaning;
 mod oracle;
 mod random;
+mod rules;
 mod stores;
 
 use histsweep::internals::check::analysis::{Answered, Options};

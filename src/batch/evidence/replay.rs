@@ -37,8 +37,8 @@ pub fn replay(bundle: &Bundle, registry: &Registry, limits: Limits) -> Result<()
     }
     // A budget can cut the later findings short, and another version may name the same anomaly differently.
     let first = conclusion.findings().first().filter(|_| manifest.checker_version == crate::VERSION);
-    match first.filter(|finding| !manifest.anomalies.iter().any(|name| name == finding.anomaly.name())) {
-        Some(finding) => Err(BundleError::Invalid(format!("it does not name {}, which was found", finding.anomaly))),
+    match first.filter(|finding| !manifest.anomalies.iter().any(|name| name == finding.name())) {
+        Some(finding) => Err(BundleError::Invalid(format!("it does not name {}, which was found", finding.name()))),
         None => Ok(()),
     }
 }

@@ -69,7 +69,7 @@ fn known_bug(value: Value, base: &Path) -> Result<KnownBug, String> {
     }
     let bug = KnownBug {
         patterns: keys.list("match", |value| PathPattern::new(&string(value)?, base))?,
-        anomaly: keys.list("anomaly", anomaly_pattern)?,
+        anomaly: keys.list("anomaly", |value| NamePattern::new(&string(value)?))?,
         signature: keys.list("signature", |value| NamePattern::new(&string(value)?))?,
         ticket: keys.one("ticket", string)?.unwrap_or_default(),
         until: keys.one("until", date)?,
@@ -84,14 +84,24 @@ fn known_bug(value: Value, base: &Path) -> Result<KnownBug, String> {
     Ok(bug)
 }
 
-fn anomaly_pattern(value: Value) -> Result<NamePattern, String> {
-    let text = string(value)?;
-    let pattern = NamePattern::new(&text)?;
-    let names = Anomaly::ALL.iter().map(|anomaly| anomaly.name());
-    if names.clone().any(|name| pattern.matches(name)) {
-        return Ok(pattern);
+impl Pipeline {
+    /// Fails if a known bug names an anomaly that no history can have. A script may name its anomalies as it likes.
+    pub fn check_known_anomalies(&self) -> Result<(), String> {
+        let mut all_overrides = self.rules.iter().map(|rule| &rule.overrides).chain([&self.defaults, &self.flags]);
+        if all_overrides.any(|overrides| overrides.script.is_some()) {
+            return Ok(());
+        }
+        let names = || Anomaly::ALL.iter().map(|anomaly| anomaly.name());
+        for (number, bug) in (1..).zip(&self.known) {
+            if let Some(pattern) = bug.anomaly.iter().find(|pattern| !names().any(|name| pattern.matches(name))) {
+                let (text, nearest) = (pattern.text(), nearest(pattern.text(), names()));
+                return Err(format!(
+                    "known {number}: anomaly: {text:?} matches no kind of anomaly; did you mean {nearest:?}?"
+                ));
+            }
+        }
+        Ok(())
     }
-    Err(format!("{text:?} matches no kind of anomaly; did you mean {:?}?", nearest(&text, names)))
 }
 
 fn date(value: Value) -> Result<Date, String> {

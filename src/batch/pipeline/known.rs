@@ -48,6 +48,11 @@ impl NamePattern {
         Ok(NamePattern(glob.compile_matcher()))
     }
 
+    /// The glob as it was written.
+    pub fn text(&self) -> &str {
+        self.0.glob().glob()
+    }
+
     /// Whether it matches the whole of `name`.
     pub fn matches(&self, name: &str) -> bool {
         self.0.is_match(name)
@@ -56,7 +61,7 @@ impl NamePattern {
 
 impl Serialize for NamePattern {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.glob().glob().serialize(serializer)
+        self.text().serialize(serializer)
     }
 }
 

@@ -134,7 +134,7 @@ impl Finisher<'_> {
             }
             reduced.extend(further.reduction.as_ref().map(|reduction| (number, reduction)));
         }
-        let first_name = progress.examined.analysis.results[index].outcome.conclusion.findings()[0].anomaly.name();
+        let first_name = progress.examined.analysis.results[index].outcome.conclusion.findings()[0].name();
         note_rest(&mut progress.rows.verdicts[index], &rest, findings, first_name);
 
         if progress.rows.verdicts[index].evidence.is_some() {

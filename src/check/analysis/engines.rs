@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{LevelResult, Sourced};
 use crate::check::engine::schedule::Selection;
-use crate::check::engine::{etcd, object, scan, transaction};
+use crate::check::engine::{custom_rule, etcd, object, scan, transaction};
 use crate::check::model::HintedHistory;
 use crate::check::workload::{Registry, Workload, unknown_step};
 use crate::kernel::budget::Budget;
@@ -90,6 +90,7 @@ fn decide_together(history: &History, workload: &Sourced<Arc<Workload>>, levels:
         _ if supported.is_empty() => Decided { results: Vec::new(), strongest: None },
         Family::Transaction => decide_transactions(history, &supported, budget),
         Family::Etcd => decide_etcd(history, budget),
+        Family::CustomRule => decide_custom_rule(history, &workload.value),
         Family::Object | Family::Invariant => decide_objects(history, workload, &supported, budget),
     };
     for level in foreign {
@@ -245,6 +246,14 @@ fn decide_etcd(history: &History, budget: &Budget) -> Decided {
         Proof::Etcd(proof) => verify::etcd::check(&writers, proof),
         _ => Err(Rejected::Invalid("the proof is not about etcd".into())),
     });
+    Decided { strongest: result.level.filter(|_| result.holds()), results: vec![result] }
+}
+
+/// The rule is the engine, and to check its proof would be to run it again.
+fn decide_custom_rule(history: &History, workload: &Workload) -> Decided {
+    let rule = workload.specification.custom_rule().expect("an entry of this family has one");
+    let mut result = LevelResult::plain(Some(Level::Invariant), custom_rule::check(history, rule));
+    result.verified = result.holds() || result.is_violation();
     Decided { strongest: result.level.filter(|_| result.holds()), results: vec![result] }
 }
 

@@ -75,7 +75,7 @@ impl Account {
     /// The fields that need no counterexample.
     fn in_words(finding: &Finding) -> Account {
         Account {
-            anomaly: finding.anomaly.to_string(),
+            anomaly: finding.name().to_owned(),
             signature: finding.signature.clone(),
             explanation: finding.explanation.clone(),
             ..Account::default()

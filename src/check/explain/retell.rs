@@ -31,6 +31,8 @@ pub fn retell(whole: &History, found: &Finding, reduction: &mut Reduction, regis
         Derivation::Etcd(_) => {}
         // A further finding is retold before its derivation gets this form.
         Derivation::Rest(_) => {}
+        // Its words are the rule's own.
+        Derivation::Rule(_) => {}
         Derivation::Object(steps) => {
             // What a rule says of the whole history is true of it already, and says more, such as how much was lost.
             let is_isolated = matches!(steps.as_slice(), [ObjectStep::Isolate(_)]);

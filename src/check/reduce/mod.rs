@@ -1,6 +1,7 @@
 //! Shrinks a violation to a small history that fails by itself.
 
 mod beginnings;
+mod custom_rule;
 mod dead_end;
 mod etcd;
 mod excerpt;
@@ -51,8 +52,8 @@ pub struct Reduction {
 pub fn anomalies(findings: &[Finding], reduction: Option<&Reduction>) -> Vec<String> {
     let mut names: Vec<String> = Vec::new();
     for finding in reduction.map(|reduction| &reduction.finding).into_iter().chain(findings) {
-        if !names.iter().any(|name| name == finding.anomaly.name()) {
-            names.push(finding.anomaly.to_string());
+        if !names.iter().any(|name| name == finding.name()) {
+            names.push(finding.name().to_owned());
         }
     }
     names
@@ -74,6 +75,9 @@ pub fn reduce(
         }
         Some(workload) if workload.specification.family == Family::Etcd => {
             etcd::reduce(history, level, finding, budget)
+        }
+        Some(workload) if let Some(rule) = workload.specification.custom_rule() => {
+            custom_rule::reduce(history, rule, level, finding, budget)
         }
         Some(workload) => object::reduce(history, workload, level, finding, budget),
         None => Err(Rejected::Invalid("the history names no known model".into())),

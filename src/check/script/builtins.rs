@@ -17,7 +17,7 @@ use crate::kernel::printable::safe;
 const MOST_PRINTED_LINES: usize = 1000;
 const MOST_PRINTED_CHARACTERS: usize = 2000;
 
-pub(super) static GLOBALS: LazyLock<Globals> = LazyLock::new(|| builder().build());
+pub(super) static GLOBALS: LazyLock<Globals> = LazyLock::new(|| builder().with(super::rule::answers).build());
 
 /// The built-in functions, to which a kind of script may add its own.
 pub(super) fn builder() -> GlobalsBuilder {

@@ -5,8 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use smallvec::SmallVec;
 use starlark::const_frozen_string;
 use starlark::eval::Evaluator;
-use starlark::values::Value as Starlark;
 use starlark::values::structs::AllocStruct;
+use starlark::values::{FrozenStringValue, Value as Starlark};
 
 use super::datum::{Collection, Datum, Encoder};
 use super::program::Program;
@@ -29,6 +29,14 @@ pub(super) struct Fields {
 
 impl Fields {
     pub fn of(call: &Call, program: &Program) -> Fields {
+        Fields::with(call, program.names_key, program.names_client)
+    }
+
+    pub fn all_of(call: &Call) -> Fields {
+        Fields::with(call, true, true)
+    }
+
+    fn with(call: &Call, names_key: bool, names_client: bool) -> Fields {
         let datum = |value| Datum::of_value(value, call.values);
         let is_transaction = call.input == Value::ABSENT;
         let own_key = if is_transaction { Value::NIL } else { call.key };
@@ -38,8 +46,8 @@ impl Fields {
             f: datum(call.f),
             input: if is_transaction { steps(call, false) } else { datum(input) },
             output: call.output.map(|output| if is_transaction { steps(call, true) } else { datum(output) }),
-            key: program.names_key.then(|| datum(key)),
-            client: program.names_client.then(|| datum(call.process)),
+            key: names_key.then(|| datum(key)),
+            client: names_client.then(|| datum(call.process)),
         }
     }
 
@@ -48,7 +56,17 @@ impl Fields {
     }
 
     pub fn to_starlark<'v>(&self, evaluator: &mut Evaluator<'v, '_, '_>) -> Starlark<'v> {
-        let mut fields = SmallVec::<[_; 6]>::new();
+        let mut fields = self.values(evaluator);
+        fields.push((const_frozen_string!("pending"), Starlark::new_bool(self.is_pending())));
+        evaluator.heap().alloc(AllocStruct(fields))
+    }
+
+    /// Each field but `pending`, with its name.
+    pub fn values<'v>(
+        &self,
+        evaluator: &mut Evaluator<'v, '_, '_>,
+    ) -> SmallVec<[(FrozenStringValue, Starlark<'v>); 6]> {
+        let mut fields = SmallVec::new();
         fields.push((const_frozen_string!("f"), self.f.to_starlark(evaluator)));
         if let Some(key) = &self.key {
             fields.push((const_frozen_string!("key"), key.to_starlark(evaluator)));
@@ -59,8 +77,7 @@ impl Fields {
         if let Some(client) = &self.client {
             fields.push((const_frozen_string!("client"), client.to_starlark(evaluator)));
         }
-        fields.push((const_frozen_string!("pending"), Starlark::new_bool(self.is_pending())));
-        evaluator.heap().alloc(AllocStruct(fields))
+        fields
     }
 }
 

@@ -1,4 +1,4 @@
-//! Models written in Starlark.
+//! Models and rules written in Starlark.
 //!
 //! | File | Job |
 //! |---|---|
@@ -8,6 +8,7 @@
 //! | `partition` | Finds the object that each operation acts on |
 //! | `model`, `memo` | Makes a specification of `step` |
 //! | `effects`, `stateless` | Find out what each operation does, so that a script needs fewer hints |
+//! | `rule` | Makes a rule about whole histories of `check` |
 
 mod builtins;
 mod convert;
@@ -20,6 +21,7 @@ mod model;
 mod order;
 mod partition;
 mod program;
+mod rule;
 mod scripting;
 mod stateless;
 
@@ -32,23 +34,31 @@ use crate::kernel::history::History;
 use crate::kernel::model::Mistake;
 use crate::kernel::verdict::{Conclusion, Verdict};
 use model::{Machine, Scripted};
-use program::Program;
+use program::{Loaded, Program};
+use rule::Rule;
 pub use scripting::Scripting;
 
 /// A script that is ready to check one history.
 pub struct Script {
     name: String,
     source: String,
-    machine: Arc<Machine>,
+    /// `None` for a rule.
+    machine: Option<Arc<Machine>>,
     registry: Registry,
 }
 
 impl Script {
     /// Runs the top level of `source`. The model is added to `others` as `name`, and each call of it keeps to `limits`.
     pub fn load(name: &str, source: &str, limits: Limits, others: &Registry) -> Result<Script, Mistake> {
-        let machine = Arc::new(Machine::new(Program::load(name, source, limits)?, limits));
+        let script = Loaded::of(name, source, limits)?;
+        if Rule::is_defined_by(&script) {
+            let mut registry = others.clone();
+            registry.register_rule(name, "a script", Arc::new(Rule::of(script)?));
+            return Ok(Script { name: name.into(), source: source.into(), machine: None, registry });
+        }
+        let machine = Arc::new(Machine::new(Program::of(script, source)?, limits));
         let registry = with_model(others, name, Scripted { machine: machine.clone(), uses_hints: true });
-        Ok(Script { name: name.into(), source: source.into(), machine, registry })
+        Ok(Script { name: name.into(), source: source.into(), machine: Some(machine), registry })
     }
 
     /// The models that can be named, this one among them.
@@ -62,7 +72,8 @@ impl Script {
         history.header.script = Some(self.source.clone());
         let mut posed = analysis::pose(history, options, &self.registry);
         if posed.question.is_ok()
-            && let Err(malformed) = partition::assign_objects(&mut posed.history, &self.machine.program)
+            && let Some(machine) = &self.machine
+            && let Err(malformed) = partition::assign_objects(&mut posed.history, &machine.program)
         {
             posed.question = Err(Conclusion::Error(malformed));
         }
@@ -76,11 +87,10 @@ impl Script {
     pub fn answer(&self, posed: Posed, options: &Options, budget: &Budget) -> Answered {
         let hinted = posed.answer(&self.registry, budget);
         let is_violated = hinted.analysis.results.iter().any(|result| result.verdict() == Verdict::Violation);
-        if !is_violated || !self.machine.has_relied_on_hints() {
+        let Some(machine) = self.machine.as_ref().filter(|machine| is_violated && machine.has_relied_on_hints()) else {
             return hinted;
-        }
-        let plain =
-            with_model(&self.registry, &self.name, Scripted { machine: self.machine.clone(), uses_hints: false });
+        };
+        let plain = with_model(&self.registry, &self.name, Scripted { machine: machine.clone(), uses_hints: false });
         let mut again = analysis::pose(hinted.history, options, &plain).answer(&plain, budget);
         for (result, first) in again.analysis.results.iter_mut().zip(hinted.analysis.results) {
             // The hints let the engine say better what went wrong.

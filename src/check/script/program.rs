@@ -16,8 +16,9 @@ use super::datum::{Datum, Encoder};
 use super::fields::Fields;
 use super::order;
 use super::stateless::{StatelessSource, source_without_state};
-use crate::kernel::budget::Limits;
+use crate::kernel::budget::{Exhausted, Limits};
 use crate::kernel::model::Mistake;
+use crate::kernel::model::rule::custom::NoRuling;
 
 /// A script travels in the header of each history that it checks.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
@@ -65,11 +66,20 @@ pub(super) struct Program {
     limits: Limits,
 }
 
-impl Program {
-    pub fn load(name: &str, source: &str, limits: Limits) -> Result<Program, Mistake> {
-        let fault = |cause: &dyn Display| Mistake(format!("{name}: {cause}"));
+/// A script whose top level has run.
+pub(super) struct Loaded {
+    name: String,
+    module: FrozenModule,
+    stateless: Option<StatelessSource>,
+    dict_order: DictOrder,
+    printer: Printer,
+    limits: Limits,
+}
+
+impl Loaded {
+    pub fn of(name: &str, source: &str, limits: Limits) -> Result<Loaded, Mistake> {
         if source.len() > MAX_SOURCE_BYTES {
-            return Err(fault(&"a script can be at most 1 MiB"));
+            return Err(Mistake(format!("{name}: a script can be at most 1 MiB")));
         }
         if let Some(line) = first_line_nested_too_deeply(source) {
             return Err(Mistake(format!("{name}:{line}: brackets can be nested at most {MAX_NESTING} deep")));
@@ -80,29 +90,76 @@ impl Program {
         let dict_order = if order::may_matter(syntax.statement()) { DictOrder::Kept } else { DictOrder::Sorted };
         let printer = Printer::new(name);
         let module = run_top_level(name, syntax, limits, &printer)?;
-        let global = |wanted| module.get_option(wanted).ok().flatten();
-        let function = |wanted: &'static str| match global(wanted) {
+        Ok(Loaded { name: name.into(), module, stateless, dict_order, printer, limits })
+    }
+
+    fn global(&self, name: &str) -> Option<OwnedFrozenValue> {
+        self.module.get_option(name).ok().flatten()
+    }
+
+    pub fn defines(&self, name: &str) -> bool {
+        self.global(name).is_some()
+    }
+
+    /// The function of this name, if the script defines the name.
+    pub fn function(&self, name: &'static str) -> Result<Option<Function>, Mistake> {
+        match self.global(name) {
             Some(value) if value.value().get_type() != "function" => {
-                Err(fault(&format!("{wanted} must be a function")))
+                Err(self.mistake(format!("{name} must be a function")))
             }
-            value => Ok(value.map(|value| Function { name: wanted, value })),
-        };
-        let initial = global("initial").map(|initial| {
-            Heap::temp(|heap| Datum::of_starlark(heap.access_owned_frozen_value(&initial), dict_order, heap))
+            value => Ok(value.map(|value| Function { name, value })),
+        }
+    }
+
+    pub fn mistake(&self, cause: impl Display) -> Mistake {
+        Mistake(format!("{}: {cause}", self.name))
+    }
+
+    /// Calls a function that is called once for a whole history, and so may take all of its time.
+    ///
+    /// `argument` makes its argument, and `take` copies what is wanted out of its result.
+    pub fn call_once<T>(
+        &self,
+        function: &Function,
+        argument: impl for<'v> FnOnce(&mut Evaluator<'v, '_, '_>) -> Starlark<'v>,
+        take: impl for<'v> FnOnce(Starlark<'v>, Heap<'v>) -> Result<T, String>,
+    ) -> Result<T, NoRuling> {
+        Module::with_temp_heap(|module| {
+            let heap = module.heap();
+            let mut run = Run::start(&module, self.limits, u64::MAX, &self.printer);
+            let arguments = [argument(&mut run.evaluator)];
+            match run.evaluator.eval_function(heap.access_owned_frozen_value(&function.value), &arguments, &[]) {
+                Ok(result) => take(result, heap).map_err(|cause| NoRuling::Mistake(self.mistake(cause))),
+                Err(_) if heap.peak_allocated_bytes() > most_heap(self.limits) => {
+                    Err(NoRuling::Exhausted(Exhausted::Memory))
+                }
+                Err(_) if run.began.elapsed() > self.limits.timeout => Err(NoRuling::Exhausted(Exhausted::Time)),
+                Err(error) => Err(NoRuling::Mistake(run.failure(&self.name, &error).mistake)),
+            }
+        })
+    }
+}
+
+impl Program {
+    /// `script` was loaded from `source`.
+    pub fn of(script: Loaded, source: &str) -> Result<Program, Mistake> {
+        let initial = script.global("initial").map(|initial| {
+            Heap::temp(|heap| Datum::of_starlark(heap.access_owned_frozen_value(&initial), script.dict_order, heap))
         });
+        let lacking = || script.mistake("a model needs a function step(state, op), or a rule a function check(ops)");
         Ok(Program {
-            name: name.into(),
-            initial: initial.transpose().map_err(|what| fault(&format!("initial holds {what}")))?,
-            step: function("step")?.ok_or_else(|| fault(&"a model needs a function step(state, op)"))?,
-            stateless_step: stateless.and_then(|copy| load_stateless_step(copy, &module, limits)),
-            reads: function("reads")?,
-            overwrites: function("overwrites")?,
-            partition: function("partition")?,
+            initial: initial.transpose().map_err(|what| script.mistake(format!("initial holds {what}")))?,
+            step: script.function("step")?.ok_or_else(lacking)?,
+            reads: script.function("reads")?,
+            overwrites: script.function("overwrites")?,
+            partition: script.function("partition")?,
             names_key: names_field(source, "key"),
             names_client: names_field(source, "client"),
-            dict_order,
-            printer,
-            limits,
+            stateless_step: script.stateless.and_then(|copy| load_stateless_step(copy, &script.module, script.limits)),
+            name: script.name,
+            dict_order: script.dict_order,
+            printer: script.printer,
+            limits: script.limits,
         })
     }
 

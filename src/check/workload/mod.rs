@@ -27,6 +27,7 @@ mod registry;
 mod relatives;
 mod sequential_keys;
 mod set;
+mod shipped;
 mod survey;
 mod transactions;
 mod unique_ids;

@@ -99,6 +99,14 @@ impl Registry {
         self
     }
 
+    /// Adds a rule about whole histories, in place of any model of that name.
+    pub(crate) fn register_rule(&mut self, name: &str, summary: &str, rule: Arc<dyn model::rule::custom::CustomRule>) {
+        let specification = Entry::of_custom_rule(name, rule);
+        self.catalogue.add(specification.clone());
+        self.workloads.retain(|workload| workload.name() != name);
+        self.workloads.push(Arc::new(Workload::of_invariant(specification, summary)));
+    }
+
     /// The specifications alone, which is all that checking a proof needs.
     pub fn catalogue(&self) -> &Catalogue {
         &self.catalogue
@@ -133,6 +141,10 @@ impl Registry {
 
     /// The workload of a history that names none, and why.
     pub(crate) fn recognise(&self, survey: &Survey) -> Result<(&Arc<Workload>, String), Undecided> {
+        // One of those has the functions of a register, as which it would fail.
+        if let Some(undecided) = super::shipped::refer_to_a_script(survey) {
+            return Err(undecided);
+        }
         for workload in self.workloads() {
             match (workload.recognise)(survey) {
                 Fit::No => {}

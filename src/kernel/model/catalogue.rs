@@ -13,6 +13,7 @@ use super::map::{Slot, Text};
 use super::owned_lock::OwnedLock;
 use super::parsed::{AnySpecification, Specified};
 use super::register::{BestWins, Flag, MultiRegister, Register};
+use super::rule::custom::CustomRule;
 use super::rule::{self, Rule};
 use super::set::{Membership, OrSet, SmallSet};
 use super::versioned::VersionedRegister;
@@ -33,6 +34,8 @@ pub enum Family {
     Invariant,
     /// A store whose answers name their revisions, with watches.
     Etcd,
+    /// A rule of the user's own about a whole history.
+    CustomRule,
 }
 
 /// A specification under its name.
@@ -52,12 +55,23 @@ pub struct Entry {
     /// The specifications of the levels that need no order.
     rules: &'static [Rule],
     model: Option<Arc<dyn AnySpecification>>,
+    custom_rule: Option<Arc<dyn CustomRule>>,
 }
 
 impl Entry {
     /// A model of the user's own, at the levels `linearizable` and `sequential`.
     pub fn custom(name: &str, specification: impl Specification) -> Entry {
         Entry { name: name.to_owned().into(), ..without_laws("", specification, ORDERS) }
+    }
+
+    /// A rule of the user's own, at the level `invariant`.
+    pub(crate) fn of_custom_rule(name: &str, rule: Arc<dyn CustomRule>) -> Entry {
+        let entry = without_model("", Family::CustomRule, &[Invariant]);
+        Entry { name: name.to_owned().into(), custom_rule: Some(rule), ..entry }
+    }
+
+    pub(crate) fn custom_rule(&self) -> Option<&dyn CustomRule> {
+        self.custom_rule.as_deref()
     }
 
     /// Whether this is what `name` means in files of `dialect`.
@@ -218,7 +232,17 @@ fn invariant(name: &'static str, rules: &'static [Rule]) -> Entry {
 }
 
 fn without_model(name: &'static str, family: Family, levels: &'static [Level]) -> Entry {
-    Entry { name: name.into(), family, levels, dialect: None, is_map: false, has_laws: false, rules: &[], model: None }
+    Entry {
+        name: name.into(),
+        family,
+        levels,
+        dialect: None,
+        is_map: false,
+        has_laws: false,
+        rules: &[],
+        model: None,
+        custom_rule: None,
+    }
 }
 
 /// An object of which the kernel knows only `step`.

@@ -5,6 +5,7 @@ mod etcd;
 mod keys;
 mod object;
 mod rest;
+mod rule;
 mod transaction;
 mod undecided;
 
@@ -20,6 +21,7 @@ pub use etcd::*;
 pub(crate) use keys::Judgement;
 pub use object::*;
 pub use rest::{RestDerivation, SetAside};
+pub use rule::{Cited, RuleDerivation, RuleProof};
 pub use transaction::*;
 pub use undecided::{Reason, Remedy, Setting, Undecided};
 
@@ -70,6 +72,8 @@ pub enum Proof {
     Transaction(TransactionProof),
     /// About a history of etcd.
     Etcd(EtcdProof),
+    /// About a rule of the user's own.
+    Rule(RuleProof),
 }
 
 impl Proof {
@@ -78,7 +82,7 @@ impl Proof {
         match self {
             Proof::Object(ObjectProof::Order(order))
             | Proof::Etcd(EtcdProof::Execution(order) | EtcdProof::Order(order)) => Some(order.clone()),
-            Proof::Object(_) | Proof::Etcd(_) => None,
+            Proof::Object(_) | Proof::Etcd(_) | Proof::Rule(_) => None,
             Proof::Transaction(proof) => proof.commit_order(),
         }
     }
@@ -102,6 +106,14 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// The name of its anomaly. That is also how its signature begins, and a rule of the user's own chooses it.
+    pub fn name(&self) -> &str {
+        match (self.anomaly, self.signature.split_once(':')) {
+            (Anomaly::BrokenRule, Some((own, _))) => own,
+            (anomaly, _) => anomaly.name(),
+        }
+    }
+
     /// A finding about objects, whose signature is its kind, the model, and the function of the operation to blame.
     pub(crate) fn about(history: &History, anomaly: Anomaly, ops: Vec<OpId>, account: &str) -> Finding {
         let culprit = history.op(*ops.last().expect("a finding has an operation to blame"));
@@ -245,6 +257,8 @@ pub enum Derivation {
     Transaction(TransactionDerivation),
     /// What was kept of a history of etcd.
     Etcd(EtcdDerivation),
+    /// What was kept of a history that breaks a rule of the user's own.
+    Rule(RuleDerivation),
     /// One of those, once what earlier findings blame is set aside.
     Rest(Box<RestDerivation>),
 }

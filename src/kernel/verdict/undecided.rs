@@ -31,6 +31,8 @@ named_enum! {
         NoFinalRead = "no-final-read",
         /// The verdict depends on a field that the file's format has no place for.
         UnrecordedField = "unrecorded-field",
+        /// A rule of the user's own answered `unknown`.
+        UndecidedByRule = "undecided-by-rule",
     }
 }
 

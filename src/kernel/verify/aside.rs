@@ -22,7 +22,7 @@ pub(crate) fn apply(history: &History, entry: &Entry, level: Level, aside: &SetA
         return invalid(format!("there is no operation {id}"));
     }
     // A rule may judge a read by what else is recorded. Without the last read of a set, an earlier one would be final.
-    if entry.rule(level).is_some() || entry.family == Family::Invariant {
+    if entry.rule(level).is_some() || level == Level::Invariant {
         return invalid(format!("nothing can be set aside at the level {level}"));
     }
     let is_of_transactions = entry.family == Family::Transaction;

@@ -3,6 +3,7 @@
 pub(crate) mod aside;
 pub(crate) mod etcd;
 pub(crate) mod object;
+mod rule;
 pub mod transaction;
 
 use crate::kernel::budget::Budget;
@@ -41,12 +42,14 @@ pub(crate) fn check_within(
         Proof::Object(_) => Family::Object,
         Proof::Transaction(_) => Family::Transaction,
         Proof::Etcd(_) => Family::Etcd,
+        Proof::Rule(_) => Family::CustomRule,
     };
     let entry = model(history, family, catalogue)?;
     match proof {
         Proof::Object(proof) => Subject::with(history, entry, level, budget, |subject| object::check(subject, proof)),
         Proof::Transaction(proof) => transaction::check(history, level, proof),
         Proof::Etcd(proof) => etcd::check(&Writers::of(&etcd::record_of(history, level)?), proof),
+        Proof::Rule(proof) => rule::check(history, entry, level, proof),
     }
 }
 
@@ -82,6 +85,9 @@ pub(crate) fn derive_within(
         Derivation::Etcd(derivation) => {
             model(history, Family::Etcd, catalogue)?;
             etcd::derive(&Writers::of(&etcd::record_of(history, level)?), derivation)?
+        }
+        Derivation::Rule(derivation) => {
+            rule::derive(history, model(history, Family::CustomRule, catalogue)?, level, derivation)?
         }
         Derivation::Rest(rest) => {
             let left = aside::apply(history, any_model(history, catalogue)?, level, &rest.set_aside)?;

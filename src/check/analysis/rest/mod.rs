@@ -21,7 +21,7 @@ mod search;
 mod windows;
 
 use super::{Analysis, answer};
-use crate::check::engine::scan;
+use crate::check::engine::{custom_rule, scan};
 use crate::check::reduce::Reduction;
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
@@ -83,11 +83,11 @@ impl Analysis {
 
         let mut search = Search::new(history, workload, level, objects, registry, budget);
         search.take_reported(findings, first);
-        let passing = match workload.scan_at(level) {
-            Some(rule) => {
-                scan::judges_every_key(history, &workload.specification, rule, budget).map(|()| history.clone())
-            }
-            None => decide_in_rounds(&mut search, findings),
+        let specification = &workload.specification;
+        let passing = match (workload.scan_at(level), specification.custom_rule()) {
+            (Some(rule), _) => scan::judges_every_key(history, specification, rule, budget).map(|()| history.clone()),
+            (_, Some(rule)) => custom_rule::judges_all(history, rule).map(|()| history.clone()),
+            (None, None) => decide_in_rounds(&mut search, findings),
         };
         let undecided = match passing {
             // A rest that passes is held to the same conditions as any history that does.

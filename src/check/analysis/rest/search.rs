@@ -142,7 +142,8 @@ impl<'a> Search<'a> {
                 Ok(record) => etcd::check(&Writers::of(&record), &budget).conclusion,
                 Err(malformed) => Conclusion::Error(malformed),
             },
-            Family::Object | Family::Invariant => self.conclude_objects(history, &budget),
+            Family::Object => self.conclude_objects(history, &budget),
+            Family::Invariant | Family::CustomRule => unreachable!("nothing is set aside where a rule decides"),
         }
     }
 
@@ -215,7 +216,7 @@ impl<'a> Search<'a> {
         let reduction = self.reduce(part, finding);
         let (shown_in, shown) = reduction.as_ref().map_or((part, finding), |it| (&it.counterexample, &it.finding));
         let is_new = !self.signatures.contains(&shown.signature)
-            && (number.is_some() || !self.is_blurred_repeat(shown_in, shown));
+            && (number.is_some() || !self.is_repeat_in_disguise(shown_in, shown));
         if is_new && recipe.is_none() {
             return Taken::Unconfirmed;
         }
@@ -234,7 +235,7 @@ impl<'a> Search<'a> {
     }
 
     fn set_aside_unless_scanned(&mut self, part: &History, finding: &Finding) -> Taken {
-        let is_scanned = self.workload.scan_at(self.level).is_some();
+        let is_scanned = self.level == Level::Invariant || self.workload.scan_at(self.level).is_some();
         if !is_scanned && self.set_aside(part, finding) { Taken::SetAside } else { Taken::NoChange }
     }
 
@@ -247,14 +248,35 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Whether a finding blames the same function as an earlier one, and is vague only because of what was set aside.
-    ///
-    /// Once a few acquires of a lock are pending, no one holder is sure to be in the way of the next that is wrong.
-    fn is_blurred_repeat(&self, counterexample: &History, finding: &Finding) -> bool {
+    /// Whether a vague finding about `counterexample` is an earlier one under another name.
+    fn is_repeat_in_disguise(&self, counterexample: &History, finding: &Finding) -> bool {
+        match finding.anomaly {
+            _ if !self.is_vague(finding) => false,
+            Anomaly::NoValidExecution => self.is_known_write_skew(counterexample),
+            _ => self.is_blurred_by_what_was_set_aside(counterexample, finding),
+        }
+    }
+
+    /// Where the order of a register's writes is not known, a write skew may have no one cycle to name it by. It is
+    /// write skew all the same if snapshot isolation allows it.
+    fn is_known_write_skew(&self, counterexample: &History) -> bool {
+        let allows_write_skew = match self.level {
+            Level::Serializable | Level::RepeatableRead => Level::SnapshotIsolation,
+            Level::StrongSessionSerializable => Level::StrongSessionSnapshotIsolation,
+            Level::StrictSerializable => Level::StrongSnapshotIsolation,
+            _ => return false,
+        };
+        self.signatures.iter().any(|known| known.starts_with(Anomaly::G2Item.name()))
+            && transaction::decide_level(counterexample, allows_write_skew, self.budget).verdict()
+                == Verdict::Consistent
+    }
+
+    /// Once a few acquires of a lock are pending, no one holder is sure to be in the way of the next that is wrong. It
+    /// counts as a repeat if it blames the same function as an earlier finding.
+    fn is_blurred_by_what_was_set_aside(&self, counterexample: &History, finding: &Finding) -> bool {
         let function = |signature: &str| signature.split_once(": ").map(|(_, function)| function.to_owned());
         let is_set_aside = |op| self.excuses_until.contains_key(&original_of(self.whole, op));
-        self.is_vague(finding)
-            && counterexample.ops.iter().any(is_set_aside)
+        counterexample.ops.iter().any(is_set_aside)
             && self.signatures.iter().any(|known| function(known) == function(&finding.signature))
     }
 

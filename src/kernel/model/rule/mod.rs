@@ -9,6 +9,7 @@
 pub(crate) mod bank;
 pub(crate) mod causal_reverse;
 pub(crate) mod counter;
+pub(crate) mod custom;
 pub(crate) mod dirty_reads;
 pub(crate) mod echo;
 pub(crate) mod g2;

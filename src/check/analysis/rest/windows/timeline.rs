@@ -10,12 +10,14 @@
 
 use std::collections::BTreeSet;
 
+use foldhash::HashSet;
+
 use super::super::objects::Objects;
 use super::super::search::{Part, Recipe, Search, Taken};
 use super::OVERLAP;
 use crate::check::explain::quote::original_of;
 use crate::kernel::history::{History, Op, OpId, Status};
-use crate::kernel::model::laws::Needs;
+use crate::kernel::model::laws::{Facts, Leaves, Needs};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value};
 use crate::kernel::verdict::{Conclusion, Finding, ObjectStep, SetAside};
@@ -36,10 +38,39 @@ struct Timeline<'a> {
     current: Vec<OpId>,
     /// The updates among those that overlap an earlier start, and so may have taken effect before the window.
     overlapping: BTreeSet<OpId>,
+    /// The updates that timed out before the window began. Any of them may yet take effect, but few ever do.
+    timed_out: TimedOut,
     /// The JSON of the state that the window begins in, unless that is the key's initial one.
     initial: Option<String>,
     /// The last operation at which a window began afresh.
     start: Option<OpId>,
+}
+
+#[derive(Default)]
+struct TimedOut {
+    ops: Vec<OpId>,
+    /// The states that they would leave, where the laws say.
+    states: HashSet<u32>,
+    may_leave_any: bool,
+}
+
+impl TimedOut {
+    fn add(&mut self, id: OpId, facts: &Facts) {
+        match facts.footprint(id).leaves {
+            Leaves::Unchanged => return,
+            Leaves::Only(state) => _ = self.states.insert(state),
+            Leaves::Unknown => self.may_leave_any = true,
+        }
+        self.ops.push(id);
+    }
+
+    /// Whether one of them could give the operation `id` the state that it needs.
+    fn may_explain(&self, id: OpId, facts: &Facts) -> bool {
+        match facts.footprint(id).needs {
+            Needs::Only(state) => self.may_leave_any || self.states.contains(&state),
+            _ => !self.ops.is_empty(),
+        }
+    }
 }
 
 pub(super) fn clear(search: &mut Search, objects: &Objects, key: Value, size: usize) {
@@ -50,6 +81,7 @@ pub(super) fn clear(search: &mut Search, objects: &Objects, key: Value, size: us
         entered: 0,
         current: Vec::new(),
         overlapping: BTreeSet::new(),
+        timed_out: TimedOut::default(),
         initial: None,
         start: None,
     };
@@ -77,12 +109,15 @@ impl Timeline<'_> {
     fn clear_current(&self, search: &mut Search) -> Option<History> {
         loop {
             search.budget.check_time().ok()?;
-            let window = Part { history: self.window(search)?, recipe: None };
-            let finding = match search.conclude_window(&window.history) {
-                Conclusion::Consistent(_) => return Some(window.history),
-                Conclusion::Violation(mut findings) => findings.swap_remove(0),
-                Conclusion::Unknown(_) | Conclusion::Error(_) => return None,
-            };
+            let mut history = self.window(search, &[])?;
+            let Some(mut finding) = first_finding(search, &history)? else { return Some(history) };
+            let culprit = original_of(search.whole, history.op(*finding.ops.last()?));
+            if self.timed_out.may_explain(culprit, self.objects.facts()) {
+                let fuller = self.window(search, &self.timed_out.ops)?;
+                let Some(standing) = first_finding(search, &fuller)? else { return Some(history) };
+                (history, finding) = (fuller, standing);
+            }
+            let window = Part { history, recipe: None };
             let (part, finding) = self.with_context(search, &window.history, &finding).unwrap_or((window, finding));
             let is_set_aside = match search.take(&part, &finding) {
                 Taken::SetAside => true,
@@ -95,14 +130,16 @@ impl Timeline<'_> {
         }
     }
 
-    /// The current operations, as they stood when the next one was called.
-    fn window(&self, search: &Search) -> Option<History> {
+    /// The current operations, as they stood when the next one was called, and `earlier` ones.
+    fn window(&self, search: &Search, earlier: &[OpId]) -> Option<History> {
         let end = self.ops.get(self.entered).map_or(Op::NEVER, |&next| search.whole.op(next).call);
         let cut = |&id: &OpId| {
             let op = search.remaining(id);
             if op.ret > end || self.overlapping.contains(&id) { op.reopened() } else { op }
         };
-        let mut window = search.whole.select(self.current.iter().map(cut));
+        let mut ids = [earlier, &self.current].concat();
+        ids.sort_unstable();
+        let mut window = search.whole.select(ids.iter().map(cut));
         if let Some(json) = &self.initial {
             window.header.initial = Some(parse_value(json.as_bytes(), Syntax::Json, &mut window.values).ok()?);
         }
@@ -169,10 +206,16 @@ impl Timeline<'_> {
 
     /// Begins at the first of `places` in `window` that settles the state, or else folds at one of the first `folds`.
     fn begin_at_any(&mut self, search: &Search, window: &History, places: Vec<usize>, folds: usize) -> bool {
+        // A call may have passed only because another of its function is pending, and would begin in a false state.
+        let excuses = self.current.iter().filter(|id| search.excuses_until.contains_key(id));
+        let suspects: HashSet<Value> = excuses.map(|&id| search.whole.op(id).f).collect();
         let found = Subject::with(window, self.objects.entry, search.level, search.budget, |subject| {
             let Some(parsed) = subject.parsed else { return Ok(None) };
             let ok_places = places.iter().map(|&place| place as OpId).filter(|&id| window.op(id).is_ok());
-            let settles = |&id: &OpId| parsed.has_start(id) || parsed.facts().footprint(id).needs == Needs::Nothing;
+            let settles = |&id: &OpId| {
+                parsed.facts().footprint(id).needs == Needs::Nothing
+                    || (parsed.has_start(id) && !suspects.contains(&search.whole.op(self.current[id as usize]).f))
+            };
             let starts = ok_places.clone().filter(settles).map(ObjectStep::StartAt);
             let mut steps = starts.chain(ok_places.take(folds).map(ObjectStep::FoldBefore));
             Ok(steps.find_map(|step| Some((apply(subject, &step).ok()?, step))))
@@ -187,10 +230,23 @@ impl Timeline<'_> {
             let Op { call, ret, .. } = *search.whole.op(start);
             let is_over = |id: OpId| search.remaining(id).deadline() < call || has_lapsed(search, id, start);
             self.current.retain(|&id| !is_over(id));
+            let has_timed_out = |id: &mut OpId| *id < start && search.whole.op(*id).status == Status::Pending;
+            for id in self.current.extract_if(.., has_timed_out) {
+                self.timed_out.add(id, self.objects.facts());
+            }
             let overlaps = |id: &OpId| *id != start && search.whole.op(*id).call < ret;
             self.overlapping = self.current.iter().copied().filter(overlaps).collect();
         }
         true
+    }
+}
+
+/// The window's finding, or `Some(None)` if it passes. `None` means that it was not decided.
+fn first_finding(search: &Search, window: &History) -> Option<Option<Finding>> {
+    match search.conclude_window(window) {
+        Conclusion::Consistent(_) => Some(None),
+        Conclusion::Violation(findings) => Some(findings.into_iter().next()),
+        Conclusion::Unknown(_) | Conclusion::Error(_) => None,
     }
 }
 
