@@ -6,6 +6,7 @@ mod explanations;
 mod oracle;
 mod proofs;
 mod rules;
+mod strategies;
 
 use histsweep::internals::check::analysis::{self, Analysis, Options};
 use histsweep::internals::check::format;

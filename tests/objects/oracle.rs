@@ -62,7 +62,7 @@ pub const MODELS: &[(&str, &[&str])] = &[
 /// The permits of a semaphore, and the capacity of a bounded queue.
 const LIMIT: usize = 2;
 
-fn input(model: &str, op: &Op) -> Json {
+pub fn input(model: &str, op: &Op) -> Json {
     let [a, b] = op.args;
     match (model, op.f) {
         (_, "read-both") => json!([["read", 0, null], ["read", 1, null]]),

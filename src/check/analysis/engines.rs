@@ -206,6 +206,18 @@ pub(crate) fn object_outcome(
     }
 }
 
+/// What the selected strategies find by themselves, so that each can be tested. `None` unless the history fits a model.
+#[cfg(feature = "internals")]
+pub fn selected_outcome(
+    workload: &Workload,
+    history: &History,
+    level: Level,
+    selection: crate::check::engine::schedule::Selection,
+    budget: &Budget,
+) -> Option<Outcome> {
+    Some(object::check_with(&workload.apply(history)?.ok()?, level, selection, budget))
+}
+
 /// A claim about a user's counter rests on its hints, which prove nothing. Reduction finds a graph in its place.
 fn drop_hinted_claims(conclusion: &mut Conclusion) {
     let Conclusion::Violation(findings) = conclusion else { return };

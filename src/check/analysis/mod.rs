@@ -29,6 +29,8 @@ pub use answer::{Analysis, Answered, LevelResult};
 pub use assumptions::Assumption;
 pub(crate) use assumptions::{Alternative, Inquiry};
 pub(crate) use engines::object_outcome;
+#[cfg(feature = "internals")]
+pub use engines::selected_outcome;
 pub use options::Options;
 pub use order::Order;
 pub use pose::{Posed, needs_header, pose, with_options};

@@ -1,5 +1,6 @@
 //! The three families of engine, and the graphs that they share. The kernel checks what they find.
 
+mod beam;
 pub mod custom_rule;
 pub mod etcd;
 pub mod graph;

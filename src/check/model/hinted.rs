@@ -20,6 +20,8 @@ pub(crate) struct HintedHistory<'a> {
     pub counts: bool,
     /// Whether the initial value, of a collection, names no element.
     pub starts_empty: bool,
+    /// Whether it is a user's model whose hints leave out either its reads or what its updates do.
+    pub is_opaque: bool,
     has_impossible: bool,
     /// The kernel's classes, but that a pending operation which only reads has none.
     classes: Vec<Class>,
@@ -62,11 +64,16 @@ impl<'a> HintedHistory<'a> {
                 *class = IGNORED;
             }
         }
+        let effects = &moves[..ops.len()];
+        let names_reads = effects.iter().any(|effect| matches!(effect, Effect::Reads | Effect::Sees(_)));
+        let describes_updates = effects.iter().any(|effect| !matches!(effect, Effect::Reads | Effect::Other));
+        let is_undescribed = effects.contains(&Effect::Other) && !(names_reads && describes_updates);
         Ok(HintedHistory {
             history,
             shape: model.shape(),
             counts,
             starts_empty: starts_empty(history, model.shape()),
+            is_opaque: !entry.has_laws() && model.shape() == Shape::Opaque && is_undescribed,
             has_impossible: classes.contains(&IMPOSSIBLE),
             classes,
             moves,

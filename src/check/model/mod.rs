@@ -22,7 +22,7 @@ pub(crate) use crate::kernel::model::{Class, End};
 pub use audit::{FalseHint, HintsTested};
 pub use custom::{Custom, Model};
 pub(crate) use hinted::HintedHistory;
-pub(crate) use machine::{Machine, Move, StateId, assigned, left, needed, only_grows};
+pub(crate) use machine::{Machine, Move, Outcomes, StateId, assigned, left, needed, only_grows};
 pub use vocabulary::{Effect, LockUse, Role, Shape};
 
 /// What the engines may assume of a specification. Every default is safe, so an empty `impl` will do.

@@ -1,78 +1,122 @@
-//! States for a string under `get`, `put` and `append` that tell apart only what some read could.
+//! The states of a string under `get`, `put` and `append`, without building any string.
+//!
+//! Appends only make a string longer. So unless it is a prefix of a string that some `get` returned, no `get` is legal
+//! until the next `put`. All such strings behave alike, and are one state. Every other string is a prefix of a result,
+//! and is known by that result and its length.
+//!
+//! For example, if the only result is `"abc"`, the states are `""`, `"a"`, `"ab"`, `"abc"` and [`UNREADABLE`]. The six
+//! orders of three concurrent appends then lead to two states, not six.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use smallvec::smallvec;
 
+use super::machine::Outcomes;
 use super::{Class, Effect, HintedHistory, Machine, Move, Shape, StateId, needed};
 use crate::kernel::history::OpId;
 use crate::kernel::value::Value;
 
-/// Every string that begins none that was read. No read is legal until the next put.
+/// The state of every string that is not a prefix of any result.
 pub(crate) const UNREADABLE: StateId = StateId::MAX;
-/// Marks a state that is the index of a string that was read, and the length of a beginning of it.
-const PREFIX: StateId = 1 << 62;
 
-/// The machine for `ops`, which are those on `key`.
+/// The machine for `ops`, which are those on `key`. It is the model's own unless the object is a string.
 pub(crate) fn machine<'a>(
-    bound: &'a HintedHistory,
+    hinted: &'a HintedHistory,
     key: Value,
     ops: impl Iterator<Item = OpId>,
 ) -> Box<dyn Machine + 'a> {
-    if bound.shape != Shape::Text {
-        return bound.machine(key);
+    match hinted.shape {
+        Shape::Text => Box::new(Strings::new(hinted, key, ops)),
+        _ => hinted.machine(key),
     }
-    let history = bound.history;
-    let text = |value| history.values.as_text(value).unwrap_or_default().as_bytes();
-    let mut strings = Strings {
-        read: Vec::new(),
-        named: HashMap::default(),
-        appended: HashMap::default(),
-        effects: HashMap::default(),
-        initial: 0,
-    };
-    for op in ops {
-        strings.effects.extend(bound.class(op).map(|class| (class, bound.effect(op))));
-        match (bound.effect(op), history.op(op)) {
-            (Effect::Sees(state), op)
-                if strings.named.insert(state, (text(op.output), true)).is_none_or(|known| !known.1) =>
-            {
-                strings.read.push((text(op.output), state))
-            }
-            (Effect::Overwrites(state), put) => {
-                strings.named.entry(state).or_insert((text(put.input), false));
-            }
-            (Effect::Blind, append) => {
-                strings.appended.extend(bound.class(op).map(|class| (class, text(append.input))))
-            }
-            _ => {}
-        }
-    }
-    strings.read.sort_unstable();
-    strings.initial = strings.state(&[], bound.initial(key).map_or(&[], text));
-    Box::new(strings)
 }
 
+/// The first `length` bytes of the result that has this `index` in [`Strings::results`].
+struct Prefix {
+    index: usize,
+    length: usize,
+}
+
+impl Prefix {
+    /// The states of prefixes are numbered from here, far above those that the model's hints name.
+    const FIRST_STATE: StateId = 1 << 62;
+
+    fn state(self) -> StateId {
+        Prefix::FIRST_STATE + ((self.index as StateId) << u32::BITS) + self.length as StateId
+    }
+
+    fn of_state(state: StateId) -> Option<Prefix> {
+        let number = state.checked_sub(Prefix::FIRST_STATE)?;
+        Some(Prefix { index: (number >> u32::BITS) as usize, length: number as u32 as usize })
+    }
+}
+
+#[derive(Default)]
 struct Strings<'a> {
     /// The strings that were read, sorted, each with the state that its reads need.
-    read: Vec<(&'a [u8], StateId)>,
-    /// The strings of the states that reads and puts name, and whether each was read.
-    named: HashMap<StateId, (&'a [u8], bool)>,
-    appended: HashMap<Class, &'a [u8]>,
-    /// What each class does.
+    results: Vec<(&'a [u8], StateId)>,
+    /// The string of each state that a `get` needs or a `put` leaves.
+    named: HashMap<StateId, &'a [u8]>,
+    /// What each `append` adds.
+    suffixes: HashMap<Class, &'a [u8]>,
     effects: HashMap<Class, Move>,
     initial: StateId,
 }
 
-impl Strings<'_> {
-    /// The state of `start` followed by `more`.
-    fn state(&self, start: &[u8], more: &[u8]) -> StateId {
-        let at =
-            self.read.partition_point(|(seen, _)| seen.strip_prefix(start).map_or(*seen < start, |rest| rest < more));
-        match self.read.get(at).and_then(|&(seen, state)| Some((seen.strip_prefix(start)?.strip_prefix(more)?, state)))
-        {
-            Some(([], state)) => state,
-            Some(_) => PREFIX | (at as StateId) << 32 | (start.len() + more.len()) as StateId,
+impl<'a> Strings<'a> {
+    fn new(hinted: &'a HintedHistory, key: Value, ops: impl Iterator<Item = OpId>) -> Strings<'a> {
+        let history = hinted.history;
+        let text = |value| history.values.as_text(value).unwrap_or_default().as_bytes();
+        let mut strings = Strings::default();
+        let mut read_states = HashSet::default();
+        for id in ops {
+            let Some(class) = hinted.class(id) else { continue };
+            let (op, effect) = (history.op(id), hinted.effect(id));
+            strings.effects.insert(class, effect);
+            match effect {
+                Effect::Sees(state) => {
+                    strings.named.insert(state, text(op.output));
+                    if read_states.insert(state) {
+                        strings.results.push((text(op.output), state));
+                    }
+                }
+                Effect::Overwrites(state) => {
+                    strings.named.entry(state).or_insert(text(op.input));
+                }
+                Effect::Blind => {
+                    strings.suffixes.insert(class, text(op.input));
+                }
+                _ => {}
+            }
+        }
+        strings.results.sort_unstable();
+        strings.initial = strings.concatenation(&[], hinted.initial(key).map_or(&[], text));
+        strings
+    }
+
+    /// The state of `start` followed by `suffix`.
+    fn concatenation(&self, start: &[u8], suffix: &[u8]) -> StateId {
+        // If any result begins with the concatenation, then the first one that does not sort before it does.
+        let index = self.results.partition_point(|&(result, _)| match result.strip_prefix(start) {
+            Some(rest) => rest < suffix,
+            None => result < start,
+        });
+        let Some(&(result, state)) = self.results.get(index) else { return UNREADABLE };
+        match result.strip_prefix(start).and_then(|rest| rest.strip_prefix(suffix)) {
+            Some([]) => state,
+            Some(_) => Prefix { index, length: start.len() + suffix.len() }.state(),
             None => UNREADABLE,
         }
+    }
+
+    fn append(&self, state: StateId, class: Class) -> StateId {
+        if state == UNREADABLE {
+            return UNREADABLE;
+        }
+        let start = match Prefix::of_state(state) {
+            Some(Prefix { index, length }) => &self.results[index].0[..length],
+            None => self.named[&state],
+        };
+        self.concatenation(start, self.suffixes[&class])
     }
 }
 
@@ -81,30 +125,16 @@ impl Machine for Strings<'_> {
         self.initial
     }
 
-    fn step(&mut self, state: StateId, class: Class, next: &mut Vec<StateId>) {
-        next.extend(match (self.effects[&class], state) {
-            (Effect::Sees(_), _) => self.allows(state, class).then_some(state),
-            (Effect::Overwrites(put), _) => Some(put),
-            (_, UNREADABLE) => Some(UNREADABLE),
-            (_, PREFIX..) => Some(self.state(
-                &self.read[((state - PREFIX) >> 32) as usize].0[..state as u32 as usize],
-                self.appended[&class],
-            )),
-            _ => Some(self.state(self.named[&state].0, self.appended[&class])),
-        });
+    fn step(&mut self, state: StateId, class: Class) -> Outcomes {
+        match self.effects[&class] {
+            Effect::Sees(needed) if needed == state => smallvec![state],
+            Effect::Sees(_) => Outcomes::new(),
+            Effect::Overwrites(next) => smallvec![next],
+            _ => smallvec![self.append(state, class)],
+        }
     }
 
     fn allows(&self, state: StateId, class: Class) -> bool {
         needed(self.effects[&class]).is_none_or(|needed| needed == state)
-    }
-
-    fn retain(&mut self, _: &mut dyn Iterator<Item = StateId>) {}
-
-    fn bytes(&self) -> usize {
-        0
-    }
-
-    fn overtime(&self) -> u64 {
-        0
     }
 }

@@ -159,7 +159,7 @@ impl<'a> Beginnings<'a> {
             match &self.viewer {
                 Some((_, sources)) if sources.get(&id).is_some_and(|&source| !self.has(beginning, source)) => {}
                 Some((viewer, _)) if op.process != *viewer && is_read => states.push(beginning.progress.states[key]),
-                _ => self.machines[key].step(beginning.progress.states[key], class, &mut states),
+                _ => states.extend(self.machines[key].step(beginning.progress.states[key], class)),
             }
             // A read that is legal now loses nothing by going first.
             if self.pruned && is_read && !states.is_empty() {

@@ -1,4 +1,4 @@
-//! Which operations are done, in the space of those that overlap.
+//! A set of operations that have taken effect, stored in the space of those in flight.
 
 use smallvec::SmallVec;
 
@@ -17,9 +17,16 @@ impl Timed {
     pub fn of(history: &History, op: OpId) -> Timed {
         Timed { op, call: history.op(op).call, deadline: history.op(op).deadline() }
     }
+
+    pub fn is_pending(&self) -> bool {
+        self.deadline == Op::NEVER
+    }
 }
 
-/// A beginning of an order that keeps real time, as a set. It numbers the operations of a list that is in order of calls.
+/// The operations of a prefix of an order that keeps real time, as indices into a list that is in order of calls.
+///
+/// For example, `ready: [7, 5], called: 8` says that 0 to 4 and 6 are done, and that 7 returns before 5 and before 8 is
+/// called.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Cut {
     /// The operations that can come next, soonest deadline first. All others before `called` are done.

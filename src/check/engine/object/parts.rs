@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::Decision;
 use crate::check::engine::graph;
+use crate::check::engine::schedule::{self, Decided, Turn};
 use crate::check::model::{HintedHistory, Shape};
 use crate::check::threads::WORTH_THREADS;
 use crate::kernel::budget::{Budget, Exhausted};
@@ -36,7 +37,7 @@ pub(super) fn by_object(hinted: &HintedHistory) -> Groups<(Value, Value)> {
 }
 
 /// A part's result, and the milliseconds that it took.
-pub(super) type Timed = (Result<Decision, Exhausted>, f64);
+pub(super) type PartResult = (Turn<Decided<Decision>>, f64);
 
 /// The states for each operation of a part at the first pass, and at the second once another part is refuted.
 const FIRST_EFFORT: u64 = 200;
@@ -46,8 +47,8 @@ const EFFORT_AFTER_REFUTATION: u64 = 2000;
 pub(super) fn decide_each(
     parts: &Groups<(Value, Value)>,
     budget: &Budget,
-    decide: impl Fn(Value, &[OpId], &Budget) -> Result<Decision, Exhausted> + Sync,
-) -> Vec<Timed> {
+    decide: impl Fn(Value, &[OpId], &Budget) -> Turn<Decided<Decision>> + Sync,
+) -> Vec<PartResult> {
     let timed = |part: usize, budget: &Budget| {
         let started = Instant::now();
         let decision = budget.check_time().and_then(|()| decide(parts.labels[part].0, parts.ops(part), budget));
@@ -59,20 +60,21 @@ pub(super) fn decide_each(
         return (0..count).map(|part| timed(part, budget)).collect();
     }
     let limited = |part: usize, effort: u64| {
-        let side = budget.side(super::allowance(effort, parts.ops(part).len()));
+        let side = budget.side(schedule::first_turn(effort, parts.ops(part).len()));
         let result = timed(part, &side);
         budget.count(side.states());
         result
     };
     // A first pass with few states keeps one hard part from using up the time of the easy ones.
-    let mut results: Vec<Timed> = if parts.operations() < WORTH_THREADS {
+    let mut results: Vec<PartResult> = if parts.operations() < WORTH_THREADS {
         (0..count).map(|part| limited(part, FIRST_EFFORT)).collect()
     } else {
         (0..count).into_par_iter().map(|part| limited(part, FIRST_EFFORT)).collect()
     };
     if results.iter().any(|result| result.0.is_err()) {
-        let refuted = results.iter().any(|result| matches!(result.0, Ok(Decision::Refuted(_))));
-        let again = |part, result: &mut Timed| {
+        let refuted =
+            results.iter().any(|result| matches!(result.0, Ok(Some(Decided { answer: Decision::Refuted(_), .. }))));
+        let again = |part, result: &mut PartResult| {
             let (decision, ms) = if refuted { limited(part, EFFORT_AFTER_REFUTATION) } else { timed(part, budget) };
             *result = (decision, result.1 + ms);
         };

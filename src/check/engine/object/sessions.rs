@@ -48,4 +48,9 @@ impl Sessions {
         }
         Ok(Sessions { all })
     }
+
+    /// The sessions of some of the operations of a history that is known to have sessions.
+    pub fn of_part(hinted: &HintedHistory, ops: &[OpId]) -> Sessions {
+        Sessions::new(hinted, ops).expect("operations that do not overlap in the whole do not in a part")
+    }
 }

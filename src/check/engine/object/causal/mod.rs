@@ -11,13 +11,16 @@ mod views;
 use foldhash::{HashMap, HashSet};
 
 use super::sessions::Sessions;
-use super::{Refutation, explain, parts};
+use super::{Refutation, explain, parts, sequential};
+use crate::check::engine::schedule::{self, Decided, Run, Selection, Strategy, Turn};
 use crate::check::model::{Effect, HintedHistory, StateId};
 use crate::kernel::budget::{Budget, Exhausted, Meter};
 use crate::kernel::history::{Level, OpId};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Conclusion, Finding, ObjectProof, Proof, Reason, Remedy, Setting, Undecided};
 use views::Views;
+
+const SEQUENTIAL_SHARE: u64 = 20;
 
 /// What a read saw.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +43,7 @@ struct Memory<'a> {
     writers: HashMap<(Value, StateId), Vec<OpId>>,
 }
 
-/// Whether every update is a write of a value that its key never had, so that [`check`] needs no search.
+/// Whether every update is a write of a value that its key never had, so that [`decide`] needs no search.
 pub(crate) fn has_distinct_writes(hinted: &HintedHistory) -> bool {
     let (mut keys, mut held) = (HashSet::default(), HashSet::default());
     for (id, op) in hinted.history.numbered().filter(|&(id, _)| !hinted.is_read_only(id)) {
@@ -55,12 +58,56 @@ pub(crate) fn has_distinct_writes(hinted: &HintedHistory) -> bool {
     true
 }
 
-pub(super) fn check(hinted: &HintedHistory, budget: &Budget) -> Result<Conclusion, Undecided> {
+/// A sequential order is a witness too, and one order for all processes spares a pass for each.
+fn table<'a>() -> [Strategy<'a, &'a HintedHistory<'a>, Conclusion>; 3] {
+    [
+        Strategy { name: "causal", applies: |_| true, run: Run::Restarting { share: 4, attempt: decide } },
+        // With distinct values the views are sure to be found, so the shortcut gets only one turn.
+        Strategy {
+            name: "sequential-order",
+            applies: |hinted| has_distinct_writes(hinted),
+            run: Run::Once(|hinted, budget| {
+                let states = schedule::first_turn(SEQUENTIAL_SHARE, hinted.history.ops.len());
+                Ok(budget.attempt(states, |turn| find_sequential_order(hinted, turn))?.flatten())
+            }),
+        },
+        Strategy {
+            name: "sequential-order",
+            applies: |hinted| !has_distinct_writes(hinted),
+            run: Run::Restarting { share: SEQUENTIAL_SHARE, attempt: find_sequential_order },
+        },
+    ]
+}
+
+pub(super) fn check(
+    hinted: &HintedHistory,
+    selection: Selection,
+    budget: &Budget,
+) -> Result<Option<Decided<Conclusion>>, Undecided> {
+    let decided = schedule::run(&table(), hinted, hinted.history.ops.len(), selection, budget);
+    if !matches!(decided, Ok(Some(_))) {
+        // If the level is not defined for these operations, that is the reason to give.
+        Memory::new(hinted, parts::all(hinted))?;
+    }
+    Ok(decided?)
+}
+
+fn find_sequential_order(hinted: &HintedHistory, budget: &Budget) -> Turn<Conclusion> {
+    match sequential::check(hinted, Selection::default(), budget) {
+        Ok(Some(Decided { answer: pass @ Conclusion::Consistent(_), .. })) => Ok(Some(pass)),
+        Err(undecided) if undecided.reason == Reason::States => Err(Exhausted::States),
+        _ => Ok(None),
+    }
+}
+
+/// `None` if the level is not defined for the history.
+pub(super) fn decide(hinted: &HintedHistory, budget: &Budget) -> Turn<Conclusion> {
     let all = parts::all(hinted);
     if let Some(&op) = all.iter().find(|&&op| hinted.is_impossible(op)) {
-        return Ok(Conclusion::Violation(vec![Finding::malformed(hinted.history, op)]));
+        return Ok(Some(Conclusion::Violation(vec![Finding::malformed(hinted.history, op)])));
     }
-    Ok(Memory::new(hinted, all)?.search(&mut budget.meter())?)
+    let Ok(memory) = Memory::new(hinted, all) else { return Ok(None) };
+    memory.search(&mut budget.meter()).map(Some)
 }
 
 /// Each of `reads` that saw a write, with that write.

@@ -103,7 +103,7 @@ impl Suspect<'_> {
             let mut states = vec![start];
             for &op in end.iter().chain([&self.id]) {
                 for state in std::mem::take(&mut states) {
-                    machine.step(state, self.hinted.class(op)?, &mut states);
+                    states.extend(machine.step(state, self.hinted.class(op)?));
                 }
             }
             if !states.is_empty() {
@@ -245,9 +245,7 @@ impl Suspect<'_> {
         let initial = machine.initial();
         let start = machine.allows(initial, read).then_some(Origin { update: None, state: initial });
         let mut after = |state, update| {
-            let mut next = Vec::new();
-            machine.step(state, hinted.class(update)?, &mut next);
-            let state = *next.first()?;
+            let state = *machine.step(state, hinted.class(update)?).first()?;
             Some(After { state, explains_read: machine.allows(state, read) })
         };
 

@@ -1,89 +1,33 @@
-//! Configurations, and sets of them in which none dominates another.
-
-use std::rc::Rc;
+//! Configurations, and antichains: sets of them in which none dominates another.
 
 use foldhash::HashMap;
-use smallvec::SmallVec;
 
 use super::mask::Mask;
-use super::trail::Link;
+use super::spent::Spent;
+use crate::check::engine::object::trail::Link;
 use crate::check::model::StateId;
 
-/// What using a pending operation is charged to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Account {
-    pub number: u32,
-    /// The account of the overwrites that could stand in for this one's operations, having the same result.
-    pub cover: Option<u32>,
-}
-
-/// How much of each account has been used, sorted by number.
-#[derive(Clone, Default)]
-pub(super) struct Spent(Option<Rc<[(Account, u32)]>>);
-
-impl Spent {
-    fn counts(&self) -> &[(Account, u32)] {
-        self.0.as_deref().unwrap_or_default()
-    }
-
-    pub fn of(&self, number: u32) -> u32 {
-        self.counts().binary_search_by_key(&number, |count| count.0.number).map_or(0, |at| self.counts()[at].1)
-    }
-
-    pub fn plus(&self, account: Account) -> Spent {
-        let counts = self.counts();
-        let (before, rest) = counts.split_at(counts.partition_point(|count| count.0.number < account.number));
-        let (used, after) = match rest {
-            [(same, used), after @ ..] if *same == account => (*used, after),
-            _ => (0, rest),
-        };
-        Spent(Some(before.iter().copied().chain([(account, used + 1)]).chain(after.iter().copied()).collect()))
-    }
-
-    /// Whether what this leaves can do all that `other` leaves can.
-    #[inline(always)]
-    fn is_within(&self, other: &Spent) -> bool {
-        self.0.as_deref().is_none_or(|own| std::ptr::eq(own, other.counts()) || self.is_covered_by(other))
-    }
-
-    fn is_covered_by(&self, other: &Spent) -> bool {
-        let (mut others, mut debts) = (other.counts().iter().peekable(), SmallVec::<[(u32, u32); 8]>::new());
-        for &(account, used) in self.counts() {
-            while others.next_if(|other| other.0.number < account.number).is_some() {}
-            match (
-                used.saturating_sub(others.next_if(|other| other.0 == account).map_or(0, |other| other.1)),
-                account.cover,
-            ) {
-                (0, _) => {}
-                (excess, Some(cover)) => debts.push((cover, excess)),
-                (_, None) => return false,
-            }
-        }
-        let owed = |cover| debts.iter().filter(|debt| debt.0 == cover).map(|debt| debt.1).sum::<u32>();
-        debts.iter().all(|&(cover, _)| self.of(cover) + owed(cover) <= other.of(cover))
-    }
-
-    pub fn bytes(&self) -> usize {
-        size_of_val(self.counts())
-    }
-}
-
-/// One way that the history so far can have been linearized, as far as the future can tell.
+/// A configuration: all that the rest of the history can tell of one legal order of its beginning.
 #[derive(Clone)]
 pub(super) struct Config<M> {
     pub state: StateId,
     /// Open operations that have yet to take effect.
     pub owed: M,
-    /// Open updates that can still take effect. One that is usable and not owed has been overwritten unseen,
-    /// unless it turns out to be needed later.
+    /// Open updates that can still take effect. One that is usable and not owed is hidden just before an overwrite,
+    /// unless a later read turns out to need it.
     pub usable: M,
     pub spent: Spent,
-    /// Pending operations used, counted or not.
+    /// How many pending operations the order has, whether or not they were charged to an account.
     pub cost: u32,
     pub trail: Link,
 }
 
 impl<M: Mask> Config<M> {
+    #[inline(always)]
+    fn is_variant_of(&self, other: &Config<M>) -> bool {
+        self.state == other.state && self.owed == other.owed && self.usable == other.usable
+    }
+
     /// Whether every future of `other` is a future of this one: it owes no more and can use no less.
     #[inline(always)]
     fn dominates(&self, other: &Config<M>) -> bool {
@@ -94,10 +38,10 @@ impl<M: Mask> Config<M> {
     }
 }
 
-/// What the last step of a configuration under expansion was, if it satisfied no read.
+/// The last step of a configuration, if no read saw it. Some steps are pointless after such a step.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Idle {
-    No,
+pub(super) enum Unseen {
+    Nothing,
     /// It only set the state, so an overwrite next would make it pointless.
     Assignment,
     /// It commutes, so it could as well follow a commuting step that comes next.
@@ -106,25 +50,39 @@ pub(super) enum Idle {
 
 struct Member<M> {
     config: Config<M>,
+    /// A hash of what it shares with any member that it could dominate.
     group: u64,
     /// The member before it in its group.
     previous: u32,
-    idle: Idle,
+    unseen: Unseen,
     dominated: bool,
 }
 
 /// Below this many members a scan beats a table.
 const SCANNED: usize = 24;
+/// This many comparisons take the time of one search state.
+const COMPARISONS_PER_STATE: u64 = 32;
 
 /// Configurations in order of arrival, without those that another dominates.
 pub(super) struct Antichain<M> {
     members: Vec<Member<M>>,
     last_of_group: HashMap<u64, u32>,
+    /// The most members that may differ only in the pending operations that they have used. Three unseen pending writes
+    /// can be chosen in hundreds of ways, which would crowd out everything else.
+    most_variants: usize,
+    pub has_dropped_variants: bool,
+    comparisons: u64,
 }
 
 impl<M: Mask> Antichain<M> {
     pub fn new() -> Self {
-        Antichain { members: Vec::new(), last_of_group: HashMap::default() }
+        Antichain {
+            members: Vec::new(),
+            last_of_group: HashMap::default(),
+            most_variants: usize::MAX,
+            has_dropped_variants: false,
+            comparisons: 0,
+        }
     }
 
     /// How many have been admitted, dominated since or not.
@@ -133,15 +91,15 @@ impl<M: Mask> Antichain<M> {
     }
 
     #[inline(always)]
-    pub fn get(&self, at: usize) -> Option<(Config<M>, Idle)> {
+    pub fn get(&self, at: usize) -> Option<(Config<M>, Unseen)> {
         let member = &self.members[at];
-        (!member.dominated).then(|| (member.config.clone(), member.idle))
+        (!member.dominated).then(|| (member.config.clone(), member.unseen))
     }
 
     /// Adds `config` unless a member dominates it. Only members that agree with it on `rigid` are compared:
     /// those slots are owed just when they are usable, so a difference there rules out dominance.
     #[inline(always)]
-    pub fn insert(&mut self, config: Config<M>, idle: Idle, rigid: &M) -> bool {
+    pub fn insert(&mut self, config: Config<M>, unseen: Unseen, rigid: &M) -> bool {
         let mix = |hash: u64, word: &u64| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
         let group = config.usable.and(rigid).as_ref().iter().fold(mix(1, &config.state), mix);
         let previous = if self.members.len() <= SCANNED {
@@ -149,20 +107,29 @@ impl<M: Mask> Antichain<M> {
         } else {
             self.last_of_group.get(&group).copied().unwrap_or(u32::MAX)
         };
-        let mut at = previous;
+        let (mut at, mut variants) = (previous, 0);
         while let Some(member) = self.members.get_mut(at as usize) {
             if !member.dominated {
-                // An idle configuration leaves some steps to its ancestors, so it cannot replace one that does not.
-                let wins = (idle == Idle::No || idle == member.idle) && config.dominates(&member.config);
-                let loses = (member.idle == Idle::No || idle == member.idle) && member.config.dominates(&config);
+                // After an unseen step some moves are skipped, so that cannot replace a configuration that tries them all.
+                let wins = (unseen == Unseen::Nothing || unseen == member.unseen) && config.dominates(&member.config);
+                let loses =
+                    (member.unseen == Unseen::Nothing || unseen == member.unseen) && member.config.dominates(&config);
                 if loses && !(wins && config.cost < member.config.cost) {
                     return false;
                 }
                 member.dominated = wins;
+                if !wins && member.config.cost <= config.cost && member.config.is_variant_of(&config) {
+                    variants += 1;
+                }
             }
+            self.comparisons += 1;
             at = member.previous;
         }
-        self.members.push(Member { config, group, previous, idle, dominated: false });
+        if variants >= self.most_variants {
+            self.has_dropped_variants = true;
+            return false;
+        }
+        self.members.push(Member { config, group, previous, unseen, dominated: false });
         if self.members.len() > SCANNED {
             let first = if self.members.len() == SCANNED + 1 { 0 } else { self.members.len() - 1 };
             self.last_of_group
@@ -172,8 +139,17 @@ impl<M: Mask> Antichain<M> {
     }
 
     #[inline(always)]
-    pub fn clear(&mut self) {
+    pub fn reset(&mut self, most_variants: usize) {
         self.drain().for_each(drop);
+        (self.most_variants, self.has_dropped_variants) = (most_variants, false);
+    }
+
+    /// What comparisons have cost since the last call, in search states.
+    #[inline(always)]
+    pub fn take_work(&mut self) -> u64 {
+        let states = self.comparisons / COMPARISONS_PER_STATE;
+        self.comparisons %= COMPARISONS_PER_STATE;
+        states
     }
 
     #[inline(always)]

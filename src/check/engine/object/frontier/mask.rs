@@ -1,7 +1,7 @@
 //! Sets of slots, as bits.
 
 /// One bit for each slot of the window. Arrays serve the usual widths without allocating; a `Vec` serves any.
-pub(super) trait Mask: Clone + AsRef<[u64]> + AsMut<[u64]> {
+pub(super) trait Mask: 'static + Clone + Eq + AsRef<[u64]> + AsMut<[u64]> {
     fn empty(slots: usize) -> Self;
 
     #[inline(always)]

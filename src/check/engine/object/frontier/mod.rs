@@ -1,217 +1,201 @@
-//! The general linearizability search: a frontier of window-sized configurations, moved through the history.
+//! The frontier search: linearizability of any model, breadth first, with pruning from the model's hints.
 //!
-//! The frontier is kept to a narrow beam, which is enough for most histories. Where the beam dies, the search goes
-//! back and tries again wider. A frontier that was never cut holds every configuration, so its death is a refutation.
+//! It moves through the history from return to return, and keeps the *frontier*: the configurations that legal orders
+//! can have reached. A configuration is a state and two sets of open operations, those still *owed* and those still
+//! *usable*. One that owes more and can use less than another in the same state is dominated, and is dropped.
+//!
+//! | Rule | Example | Where |
+//! |---|---|---|
+//! | A read is applied as soon as it is legal | | `step` |
+//! | An overwrite hides the other open ones, which stay usable | After `write 1`, an open `write 2` is not owed | `step` |
+//! | An assignment that nothing sees or builds on is not applied early | | `step` |
+//! | Identical operations go in order of their returns, and ok ones before pending ones | | `window` |
+//! | An update goes before one that overrules it | `write 5` before `write 7` on a max-register | `window` |
+//! | A counter that only grows never passes a count that is still to be read | | `task` |
+//! | A pending write is worth as much as any pending cas to the same value | | `spent` |
+//! | Later removals limit when an element can have entered | | `guide` |
+//!
+//! Pending operations would make each step slower as they pile up. So those that every configuration has used are
+//! retired, those that are overruled are skipped, and a narrow beam tries only the newest.
+//!
+//! The frontier is cut to a `beam`, which looks for a witness. Where that is stuck, `relax` looks for a refutation
+//! nearby. Each round allows both a wider frontier, so the last resort is the exact search.
 
+mod beam;
 mod config;
+mod guide;
 mod mask;
+mod relax;
+mod spent;
 mod step;
 mod task;
-mod trail;
 mod window;
 
-use std::cmp::Reverse;
+use super::cut::Timed;
+use super::{Decision, Object, Refutation};
+use crate::check::engine::schedule::{Search, Turn};
+use crate::check::model::{Machine, strings};
+use crate::kernel::budget::{Budget, Exhausted};
+use crate::kernel::history::{Op, OpId};
+use beam::{Ended, WIDTH_GROWTH};
+use guide::Guide;
+use relax::Relaxations;
+use task::Task;
 
-use mask::Mask;
-use step::{Effort, Position, Stepper};
-pub(super) use task::{Item, Task};
+/// The widest beam before the first look for a refutation.
+const FIRST_WIDTH: usize = 16;
+/// Counting pending operations takes passes over the whole history, so it waits for this width, and is tried again only
+/// when the width has grown by this factor.
+const FIRST_COUNTING_WIDTH: usize = 256;
+const COUNTING_WIDTH_GROWTH: usize = 64;
+/// The width of a window's frontier for a turn of so many states, and the most.
+const STATES_PER_WINDOW_WIDTH: u64 = 64;
+const WIDEST_WINDOW: u64 = 1 << 24;
 
-use crate::check::model::{Machine, Shape};
-use crate::kernel::budget::{Exhausted, Meter};
-use crate::kernel::history::OpId;
-
-/// The beam's usual width.
-const NARROW: usize = 4;
-/// Returns between two positions that the search can go back to.
-const CHECKPOINT_INTERVAL: usize = 16;
-const CHECKPOINTS: usize = 48;
-/// The configurations that one step may expand for each that it may keep, and the same once the beam has been widened.
-const NODES_PER_WIDTH: usize = 4;
-const WIDENED_NODES_PER_WIDTH: usize = 8;
-/// A narrow beam's memory is looked at once in this many returns, and that of a beam wider than this at each.
-const ACCOUNTING_INTERVAL: usize = 64;
-/// The bytes of states and steps at which the unreachable ones are first dropped.
-const FIRST_COLLECTION: usize = 2 << 20;
-
-/// How a search ended.
-pub(super) enum Ended {
-    /// With a legal order.
-    Found(Vec<OpId>),
-    /// No order gets past this operation.
-    Refuted(OpId),
-    /// The beam did not get past this operation at the width allowed.
-    Stuck(OpId),
-}
-
-/// A search that can be taken up again with a wider beam.
-pub(super) trait Search {
-    /// Goes on with a beam of at most `widest`.
-    fn run(&mut self, widest: usize, meter: &mut Meter) -> Result<Ended, Exhausted>;
-    /// Goes through once, and is stuck as soon as the whole frontier exceeds `widest`.
-    fn run_exact(&mut self, widest: usize, meter: &mut Meter) -> Result<Ended, Exhausted>;
-}
-
-/// Calls `visit` with a search for `task`, on the narrowest masks that fit it.
-pub(super) fn with_search<T>(task: &Task, machine: &mut dyn Machine, visit: impl FnOnce(&mut dyn Search) -> T) -> T {
-    match task.slots {
-        0..=64 => visit(&mut Beam::<[u64; 1]>::new(task, machine)),
-        65..=256 => visit(&mut Beam::<[u64; 4]>::new(task, machine)),
-        _ => visit(&mut Beam::<Vec<u64>>::new(task, machine)),
+pub(super) fn start<'a>(object: Object<'a>) -> Search<'a, Decision> {
+    match Rounds::new(object) {
+        Ok(mut rounds) => Box::new(move |budget| rounds.run(budget).map(Some)),
+        Err(refutation) => Box::new(move |_| Ok(Some(Decision::Refuted(refutation.clone())))),
     }
 }
 
-struct Beam<'a, M> {
-    stepper: Stepper<'a, M>,
-    checkpoints: Vec<Position<M>>,
-    /// How many times the beam has been widened to get past `hardest`, which counts returns.
-    widenings: u32,
-    hardest: usize,
-    is_dead: bool,
-    /// The size at which to drop what no configuration refers to any more.
-    collect_at: usize,
-}
-
-impl<'a, M: Mask> Beam<'a, M> {
-    fn new(task: &'a Task<'a>, machine: &'a mut dyn Machine) -> Self {
-        let stepper = Stepper::new(task, machine);
-        Beam {
-            checkpoints: vec![stepper.at.clone()],
-            stepper,
-            widenings: 0,
-            hardest: 0,
-            is_dead: false,
-            collect_at: FIRST_COLLECTION,
-        }
-    }
-
-    fn width(&self) -> usize {
-        NARROW << (2 * self.widenings).min(48)
-    }
-
-    fn due(&self) -> OpId {
-        let task = self.stepper.task;
-        task.items[task.returns[self.stepper.at.returns] as usize].0.op
-    }
-
-    fn refuted(&self) -> Ended {
-        Ended::Refuted(self.stepper.overtaken_read().unwrap_or(self.due()))
-    }
-
-    fn order(&self) -> Vec<OpId> {
-        let best = self.stepper.at.frontier.iter().min_by_key(|config| config.cost);
-        best.map_or(Vec::new(), |config| self.stepper.trail.order(config.trail))
-    }
-
-    fn is_finished(&self) -> bool {
-        self.stepper.at.returns == self.stepper.task.returns.len()
-    }
-
-    /// Keeps the `width` configurations that have spent least, owe least and can use most.
-    fn narrow(&mut self, width: usize) {
-        let at = &mut self.stepper.at;
-        at.complete = false;
-        at.frontier.sort_by_key(|config| (config.cost, config.owed.count(), Reverse(config.usable.count())));
-        // Alike configurations take turns, or they would crowd out the choices that matter: those that have spent
-        // alike once the thrifty beam has failed, and those of a sequence that differ only far from its ends.
-        let is_sequence = matches!(self.stepper.task.hinted.shape, Shape::Queue | Shape::Stack | Shape::Sequence);
-        if is_sequence || self.widenings > 0 {
-            let mut seen = foldhash::HashMap::<_, u32>::default();
-            at.frontier.sort_by_cached_key(|config| {
-                let owed = if is_sequence { config.owed.as_ref() } else { &[] };
-                let owed = owed.iter().fold(0u64, |all, word| all.rotate_left(7) ^ word);
-                *seen.entry((owed, config.cost)).and_modify(|copies| *copies += 1).or_default()
-            });
-        }
-        at.frontier.truncate(width);
-    }
-
-    fn checkpoint(&mut self) {
-        if self.stepper.at.complete {
-            self.checkpoints.clear();
-        } else if self.checkpoints.len() == CHECKPOINTS {
-            // Thinning the older ones leaves gaps that grow with age, as the distances gone back do.
-            let mut number = 0;
-            self.checkpoints.retain(|_| {
-                number += 1;
-                number % 2 == 1 || number > CHECKPOINTS / 2
-            });
-        }
-        self.checkpoints.push(self.stepper.at.clone());
-    }
-
-    /// Goes back as many returns as the beam is wide.
-    fn go_back(&mut self) {
-        let target = self.stepper.at.returns.saturating_sub(self.width());
-        self.checkpoints.truncate(self.checkpoints.partition_point(|checkpoint| checkpoint.returns <= target).max(1));
-        self.stepper.at = self.checkpoints[self.checkpoints.len() - 1].clone();
-    }
-
-    fn account(&mut self, meter: &mut Meter) -> Result<(), Exhausted> {
-        if self.stepper.machine.bytes() + self.stepper.trail.len() * 8 > self.collect_at {
-            let positions = self.checkpoints.iter_mut().chain([&mut self.stepper.at]);
-            let (states, links): (Vec<_>, Vec<_>) =
-                positions.flat_map(|at| &mut at.frontier).map(|config| (config.state, &mut config.trail)).unzip();
-            self.stepper.machine.retain(&mut states.into_iter().chain(self.stepper.task.starts.iter().copied()));
-            self.stepper.trail.compact(links);
-            self.collect_at = self.collect_at.max(2 * (self.stepper.machine.bytes() + self.stepper.trail.len() * 8));
-        }
-        let saved: usize = self.checkpoints.iter().map(|at| size_of_val(&*at.frontier)).sum();
-        meter.hold(self.stepper.bytes() + saved)
+/// Looks for a refutation in the windows that end at `position`, where another search is stuck.
+pub(super) fn refute_window(Object { hinted, key, ops }: Object, position: u32, turn: &Budget) -> Turn<Decision> {
+    let ops: Vec<Timed> = ops.iter().map(|&op| Timed::of(hinted.history, op)).collect();
+    let width = (turn.limits().max_states.unwrap_or(u64::MAX) / STATES_PER_WINDOW_WIDTH).min(WIDEST_WINDOW);
+    match (Relaxations { hinted, key, ops: &ops }).start_late(position, width as usize, &mut turn.meter())? {
+        Some(culprit) => Ok(Some(Decision::refuted(culprit, []))),
+        None if width == WIDEST_WINDOW => Ok(None),
+        // By the next turn the other search may be stuck somewhere else.
+        None => Err(Exhausted::States),
     }
 }
 
-impl<M: Mask> Search for Beam<'_, M> {
-    fn run(&mut self, widest: usize, meter: &mut Meter) -> Result<Ended, Exhausted> {
-        while !self.is_finished() {
-            if self.is_dead {
-                if self.width() >= widest {
-                    return Ok(Ended::Stuck(self.due()));
-                }
-                self.hardest = self.hardest.max(self.stepper.at.returns);
-                self.widenings += 1;
-                self.go_back();
-            }
-            let width = self.width();
-            let effort = match self.widenings {
-                0 => Effort { nodes: width * NODES_PER_WIDTH, spend_freely: false },
-                _ => Effort { nodes: width * WIDENED_NODES_PER_WIDTH, spend_freely: true },
+struct Rounds<'a> {
+    object: Object<'a>,
+    /// In order of their calls, with the times that the guide leaves them.
+    ops: Vec<Timed>,
+    task: Task<'a>,
+    machine: Box<dyn Machine + 'a>,
+    beam: Box<dyn beam::Search>,
+    /// The widest beam of this round.
+    width: usize,
+    counting_width: usize,
+    /// The latest position at which the beam has been stuck.
+    furthest: Option<u32>,
+}
+
+impl<'a> Rounds<'a> {
+    fn new(object: Object<'a>) -> Result<Rounds<'a>, Refutation> {
+        let hinted = object.hinted;
+        let mut ops: Vec<Timed> = object.ops.iter().map(|&op| Timed::of(hinted.history, op)).collect();
+        let guide = Guide::prepare(hinted, &mut ops)?;
+        let mut task = Task::new(hinted, ops.iter().copied());
+        task.guide = guide;
+        let machine = strings::machine(hinted, object.key, object.ops.iter().copied());
+        let beam = beam::start(&task, &*machine);
+        let (width, counting_width) = (FIRST_WIDTH, FIRST_COUNTING_WIDTH);
+        Ok(Rounds { object, ops, task, machine, beam, width, counting_width, furthest: None })
+    }
+
+    /// If a turn ends among the relaxations, the next one repeats those of that round.
+    fn run(&mut self, budget: &Budget) -> Result<Decision, Exhausted> {
+        let mut meter = budget.meter();
+        loop {
+            let stuck_at = match self.beam.run(&self.task, &mut *self.machine, self.width, &mut meter)? {
+                Ended::Found(order) => return Ok(Decision::Order(order)),
+                Ended::Refuted(culprit) => return Ok(Decision::refuted(culprit, [])),
+                Ended::Stuck(op) => self.ops.iter().find(|it| it.op == op).map_or(Op::NEVER, |it| it.deadline),
             };
-            self.is_dead = !self.stepper.step(effort, meter)?;
-            if self.is_dead && self.stepper.at.complete {
-                return Ok(self.refuted());
-            } else if self.is_dead {
-                continue;
+            if let Some(culprit) = self.refute_near(stuck_at, budget)? {
+                return Ok(Decision::refuted(culprit, []));
             }
-            if self.stepper.at.frontier.len() > width {
-                self.narrow(width);
+            // A new obstacle may well be an easier one.
+            if self.furthest.is_some_and(|furthest| stuck_at > furthest) {
+                self.width = FIRST_WIDTH;
             }
-            let returns = self.stepper.at.returns;
-            if returns.is_multiple_of(CHECKPOINT_INTERVAL) {
-                self.checkpoint();
-                if returns > self.hardest + CHECKPOINT_INTERVAL / 2 {
-                    self.widenings = 0;
-                }
-            }
-            if returns.is_multiple_of(ACCOUNTING_INTERVAL) || width > ACCOUNTING_INTERVAL {
-                self.account(meter)?;
-            }
+            self.width = self.width.saturating_mul(WIDTH_GROWTH);
+            self.furthest = self.furthest.max(Some(stuck_at));
         }
-        Ok(Ended::Found(self.order()))
     }
 
-    fn run_exact(&mut self, widest: usize, meter: &mut Meter) -> Result<Ended, Exhausted> {
-        while !self.is_finished() {
-            let due = self.due();
-            let passed = self
-                .stepper
-                .step(Effort { nodes: widest.saturating_mul(NODES_PER_WIDTH), spend_freely: true }, meter)?;
-            if !self.stepper.at.complete || self.stepper.at.frontier.len() > widest {
-                return Ok(Ended::Stuck(due));
-            } else if !passed {
-                return Ok(self.refuted());
-            }
-            self.account(meter)?;
+    fn refute_near(&mut self, position: u32, budget: &Budget) -> Result<Option<OpId>, Exhausted> {
+        let relaxations = Relaxations { hinted: self.object.hinted, key: self.object.key, ops: &self.ops };
+        let meter = &mut budget.meter();
+        let mut culprit = relaxations.start_late(position, self.width, meter)?;
+        if culprit.is_none() && self.width >= self.counting_width {
+            culprit = relaxations.count_pending(self.width, meter)?;
+            self.counting_width = self.width.saturating_mul(COUNTING_WIDTH_GROWTH);
         }
-        Ok(Ended::Found(self.order()))
+        Ok(culprit)
+    }
+}
+
+#[cfg(test)]
+#[path = "../../../../../tests/objects/oracle.rs"]
+#[allow(dead_code, reason = "the integration tests use the rest")]
+mod oracle;
+
+/// The beam decides most histories that brute force can, so the relaxations are tried here directly.
+#[cfg(test)]
+mod tests {
+    use super::oracle::{Case, Size};
+    use super::*;
+    use crate::check::engine::object::{never_emptied, parts};
+    use crate::check::workload::Registry;
+    use crate::kernel::history::Level;
+    use crate::kernel::verdict::{Claim, ObjectProof, Proof};
+    use crate::kernel::verify;
+
+    const MODELS: [&str; 11] = [
+        "cas-register",
+        "mutex",
+        "multi-register",
+        "semaphore",
+        "map",
+        "kv",
+        "rw-lock",
+        "deque",
+        "bounded-queue",
+        "stack",
+        "priority-queue",
+    ];
+    /// No history of this size has a wider frontier.
+    const WIDTH: usize = 1 << 16;
+
+    #[test]
+    fn relaxations_refute_just_the_violations() {
+        let count = std::env::var("HISTSWEEP_CASES").map_or(400, |count| count.parse::<u64>().unwrap() / 10);
+        let registry = Registry::default();
+        for model in MODELS {
+            for seed in 0..count {
+                let mut case = Case::random(model, Size { operations: 14, processes: 5 }, seed);
+                case.ops.retain(|op| op.key == 0);
+                if !case.ops.is_empty() {
+                    compare(&case, &registry);
+                }
+            }
+        }
+    }
+
+    fn compare(case: &Case, registry: &Registry) {
+        let (budget, text) = (Budget::default(), case.text());
+        let history = crate::check::format::read(&mut text.as_bytes(), "", None, &budget).unwrap().0;
+        let hinted = &registry.of(&history).unwrap().apply(&history).unwrap().unwrap();
+        let (key, ops) = (history.ops[0].key, &parts::all(hinted));
+        let items: Vec<Timed> = ops.iter().map(|&op| Timed::of(&history, op)).collect();
+        let (relaxations, meter) = (Relaxations { hinted, key, ops: &items }, &mut budget.meter());
+
+        let mut is_refuted = false;
+        for deadline in items.iter().map(|item| item.deadline).filter(|&deadline| deadline != Op::NEVER) {
+            is_refuted |= relaxations.start_late(deadline, WIDTH, meter).unwrap().is_some();
+        }
+        assert_eq!(is_refuted, !case.is_linearizable(), "{text}");
+        assert!(is_refuted || relaxations.count_pending(WIDTH, meter).unwrap().is_none(), "{text}");
+        if let Some((puts, empty)) = never_emptied(hinted, ops) {
+            let proof = Proof::Object(ObjectProof::Claim(Claim::Undelivered(puts, empty)));
+            assert!(is_refuted, "{text}");
+            assert!(verify::check(&history, Level::Linearizable, &proof, registry.catalogue()).is_ok(), "{text}");
+        }
     }
 }

@@ -1,65 +1,82 @@
-//! Takes the frontier of configurations over one return.
+//! Moves the frontier over one return.
 //!
-//! An operation is linearized only when a return forces it: whatever an order does after the returning
-//! operation can wait for a later return, since those operations are still open then.
+//! An operation takes effect only when a return forces it: Lowe's just-in-time linearization. At the return of `x`, the
+//! search tries each sequence of open and pending updates that ends with `x` taking effect. Whatever an order does
+//! after `x` can wait for a later return, since those operations are still open then.
 
-use super::config::{Antichain, Config, Idle};
+use super::config::{Antichain, Config, Unseen};
 use super::mask::Mask;
-use super::task::Task;
-use super::trail::{Placed, ROOT, Trail};
+use super::spent::{Charge, Spent};
+use super::task::{Slotted, Task};
 use super::window::Window;
+use crate::check::engine::object::pending::{Ledger, Usage};
+use crate::check::engine::object::trail::{Placed, ROOT, Trail};
 use crate::check::model::strings::UNREADABLE;
-use crate::check::model::{Class, Effect, Machine, Move, StateId, assigned};
+use crate::check::model::{Class, Effect, Machine, Move, StateId, assigned, needed};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
 
-/// How many times its effort a step may spend while no configuration has got through.
-const DESPERATION: usize = 64;
+/// While no configuration has got through, a step may expand this many times as many as it usually does.
+const EFFORT_WHEN_STUCK: usize = 64;
+/// Trying this many pools takes the time of one search state.
+const POOLS_PER_STATE: usize = 4;
 
-/// All that changes as the search moves through the history.
+/// A place in the history, and the configurations there.
 #[derive(Clone)]
 pub(super) struct Position<M> {
-    pub calls: usize,
+    /// How many calls and returns of ok operations are behind it.
+    calls: usize,
     pub returns: usize,
-    pub window: Window<M>,
+    window: Window<M>,
     pub frontier: Vec<Config<M>>,
+    /// The pending operations that every configuration has used.
+    retired: Usage,
     /// Whether the frontier holds, or dominates, every reachable configuration.
-    pub complete: bool,
+    pub is_complete: bool,
 }
 
 /// How hard one step tries.
 #[derive(Clone, Copy)]
 pub(super) struct Effort {
-    /// Configurations to expand once one has got through.
+    /// The configurations to expand once one has got through.
     pub nodes: usize,
+    /// The pools of pending operations to try, newest first.
+    pub pools: usize,
+    /// The most configurations to keep that differ only in the pending operations that they have used.
+    pub variants: usize,
     /// Whether to try pending operations even though a configuration got through without them.
-    pub spend_freely: bool,
+    pub always_tries_pending: bool,
 }
 
-pub(super) struct Stepper<'a, M> {
-    pub task: &'a Task<'a>,
-    pub machine: &'a mut dyn Machine,
-    pub trail: Trail,
+/// All of a search that outlasts a turn.
+pub(super) struct Progress<M> {
     pub at: Position<M>,
-    /// Configurations on the way to linearizing the returning operation, and those that have.
-    work: Antichain<M>,
-    through: Antichain<M>,
-    successors: Vec<StateId>,
-    due: Due,
-    /// The pools worth trying at this return.
-    useful_pools: Vec<u32>,
-    ceiling: i64,
-    pools_commute: bool,
+    pub trail: Trail,
+    ledger: Ledger,
 }
 
-/// The returning operation.
-#[derive(Default)]
-struct Due {
-    slot: u32,
-    deadline: u32,
+impl<M: Mask> Progress<M> {
+    pub fn start(task: &Task, machine: &dyn Machine) -> Progress<M> {
+        let none = M::empty(task.slots);
+        let start = |&state: &StateId| Config {
+            state,
+            owed: none.clone(),
+            usable: none.clone(),
+            spent: Spent::default(),
+            cost: 0,
+            trail: ROOT,
+        };
+        let frontier = match task.starts.is_empty() {
+            true => vec![start(&machine.initial())],
+            false => task.starts.iter().map(start).collect(),
+        };
+        let window = Window::new(task.slots);
+        let at = Position { calls: 0, returns: 0, window, frontier, retired: Usage::default(), is_complete: true };
+        Progress { at, trail: Trail::default(), ledger: Ledger::default() }
+    }
 }
 
-/// An update to try: an open one in a slot, or a pending one from a pool.
+/// An update to try.
 #[derive(Clone, Copy)]
 struct Update {
     op: OpId,
@@ -70,62 +87,109 @@ struct Update {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Source {
+    /// It is open, in this slot.
     Slot(u32),
+    /// It is pending, in this pool.
     Pool(u32),
 }
 
-impl<'a, M: Mask> Stepper<'a, M> {
-    pub fn new(task: &'a Task<'a>, machine: &'a mut dyn Machine) -> Self {
-        let none = M::empty(task.slots);
-        let start = |&state: &StateId| Config {
-            state,
-            owed: none.clone(),
-            usable: none.clone(),
-            spent: Default::default(),
-            cost: 0,
-            trail: ROOT,
-        };
-        let frontier = if task.starts.is_empty() {
-            vec![start(&machine.initial())]
-        } else {
-            task.starts.iter().map(start).collect()
-        };
-        Stepper {
-            task,
-            machine,
-            trail: Trail::default(),
-            at: Position { calls: 0, returns: 0, window: Window::new(task.slots), frontier, complete: true },
-            work: Antichain::new(),
-            through: Antichain::new(),
-            successors: Vec::new(),
-            due: Due::default(),
-            useful_pools: Vec::new(),
-            ceiling: i64::MAX,
-            pools_commute: task.pools.iter().all(|pool| matches!(pool.effect, Effect::Adds(_) | Effect::Commutes)),
-        }
+pub(super) struct Stepper<'s, 'a, M> {
+    pub task: &'s Task<'a>,
+    pub machine: &'s mut (dyn Machine + 'a),
+    pub at: &'s mut Position<M>,
+    pub trail: &'s mut Trail,
+    ledger: &'s mut Ledger,
+    /// The slot and the deadline of the returning operation.
+    due: u32,
+    now: u32,
+    /// The configurations in which it has yet to take effect, and those in which it has.
+    before: Antichain<M>,
+    through: Antichain<M>,
+    /// The pools worth trying at this return.
+    useful_pools: Vec<u32>,
+}
+
+impl<'s, 'a, M: Mask> Stepper<'s, 'a, M> {
+    pub fn new(task: &'s Task<'a>, machine: &'s mut (dyn Machine + 'a), progress: &'s mut Progress<M>) -> Self {
+        let Progress { at, trail, ledger } = progress;
+        let (before, through) = (Antichain::new(), Antichain::new());
+        Stepper { task, machine, at, trail, ledger, due: 0, now: 0, before, through, useful_pools: Vec::new() }
     }
 
     pub fn bytes(&self) -> usize {
-        self.task.bytes() + self.machine.bytes() + self.trail.len() * 16 + self.work.bytes() + 2 * self.through.bytes()
+        let configurations = self.before.bytes() + 2 * self.through.bytes();
+        self.task.bytes() + self.machine.bytes() + self.trail.bytes() + self.ledger.bytes() + configurations
     }
 
-    /// Opens the operations called before the next return, and moves over that return.
+    pub fn is_finished(&self) -> bool {
+        self.at.returns == self.task.returns.len()
+    }
+
+    /// The operation that returns next.
+    pub fn due_op(&self) -> OpId {
+        self.task.returning(self.at.returns).timed.op
+    }
+
+    /// The operation to blame after a step has failed. If a counter could not add without passing a count that is
+    /// still to be read, it is that read.
+    pub fn culprit(&self) -> OpId {
+        if let Some(ceiling) = self.task.ceilings.get(self.at.calls)
+            && let Effect::Adds(amount) = self.at.window.slots[self.due as usize].effect
+            && self.at.frontier.iter().all(|config| (config.state as i64).saturating_add(amount) > ceiling.count)
+        {
+            return ceiling.read;
+        }
+        self.due_op()
+    }
+
+    /// The order of the configuration that has used the fewest pending operations.
+    pub fn order(&self) -> Vec<OpId> {
+        let best = self.at.frontier.iter().min_by_key(|config| config.cost);
+        best.map_or(Vec::new(), |config| self.trail.order(config.trail))
+    }
+
+    /// Forgets the use of pending operations that no longer matter, and moves those that every configuration has used
+    /// into the ledger. Otherwise configurations would grow with the history, and be kept apart by old differences.
+    pub fn retire_spent(&mut self) {
+        let pools = &self.task.pools.all;
+        let matters =
+            |charge: &Charge| pools.get(charge.account.number as usize).is_none_or(|it| it.expiry >= self.now);
+        for config in &mut self.at.frontier {
+            if !config.spent.charges().iter().all(matters) {
+                config.spent = Spent::from_charges(config.spent.charges().iter().copied().filter(matters));
+            }
+        }
+        let mut all = self.at.frontier.iter().map(|config| &config.spent);
+        let first = all.next().cloned().unwrap_or_default();
+        let common = all.fold(first, |common, spent| common.common(spent));
+        if common.charges().is_empty() {
+            return;
+        }
+        for charge in common.charges() {
+            for _ in 0..charge.count {
+                self.at.retired = self.ledger.plus(self.at.retired, charge.account.number);
+            }
+        }
+        for config in &mut self.at.frontier {
+            config.spent = config.spent.minus(&common);
+        }
+    }
+
+    /// Opens the operations that are called before the next return, and moves over that return.
     ///
-    /// If no configuration gets through, the result is false and the frontier is left as it was before the return.
+    /// If no configuration gets through, the result is false and the frontier stays just before the return.
     #[inline(always)]
     pub fn step(&mut self, effort: Effort, meter: &mut Meter) -> Result<bool, Exhausted> {
-        let (item, slot) = self.task.items[self.task.returns[self.at.returns] as usize];
-        while let Some(&(next, next_slot)) =
-            self.task.items.get(self.at.calls).filter(|next| next.0.call < item.deadline)
+        let Slotted { timed, slot } = self.task.returning(self.at.returns);
+        (self.due, self.now) = (slot, timed.deadline);
+        while let Some(&next) = self.task.completed.get(self.at.calls)
+            && next.timed.call < self.now
         {
-            self.at.calls += 1;
-            self.at.window.open(self.task, next, next_slot);
-            self.admit(next_slot, next.optional);
+            self.open(next);
         }
         meter.spend(1)?;
-        self.due = Due { slot, deadline: item.deadline };
-        let settled = self.at.frontier.iter().all(|config| !config.owed.has(slot) && !config.usable.has(slot));
-        if !settled && !self.pass_alone() && !self.force(effort, meter)? {
+        let is_done = self.at.frontier.iter().all(|config| !config.owed.has(slot) && !config.usable.has(slot));
+        if !is_done && !self.apply_lone_assignment() && !self.force(effort, meter)? {
             return Ok(false);
         }
         self.at.window.close(slot);
@@ -133,78 +197,71 @@ impl<'a, M: Mask> Stepper<'a, M> {
         Ok(true)
     }
 
-    /// The read that no configuration could have waited for, if a counter's look-ahead ended the search.
-    pub fn overtaken_read(&self) -> Option<OpId> {
-        let &(count, read) = self.task.ceilings.get(self.at.calls)?;
-        let Effect::Adds(amount) = self.at.window.slots[self.due.slot as usize].effect else { return None };
-        self.at.frontier.iter().all(|config| (config.state as i64).saturating_add(amount) > count).then_some(read)
-    }
-
     #[inline(always)]
-    fn admit(&mut self, slot: u32, optional: bool) {
-        let (is_read, open) = (self.at.window.reads.has(slot), &self.at.window.slots[slot as usize]);
+    fn open(&mut self, next: Slotted) {
+        self.at.calls += 1;
+        self.at.window.open(self.task, next);
+        let (is_read, open) = (self.at.window.reads.has(next.slot), &self.at.window.slots[next.slot as usize]);
         for config in &mut self.at.frontier {
-            if is_read && sees(&*self.machine, open.effect, open.class, config.state) {
+            if is_read && self.machine.sees(config.state, open.class, open.effect) {
                 config.trail = self.trail.push(config.trail, open.op, Placed::Last);
             } else {
-                config.owed.set(slot, !optional);
-                config.usable.set(slot, !is_read);
+                config.owed.set(next.slot, !self.task.is_optional(next.timed));
+                config.usable.set(next.slot, !is_read);
             }
         }
     }
 
-    /// Takes an assignment that overlaps nothing, as most do when there are many keys: it leaves no choice.
+    /// A fast path for an assignment that overlaps nothing, as most do when there are many keys. It leaves no choice.
     #[inline(always)]
-    fn pass_alone(&mut self) -> bool {
-        let ([config], slot) = (&mut self.at.frontier[..], self.due.slot) else { return false };
-        let due = &self.at.window.slots[slot as usize];
+    fn apply_lone_assignment(&mut self) -> bool {
+        let [config] = &mut self.at.frontier[..] else { return false };
+        let due = &self.at.window.slots[self.due as usize];
         let (state, placed) = match due.effect {
             Effect::Overwrites(state) => (state, Placed::Overwriting),
             Effect::Swaps(needed, state) if needed == config.state => (state, Placed::Last),
             _ => return false,
         };
-        if !self.task.pools.is_empty()
-            || self.task.repeats
-            || !config.owed.is_only(slot)
-            || !config.usable.is_only(slot)
-        {
+        let is_alone = config.owed.is_only(self.due) && config.usable.is_only(self.due) && self.task.pools.is_empty();
+        if !is_alone || self.task.assignments_repeat {
             return false;
         }
         (config.state, config.trail) = (state, self.trail.push(config.trail, due.op, placed));
-        config.owed.set(slot, false);
-        config.usable.set(slot, false);
+        config.owed.set(self.due, false);
+        config.usable.set(self.due, false);
         true
     }
 
+    /// Replaces the frontier by the configurations in which the returning operation has taken effect, if there are any.
     fn force(&mut self, effort: Effort, meter: &mut Meter) -> Result<bool, Exhausted> {
-        let slot = self.due.slot;
-        let (op, is_blind) = (self.at.window.slots[slot as usize].op, self.at.window.blind.has(slot));
-        self.ceiling = self.task.ceilings.get(self.at.calls).map_or(i64::MAX, |ceiling| ceiling.0);
-        self.work.clear();
+        let (window, due) = (&self.at.window, self.due);
+        self.before.reset(effort.variants);
+        self.through.reset(usize::MAX);
         for config in &self.at.frontier {
-            if config.owed.has(slot) || config.usable.has(slot) {
-                self.work.insert(config.clone(), Idle::No, &self.at.window.rigid);
+            if config.owed.has(due) || config.usable.has(due) {
+                self.before.insert(config.clone(), Unseen::Nothing, &window.rigid);
             }
-            if !config.owed.has(slot) {
+            if !config.owed.has(due) {
                 let mut passed = config.clone();
-                if is_blind && passed.usable.has(slot) {
-                    passed.trail = self.trail.push(passed.trail, op, Placed::Hidden);
+                if window.blind.has(due) && passed.usable.has(due) {
+                    passed.trail = self.trail.push(passed.trail, window.slots[due as usize].op, Placed::Hidden);
                 }
-                passed.usable.set(slot, false);
-                self.through.insert(passed, Idle::No, &self.at.window.rigid);
+                passed.usable.set(due, false);
+                self.through.insert(passed, Unseen::Nothing, &window.rigid);
             }
         }
-        // Open operations are tried before pending ones, so a step that is cut short has spent little.
-        let roots = self.work.len();
-        let plain = self.expand(0, None, roots + effort.nodes.min(usize::MAX / 256), meter)?;
-        if !self.task.pools.is_empty() {
-            if self.through.len() == 0 || effort.spend_freely {
-                self.find_useful_pools();
-                self.expand(plain, Some(0), 2 * roots + effort.nodes.min(usize::MAX / 256), meter)?;
+        // Open operations are tried before pending ones, so a step that is cut short has used few of those.
+        let roots = self.before.len();
+        let expanded = self.expand(0, None, effort.nodes.saturating_add(roots), meter)?;
+        if self.task.pools.any_called(self.now) {
+            if self.through.len() == 0 || effort.always_tries_pending {
+                self.find_useful_pools(effort.pools);
+                self.expand(expanded, Some(0), effort.nodes.saturating_add(2 * roots), meter)?;
             } else {
-                self.at.complete = false;
+                self.at.is_complete = false;
             }
         }
+        self.at.is_complete &= !self.before.has_dropped_variants;
         if self.through.len() == 0 {
             return Ok(false);
         }
@@ -213,148 +270,172 @@ impl<'a, M: Mask> Stepper<'a, M> {
         Ok(true)
     }
 
-    /// Tries open updates on the configurations from `plain` on, and pending ones on those from `spending` on, about
-    /// `allowed` of them once one has got through. Returns how many there are then.
+    /// Goes breadth first through `before`, which grows meanwhile. It tries open updates from the index `next_open` on,
+    /// and pending ones from `next_pending` on. It stops after `allowed` expansions once one has got through.
+    ///
+    /// Returns how many configurations `before` then has.
     #[inline(always)]
     fn expand(
         &mut self,
-        mut plain: usize,
-        mut spending: Option<usize>,
+        mut next_open: usize,
+        mut next_pending: Option<usize>,
         allowed: usize,
         meter: &mut Meter,
     ) -> Result<usize, Exhausted> {
-        for expanded in 0.. {
-            // The two kinds take turns, so that neither uses up what is allowed.
-            let is_plain =
-                plain < self.work.len() && (expanded % 2 == 1 || spending.is_none_or(|at| at == self.work.len()));
-            let Some(cursor) =
-                (if is_plain { Some(&mut plain) } else { spending.as_mut().filter(|at| **at < self.work.len()) })
-            else {
-                break;
-            };
-            if expanded >= allowed * if self.through.len() == 0 { DESPERATION } else { 1 } {
-                self.at.complete = false;
+        for expanded in 0usize.. {
+            let has_open = next_open < self.before.len();
+            let has_pending = next_pending.is_some_and(|next| next < self.before.len());
+            if !has_open && !has_pending {
                 break;
             }
+            if expanded >= allowed && (self.through.len() > 0 || expanded / EFFORT_WHEN_STUCK >= allowed) {
+                self.at.is_complete = false;
+                break;
+            }
+            // The two kinds take turns, so that neither uses up what is allowed.
+            let takes_pending = has_pending && (!has_open || expanded.is_multiple_of(2));
+            let cursor = match &mut next_pending {
+                Some(next_pending) if takes_pending => next_pending,
+                _ => &mut next_open,
+            };
             *cursor += 1;
-            if let Some((config, idle)) = self.work.get(*cursor - 1) {
-                if is_plain {
-                    self.try_open(&config, idle)
-                } else {
-                    self.try_pending(&config, idle)
+            if let Some((config, unseen)) = self.before.get(*cursor - 1) {
+                match takes_pending {
+                    true => self.try_pending(&config, unseen),
+                    false => self.try_open(&config, unseen),
                 }
-                meter.spend(1 + self.work.len() as u64 / 1024 + self.machine.overtime())?;
+                let pools = if takes_pending { self.useful_pools.len() / POOLS_PER_STATE } else { 0 };
+                let comparisons = self.before.take_work() + self.through.take_work();
+                meter.spend(1 + pools as u64 + comparisons + self.machine.take_work())?;
             }
             if expanded % 256 == 255 {
                 meter.hold(self.bytes())?;
             }
         }
-        Ok(self.work.len())
+        Ok(self.before.len())
     }
 
     /// If the returning update commutes with all that could come before it, it may as well go first.
     #[inline(always)]
     fn only_due_matters(&self, config: &Config<M>) -> bool {
-        let window = &self.at.window;
-        self.pools_commute && config.owed.is_within(&window.commuting) && config.usable.is_within(&window.commuting)
+        let commuting = &self.at.window.commuting;
+        self.task.pools_commute && config.owed.is_within(commuting) && config.usable.is_within(commuting)
     }
 
     #[inline(always)]
-    fn try_open(&mut self, config: &Config<M>, idle: Idle) {
+    fn try_open(&mut self, config: &Config<M>, unseen: Unseen) {
         let only_due = self.only_due_matters(config);
         for slot in config.usable.clone().slots() {
             let open = &self.at.window.slots[slot as usize];
-            let mut ahead = open.after.and(&config.usable);
-            // An optional twin cannot stand in for an operation that is owed, unless either would hide the other.
+            let mut waits_for = open.predecessors.and(&config.usable);
+            // An identical update that is optional cannot stand in for one that is owed, unless either hides the other.
             if config.owed.has(slot) && !self.at.window.overwrites.has(slot) {
-                ahead = ahead.and(&config.owed);
+                waits_for = waits_for.and(&config.owed);
             }
-            if ahead.count() == 0 && (slot == self.due.slot || !only_due) {
-                self.apply(
-                    config,
-                    idle,
-                    Update { op: open.op, class: open.class, effect: open.effect, source: Source::Slot(slot) },
-                );
+            if waits_for.count() == 0 && (slot == self.due || !only_due) {
+                let update = Update { op: open.op, class: open.class, effect: open.effect, source: Source::Slot(slot) };
+                self.apply(config, unseen, update);
             }
         }
     }
 
-    /// A pending assignment is only worth its cost if an open operation needs the state that it leaves.
-    fn find_useful_pools(&mut self) {
-        let (task, window) = (self.task, &self.at.window);
-        let arrived = |pool: &u32| task.pools[*pool as usize].ops[0].0 < self.due.deadline;
+    fn find_useful_pools(&mut self, most: usize) {
         self.useful_pools.clear();
-        let mut wanted = Vec::new();
-        let mut anything = !task.other_pools.is_empty();
+        if let Some(states) = self.needed_states() {
+            return self.find_pools_leading_to(states);
+        }
+        let mut live = self.task.pools.live_at(self.now);
+        while let Some(pool) = self.task.pools.next(&mut live) {
+            if self.useful_pools.len() == most {
+                self.at.is_complete = false;
+                break;
+            }
+            self.useful_pools.push(pool);
+        }
+    }
+
+    /// The states that open operations need, if the effects of all open and pending operations name their states.
+    fn needed_states(&self) -> Option<Vec<StateId>> {
+        if !self.task.pools_assign {
+            return None;
+        }
+        let mut states = Vec::new();
         for config in &self.at.frontier {
             for slot in config.owed.clone().slots().chain(config.usable.clone().slots()) {
-                match window.slots[slot as usize].effect {
-                    Effect::Sees(state) | Effect::Swaps(state, _) if !wanted.contains(&state) => wanted.push(state),
-                    _ => anything |= window.opaque.has(slot),
+                if self.at.window.opaque.has(slot) {
+                    return None;
+                }
+                if let Some(state) = needed(self.at.window.slots[slot as usize].effect)
+                    && !states.contains(&state)
+                {
+                    states.push(state);
                 }
             }
         }
-        if anything {
-            self.useful_pools.extend((0..task.pools.len() as u32).take_while(arrived));
-            return;
-        }
-        let mut next = 0;
-        while let Some(state) = wanted.get(next) {
-            next += 1;
-            for &pool in task.pools_leaving.get(state).into_iter().flatten().take_while(|pool| arrived(pool)) {
-                self.useful_pools.push(pool);
-                if let Effect::Swaps(needed, _) = task.pools[pool as usize].effect
-                    && !wanted.contains(&needed)
+        Some(states)
+    }
+
+    /// A pending assignment is useful only if it leaves one of `states`, or a state that a useful one needs.
+    fn find_pools_leading_to(&mut self, mut states: Vec<StateId>) {
+        let mut visited = 0;
+        while let Some(state) = states.get(visited) {
+            visited += 1;
+            for &number in self.task.pools_assigning.get(state).into_iter().flatten() {
+                let pool = &self.task.pools.all[number as usize];
+                if pool.ops[0].call >= self.now {
+                    break;
+                }
+                self.useful_pools.push(number);
+                if let Some(state) = needed(pool.effect)
+                    && !states.contains(&state)
                 {
-                    wanted.push(needed);
+                    states.push(state);
                 }
             }
         }
     }
 
-    fn try_pending(&mut self, config: &Config<M>, idle: Idle) {
-        if self.only_due_matters(config) {
+    fn try_pending(&mut self, config: &Config<M>, unseen: Unseen) {
+        if self.only_due_matters(config) || (unseen == Unseen::Assignment && self.task.pools_overwrite) {
             return;
         }
         for at in 0..self.useful_pools.len() {
             let number = self.useful_pools[at];
-            let pool = &self.task.pools[number as usize];
-            if matches!(pool.effect, Effect::Swaps(needed, _) if needed != config.state) {
+            let pool = &self.task.pools.all[number as usize];
+            if needed(pool.effect).is_some_and(|needed| needed != config.state) {
                 continue;
             }
-            let Some(op) = self.task.lend(pool, &config.spent, self.due.deadline) else { continue };
-            // An open twin can swap places with it, and the pending one keeps for later.
+            let used = self.task.accounts[number as usize].map_or(0, |account| {
+                self.ledger.count(self.at.retired, account.number) + config.spent.count(account.number)
+            });
+            let Some(op) = self.task.next_unused(number, used, self.now) else { continue };
+            // An identical open update can go in its place, and the pending one keeps for later.
             if !config.usable.clone().slots().any(|slot| self.at.window.slots[slot as usize].class == pool.class) {
-                self.apply(
-                    config,
-                    idle,
-                    Update { op, class: pool.class, effect: pool.effect, source: Source::Pool(number) },
-                );
+                let update = Update { op, class: pool.class, effect: pool.effect, source: Source::Pool(number) };
+                self.apply(config, unseen, update);
             }
         }
     }
 
     #[inline(always)]
-    fn apply(&mut self, config: &Config<M>, idle: Idle, update: Update) {
-        let is_due = update.source == Source::Slot(self.due.slot);
+    fn apply(&mut self, config: &Config<M>, unseen: Unseen, update: Update) {
+        let is_due = update.source == Source::Slot(self.due);
         match update.effect {
-            Effect::Overwrites(_) if idle == Idle::Assignment => {}
-            Effect::Adds(_) | Effect::Commutes if idle == Idle::Commuting && is_due => {}
+            Effect::Overwrites(_) if unseen == Unseen::Assignment => {}
+            Effect::Adds(_) | Effect::Commutes if unseen == Unseen::Commuting && is_due => {}
             Effect::Overwrites(state) => self.arrive(config, update, state),
             Effect::Swaps(needed, state) if needed == config.state => self.arrive(config, update, state),
             Effect::Adds(amount) => {
                 let count = (config.state as i64).wrapping_add(amount);
-                if self.task.ceilings.is_empty() || count <= self.ceiling_of(config) {
+                if count <= self.ceiling(config) {
                     self.arrive(config, update, count as StateId);
                 }
             }
             Effect::Leaves(_) | Effect::Commutes | Effect::Blind | Effect::Other => {
-                self.successors.clear();
-                self.machine.step(config.state, update.class, &mut self.successors);
-                for at in 0..self.successors.len() {
+                for state in self.machine.step(config.state, update.class) {
                     // An append that nobody can read may as well wait, or hide before the next put.
-                    if is_due || self.successors[at] != UNREADABLE {
-                        self.arrive(config, update, self.successors[at]);
+                    if is_due || state != UNREADABLE {
+                        self.arrive(config, update, state);
                     }
                 }
             }
@@ -362,20 +443,21 @@ impl<'a, M: Mask> Stepper<'a, M> {
         }
     }
 
+    /// The least count that is still to be read, if the counter only grows.
     #[inline(always)]
-    fn ceiling_of(&self, config: &Config<M>) -> i64 {
+    fn ceiling(&self, config: &Config<M>) -> i64 {
+        let Some(later) = self.task.ceilings.get(self.at.calls) else { return i64::MAX };
         let window = &self.at.window;
-        let count =
-            |slot| if let Effect::Sees(count) = window.slots[slot as usize].effect { count as i64 } else { i64::MAX };
-        config.owed.and(&window.reads).slots().map(count).fold(self.ceiling, i64::min)
+        let open = config.owed.and(&window.reads).slots().filter_map(|slot| needed(window.slots[slot as usize].effect));
+        open.fold(later.count, |least, count| least.min(count as i64))
     }
 
-    /// Makes the configuration in which `update` has led to `state`, and files it.
+    /// Makes the configuration in which `update` has led to `state`, and adds it to `before` or `through`.
     #[inline(always)]
     fn arrive(&mut self, from: &Config<M>, update: Update, state: StateId) {
-        let (window, due, steps) = (&self.at.window, self.due.slot, self.trail.len());
+        let trail_length = self.trail.len();
         let overwrites = matches!(update.effect, Effect::Overwrites(_));
-        let repeats = self.task.repeats && assigned(update.effect).is_some();
+        let repeats = self.task.assignments_repeat && assigned(update.effect).is_some();
         let placed = if overwrites { Placed::Overwriting } else { Placed::Last };
         let mut config = Config { state, trail: self.trail.push(from.trail, update.op, placed), ..from.clone() };
         if let Source::Slot(slot) = update.source {
@@ -384,55 +466,60 @@ impl<'a, M: Mask> Stepper<'a, M> {
         }
         // Every other open update that is always legal can hide just before this one.
         if overwrites {
-            config.owed.remove_all(&window.blind);
+            config.owed.remove_all(&self.at.window.blind);
         }
-        // A read changes nothing, so there is never a reason to put it off.
-        let mut satisfied = false;
-        for slot in config.owed.and(&window.reads).slots() {
-            let read = &window.slots[slot as usize];
-            if sees(&*self.machine, read.effect, read.class, state) {
-                config.owed.set(slot, false);
-                config.trail = self.trail.push(config.trail, read.op, Placed::Last);
-                satisfied = true;
-            }
-        }
-        let is_through = if window.reads.has(due) { !config.owed.has(due) } else { update.source == Source::Slot(due) };
-        let idle = match (update.effect, update.source) {
-            _ if satisfied => Idle::No,
-            (Effect::Overwrites(_), _) | (Effect::Swaps(..), Source::Pool(_)) => Idle::Assignment,
-            (Effect::Adds(_) | Effect::Commutes, _) => Idle::Commuting,
-            _ => Idle::No,
+        let is_seen = self.apply_reads(&mut config);
+        let unseen = match (update.effect, update.source) {
+            _ if is_seen => Unseen::Nothing,
+            (Effect::Overwrites(_), _) | (Effect::Swaps(..), Source::Pool(_)) => Unseen::Assignment,
+            (Effect::Adds(_) | Effect::Commutes, _) => Unseen::Commuting,
+            _ => Unseen::Nothing,
         };
-        // An idle assignment leads nowhere unless some update could build on it.
-        if idle == Idle::Assignment && !is_through && self.task.pools.is_empty() {
-            let builds =
-                |slot| matches!(window.slots[slot as usize].effect, Effect::Swaps(needed, _) if needed == state);
-            if !config.usable.meets(&window.opaque) && !config.usable.clone().slots().any(builds) {
-                self.trail.truncate(steps);
-                return;
-            }
+        let due_is_read = self.at.window.reads.has(self.due);
+        let is_through = if due_is_read { !config.owed.has(self.due) } else { update.source == Source::Slot(self.due) };
+        if unseen == Unseen::Assignment && !is_through && !self.may_build_on(&config) {
+            return self.trail.truncate(trail_length);
         }
         if let Source::Pool(pool) = update.source {
             config.cost += 1;
-            if let Some(account) = self.task.pools[pool as usize].account {
+            if let Some(account) = self.task.accounts[pool as usize] {
                 config.spent = config.spent.plus(account);
             }
         }
-        let mut kept = false;
-        if !is_through || (repeats && !window.reads.has(due)) {
-            kept = self.work.insert(config.clone(), idle, &window.rigid);
+        let mut is_kept = false;
+        if !is_through || (repeats && !due_is_read) {
+            is_kept = self.before.insert(config.clone(), unseen, &self.at.window.rigid);
         }
         if is_through {
-            config.usable.set(due, false);
-            kept |= self.through.insert(config, Idle::No, &window.rigid);
+            config.usable.set(self.due, false);
+            is_kept |= self.through.insert(config, Unseen::Nothing, &self.at.window.rigid);
         }
-        if !kept {
-            self.trail.truncate(steps);
+        if !is_kept {
+            self.trail.truncate(trail_length);
         }
     }
-}
 
-#[inline(always)]
-fn sees(machine: &dyn Machine, effect: Move, class: Class, state: StateId) -> bool {
-    if let Effect::Sees(needed) = effect { needed == state } else { machine.allows(state, class) }
+    /// Applies the open reads that are legal, and says whether there were any. A read changes nothing, so there is
+    /// never a reason to put it off.
+    #[inline(always)]
+    fn apply_reads(&mut self, config: &mut Config<M>) -> bool {
+        let mut any = false;
+        for slot in config.owed.and(&self.at.window.reads).slots() {
+            let read = &self.at.window.slots[slot as usize];
+            if self.machine.sees(config.state, read.class, read.effect) {
+                config.owed.set(slot, false);
+                config.trail = self.trail.push(config.trail, read.op, Placed::Last);
+                any = true;
+            }
+        }
+        any
+    }
+
+    /// Whether some update could depend on the state of `config`. If none can, an assignment that no read saw is useless.
+    #[inline(always)]
+    fn may_build_on(&self, config: &Config<M>) -> bool {
+        let window = &self.at.window;
+        let needs_it = |slot: u32| needed(window.slots[slot as usize].effect) == Some(config.state);
+        !self.task.pools_overwrite || config.usable.meets(&window.opaque) || config.usable.clone().slots().any(needs_it)
+    }
 }

@@ -1,223 +1,245 @@
-//! What a search is asked: operations laid out on slots, with the pending ones in pools.
+//! What the frontier search is asked: ok operations laid out on slots, and pending ones in pools.
 
 use foldhash::HashMap;
 
-use super::config::{Account, Spent};
-use crate::check::engine::object::general::Guide;
-use crate::check::model::{Class, Effect, HintedHistory, Move, StateId, assigned, only_grows};
-use crate::kernel::history::{History, Op, OpId};
+use super::guide::Guide;
+use super::spent::Account;
+use crate::check::engine::object::cut::Timed;
+use crate::check::engine::object::pending::Pools;
+use crate::check::model::{Effect, HintedHistory, StateId, assigned, only_grows};
+use crate::kernel::history::{Op, OpId};
 
-/// An operation as a search sees it.
+/// An ok operation, with a slot that no overlapping operation has. A slot is a bit of a [mask](super::mask).
 #[derive(Clone, Copy)]
-pub(in crate::check::engine::object) struct Item {
-    pub op: OpId,
-    pub call: u32,
-    /// [`Op::NEVER`] for a pending operation.
-    pub deadline: u32,
-    /// It may have taken effect before the task begins.
-    pub optional: bool,
+pub(super) struct Slotted {
+    pub timed: Timed,
+    pub slot: u32,
 }
 
-impl Item {
-    pub fn of(history: &History, op: OpId) -> Item {
-        Item { op, call: history.op(op).call, deadline: history.op(op).deadline(), optional: false }
-    }
+/// The least count that a read of a counter returns from some operation on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Ceiling {
+    pub count: i64,
+    pub read: OpId,
 }
 
-/// Pending operations that do the same, in order of their calls.
-pub(super) struct Pool {
-    pub effect: Move,
-    pub class: Class,
-    /// The position of each one's call, and its number.
-    pub ops: Vec<(u32, OpId)>,
-    /// With none, each can be used any number of times, and the task is a relaxation.
-    pub account: Option<Account>,
-}
+pub(super) struct Task<'a> {
+    pub hinted: &'a HintedHistory<'a>,
+    /// In order of their calls.
+    pub completed: Vec<Slotted>,
+    /// Indices into `completed`, in order of their returns.
+    pub returns: Vec<u32>,
+    pub slots: usize,
+    /// For a counter that only grows, the ceiling from each of `completed` on. Otherwise empty.
+    pub ceilings: Vec<Ceiling>,
+    pub guide: Option<Guide>,
 
-pub(in crate::check::engine::object) struct Task<'a> {
-    pub(super) hinted: &'a HintedHistory<'a>,
-    /// The operations that have a deadline, in order of their calls, each with its slot.
-    pub(super) items: Vec<(Item, u32)>,
-    /// Indices into `items`, by deadline.
-    pub(super) returns: Vec<u32>,
-    pub(super) slots: usize,
-    pub(super) pools: Vec<Pool>,
-    /// Further accounts, numbered after the pools' own, which several pools share: the calls of all their operations.
-    shared: Vec<Vec<u32>>,
-    /// The pools that leave each state.
-    pub(super) pools_leaving: HashMap<StateId, Vec<u32>>,
-    /// The pools that can leave any state.
-    pub(super) other_pools: Vec<u32>,
-    /// For a counter that only grows: the least count read by each item or a later one, and by which.
-    pub(super) ceilings: Vec<(i64, OpId)>,
-    /// The states to start in; none means the initial one.
+    pub pools: Pools,
+    /// The pools that assign each state.
+    pub pools_assigning: HashMap<StateId, Vec<u32>>,
+    /// Whether every pool is of assignments, of overwrites, and of updates that commute.
+    pub pools_assign: bool,
+    pub pools_overwrite: bool,
+    pub pools_commute: bool,
+    /// What each pool is charged to. One with no account can be used any number of times.
+    pub accounts: Vec<Option<Account>>,
+    /// Accounts that several pools share, numbered after the pools' own: the calls of all their operations.
+    shared_accounts: Vec<Vec<u32>>,
+
+    /// The states to start in. None means the initial one.
     pub starts: Vec<StateId>,
-    /// Whether an open assignment may take effect any number of times, which makes the task a relaxation.
-    pub repeats: bool,
-    pub guide: Option<&'a Guide>,
+    /// An update that is called before this position may have taken effect before the task begins.
+    pub optional_before: u32,
+    /// Whether an open assignment may take effect any number of times.
+    pub assignments_repeat: bool,
 }
 
 impl<'a> Task<'a> {
-    /// Lays out `items`, which are in order of their calls and all have a class.
-    pub fn new(hinted: &'a HintedHistory<'a>, items: impl Iterator<Item = Item>) -> Task<'a> {
-        let (mut timed, mut pools, mut pool_of) =
-            (Vec::with_capacity(items.size_hint().0), Vec::<Pool>::new(), HashMap::default());
-        for item in items {
-            match hinted.class(item.op) {
-                Some(class) if item.deadline == Op::NEVER => {
-                    let pool = *pool_of.entry(class).or_insert_with(|| {
-                        pools.push(Pool { effect: hinted.effect(item.op), class, ops: Vec::new(), account: None });
-                        pools.len() - 1
-                    });
-                    pools[pool].ops.push((item.call, item.op));
-                }
-                _ => timed.push((item, 0)),
+    /// The exact task for `ops`, which are in order of their calls and all have a class.
+    pub fn new(hinted: &'a HintedHistory<'a>, ops: impl Iterator<Item = Timed>) -> Task<'a> {
+        let (mut completed, mut pending) = (Vec::with_capacity(ops.size_hint().0), Vec::new());
+        for timed in ops {
+            match timed.is_pending() {
+                true => pending.push(timed),
+                false => completed.push(Slotted { timed, slot: 0 }),
             }
         }
-        let (mut pools_leaving, mut other_pools) = (HashMap::<_, Vec<_>>::default(), Vec::new());
-        for (pool, number) in pools.iter().zip(0..) {
-            assigned(pool.effect)
-                .map_or(&mut other_pools, |state| pools_leaving.entry(state).or_default())
-                .push(number);
+        let (returns, slots) = assign_slots(&mut completed);
+        let pools = Pools::new(hinted, &pending, returns.iter().map(|&at| completed[at as usize].timed));
+        let mut pools_assigning: HashMap<StateId, Vec<u32>> = HashMap::default();
+        for (pool, number) in pools.all.iter().zip(0..) {
+            if let Some(state) = assigned(pool.effect) {
+                pools_assigning.entry(state).or_default().push(number);
+            }
         }
-        let (returns, slots) = assign_slots(&mut timed);
-        let ceilings = ceilings(hinted, &timed, &pools);
         let mut task = Task {
-            shared: Vec::new(),
             hinted,
-            items: timed,
+            ceilings: ceilings(hinted, &completed, &pools),
+            completed,
             returns,
             slots,
-            pools,
-            pools_leaving,
-            other_pools,
-            ceilings,
-            starts: Vec::new(),
-            repeats: false,
             guide: None,
+            pools_assigning,
+            pools_assign: pools.all.iter().all(|pool| assigned(pool.effect).is_some()),
+            pools_overwrite: pools.all.iter().all(|pool| matches!(pool.effect, Effect::Overwrites(_))),
+            pools_commute: pools.all.iter().all(|pool| matches!(pool.effect, Effect::Adds(_) | Effect::Commutes)),
+            accounts: vec![None; pools.all.len()],
+            pools,
+            shared_accounts: Vec::new(),
+            starts: Vec::new(),
+            optional_before: 0,
+            assignments_repeat: false,
         };
-        (0..task.pools.len()).for_each(|pool| task.count(pool));
+        for pool in 0..task.accounts.len() {
+            task.open_account(pool);
+        }
         task
     }
 
+    /// The operation whose return has this number.
+    #[inline(always)]
+    pub fn returning(&self, number: usize) -> Slotted {
+        self.completed[self.returns[number] as usize]
+    }
+
+    #[inline(always)]
+    pub fn is_optional(&self, timed: Timed) -> bool {
+        timed.call < self.optional_before
+    }
+
     /// Gives a pool an account of its own.
-    fn count(&mut self, pool: usize) {
-        let is_overwrite = |other: &u32| matches!(self.pools[*other as usize].effect, Effect::Overwrites(_));
-        let cover = if let Effect::Swaps(_, state) = self.pools[pool].effect {
-            self.pools_leaving[&state].iter().copied().find(is_overwrite)
-        } else {
-            None
+    fn open_account(&mut self, pool: usize) {
+        let is_overwrite = |other: &u32| matches!(self.pools.all[*other as usize].effect, Effect::Overwrites(_));
+        let substitute = match self.pools.all[pool].effect {
+            Effect::Swaps(_, state) => self.pools_assigning[&state].iter().copied().find(is_overwrite),
+            _ => None,
         };
-        self.pools[pool].account = Some(Account { number: pool as u32, cover });
+        self.accounts[pool] = Some(Account { number: pool as u32, substitute });
     }
 
-    /// The operation that `pool` can lend next, if one has been called before `now`.
-    pub(super) fn lend(&self, pool: &Pool, spent: &Spent, now: u32) -> Option<OpId> {
-        let used = |account: Account| spent.of(account.number) as usize;
-        let (call, op) = match pool.account {
-            None => pool.ops[0],
-            Some(account) => match (account.number as usize).checked_sub(self.pools.len()) {
-                Some(shared) => (*self.shared[shared].get(used(account))?.max(&pool.ops[0].0), pool.ops[0].1),
-                None => *pool.ops.get(used(account))?,
-            },
-        };
-        (call < now).then_some(op)
-    }
-
-    /// The states that pending operations leave, in order of first use.
-    pub fn pending_results(&self) -> Vec<StateId> {
-        let firsts =
-            self.pools.iter().zip(0..).filter_map(|(pool, number)| {
-                assigned(pool.effect).filter(|state| self.pools_leaving[state][0] == number)
-            });
-        firsts.collect()
-    }
-
-    /// Relaxes the task: the pending operations that leave the states of one group count only by their total,
-    /// and other assignments not at all.
-    pub fn share(&mut self, groups: &[&[StateId]]) {
-        self.uncount();
-        self.shared = vec![Vec::new(); groups.len()];
-        for (at, group) in groups.iter().enumerate() {
-            let account = Account { number: (self.pools.len() + at) as u32, cover: None };
-            for &pool in group.iter().flat_map(|state| &self.pools_leaving[state]) {
-                self.pools[pool as usize].account = Some(account);
-                self.shared[at].extend(self.pools[pool as usize].ops.iter().map(|op| op.0));
+    /// The operation of `pool` to use next, if one was called before `now`. Its account has been charged `used` times.
+    pub fn next_unused(&self, pool: u32, used: u32, now: u32) -> Option<OpId> {
+        let ops = &self.pools.all[pool as usize].ops;
+        let account = self.accounts[pool as usize];
+        let shared = account.and_then(|account| (account.number as usize).checked_sub(self.accounts.len()));
+        let next = match shared {
+            Some(shared) => {
+                Timed { call: ops[0].call.max(*self.shared_accounts[shared].get(used as usize)?), ..ops[0] }
             }
-            self.shared[at].sort_unstable();
-        }
+            None => *ops.get(used as usize)?,
+        };
+        (next.call < now).then_some(next.op)
     }
 
     /// Ends the task once every operation with a deadline up to `position` has taken effect.
     pub fn stop_after(&mut self, position: u32) {
-        self.returns.truncate(self.returns.partition_point(|&item| self.items[item as usize].0.deadline <= position));
+        let due = self.returns.partition_point(|&at| self.completed[at as usize].timed.deadline <= position);
+        self.returns.truncate(due);
     }
 
-    /// Lets each pending assignment repeat without limit. Other operations could then reach endless states.
-    pub fn uncount(&mut self) {
-        self.pools.iter_mut().filter(|pool| assigned(pool.effect).is_some()).for_each(|pool| pool.account = None);
-    }
-
-    /// Counts again the pools that `order` uses more often than they allow, and says whether there were any.
-    pub fn count_overspent(&mut self, order: &[OpId]) -> bool {
-        let mut used = HashMap::<OpId, usize>::default();
-        let mut any = false;
-        let firsts: HashMap<OpId, usize> =
-            self.pools.iter().zip(0..).map(|(pool, number)| (pool.ops[0].1, number)).collect();
-        // An uncounted pool always lends its first operation, at the latest by the next deadline.
-        let mut deadlines = vec![0; order.len()];
-        let mut soonest = Op::NEVER;
-        for (deadline, &op) in deadlines.iter_mut().zip(order).rev() {
-            soonest = soonest.min(self.hinted.history.op(op).deadline());
-            *deadline = soonest;
-        }
-        for (&op, &deadline) in order.iter().zip(&deadlines) {
-            let Some(&pool) = firsts.get(&op).filter(|&&pool| self.pools[pool].account.is_none()) else { continue };
-            let used = used.entry(op).or_default();
-            if self.pools[pool].ops.get(*used).is_none_or(|&(call, _)| call > deadline) {
-                self.count(pool);
-                any = true;
+    /// The states that pending operations assign, in order of their first calls.
+    pub fn pending_results(&self) -> Vec<StateId> {
+        let mut results = Vec::new();
+        for (pool, number) in self.pools.all.iter().zip(0..) {
+            if let Some(state) = assigned(pool.effect)
+                && self.pools_assigning[&state][0] == number
+            {
+                results.push(state);
             }
-            *used += 1;
         }
-        any
+        results
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        size_of_val(&*self.items) + size_of_val(&*self.returns) + size_of_val(&*self.ceilings)
+    /// A relaxation: each pending assignment can be used any number of times. Other pending operations stay limited,
+    /// since they could reach endless states.
+    pub fn close_accounts(&mut self) {
+        for (pool, account) in self.pools.all.iter().zip(&mut self.accounts) {
+            if assigned(pool.effect).is_some() {
+                *account = None;
+            }
+        }
+    }
+
+    /// A relaxation: the pending operations that assign the states of one group are limited only in total, and other
+    /// assignments not at all.
+    pub fn share_accounts(&mut self, groups: &[&[StateId]]) {
+        self.close_accounts();
+        self.shared_accounts.clear();
+        for group in groups {
+            let number = (self.accounts.len() + self.shared_accounts.len()) as u32;
+            let mut calls = Vec::new();
+            for &pool in group.iter().flat_map(|state| &self.pools_assigning[state]) {
+                self.accounts[pool as usize] = Some(Account { number, substitute: None });
+                calls.extend(self.pools.all[pool as usize].ops.iter().map(|timed| timed.call));
+            }
+            calls.sort_unstable();
+            self.shared_accounts.push(calls);
+        }
+    }
+
+    /// Limits again the pools that `order` uses more often than they allow, and says whether there were any.
+    pub fn reopen_overdrawn_accounts(&mut self, order: &[OpId]) -> bool {
+        // A pool with no account always gives its first operation.
+        let pool_of: HashMap<OpId, usize> = self.pools.all.iter().map(|pool| pool.ops[0].op).zip(0..).collect();
+        // Each operation takes effect by the earliest deadline of those from it on.
+        let mut deadlines = vec![0; order.len()];
+        let mut earliest = Op::NEVER;
+        for (deadline, &op) in deadlines.iter_mut().zip(order).rev() {
+            earliest = earliest.min(self.hinted.history.op(op).deadline());
+            *deadline = earliest;
+        }
+        let mut uses = vec![0; self.accounts.len()];
+        let mut any_overdrawn = false;
+        for (op, deadline) in order.iter().zip(deadlines) {
+            let Some(&pool) = pool_of.get(op) else { continue };
+            let is_available = self.pools.all[pool].ops.get(uses[pool]).is_some_and(|next| next.call <= deadline);
+            if !is_available && self.accounts[pool].is_none() {
+                self.open_account(pool);
+                any_overdrawn = true;
+            }
+            uses[pool] += 1;
+        }
+        any_overdrawn
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.completed) + size_of_val(&*self.returns) + size_of_val(&*self.ceilings)
     }
 }
 
-/// Gives each item a slot that no overlapping item has. Returns the items by deadline, and the number of slots.
-fn assign_slots(items: &mut [(Item, u32)]) -> (Vec<u32>, usize) {
-    let mut by_deadline: Vec<u64> =
-        items.iter().zip(0..).map(|((item, _), at)| u64::from(item.deadline) << 32 | at).collect();
-    by_deadline.sort_unstable();
-    let (mut free, mut slots, mut returned) = (Vec::new(), 0, 0);
-    for at in 0..items.len() {
-        while by_deadline[returned] >> 32 < u64::from(items[at].0.call) {
-            free.push(items[by_deadline[returned] as u32 as usize].1);
-            returned += 1;
+/// Gives each operation a slot. Returns their indices in order of their returns, and the number of slots.
+fn assign_slots(ops: &mut [Slotted]) -> (Vec<u32>, usize) {
+    let mut by_deadline: Vec<(u32, u32)> = ops.iter().map(|op| op.timed.deadline).zip(0..).collect();
+    by_deadline.sort_unstable_by_key(|&(deadline, at)| (u64::from(deadline) << u32::BITS) + u64::from(at));
+    let mut returning = by_deadline.iter().peekable();
+    let (mut free, mut slots) = (Vec::new(), 0);
+    for at in 0..ops.len() {
+        let call = ops[at].timed.call;
+        while let Some(&(_, returned)) = returning.next_if(|&&(deadline, _)| deadline < call) {
+            free.push(ops[returned as usize].slot);
         }
-        items[at].1 = free.pop().unwrap_or_else(|| {
-            slots += 1;
-            slots - 1
-        });
+        ops[at].slot = free.pop().unwrap_or(slots);
+        slots = slots.max(ops[at].slot + 1);
     }
-    (by_deadline.iter().map(|&key| key as u32).collect(), slots as usize)
+    (by_deadline.iter().map(|&(_, at)| at).collect(), slots as usize)
 }
 
-/// A count that only grows must never pass one that is still to be read.
-fn ceilings(hinted: &HintedHistory, items: &[(Item, u32)], pools: &[Pool]) -> Vec<(i64, OpId)> {
-    let effects = items.iter().map(|(item, _)| hinted.effect(item.op)).chain(pools.iter().map(|pool| pool.effect));
-    let initial = |(item, _): &(Item, u32)| hinted.machine(hinted.history.op(item.op).key).initial();
-    if !hinted.counts || items.first().is_none_or(|first| !only_grows(initial(first), effects)) {
+/// A counter that only grows must never pass a count that is still to be read.
+fn ceilings(hinted: &HintedHistory, completed: &[Slotted], pools: &Pools) -> Vec<Ceiling> {
+    if !hinted.counts || completed.is_empty() {
         return Vec::new();
     }
-    let mut ceilings = vec![(i64::MAX, 0); items.len() + 1];
-    for (at, (item, _)) in items.iter().enumerate().rev() {
-        let own = if let Effect::Sees(count) = hinted.effect(item.op) { count as i64 } else { i64::MAX };
-        ceilings[at] = ceilings[at + 1].min((own, item.op));
+    let initial = hinted.machine(hinted.history.op(completed[0].timed.op).key).initial();
+    let effects = completed.iter().map(|op| hinted.effect(op.timed.op));
+    if !only_grows(initial, effects.chain(pools.all.iter().map(|pool| pool.effect))) {
+        return Vec::new();
+    }
+    let mut ceilings = vec![Ceiling { count: i64::MAX, read: 0 }; completed.len() + 1];
+    for (at, Slotted { timed, .. }) in completed.iter().enumerate().rev() {
+        ceilings[at] = match hinted.effect(timed.op) {
+            Effect::Sees(count) => ceilings[at + 1].min(Ceiling { count: count as i64, read: timed.op }),
+            _ => ceilings[at + 1],
+        };
     }
     ceilings
 }

@@ -1,58 +1,97 @@
-//! A depth-first search of every order, with exact memory of the points that failed.
+//! A depth-first search of every sequential order, with a cache of the configurations that lead nowhere.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::walk::{Front, Step, Walk};
+use super::prefix::{NextOperations, Prefix, Step};
 use crate::check::engine::object::Decision;
 use crate::kernel::budget::{Budget, Exhausted};
-use crate::kernel::history::Op;
+use crate::kernel::history::{Op, OpId};
 
-/// A point on the way, and the updates that are yet to be tried from it, best last.
-struct Fork {
+/// Memory is looked at once in this many configurations.
+const ACCOUNTING_INTERVAL: usize = 256;
+/// Roughly what the cache takes for a configuration, beyond the configuration itself.
+const BYTES_PER_ENTRY: usize = 128;
+/// Copying this many words of a configuration takes the time of one search state.
+const WORDS_PER_STATE: u64 = 16;
+
+/// A prefix on the current path, and the updates that are yet to be tried after it.
+struct Frame {
     length: usize,
-    front: Front,
+    next: NextOperations,
+    /// The best is last.
     untried: Vec<Step>,
 }
 
-/// A refutation blames the operation that held up the longest attempt.
-pub(super) fn search(mut walk: Walk, budget: &Budget) -> Result<Decision, Exhausted> {
-    let (mut meter, mut failed, mut failures) = (budget.meter(), HashMap::<u64, Vec<Box<[u64]>>>::default(), 0);
-    let (mut forks, mut furthest) = (Vec::<Fork>::new(), (0, 0));
-    loop {
-        let Some(mut front) = walk.front() else { return Ok(Decision::Order(walk.order())) };
-        let (late, heads, mut untried) = (front.laggard, &mut front.heads, Vec::new());
-        furthest = furthest.max((walk.len(), late.op));
-        // Real systems stay close to real time.
-        heads.sort_unstable_by_key(|(_, item)| {
-            Reverse(
-                u64::from(item.op != late.op) << 33 | u64::from(item.deadline == Op::NEVER) << 32 | u64::from(item.op),
-            )
-        });
-        heads.iter().for_each(|&head| walk.updates(head, &mut untried));
-        meter.spend(heads.len() as u64 / 2)?;
-        if (forks.len() + failures).is_multiple_of(256) || heads.len() > 256 {
-            let pending = forks.len() * (size_of_val(&**heads) + size_of_val(&*untried));
-            meter.hold(walk.bytes() + pending + failures * (size_of_val(&*walk.point) + 128))?;
+impl Frame {
+    fn new(prefix: &mut Prefix) -> Frame {
+        let mut next = prefix.next_operations();
+        // Real systems stay close to real time. So the most overdue operation is tried first, then the other ok ones
+        // in order of their calls, and then the pending ones.
+        let most_overdue = next.most_overdue.op;
+        next.heads.sort_unstable_by_key(|head| Reverse((head.op != most_overdue, head.is_pending(), head.op)));
+        let mut untried = Vec::new();
+        for head in &next.heads {
+            prefix.list_updates(head, &mut untried);
         }
-        forks.push(Fork { length: walk.len(), front, untried });
+        Frame { length: prefix.len(), next, untried }
+    }
+
+    fn bytes(&self) -> usize {
+        size_of_val(&*self.next.heads) + size_of_val(&*self.untried)
+    }
+}
+
+/// The configurations from which no order can be finished.
+#[derive(Default)]
+struct DeadEnds {
+    by_hash: HashMap<u64, Vec<Box<[u64]>>>,
+    bytes: usize,
+}
+
+impl DeadEnds {
+    fn insert(&mut self, prefix: &Prefix) {
+        self.by_hash.entry(prefix.hash()).or_default().push(prefix.configuration().into());
+        self.bytes += size_of_val(prefix.configuration()) + BYTES_PER_ENTRY;
+    }
+
+    fn contains(&self, prefix: &Prefix) -> bool {
+        self.by_hash.get(&prefix.hash()).is_some_and(|all| all.iter().any(|it| **it == *prefix.configuration()))
+    }
+}
+
+/// A refutation blames the operation that was most overdue after the longest prefix.
+pub(super) fn search(mut prefix: Prefix, budget: &Budget) -> Result<Decision, Exhausted> {
+    let mut meter = budget.meter();
+    let (mut path, mut dead_ends) = (Vec::<Frame>::new(), DeadEnds::default());
+    let mut longest: (usize, OpId) = (0, 0);
+    for visited in 0usize.. {
+        if prefix.is_whole() {
+            break;
+        }
+        let frame = Frame::new(&mut prefix);
+        longest = longest.max((frame.length, frame.next.most_overdue.op));
+        meter.spend(frame.next.heads.len() as u64 / 2)?;
+        if visited.is_multiple_of(ACCOUNTING_INTERVAL) || frame.next.heads.len() > ACCOUNTING_INTERVAL {
+            meter.hold(prefix.bytes() + path.len() * frame.bytes() + dead_ends.bytes)?;
+        }
+        path.push(frame);
+        // Goes back until some frame has an update that leads to a new configuration.
         loop {
-            let Some(fork) = forks.last_mut() else { return Ok(Decision::refuted(furthest.1, [])) };
-            walk.retreat(fork.length);
-            meter.spend(1 + walk.take_work())?;
-            let Some(step) = fork.untried.pop() else {
-                meter.spend(walk.point.len() as u64 / 16)?;
-                failed.entry(walk.hash).or_default().push(walk.point.as_slice().into());
-                failures += 1;
-                forks.pop();
+            let Some(frame) = path.last_mut() else { return Ok(Decision::refuted(longest.1, [])) };
+            prefix.truncate(frame.length);
+            meter.spend(1 + prefix.take_work())?;
+            let Some(step) = frame.untried.pop() else {
+                meter.spend(prefix.configuration().len() as u64 / WORDS_PER_STATE)?;
+                dead_ends.insert(&prefix);
+                path.pop();
                 continue;
             };
-            let has_failed =
-                |walk: &Walk| failed.get(&walk.hash).is_some_and(|all| all.iter().any(|it| **it == *walk.point));
-            if walk.update(step, &fork.front, Op::NEVER) && !has_failed(&walk) {
+            if prefix.try_update(step, &frame.next, Op::NEVER) && !dead_ends.contains(&prefix) {
                 break;
             }
         }
     }
+    Ok(Decision::Order(prefix.order()))
 }
