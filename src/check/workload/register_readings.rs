@@ -77,7 +77,7 @@ fn keys_named_on_completion(inquiry: &Inquiry) -> Option<Alternative> {
         return None;
     }
     let cause =
-        "it fails as one register of pairs, but not as registers whose reads name their keys only on completion";
+        "its values are pairs, and it fails if each pair is one value but passes if each is [key value]";
     let doubt = Undecided::new(Reason::AmbiguousModel, cause)
         .or(Remedy::set(Setting::Model, "register"))
         .or(Remedy::set(Setting::Model, "kv-register"));
