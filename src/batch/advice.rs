@@ -8,7 +8,7 @@ use crate::kernel::verdict::{Reason, Remedy, Undecided};
 pub fn message(undecided: &Undecided) -> String {
     let message = Remedy::advise(&undecided.cause, &undecided.remedies, as_flag);
     if undecided.reason == Reason::UnsupportedWorkload {
-        return message + "; `histsweep models` lists them all";
+        return message + "; `histsweep models` lists every model";
     }
     message
 }

@@ -27,7 +27,7 @@ pub(super) fn rw_register() -> Workload {
         specification: catalogue::rw_register(),
         hints: None,
         aliases: &["wr", "txn-rw-register", "closed-predicate"],
-        summary: "txn of [r k v], [w k v], [insert k v], [delete k], [rp predicate rows]".into(),
+        summary: "txn of [r k v], [w k v], [insert k v], [delete k], [exists k], [rp predicate rows]".into(),
         recognise: recognise_registers,
         claims: claims_nothing,
         default_level: claimed_level,
@@ -91,12 +91,7 @@ fn listed_steps<'a>(history: &'a History, op: &Op) -> &'a [Value] {
 pub(crate) fn unknown_step(history: &History, op: &Op) -> Option<Undecided> {
     let values = &history.values;
     let step = listed_steps(history, op).iter().find(|&&step| Step::parse(step, values).is_none())?;
-    let cause = format!(
-        "line {} has the step {}, which is not known; there are [r k v], [w k v], [append k v], [insert k v], \
-         [delete k], [exists k] and [rp predicate rows]",
-        op.call_line,
-        values.brief(*step)
-    );
+    let cause = format!("line {} has the step {}, which is not known", op.call_line, values.brief(*step));
     Some(Undecided::new(Reason::UnsupportedWorkload, cause))
 }
 

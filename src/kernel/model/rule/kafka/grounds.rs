@@ -1,4 +1,7 @@
-//! Cuts operations down to a few messages. Neighbours in a log stay neighbours, so that makes no skip.
+//! Trims the sends and polls of a Kafka counterexample to the few messages that matter.
+//!
+//! That cannot create a skip. A message's place is its rank among the known offsets, so two kept messages that were
+//! neighbours in the log still are.
 
 use foldhash::HashSet;
 
@@ -12,7 +15,8 @@ use crate::kernel::value::{Value, Values};
 type Kept = HashSet<[Value; 2]>;
 
 impl Log<'_> {
-    /// What shows `messages` beside the operations `named`: who sent each, at which offset, and that it was polled.
+    /// What a counterexample about `messages` keeps besides the operations `named`: for each message, its send, an
+    /// operation that shows its offset, and a poll of it.
     pub(super) fn grounds(&self, messages: &[MessageId], named: &[OpId]) -> Grounds {
         let history = self.key.history;
         let messages = messages.iter().map(|&message| self.message(message));
@@ -21,7 +25,7 @@ impl Log<'_> {
             ops.extend(message.sender);
             ops.extend(message.place.map(|place| place.by));
         }
-        // One more poll by a process that is there already could seem to skip, as what came between is left out.
+        // Add at most one poll for each process. With the polls between them left out, two would look like a skip.
         let mut processes: HashSet<Value> = named.iter().map(|&op| history.op(op).process).collect();
         for poller in messages.clone().filter_map(|message| message.poller) {
             if processes.insert(history.op(poller).process) {
