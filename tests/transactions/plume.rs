@@ -32,6 +32,23 @@ fn steps_join_their_transaction_wherever_they_stand() {
 }
 
 #[test]
+fn every_spelling_of_a_number_gives_the_same_history() {
+    let plain = "w(1,999999999999999999,7,1)\nw(2,-5,7,1)\nw(3,0,7,1)\nr(1,999999999999999999,8,2)\nw(4,4,7,1)\n";
+    let odd =
+        "w(+1,0999999999999999999,7,1)\nw(2, -5 ,07, 1)\nw(3,00,7,1)\nr(1,999999999999999999 ,+8,2)\nw(4,4,7,01)\n";
+    assert_eq!(jsonl(&read(odd)), jsonl(&read(plain)));
+    assert_eq!(read(plain).ops.iter().map(|op| op.step_count).collect::<Vec<_>>(), [3, 1]);
+    assert_eq!(read("w(1,1,1,-1)\nw(1,2,1,-1)\n").ops.len(), 2);
+}
+
+#[test]
+fn a_fractured_read_of_a_huge_transaction_is_found() {
+    let load: String = (0..100).map(|key| format!("w({key},1,1,1)\n")).collect();
+    assert_eq!(anomalies(&read(&format!("{load}r(7,1,2,2)\nr(8,0,2,2)\n")), Level::ReadAtomic), ["G-single-item"]);
+    assert!(anomalies(&read(&format!("{load}r(7,1,2,2)\nr(8,1,2,2)\n")), Level::ReadAtomic).is_empty());
+}
+
+#[test]
 fn transaction_minus_one_is_aborted() {
     assert_eq!(anomalies(&read("w(1,5,1,-1)\nr(9,9,2,-1)\nr(1,5,2,1)\n"), Level::ReadCommitted), ["G1a"]);
 }
