@@ -56,6 +56,16 @@ pub(super) struct Access {
     pub key: u32,
     /// An index into [`KeyLog::versions`]: the one read, or the one overwritten.
     pub version: u32,
+    /// Where that version was committed.
+    pub writer: Position,
+}
+
+/// The key of a step, with its last version from before the step's transaction.
+#[derive(Clone, Copy)]
+struct Found {
+    key: u32,
+    latest: u32,
+    version: Version,
 }
 
 /// What a replay has found.
@@ -73,6 +83,8 @@ pub(super) struct Execution<'a> {
 struct Replay<'a> {
     execution: Execution<'a>,
     numbers: HashMap<Value, u32>,
+    /// By step of the running transaction.
+    found: Vec<Found>,
     /// For the reads that the proof gives a source: its position.
     sources: HashMap<StepId, Position>,
     sees_own_writes: bool,
@@ -102,6 +114,7 @@ pub(super) fn check(recorded: &Transactions, isolation: Isolation, commits: &Com
             stale_reads: Vec::new(),
         },
         numbers: HashMap::default(),
+        found: Vec::new(),
         sources: positions_of_sources(recorded, commits)?,
         sees_own_writes: isolation.sees_own_writes(),
         allows_phantoms: isolation.allows_phantoms(),
@@ -150,18 +163,30 @@ impl Execution<'_> {
 }
 
 impl Replay<'_> {
+    /// Looks up all the keys of a transaction before it runs, so that their cache misses overlap.
+    #[inline]
+    fn find_keys(&mut self, op: &Op) {
+        let Execution { recorded, keys, .. } = &mut self.execution;
+        self.found.clear();
+        for step in recorded.history.steps_of(op) {
+            let key = *self.numbers.entry(step.key).or_insert_with(|| {
+                keys.push(KeyLog::new(recorded, step.key));
+                keys.len() as u32 - 1
+            });
+            let versions = &keys[key as usize].versions;
+            self.found.push(Found { key, latest: versions.len() as u32 - 1, version: versions[versions.len() - 1] });
+        }
+    }
+
     #[inline]
     fn run(&mut self, id: OpId, op: &Op, position: Position, checks_reads: bool) -> Result<(), &'static str> {
         const UNEXPLAINED: &str = "reads what the order of commits does not give it";
+        self.find_keys(op);
         let Execution { recorded, keys, accesses, access_ends, stale_reads, .. } = &mut self.execution;
         for (this, step) in recorded.history.steps_of(op).iter().zip(0..) {
-            let Step { kind, key, value } = *this;
-            let key = *self.numbers.entry(key).or_insert_with(|| {
-                keys.push(KeyLog::new(recorded, key));
-                keys.len() as u32 - 1
-            });
+            let Step { kind, value, .. } = *this;
+            let Found { key, latest, version: Version { position: writer, end, .. } } = self.found[step as usize];
             let log = &mut keys[key as usize];
-            let latest = log.latest_before(position);
             if !kind.is_read() {
                 let is_insert = kind == StepKind::Insert;
                 if is_insert && log.register_value(latest as usize) != Value::NIL {
@@ -169,13 +194,13 @@ impl Replay<'_> {
                 }
                 let is_first = log.write(value, position, is_insert);
                 if is_first && !is_insert && self.has_obligations {
-                    accesses.push(Access { is_read: false, step, key, version: latest });
+                    accesses.push(Access { is_read: false, step, key, version: latest, writer });
                 }
                 continue;
             } else if !checks_reads {
                 continue;
             }
-            let own_writes = &log.values[log.versions[latest as usize].end as usize..];
+            let own_writes = &log.values[end as usize..];
             let version = if recorded.lists {
                 let list = recorded.list(value).ok_or(UNEXPLAINED)?;
                 if self.sees_own_writes && !own_writes.is_empty() && list.len() != log.values.len() {
@@ -188,7 +213,7 @@ impl Replay<'_> {
                 continue;
             } else {
                 let source = self.sources.get(&StepId { op: id, step }).copied();
-                log.version_of_register(recorded, this, source, position).ok_or(UNEXPLAINED)?
+                log.version_of_register(recorded, this, source, position, latest).ok_or(UNEXPLAINED)?
             };
             if let Some(previous) = log.last_read.replace(PastRead { position, version })
                 && self.sees_own_writes
@@ -198,7 +223,8 @@ impl Replay<'_> {
                 return Err("reads two versions of one key");
             }
             if self.has_obligations {
-                let access = Access { is_read: true, step, key, version };
+                let writer = log.versions[version as usize].position;
+                let access = Access { is_read: true, step, key, version, writer };
                 accesses.push(access);
                 if version < latest && !(self.allows_phantoms && kind.is_left_out()) {
                     stale_reads.push((position, access));
@@ -216,13 +242,6 @@ impl KeyLog {
         let values = if recorded.lists { recorded.elements(initial).to_vec() } else { vec![initial] };
         let versions = vec![Version { position: 0, end: values.len() as u32, is_new_row: false }];
         KeyLog { key, values, versions, last_read: None, index: HashMap::default(), indexed: 0 }
-    }
-
-    /// The last version that is not the running transaction's own.
-    #[inline]
-    fn latest_before(&self, position: Position) -> u32 {
-        let last = self.versions.len() - 1;
-        (if self.versions[last].position == position { last - 1 } else { last }) as u32
     }
 
     /// Tells if this is the transaction's first write to the key.
@@ -256,7 +275,8 @@ impl KeyLog {
         found.ok().map(|version| version as u32)
     }
 
-    /// The version that `read`, by the transaction at `position`, saw. [`Commits::sources`] gives the rule.
+    /// The version that `read`, by the transaction at `position`, saw. [`Commits::sources`] gives the rule. `latest` is
+    /// the last version from before that transaction.
     #[inline]
     fn version_of_register(
         &mut self,
@@ -264,6 +284,7 @@ impl KeyLog {
         read: &Step,
         source: Option<Position>,
         position: Position,
+        latest: u32,
     ) -> Option<u32> {
         let fits = |version: usize| recorded.fits(read, self.register_value(version));
         if let Some(source) = source {
@@ -276,7 +297,7 @@ impl KeyLog {
         {
             return Some(previous.version);
         }
-        let end = self.latest_before(position) as usize + 1;
+        let end = latest as usize + 1;
         if read.kind.is_partial_read() {
             return (0..end).rfind(|&version| fits(version)).map(|version| version as u32);
         }

@@ -115,12 +115,9 @@ impl<'a> Walk<'a> {
         Walk { execution, must_see, session_predecessors, reached: vec![0; count + 1], round: 0, unvisited: Vec::new() }
     }
 
-    fn writer(&self, key: u32, version: u32) -> Position {
-        self.execution.keys[key as usize].versions[version as usize].position
-    }
-
+    /// Where the version after the one that `read` returned was committed.
     fn first_missed(&self, read: &Access) -> Position {
-        self.writer(read.key, read.version + 1)
+        self.execution.keys[read.key as usize].versions[read.version as usize + 1].position
     }
 
     fn session_predecessor(&self, position: Position) -> Position {
@@ -132,7 +129,7 @@ impl<'a> Walk<'a> {
         let mut latest = self.session_predecessor(position);
         for access in self.execution.accesses(position) {
             if access.is_read || self.must_see.overwritten != Overwritten::None {
-                latest = latest.max(self.writer(access.key, access.version));
+                latest = latest.max(access.writer);
             }
         }
         latest
@@ -145,22 +142,23 @@ impl<'a> Walk<'a> {
             let at = StepId { op: self.execution.order[reader as usize - 1], step: read.step };
             last_step = self.execution.recorded.last_simultaneous(at).step;
         }
-        self.reach_dependencies(reader, read, last_step);
+        let floor = self.first_missed(read);
+        self.reach_dependencies(reader, read, floor, last_step);
         while let Some(position) = self.unvisited.pop() {
             if self.execution.keys[read.key as usize].version_at(position).is_some() {
                 return true;
             }
             if self.must_see.transitively {
-                self.reach_dependencies(position, read, u32::MAX);
+                self.reach_dependencies(position, read, floor, u32::MAX);
             }
         }
         false
     }
 
-    /// Reaches the transactions that the one at `position` depends on by its steps up to `last_step`, back to the
-    /// first that `read` missed.
-    fn reach_dependencies(&mut self, position: Position, read: &Access, last_step: u32) {
-        let (execution, must_see, floor) = (self.execution, self.must_see, self.first_missed(read));
+    /// Reaches the transactions that the one at `position` depends on by its steps up to `last_step`, back to `floor`,
+    /// the first that `read` missed.
+    fn reach_dependencies(&mut self, position: Position, read: &Access, floor: Position, last_step: u32) {
+        let (execution, must_see) = (self.execution, self.must_see);
         self.reach(self.session_predecessor(position), floor);
         for access in execution.accesses(position).iter().take_while(|access| access.step <= last_step) {
             let is_followed = match must_see.overwritten {
@@ -169,15 +167,18 @@ impl<'a> Walk<'a> {
                 Overwritten::OfSameKey => access.key == read.key,
                 Overwritten::All => true,
             };
-            if !is_followed {
+            if !is_followed || access.writer < floor {
+                continue;
+            }
+            if access.is_read && !execution.recorded.lists {
+                self.reach(access.writer, floor);
                 continue;
             }
             // A write depends on every earlier version, and so does a read of a list. If the walk follows writes anyway,
             // it gets from one version to those before it, unless that version is a new row and overwrote nothing.
             let follows_writes = must_see.transitively && must_see.overwritten == Overwritten::All;
-            let depends_on_one = access.is_read && !execution.recorded.lists;
             for version in execution.keys[access.key as usize].versions[..=access.version as usize].iter().rev() {
-                if !self.reach(version.position, floor) || depends_on_one || (follows_writes && !version.is_new_row) {
+                if !self.reach(version.position, floor) || (follows_writes && !version.is_new_row) {
                     break;
                 }
             }
