@@ -23,6 +23,16 @@ pub struct Incoming<L> {
 /// Each node's incoming edges.
 pub type Graph<L> = Groups<Incoming<L>>;
 
+/// `graph` with more edges.
+pub fn with_edges<L: Copy + Default>(graph: &Graph<L>, added: &[Hop<L>]) -> Graph<L> {
+    Groups::build(graph.count(), |edges| {
+        for node in 0..graph.count() as Node {
+            graph[node].iter().for_each(|&edge| edges.add(node, edge));
+        }
+        added.iter().for_each(|hop| edges.add(hop.to, Incoming { from: hop.from, label: hop.label }));
+    })
+}
+
 /// One edge of a path.
 #[derive(Clone, Copy, Debug)]
 pub struct Hop<L> {

@@ -40,7 +40,7 @@ pub(super) fn classify(
         GraphStats { edges: 0, components: found.cyclic_count() as u64, transactions_in_cycles: suspects.len() as u64 };
 
     let layout = Layout::new(count, false);
-    let whole = dependencies.graph(Shape { layout, sessions: isolation.precedence > Precedence::None, ..shape }, &[]);
+    let whole = dependencies.graph(Shape { layout, sessions: isolation.precedence > Precedence::None, ..shape });
     let mut finder = Finder::new(dependencies, &whole, suspects, budget);
     // A tick counts only if it lies on a cycle; else every search would walk back to the start of time.
     let relays = layout.first_relay() as usize..whole.count();

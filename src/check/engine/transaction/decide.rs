@@ -229,14 +229,14 @@ impl<'a> Decider<'a> {
         let shape = dependencies.shape(isolation);
         if shape.realtime && !shape.sessions && !self.needs_search(isolation) {
             // Real time would be half of the edges, and an order by completion keeps it without them if any does.
-            let graph = dependencies.graph(Shape { realtime: false, ..shape }, &[]);
+            let graph = dependencies.graph(Shape { realtime: false, ..shape });
             if let Some(order) = dependencies.order(&graph, shape.layout)
                 && dependencies.keeps_realtime(&order, shape.layout)
             {
                 return Ok(Graphed::Acyclic(Start { graph, order }));
             }
         }
-        let graph = dependencies.graph(shape, &[]);
+        let graph = dependencies.graph(shape);
         let mut meter = budget.meter();
         meter.hold(dependencies.versions.bytes() + graph.bytes())?;
         if let Some(order) = dependencies.order(&graph, shape.layout) {

@@ -215,8 +215,8 @@ impl<'a> Dependencies<'a> {
         })
     }
 
-    /// The graph of `shape`, with `extra` edges between its nodes.
-    pub fn graph(&self, shape: Shape, extra: &[Hop<Link>]) -> Graph<Link> {
+    /// The graph of `shape`.
+    pub fn graph(&self, shape: Shape) -> Graph<Link> {
         let first_tick = shape.layout.first_relay() + self.versions.keys.len() as Node;
         let mut ticks = 0;
         if shape.realtime {
@@ -241,7 +241,6 @@ impl<'a> Dependencies<'a> {
             if shape.rw {
                 self.count.set(Some(count));
             }
-            extra.iter().for_each(|hop| add(hop.from, hop.to, hop.label));
         })
     }
 
@@ -335,6 +334,9 @@ impl<'a> Dependencies<'a> {
             // Through the relay an updater would reach itself. A second updater is a lost update, so one suffices.
             // With inserts and predicates it need not be, and the solver finds the edges that are lacking here.
             let updater = readers.clone().find(|reader| reader.updates);
+            if last == key.initial && !is_relayed && updater.is_none() {
+                continue;
+            }
             for writer in key.loose.clone().map(|version| versions.writer(version)) {
                 if last != key.initial {
                     add(layout.commit(versions.writer(last)), shape.overwriting(writer), Link::new(EdgeKind::Ww, last));

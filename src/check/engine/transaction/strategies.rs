@@ -93,8 +93,11 @@ impl<'a, 'b> Problem<'a, 'b> {
 
 fn saturate(problem: Problem, budget: &Budget) -> Turn<Decision> {
     let _held = problem.hold_graph(budget)?;
-    let order = problem.start.borrow().order.clone();
-    problem.conclude(visibility::commit_order(problem.dependencies(), problem.request.isolation, order, budget))
+    let start = problem.start.borrow();
+    let (dependencies, isolation) = (problem.dependencies(), problem.request.isolation);
+    let outcome = visibility::commit_order(dependencies, isolation, &start.graph, &start.order, budget);
+    drop(start);
+    problem.conclude(outcome)
 }
 
 fn order_versions(problem: Problem, budget: &Budget) -> Turn<Decision> {

@@ -87,7 +87,7 @@ pub(super) fn solve(
     budget: &Budget,
 ) -> Result<Solution, Exhausted> {
     let shape = dependencies.shape(isolation);
-    let graph = dependencies.graph(shape, &[]);
+    let graph = dependencies.graph(shape);
     let order = topological_order(&graph, with_pending(dependencies, shape, start).into_iter());
     let order = order.expect("no edge leaves a pending transaction that nobody saw, so it closes no cycle");
     let tables = Tables::new(dependencies, isolation);
