@@ -150,8 +150,9 @@ fn undo_retracted<'a>(theory: &mut impl Theory<'a>) {
 
 struct AddedEdge<Added> {
     label: Added,
-    premises: Literals,
-    /// The next edge that goes when the same variable is unassigned, or [`NONE`].
+    /// Its premise of the highest level, which backtracking unassigns first.
+    last_premise: Option<Literal>,
+    /// The next edge with the same last premise, or [`NONE`].
     next_dependent: EdgeId,
 }
 
@@ -166,6 +167,8 @@ pub struct OrderSolver<'a, T: Theory<'a>> {
     /// By variable: the start of a linked list of the edges that go when it is unassigned.
     first_dependent: Vec<EdgeId>,
     edges: Vec<AddedEdge<T::Added>>,
+    /// All the premises of each edge that has several. Most edges have one.
+    premises: HashMap<EdgeId, Literals>,
     lemmas: Vec<T::Lemma>,
     lemma_bytes: usize,
     lemmas_at_reopening: Option<usize>,
@@ -181,6 +184,7 @@ impl<'a, T: Theory<'a>> OrderSolver<'a, T> {
             atoms: Vec::new(),
             first_dependent: Vec::new(),
             edges: Vec::new(),
+            premises: HashMap::default(),
             lemmas: Vec::new(),
             lemma_bytes: 0,
             lemmas_at_reopening: None,
@@ -248,7 +252,7 @@ impl<'a, T: Theory<'a>> OrderSolver<'a, T> {
     pub fn bytes(&self) -> usize {
         let per_variable = 2 * size_of::<(T::Atom, Literal)>() + size_of::<T::Atom>() + size_of::<EdgeId>();
         let own = self.lemma_bytes + self.atoms.len() * per_variable + size_of_val(&*self.edges);
-        own + self.order.bytes() + self.learner.bytes
+        own + self.premises.capacity() * size_of::<(EdgeId, Literals)>() + self.order.bytes() + self.learner.bytes
     }
 
     fn insert(
@@ -257,13 +261,15 @@ impl<'a, T: Theory<'a>> OrderSolver<'a, T> {
         premises: &[Literal],
         shift: Shift,
     ) -> Result<(), Vec<Hop<Origin<T::Given>>>> {
-        // Backtracking unassigns the premise of the highest level first.
-        let latest = premises.iter().copied().max_by_key(|&premise| self.learner.level(premise));
-        let is_tentative = latest.is_some_and(|premise| !self.is_final(premise));
+        let last_premise = premises.iter().copied().max_by_key(|&premise| self.learner.level(premise));
+        let is_tentative = last_premise.is_some_and(|premise| !self.is_final(premise));
         let id = self.order.insert([edge.from, edge.to], is_tentative, shift)?;
-        let mut added = AddedEdge { label: edge.label, premises: Literals::from_slice(premises), next_dependent: NONE };
-        if let Some(premise) = latest {
+        let mut added = AddedEdge { label: edge.label, last_premise, next_dependent: NONE };
+        if let Some(premise) = last_premise {
             added.next_dependent = std::mem::replace(&mut self.first_dependent[premise.variable()], id);
+        }
+        if premises.len() > 1 {
+            self.premises.insert(id, Literals::from_slice(premises));
         }
         match self.edges.get_mut(id as usize) {
             Some(vacant) => *vacant = added,
@@ -276,6 +282,7 @@ impl<'a, T: Theory<'a>> OrderSolver<'a, T> {
         let mut id = std::mem::replace(&mut self.first_dependent[literal.variable()], NONE);
         while id != NONE {
             self.order.remove(id);
+            self.premises.remove(&id);
             id = self.edges[id as usize].next_dependent;
         }
     }
@@ -289,7 +296,7 @@ impl<'a, T: Theory<'a>> OrderSolver<'a, T> {
                 Label::Added(id) => {
                     let edge = &self.edges[id as usize];
                     hops.push(hop.with_label(Label::Added(edge.label)));
-                    premises.extend_from_slice(&edge.premises);
+                    premises.extend_from_slice(self.premises.get(&id).map_or(edge.last_premise.as_slice(), |all| all));
                 }
             }
         }

@@ -285,14 +285,30 @@ impl<'a, L: Copy> IncrementalOrder<'a, L> {
     #[inline]
     fn classify_next(&mut self, first: usize) -> Node {
         let node = self.nodes[first + self.is_descendant.len()];
-        let leaves_descendant = |edge: Hop<Origin<L>>| {
-            let index = (self.position(edge.from) as usize).checked_sub(first);
-            index.is_some_and(|index| self.is_descendant[index])
-        };
         let is_head = self.is_descendant.is_empty();
-        let is_descendant = is_head || (!self.is_ancestor(node) && self.incoming(node).any(leaves_descendant));
+        let is_descendant = is_head || (!self.is_ancestor(node) && self.follows_descendant(node, first));
         self.is_descendant.push(is_descendant);
         node
+    }
+
+    /// Whether an edge leads to `node` from one that is known to be a descendant of the head, which stands at `first`.
+    #[inline]
+    fn follows_descendant(&self, node: Node, first: usize) -> bool {
+        let is_descendant = |from: Node| {
+            let index = (self.position(from) as usize).wrapping_sub(first);
+            self.is_descendant.get(index) == Some(&true)
+        };
+        if self.given[node].iter().any(|edge| is_descendant(edge.from)) {
+            return true;
+        }
+        let mut id = self.first_added[node as usize];
+        while let Some(edge) = self.added.get(id as usize) {
+            if is_descendant(edge.from) {
+                return true;
+            }
+            id = edge.next;
+        }
+        false
     }
 
     /// The position with the fewest descendants before it plus ancestors from it on.

@@ -30,7 +30,7 @@ impl<'a> NearRealTime<'a> {
     /// The nodes by their probable times.
     pub fn likely_order(&self) -> Vec<Node> {
         let mut nodes: Vec<Node> = (0..self.times.len() as Node).collect();
-        nodes.sort_by_key(|&node| self.times[node as usize]);
+        nodes.sort_by_cached_key(|&node| self.times[node as usize]);
         nodes
     }
 

@@ -104,7 +104,9 @@ impl<'a> Replay<'a> {
             Event::Vanish { element, pool } => return self.vanish(element, pool as usize, node),
             Event::Finish => {}
         }
-        self.ops.extend(self.layout.ops[node as usize]);
+        if self.complaints.is_empty() {
+            self.ops.extend(self.layout.ops[node as usize]);
+        }
     }
 
     /// The later an element comes, the further it lies towards the end that it came in by.

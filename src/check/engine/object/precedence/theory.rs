@@ -155,8 +155,12 @@ impl<'a, 'b> Precedence<'a, 'b> {
     }
 
     fn possible_alternatives(&self, constraint: ConstraintId) -> Alternatives {
-        let mut possible = self.constraints[constraint as usize].alternatives.clone();
-        possible.retain(|before| self.is_possible(*before));
+        let mut possible = Alternatives::new();
+        for &before in &self.constraints[constraint as usize].alternatives {
+            if self.is_possible(before) {
+                possible.push(before);
+            }
+        }
         possible
     }
 
@@ -185,10 +189,17 @@ impl<'a, 'b> Precedence<'a, 'b> {
     fn branch(&mut self, constraint: ConstraintId) -> Result<Propagation, Stop> {
         let possible = self.possible_alternatives(constraint);
         self.work += possible.len() as u64;
-        let mut open = possible.clone();
-        open.retain(|before| self.value(*before).is_none());
-        let cheapest = open.iter().rev().min_by_key(|&&before| self.heuristic.cost(self.order(), before));
-        if let (Some(&cheapest), 2..) = (cheapest, open.len()) {
+        let (mut open, mut cheapest) = (0, None);
+        for &before in possible.iter().filter(|&&before| self.value(before).is_none()) {
+            let cost = self.heuristic.cost(self.order(), before);
+            if cheapest.is_none_or(|(least, _)| cost <= least) {
+                cheapest = Some((cost, before));
+            }
+            open += 1;
+        }
+        if let Some((_, cheapest)) = cheapest
+            && open > 1
+        {
             let literal = self.literal(cheapest);
             return self.decide(literal);
         }
