@@ -28,6 +28,7 @@ class Bench:
         self.recorded_stores: list[Path] = args.recorded_stores
         self.etcd: list[Path] = args.etcd
         self.archives: list[Path] = args.archives
+        self.awdit: Path | None = args.awdit
         self.huge: bool = args.huge
         self.work = work
 

@@ -1,5 +1,6 @@
-"""The tables that set histsweep beside porcupine-rs and adya."""
+"""The tables that set histsweep beside porcupine-rs, adya and AWDIT."""
 
+import random
 from functools import partial
 from pathlib import Path
 
@@ -98,3 +99,35 @@ def transactions(bench: Bench) -> None:
     beside_adya(bench, "list-append, 100,000, many violations", path, "list-append", "strict-serializable")
     for source in bench.recorded_lists:
         beside_adya(bench, f"Recorded: {source.name}", bench.convert(source), "list-append", "strict-serializable")
+
+
+def serial_plume(bench: Bench, steps: int, sessions: int) -> Path:
+    """A serial run of 100,000 transactions on 10,000 keys, half reads, written one session after another."""
+    chance, store = random.Random(bench.seed), [0] * 10_000
+    lines: list[list[str]] = [[] for _ in range(sessions)]
+    for transaction in range(100_000):
+        session = chance.randrange(sessions)
+        for key in chance.sample(range(len(store)), steps):
+            kind = chance.choice("rw")
+            store[key] += kind == "w"
+            lines[session].append(f"{kind}({key},{store[key]},{session},{transaction})\n")
+    path = bench.work / "plume.txt"
+    path.write_text("".join(map("".join, lines)))
+    return path
+
+
+def weak_levels(bench: Bench) -> None:
+    if bench.awdit is None:
+        return
+    table("Weak levels", "Steps each", "Sessions", "Level", "histsweep", "AWDIT", "Ratio")
+    for steps, sessions in [(8, 50), (50, 100)]:
+        path = serial_plume(bench, steps, sessions)
+        for level in ["read-committed", "read-atomic", "causal"]:
+            ours = bench.check(path, "--level", level)
+            peer = best(partial(once, [bench.awdit, "check", "--isolation", level, path], limited=True))
+            if (ours.row()["verdict"], ours.row()["verified"]) != ("consistent", True) or "Inconsistent" in peer.output:
+                raise SystemExit(f"{level}: a checker does not pass a serial run")
+            if "Consistent." in peer.output:
+                row(steps, sessions, level, ours, peer, f"{peer.cpu / ours.cpu:.1f}x")
+            else:
+                row(steps, sessions, level, ours, "gives up", "")

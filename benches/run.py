@@ -25,6 +25,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "objects": beside_peers.objects,
     "containers": reach.containers,
     "transactions": beside_peers.transactions,
+    "weak-levels": beside_peers.weak_levels,
     "scans": reach.scans,
     "inputs": beside_peers.inputs,
     "own-models": own_models.own_models,
@@ -57,6 +58,7 @@ def main() -> None:
     parser.add_argument("--recorded-stores", type=Path, nargs="+", default=[], help="CSV runs of a log or a map")
     parser.add_argument("--etcd", type=Path, nargs="+", default=[], help="reports of etcd's robustness tests")
     parser.add_argument("--archives", type=Path, nargs="+", default=[], help="archives of your own to sweep")
+    parser.add_argument("--awdit", type=Path, help="a binary of AWDIT, the peer at the weak isolation levels")
     parser.add_argument("--huge", action="store_true", help="add the rows that need 15 GB of disk and 8 GB of memory")
     args = parser.parse_args()
     build(args.binary != default)
