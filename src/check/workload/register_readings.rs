@@ -76,8 +76,7 @@ fn keys_named_on_completion(inquiry: &Inquiry) -> Option<Alternative> {
     if question.workload.is_exact() || !history.ops.iter().any(names_key_late) {
         return None;
     }
-    let cause =
-        "its values are pairs, and it fails if each pair is one value but passes if each is [key value]";
+    let cause = "its values are pairs, and it fails if each pair is one value but passes if each is [key value]";
     let doubt = Undecided::new(Reason::AmbiguousModel, cause)
         .or(Remedy::set(Setting::Model, "register"))
         .or(Remedy::set(Setting::Model, "kv-register"));
