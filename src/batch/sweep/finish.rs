@@ -166,7 +166,7 @@ impl Finisher<'_> {
             if let Some(number) = error.raw_os_error() {
                 return Err(CannotWrite(number));
             }
-            row.message = Some(format!("there is no bundle: {error}"));
+            row.message = Some(format!("the verdict stands, but its bundle could not be written: {error}"));
             return Ok(None);
         }
         *sibling = Some(self.dir.join(&path));

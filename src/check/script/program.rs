@@ -306,7 +306,7 @@ impl<'v, 'a> Run<'v, 'a> {
             (self.began.elapsed() > self.limits.timeout).then(|| "the whole time budget".to_owned())
         };
         let cause = match &limit {
-            Some(limit) => format!("the script ran away, and took {limit}"),
+            Some(limit) => format!("the script ran away, and took {limit}; look for a loop that does not end"),
             None => format!("{:.300}", error.without_diagnostic().to_string()),
         };
         Failure { mistake: Mistake(format!("{}: {cause}", place(name, error))), ran_away: limit.is_some() }

@@ -33,7 +33,7 @@ impl Sessions {
             let own = numbers.get(&op.process).copied();
             if own.and_then(|own| all[own].ops.last()).is_some_and(|&last| history.op(last).ret > op.call) {
                 let advice = format!(
-                    "line {} overlaps another operation of its process, so the process has no order",
+                    "line {} overlaps another operation of its process, so the process has no order; give each concurrent client its own process, or check a level that does not need clients, such as linearizable",
                     op.call_line
                 );
                 return Err(Undecided::new(Reason::UnsupportedLevel, advice));
