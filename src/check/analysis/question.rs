@@ -1,4 +1,5 @@
-//! What is asked of a history, and where each part of that came from.
+//! The *question* of a check is its model, levels, initial value and treatment of pending operations. Each part records
+//! its source, since only what nobody stated may be doubted.
 
 use std::sync::Arc;
 

@@ -132,7 +132,7 @@ impl fmt::Debug for Workload {
     }
 }
 
-/// For a workload whose histories look like those of a commoner relative.
+/// For a workload that is never recognised, because its histories look like those of a more common one.
 fn only_by_name(_: &Survey) -> Fit {
     Fit::No
 }

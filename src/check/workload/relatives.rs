@@ -1,11 +1,12 @@
-//! Reading a history as a relative of the workload that it was taken for.
+//! Tries a history as a similar model, such as a reentrant lock in place of a mutex, when the inferred one fails.
 
 use crate::check::analysis::{Alternative, Inquiry};
 use crate::kernel::model::Entry;
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 
-/// The history as `relative`, from `initial` if that needs one. `None` if its model was named.
+/// The history with the model `relative`, and with `initial` if that is given. `None` if the user or the file named the
+/// model.
 pub(super) fn as_relative(inquiry: &Inquiry, relative: &Entry, initial: Option<i64>) -> Option<Alternative> {
     let assumed = &inquiry.question.workload;
     if assumed.is_exact() || !inquiry.is_worth_a_guess() {

@@ -46,7 +46,7 @@ impl<'a> Survey<'a> {
         let mut has_transactions = false;
         for op in &history.ops {
             has_transactions |= op.input == Value::ABSENT;
-            // Functions come at random, so a search that ended at the match would be mispredicted.
+            // This does not stop at the match: functions come in random order, so that branch would be mispredicted.
             let is_known = distinct.iter().fold(false, |is_known, &f| is_known | (f == op.f));
             if !is_known && distinct.len() < MOST_FUNCTIONS {
                 distinct.push(op.f);
@@ -104,11 +104,14 @@ impl<'a> Survey<'a> {
         op.output == op.input || matches!(op.output, Value::NIL | Value::OK | Value::TRUE | Value::FALSE)
     }
 
-    /// Whether `observed` can be what the calls of `updates` put there: there is nothing to go by, or some value has
-    /// the shape of an argument. One odd value among others is a violation, but if all are odd it is another workload.
+    /// Whether `observed` could be values that the calls of `updates` put there. That is so if there is nothing to
+    /// compare, or if some observed value has the shape of an argument.
+    ///
+    /// One value of the wrong shape among others is a violation. If all have the wrong shape, the history is of another
+    /// workload.
     pub fn echoes(&self, updates: &[Value], observed: impl Iterator<Item = Value>) -> bool {
         let updates = self.history.ops.iter().filter(|op| updates.contains(&op.f));
-        // What such an update put there is anybody's guess until it completes.
+        // An update with no argument and a result, such as one that returns a generated id, is of another workload.
         let learns_its_value = |op: &Op| op.is_ok() && op.input.is_nil() && !self.is_acknowledged(op);
         if updates.clone().take(SAMPLE).any(learns_its_value) {
             return false;

@@ -145,7 +145,8 @@ impl Finding {
 }
 
 /// The end of the explanation of a violation that one operation causes by itself.
-pub(crate) const DATA_INCONSISTENCY: &str = "No order of the operations could cause this, so check first that the test records its results correctly.";
+pub(crate) const DATA_INCONSISTENCY: &str =
+    "No order of the operations could cause this, so check first that the test records its results correctly.";
 
 /// What an engine concludes.
 #[derive(Clone, Debug, PartialEq)]

@@ -15,7 +15,11 @@ use object::Subject;
 
 fn any_model<'a>(history: &History, catalogue: &'a Catalogue) -> Result<&'a Entry, Rejected> {
     let name = history.header.model.as_deref().unwrap_or_default();
-    catalogue.of(history).ok_or_else(|| Rejected::Invalid(format!("this program has no model {name:?}; verify the bundle with the program that wrote it")))
+    catalogue.of(history).ok_or_else(|| {
+        Rejected::Invalid(format!(
+            "this program has no model {name:?}; verify the bundle with the program that wrote it"
+        ))
+    })
 }
 
 pub(crate) fn model<'a>(history: &History, family: Family, catalogue: &'a Catalogue) -> Result<&'a Entry, Rejected> {

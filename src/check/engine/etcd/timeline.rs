@@ -56,7 +56,8 @@ fn same_key(one: &Witnessed, other: &Witnessed) -> bool {
     one.sighting.key == other.sighting.key
 }
 
-/// Of sightings that differ only in how far they reach, the one that reaches furthest says all that the others do.
+/// The sightings of the history. Of several with the same key, content and first revision, only the one that lasts
+/// longest is kept, since it implies the others.
 fn distinct_sightings<'a>(record: &Record<'a>) -> Vec<Witnessed<'a>> {
     let mut all: Vec<Witnessed> = Vec::new();
     let mut positions: HashMap<(&str, Revision, Seen), usize> = HashMap::default();

@@ -1,7 +1,8 @@
-//! Guesses each read's source by giving each process a replica that applies as few writes as it can.
+//! Guesses which write each read saw, where values repeat.
 //!
-//! A replica applies a write when its process makes it or has to read it, and all that caused it first. Applying the
-//! earliest write that will do leaves most for later reads.
+//! Each process is simulated as a replica that applies as few writes as it can. It applies a write only when the
+//! process makes it or has to read it, and then after all that causally precedes it. Of the writes that would explain a
+//! read it takes the earliest, which leaves the most for later reads.
 
 use foldhash::HashMap;
 
@@ -21,11 +22,11 @@ struct Replica {
     /// The write that each key holds, if it holds one.
     held: HashMap<Value, OpId>,
     /// For each key and state, how many of its first writes are known to be applied.
-    passed: HashMap<(Value, StateId), usize>,
+    skipped: HashMap<(Value, StateId), usize>,
     work: u64,
 }
 
-/// `sources` with none left open. The inner error is a read for which no write was left.
+/// `sources`, with a guess for each one that is open. The inner error is a read that no remaining write can explain.
 pub(super) fn complete(
     memory: &Memory,
     sources: &[Source],
@@ -69,12 +70,12 @@ impl Replica {
             Some(&held) if memory.hinted.effect(held) == Effect::Overwrites(state) => return Some(Source::Write(held)),
             _ => {}
         }
-        let mut passed = self.passed.get(&(key, state)).copied().unwrap_or(0);
-        while self.has_applied(*writes.get(passed)?) {
-            passed += 1;
+        let mut skipped = self.skipped.get(&(key, state)).copied().unwrap_or(0);
+        while self.has_applied(*writes.get(skipped)?) {
+            skipped += 1;
         }
-        self.passed.insert((key, state), passed);
-        (history.op(writes[passed]).call < history.op(read).ret).then_some(Source::Write(writes[passed]))
+        self.skipped.insert((key, state), skipped);
+        (history.op(writes[skipped]).call < history.op(read).ret).then_some(Source::Write(writes[skipped]))
     }
 
     /// Applies `op` after all its causes.

@@ -22,11 +22,11 @@ pub(super) struct Views<'a> {
     writes: HashMap<Value, Vec<Vec<OpId>>>,
 }
 
-/// A read that its process cannot have made.
+/// A read that has no place in its process's view.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Flaw {
     pub read: OpId,
-    /// The write that it should have seen; none if causes form a circle.
+    /// The write that it should have seen. `None` if the read causally precedes its own source.
     missed: Option<OpId>,
 }
 
@@ -87,7 +87,7 @@ impl<'a> Views<'a> {
         let due = vec![UNRELATED; sources.len()];
         let mut view = View { previous: &self.memory.previous, sources, due, implied: HashMap::default() };
         for (index, &op) in (0..).zip(own) {
-            view.hasten(op, index);
+            view.require_before(op, index);
         }
         // A read only moves writes that already precede it, so going backwards settles each read once.
         for (index, &read) in own.iter().enumerate().rev().filter(|(_, op)| sources[**op as usize] != Source::Open) {
@@ -99,7 +99,7 @@ impl<'a> Views<'a> {
                 };
                 if write != source {
                     view.implied.entry(source).or_default().push(Predecessor { op: write, implied_by: Some(read) });
-                    view.hasten(write, view.due[source as usize]);
+                    view.require_before(write, view.due[source as usize]);
                 }
             }
         }
@@ -148,7 +148,8 @@ impl View<'_> {
         causes.map(|op| Predecessor { op, implied_by: None }).chain(implied.iter().copied())
     }
 
-    fn hasten(&mut self, op: OpId, due: u32) {
+    /// Records that `op`, and so all that precedes it, must come before the process's operation number `due`.
+    fn require_before(&mut self, op: OpId, due: u32) {
         let mut stack = vec![op];
         while let Some(op) = stack.pop() {
             if self.due[op as usize] > due {

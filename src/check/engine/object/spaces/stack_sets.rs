@@ -1,11 +1,15 @@
-//! Sets of stacks, as an automaton that reads them from the top. Equal sets have equal numbers.
+//! Represents a set of possible stacks compactly, as a minimal acyclic automaton that reads a stack from the top.
+//!
+//! Concurrent pushes can take effect in any order, so the possible stacks multiply. Here they share their common parts:
+//! after overlapping pushes of 1 and 2 onto `S`, the set is "1 on 2 on `S`, or 2 on 1 on `S`", and `S` is stored once.
+//! Sets are interned, so equal sets have equal numbers.
 
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::kernel::value::Value;
 
-/// A set that is not empty.
+/// The number of a set of stacks. No set is empty.
 pub(super) type Set = u32;
 
 /// Each top element with the set of what lies beneath it, sorted. The empty stack has the top [`Value::ABSENT`].
@@ -53,14 +57,15 @@ impl Sets {
         tops.into_iter().filter(|top| top.0 != Value::ABSENT).map(|top| top.1).reduce(|a, b| self.union(a, b))
     }
 
-    /// The set of one stack of `set`.
+    /// A set that holds just one of the stacks of `set`.
     pub fn any_one(&mut self, set: Set) -> Set {
         let tops = std::iter::successors(Some(self.tops(set)[0]), |top| Some(self.tops(top.1)[0]));
         let elements: Vec<_> = tops.map(|top| top.0).take_while(|&element| element != Value::ABSENT).collect();
         elements.into_iter().rfold(EMPTY_STACK, |stack, element| self.push(stack, element))
     }
 
-    /// One of the stacks `among` that is the one `stack` under `depth` more elements.
+    /// Finds a stack of `among` that is `stack`, a set of one, with `depth` more elements on top. This undoes pending
+    /// pops when an order is reconstructed.
     pub fn bury(&mut self, stack: Set, depth: u32, mut among: Set) -> Option<Set> {
         let mut above = Vec::new();
         for depth in (0..depth).rev() {
@@ -82,6 +87,8 @@ impl Sets {
         if a == b { Some(a) } else { self.unions.get(&[a.min(b), a.max(b)]).copied() }
     }
 
+    /// The union of two sets. It recurses into the sets beneath equal tops, with an explicit stack `wanted`, since
+    /// stacks can be very deep.
     pub fn union(&mut self, a: Set, b: Set) -> Set {
         let (mut wanted, mut found): (SmallVec<[_; 16]>, _) = (smallvec![[a, b]], a);
         while let Some(&[a, b]) = wanted.last() {

@@ -14,7 +14,8 @@ pub(super) struct Span {
 struct Entry {
     write: WriteId,
     span: Span,
-    /// How many entries of its group there are up to the nearest earlier one with a later deadline, that one included.
+    /// A skip pointer: the index just past the nearest earlier entry with a later deadline. If this entry ended too
+    /// early for a query, so did all those that are skipped.
     outlasting_end: u32,
 }
 

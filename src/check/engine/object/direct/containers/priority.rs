@@ -1,13 +1,18 @@
-//! Priority queues and bags. An element is best put in as late and taken out as early as it can be.
+//! Decides priority queues and bags with distinct values.
+//!
+//! The less time an element spends inside, the less it is in the way. So each is inserted as late, and removed as
+//! early, as it can be.
 
 use super::{Collection, Schedule};
 use crate::check::engine::object::Decision;
 
-/// Least first, each element leaves in the first gap in which no smaller one is present.
+/// Takes the elements from the least up. Each leaves in the first gap of its removal in which no smaller one is
+/// present. If there is no such gap, the history is a violation.
 pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
-    // A forest in which each gap leads to the next one that is free.
+    // A gap is free if no smaller element is present in it. This is a union-find forest, with path halving, in which
+    // each gap leads to the first free gap at or after it.
     let mut next: Vec<u32> = (0..=all.end).collect();
-    let free = |next: &mut [u32], mut gap: u32| {
+    let first_free = |next: &mut [u32], mut gap: u32| {
         while next[gap as usize] != gap {
             next[gap as usize] = next[next[gap as usize] as usize];
             gap = next[gap as usize];
@@ -15,23 +20,24 @@ pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
         gap
     };
     let mut taken_at = Vec::with_capacity(all.elements.len());
-    // Copies of one value do not hold each other up.
+    // Copies of one value do not block each other, so they are all placed before any gap is marked.
     for copies in all.elements.chunk_by(|a, b| a.value == b.value) {
         for element in copies {
-            let gap = free(&mut next, element.take.first);
+            let gap = first_free(&mut next, element.take.first);
             if gap > element.take.last {
                 let smaller = all.elements.iter().zip(&taken_at);
-                let present =
-                    smaller.filter(|&(other, &gone)| other.put.last < element.take.last && gone > element.take.first);
+                let present = smaller.filter(|&(other, &removal_gap)| {
+                    other.put.last < element.take.last && removal_gap > element.take.first
+                });
                 return Err(Decision::refuted(element.take.op, present.map(|(other, _)| other.put.op)));
             }
             taken_at.push(gap);
         }
         for (element, &gap) in copies.iter().zip(&taken_at[taken_at.len() - copies.len()..]) {
-            let mut covered = free(&mut next, element.put.last + 1);
+            let mut covered = first_free(&mut next, element.put.last + 1);
             while covered < gap {
                 next[covered as usize] = gap;
-                covered = free(&mut next, covered + 1);
+                covered = first_free(&mut next, covered + 1);
             }
         }
     }
@@ -39,11 +45,13 @@ pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
     Ok(assemble(all, &gaps, |at| (taken_at[at], at as u32)))
 }
 
+/// In a bag any element may leave, so only the removals that found nothing can be wrong.
 pub(super) fn schedule_bag(all: &Collection) -> Result<Schedule, Decision> {
     let gaps = all.place_empties(|at| all.elements[at].take.first)?;
     let mut sorted = gaps.clone();
     sorted.sort_unstable();
-    // A pending removal waits for the next empty one, and comes after those that name their element.
+    // A pending removal is put off until just before the next removal that found nothing, and comes after the completed
+    // removals of that gap.
     Ok(assemble(all, &gaps, |at| match all.elements[at].take {
         take if take.last < all.end => (take.first, at as u32),
         take => (
@@ -53,7 +61,10 @@ pub(super) fn schedule_bag(all: &Collection) -> Result<Schedule, Decision> {
     }))
 }
 
-/// Within a gap: removals by rank, each after its own insertion if that is here too; empty ones; other insertions.
+/// Builds the schedule from the gap and rank that `removal` gives each element.
+///
+/// Within one gap the removals come first, by rank, each right after its own insertion if that is in the same gap. Then
+/// come the removals that found nothing, and then the other insertions.
 fn assemble(all: &Collection, empty_gaps: &[u32], removal: impl Fn(usize) -> (u32, u32)) -> Schedule {
     let mut schedule = Vec::with_capacity(2 * all.elements.len() + all.empties.len());
     for (at, element) in all.elements.iter().enumerate() {

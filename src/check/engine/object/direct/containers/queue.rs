@@ -6,12 +6,15 @@
 use super::{Collection, Schedule, Span};
 use crate::check::engine::object::Decision;
 
-/// One of the two interval orders, from which minimal members are drawn.
+/// The real-time order of the insertions, or of the removals. A *member* is an element, or a removal that found
+/// nothing.
 struct Side {
     /// Members by the first gap of their spans and by the last, each as `gap << 32 | member`.
     by_first: Vec<u64>,
     by_last: Vec<u64>,
+    /// How many of `by_first` have no unplaced predecessor.
     released: usize,
+    /// The index in `by_last` of the first member that is not placed.
     soonest: usize,
 }
 
@@ -25,7 +28,8 @@ impl Side {
         Side { by_first, by_last, released: 0, soonest: 0 }
     }
 
-    /// Calls `release` with each member that no unplaced member precedes any more, and gives the one due soonest.
+    /// Calls `release` with each member whose predecessors have now all been placed. Returns the unplaced member whose
+    /// span ends first.
     fn advance(&mut self, placed: &[bool], mut release: impl FnMut(usize)) -> usize {
         while placed[self.by_last[self.soonest] as u32 as usize] {
             self.soonest += 1;
@@ -52,6 +56,7 @@ pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
         let [first_in, first_out] = sides.each_mut().map(|side| {
             side.advance(&placed, |member| {
                 releases[member] += 1;
+                // A member can be next once both sides have released it.
                 ready.extend((releases[member] == 2).then_some(member));
             })
         });

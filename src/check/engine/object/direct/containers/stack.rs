@@ -1,58 +1,93 @@
-//! Stacks. The stretches during which elements are present must nest.
+//! Decides a stack with distinct values. The times during which its elements are present must nest, like brackets.
 //!
-//! An element is surely present from its push's last gap to its pop's first. Where such stretches overlap in a run,
-//! the stack is never empty, so some element must be able to lie beneath the whole run. Taking it away leaves
-//! smaller runs of which the same holds.
+//! An element is surely present from the last gap of its push to the first gap of its pop. Call that its *stretch*, and
+//! call a chain of overlapping stretches a *run*. The stack is never empty during a run, so one element is at the
+//! bottom throughout: its push can be before the run begins, and its pop after the run ends.
+//!
+//! So find such an element, give its push and pop those two gaps, and remove its stretch. That splits the run into
+//! smaller ones, which are treated alike. A run with no such element is a violation. For example, in `push 1; push 2;
+//! pop → 1; pop → 2` with no overlap, 1 leaves too early to be the bottom, and 2 arrives too late.
 
-use super::{Collection, Schedule};
+use super::{Collection, Element, Schedule};
 use crate::check::engine::object::Decision;
 
-/// The ends of the stretches as +1 and -1, in a tree whose nodes hold their sum and least prefix sum.
+/// One end of an element's stretch.
+#[derive(Clone, Copy)]
+struct StretchEnd {
+    gap: u32,
+    opens: bool,
+    element: u32,
+}
+
+/// What some consecutive ends do to the number of open stretches.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Change {
+    total: i32,
+    /// The least change after any prefix of them.
+    least: i32,
+}
+
+/// A segment tree over the ends in order of time, in which one that opens counts +1 and one that closes -1.
 struct Depths {
-    nodes: Vec<(i32, i32)>,
+    /// Node `n` has the children `2n` and `2n + 1`, and end number `i` is node `leaves + i`.
+    nodes: Vec<Change>,
     leaves: usize,
 }
 
 impl Depths {
-    fn new(steps: impl ExactSizeIterator<Item = i32>) -> Depths {
-        let leaves = steps.len().next_power_of_two();
-        let mut depths = Depths { nodes: vec![(0, 0); 2 * leaves], leaves };
-        depths.nodes[leaves..].iter_mut().zip(steps).for_each(|(leaf, step)| *leaf = (step, step));
-        (1..leaves).rev().for_each(|node| depths.join(node));
+    fn new(ends: &[StretchEnd]) -> Depths {
+        let leaves = ends.len().next_power_of_two();
+        let mut depths = Depths { nodes: vec![Change::default(); 2 * leaves], leaves };
+        for (leaf, end) in depths.nodes[leaves..].iter_mut().zip(ends) {
+            let step = if end.opens { 1 } else { -1 };
+            *leaf = Change { total: step, least: step };
+        }
+        for node in (1..leaves).rev() {
+            depths.recompute(node);
+        }
         depths
     }
 
-    fn join(&mut self, node: usize) {
+    fn recompute(&mut self, node: usize) {
         let (left, right) = (self.nodes[2 * node], self.nodes[2 * node + 1]);
-        self.nodes[node] = (left.0 + right.0, left.1.min(left.0 + right.1));
+        self.nodes[node] = Change { total: left.total + right.total, least: left.least.min(left.total + right.least) };
     }
 
+    /// Whether this end opens a stretch that has not been removed.
+    fn opens_at(&self, end: usize) -> bool {
+        self.nodes[self.leaves + end].total > 0
+    }
+
+    /// Removes the stretch with these two ends.
     fn remove(&mut self, [open, close]: [u32; 2]) {
         let (mut left, mut right) = (self.leaves + open as usize, self.leaves + close as usize);
-        (self.nodes[left], self.nodes[right]) = ((0, 0), (0, 0));
+        self.nodes[left] = Change::default();
+        self.nodes[right] = Change::default();
         while left > 1 {
             (left, right) = (left / 2, right / 2);
             let before = self.nodes[left];
-            self.join(left);
+            self.recompute(left);
             if left != right {
-                self.join(right);
+                self.recompute(right);
             } else if self.nodes[left] == before {
                 return;
             }
         }
     }
 
-    /// Where the run that opens at `start` closes.
+    /// The end that closes the run which opens at `start`: the first at which the depth is back at zero.
     fn run_end(&self, start: usize) -> usize {
         let (mut node, mut depth) = (self.leaves + start, 0);
-        while depth + self.nodes[node].1 > 0 {
-            depth += self.nodes[node].0;
+        // Go right, by the largest subtrees possible, to the first one in which the depth reaches zero.
+        while depth + self.nodes[node].least > 0 {
+            depth += self.nodes[node].total;
             node = (node + 1) >> (node + 1).trailing_zeros();
         }
+        // Go down in it to the first such leaf.
         while node < self.leaves {
             node *= 2;
-            if depth + self.nodes[node].1 > 0 {
-                depth += self.nodes[node].0;
+            if depth + self.nodes[node].least > 0 {
+                depth += self.nodes[node].total;
                 node += 1;
             }
         }
@@ -61,52 +96,67 @@ impl Depths {
 }
 
 pub(super) fn schedule(all: &Collection) -> Result<Schedule, Decision> {
-    // Within a gap: pops, innermost first; elements that come and go at once; empty pops; pushes, outermost first.
+    // The places within one gap, in order. `nesting` counts the stretches that have been given their gaps so far.
     let (count, elements) = (all.elements.len() as u32, &all.elements);
-    let gaps = all.place_empties(|at| elements[at].take.first)?;
-    let mut schedule: Schedule = all.empties.iter().zip(gaps).map(|(empty, gap)| (gap, 3 * count, empty.op)).collect();
-    let (mut ends, mut lasting) = (Vec::new(), Vec::new());
+    let pop_place = |nesting: u32| count - nesting;
+    let momentary_place = |element: u32| count + 2 * element;
+    let empty_place = 3 * count;
+    let push_place = |nesting: u32| 3 * count + nesting;
+
+    let empty_gaps = all.place_empties(|at| elements[at].take.first)?;
+    let mut schedule: Schedule =
+        all.empties.iter().zip(empty_gaps).map(|(empty, gap)| (gap, empty_place, empty.op)).collect();
+    let (mut ends, mut with_stretch) = (Vec::new(), Vec::new());
     for (element, at) in elements.iter().zip(0..) {
         if element.take.first <= element.put.last {
-            schedule.extend([
-                (element.take.first, count + 2 * at, element.put.op),
-                (element.take.first, count + 2 * at + 1, element.take.op),
-            ]);
+            // Its push and pop can be adjacent, so it is in no other element's way.
+            schedule.push((element.take.first, momentary_place(at), element.put.op));
+            schedule.push((element.take.first, momentary_place(at) + 1, element.take.op));
         } else {
-            ends.extend([(element.put.last, true, at), (element.take.first, false, at)]);
-            lasting.push(at as usize);
+            ends.push(StretchEnd { gap: element.put.last, opens: true, element: at });
+            ends.push(StretchEnd { gap: element.take.first, opens: false, element: at });
+            with_stretch.push(at as usize);
         }
     }
-    radsort::sort_by_key(&mut ends, |&(gap, opens, _)| gap << 1 | u32::from(opens));
+    // In one gap, stretches close before others open.
+    radsort::sort_by_key(&mut ends, |end| end.gap << 1 | u32::from(end.opens));
     let mut ends_of = vec![[0; 2]; elements.len()];
-    ends.iter().zip(0..).for_each(|(&(_, opens, at), end)| ends_of[at as usize][usize::from(!opens)] = end);
-    let mut depths = Depths::new(ends.iter().map(|&(_, opens, _)| if opens { 1 } else { -1 }));
-    let (mut called, mut candidates, mut nesting) = (lasting.into_iter().peekable(), Vec::new(), 0);
-    for (start, &(from, opens, _)) in ends.iter().enumerate() {
-        while opens && depths.nodes[depths.leaves + start].0 != 0 {
-            candidates.extend(std::iter::from_fn(|| called.next_if(|&at| elements[at].put.first <= from)));
-            let (end, before) = (depths.run_end(start), nesting);
-            let until = ends[end].0;
-            for at in
-                candidates.extract_if(.., |at| ends_of[*at][0] as usize <= end && elements[*at].take.last >= until)
-            {
+    for (end, number) in ends.iter().zip(0..) {
+        ends_of[end.element as usize][usize::from(!end.opens)] = number;
+    }
+
+    let mut depths = Depths::new(&ends);
+    let mut not_called = with_stretch.into_iter().peekable();
+    // The elements whose pushes have been called, and that have no gaps yet.
+    let mut candidates = Vec::new();
+    let mut nesting = 0;
+    for (start, &StretchEnd { gap: from, .. }) in ends.iter().enumerate() {
+        while depths.opens_at(start) {
+            while let Some(at) = not_called.next_if(|&at| elements[at].put.first <= from) {
+                candidates.push(at);
+            }
+            let end = depths.run_end(start);
+            let until = ends[end].gap;
+            let can_be_bottom = |at: &mut usize| ends_of[*at][0] as usize <= end && elements[*at].take.last >= until;
+            let nesting_before = nesting;
+            for at in candidates.extract_if(.., can_be_bottom) {
                 nesting += 1;
-                schedule.extend([
-                    (from, 3 * count + nesting, elements[at].put.op),
-                    (until, count - nesting, elements[at].take.op),
-                ]);
+                schedule.push((from, push_place(nesting), elements[at].put.op));
+                schedule.push((until, pop_place(nesting), elements[at].take.op));
                 depths.remove(ends_of[at]);
             }
-            if nesting == before {
-                let run = (start..end).filter(|&end| depths.nodes[depths.leaves + end].0 > 0);
-                let run: Vec<_> = run.map(|end| elements[ends[end].2 as usize]).collect();
-                let popped = run.iter().map(|element| element.take).find(|take| take.last < all.end);
-                return Err(Decision::refuted(
-                    popped.map_or(run[0].put.op, |take| take.op),
-                    run.iter().map(|element| element.put.op),
-                ));
+            if nesting == nesting_before {
+                let opening = (start..end).filter(|&end| depths.opens_at(end));
+                let run: Vec<Element> = opening.map(|end| elements[ends[end].element as usize]).collect();
+                return Err(refute(&run, all.end));
             }
         }
     }
     Ok(schedule)
+}
+
+/// Blames a run that has no bottom on one of its pops, or on its first push if nothing in it is ever popped.
+fn refute(run: &[Element], end_of_time: u32) -> Decision {
+    let pop = run.iter().map(|element| element.take).find(|take| take.last < end_of_time);
+    Decision::refuted(pop.map_or(run[0].put.op, |take| take.op), run.iter().map(|element| element.put.op))
 }

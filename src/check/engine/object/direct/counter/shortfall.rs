@@ -1,4 +1,6 @@
-//! Finds two reads of a counter that only grows, between which more was added than the count rose.
+//! Finds two reads of a grow-only counter between which more was added than the count rose.
+//!
+//! For example, after `read → 5; add 2`, a read must return at least 7, whatever else is pending.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +8,16 @@ use crate::check::model::{Effect, HintedHistory};
 use crate::kernel::history::OpId;
 use crate::kernel::verdict::Claim;
 
-/// What each read so far implies that the count has reached: its own count, and the adds since that have returned.
+/// The lower bound that each read so far puts on the count: what it saw, plus the adds that were called after it
+/// returned and have returned themselves.
 ///
-/// An add counts for all the reads up to some point, so a read that implies no more than an earlier one never will.
-/// Those that are left imply ever more.
+/// An add raises the bounds of all the reads that returned before its call. So once a read's bound is no higher than an
+/// earlier read's, it never will be, and the read is forgotten. The bounds that are left ascend.
 #[derive(Default)]
 struct Floors {
-    /// By the position of a read's return, how much more it implies than the one before.
+    /// For each read that is left, by the position of its return, how far its bound is above the one before.
     rises: BTreeMap<u32, i128>,
-    /// What the last implies.
+    /// The bound of the last read, which is the highest.
     highest: Option<i128>,
 }
 
@@ -42,7 +45,8 @@ impl Floors {
     }
 }
 
-/// The first read that falls short, with the latest that shows it. No add of `ops` may subtract.
+/// The first read that is below some earlier read's bound, with the latest such earlier read. No add of `ops` may be
+/// negative.
 pub(super) fn find(hinted: &HintedHistory, ops: &[OpId]) -> Option<Claim> {
     let history = hinted.history;
     let mut by_return: Vec<OpId> = ops.iter().copied().filter(|&op| history.op(op).is_ok()).collect();
@@ -66,7 +70,8 @@ pub(super) fn find(hinted: &HintedHistory, ops: &[OpId]) -> Option<Claim> {
     None
 }
 
-/// The last read of `returned`, which is by return, that implies more than `count`. One that saw more is the plainest.
+/// The last read of `returned`, which is sorted by return, whose bound is above `count`. A read that itself saw more
+/// than `count` is preferred, since it needs no adds to explain.
 fn latest_witness(hinted: &HintedHistory, returned: &[OpId], count: i64) -> Option<OpId> {
     let saw_more = |&&op: &&OpId| matches!(hinted.effect(op), Effect::Sees(seen) if seen as i64 > count);
     if let Some(&read) = returned.iter().rfind(saw_more) {
