@@ -6,21 +6,26 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::elle::ElleArgs;
+use super::input::{self, Examination, ExaminedPart, Table};
 use super::options::AnalysisArgs;
 use super::output::{self, safe};
-use super::{Exit, Failure, input};
+use super::{Exit, Failure};
+use crate::batch::archive::HISTORY_LABEL;
 use crate::batch::evidence;
 use crate::batch::examine::{Examined, Shrunk};
+use crate::batch::pipeline::Settings;
 use crate::batch::tables::VerdictRow;
+use crate::check::analysis::LevelResult;
 use crate::check::explain::keys::has_keys_in_values;
 use crate::check::explain::{CitedOperation, DEFAULT_LIMIT, Hosts, LOG_WIDTH, Scene};
+use crate::check::words::thousands;
 use crate::check::workload::Registry;
 use crate::kernel::verdict::{GraphStats, Verdict};
 
 /// Check one history, or a few
 ///
 /// Exits 0 if it is consistent, 1 on a violation, 3 if that is unknown and 4 if it cannot be read. With several
-/// levels or files, a violation in any of them exits 1.
+/// levels, files or histories in one table, a violation in any of them exits 1.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep check store/latest/history.edn
@@ -91,6 +96,7 @@ pub(super) fn run(mut args: Args, registry: &Registry) -> Result<Exit, Failure> 
     args.json |= args.elle.verbose;
     args.explain |= args.elle.verbose;
     let settings = args.analysis.settings(registry)?;
+    args.files = args.files.iter().flat_map(|file| input::with_other_histories(file, &settings, registry)).collect();
     if let Some(dir) = &args.bundle {
         if args.files.len() > 1 {
             return Err(Failure::Usage(
@@ -107,29 +113,83 @@ pub(super) fn run(mut args: Args, registry: &Registry) -> Result<Exit, Failure> 
         let unanalysed = |rows: Vec<VerdictRow>| print_unanalysed(&rows, &args);
         let hash = if args.json || args.bundle.is_some() { input::Hash::Needed } else { input::Hash::Unused };
         let give_up = |rows| Ok(Exit::of_all(verdicts.iter().copied().chain(unanalysed(rows)?)));
-        let mut examined = match input::try_examine(file, &settings, hash, registry, give_up) {
-            Ok(examined) => examined,
-            Err(rows) => {
-                verdicts.extend(unanalysed(rows)?);
-                continue;
+        match input::try_examine(file, &settings, hash, registry, give_up) {
+            Ok(Examination::One(mut examined)) => {
+                verdicts.extend(report(&args, &mut examined, None, &settings, registry)?);
+                if index + 1 == args.files.len() {
+                    // Freeing a large history takes longer than exiting with it.
+                    std::mem::forget(examined);
+                }
             }
-        };
-        let mut last_bundle = None;
-        for level in 0..examined.analysis.results.len() {
-            let is_small = examined.analysis.summary.operations <= MOST_OPERATIONS_REDUCED_UNASKED;
-            let reduces = is_small || !args.json || args.explain || args.bundle.is_some();
-            let give_up = |row| unanalysed(vec![row]).map(|_| Exit::Negative);
-            let shrunk =
-                if reduces { input::try_reduce(&mut examined, level, &settings, registry, give_up) } else { None };
-            last_bundle = print_result(&args, &examined, level, shrunk, last_bundle.as_deref())?.or(last_bundle);
-            verdicts.push(examined.analysis.results[level].verdict());
-        }
-        if index + 1 == args.files.len() {
-            // Freeing a large history takes longer than exiting with it.
-            std::mem::forget(examined);
+            Ok(Examination::Many(table)) if args.bundle.is_some() => return Err(table.name_one()),
+            Ok(Examination::Many(table)) => check_table(&args, &table, &mut verdicts, &settings, registry)?,
+            Err(rows) => verdicts.extend(unanalysed(rows)?),
         }
     }
     Ok(Exit::of_all(verdicts))
+}
+
+/// Reduces and prints each result, and returns the verdicts. `part` is the history's name in a table of many.
+fn report(
+    args: &Args,
+    examined: &mut Examined,
+    part: Option<&str>,
+    settings: &Settings,
+    registry: &Registry,
+) -> Result<Vec<Verdict>, Failure> {
+    let mut last_bundle = None;
+    for level in 0..examined.analysis.results.len() {
+        let is_small = examined.analysis.summary.operations <= MOST_OPERATIONS_REDUCED_UNASKED;
+        let reduces = is_small || !args.json || args.explain || args.bundle.is_some();
+        let give_up = |row| print_unanalysed(&[row], args).map(|_| Exit::Negative);
+        let shrunk = if reduces { input::try_reduce(examined, level, settings, registry, give_up) } else { None };
+        let row = labelled(examined.verdict_row(level, shrunk.as_ref()), part);
+        last_bundle = print_result(args, examined, level, row, shrunk, last_bundle.as_deref())?.or(last_bundle);
+    }
+    Ok(examined.analysis.results.iter().map(LevelResult::verdict).collect())
+}
+
+fn labelled(mut row: VerdictRow, part: Option<&str>) -> VerdictRow {
+    row.labels.extend(part.map(|name| (HISTORY_LABEL.to_owned(), name.to_owned())));
+    row
+}
+
+/// Checks every history of `table`, and adds their verdicts. There may be thousands, so passes are only counted.
+fn check_table(
+    args: &Args,
+    table: &Table,
+    verdicts: &mut Vec<Verdict>,
+    settings: &Settings,
+    registry: &Registry,
+) -> Result<(), Failure> {
+    let earlier = verdicts.len();
+    for group in table.groups() {
+        let give_up = |rows: Vec<VerdictRow>| {
+            let left = "the table's later histories were not checked; `histsweep sweep` goes on after such a history";
+            output::warn(left);
+            Ok(Exit::of_all(verdicts.iter().copied().chain(print_unanalysed(&rows, args)?)))
+        };
+        for ExaminedPart { name, outcome } in table.examine(group, registry, give_up) {
+            let passes =
+                |examined: &Examined| examined.analysis.results.iter().all(|it| it.verdict() == Verdict::Consistent);
+            match outcome {
+                Ok(examined) if passes(&examined) && !args.json => {
+                    verdicts.extend(examined.analysis.results.iter().map(LevelResult::verdict));
+                }
+                Ok(mut examined) => verdicts.extend(report(args, &mut examined, Some(name), settings, registry)?),
+                Err(rows) => {
+                    let rows: Vec<VerdictRow> = rows.into_iter().map(|row| labelled(row, Some(name))).collect();
+                    verdicts.extend(print_unanalysed(&rows, args)?);
+                }
+            }
+        }
+    }
+    if !args.json {
+        let count = |verdict: &Verdict| verdicts[earlier..].iter().filter(|&it| it == verdict).count() as u64;
+        let counts: Vec<String> = Verdict::ALL.iter().map(|it| format!("{} {it}", thousands(count(it)))).collect();
+        output::print(format_args!("{}: {}", safe(&table.name), counts.join(", ")))?;
+    }
+    Ok(())
 }
 
 fn print_unanalysed(rows: &[VerdictRow], args: &Args) -> Result<Vec<Verdict>, Failure> {
@@ -148,10 +208,10 @@ fn print_result(
     args: &Args,
     examined: &Examined,
     index: usize,
+    mut row: VerdictRow,
     shrunk: Option<Shrunk>,
     last_bundle: Option<&Path>,
 ) -> Result<Option<PathBuf>, Failure> {
-    let mut row = examined.verdict_row(index, shrunk.as_ref());
     if !args.json {
         print_verdict(&row)?;
     }

@@ -11,10 +11,12 @@ use super::output::{self, safe};
 use super::selection::SelectionArgs;
 use super::{Exit, Failure, watchdog};
 use crate::batch::advice;
-use crate::batch::archive::{Found, Opener};
+use crate::batch::archive::{Found, Loaded, LoadedTable, Opener};
+use crate::batch::examine::unread_rows;
 use crate::batch::machine;
 use crate::batch::pipeline::{Pipeline, Resolved, Settings};
 use crate::batch::sweep::{Fetched, SweepError, Task};
+use crate::batch::tables::VerdictRow;
 use crate::check::analysis::{Posed, Question, Source};
 use crate::check::format::Format;
 use crate::check::script::Scripting;
@@ -27,7 +29,8 @@ use crate::kernel::verdict::{Conclusion, Setting, Verdict};
 
 /// Show what a sweep would check, as which model and level, with which labels, and why
 ///
-/// Each history is read, since its operations tell its model, but none is checked and nothing is written.
+/// Each history is read, since its operations tell its model, but none is checked and nothing is written. Files that
+/// are passed over are listed with the reason, unless their names rule them out.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep plan store/ --label '(?<version>[^/]+)/[^/]+/[^/]+/history'
@@ -42,11 +45,17 @@ pub(super) struct Args {
     analysis: AnalysisArgs,
 }
 
-/// What would become of one history.
+/// The action for a file that is no history.
+const PASS_OVER: &str = "pass-over";
+
+/// The action for a history that a filter or rule leaves out.
+const SKIP: &str = "skip";
+
+/// What would become of one history or file.
 #[derive(Default, Serialize)]
-struct Entry<'a> {
-    path: &'a str,
-    /// `check`, `skip`, or the verdict that it gets without a check.
+struct Entry {
+    path: String,
+    /// `check`, `skip`, `pass-over`, or the verdict that it gets without a check.
     action: &'static str,
     format: Option<Format>,
     model: Option<String>,
@@ -68,7 +77,11 @@ struct Entry<'a> {
     lost: Vec<String>,
 }
 
-impl Entry<'_> {
+impl Entry {
+    fn left(found: &Found, action: &'static str, why: &str) -> Entry {
+        Entry { path: found.path.clone(), action, why: why.to_owned(), ..Entry::default() }
+    }
+
     fn asking(self, question: Question, history: &History) -> Self {
         let Question { workload, why, levels, initial, pending, .. } = question;
         let sources = [
@@ -97,14 +110,15 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let base = machine::default_settings(args.analysis.jobs());
     let mut taken: Vec<&Found> = selection.taken.iter().collect();
     taken.sort_by_key(|found| found.location());
-    let plan = |opener: &mut Opener, found| entry(found, &pipeline, &base, registry, opener);
+    let planner = Planner { pipeline: &pipeline, base: &base, registry };
+    let plan = |opener: &mut Opener, found| planner.entries(found, opener);
     let mut entries: Vec<Entry> = taken.into_par_iter().map_init(Opener::default, plan).flatten().collect();
-    let histories = entries.len() as u64;
-    let passed_over = selection.passed_over + selection.taken.len() as u64 - histories;
-    for (found, why) in &selection.skipped {
-        entries.push(Entry { path: &found.path, action: "skip", why: why.clone(), ..Entry::default() });
-    }
-    entries.sort_by_key(|entry| entry.path);
+    entries.extend(selection.skipped.iter().map(|(found, why)| Entry::left(found, SKIP, why)));
+    let count = |action| entries.iter().filter(|entry| entry.action == action).count() as u64;
+    let (skipped, passed_over) = (count(SKIP), selection.passed_over + count(PASS_OVER));
+    let histories = entries.len() as u64 - skipped - count(PASS_OVER);
+    entries.extend(selection.others.iter().map(|other| Entry::left(&other.found, PASS_OVER, other.why)));
+    entries.sort_by(|a, b| a.path.cmp(&b.path));
 
     let mut out = output::stdout();
     for entry in &entries {
@@ -115,7 +129,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     }
     if !args.json {
         let (histories, files) = (counted(histories, "history"), counted(passed_over, "other file"));
-        write!(out, "{histories} to sweep, {} skipped", selection.skipped.len())?;
+        write!(out, "{histories} to sweep, {skipped} skipped")?;
         if pipeline.shard.is_some() {
             write!(out, ", {} in other shards", selection.elsewhere.len())?;
         }
@@ -131,63 +145,91 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     Ok(Exit::Success)
 }
 
-/// `None` for a file that turns out to be no history.
-fn entry<'a>(
-    found: &'a Found,
-    pipeline: &Pipeline,
-    base: &Settings,
-    registry: &Registry,
-    opener: &mut Opener,
-) -> Option<Entry<'a>> {
-    let Resolved { settings, context, rules, lost } = pipeline.resolve(found, base);
-    let entry = Entry {
-        path: &found.path,
-        rules: rules.iter().map(|rule| rule + 1).collect(),
-        initial: settings.options.initial.clone(),
-        labels: context.labels.into_iter().collect(),
-        started_at: context.started_at,
-        expected: context.expected,
-        lost,
-        ..Entry::default()
-    };
-    let (options, limits) = (settings.options.clone(), settings.limits);
-    let fetched = Task::new(found, settings).map(|task| task.fetch(opener, 1, || ()));
-    let (verdict, reason, message) = match fetched {
-        Ok(Fetched::Foreign) => return None,
-        Ok(Fetched::Loaded(loaded, _)) => {
-            let is_scripted = loaded.history.header.own_script().is_some();
-            let pose = || {
-                let scripting = Scripting::of(&loaded.history.header, &options, limits, registry);
-                scripting.pose(loaded.history, &options, registry)
-            };
-            let give_up = |why| watchdog::undecided(&format!("{}: in its script", found.path), &why);
-            // The watchdog measures the whole process, in which each thread holds a history.
-            let max_memory = limits.max_memory.saturating_mul(rayon::current_num_threads() as u64);
-            let Posed { history, question, .. } = if is_scripted {
-                watchdog::watch_script(Limits { max_memory, ..limits }, give_up, pose)
-            } else {
-                pose()
-            };
-            match question {
-                Ok(question) => return Some(Entry { format: Some(loaded.format), ..entry.asking(question, &history) }),
-                Err(Conclusion::Unknown(undecided)) => {
-                    (Verdict::Unknown, Some(undecided.reason), advice::message(&undecided))
-                }
-                Err(Conclusion::Error(malformed)) => (Verdict::Error, None, malformed.to_string()),
-                Err(decided) => (decided.verdict(), None, String::new()),
+struct Planner<'a> {
+    pipeline: &'a Pipeline,
+    /// The defaults of this machine.
+    base: &'a Settings,
+    registry: &'a Registry,
+}
+
+impl Planner<'_> {
+    /// The entry of a file, or one for each of its histories.
+    fn entries(&self, found: &Found, opener: &mut Opener) -> Vec<Entry> {
+        let resolved = self.pipeline.resolve(found, self.base);
+        let task = Task::new(found, resolved.settings.clone());
+        let read = match task.map(|task| task.fetch(opener, 1, self.registry, &|| ())) {
+            Ok(Fetched::Foreign(why)) => return vec![Entry::left(found, PASS_OVER, why)],
+            Ok(Fetched::Table(table)) => return self.entries_of_table(found, &table),
+            Ok(Fetched::Loaded(loaded, _)) => Ok(loaded),
+            Ok(Fetched::Failed { rows, .. }) | Err(rows) => Err(rows),
+        };
+        vec![self.entry(found, resolved, read)]
+    }
+
+    fn entries_of_table(&self, found: &Found, table: &LoadedTable) -> Vec<Entry> {
+        let entry = |(number, name): (usize, &String)| {
+            let part = found.part(name);
+            if let Some(why) = self.pipeline.reason_to_skip(&part) {
+                return Entry::left(&part, SKIP, &why);
             }
+            let resolved = self.pipeline.resolve(&part, self.base);
+            let read = table.load(number, resolved.settings.script.as_ref());
+            let read = read.map_err(|unread| unread_rows(&part.path, &resolved.settings, &unread));
+            self.entry(&part, resolved, read)
+        };
+        table.divided.names().par_iter().enumerate().map(entry).collect()
+    }
+
+    /// `read` is the history, or its rows if it could not be read.
+    fn entry(&self, found: &Found, resolved: Resolved, read: Result<Loaded, Vec<VerdictRow>>) -> Entry {
+        let Resolved { settings, context, rules, lost } = resolved;
+        let entry = Entry {
+            path: found.path.clone(),
+            rules: rules.iter().map(|rule| rule + 1).collect(),
+            initial: settings.options.initial.clone(),
+            labels: context.labels.into_iter().collect(),
+            started_at: context.started_at,
+            expected: context.expected,
+            lost,
+            ..Entry::default()
+        };
+        let (verdict, reason, message) = match read {
+            Ok(loaded) => {
+                let Posed { history, question, .. } = self.pose(found, loaded.history, &settings);
+                match question {
+                    Ok(question) => return Entry { format: Some(loaded.format), ..entry.asking(question, &history) },
+                    Err(Conclusion::Unknown(undecided)) => {
+                        (Verdict::Unknown, Some(undecided.reason), advice::message(&undecided))
+                    }
+                    Err(Conclusion::Error(malformed)) => (Verdict::Error, None, malformed.to_string()),
+                    Err(decided) => (decided.verdict(), None, String::new()),
+                }
+            }
+            Err(mut rows) => {
+                let row = rows.swap_remove(0);
+                (row.verdict, row.reason, row.message.unwrap_or_default())
+            }
+        };
+        let why = reason.map_or(message.clone(), |reason| format!("{reason}; {message}"));
+        Entry { action: verdict.name(), why, ..entry }
+    }
+
+    fn pose(&self, found: &Found, history: History, Settings { options, limits, .. }: &Settings) -> Posed {
+        let is_scripted = history.header.own_script().is_some();
+        let pose =
+            || Scripting::of(&history.header, options, *limits, self.registry).pose(history, options, self.registry);
+        if !is_scripted {
+            return pose();
         }
-        Ok(Fetched::Failed { mut rows, .. }) | Err(mut rows) => {
-            let row = rows.swap_remove(0);
-            (row.verdict, row.reason, row.message.unwrap_or_default())
-        }
-    };
-    let why = reason.map_or(message.clone(), |reason| format!("{reason}; {message}"));
-    Some(Entry { action: verdict.name(), why, ..entry })
+        let give_up = |why| watchdog::undecided(&format!("{}: in its script", found.path), &why);
+        // The watchdog measures the whole process, in which each thread holds a history.
+        let max_memory = limits.max_memory.saturating_mul(rayon::current_num_threads() as u64);
+        watchdog::watch_script(Limits { max_memory, ..*limits }, give_up, pose)
+    }
 }
 
 fn print(entry: &Entry, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "{}", safe(entry.path))?;
+    writeln!(out, "{}", safe(&entry.path))?;
     write!(out, "  {}", entry.action)?;
     if let Some((format, model)) = entry.format.zip(entry.model.as_ref()) {
         let levels: Vec<_> = entry.levels.iter().map(|level| level.name()).collect();

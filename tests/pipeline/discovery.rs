@@ -178,7 +178,7 @@ fn the_recorded_verdict_is_that_of_the_consistency_checker() {
         sandbox.write(format!("store/{index}/history.edn"), good());
         sandbox.write(format!("store/{index}/results.edn"), results);
     }
-    sandbox.run("sweep store --out out --model register").exits(0).says("recorded_verdict: 2");
+    sandbox.run("sweep store --out out --model register").exits(0).says("the test's own checker: 2");
     for (index, (results, expected)) in cases.into_iter().enumerate() {
         assert_eq!(sandbox.row(&format!("/{index}/history.edn")).recorded_verdict, expected, "{results}");
     }

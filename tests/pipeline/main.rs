@@ -16,3 +16,4 @@ mod runs;
 mod sandbox;
 mod shards;
 mod tables;
+mod tables_as_input;

@@ -13,7 +13,9 @@ use super::found::{Content, Found, Place, digest, path_text, stamp};
 use super::layout::{self, Layout, RunFiles};
 use super::location::{Location, Opener};
 use super::run::Events;
-use super::{packed, report, sniff};
+use super::sniff::{self, Why};
+use super::{packed, report};
+use crate::check::format::table::Columns;
 
 /// A file or folder to sweep.
 #[derive(Clone, Debug)]
@@ -53,6 +55,8 @@ pub struct Discovery {
     pub found: Vec<Found>,
     /// Files that are not histories, going by their names or, in an archive, their first bytes.
     pub passed_over: u64,
+    /// Those of them whose names could be a history's.
+    pub others: Vec<PassedOver>,
     /// Folders and archives that were listed without a fault, and copies of runs: none needs a row unless it was found.
     pub settled: Vec<String>,
     /// Links, which wait until all that they might repeat has been seen.
@@ -61,10 +65,26 @@ pub struct Discovery {
     folders: Vec<Place>,
 }
 
+/// A file that is taken for no history, unless the user says how to read it.
+#[derive(Debug)]
+pub struct PassedOver {
+    /// The file.
+    pub found: Found,
+    /// Why it is none.
+    pub why: Why,
+}
+
+impl PassedOver {
+    pub(super) fn in_run(found: Found) -> PassedOver {
+        PassedOver { found, why: "it lies in a run's folder, and is not named as the run's history" }
+    }
+}
+
 impl Discovery {
     fn and(mut self, mut other: Discovery) -> Discovery {
         self.found.append(&mut other.found);
         self.settled.append(&mut other.settled);
+        self.others.append(&mut other.others);
         self.links.append(&mut other.links);
         self.folders.append(&mut other.folders);
         self.passed_over += other.passed_over;
@@ -140,17 +160,21 @@ impl Walk {
 
     fn archive(&self, place: &Place, metadata: &Metadata) -> Discovery {
         if place.real.to_str().is_none() {
-            return Discovery::of(Found::new(place.clone(), Content::Candidate));
+            return Discovery::of(Found::new(place.clone(), Content::Candidate(Location::File)));
         }
-        if self.first_visit(place) { packed::list(place, metadata.len(), self.max_size) } else { Discovery::default() }
+        if self.first_visit(place) { packed::list(place, metadata, self.max_size) } else { Discovery::default() }
     }
 
     fn loose_file(&self, place: Place, name: &str, metadata: &io::Result<Metadata>) -> Discovery {
         match metadata {
             Ok(metadata) if !metadata.is_file() => Discovery::nothing(),
             Ok(metadata) if layout::is_packed(name) => self.archive(&place, metadata),
-            _ if place.real.to_str().is_none() && !sniff::is_history_file(&place.real, name) => Discovery::nothing(),
-            _ => Discovery::of(history(place, metadata, Content::Candidate)),
+            _ if place.real.to_str().is_none()
+                && sniff::why_file_is_no_history(&place.real, name, Columns::USUAL).is_some() =>
+            {
+                Discovery::nothing()
+            }
+            _ => Discovery::of(history(place, metadata, Content::Candidate(Location::File))),
         }
     }
 
@@ -178,7 +202,13 @@ impl Walk {
         }
         let settled = vec![path_text(&place.real)];
         let mut here = Discovery { passed_over: layout.passed_over, settled, ..Discovery::default() };
-        here.found.extend(layout.run.as_ref().map(|run| run_history(place, run, &files)));
+        if let Some(run) = &layout.run {
+            here.found = run_histories(place, run, &files);
+            for file in layout.enclosed.iter().map(|&index| &files[index]).filter(|file| file.is(Metadata::is_file)) {
+                let found = history(file.place(place), file.metadata(), Content::Candidate(Location::File));
+                here.others.push(PassedOver::in_run(in_run(found, &place.real, run, &files)));
+            }
+        }
         let loose = layout.loose.iter().map(|&index| &files[index]);
         let (links, loose): (Vec<_>, Vec<_>) = loose.partition(|file| file.is_link);
         let links = links.into_iter().chain(linked_folders.iter().filter(|link| layout.descends_into(&link.name)));
@@ -246,10 +276,13 @@ fn history(place: Place, metadata: &io::Result<Metadata>, content: Content) -> F
     }
 }
 
-/// The history of the run directory that `input` is, if it is one.
-pub(super) fn run(Input(place): &Input) -> Option<Found> {
-    let Listing { files, layout, folders, linked_folders } = Listing::of(&place.real).ok()?;
-    report_in(place, &folders, &linked_folders).or_else(|| Some(run_history(place, &layout.run?, &files)))
+/// The histories of the run directory that `input` is, if it is one. Any after the first may be copies of it.
+pub(super) fn run(Input(place): &Input) -> Vec<Found> {
+    let Ok(Listing { files, layout, folders, linked_folders }) = Listing::of(&place.real) else { return Vec::new() };
+    match report_in(place, &folders, &linked_folders) {
+        Some(report) => vec![report],
+        None => layout.run.map_or(Vec::new(), |run| run_histories(place, &run, &files)),
+    }
 }
 
 /// The folder at `place` as a report, if it is one.
@@ -279,6 +312,15 @@ fn named_file(place: &Place) -> Found {
         Ok(Listing { files, layout: Layout { run: Some(run), .. }, .. }) => in_run(found, folder, &run, &files),
         _ => found,
     }
+}
+
+fn run_histories(folder: &Place, run: &RunFiles, files: &[FileEntry]) -> Vec<Found> {
+    let mut all = vec![run_history(folder, run, files)];
+    for file in run.twins.iter().map(|&index| &files[index]) {
+        let found = history(file.place(folder), file.metadata(), Content::History(Location::File));
+        all.push(in_run(found, &folder.real, run, files).beside_original(&all[0]));
+    }
+    all
 }
 
 fn run_history(folder: &Place, run: &RunFiles, files: &[FileEntry]) -> Found {

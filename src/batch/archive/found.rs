@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::layout;
 use super::location::Location;
+use super::parts::{HISTORY_LABEL, Spool, SpooledPart, part_path, table_of};
 use super::run::{Run, RunFile, Told, Whereabouts};
 use crate::kernel::verdict::Verdict;
 
@@ -38,6 +39,10 @@ pub struct Found {
     pub labels: Vec<(String, String)>,
     /// The start time in the run's name.
     pub started_at: Option<Timestamp>,
+    /// The first history file of its run, if this is a further one that may only be a copy of it.
+    pub original: Option<Box<Found>>,
+    /// Whether it is one of the histories of a table.
+    pub is_part: bool,
     beside: Beside,
     /// Kept from the first reading of the run, which is too large to keep whole for every history.
     recorded_verdict: OnceLock<Option<Verdict>>,
@@ -48,8 +53,8 @@ pub struct Found {
 pub enum Content {
     /// A history.
     History(Location),
-    /// A file in a plain folder, which is passed over if its first bytes are not a history's.
-    Candidate,
+    /// A file that is passed over if its first bytes are not a history's.
+    Candidate(Location),
     /// A run directory with no history in a readable format.
     DeadRun,
     /// A history that cannot be read, and why.
@@ -96,7 +101,7 @@ impl Found {
         let stamp = match &content {
             Content::Unreadable(cause) | Content::Unlisted(cause) => Some(digest(&[cause.as_bytes()])),
             Content::DeadRun => Some(0),
-            Content::History(_) | Content::Candidate => None,
+            Content::History(_) | Content::Candidate(_) => None,
         };
         let Place { spelled, below, .. } = place;
         Found {
@@ -108,6 +113,8 @@ impl Found {
             stamp,
             labels: Vec::new(),
             started_at: None,
+            original: None,
+            is_part: false,
             beside: Beside::Nothing,
             recorded_verdict: OnceLock::new(),
         }
@@ -155,12 +162,51 @@ impl Found {
         Found { stamp, labels, started_at, ..self }
     }
 
+    /// The same, as a file that only its first bytes can show to be a history.
+    pub(super) fn into_candidate(self) -> Found {
+        match self.content {
+            Content::History(location) => Found { content: Content::Candidate(location), ..self },
+            _ => self,
+        }
+    }
+
+    /// The same, as a further history file of the run of `original`.
+    pub(super) fn beside_original(self, original: &Found) -> Found {
+        Found { original: Some(Box::new(original.clone())), ..self.into_candidate() }
+    }
+
+    /// The histories of this table, each with the table's labels and run.
+    pub fn parts(&self, spool: &Spool) -> Vec<Found> {
+        let beside = if self.is_in_run() { Beside::Packed(Arc::new(self.run())) } else { Beside::Nothing };
+        let part = |part: &SpooledPart| Found {
+            content: Content::History(Location::InTable(Box::new(part.location.clone()))),
+            size: part.location.size,
+            stamp: Some(part.stamp),
+            beside: beside.clone(),
+            ..self.part(&part.name)
+        };
+        spool.parts.iter().map(part).collect()
+    }
+
+    /// The history `name` of this table, as far as its path and labels go.
+    pub fn part(&self, name: &str) -> Found {
+        let mut part =
+            Found { path: part_path(&self.path, name), spelled: part_path(&self.spelled, name), ..self.clone() };
+        part.labels.push((HISTORY_LABEL.into(), name.into()));
+        // A file that is itself an input has nothing below the input but its name.
+        part.below = self.spelled.len() - self.relative().len();
+        part.original = None;
+        part.is_part = true;
+        part
+    }
+
     fn whereabouts<'a>(&'a self, folder: &'a Path) -> Whereabouts<'a> {
         let test = self.labels.first().map(|(_, name)| name.as_str());
         Whereabouts { folder, test, started_at: self.started_at, history: RunFile::named(self.name()) }
     }
 
-    pub(super) fn is_in_run(&self) -> bool {
+    /// Whether it lies in a run directory.
+    pub fn is_in_run(&self) -> bool {
         !matches!(self.beside, Beside::Nothing)
     }
 
@@ -195,9 +241,10 @@ impl Found {
     }
 
     /// `path`, one of the forms of its path, with `history.edn` in place of the name of a stand-in. Patterns that were
-    /// written for ordinary runs then match it too.
+    /// written for ordinary runs then match it too. For a history in a table it is the table's path.
     pub fn as_history_file<'a>(&self, path: &'a str) -> Cow<'a, str> {
         match path.strip_suffix(self.name()) {
+            _ if self.is_part => table_of(path).unwrap_or(path).into(),
             Some(folder) if self.is_stand_in() => format!("{folder}{USUAL_HISTORY}").into(),
             _ => path.into(),
         }
@@ -211,8 +258,7 @@ impl Found {
     /// Where its bytes are, if it has any.
     pub fn location(&self) -> Option<Location> {
         match &self.content {
-            Content::History(location) => Some(location.clone()),
-            Content::Candidate => Some(Location::File),
+            Content::History(location) | Content::Candidate(location) => Some(location.clone()),
             Content::DeadRun | Content::Unreadable(_) | Content::Unlisted(_) => None,
         }
     }

@@ -16,7 +16,11 @@ pub const LOCK_FILE: &str = ".histsweep.lock";
 pub const EVIDENCE_DIR: &str = "evidence";
 
 /// The names that a run's history may have, the most informative format first.
-const HISTORIES: [&str; 4] = ["history.edn", "history.jsonl", "history.json", "history.txt"];
+const HISTORIES: [&str; 7] =
+    ["history.edn", "history.jsonl", "history.json", "history.txt", "history.csv", "history.tsv", "history.parquet"];
+/// The place there of the text that Jepsen prints from the events in the files before it. Those after it are tables.
+const TEXT_RANK: usize = 3;
+
 const PACKED: [&str; 12] = [
     ".tar",
     ".tar.gz",
@@ -43,6 +47,8 @@ pub(super) struct Layout {
     pub(super) run: Option<RunFiles>,
     /// Files that may be histories, or archives, in their own right.
     pub(super) loose: Vec<usize>,
+    /// Files that could be histories by their names, but lie in a run's folder.
+    pub(super) enclosed: Vec<usize>,
     /// Files that are neither, and not part of a run.
     pub(super) passed_over: u64,
     /// Whether nothing here or below is a separate history, as in a run's folder or a bundle.
@@ -55,6 +61,8 @@ pub(super) struct RunFiles {
     /// Its `history.*`.
     history: Option<usize>,
     history_is_empty: bool,
+    /// Its further `history.*`, each of which is a history too unless it has the same operations.
+    pub(super) twins: Vec<usize>,
     /// The run's other files, such as `results.edn`: at most one of each kind, sorted by kind.
     pub(super) beside: Vec<(RunFile, usize)>,
 }
@@ -91,8 +99,14 @@ impl Layout {
             // A run that died while saving leaves an empty file beside a whole one.
             Some((is_empty, history_rank(name)?, name, index))
         });
-        let best = ranked.min();
+        let mut ranked: Vec<_> = ranked.collect();
+        ranked.sort_unstable();
+        let best = ranked.first().copied();
         let (history, history_is_empty) = (best.map(|(.., index)| index), best.is_some_and(|(is_empty, ..)| is_empty));
+        let further = ranked.iter().skip(1).filter(|&&(is_empty, rank, ..)| !is_empty && rank != TEXT_RANK);
+        let twins = further.map(|&(.., index)| index).collect();
+        // Jepsen's folders hold logs and copies that look like histories. Other harnesses may put true ones side by side.
+        let has_jepsens_history = ranked.iter().any(|&(_, rank, ..)| rank <= TEXT_RANK);
         let mut beside: Vec<(RunFile, usize)> =
             (0..files.len()).filter_map(|index| Some((RunFile::named(files[index].0)?, index))).collect();
         beside.sort_by_key(|&(file, index)| (file, files[index].0));
@@ -105,16 +119,17 @@ impl Layout {
         let has_results_or_log = has_any([RunFile::Results, RunFile::Log]);
         let has_nothing_else = loose.is_empty() && !has_folders;
         let closed = has_any([RunFile::Container, RunFile::Fressian])
-            || (is_named_by_time && (history.is_some() || has_results_or_log || has_nothing_else));
+            || (is_named_by_time && (has_jepsens_history || has_results_or_log || has_nothing_else));
         let run = (closed || history.is_some() || (has_results_or_log && has_nothing_else)).then_some(RunFiles {
             history,
             history_is_empty,
+            twins,
             beside,
         });
         let considered = if run.is_some() { foreign.len() } else { files.len() };
-        let loose = if closed { Vec::new() } else { loose };
+        let (loose, enclosed) = if closed { (Vec::new(), loose) } else { (loose, Vec::new()) };
         let passed_over = (considered - loose.len()) as u64;
-        Layout { run, loose, passed_over, closed, results_directory: has(&[LOCK_FILE, "verdicts.parquet"]) }
+        Layout { run, loose, enclosed, passed_over, closed, results_directory: has(&[LOCK_FILE, "verdicts.parquet"]) }
     }
 
     /// Whether a folder inside this one is searched.

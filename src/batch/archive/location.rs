@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use serde::{Deserialize, Serialize};
 use zip::ZipArchive;
 
+use super::parts::PartLocation;
 use super::report::{self, Part};
 use super::stream::{self, Compression, Hashing};
 
@@ -31,6 +32,8 @@ pub enum Location {
     },
     /// In several files of the directory at that path.
     Report(Vec<Part>),
+    /// Among the rows of a table that has been read already.
+    InTable(Box<PartLocation>),
 }
 
 /// A tar or zip file.
@@ -65,7 +68,7 @@ impl Location {
     /// Whether it is reached only by decompressing all that comes before it.
     pub fn is_sequential(&self) -> bool {
         match self {
-            Location::File => false,
+            Location::File | Location::InTable(_) => false,
             Location::Report(parts) => parts.iter().any(Part::is_sequential),
             Location::Tar { compressed: true, .. } => true,
             Location::Tar { archive, .. } | Location::Zip { archive, .. } => matches!(archive, Archive::Member(_)),
@@ -96,6 +99,7 @@ impl Opener {
     ) -> io::Result<Box<dyn Read + '_>> {
         match *location {
             Location::File => Ok(Box::new(File::open(path)?)),
+            Location::InTable(_) => Err(io::Error::other("a history in a table has no bytes of its own")),
             Location::Report(ref parts) => Ok(report::open(self, path, parts, alive)?),
             Location::Tar { ref archive, compressed: false, offset, size } => {
                 let open = match self.tar.take().filter(|(open, _)| open == archive) {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::discover::{self, Input};
+use super::discover::{self, Discovery, Input};
 use super::found::{Content, Found};
 use super::layout;
 
@@ -33,13 +33,23 @@ pub fn find_one(path: &Path, max_size: u64) -> io::Result<Option<Found>> {
 
 /// The history of the run directory `folder`, if it is one.
 pub fn run_at(folder: &Path) -> Option<Found> {
-    discover::run(&Input::new(folder).ok()?)
+    discover::run(&Input::new(folder).ok()?).into_iter().next()
+}
+
+/// The names of the further history files of the run directory `folder`, which may or may not be copies of the first.
+pub fn other_histories_in(folder: &Path) -> Vec<String> {
+    let all = Input::new(folder).map_or(Vec::new(), |input| discover::run(&input));
+    all.iter().skip(1).map(|found| found.name().to_owned()).collect()
 }
 
 fn in_archive(archive: &Path, inner: &Path, max_size: u64) -> io::Result<Found> {
     let input = Input::new(archive).map_err(io::Error::other)?;
     let wanted = input.path().join(inner);
-    let mut all = discover::discover(&[input], None, max_size).found;
+    let Discovery { found: mut all, others, .. } = discover::discover(&[input], None, max_size);
+    // A file that is asked for by name is a history, whatever it holds.
+    if let Some(other) = others.into_iter().find(|other| wanted == Path::new(&other.found.path)) {
+        return Ok(other.found);
+    }
     if let Some(index) = all.iter().position(|found| wanted == Path::new(&found.path)) {
         return Ok(all.swap_remove(index));
     }

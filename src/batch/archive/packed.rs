@@ -3,19 +3,21 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
-use super::discover::Discovery;
-use super::found::{Content, Found, Place, digest, path_text};
+use super::discover::{Discovery, PassedOver};
+use super::found::{Content, Found, Place, digest, path_text, stamp};
 use super::layout::{self, Layout};
 use super::location::{Archive, Location, open_tar, spill};
+use super::report;
 use super::run::{Events, RunFile, Told};
+use super::sniff::{self, Why};
 use super::stream::{Expanding, Hashing, UNKNOWN_ARCHIVE, strip_suffix, too_large};
-use super::{report, sniff};
+use crate::check::format::table::Columns;
 
 /// An archive may expand to this many times its size, even if that is more than the limit for one history. Real
 /// histories compress far less.
@@ -38,6 +40,12 @@ enum Kind {
         events: Events,
         as_history: Box<Kind>,
     },
+    /// Its first bytes are no history's. It has no hash of its own, so its stamp is its archive's.
+    Foreign {
+        why: Why,
+        location: Location,
+        stamp: Option<u64>,
+    },
     Archive(Rc<Listed>),
     Unreadable(String),
     Other,
@@ -48,6 +56,9 @@ impl Kind {
         match self {
             Kind::History { location, stamp } => {
                 Some(Found::new(place, Content::History(location.clone())).stored(size, Some(*stamp)))
+            }
+            Kind::Foreign { location, stamp, .. } => {
+                Some(Found::new(place, Content::Candidate(location.clone())).stored(size, *stamp))
             }
             Kind::Beside { as_history, .. } => as_history.found(place, size),
             Kind::Unreadable(cause) => Some(Found::unreadable(place, cause)),
@@ -81,6 +92,8 @@ struct Listed {
 
 struct Lister<'a> {
     archive: Archive,
+    /// Of the outermost archive.
+    stamp: Option<u64>,
     max_size: u64,
     allowance: &'a Allowance,
     root: Folder,
@@ -102,11 +115,11 @@ impl Allowance {
 
 /// Lists the archive at `place`. If it is damaged, the members before the damage are still found, and the archive gets
 /// an error row.
-pub(super) fn list(place: &Place, size: u64, max_size: u64) -> Discovery {
-    let total = max_size.max(size.saturating_mul(MAX_RATIO));
+pub(super) fn list(place: &Place, file: &Metadata, max_size: u64) -> Discovery {
+    let total = max_size.max(file.len().saturating_mul(MAX_RATIO));
     let allowance = Allowance { total, left: Cell::new(total) };
     let archive = Archive::File(path_text(&place.real));
-    let lister = Lister { archive, max_size, allowance: &allowance, root: Folder::default() };
+    let lister = Lister { archive, stamp: stamp(file), max_size, allowance: &allowance, root: Folder::default() };
     let mut discovery = Discovery::default();
     collect(place, &lister.list(&place.spelled, || File::open(&place.real)), &mut discovery);
     discovery
@@ -196,8 +209,11 @@ impl Lister<'_> {
             return Ok(Kind::Other);
         }
         let mut bytes = Hashing::new(bytes);
-        if !layout::is_run_history(&name) && !report::may_be_part(path) && !sniff::is_history(&name, &mut bytes) {
-            return Ok(Kind::Other);
+        if !layout::is_run_history(&name)
+            && !report::may_be_part(path)
+            && let Some(why) = sniff::why_no_history(&name, &mut bytes, Columns::USUAL)
+        {
+            return Ok(Kind::Foreign { why, location, stamp: self.stamp });
         }
         self.history(size, location, bytes)
     }
@@ -302,12 +318,24 @@ fn collect(root: &Place, listed: &Listed, discovery: &mut Discovery) {
             };
             let beside: Vec<_> = run.beside.iter().filter_map(told).collect();
             let history = run.history(events).and_then(found).or_else(|| whole.then(|| Found::dead_run(&place)));
-            discovery.found.extend(history.map(|found| found.in_packed_run(&place.real, &beside)));
+            let in_run = |found: Found| found.in_packed_run(&place.real, &beside);
+            if let Some(first) = history.map(in_run) {
+                let twins = run.twins.iter().filter_map(|&index| found(index));
+                discovery.found.extend(twins.map(|twin| in_run(twin).beside_original(&first)));
+                discovery.found.push(first);
+            }
+            let enclosed =
+                layout.enclosed.iter().filter_map(|&index| found(index)).filter(|it| it.location().is_some());
+            discovery.others.extend(enclosed.map(|found| PassedOver::in_run(in_run(found).into_candidate())));
         }
         discovery.passed_over += layout.passed_over;
         for &index in &layout.loose {
             match (&files[index], found(index)) {
                 ((name, .., Kind::Archive(inner)), _) => collect(&place.join(name), inner, discovery),
+                (&(.., &Kind::Foreign { why, .. }), Some(found)) => {
+                    discovery.passed_over += 1;
+                    discovery.others.push(PassedOver { found, why });
+                }
                 ((name, ..), Some(found)) if !report::may_be_part(name) => discovery.found.push(found),
                 _ => discovery.passed_over += 1,
             }

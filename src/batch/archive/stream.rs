@@ -12,6 +12,7 @@ use liblzma::stream::{CONCATENATED, Stream as XzStream};
 use sha2::{Digest, Sha256};
 
 use super::ahead::read_ahead;
+use super::parts::LoadedTable;
 use crate::batch::advice;
 use crate::batch::operations::{self, PARQUET_MAGIC};
 use crate::batch::pipeline::ScriptFile;
@@ -51,6 +52,26 @@ pub struct Loaded {
     pub elapsed: Duration,
 }
 
+impl Loaded {
+    /// The same with `script`, if there is one, for its model.
+    pub(super) fn with_script(mut self, script: Option<&ScriptFile>) -> Loaded {
+        if let Some(ScriptFile { name, source }) = script.cloned() {
+            self.history.header.model = Some(name);
+            self.history.header.script = Some(source);
+        }
+        self
+    }
+}
+
+/// What a file was found to hold.
+#[derive(Debug)]
+pub enum Stored {
+    /// One history.
+    One(Loaded),
+    /// Many, in one table.
+    Many(LoadedTable),
+}
+
 /// A history that could not be read.
 #[derive(Debug)]
 pub struct Unread {
@@ -88,7 +109,7 @@ pub struct Reading<'a> {
 }
 
 /// Reads the history in `stored`, which may be compressed.
-pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Loaded, Unread> {
+pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Stored, Unread> {
     let start = Instant::now();
     let mut stored = BufReader::with_capacity(BUFFER, Hashing { enabled: reading.hash, ..Hashing::new(stored) });
     let read = {
@@ -103,18 +124,16 @@ pub fn load(stored: impl Read, reading: Reading, budget: &Budget) -> Result<Load
     };
     let elapsed = start.elapsed();
     match (read, sha256) {
-        (Ok((mut history, format)), Ok(sha256)) => {
-            if let Some(ScriptFile { name, source }) = reading.script.cloned() {
-                (history.header.model, history.header.script) = (Some(name), Some(source));
-            }
-            Ok(Loaded { history, format, sha256, elapsed })
+        (Ok((Contents::One(history), format)), Ok(sha256)) => {
+            Ok(Stored::One(Loaded { history, format, sha256, elapsed }.with_script(reading.script)))
         }
+        (Ok((Contents::Many(divided), _)), Ok(sha256)) => Ok(Stored::Many(LoadedTable { divided, sha256 })),
         (Ok(_), Err(source)) => Err(Unread { elapsed, ..source.into() }),
         (Err(error), sha256) => Err(Unread { error, sha256: sha256.ok().flatten(), elapsed }),
     }
 }
 
-fn parse(bytes: &mut dyn Read, reading: Reading, budget: &Budget) -> Result<(History, Format), ReadError> {
+fn parse(bytes: &mut dyn Read, reading: Reading, budget: &Budget) -> Result<(Contents, Format), ReadError> {
     let mut head = Vec::new();
     bytes.take(MAGIC_WITHIN).read_to_end(&mut head).map_err(|source| ReadError::Io { line: 1, source })?;
     if let Some(cause) = unopened(&head) {
@@ -127,12 +146,7 @@ fn parse(bytes: &mut dyn Read, reading: Reading, budget: &Budget) -> Result<(His
         let name = plain_name(reading.name);
         format::read_all(&mut whole, &name, reading.format, reading.table, &|| reading.threads, budget)
     };
-    match read.map_err(|error| error.in_words(advice::as_flag))? {
-        (Contents::One(history), format) => Ok((history, format)),
-        (Contents::Many(divided), _) => {
-            Err(ReadError::Damaged(format!("the table holds {} histories; give each a file", divided.names().len())))
-        }
-    }
+    read.map_err(|error| error.in_words(advice::as_flag))
 }
 
 /// The error for a file that begins with `head`, if it is an archive, or is still compressed after one round of

@@ -15,7 +15,7 @@ use parquet::file::reader::ChunkReader;
 
 use super::cells;
 use crate::check::format::ReadError;
-use crate::check::format::table::{self, Clock, Column, Contents, Rows, TableError, TableOptions, Use};
+use crate::check::format::table::{self, Clock, Column, Columns, Contents, Rows, TableError, TableOptions, Use};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Malformed;
@@ -34,8 +34,15 @@ fn names_of<R: ChunkReader>(file: &ParquetRecordBatchReaderBuilder<R>) -> Vec<St
 }
 
 /// Whether a Parquet file has the columns of a history. One that cannot be read counts, so that it is reported.
-pub fn has_columns_of_history(file: impl ChunkReader + 'static) -> bool {
-    open(file).map_or(true, |file| table::names_suggest_history(&names_of(&file)))
+pub fn has_columns_of_history(file: impl ChunkReader + 'static, columns: &Columns) -> bool {
+    open(file).map_or(true, |file| columns.suggest_history(&names_of(&file)))
+}
+
+/// Whether it is a table of operations with no values, which is no history.
+pub fn lacks_values(file: Bytes, columns: &Columns) -> bool {
+    let options = TableOptions { columns, ..TableOptions::default() };
+    open(file.clone()).is_ok_and(|opened| !columns.include_values(&names_of(&opened)))
+        && matches!(read(&mut &*file, options, &Budget::default()), Err(TableError::NoValues(_)))
 }
 
 /// A Parquet file in memory. Its index is at its end, and its source may be a pipe or a member of an archive.

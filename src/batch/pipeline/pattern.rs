@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobSet};
 use regex::Regex;
 use serde::{Serialize, Serializer};
 
-use crate::batch::archive::Found;
+use crate::batch::archive::{Found, table_of};
 
 /// A glob. It matches a history if it matches its file or any folder above it.
 #[derive(Clone, Debug)]
@@ -34,19 +34,27 @@ impl PathPattern {
         Ok(PathPattern { text: text.into(), globs })
     }
 
+    /// Whether it is meant for some histories of a table, as `seeds.parquet#17` is.
+    pub(super) fn names_part(&self) -> bool {
+        table_of(&self.text).is_some()
+    }
+
     pub(super) fn matches(&self, found: &Found) -> bool {
         let [spelled, relative] = [&found.spelled, found.relative()].map(|path| found.as_history_file(path));
         self.matches_any(Spellings { path: &found.history_path(), spelled: &spelled, relative: &relative })
-            || (found.is_stand_in() && self.matches_any(Spellings::of(found)))
+            || ((found.is_stand_in() || found.is_part) && self.matches_any(Spellings::of(found)))
     }
 
     /// A pattern without a slash is tried only on the part of the path below the input, so that `*test*` does not match
     /// `/home/tester`.
     pub(super) fn matches_any(&self, history: Spellings) -> bool {
+        // What matches a table matches each of its histories.
+        let is_match =
+            |path| self.globs.is_match(path) || table_of(path).is_some_and(|table| self.globs.is_match(table));
         if self.text.trim_end_matches('/').contains('/') {
-            self.globs.is_match(history.spelled) || self.globs.is_match(history.path)
+            is_match(history.spelled) || is_match(history.path)
         } else {
-            self.globs.is_match(history.relative)
+            is_match(history.relative)
         }
     }
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{PathPattern, Pipeline, Settings};
-use crate::batch::archive::{self, Content, Discovery, Found, Input, MissingInput, Run};
+use super::{Overrides, PathPattern, Pipeline, Settings};
+use crate::batch::archive::{self, Content, Discovery, Found, Input, MissingInput, PassedOver, Run};
 use crate::batch::evidence::Origin;
 use crate::check::explain::Hosts;
 use crate::kernel::verdict::Verdict;
@@ -66,6 +66,8 @@ pub struct Selection {
     pub elsewhere: Vec<String>,
     /// Files that are not histories.
     pub passed_over: u64,
+    /// Those of them whose names could be a history's.
+    pub others: Vec<PassedOver>,
     /// See [`Discovery::settled`].
     pub settled: Vec<String>,
     /// Rules and label patterns that match nothing, in words.
@@ -77,9 +79,16 @@ impl Pipeline {
     pub fn select(&self, results: Option<&Path>) -> Result<Selection, MissingInput> {
         let inputs = self.inputs.iter().map(|path| Input::new(path)).collect::<Result<Vec<_>, _>>()?;
         let max_size = Settings::default().with(&self.defaults).with(&self.flags).max_decompressed;
-        let Discovery { found, passed_over, settled, .. } = archive::discover(&inputs, results, max_size);
-        let mut selection =
-            Selection { passed_over, settled, warnings: self.unmatched(&found), ..Selection::default() };
+        let Discovery { mut found, mut passed_over, others, settled, .. } =
+            archive::discover(&inputs, results, max_size);
+        let (wanted, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|other| self.may_read(other));
+        if !wanted.is_empty() {
+            passed_over -= wanted.len() as u64;
+            found.extend(wanted.into_iter().map(|other| other.found));
+            found.sort_by(|a, b| a.path.cmp(&b.path));
+        }
+        let warnings = self.unmatched(&found);
+        let mut selection = Selection { passed_over, others, settled, warnings, ..Selection::default() };
         let root = common_folder(&inputs);
         let reasons: Vec<_> = found.par_iter().map(|found| self.reason_to_skip(found)).collect();
         selection.taken.reserve(found.len());
@@ -93,6 +102,29 @@ impl Pipeline {
             }
         }
         Ok(selection)
+    }
+
+    /// The histories of tables that were taken, after the filters. They are in the shard of their table.
+    pub fn select_parts(&self, mut parts: Vec<Found>) -> Selection {
+        parts.sort_by(|a, b| a.path.cmp(&b.path));
+        let mut selection = Selection::default();
+        for part in parts {
+            match self.reason_to_skip(&part) {
+                Some(reason) => selection.skipped.push((part, reason)),
+                None => selection.taken.push(part),
+            }
+        }
+        selection
+    }
+
+    /// Whether a file may be a history after all. A member of an archive was judged by the usual names of columns.
+    fn may_read(&self, PassedOver { found, .. }: &PassedOver) -> bool {
+        let mut sources = [&self.flags, &self.defaults].into_iter().chain(self.overrides_by_rule(found));
+        !found.is_in_run() && sources.any(|overrides| overrides.columns.is_some())
+    }
+
+    fn overrides_by_rule(&self, found: &Found) -> impl Iterator<Item = &Overrides> {
+        self.rules.iter().filter(|rule| any(&rule.patterns, found)).map(|rule| &rule.overrides)
     }
 
     /// How `found` is checked and labelled, where `base` holds the defaults of this machine.
@@ -128,7 +160,8 @@ impl Pipeline {
         Resolved { settings: settings.with(&self.flags), context, rules, lost: Vec::new() }
     }
 
-    fn reason_to_skip(&self, found: &Found) -> Option<String> {
+    /// Why a filter or rule leaves `found` out, if one does.
+    pub fn reason_to_skip(&self, found: &Found) -> Option<String> {
         if any(&self.exclude, found) {
             return Some("it matches an exclude pattern".into());
         }
@@ -143,7 +176,9 @@ impl Pipeline {
 
     fn unmatched(&self, found: &[Found]) -> Vec<String> {
         let labels = self.label.iter().filter(|pattern| !found.iter().any(|found| pattern.labels(found).is_some()));
-        let rules = (1..).zip(&self.rules).filter(|(_, rule)| !found.iter().any(|found| any(&rule.patterns, found)));
+        // The histories of a table are not known yet.
+        let rules = (1..).zip(&self.rules).filter(|(_, rule)| !rule.patterns.iter().any(PathPattern::names_part));
+        let rules = rules.filter(|(_, rule)| !found.iter().any(|found| any(&rule.patterns, found)));
         let labels = labels.map(|pattern| format!("the label pattern {}", pattern.text()));
         let all = labels.chain(rules.map(|(number, _)| format!("rule {number}")));
         all.map(|what| format!("{what} matches no history; `histsweep plan` lists their paths")).collect()

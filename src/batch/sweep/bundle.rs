@@ -7,7 +7,7 @@ use std::path::Path;
 
 use foldhash::HashSet;
 
-use crate::batch::archive::{EVIDENCE_DIR, digest};
+use crate::batch::archive::{EVIDENCE_DIR, digest, table_of};
 use crate::batch::evidence::link_or_copy;
 use crate::batch::tables::VerdictRow;
 
@@ -25,7 +25,9 @@ pub(super) fn path_for(row: &VerdictRow, options: &str, finding: usize) -> Strin
     let mut names = row.path.rsplit('/');
     let file = names.next().and_then(|name| name.split('.').next()).unwrap_or("");
     let stem = if file == "history" { [names.next(), names.next()] } else { [Some(file), None] };
-    let words = stem.iter().rev().flatten().flat_map(|name| name.split(|c: char| !c.is_ascii_alphanumeric()));
+    let part = table_of(&row.path).map(|table| &row.path[table.len()..]);
+    let words =
+        stem.iter().rev().chain([&part]).flatten().flat_map(|name| name.split(|c: char| !c.is_ascii_alphanumeric()));
     let mut readable = words.chain([level, &ordinal]).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
     readable.drain(..readable.len().saturating_sub(READABLE_LENGTH));
     format!("{EVIDENCE_DIR}/{}-{hash:0HASH_DIGITS$x}", readable.trim_start_matches('-'))

@@ -1,6 +1,6 @@
 //! Runs a sweep from discovery to the report.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -15,10 +15,11 @@ use super::record::Record;
 use super::reuse::{Check, Planner, Reuse, Work};
 use super::revision::Revisions;
 use super::store::Store;
-use super::supervisor::Supervisor;
+use super::supervisor::{Delivery, Supervisor};
 use super::tally::Tally;
 use super::tickets::Tickets;
 use super::{AtPath, SweepError};
+use crate::batch::archive::Found;
 use crate::batch::examine::milliseconds;
 use crate::batch::machine;
 use crate::batch::pipeline::Pipeline;
@@ -97,13 +98,47 @@ struct Collected<'a> {
     tally: Tally,
     checked: u64,
     foreign: u64,
+    reused: u64,
+    /// The files and histories that are to be done in all, as far as they are known.
+    total: u64,
+    tables: Tables,
     /// The records that ran out of memory. They are held back, since they may get a second try.
     short_of_memory: Vec<Record>,
 }
 
+/// The files that have turned out to hold many histories.
+#[derive(Default)]
+struct Tables {
+    parts: Vec<Found>,
+    /// Dropping these removes the files that hold their rows.
+    spools: Vec<PathBuf>,
+}
+
+impl Drop for Tables {
+    fn drop(&mut self) {
+        for spool in &self.spools {
+            std::fs::remove_file(spool).ok();
+        }
+    }
+}
+
 impl Collected<'_> {
-    fn add(&mut self, record: Option<&Record>) {
-        let Some(record) = record else { return self.foreign += 1 };
+    fn done(&self) -> u64 {
+        self.checked + self.foreign + self.tables.spools.len() as u64
+    }
+
+    fn take(&mut self, delivery: Delivery) {
+        match delivery {
+            Delivery::Record(record) => self.add(&record),
+            Delivery::Foreign => self.foreign += 1,
+            Delivery::Table(mut parts, spool) => {
+                self.tables.parts.append(&mut parts);
+                self.tables.spools.push(spool);
+            }
+        }
+    }
+
+    fn add(&mut self, record: &Record) {
         self.checked += 1;
         self.frames.push(record);
         self.tally.add_record(record);
@@ -130,31 +165,38 @@ impl Sweep<'_> {
             reuse: self.reuse,
             prune: self.prune,
         };
-        let Work { checks, ready, reused, tally, pruned, revisions } = planner.plan(&selection, self.out)?;
+        let parts;
+        let Work { checks, ready, reused, tally, deleted, has_rows_of_parts, revisions } =
+            planner.plan(&selection, self.out)?;
 
         let mut journal = Journal::create(self.out)?;
-        let mut collected = Collected {
+        let collected = Collected {
             revisions,
             frames: Frames::default(),
             tally,
             checked: 0,
             foreign: 0,
+            reused,
+            total: 0,
+            tables: Tables::default(),
             short_of_memory: Vec::new(),
         };
-        for record in ready {
-            collected.add(Some(&record));
-        }
-        let total = collected.checked + checks.len() as u64;
         let mut report = |collected: &Collected| {
-            observe(Progress { done: collected.checked + collected.foreign, total, tally: &collected.tally })
+            observe(Progress { done: collected.done(), total: collected.total, tally: &collected.tally })
         };
-        let mut collected = self.check_all(&checks, Round::Together, collected, &mut journal, &mut report)?;
-        if !collected.short_of_memory.is_empty() {
-            let large = self.second_tries(&checks, &mut collected);
-            collected = self.check_all(&large, Round::Alone, collected, &mut journal, &mut report)?;
+        let mut collected = self.work_off(checks, ready, collected, &mut journal, &mut report)?;
+        let mut skipped = selection.skipped.len();
+        if collected.done() == collected.total && (has_rows_of_parts || !collected.tables.parts.is_empty()) {
+            parts = self.pipeline.select_parts(std::mem::take(&mut collected.tables.parts));
+            skipped += parts.skipped.len();
+            let so_far = Work::new(collected.tally, collected.revisions);
+            let Work { checks, ready, reused, tally, revisions, .. } =
+                planner.plan_parts(&parts, &selection, so_far, self.out)?;
+            let so_far = Collected { tally, revisions, reused: collected.reused + reused, ..collected };
+            collected = self.work_off(checks, ready, so_far, &mut journal, &mut report)?;
         }
-        checks.into_par_iter().for_each(drop);
-        let finished = collected.checked + collected.foreign == total;
+        let finished = collected.done() == collected.total;
+        let pruned = deleted.iter().filter(|path| !collected.revisions.moves(path)).count() as u64;
         if finished && collected.foreign == selection.taken.len() as u64 && selection.elsewhere.is_empty() {
             return journal.remove().and(Err(SweepError::NoHistory));
         }
@@ -166,7 +208,7 @@ impl Sweep<'_> {
             started_at,
             wall_ms: milliseconds(clock.elapsed()),
             checked: collected.checked,
-            reused,
+            reused: collected.reused,
             passed_over: selection.passed_over + collected.foreign,
             pruned,
             finished,
@@ -181,10 +223,32 @@ impl Sweep<'_> {
         Ok(Outcome {
             row,
             tally: collected.tally,
-            skipped: selection.skipped.len() as u64,
+            skipped: skipped as u64,
             warnings: selection.warnings.clone(),
             status,
         })
+    }
+
+    /// Records `ready`, and checks `checks`, which are in the order of their paths.
+    fn work_off<'h>(
+        &self,
+        checks: Vec<Check>,
+        ready: Vec<Record>,
+        mut collected: Collected<'h>,
+        journal: &mut Journal,
+        mut report: impl FnMut(&Collected),
+    ) -> Result<Collected<'h>, SweepError> {
+        collected.total += (ready.len() + checks.len()) as u64;
+        for record in ready {
+            collected.add(&record);
+        }
+        let mut collected = self.check_all(&checks, Round::Together, collected, journal, &mut report)?;
+        if !collected.short_of_memory.is_empty() {
+            let large = self.second_tries(&checks, &mut collected);
+            collected = self.check_all(&large, Round::Alone, collected, journal, &mut report)?;
+        }
+        checks.into_par_iter().for_each(drop);
+        Ok(collected)
     }
 
     /// Locks the results directory if it exists, so that one in use is refused before the long search for histories. A
@@ -210,7 +274,7 @@ impl Sweep<'_> {
                 check.task.settings.limits.max_memory = may_have;
                 large.push(check);
             } else {
-                collected.add(Some(&record));
+                collected.add(&record);
             }
         }
         large
@@ -230,11 +294,11 @@ impl Sweep<'_> {
         let queue = Queue::new(checks, self.jobs);
         let ran_out_of_memory =
             |record: &Record| record.rows.verdicts.iter().any(|row| row.reason == Some(Reason::Memory));
-        let deliver = |record: Option<Record>| match record {
-            Some(record) if round == Round::Together && ran_out_of_memory(&record) => {
-                collected().short_of_memory.push(record)
+        let deliver = |delivery| match delivery {
+            Delivery::Record(record) if round == Round::Together && ran_out_of_memory(&record) => {
+                collected().short_of_memory.push(*record);
             }
-            record => collected().add(record.as_ref()),
+            delivery => collected().take(delivery),
         };
         let workers = if round == Round::Together { self.jobs } else { 1 };
         if self.stop.load(Relaxed) {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fetch::Task;
 use super::record::Checked;
+use crate::batch::archive::Spool;
 use crate::batch::pipeline::Evidence;
 use crate::kernel::history::Level;
 
@@ -32,6 +33,8 @@ pub(super) enum Reply {
     Done { rows: Checked, lasting: bool },
     /// The task is done: the file is no history.
     Foreign,
+    /// The task is done: the file is a table of many histories, which are yet to be checked.
+    Table(Spool),
     /// The batch is slow, so the worker gives back this many tasks from its end, for other workers to take.
     Released(usize),
     /// The system refused a bundle, with this error number. The sweep cannot go on.

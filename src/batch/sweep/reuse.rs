@@ -6,6 +6,8 @@
 //! - *left out*: it was found, but a filter, a rule or another shard excludes it. Its rows stay.
 //! - *not found*: it has moved, or was deleted, or lies under an input that this sweep lacks. Its rows follow it if it
 //!   turns up at another path. Otherwise they stay, unless `--prune` is given and the file no longer exists.
+//!
+//! A table of many histories has no rows of its own, so every sweep reads it. Its histories are planned after that.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -53,6 +55,10 @@ pub(super) fn fingerprint(settings: &Settings) -> String {
 
 /// See [`Context::basis`].
 fn basis(found: &Found, by_path: &Resolved) -> Option<u64> {
+    // The stamps of these two leave out files that their rows depend on.
+    if found.is_part || found.original.is_some() {
+        return None;
+    }
     let stamp = found.stamp.filter(|_| archive::run_of(&found.history_path()).is_some())?;
     let context = postcard::to_stdvec(&by_path.context).expect("a context is plain data");
     Some(archive::digest(&[&stamp.to_le_bytes(), fingerprint(&by_path.settings).as_bytes(), &context]))
@@ -120,7 +126,10 @@ pub(super) struct Work<'a> {
     pub(super) reused: u64,
     /// Of the rows that are reused.
     pub(super) tally: Tally,
-    pub(super) pruned: u64,
+    /// The paths whose rows are dropped because their files have gone.
+    pub(super) deleted: Vec<String>,
+    /// Whether some rows are those of histories in a table that is read in this sweep, and wait for [`Planner::plan_parts`].
+    pub(super) has_rows_of_parts: bool,
     pub(super) revisions: Revisions<'a>,
 }
 
@@ -149,26 +158,81 @@ pub(super) struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub(super) fn plan(&self, selection: &'a Selection, dir: &Path) -> Result<Work<'a>, SweepError> {
         let all = earlier::load(dir)?;
-        let mut work = Work {
-            checks: Vec::new(),
-            ready: Vec::new(),
-            reused: 0,
-            tally: Tally::default(),
-            pruned: 0,
-            revisions: Revisions::new(self.tickets),
-        };
-        let not_taken = not_taken(&all, selection);
+        let mut work = Work::new(Tally::default(), Revisions::new(self.tickets));
+        let (of_parts, not_taken): (Vec<_>, Vec<_>) =
+            not_taken(&all, selection).into_iter().partition(|earlier| is_in_table_of(earlier, selection));
+        work.has_rows_of_parts = !of_parts.is_empty();
         let not_found = not_found(&not_taken, selection);
         let deleted = self.drop_stale(&not_found, selection, &mut work.revisions);
         // If a run's history file was deleted and its rows stay, the run must not be counted again by what is left of it.
         let staying = not_found.iter().map(|it| &*it.source.path).filter(|path| !work.revisions.drops(path));
         let runs_with_rows: HashSet<&str> = staying.filter_map(archive::run_of).collect();
         let is_remnant = |found| run_without_history_file(found).is_some_and(|run| runs_with_rows.contains(run));
-        let by_relative_path = by_relative_path(&not_found, &selection.taken);
-        let taken = selection.taken.par_iter().enumerate().filter(|&(_, found)| !is_remnant(found));
+        let taken: Vec<&Found> = selection.taken.iter().filter(|found| !is_remnant(found)).collect();
+        self.decide_all(&taken, &all, &not_found, &mut work);
+
+        let tables: HashSet<&str> = of_parts.iter().filter_map(|it| archive::table_of(&it.source.path)).collect();
+        for check in work.checks.iter_mut().filter(|check| tables.contains(&*check.found.path)) {
+            check.task.doubtful = false;
+        }
+        let of_other_shards: HashSet<&str> = selection.elsewhere.iter().map(String::as_str).collect();
+        for earlier in not_taken {
+            let is_absent = earlier.source.absent || !is_among(&earlier.source.path, &of_other_shards);
+            self.leave(earlier, is_absent, &mut work.revisions);
+        }
+        work.deleted = deleted.into_iter().map(str::to_owned).collect();
+        Ok(work)
+    }
+
+    /// Goes on with `parts`, the histories that the tables among `files` turned out to hold.
+    pub(super) fn plan_parts(
+        &self,
+        parts: &'a Selection,
+        files: &Selection,
+        mut work: Work<'a>,
+        dir: &Path,
+    ) -> Result<Work<'a>, SweepError> {
+        let all = earlier::load(dir)?;
+        let skipped: HashSet<&str> = parts.skipped.iter().map(|(part, _)| &*part.path).collect();
+        // A table's own rows are from when it held one history, or could not be read.
+        let paths = parts.taken.iter().map(|part| &*part.path).chain(skipped.iter().copied());
+        for table in paths.filter_map(archive::table_of).collect::<HashSet<_>>() {
+            if earlier::position(&all, table).is_some() {
+                work.revisions.add(table, Fate::Dropped);
+            }
+        }
+        let mut elsewhere = Vec::new();
+        for earlier in not_taken(&all, parts).into_iter().filter(|it| archive::table_of(&it.source.path).is_some()) {
+            let path = &*earlier.source.path;
+            if skipped.contains(path) {
+                self.leave(earlier, true, &mut work.revisions);
+            } else if takes(files, path) {
+                // It is a file with `#` in its name.
+            } else if is_in_table_of(earlier, files) {
+                work.revisions.add(path, Fate::Dropped);
+            } else {
+                elsewhere.push(earlier);
+            }
+        }
+        self.decide_all(&parts.taken.iter().collect::<Vec<_>>(), &all, &not_found(&elsewhere, files), &mut work);
+        Ok(work)
+    }
+
+    /// Keeps the rows of a history that this sweep does not take.
+    fn leave(&self, earlier: &Earlier, is_absent: bool, revisions: &mut Revisions) {
+        if is_absent != earlier.source.absent || self.tickets_change(earlier) {
+            revisions.add(&earlier.source.path, Fate::NotTaken { is_absent });
+        }
+    }
+
+    /// Adds to `work` what becomes of each of `taken`. The rows of `not_found` may be theirs from before a move.
+    fn decide_all(&self, taken: &[&'a Found], all: &[Earlier], not_found: &[&Earlier], work: &mut Work<'a>) {
+        let by_relative_path = by_relative_path(not_found, taken);
         let decisions: Vec<_> = taken
-            .map(|(number, found)| {
-                let own = earlier::position(&all, &found.path).map(|own| &all[own]);
+            .par_iter()
+            .enumerate()
+            .map(|(number, &found)| {
+                let own = earlier::position(all, &found.path).map(|own| &all[own]);
                 let same_relative_path = by_relative_path.get(&number).map_or(&[][..], Vec::as_slice);
                 let mut by_path = self.pipeline.resolve_by_path(found, &self.base);
                 by_path.context.basis = basis(found, &by_path);
@@ -187,20 +251,17 @@ impl<'a> Planner<'a> {
         for (found, decision, moved_from) in decisions {
             work.revisions.suspect(&found.path, &moved_from);
             match decision {
-                Decision::Check(check) => work.checks.push(*check),
+                Decision::Check(check) => {
+                    // It gets new rows, unless it has become a copy of its run's first file.
+                    if found.original.is_some() && earlier::position(all, &found.path).is_some() {
+                        work.revisions.add(&found.path, Fate::Dropped);
+                    }
+                    work.checks.push(*check);
+                }
                 Decision::Ready(record) => work.ready.push(*record),
                 Decision::Reuse(earlier, details) => work.reuse(found, earlier, details),
             }
         }
-        let of_other_shards: HashSet<&str> = selection.elsewhere.iter().map(String::as_str).collect();
-        for earlier in not_taken {
-            let is_absent = earlier.source.absent || !of_other_shards.contains(&*earlier.source.path);
-            if is_absent != earlier.source.absent || self.tickets_change(earlier) {
-                work.revisions.add(&earlier.source.path, Fate::NotTaken { is_absent });
-            }
-        }
-        work.pruned = deleted.iter().filter(|path| !work.revisions.moves(path)).count() as u64;
-        Ok(work)
     }
 
     /// Whether a history's rows can be kept without opening any file of its run. This is the fast path of a repeated
@@ -220,7 +281,11 @@ impl<'a> Planner<'a> {
         own: Option<&'e Earlier>,
         moved_from: &[&'e Earlier],
     ) -> Decision<'a, 'e> {
-        let options = fingerprint(&settings);
+        let mut options = fingerprint(&settings);
+        if let Some(original) = &found.original {
+            // Whether it has rows at all depends on that file.
+            options += &format!(" {:x}", original.stamp.unwrap_or_else(|| fastrand::u64(..)));
+        }
         let candidates = || own.into_iter().chain(moved_from.iter().copied());
         let mut sha256 = None;
         for earlier in candidates().filter(|earlier| earlier.source.options == options && self.is_reusable(earlier)) {
@@ -313,7 +378,10 @@ impl<'a> Planner<'a> {
             };
             if settled.contains(path) || archive::run_of(path).and_then(|run| runs.get(run)).is_some_and(replaces) {
                 revisions.add(path, Fate::Dropped);
-            } else if self.prune && was_deleted(path, &settled) {
+            } else if self.prune
+                && was_deleted(path, &settled)
+                && archive::table_of(path).is_none_or(|it| was_deleted(it, &settled))
+            {
                 revisions.add(path, Fate::Dropped);
                 deleted.push(path);
             }
@@ -323,6 +391,19 @@ impl<'a> Planner<'a> {
 }
 
 impl<'a> Work<'a> {
+    /// Nothing to do, after what has given `tally` and `revisions`.
+    pub(super) fn new(tally: Tally, revisions: Revisions<'a>) -> Work<'a> {
+        Work {
+            checks: Vec::new(),
+            ready: Vec::new(),
+            reused: 0,
+            tally,
+            deleted: Vec::new(),
+            has_rows_of_parts: false,
+            revisions,
+        }
+    }
+
     fn reuse(&mut self, found: &Found, earlier: &Earlier, details: Option<Box<Reused<'a>>>) {
         self.reused += 1;
         let mut history = Counted {
@@ -353,7 +434,7 @@ fn hash(found: &Found) -> Option<String> {
 }
 
 /// For each history of `taken`, by its index, those of `not_found` that have the same path below their input.
-fn by_relative_path<'e>(not_found: &[&'e Earlier], taken: &[Found]) -> HashMap<usize, Vec<&'e Earlier>> {
+fn by_relative_path<'e>(not_found: &[&'e Earlier], taken: &[&Found]) -> HashMap<usize, Vec<&'e Earlier>> {
     let mut matches: HashMap<usize, Vec<&Earlier>> = HashMap::default();
     if not_found.is_empty() {
         return matches;
@@ -414,5 +495,19 @@ fn not_taken<'e>(all: &'e [Earlier], selection: &Selection) -> Vec<&'e Earlier> 
 fn not_found<'e>(not_taken: &[&'e Earlier], selection: &Selection) -> Vec<&'e Earlier> {
     let left_out = selection.skipped.iter().map(|(found, _)| &found.path).chain(&selection.elsewhere);
     let left_out: HashSet<&str> = left_out.map(String::as_str).collect();
-    not_taken.iter().copied().filter(|earlier| !left_out.contains(&*earlier.source.path)).collect()
+    not_taken.iter().copied().filter(|earlier| !is_among(&earlier.source.path, &left_out)).collect()
+}
+
+/// Whether `path` is one of `paths`, or a history in a table that is.
+fn is_among(path: &str, paths: &HashSet<&str>) -> bool {
+    paths.contains(path) || archive::table_of(path).is_some_and(|table| paths.contains(table))
+}
+
+fn takes(selection: &Selection, path: &str) -> bool {
+    selection.taken.binary_search_by(|found| found.path.as_str().cmp(path)).is_ok()
+}
+
+/// Whether the rows are those of a history in a table that `selection` takes.
+fn is_in_table_of(earlier: &Earlier, selection: &Selection) -> bool {
+    archive::table_of(&earlier.source.path).is_some_and(|table| takes(selection, table))
 }

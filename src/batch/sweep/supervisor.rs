@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::fetch::Task;
@@ -13,7 +13,7 @@ use super::queue::{Queue, Ticket};
 use super::record::{Checked, Record};
 use super::{AtPath, SweepError};
 use crate::batch::advice;
-use crate::batch::archive::{self, EVIDENCE_DIR, Location};
+use crate::batch::archive::{self, EVIDENCE_DIR, Found, Location};
 use crate::batch::examine::milliseconds;
 use crate::batch::examine::undecided_rows;
 use crate::batch::machine;
@@ -24,12 +24,21 @@ use crate::kernel::verdict::{Undecided, Verdict};
 /// A worker can be killed from outside while it starts.
 const START_ATTEMPTS: usize = 3;
 
+/// What came of one task.
+pub(super) enum Delivery {
+    Record(Box<Record>),
+    /// The file is no history.
+    Foreign,
+    /// The file is a table of these histories, whose rows are in the temporary file.
+    Table(Vec<Found>, PathBuf),
+}
+
 pub(super) struct Supervisor<'a> {
     pub(super) queue: &'a Queue<'a>,
     pub(super) dir: &'a Path,
     pub(super) evidence: Evidence,
-    /// Takes each history's record, or `None` for a file that was no history.
-    pub(super) deliver: &'a (dyn Fn(Option<Record>) + Sync),
+    /// Takes what came of each task.
+    pub(super) deliver: &'a (dyn Fn(Delivery) + Sync),
 }
 
 impl<'a> Supervisor<'a> {
@@ -72,9 +81,12 @@ impl<'a> Supervisor<'a> {
             if let Stage::Deciding(levels) = &stage {
                 limits = machine::for_levels(limits, levels.all.len());
             }
-            let record = match process.receive(limits, || self.queue.is_closed()) {
-                Ok(Reply::Done { rows, lasting }) => Some(ticket.check.record(rows, self.evidence, lasting)),
-                Ok(Reply::Foreign) => None,
+            let delivery = match process.receive(limits, || self.queue.is_closed()) {
+                Ok(Reply::Done { rows, lasting }) => {
+                    Delivery::Record(Box::new(ticket.check.record(rows, self.evidence, lasting)))
+                }
+                Ok(Reply::Foreign) => Delivery::Foreign,
+                Ok(Reply::Table(spool)) => Delivery::Table(ticket.check.found.parts(&spool), spool.path.into()),
                 Ok(Reply::Alive) => continue,
                 Ok(Reply::SoFar(rows)) => {
                     stage = Stage::Decided(rows);
@@ -95,7 +107,7 @@ impl<'a> Supervisor<'a> {
                     return Ok(false);
                 }
             };
-            (self.deliver)(record);
+            (self.deliver)(delivery);
             self.queue.finish(ticket);
             tickets.pop_front();
             (stage, began) = (Stage::Begun, Instant::now());
@@ -132,7 +144,7 @@ impl<'a> Supervisor<'a> {
         if let Some(Salvage { rows, is_cut_short, is_lasting }) = salvage {
             let mut record = ticket.check.record(rows, self.evidence, is_lasting);
             record.source.cut_short = if is_cut_short { ticket.check.cut_short + 1 } else { 0 };
-            (self.deliver)(Some(record));
+            (self.deliver)(Delivery::Record(Box::new(record)));
             self.queue.finish(ticket);
         }
         Ok(())
@@ -169,7 +181,7 @@ impl<'a> Supervisor<'a> {
                 Ok(Reply::SoFar(rows)) => so_far = Some(rows),
                 Ok(Reply::CannotWrite(number)) => return self.cannot_write(number),
                 // Only the first is said of a lone history at one level.
-                Ok(Reply::Alive | Reply::Levels(_) | Reply::Released(_) | Reply::Foreign) => {}
+                Ok(Reply::Alive | Reply::Levels(_) | Reply::Released(_) | Reply::Foreign | Reply::Table(_)) => {}
                 Err(Loss::Stopped) => return Ok(None),
                 Err(Loss::Failed(cause)) => return Ok(Some(self.salvage(task, so_far, &cause, began))),
                 Err(Loss::Killed(cause)) => {

@@ -15,8 +15,8 @@ use super::fetch::{Fetched, Task};
 use super::finish::Finisher;
 use super::protocol::{self, Batch, Inbox, Levels, Reply};
 use super::record::Checked;
-use crate::batch::archive::Opener;
-use crate::batch::examine::Examined;
+use crate::batch::archive::{LoadedTable, Opener};
+use crate::batch::examine::{Examined, error_rows};
 use crate::batch::pipeline::Evidence;
 use crate::check::analysis::Sourced;
 use crate::check::workload::Registry;
@@ -160,10 +160,12 @@ impl Worker<'_> {
 
     fn check(&mut self, task: &Task, threads: usize, evidence: Evidence) -> Reply {
         let shared = &self.shared;
-        let (loaded, budget) = match task.fetch(&mut self.opener, threads, || shared.connection().send(&Reply::Alive)) {
+        let alive = || shared.connection().send(&Reply::Alive);
+        let (loaded, budget) = match task.fetch(&mut self.opener, threads, self.registry, &alive) {
             Fetched::Loaded(loaded, budget) => (loaded, budget),
             Fetched::Failed { rows, lasting } => return Reply::Done { rows: rows.into(), lasting },
-            Fetched::Foreign => return Reply::Foreign,
+            Fetched::Foreign(_) => return Reply::Foreign,
+            Fetched::Table(table) => return spool(task, &table),
         };
         let (dir, registry, settings) = (self.dir, self.registry, &*task.settings);
         let announce = |levels: &Sourced<Vec<Level>>| {
@@ -181,4 +183,12 @@ impl Worker<'_> {
             None => work(),
         }
     }
+}
+
+/// Hands a table's histories to the driver, so that each is planned, isolated and recorded like a file.
+fn spool(task: &Task, table: &LoadedTable) -> Reply {
+    table.spool().map(Reply::Table).unwrap_or_else(|error| {
+        let cause = format!("cannot copy its histories to a temporary file: {error}; set TMPDIR to a folder with room");
+        Reply::Done { rows: error_rows(&task.path, &task.settings, cause).into(), lasting: false }
+    })
 }

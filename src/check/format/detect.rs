@@ -21,8 +21,13 @@ fn settled(format: Option<Format>) -> Guess {
 }
 
 /// The format of a file that begins with `start`, or `None` if it does not look like a history.
-pub fn detect(name: &str, start: &[u8]) -> Option<Format> {
-    guess(name, start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start), Columns::USUAL).format
+pub fn detect(name: &str, start: &[u8], columns: &Columns) -> Option<Format> {
+    guess(name, start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start), columns).format
+}
+
+/// Whether a file begins with the byte order mark of UTF-16.
+pub fn is_utf16(start: &[u8]) -> bool {
+    matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
 }
 
 pub(super) fn guess(name: &str, start: &[u8], columns: &Columns) -> Guess {

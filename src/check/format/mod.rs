@@ -25,7 +25,7 @@ use crate::kernel::verdict::{Malformed, Remedy};
 pub use crate::kernel::events::write::{Style, write, write_jsonl};
 pub use crate::kernel::text::{ReadError, parse_value};
 pub(crate) use conventions::Conventions;
-pub use detect::detect;
+pub use detect::{detect, is_utf16};
 use table::{Contents, TableError, TableOptions};
 
 named_enum! {
@@ -83,7 +83,7 @@ pub fn read_all(
     budget: &Budget,
 ) -> Result<(Contents, Format), TableError> {
     let mut window = Window::open(input, budget)?;
-    if window.bytes().starts_with(b"\xff\xfe") || window.bytes().starts_with(b"\xfe\xff") {
+    if is_utf16(window.bytes()) {
         return Err(Malformed::new(1, "the file is UTF-16; save it as UTF-8").into());
     }
     let is_named = format.is_some();

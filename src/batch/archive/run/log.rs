@@ -8,6 +8,7 @@ use super::test_map::{Key, TestMap};
 use super::{Events, Told};
 use crate::batch::archive::{sniff, stream};
 use crate::check::format::json_log::plain_log;
+use crate::check::format::table::Columns;
 use crate::kernel::text::scan::Scanner;
 use crate::kernel::value::Values;
 
@@ -45,7 +46,7 @@ pub(super) fn read(stored: impl Read) -> io::Result<Told> {
 }
 
 pub(super) fn events(stored: impl Read) -> Events {
-    if sniff::is_history("jepsen.log", stored) { Events::Some } else { Events::None }
+    if sniff::why_no_history("jepsen.log", stored, Columns::USUAL).is_none() { Events::Some } else { Events::None }
 }
 
 /// The log in its plain form, up to the end of its test map or a little more.

@@ -131,6 +131,16 @@ impl Columns {
         present
     }
 
+    /// Whether columns of these names look like a history's, though one that is needed may be missing.
+    pub fn suggest_history(&self, names: &[String]) -> bool {
+        self.among(names).suggest_history()
+    }
+
+    /// Whether one of these names is that of a column of arguments or results.
+    pub fn include_values(&self, names: &[String]) -> bool {
+        self.among(names).has_any(&[Column::Input, Column::Output, Column::Value])
+    }
+
     /// The advice to read the file's column `name` as `column`, with all that the user has said already.
     pub(super) fn advise_reading(&self, column: Column, name: &str) -> Remedy {
         let mut columns = self.clone();

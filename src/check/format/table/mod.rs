@@ -75,11 +75,6 @@ pub(super) fn recognises(start: &[u8], columns: &Columns) -> bool {
     if is_json(start) { objects::recognises(start, columns) } else { delimited::recognises(start, columns) }
 }
 
-/// Whether columns of these names suggest a history.
-pub fn names_suggest_history(names: &[String]) -> bool {
-    Columns::USUAL.among(names).suggest_history()
-}
-
 pub(super) fn read(window: &mut Window, options: TableOptions, budget: &Budget) -> Result<Contents, TableError> {
     while window.bytes().trim_ascii_start().is_empty() && !window.finished() {
         window.extend(0)?;
