@@ -12,7 +12,7 @@ use crate::check::explain::scene::{Scene, Violation};
 use crate::check::explain::table::{Bar, Row, Table, actor, lines_title};
 use crate::check::explain::terms::{anomaly_meaning, arrow_meaning, level_meaning, notation};
 use crate::check::words::{counted, thousands};
-use crate::kernel::history::{Dialect, OpId, Status, Summary};
+use crate::kernel::history::{OpId, Status, Summary};
 use crate::kernel::value::Value;
 
 /// A counterexample that a budget left larger than this is better seen on the timeline.
@@ -99,7 +99,7 @@ impl View<'_> {
 
     fn has_real_time(&self) -> bool {
         let history = &self.scene.history;
-        history.header.dialect != Dialect::Plume && history.ops.iter().all(|op| !op.untimed)
+        history.conventions().has_real_time && history.ops.iter().all(|op| !op.untimed)
     }
 }
 

@@ -6,7 +6,6 @@ use super::levels::Levels;
 use super::pose::nothing_observed;
 use super::{Posed, Question, assumptions, obstacles};
 use crate::check::explain;
-use crate::check::format::Conventions;
 use crate::check::reduce::{self, Reduction};
 use crate::check::threads;
 use crate::check::words::counted;
@@ -182,7 +181,7 @@ impl Posed {
 
 /// Whether a test's history has no operation that completed, so that nothing can be checked.
 fn is_void(history: &History) -> bool {
-    Conventions::of(history.header.dialect).is_raw_record && !history.ops.iter().any(Op::is_ok)
+    history.conventions().is_raw_record && !history.ops.iter().any(Op::is_ok)
 }
 
 /// Why `conclusion` about `history` at `level` would be withdrawn, if it would. `summary` is of the history as recorded.

@@ -13,7 +13,6 @@ use foldhash::HashMap;
 
 use super::engines::{self, Decided};
 use super::{LevelResult, Question, Sourced, recording, tie_order};
-use crate::check::format::Conventions;
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{Header, History, Level, Op, Status};
@@ -123,7 +122,7 @@ pub(super) fn review(
     registry: &Registry,
     budget: &Budget,
 ) -> (History, Decided) {
-    if !Conventions::of(history.header.dialect).is_raw_record {
+    if !history.conventions().is_raw_record {
         return (history, decided);
     }
     let (mut history, mut decided) = tie_order::review(history, question, decided, budget);

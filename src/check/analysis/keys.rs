@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 
 use super::rows;
-use crate::check::format::Conventions;
 use crate::check::workload::Registry;
 use crate::kernel::events::pairing::may_hold_steps;
 use crate::kernel::history::{History, Op, Status, Step};
@@ -15,7 +14,7 @@ use crate::kernel::verdict::{Conclusion, Malformed, Reason, Undecided};
 pub(super) fn find(history: &mut History, named: Option<&Entry>) -> Result<(), Conclusion> {
     let is_map = named.is_some_and(Entry::is_map);
     if !history.header.keys_split {
-        if Conventions::of(history.header.dialect).is_raw_record && are_tuples(history, is_map) {
+        if history.conventions().is_raw_record && are_tuples(history, is_map) {
             split(history).map_err(|unsplit| match unsplit {
                 Unsplit::BareResult(malformed) if named.is_none() => {
                     Conclusion::Unknown(Registry::nothing_fits(&malformed.to_string()))

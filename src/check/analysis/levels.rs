@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::options::Statement;
 use super::{Options, Source, Sourced};
-use crate::check::format::Conventions;
+use crate::check::format::defaults;
 use crate::check::workload::Workload;
 use crate::kernel::history::{History, Level};
 use crate::kernel::model::Family;
@@ -77,8 +77,8 @@ pub(super) fn choose(history: &History, options: &Options, workload: &Sourced<Ar
     if history.header.from_table {
         return Sourced::assumed(Levels::each([workload.levels()[0]]));
     }
-    if !Conventions::of(history.header.dialect).is_raw_record {
-        return Sourced::assumed(Levels::each([Conventions::tools_level(&workload.specification)]));
+    if !history.conventions().is_raw_record {
+        return Sourced::assumed(Levels::each([defaults::level(&workload.specification)]));
     }
     // Maelstrom records consistency models for every workload, and means them only for transactions.
     let stated = if workload.specification.family == Family::Transaction {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::order::{Order, sort_by_time};
 use super::{Options, Question, Source, Sourced, keys, levels, rows, tidy, ties};
-use crate::check::format::Conventions;
+use crate::check::format::defaults;
 use crate::check::workload::{Registry, Survey, Workload};
 use crate::kernel::history::{Header, History, Level};
 use crate::kernel::model::Family;
@@ -40,7 +40,7 @@ pub fn pose(mut history: History, options: &Options, registry: &Registry) -> Pos
 
 /// `history` belongs to [`pose`], and is not yet the one that is checked.
 fn settle(history: &mut History, options: &Options, registry: &Registry) -> Result<Question, Conclusion> {
-    let conventions = Conventions::of(history.header.dialect);
+    let conventions = history.conventions();
     put_in_order(history, options).map_err(Conclusion::Error)?;
     let named = named_workload(history, options, registry).map_err(Conclusion::Unknown)?;
     // A model of the user's own has its own meaning for every function.
@@ -69,7 +69,7 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
     history.header.model = Some(workload.value.name().to_owned());
     history.header.initial = initial.as_ref().map(|initial| initial.value);
     history.header.pending = pending.as_ref().map(|pending| pending.value);
-    (conventions.adapt)(history);
+    defaults::adapt(history);
     if workload.value.specification.family == Family::Transaction && Expansion::is_needed(history) {
         rows::restore_numeric_keys(history);
     }
@@ -137,9 +137,9 @@ fn recognise(
     options: &Options,
     registry: &Registry,
 ) -> Result<(Sourced<Arc<Workload>>, String), Undecided> {
-    let conventions = Conventions::of(history.header.dialect);
-    if let Some(recognise) = conventions.recognise {
-        let (name, why) = recognise(history)?;
+    let conventions = history.conventions();
+    if let Some(named) = defaults::model(history) {
+        let (name, why) = named?;
         return Ok((Sourced::assumed(registry.get(name, history.header.dialect)?.clone()), why));
     }
     if history.ops.is_empty() && conventions.is_raw_record {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::quote::Quoter;
 use super::scene::{Violation, sole_key};
-use crate::kernel::history::{Dialect, History, Op, OpId, Status};
+use crate::kernel::history::{History, Op, OpId, Status};
 
 /// Rows, and the number of columns that their bars span.
 pub(crate) struct Table {
@@ -112,9 +112,5 @@ pub(crate) fn status_note(status: Status) -> &'static str {
 
 /// What an operation's `process` names.
 pub(crate) fn actor(history: &History) -> &'static str {
-    match history.header.dialect {
-        Dialect::TxnV1 => "transaction",
-        Dialect::Plume => "session",
-        _ => "process",
-    }
+    history.conventions().process_noun
 }

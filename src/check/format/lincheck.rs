@@ -1,12 +1,13 @@
 //! The `lincheck` format: one operation a line, with its interval on a clock.
 
 use super::ReadError;
+use super::defaults::Named;
 use super::record::{Field, Records};
 use crate::kernel::history::{Dialect, History, Op, Status};
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::text::window::Window;
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::Malformed;
+use crate::kernel::verdict::{Malformed, Reason, Remedy, Setting, Undecided};
 
 struct Reader {
     operations: Records<5>,
@@ -115,4 +116,39 @@ fn output([tag, value]: &[Field; 2], values: &mut Values) -> Result<Option<Value
 
 fn number(field: &Field, values: &mut Values) -> Result<Value, String> {
     field.integer(values).map(|number| values.int(number))
+}
+
+/// The format's tool takes `register` unless told otherwise, and its sets and queues differ only in what `Pop` returns.
+pub(super) fn model(history: &History) -> Named {
+    let pop = history.ops.iter().find(|op| op.f == Value::POP && op.is_ok());
+    match pop.map(|pop| matches!(pop.output, Value::TRUE | Value::FALSE)) {
+        Some(true) => Ok(("set", "its Pop returns a boolean".into())),
+        Some(false) => Ok(("queue", "its Pop returns an element".into())),
+        None if history.ops.iter().all(|op| !matches!(op.f, Value::APPEND | Value::POP)) => {
+            Ok(("register", "that is the format's default".into()))
+        }
+        None => Err(Undecided::new(
+            Reason::AmbiguousModel,
+            "no Pop completed, so Append could be adding to a set or to a queue",
+        )
+        .or(Remedy::set(Setting::Model, "set"))
+        .or(Remedy::set(Setting::Model, "queue"))),
+    }
+}
+
+/// Gives a `lincheck` history the start at 0 and the function names that its model expects.
+pub(super) fn adapt(history: &mut History) {
+    match history.header.model.as_deref() {
+        Some("queue") => history.ops.iter_mut().for_each(|op| {
+            op.f = match op.f {
+                Value::APPEND => Value::ENQUEUE,
+                Value::POP => Value::DEQUEUE,
+                other => other,
+            }
+        }),
+        Some("register" | "cas-register" | "counter") => {
+            history.header.initial = history.header.initial.or(Value::small(0))
+        }
+        _ => {}
+    }
 }

@@ -1,6 +1,6 @@
 //! Readers and writers of histories.
 
-mod conventions;
+pub(crate) mod defaults;
 mod detect;
 pub mod etcd;
 mod historycheck;
@@ -24,7 +24,6 @@ use crate::kernel::verdict::{Malformed, Remedy};
 
 pub use crate::kernel::events::write::{Style, write, write_jsonl};
 pub use crate::kernel::text::{ReadError, parse_value};
-pub(crate) use conventions::Conventions;
 pub use detect::{detect, is_utf16};
 use table::{Contents, TableError, TableOptions};
 

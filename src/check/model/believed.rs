@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::{Effect, Hints, Role, Shape};
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::model::Entry;
 use crate::kernel::model::laws::{Concern, Folded, Footprint, Laws, Structure};
 use crate::kernel::text::parse_value;
@@ -24,7 +24,7 @@ pub(super) fn believe<M: Hints>(entry: &Entry) -> Option<Entry> {
 pub(super) fn state_spelled<M: Hints>(model: &M, json: &str, values: &Values) -> Result<M::State, String> {
     let mut values = values.clone();
     let given = parse_value(json.as_bytes(), Syntax::Json, &mut values).map_err(|malformed| malformed.cause)?;
-    model.initial(Some(given), &values, Dialect::default())
+    model.initial(Some(given), &values, Conventions::USUAL)
 }
 
 impl<M: Hints> Laws<M::State, M::Op> for HintsAsLaws<M> {
@@ -62,7 +62,7 @@ impl<M: Hints> Laws<M::State, M::Op> for HintsAsLaws<M> {
     }
 
     fn is_empty(&self, state: &M::State) -> bool {
-        self.0.initial(None, &Values::default(), Dialect::default()).is_ok_and(|empty| empty == *state)
+        self.0.initial(None, &Values::default(), Conventions::USUAL).is_ok_and(|empty| empty == *state)
     }
 
     fn absorbs(&self, state: &M::State, op: &M::Op) -> bool {

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use super::{Effect, Hints, Role, Shape, resumed};
-use crate::kernel::history::{Dialect, Recorded};
+use crate::kernel::history::{Conventions, Recorded};
 use crate::kernel::model::{Call, Mistake, Specification, Unfit};
 use crate::kernel::value::{Value, Values};
 
@@ -96,8 +96,8 @@ impl<M: Model> Specification for Custom<M> {
     type State = M::State;
     type Op = M::Op;
 
-    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<M::State, String> {
-        resumed::initial_state(self, given, values, dialect, &|given| self.0.initial(given, values))
+    fn initial(&self, given: Option<Value>, values: &Values, conventions: &Conventions) -> Result<M::State, String> {
+        resumed::initial_state(self, given, values, conventions, &|given| self.0.initial(given, values))
     }
 
     fn parse(&self, call: &Call) -> Result<M::Op, Unfit> {

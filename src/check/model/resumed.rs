@@ -10,7 +10,7 @@
 //! `from` is the initial value that the run had, if it had one. An operation with no `output` is pending. Where a step
 //! has several outcomes, `outcome` says which one it took, counting from 0.
 
-use crate::kernel::history::{Dialect, History};
+use crate::kernel::history::{Conventions, History};
 use crate::kernel::model::{Call, Specification};
 use crate::kernel::value::{Syntax, Value, Values};
 use crate::kernel::verify::object::Update;
@@ -45,13 +45,13 @@ pub(crate) fn initial_state<S: Specification>(
     model: &S,
     given: Option<Value>,
     values: &Values,
-    dialect: Dialect,
+    conventions: &Conventions,
     plain: &dyn Fn(Option<Value>) -> Result<S::State, String>,
 ) -> Result<S::State, String> {
     let Some((given, operations)) = given.and_then(|given| Some((given, values.field(given, AFTER)?))) else {
         return plain(given);
     };
-    let mut state = initial_state(model, values.field(given, FROM), values, dialect, plain)?;
+    let mut state = initial_state(model, values.field(given, FROM), values, conventions, plain)?;
     for &operation in values.as_items(operations).ok_or(format!("{AFTER} must be a list of operations"))? {
         let field = |name| values.field(operation, name);
         let call = Call {
@@ -62,7 +62,7 @@ pub(crate) fn initial_state<S: Specification>(
             output: field("output"),
             steps: &[],
             values,
-            dialect,
+            conventions,
         };
         let illegal = || format!("{} in {AFTER} is not legal where it stands", values.brief(operation));
         let op = model.parse(&call).map_err(|_| illegal())?;

@@ -14,7 +14,7 @@ use super::log::{Log, OpenCall};
 use crate::check::checker::{Checked, Checker};
 use crate::check::model::{Effect, Hints, resumed};
 use crate::kernel::budget::Limits;
-use crate::kernel::history::{Dialect, History, Level, Status};
+use crate::kernel::history::{Conventions, History, Level, Status};
 use crate::kernel::model::{Call, Mistake, Specification, Unfit};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value, Values};
@@ -176,8 +176,8 @@ impl<M: TypedModel> Specification for Labelled<M> {
     type State = M;
     type Op = (M::Op, Option<M::Output>);
 
-    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<M, String> {
-        resumed::initial_state(self, given, values, dialect, &|_| Ok(self.initial.clone()))
+    fn initial(&self, given: Option<Value>, values: &Values, conventions: &Conventions) -> Result<M, String> {
+        resumed::initial_state(self, given, values, conventions, &|_| Ok(self.initial.clone()))
     }
 
     fn parse(&self, call: &Call) -> Result<Self::Op, Unfit> {

@@ -13,7 +13,7 @@ use super::memo::Memo;
 use super::program::{Failure, Function, MAX_TICKS, Outcomes, Program};
 use crate::check::model::{Effect, Hints, resumed};
 use crate::kernel::budget::Limits;
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::model::{Call, Mistake, Specification, Unfit};
 use crate::kernel::value::{Syntax, Value, Values};
 
@@ -216,14 +216,14 @@ impl Specification for Scripted {
     type Op = Arc<Operation>;
     const SEES_PROCESS: bool = true;
 
-    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Datum, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, conventions: &Conventions) -> Result<Datum, String> {
         let program = &self.machine.program;
         let plain = |given: Option<Value>| {
             let start = given.map(|given| Datum::of_value(given, values)).or_else(|| program.initial.clone());
             let start = start.ok_or_else(|| format!("{} does not set initial", program.name))?;
             Ok(self.machine.note_start(start))
         };
-        Ok(self.machine.note_start(resumed::initial_state(self, given, values, dialect, &plain)?))
+        Ok(self.machine.note_start(resumed::initial_state(self, given, values, conventions, &plain)?))
     }
 
     fn parse(&self, call: &Call) -> Result<Arc<Operation>, Unfit> {

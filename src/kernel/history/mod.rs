@@ -1,5 +1,6 @@
 //! A history in memory: operations in flat arrays, whatever format they were read from.
 
+mod conventions;
 mod faults;
 mod gaps;
 mod groups;
@@ -9,9 +10,9 @@ mod partition;
 mod step;
 mod summary;
 
-use crate::kernel::names::named_enum;
 use crate::kernel::value::{Value, Values};
 
+pub use conventions::{Conventions, Dialect};
 pub use faults::Faults;
 pub use gaps::{CutPart, Gaps};
 pub(crate) use groups::Groups;
@@ -143,21 +144,6 @@ pub struct NodeField {
     pub position: u32,
     /// The server that the client spoke to.
     pub node: Value,
-}
-
-named_enum! {
-    /// Whose conventions the operations follow. It survives conversion to another format.
-    #[derive(Default)]
-    pub enum Dialect {
-        #[default]
-        Jepsen = "jepsen",
-        Lincheck = "lincheck",
-        Historycheck = "historycheck",
-        /// The log may be a window, so a read's source may lie outside it. There are no sessions.
-        TxnV1 = "txn-v1",
-        /// There is no real time; positions give only each session's order.
-        Plume = "plume",
-    }
 }
 
 /// What a file says about how to check it.

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Dialect, History, Op, OpId, Recorded, Status, Step, StepKind};
+use super::{History, Op, OpId, Recorded, Status, Step, StepKind};
 use crate::kernel::value::Value;
 
 /// The most steps of a transaction that its description spells out.
@@ -116,7 +116,7 @@ impl History {
     /// Whether the source is a list of events with no line breaks, so that only their positions tell them apart.
     pub(crate) fn is_one_line(&self) -> bool {
         let [first, .., last] = self.ops.as_slice() else { return false };
-        self.header.dialect == Dialect::Jepsen && first.call_line == last.call_line
+        self.conventions().is_raw_record && first.call_line == last.call_line
     }
 
     /// An operation in a few words: `write 4`, `read → 2`, `[r 1 nil] [w 1 5]`.

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use super::Mistake;
 use super::rank::Rank;
-use crate::kernel::history::{Dialect, History, Op, Step};
+use crate::kernel::history::{Conventions, History, Op, Step};
 use crate::kernel::value::{Syntax, Value, Values};
 
 /// Why a model cannot use an operation.
@@ -41,8 +41,8 @@ pub struct Call<'a> {
     pub steps: &'a [Step],
     /// The table that gives the values their meaning.
     pub values: &'a Values,
-    /// Whose conventions it follows.
-    pub dialect: Dialect,
+    /// What the history's format means for it.
+    pub(crate) conventions: &'a Conventions,
 }
 
 /// What the argument of a timestamped update must be.
@@ -59,7 +59,7 @@ impl<'a> Call<'a> {
             output: op.is_ok().then_some(op.output),
             steps: history.steps_of(op),
             values: &history.values,
-            dialect: history.header.dialect,
+            conventions: history.conventions(),
         }
     }
 
@@ -100,29 +100,30 @@ impl<'a> Call<'a> {
     /// The argument of an update that returns nothing but an acknowledgement.
     #[inline]
     pub fn argument(&self) -> Result<Value, Unfit> {
-        match (self.output, self.dialect) {
-            (None | Some(Value::OK), _) => Ok(self.input),
+        match self.output {
+            None | Some(Value::OK) => Ok(self.input),
             // A model that knows what a refusal of this update means has asked already.
             _ if self.is_refused() => Err(Unfit::Mismatch),
-            (Some(output), Dialect::Jepsen) if output == self.input => Ok(self.input),
-            (Some(Value::NIL | Value::TRUE), Dialect::Jepsen) => Ok(self.input),
-            (_, Dialect::Jepsen) => Err(Unfit::Mismatch),
-            _ => Err(Unfit::Result),
+            _ if !self.conventions.has_loose_results => Err(Unfit::Result),
+            Some(output) if output == self.input => Ok(self.input),
+            Some(Value::NIL | Value::TRUE) => Ok(self.input),
+            Some(_) => Err(Unfit::Mismatch),
         }
     }
 
     /// Whether a Jepsen test recorded false as an update's answer, and not as an echo of its argument.
     #[inline]
     pub(crate) fn is_refused(&self) -> bool {
-        self.output == Some(Value::FALSE) && self.input != Value::FALSE && self.dialect == Dialect::Jepsen
+        self.output == Some(Value::FALSE) && self.input != Value::FALSE && self.conventions.has_loose_results
     }
 
     /// The answer of an operation that can refuse. Jepsen's `ok` alone means that it did not.
     #[inline]
     pub(super) fn succeeded(&self) -> Result<Option<bool>, Unfit> {
-        match self.dialect {
-            Dialect::Jepsen if self.output != Some(Value::FALSE) => self.argument().map(|_| self.output.map(|_| true)),
-            _ => self.truth(),
+        if self.conventions.has_loose_results && self.output != Some(Value::FALSE) {
+            self.argument().map(|_| self.output.map(|_| true))
+        } else {
+            self.truth()
         }
     }
 
@@ -132,7 +133,7 @@ impl<'a> Call<'a> {
             None => Ok(None),
             Some(answer @ (Value::TRUE | Value::FALSE)) => Ok(Some(answer == Value::TRUE)),
             // The other formats define their results, and call any other a violation.
-            Some(_) if self.dialect == Dialect::Jepsen => Err(Unfit::Output("true or false")),
+            Some(_) if self.conventions.has_loose_results => Err(Unfit::Output("true or false")),
             Some(_) => Err(Unfit::Result),
         }
     }
@@ -140,7 +141,7 @@ impl<'a> Call<'a> {
     /// The result of a question about an element, which Jepsen tests give alone or as `[element answer]`.
     pub(super) fn answer(&self) -> Option<Value> {
         self.output.map(|output| match self.values.as_pair(output) {
-            Some([element, answer]) if element == self.input && self.dialect == Dialect::Jepsen => answer,
+            Some([element, answer]) if element == self.input && self.conventions.has_loose_results => answer,
             _ => output,
         })
     }
@@ -148,15 +149,19 @@ impl<'a> Call<'a> {
     /// Whether an update found its element, if the test recorded that and did not just acknowledge it.
     pub(super) fn found(&self) -> Result<Option<bool>, Unfit> {
         let acknowledged = |output| output == self.input || matches!(output, Value::NIL | Value::OK);
-        if self.dialect == Dialect::Jepsen && self.output.is_some_and(acknowledged) { Ok(None) } else { self.truth() }
+        if self.conventions.has_loose_results && self.output.is_some_and(acknowledged) {
+            Ok(None)
+        } else {
+            self.truth()
+        }
     }
 
     /// What was taken from a container: `Some(None)` if it was empty.
     #[inline]
     pub(crate) fn taken(&self) -> Result<Option<Option<Value>>, Unfit> {
         let Some(output) = self.output else { return Ok(None) };
-        if self.dialect == Dialect::Jepsen
-            || (self.dialect == Dialect::Lincheck && !matches!(output, Value::OK | Value::TRUE | Value::FALSE))
+        if self.conventions.has_bare_removals
+            && (self.conventions.has_loose_results || !matches!(output, Value::OK | Value::TRUE | Value::FALSE))
         {
             return Ok(Some((output != Value::NIL).then_some(output)));
         }

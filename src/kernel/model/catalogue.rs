@@ -19,7 +19,7 @@ use super::set::{Membership, OrSet, SmallSet};
 use super::versioned::VersionedRegister;
 use super::{Operations, ParseError, ParsedHistory, Specification};
 use crate::kernel::history::Level::{self, *};
-use crate::kernel::history::{Dialect, History};
+use crate::kernel::history::{Conventions, Dialect, History};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Transactions;
 
@@ -121,9 +121,9 @@ impl Entry {
     }
 
     /// Whether two initial values stand for one state.
-    pub(crate) fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, dialect: Dialect) -> bool {
+    pub(crate) fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, conventions: &Conventions) -> bool {
         let [first, second] = given;
-        first == second || self.model.as_ref().is_some_and(|model| model.starts_alike(given, values, dialect))
+        first == second || self.model.as_ref().is_some_and(|model| model.starts_alike(given, values, conventions))
     }
 
     /// The rule that decides `level`, if a scan does.

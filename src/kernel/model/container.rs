@@ -4,7 +4,7 @@ use std::collections::btree_map::{Entry, OccupiedEntry};
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{Call, Mistake, Rank, Specification, Unfit, agrees, initial_field, initial_int, initial_items, legal_if};
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::value::{Value, Values};
 
 /// An end of a sequence.
@@ -35,7 +35,7 @@ impl ContainerOp {
     #[inline]
     fn put(call: &Call, end: End) -> Result<ContainerOp, Unfit> {
         match call.argument()? {
-            element if can_be_held(element, call.dialect) => Ok(ContainerOp::Put(element, end)),
+            element if can_be_held(element, call.conventions) => Ok(ContainerOp::Put(element, end)),
             _ => Err(Unfit::Argument("a value other than nil")),
         }
     }
@@ -43,13 +43,13 @@ impl ContainerOp {
 
 /// In Jepsen's histories, taking out nil would look like finding the container empty.
 #[inline]
-fn can_be_held(element: Value, dialect: Dialect) -> bool {
-    element != Value::NIL || dialect != Dialect::Jepsen
+fn can_be_held(element: Value, conventions: &Conventions) -> bool {
+    element != Value::NIL || !conventions.has_loose_results
 }
 
 /// An element of an initial value, which must be one that an operation could have put there.
-fn initial_element(element: Value, dialect: Dialect) -> Result<Value, String> {
-    if can_be_held(element, dialect) { Ok(element) } else { Err("expected elements other than nil".into()) }
+fn initial_element(element: Value, conventions: &Conventions) -> Result<Value, String> {
+    if can_be_held(element, conventions) { Ok(element) } else { Err("expected elements other than nil".into()) }
 }
 
 /// The containers that keep their elements in order of arrival.
@@ -72,7 +72,7 @@ impl Specification for Sequence {
     type State = Row;
     type Op = ContainerOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Row, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, conventions: &Conventions) -> Result<Row, String> {
         let (items, capacity) = match given {
             _ if *self != Sequence::BoundedQueue => (given, i64::MAX),
             None => return Err("a bounded queue needs its capacity as its initial value".into()),
@@ -87,7 +87,7 @@ impl Specification for Sequence {
         if items.len() > capacity {
             return Err(format!("expected at most {capacity} items, which is the capacity"));
         }
-        let items = items.iter().map(|&item| initial_element(item, dialect)).collect::<Result<_, _>>()?;
+        let items = items.iter().map(|&item| initial_element(item, conventions)).collect::<Result<_, _>>()?;
         Ok(Row { items, capacity })
     }
 
@@ -98,7 +98,7 @@ impl Specification for Sequence {
         match (self, call.f) {
             (BoundedQueue, Value::ENQUEUE)
                 if call.output == Some(Value::FALSE)
-                    && (call.input != Value::FALSE || call.dialect != Dialect::Jepsen) =>
+                    && (call.input != Value::FALSE || !call.conventions.has_loose_results) =>
             {
                 Ok(ContainerOp::Full)
             }
@@ -106,7 +106,7 @@ impl Specification for Sequence {
             (Queue | BoundedQueue, Value::DEQUEUE) => take(End::Front),
             (Stack, Value::POP) => take(End::Back),
             (Queue | BoundedQueue, Value::PEEK) => Ok(ContainerOp::Peek(call.taken()?, End::Front)),
-            (Queue, Value::READ) if call.dialect == Dialect::Lincheck => Ok(match call.taken()? {
+            (Queue, Value::READ) if call.conventions.queue_reads_peek => Ok(match call.taken()? {
                 Some(None) => return Err(Unfit::Result),
                 Some(Some(seen)) if seen.as_small() == Some(-1) => ContainerOp::Sentinel(seen),
                 seen => ContainerOp::Peek(seen, End::Front),
@@ -162,10 +162,10 @@ impl Specification for Bag {
     type State = BTreeMap<Value, u32>;
     type Op = ContainerOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Self::State, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, conventions: &Conventions) -> Result<Self::State, String> {
         let mut bag = BTreeMap::new();
         for &item in initial_items(given, values)? {
-            *bag.entry(initial_element(item, dialect)?).or_default() += 1;
+            *bag.entry(initial_element(item, conventions)?).or_default() += 1;
         }
         Ok(bag)
     }
@@ -255,12 +255,12 @@ impl Specification for PriorityQueue {
     type State = Heap;
     type Op = (ContainerOp, Option<Rank>);
 
-    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Self::State, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, conventions: &Conventions) -> Result<Self::State, String> {
         let mut heap = Heap::new();
         for &item in initial_items(given, values)? {
             let (element, priority) = (values.field(item, "value"), values.field(item, "priority"));
             let rank = Rank::of(priority.unwrap_or(item), values).ok_or("expected numbers or strings")?;
-            Self::insert(&mut heap, &rank, initial_element(element.unwrap_or(item), dialect)?);
+            Self::insert(&mut heap, &rank, initial_element(element.unwrap_or(item), conventions)?);
         }
         Ok(heap)
     }
@@ -269,7 +269,7 @@ impl Specification for PriorityQueue {
     fn parse(&self, call: &Call) -> Result<Self::Op, Unfit> {
         let rank = |priority| Rank::of(priority, call.values).map(Some).ok_or(Unfit::Argument("a number or a string"));
         match call.f {
-            Value::INSERT if call.dialect == Dialect::Historycheck => {
+            Value::INSERT if call.conventions.has_separate_priorities => {
                 let [element, priority] = call.pair("a value and a priority")?;
                 call.argument()?;
                 Ok((ContainerOp::Put(element, End::Back), rank(priority)?))

@@ -1,7 +1,7 @@
 //! Counters.
 
 use super::{Call, Mistake, Specification, Unfit, agrees, initial_int, legal_if};
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::value::{Value, Values};
 
 /// A 64-bit integer under `add`, `increment`, `decrement` and `read`. It wraps, as a `long` does.
@@ -17,7 +17,7 @@ impl Specification for Counter {
     type State = i64;
     type Op = CounterOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<i64, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<i64, String> {
         let Some(map) = given.filter(|&value| values.as_map(value).is_some()) else {
             return initial_int(given, 0, values);
         };
@@ -41,7 +41,7 @@ impl Specification for Counter {
         match (call.f, call.output) {
             (Value::READ | Value::GET, None) => Ok(CounterOp::Read(None)),
             // A counter that nobody has touched often has no row yet.
-            (Value::READ | Value::GET, Some(Value::NIL)) if call.dialect == Dialect::Jepsen => {
+            (Value::READ | Value::GET, Some(Value::NIL)) if call.conventions.has_loose_results => {
                 Ok(CounterOp::Read(Some(0)))
             }
             (Value::READ | Value::GET, Some(seen)) => {

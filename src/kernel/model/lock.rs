@@ -2,7 +2,7 @@
 
 use super::owned_lock::CLIENT_FIELD;
 use super::{Call, Mistake, Specification, Unfit, initial_bool, initial_fields, initial_int, legal_if};
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::value::{Value, Values};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,7 +47,7 @@ impl Specification for Mutex {
     type State = bool;
     type Op = LockOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<bool, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<bool, String> {
         initial_bool(given, values)
     }
 
@@ -73,7 +73,7 @@ impl Specification for Semaphore {
     type State = Permits;
     type Op = LockOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Permits, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<Permits, String> {
         let given = given.ok_or("a semaphore needs its number of permits as its initial value")?;
         let (permits, taken) = match values.as_int(given) {
             Some(permits) => (permits, 0),
@@ -104,7 +104,7 @@ impl Specification for RwLock {
     /// With whether it is the writer's.
     type Op = (LockOp, bool);
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<(i64, i64), String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<(i64, i64), String> {
         let [readers, writer] = initial_fields(given, ["readers", "writer"], values)?;
         let (readers, writer) = (initial_int(readers, 0, values)?, initial_bool(writer, values)?);
         if readers < 0 || (writer && readers > 0) {

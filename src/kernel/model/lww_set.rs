@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::rank::Rank;
 use super::set::listed;
 use super::{Call, Mistake, Specification, Unfit, agrees, initial_fields, legal_if};
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::value::{Value, Values};
 
 pub(crate) struct LwwSet;
@@ -36,7 +36,7 @@ impl Specification for LwwSet {
     type State = BTreeMap<Value, Stamps>;
     type Op = LwwSetOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Self::State, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<Self::State, String> {
         let [adds, removals] = initial_fields(given, ["adds", "rems"], values)?;
         let entries = |table: Option<Value>| match table {
             Some(table) => values.as_map(table).ok_or("expected maps of timestamps"),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Call, Mistake, Specification, Unfit, agrees, legal_if};
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::value::{Value, Values};
 
 /// A string under `get`, `put` and `append`, which starts empty.
@@ -20,7 +20,7 @@ impl Specification for Text {
     type State = String;
     type Op = TextOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<String, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<String, String> {
         let given = given.filter(|value| !value.is_nil());
         given.map_or(Some(""), |value| values.as_text(value)).map(str::to_owned).ok_or("expected a string".into())
     }
@@ -62,7 +62,7 @@ impl Specification for Slot {
     type State = Option<Value>;
     type Op = SlotOp;
 
-    fn initial(&self, given: Option<Value>, _: &Values, _: Dialect) -> Result<Option<Value>, String> {
+    fn initial(&self, given: Option<Value>, _: &Values, _: &Conventions) -> Result<Option<Value>, String> {
         Ok(given)
     }
 

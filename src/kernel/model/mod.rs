@@ -24,7 +24,7 @@ pub(crate) mod versioned;
 
 use std::hash::Hash;
 
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::value::{Value, Values};
 
 pub use call::{Call, Unfit};
@@ -47,7 +47,7 @@ pub trait Specification: Send + Sync + 'static {
     const SEES_PROCESS: bool = false;
 
     /// The state before the first operation, from the initial value if the caller or the file gave one.
-    fn initial(&self, given: Option<Value>, values: &Values, dialect: Dialect) -> Result<Self::State, String>;
+    fn initial(&self, given: Option<Value>, values: &Values, conventions: &Conventions) -> Result<Self::State, String>;
 
     /// Makes sense of a recorded operation. Failed operations never come here.
     fn parse(&self, call: &Call) -> Result<Self::Op, Unfit>;

@@ -1,7 +1,7 @@
 //! Locks that only their holder can release, which it may enter again, and whose fences rise.
 
 use super::{Call, Mistake, Specification, Unfit, initial_fields, initial_int, legal_if};
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::value::{Value, Values};
 
 /// Hazelcast's fence for a call that has none.
@@ -128,7 +128,7 @@ impl Specification for OwnedLock {
 
     const SEES_PROCESS: bool = true;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Tenure, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<Tenure, String> {
         let [holder, fence] = initial_fields(given, ["holder", "fence"], values)?;
         let holder = holder.filter(|holder| !holder.is_nil());
         let fence = initial_int(fence.filter(|_| *self == OwnedLock::Fenced), NO_FENCE, values)?;

@@ -13,7 +13,7 @@ use super::recent::Recent;
 use super::replay::{KeyStepper, Stepper, Unreplayable};
 use super::{Call, Mistake, Specification, Unfit};
 use crate::kernel::budget::Meter;
-use crate::kernel::history::{Dialect, History, Op, OpId, RESERVED_AHEAD, Status};
+use crate::kernel::history::{Conventions, History, Op, OpId, RESERVED_AHEAD, Status};
 use crate::kernel::value::{Value, Values, spread};
 
 /// The number of a distinct parsed operation. Every `write 3` in a history has the same class, whichever process called
@@ -72,7 +72,7 @@ pub(super) struct Specified<S: Specification> {
 /// [`Specified`] as a trait object.
 pub(super) trait AnySpecification: Any + Send + Sync {
     fn parse<'a>(&'a self, history: &'a History, is_map: bool) -> Result<Box<dyn ParsedHistory + 'a>, ParseError>;
-    fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, dialect: Dialect) -> bool;
+    fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, conventions: &Conventions) -> bool;
     fn spans_keys(&self) -> bool;
 }
 
@@ -81,8 +81,8 @@ impl<S: Specification> AnySpecification for Specified<S> {
         Ok(Box::new(Operations::parse(self, history, is_map)?))
     }
 
-    fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, dialect: Dialect) -> bool {
-        let [first, second] = given.map(|given| self.specification.initial(given, values, dialect));
+    fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, conventions: &Conventions) -> bool {
+        let [first, second] = given.map(|given| self.specification.initial(given, values, conventions));
         first.is_ok() && first == second
     }
 
@@ -216,7 +216,7 @@ impl<'a, S: Specification> Operations<'a, S> {
     }
 
     pub(super) fn state_of(&self, given: Option<Value>, values: &Values) -> Result<S::State, String> {
-        self.specification.initial(given, values, self.history.header.dialect)
+        self.specification.initial(given, values, self.history.conventions())
     }
 
     /// The initial state of a key of the history.

@@ -3,7 +3,7 @@
 use super::{
     Call, Mistake, Rank, Specification, Unfit, agrees, initial_bool, initial_fields, legal_if, reads_register,
 };
-use crate::kernel::history::{Dialect, Step, StepKind};
+use crate::kernel::history::{Conventions, Step, StepKind};
 use crate::kernel::value::{Value, Values};
 
 /// `read`, `write` and, if it allows it, `cas`.
@@ -24,7 +24,7 @@ impl Specification for Register {
     type State = Value;
     type Op = RegisterOp;
 
-    fn initial(&self, given: Option<Value>, _: &Values, _: Dialect) -> Result<Value, String> {
+    fn initial(&self, given: Option<Value>, _: &Values, _: &Conventions) -> Result<Value, String> {
         Ok(given.unwrap_or(Value::NIL))
     }
 
@@ -34,7 +34,7 @@ impl Specification for Register {
             _ if !call.steps.is_empty() => Err(Unfit::Function),
             f if reads_register(f) => Ok(RegisterOp::Read(call.output)),
             Value::WRITE | Value::PUT | Value::W => call.argument().map(RegisterOp::Write),
-            Value::CAS if self.cas || call.dialect != Dialect::Jepsen => {
+            Value::CAS if self.cas || call.conventions.always_has_cas => {
                 let [old, new] = call.pair("a pair of the old and the new value")?;
                 Ok(if call.succeeded()? == Some(false) { RegisterOp::Differs(old) } else { RegisterOp::Cas(old, new) })
             }
@@ -64,7 +64,7 @@ impl Specification for MultiRegister {
     type State = Vec<[Value; 2]>;
     type Op = Transaction;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Self::State, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<Self::State, String> {
         let Some(map) = given.filter(|value| !value.is_nil()) else { return Ok(Vec::new()) };
         let pairs = values.as_map(map).ok_or("expected a map from each register to its value")?;
         Ok(pairs.iter().filter(|pair| pair[1] != Value::NIL).copied().collect())
@@ -141,7 +141,7 @@ impl Specification for BestWins {
     type State = (Value, Option<Rank>);
     type Op = BestOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Self::State, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<Self::State, String> {
         let Some(start) = given.filter(|value| !value.is_nil()) else { return Ok((Value::NIL, None)) };
         if !self.stamped() {
             return Ok((start, Some(self.rank(start, values).ok_or("expected a number")?)));
@@ -155,7 +155,7 @@ impl Specification for BestWins {
     }
 
     fn parse(&self, call: &Call) -> Result<BestOp, Unfit> {
-        let must_win = call.dialect != Dialect::Jepsen && *self != BestWins::LatestEntry;
+        let must_win = call.conventions.ranked_writes_must_win && *self != BestWins::LatestEntry;
         let (value, rank) = match call.f {
             Value::READ | Value::GET => return Ok(BestOp::Read(call.output)),
             Value::WRITE | Value::PUT if self.stamped() => call.stamped()?,
@@ -186,7 +186,7 @@ impl Specification for Flag {
     type State = Value;
     type Op = RegisterOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Value, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<Value, String> {
         initial_bool(given, values).map(Value::boolean)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Call, Mistake, Specification, Unfit, agrees, initial_fields, initial_items, legal_if};
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::value::{Value, Values};
 
 /// How additions and removals of one element combine. Elements never affect one another.
@@ -84,7 +84,7 @@ pub(super) fn listed(call: &Call, repeats_count: bool) -> Result<Option<Vec<Valu
         let listed = items.len();
         items.dedup();
         // `historycheck` compares the results as sets.
-        if items.len() < listed && call.dialect == Dialect::Jepsen {
+        if items.len() < listed && call.conventions.has_loose_results {
             return Err(Unfit::Result);
         }
     }
@@ -95,7 +95,7 @@ impl Specification for Membership {
     type State = BTreeMap<Value, Marks>;
     type Op = SetOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Self::State, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<Self::State, String> {
         let mut state = Self::State::new();
         let [added, removed] = if *self == Membership::TwoPhase {
             initial_fields(given, ["added", "removed"], values)?
@@ -116,7 +116,7 @@ impl Specification for Membership {
         let counted = *self == Membership::Counted;
         match call.f {
             Value::ADD | Value::BROADCAST => call.argument().map(SetOp::Add),
-            Value::REMOVE if counted && call.dialect == Dialect::Historycheck => {
+            Value::REMOVE if counted && call.conventions.removals_count_copies => {
                 Ok(SetOp::Remove(call.input, copies(call)?))
             }
             Value::REMOVE if *self != Membership::Growing => {
@@ -181,7 +181,7 @@ impl Specification for OrSet {
     type State = Tagged;
     type Op = OrSetOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Tagged, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<Tagged, String> {
         let [adds, removes] = initial_fields(given, ["adds", "removes"], values)?;
         let gone = initial_items(removes, values)?;
         let mut state =
@@ -252,7 +252,7 @@ impl Specification for SmallSet {
     type State = u64;
     type Op = SmallSetOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<u64, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<u64, String> {
         let add = |set, element: &Value| Some(set | 1 << element.as_small().filter(|n| (0..64).contains(n))?);
         initial_items(given, values)?.iter().try_fold(0, add).ok_or("expected numbers from 0 to 63".into())
     }

@@ -1,7 +1,7 @@
 //! A register whose every update raises its version by one, as etcd's does.
 
 use super::{Call, Mistake, Specification, Unfit, agrees, initial_int, legal_if};
-use crate::kernel::history::Dialect;
+use crate::kernel::history::Conventions;
 use crate::kernel::value::{Value, Values};
 
 pub(crate) struct VersionedRegister;
@@ -72,7 +72,7 @@ impl Specification for VersionedRegister {
     type State = Versioned;
     type Op = VersionedOp;
 
-    fn initial(&self, given: Option<Value>, values: &Values, _: Dialect) -> Result<Versioned, String> {
+    fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<Versioned, String> {
         let Some(given) = given.filter(|given| !given.is_nil()) else {
             return Ok(Versioned { version: 0, value: Value::NIL });
         };

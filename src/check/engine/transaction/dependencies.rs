@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::versions::{Reader, VersionId, Versions};
 use crate::check::engine::graph::{Graph, Groups, Hop, Incoming, NONE, Node, Sorter, topological_order};
-use crate::kernel::history::{Dialect, Op, OpId};
+use crate::kernel::history::{Op, OpId};
 use crate::kernel::verdict::{Edge, EdgeKind, Grounds, Isolation, Precedence, Transactions, Visibility};
 
 /// An edge's kind and the version that its tail wrote or read, in one word.
@@ -187,7 +187,7 @@ impl<'a> Dependencies<'a> {
             let history = self.recorded.history;
             let completed = || history.numbered().filter(|(_, op)| op.is_ok());
             let mut sessions: HashMap<_, [u64; 2]> = HashMap::default();
-            if history.header.dialect == Dialect::Plume {
+            if !history.conventions().has_real_time {
                 completed().for_each(|(_, op)| sessions.entry(op.process).or_default()[1] += 1);
             }
             let mut time = |op: &Op| match sessions.get_mut(&op.process) {

@@ -2,7 +2,7 @@
 
 use super::naming;
 use crate::check::words::capitalized;
-use crate::kernel::history::{Dialect, OpId, Step, StepKind};
+use crate::kernel::history::{OpId, Step, StepKind};
 use crate::kernel::verdict::{
     Case, DATA_INCONSISTENCY, DirectAnomaly, Edge, EdgeKind, Grounds, Predicate, Refutation, Source, StepId,
     TransactionProof, Transactions,
@@ -54,12 +54,10 @@ impl<'a> Wording<'a> {
     fn transaction_at(self, op: OpId, place: String) -> String {
         let (history, op) = (self.recorded.history, self.recorded.history.op(op));
         let name = history.values.brief_label(op.process);
-        match history.header.dialect {
-            _ if op.process.is_nil() => format!("the transaction on {place}"),
-            Dialect::TxnV1 => format!("transaction {name} ({place})"),
-            Dialect::Plume => format!("session {name} ({place})"),
-            _ => format!("process {name} ({place})"),
+        if op.process.is_nil() {
+            return format!("the transaction on {place}");
         }
+        format!("{} {name} ({place})", history.conventions().process_noun)
     }
 
     fn value(self, at: StepId) -> String {

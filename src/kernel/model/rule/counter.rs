@@ -119,7 +119,7 @@ impl<'a> Tally<'a> {
     pub fn of(key: &'a Key<'a>) -> Result<Tally<'a>, Undecided> {
         let history = key.history;
         let initial =
-            Counter.initial(key.initial, &history.values, history.header.dialect).map_err(bad_initial_value)?;
+            Counter.initial(key.initial, &history.values, history.conventions()).map_err(bad_initial_value)?;
         let (mut adds, mut malformed) = (Vec::new(), Vec::new());
         for (id, op) in key.all().filter(|(_, op)| op.status != Status::Failed) {
             match Counter.parse(&Call::of(history, op)) {

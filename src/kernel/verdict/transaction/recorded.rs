@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 
 use super::{Expansion, Isolation, Precedence, StepId};
-use crate::kernel::history::{Dialect, History, Level, Op, OpId, Step, StepKind};
+use crate::kernel::history::{History, Level, Op, OpId, Step, StepKind};
 use crate::kernel::value::{Value, View};
 use crate::kernel::verdict::Malformed;
 
@@ -199,18 +199,18 @@ impl<'a> Transactions<'a> {
 
     /// Whether the history may be only a stretch of a longer log, so that a read may return a write from before it.
     pub fn is_window(&self) -> bool {
-        self.history.header.dialect == Dialect::TxnV1 && !self.lists && self.expansion.is_none()
+        self.history.conventions().may_be_window && !self.lists && self.expansion.is_none()
     }
 
     /// Whether the transactions of one process are ordered.
     pub fn has_sessions(&self) -> bool {
-        self.history.header.dialect != Dialect::TxnV1
+        self.history.conventions().has_sessions
     }
 
     /// Whether the positions of `op` say when it ran.
     #[inline]
     pub fn is_timed(&self, op: &Op) -> bool {
-        !op.untimed && self.history.header.dialect != Dialect::Plume
+        !op.untimed && self.history.conventions().has_real_time
     }
 
     /// Whether one process completed `first` and later began `second`.

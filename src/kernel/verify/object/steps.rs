@@ -298,7 +298,7 @@ pub(super) fn select(
         part.header.initial = header;
         let read_back = initial_for(&part, is_map);
         let starts_as_intended = |(&key, &initial): (&Value, &Option<Value>)| {
-            subject.entry.starts_alike([read_back(key), initial], &part.values, part.header.dialect)
+            subject.entry.starts_alike([read_back(key), initial], &part.values, part.conventions())
         };
         if intended.iter().all(starts_as_intended) {
             drop(read_back);

@@ -8,7 +8,7 @@ use crate::check::engine::graph::Node;
 use crate::check::engine::object::elements;
 use crate::check::engine::order::IncrementalOrder;
 use crate::check::model::{End, HintedHistory, Role, Shape};
-use crate::kernel::history::{Dialect, Level, Op, OpId};
+use crate::kernel::history::{Level, Op, OpId};
 use crate::kernel::value::Value;
 
 /// The node after which nothing happens.
@@ -304,7 +304,7 @@ impl<'a> Builder<'a> {
         let values = &history.values;
         let is_plain = |value| values.as_int(value).is_some() || values.as_text(value).is_some();
         // Elsewhere an element is not its own priority.
-        if history.header.dialect == Dialect::Historycheck || !elements.iter().all(|element| is_plain(element.value)) {
+        if history.conventions().has_separate_priorities || !elements.iter().all(|element| is_plain(element.value)) {
             return Err(Unfit::Foreign);
         }
         let mut sorted: Vec<usize> = (0..elements.len()).collect();

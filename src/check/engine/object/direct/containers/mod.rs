@@ -19,7 +19,7 @@ use foldhash::HashMap;
 
 use crate::check::engine::object::Decision;
 use crate::check::model::{HintedHistory, Role, Shape};
-use crate::kernel::history::{Dialect, History, Op, OpId};
+use crate::kernel::history::{History, Op, OpId};
 use crate::kernel::value::Value;
 
 /// An operation with the first and last gap in which it can take effect.
@@ -161,7 +161,7 @@ fn decide_named<N: Hash + Eq>(
         let values = &history.values;
         let plain =
             |element: &Element| values.as_int(element.value).is_some() || values.as_text(element.value).is_some();
-        if history.header.dialect == Dialect::Historycheck || !all.elements.iter().all(plain) {
+        if history.conventions().has_separate_priorities || !all.elements.iter().all(plain) {
             return None;
         }
         if all.elements.iter().all(|element| element.value.as_small().is_some()) {
