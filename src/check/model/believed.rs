@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{Effect, Hints, Role, Shape};
 use crate::kernel::history::Conventions;
 use crate::kernel::model::Entry;
-use crate::kernel::model::laws::{Concern, Folded, Footprint, Laws, Structure};
+use crate::kernel::model::laws::{Folded, Laws};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Values};
 
@@ -28,36 +28,19 @@ pub(super) fn state_spelled<M: Hints>(model: &M, json: &str, values: &Values) ->
 }
 
 impl<M: Hints> Laws<M::State, M::Op> for HintsAsLaws<M> {
-    fn footprint(&self, op: &M::Op) -> Footprint<M::State> {
-        match self.0.effect(op) {
-            Effect::Reads => Footprint::READS,
-            Effect::Sees(state) => Footprint::sees(state),
-            Effect::Overwrites(state) => Footprint::overwrites(state),
-            Effect::Swaps(old, new) => Footprint::swaps(old, new),
-            Effect::Leaves(state) => Footprint::leaves(state),
-            Effect::Adds(_) | Effect::Commutes | Effect::Blind | Effect::Other => Footprint::UNKNOWN,
-        }
+    fn effect(&self, op: &M::Op) -> Effect<M::State> {
+        self.0.effect(op)
     }
 
-    fn structure(&self) -> Structure {
-        match self.0.shape() {
-            Shape::Opaque => Structure::Whole,
-            Shape::Queue | Shape::Stack | Shape::Sequence | Shape::PriorityQueue | Shape::Bag => Structure::Container,
-            Shape::Set => Structure::Set,
-            Shape::Text => Structure::Text,
-            Shape::Registers => Structure::Registers,
-        }
+    fn shape(&self) -> Shape {
+        self.0.shape()
     }
 
-    fn concern(&self, op: &M::Op) -> Concern {
+    fn role(&self, op: &M::Op) -> Role {
         match self.0.role(op) {
-            Role::Put(element, _) => Concern::Adds(element),
-            Role::Take(element, _) => Concern::Removes(element),
-            Role::TakeNothing => Concern::FindsEmpty,
-            Role::TakeAnything => Concern::RemovesAny,
-            Role::About(element) => Concern::About(element),
             // An excerpt keeps results whole, so it cannot leave some elements out of a list.
-            Role::Lists | Role::Other => Concern::Other,
+            Role::Lists => Role::Other,
+            role => role,
         }
     }
 

@@ -1,14 +1,14 @@
 //! A history under a model and its hints, with their types erased.
 
+use std::any::Any;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
 use super::machine::Numbering;
-use super::{Class, Effect, End, Hints, LockUse, Machine, Move, Role, Shape, StateId};
+use super::{Class, Effect, End, Hints, Machine, Move, Role, Shape, StateId};
 use crate::kernel::history::{History, OpId, RESERVED_AHEAD};
 use crate::kernel::model::states::{States, fingerprint};
-use crate::kernel::model::versioned::VersionedOp;
 use crate::kernel::model::{Entry, IGNORED, IMPOSSIBLE, Operations, ParseError, ParsedHistory};
 use crate::kernel::value::Value;
 
@@ -37,10 +37,9 @@ trait Untyped: Sync {
     fn machine(&self, key: Value) -> Box<dyn Machine + '_>;
     fn role(&self, class: Class) -> Role;
     fn overrules(&self, winner: Class, loser: Class) -> bool;
-    fn is_ranked(&self, class: Class) -> bool;
     fn end(&self, class: Class) -> Option<End>;
-    fn lock_use(&self, class: Class) -> Option<LockUse>;
-    fn versioned(&self, class: Class) -> Option<VersionedOp>;
+    /// The specification and one of its operations.
+    fn typed_op(&self, class: Class) -> (&dyn Any, &dyn Any);
     fn initial_elements(&self, key: Value) -> Option<Vec<Value>>;
 }
 
@@ -153,24 +152,15 @@ impl<'a> HintedHistory<'a> {
         self.typed.overrules(winner, loser)
     }
 
-    /// See [`Hints::is_ranked`].
-    pub fn is_ranked(&self, class: Class) -> bool {
-        self.typed.is_ranked(class)
-    }
-
     /// See [`Hints::end`].
     pub fn end(&self, op: OpId) -> Option<End> {
         self.typed.end(self.class(op)?)
     }
 
-    /// See [`Hints::lock_use`].
-    pub fn lock_use(&self, op: OpId) -> Option<LockUse> {
-        self.typed.lock_use(self.class(op)?)
-    }
-
-    /// See [`Hints::versioned`].
-    pub fn versioned(&self, op: OpId) -> Option<VersionedOp> {
-        self.typed.versioned(self.class(op)?)
+    /// The model and its own form of the operations of `class`, if the model is an `M`.
+    pub fn typed_op<M: Hints>(&self, class: Class) -> Option<(&M, &M::Op)> {
+        let (model, op) = self.typed.typed_op(class);
+        model.downcast_ref().zip(op.downcast_ref())
     }
 
     /// The [contents](Hints::contents) of the state that `key` starts in.
@@ -252,20 +242,12 @@ impl<M: Hints> Untyped for Typed<'_, M> {
         self.model().overrules(self.operations.op(winner), self.operations.op(loser))
     }
 
-    fn is_ranked(&self, class: Class) -> bool {
-        self.model().is_ranked(self.operations.op(class))
-    }
-
     fn end(&self, class: Class) -> Option<End> {
         self.model().end(self.operations.op(class))
     }
 
-    fn lock_use(&self, class: Class) -> Option<LockUse> {
-        self.model().lock_use(self.operations.op(class))
-    }
-
-    fn versioned(&self, class: Class) -> Option<VersionedOp> {
-        self.model().versioned(self.operations.op(class))
+    fn typed_op(&self, class: Class) -> (&dyn Any, &dyn Any) {
+        (self.model(), self.operations.op(class))
     }
 
     fn initial_elements(&self, key: Value) -> Option<Vec<Value>> {

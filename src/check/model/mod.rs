@@ -11,23 +11,22 @@ mod hints;
 mod machine;
 pub(crate) mod resumed;
 pub(crate) mod strings;
-mod vocabulary;
 
 use crate::kernel::history::History;
-use crate::kernel::model::versioned::VersionedOp;
 use crate::kernel::model::{Entry, Mistake, ParseError, Specification};
 use crate::kernel::value::{Value, Values};
 
 pub(crate) use crate::kernel::model::{Class, End};
+pub use crate::kernel::model::{Effect, Role, Shape};
 pub use audit::{FalseHint, HintsTested};
 pub use custom::{Custom, Model};
 pub(crate) use hinted::HintedHistory;
 pub(crate) use machine::{Machine, Move, Outcomes, StateId, assigned, left, needed, only_grows};
-pub use vocabulary::{Effect, LockUse, Role, Shape};
 
 /// What the engines may assume of a specification. Every default is safe, so an empty `impl` will do.
 ///
-/// The methods are those of [`Model`], which says what each promises.
+/// Most methods are those of [`Model`], which says what each promises. A shortcut for one model needs no method here: it
+/// takes that model's own operations from `HintedHistory::typed_op`.
 pub trait Hints: Specification {
     /// The outcomes of `step` that a search has to try: all, unless a legal order can always do with fewer.
     fn search_step(&self, state: Self::State, op: &Self::Op) -> Result<impl IntoIterator<Item = Self::State>, Mistake> {
@@ -54,25 +53,9 @@ pub trait Hints: Specification {
         None
     }
 
-    /// What `op` does to a lock with an owner. It serves only to explain a violation.
-    fn lock_use(&self, _op: &Self::Op) -> Option<LockUse> {
-        None
-    }
-
-    /// What `op` reports of a register whose every update raises its version.
-    fn versioned(&self, _op: &Self::Op) -> Option<VersionedOp> {
-        None
-    }
-
     /// The elements, front first, of a container that has no capacity.
     fn contents(&self, _state: &Self::State) -> Option<Vec<Value>> {
         None
-    }
-
-    /// Whether `op` is a write that is always legal, to a register that keeps the best. Of two such writes, either one
-    /// [overrules](Hints::overrules) the other, or they tie and the later changes nothing.
-    fn is_ranked(&self, _op: &Self::Op) -> bool {
-        false
     }
 
     /// See [`Model::count`].

@@ -21,6 +21,7 @@ pub(crate) mod rule;
 pub(crate) mod set;
 pub(crate) mod states;
 pub(crate) mod versioned;
+mod vocabulary;
 
 use std::hash::Hash;
 
@@ -35,6 +36,7 @@ pub(crate) use parsed::{
 };
 pub(crate) use rank::Rank;
 pub(crate) use replay::{Stepper, Unreplayable};
+pub use vocabulary::{Effect, Role, Shape};
 
 /// How an object behaves when it is used by one client at a time. This is all that a verdict is about.
 pub trait Specification: Send + Sync + 'static {

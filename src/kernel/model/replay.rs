@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::laws::Merger;
 use super::states::{States, fingerprint};
-use super::{Class, Operations, ParsedHistory, Specification};
+use super::{Class, Operations, ParsedHistory, Role, Shape, Specification};
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
 use crate::kernel::value::Value;
@@ -97,7 +97,11 @@ impl<'a, S: Specification> KeyStepper<'a, S> {
 impl<S: Specification> Stepper for KeyStepper<'_, S> {
     fn step(&mut self, state: u32, class: Class, next: &mut Vec<u32>) {
         let parsed = self.parsed;
-        let wanted = if parsed.laws.first_outcome_suffices(parsed.op(class)) { 1 } else { usize::MAX };
+        // One outcome of a pending removal from a bag is enough. More elements make no operation illegal but one that
+        // finds the bag empty. So each such removal can move to just before the next of those, or out of the order if
+        // there is none. There they take all that is left, whichever each takes.
+        let takes_any = parsed.laws.shape() == Shape::Bag && parsed.laws.role(parsed.op(class)) == Role::TakeAnything;
+        let wanted = if takes_any { 1 } else { usize::MAX };
         next.clear();
         for outcome in parsed.step(self.states.get(state).clone(), class).take(wanted) {
             next.push(self.number(outcome));

@@ -8,8 +8,7 @@ use foldhash::HashSet;
 use super::object::Subject;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, OpId, Status};
-use crate::kernel::model::laws::Concern;
-use crate::kernel::model::{Entry, Family};
+use crate::kernel::model::{Entry, Family, Role};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Expansion, Isolation, Rejected, SetAside, StepId, Transactions};
 
@@ -56,7 +55,7 @@ pub(crate) fn apply(history: &History, entry: &Entry, level: Level, aside: &SetA
 
 /// Takes out all that concerns the elements of the operations `ids`, each on its own key.
 ///
-/// The [`Structure`](crate::kernel::model::laws::Structure) of a collection allows that, if it starts empty and if the
+/// The [`Shape`](crate::kernel::model::Shape) of a collection allows that, if it starts empty and if the
 /// reads that concern no one element go too. An example of such a read is a put that found a bounded queue full.
 fn drop_elements(whole: Subject, ids: &[OpId], rest: &mut History) -> Result<(), Rejected> {
     let (history, parsed) = (whole.history, whole.ordered()?);
@@ -72,22 +71,22 @@ fn drop_elements(whole: Subject, ids: &[OpId], rest: &mut History) -> Result<(),
             continue;
         }
         let left = &mut rest.ops[id as usize];
-        match facts.concern(id) {
-            Concern::Adds(element) | Concern::Removes(element) | Concern::About(element) => {
+        match facts.role(id) {
+            Role::Put(element, _) | Role::Take(element, _) | Role::About(element) => {
                 if dropped.contains(&[op.key, element]) {
                     take_out(left);
                 }
             }
-            Concern::Lists => {
+            Role::Lists => {
                 if let Some(listed) = history.values.as_items(op.output).filter(|_| left.is_ok()) {
                     let is_kept = |element: &Value| !dropped.contains(&[op.key, *element]);
                     let kept: Vec<Value> = listed.iter().copied().filter(is_kept).collect();
                     left.output = rest.values.list(&kept);
                 }
             }
-            Concern::Other if facts.only_reads(id) => take_out(left),
-            Concern::Other => return invalid("an update concerns no one element"),
-            Concern::FindsEmpty | Concern::RemovesAny => {}
+            Role::Other if facts.only_reads(id) => take_out(left),
+            Role::Other => return invalid("an update concerns no one element"),
+            Role::TakeNothing | Role::TakeAnything => {}
         }
     }
     Ok(())

@@ -14,8 +14,7 @@ use super::objects::Objects;
 use super::search::Search;
 use crate::check::explain::quote::original_of;
 use crate::kernel::history::{History, OpId, StepKind};
-use crate::kernel::model::Family;
-use crate::kernel::model::laws::{Concern, Structure};
+use crate::kernel::model::{Family, Role};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{
     Anomaly, DirectAnomaly, Edge, Finding, Grounds, Isolation, Proof, StepId, TransactionProof, Transactions,
@@ -145,10 +144,10 @@ fn blamed_elements(objects: &Objects, anomaly: Anomaly, culprit: OpId, witnesses
     // An element that never comes out is in the way of all that follow, so it is the likeliest cause.
     others.sort_by_key(|&id| objects.is_ever_removed(id));
     others.truncate(MOST_OBSTACLES);
-    match facts.concern(culprit) {
-        Concern::Lists => others,
-        Concern::FindsEmpty => others.into_iter().filter(|&id| !objects.is_ever_removed(id)).collect(),
-        _ if facts.structure != Structure::Container || !objects.is_update(culprit) => Vec::new(),
+    match facts.role(culprit) {
+        Role::Lists => others,
+        Role::TakeNothing => others.into_iter().filter(|&id| !objects.is_ever_removed(id)).collect(),
+        _ if !facts.shape.is_container() || !objects.is_update(culprit) => Vec::new(),
         _ if anomaly == Anomaly::OutOfOrder => others.into_iter().chain([culprit]).collect(),
         _ => vec![culprit],
     }
@@ -157,7 +156,7 @@ fn blamed_elements(objects: &Objects, anomaly: Anomaly, culprit: OpId, witnesses
 /// Where values repeat, one element stands for much of the history, and too much would go unchecked without it.
 fn went_in_at_most_once(objects: &Objects, id: OpId) -> bool {
     let is_insertion =
-        |other: &&OpId| objects.is_update(**other) && !matches!(objects.facts().concern(**other), Concern::Removes(_));
+        |other: &&OpId| objects.is_update(**other) && !matches!(objects.facts().role(**other), Role::Take(..));
     let on_element = objects.on_element_of(id);
     !on_element.is_empty() && on_element.iter().filter(is_insertion).nth(1).is_none()
 }

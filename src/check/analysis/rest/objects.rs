@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use crate::check::workload::Workload;
 use crate::kernel::history::{History, OpId};
-use crate::kernel::model::laws::{Concern, Facts};
-use crate::kernel::model::{Entry, ParsedHistory};
+use crate::kernel::model::laws::Facts;
+use crate::kernel::model::{Entry, ParsedHistory, Role};
 use crate::kernel::value::Value;
 
 /// Operations in order of their calls, by a key and a value.
@@ -81,7 +81,7 @@ impl<'a> Objects<'a> {
 
     /// Whether some operation took the element of `id` out of its container.
     pub fn is_ever_removed(&self, id: OpId) -> bool {
-        self.on_element_of(id).iter().any(|&other| matches!(self.facts().concern(other), Concern::Removes(_)))
+        self.on_element_of(id).iter().any(|&other| matches!(self.facts().role(other), Role::Take(..)))
     }
 
     /// The operations on `key` that tried to write `value`, by a write or a compare-and-set, whatever became of them.

@@ -32,6 +32,7 @@ mod sessions;
 mod spaces;
 mod trail;
 mod transactions;
+mod typed;
 
 use super::schedule::{self, Decided, Selection};
 use crate::check::model::HintedHistory;

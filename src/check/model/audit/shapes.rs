@@ -46,7 +46,7 @@ impl<M: Hints> Audit<'_, M> {
         let starts_empty = initial.is_none_or(|initial| self.history.values.as_int(initial).is_some());
         for reached in &self.reached {
             match shape {
-                Shape::Opaque => {}
+                Shape::Opaque | Shape::Ranked => {}
                 Shape::Set => self.test_independence(reached)?,
                 _ if starts_empty => self.test_against_contents(reached)?,
                 _ => {}

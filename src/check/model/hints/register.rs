@@ -31,10 +31,6 @@ impl Hints for BestWins {
         if let BestOp::Read(_) = op { Effect::Reads } else { Effect::Other }
     }
 
-    fn is_ranked(&self, op: &BestOp) -> bool {
-        matches!(op, BestOp::Write { must_win: false, .. })
-    }
-
     fn overrules(&self, winner: &BestOp, loser: &BestOp) -> bool {
         let (BestOp::Write { rank: higher, must_win: false, .. }, BestOp::Write { rank: lower, must_win: false, .. }) =
             (winner, loser)

@@ -16,8 +16,4 @@ impl Hints for VersionedRegister {
             (None, Some(_), Some(_)) => Effect::Other,
         }
     }
-
-    fn versioned(&self, op: &VersionedOp) -> Option<VersionedOp> {
-        Some(*op)
-    }
 }

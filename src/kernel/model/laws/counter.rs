@@ -1,16 +1,16 @@
 //! The laws of counters.
 
-use super::{Folded, Footprint, Laws};
-use crate::kernel::model::Specification;
+use super::{Folded, Laws};
 use crate::kernel::model::counter::{Counter, CounterOp};
+use crate::kernel::model::{Effect, Specification};
 use crate::kernel::value::Values;
 
 impl Laws<i64, CounterOp> for Counter {
-    fn footprint(&self, op: &CounterOp) -> Footprint<i64> {
+    fn effect(&self, op: &CounterOp) -> Effect<i64> {
         match op {
-            CounterOp::Read(Some(seen)) => Footprint::sees(*seen),
-            CounterOp::Read(None) => Footprint::READS,
-            CounterOp::Add(_) => Footprint::UNKNOWN,
+            CounterOp::Read(Some(seen)) => Effect::Sees(*seen),
+            CounterOp::Read(None) => Effect::Reads,
+            CounterOp::Add(_) => Effect::Other,
         }
     }
 

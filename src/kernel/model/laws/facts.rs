@@ -2,23 +2,21 @@
 
 use foldhash::HashMap;
 
-use super::{Concern, Footprint, Leaves, Needs, Structure};
 use crate::kernel::history::OpId;
 use crate::kernel::model::states::{States, fingerprint};
-use crate::kernel::model::{Class, IGNORED, IMPOSSIBLE, Operations, Specification};
+use crate::kernel::model::{Class, Effect, IGNORED, IMPOSSIBLE, Operations, Role, Shape, Specification};
 use crate::kernel::value::Value;
 
 /// What the laws say of each operation of one history.
 pub(crate) struct Facts {
-    pub structure: Structure,
-    pub is_first_in_first_out: bool,
+    pub shape: Shape,
     /// Whether every key starts as an empty collection.
     pub starts_empty: bool,
     /// By operation. A pending read has none: no order needs it.
     classes: Vec<Class>,
     /// By class.
     footprints: Vec<Footprint<u32>>,
-    concerns: Vec<Concern>,
+    roles: Vec<Role>,
     /// By operation: whether its key's initial state absorbs it.
     absorbed: Vec<bool>,
     /// The number of each key's initial state, if the state is a whole.
@@ -31,21 +29,8 @@ impl Facts {
         let mut states = States::default();
         let mut footprints = Vec::with_capacity(parsed.ops().len());
         for op in parsed.ops() {
-            let Footprint { needs, leaves } = match parsed.specification().overwrite(op) {
-                Some(state) => Footprint::overwrites(state),
-                None => laws.footprint(op),
-            };
-            let needs = match needs {
-                Needs::Nothing => Needs::Nothing,
-                Needs::Only(state) => Needs::Only(number(&mut states, state)),
-                Needs::Unknown => Needs::Unknown,
-            };
-            let leaves = match leaves {
-                Leaves::Unchanged => Leaves::Unchanged,
-                Leaves::Only(state) => Leaves::Only(number(&mut states, state)),
-                Leaves::Unknown => Leaves::Unknown,
-            };
-            footprints.push(Footprint { needs, leaves });
+            let effect = parsed.specification().overwrite(op).map_or_else(|| laws.effect(op), Effect::Overwrites);
+            footprints.push(Footprint::of(effect, |state| number(&mut states, state)));
         }
 
         let mut classes = parsed.classes().to_vec();
@@ -57,7 +42,7 @@ impl Facts {
 
         let (mut absorbed, mut initial_states) = (vec![false; classes.len()], HashMap::default());
         // Other states are large, and no law looks at them.
-        if laws.structure() == Structure::Whole {
+        if laws.shape() == Shape::Opaque {
             for (id, op) in history.numbered() {
                 let start = *initial_states.entry(op.key).or_insert_with(|| number(&mut states, parsed.start(op.key)));
                 let class = classes[id as usize];
@@ -65,12 +50,11 @@ impl Facts {
             }
         }
         Facts {
-            structure: laws.structure(),
-            is_first_in_first_out: laws.is_first_in_first_out(),
+            shape: laws.shape(),
             starts_empty: parsed.keys_with_own_start().into_iter().all(|key| laws.is_empty(&parsed.start(key))),
             classes,
             footprints,
-            concerns: parsed.ops().iter().map(|op| laws.concern(op)).collect(),
+            roles: parsed.ops().iter().map(|op| laws.role(op)).collect(),
             absorbed,
             initial_states,
         }
@@ -85,7 +69,9 @@ impl Facts {
     /// An operation without a class only reads.
     #[inline]
     pub fn footprint(&self, op: OpId) -> Footprint<u32> {
-        self.class(op).map_or(Footprint::READS, |class| self.footprints[class as usize])
+        self.class(op).map_or(Footprint { needs: Needs::Unknown, leaves: Leaves::Unchanged }, |class| {
+            self.footprints[class as usize]
+        })
     }
 
     #[inline]
@@ -104,25 +90,66 @@ impl Facts {
     }
 
     #[inline]
-    pub fn concern(&self, op: OpId) -> Concern {
-        self.class(op).map_or(Concern::Other, |class| self.concerns[class as usize])
+    pub fn role(&self, op: OpId) -> Role {
+        self.class(op).map_or(Role::Other, |class| self.roles[class as usize])
     }
 
     /// The one element of a collection that an operation concerns.
     pub fn element(&self, op: OpId) -> Option<Value> {
-        match self.concern(op) {
-            Concern::Adds(element) | Concern::Removes(element) | Concern::About(element) => Some(element),
+        match self.role(op) {
+            Role::Put(element, _) | Role::Take(element, _) | Role::About(element) => Some(element),
             _ => None,
         }
     }
 
     /// Whether the state is made of elements.
     pub fn has_elements(&self) -> bool {
-        matches!(self.structure, Structure::Container | Structure::Set)
+        self.shape.has_elements()
     }
 }
 
 fn number<State: Eq + std::hash::Hash>(states: &mut States<State>, state: State) -> u32 {
     let print = fingerprint(&state);
     states.intern(state, print)
+}
+
+/// An [`Effect`] taken apart: what an operation needs of the state, and what it leaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Footprint<State> {
+    pub needs: Needs<State>,
+    pub leaves: Leaves<State>,
+}
+
+/// What an operation needs of the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Needs<State> {
+    /// It is legal in every state, and does the same in each.
+    Nothing,
+    /// It is legal in no other state.
+    Only(State),
+    Unknown,
+}
+
+/// What an operation leaves, wherever it is legal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Leaves<State> {
+    /// The state that it found.
+    Unchanged,
+    Only(State),
+    Unknown,
+}
+
+impl Footprint<u32> {
+    fn of<State: PartialEq>(effect: Effect<State>, mut number: impl FnMut(State) -> u32) -> Footprint<u32> {
+        let (needs, leaves) = match effect {
+            Effect::Reads => (Needs::Unknown, Leaves::Unchanged),
+            Effect::Sees(state) => (Needs::Only(number(state)), Leaves::Unchanged),
+            Effect::Swaps(old, new) if old == new => (Needs::Only(number(old)), Leaves::Unchanged),
+            Effect::Swaps(old, new) => (Needs::Only(number(old)), Leaves::Only(number(new))),
+            Effect::Overwrites(state) => (Needs::Nothing, Leaves::Only(number(state))),
+            Effect::Leaves(state) => (Needs::Unknown, Leaves::Only(number(state))),
+            Effect::Adds(_) | Effect::Commutes | Effect::Blind | Effect::Other => (Needs::Unknown, Leaves::Unknown),
+        };
+        Footprint { needs, leaves }
+    }
 }

@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 use serde_json::json;
 
-use super::{Folded, Footprint, Laws};
+use super::{Folded, Laws};
+use crate::kernel::model::Effect;
 use crate::kernel::model::lock::{LockOp, Mutex, Permits, RwLock, Semaphore};
 use crate::kernel::model::owned_lock::{OwnedLock, OwnedLockOp, Tenure};
 use crate::kernel::value::Values;
@@ -25,12 +26,12 @@ fn holders_after(holders: i64, permits: i64, settled: &[&LockOp]) -> Option<i64>
 }
 
 impl Laws<bool, LockOp> for Mutex {
-    fn footprint(&self, op: &LockOp) -> Footprint<bool> {
+    fn effect(&self, op: &LockOp) -> Effect<bool> {
         match op {
-            LockOp::Acquire => Footprint::swaps(false, true),
-            LockOp::Release => Footprint::swaps(true, false),
-            LockOp::Refused => Footprint::sees(true),
-            LockOp::Kept => Footprint::READS,
+            LockOp::Acquire => Effect::Swaps(false, true),
+            LockOp::Release => Effect::Swaps(true, false),
+            LockOp::Refused => Effect::Sees(true),
+            LockOp::Kept => Effect::Reads,
         }
     }
 
@@ -50,8 +51,8 @@ impl Laws<bool, LockOp> for Mutex {
 }
 
 impl Laws<Permits, LockOp> for Semaphore {
-    fn footprint(&self, op: &LockOp) -> Footprint<Permits> {
-        Footprint::reads_if(is_refusal(*op))
+    fn effect(&self, op: &LockOp) -> Effect<Permits> {
+        Effect::reads_if(is_refusal(*op))
     }
 
     fn fold(&self, start: Permits, settled: &[&LockOp], _: &[&LockOp], _: &Values) -> Option<Folded<Permits>> {
@@ -64,8 +65,8 @@ impl Laws<Permits, LockOp> for Semaphore {
 const WRITER_ENTERS: (LockOp, bool) = (LockOp::Acquire, true);
 
 impl Laws<(i64, i64), (LockOp, bool)> for RwLock {
-    fn footprint(&self, op: &(LockOp, bool)) -> Footprint<(i64, i64)> {
-        if *op == WRITER_ENTERS { Footprint::swaps((0, 0), (0, 1)) } else { Footprint::reads_if(is_refusal(op.0)) }
+    fn effect(&self, op: &(LockOp, bool)) -> Effect<(i64, i64)> {
+        if *op == WRITER_ENTERS { Effect::Swaps((0, 0), (0, 1)) } else { Effect::reads_if(is_refusal(op.0)) }
     }
 
     fn start_for(&self, op: &(LockOp, bool), _: &Values) -> Option<String> {
@@ -74,8 +75,8 @@ impl Laws<(i64, i64), (LockOp, bool)> for RwLock {
 }
 
 impl Laws<Tenure, OwnedLockOp> for OwnedLock {
-    fn footprint(&self, op: &OwnedLockOp) -> Footprint<Tenure> {
-        Footprint::reads_if(op.is_refused)
+    fn effect(&self, op: &OwnedLockOp) -> Effect<Tenure> {
+        Effect::reads_if(op.is_refused)
     }
 
     /// A lock that cannot be entered again is acquired only when it is free, and then has just that holder.

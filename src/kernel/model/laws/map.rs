@@ -1,20 +1,21 @@
 //! The laws of the entries of maps.
 
-use super::{Footprint, Laws, Merger, Structure};
+use super::{Laws, Merger};
 use crate::kernel::model::map::{Slot, SlotOp, Text, TextOp};
+use crate::kernel::model::{Effect, Shape};
 use crate::kernel::value::{Value, Values};
 
 impl Laws<String, TextOp> for Text {
-    fn footprint(&self, op: &TextOp) -> Footprint<String> {
+    fn effect(&self, op: &TextOp) -> Effect<String> {
         match op {
-            TextOp::Get(seen) => seen.as_deref().map_or(Footprint::READS, |seen| Footprint::sees(seen.to_owned())),
-            TextOp::Put(new) => Footprint::overwrites(new.to_string()),
-            TextOp::Append(_) => Footprint::UNKNOWN,
+            TextOp::Get(seen) => seen.as_deref().map_or(Effect::Reads, |seen| Effect::Sees(seen.to_owned())),
+            TextOp::Put(new) => Effect::Overwrites(new.to_string()),
+            TextOp::Append(_) => Effect::Other,
         }
     }
 
-    fn structure(&self) -> Structure {
-        Structure::Text
+    fn shape(&self) -> Shape {
+        Shape::Text
     }
 
     /// A read is legal in just the string that it returned.
@@ -47,15 +48,15 @@ impl Laws<String, TextOp> for Text {
 }
 
 impl Laws<Option<Value>, SlotOp> for Slot {
-    fn footprint(&self, op: &SlotOp) -> Footprint<Option<Value>> {
+    fn effect(&self, op: &SlotOp) -> Effect<Option<Value>> {
         match op {
             // A read of nil is legal in two states: with no entry, and with nil stored.
-            SlotOp::Get(None | Some(Value::NIL)) => Footprint::READS,
-            SlotOp::Get(Some(seen)) => Footprint::sees(Some(*seen)),
-            SlotOp::Put(new) => Footprint::overwrites(Some(*new)),
-            SlotOp::Remove(None) => Footprint::overwrites(None),
-            SlotOp::Remove(Some(true)) => Footprint::leaves(None),
-            SlotOp::Remove(Some(false)) => Footprint::sees(None),
+            SlotOp::Get(None | Some(Value::NIL)) => Effect::Reads,
+            SlotOp::Get(Some(seen)) => Effect::Sees(Some(*seen)),
+            SlotOp::Put(new) => Effect::Overwrites(Some(*new)),
+            SlotOp::Remove(None) => Effect::Overwrites(None),
+            SlotOp::Remove(Some(true)) => Effect::Leaves(None),
+            SlotOp::Remove(Some(false)) => Effect::Sees(None),
         }
     }
 }

@@ -13,33 +13,28 @@ mod map;
 mod register;
 mod set;
 
-use super::{Operations, ParsedHistory, Specification};
+use super::{Effect, Operations, ParsedHistory, Role, Shape, Specification};
 use crate::kernel::history::OpId;
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value, Values};
 
-pub(crate) use facts::Facts;
+pub(crate) use facts::{Facts, Footprint, Leaves, Needs};
 
 /// The laws of a specification with these states and operations. Every default claims nothing.
 pub(crate) trait Laws<State, Op>: Send + Sync {
-    /// What `op` needs of the state, and what it leaves.
-    fn footprint(&self, _op: &Op) -> Footprint<State> {
-        Footprint::UNKNOWN
+    /// What `op` does in every state.
+    fn effect(&self, _op: &Op) -> Effect<State> {
+        Effect::Other
     }
 
     /// How the state falls into parts.
-    fn structure(&self) -> Structure {
-        Structure::Whole
+    fn shape(&self) -> Shape {
+        Shape::Opaque
     }
 
     /// What `op` has to do with the elements of a collection.
-    fn concern(&self, _op: &Op) -> Concern {
-        Concern::Other
-    }
-
-    /// Whether a container's elements leave in the order in which they came.
-    fn is_first_in_first_out(&self) -> bool {
-        false
+    fn role(&self, _op: &Op) -> Role {
+        Role::Other
     }
 
     /// Whether a collection holds no element, and no trace of one.
@@ -56,7 +51,7 @@ pub(crate) trait Laws<State, Op>: Send + Sync {
     /// An initial value, as JSON, from which a counterexample may start at `op`. The operation must be legal in it, and
     /// the state after the operation must be the same wherever it stood. For `cas [1 2]` it is `1`.
     ///
-    /// For a [`Structure::Set`], that need only hold of the operation's own element.
+    /// For a [`Shape::Set`], that need only hold of the operation's own element.
     fn start_for(&self, _op: &Op, _values: &Values) -> Option<String> {
         None
     }
@@ -69,11 +64,6 @@ pub(crate) trait Laws<State, Op>: Send + Sync {
     /// open ones can be put in a legal order that leads from the answer to the same state.
     fn fold(&self, _start: State, _settled: &[&Op], _open: &[&Op], _values: &Values) -> Option<Folded<State>> {
         None
-    }
-
-    /// Whether a history that has a legal order has one in which every such `op` takes the first outcome of `step`.
-    fn first_outcome_suffices(&self, _op: &Op) -> bool {
-        false
     }
 
     /// A function that maps states which `ops` cannot tell apart to one of them, so that a graph of states stays small.
@@ -90,96 +80,6 @@ pub(crate) type Merger<State> = Box<dyn Fn(State) -> State>;
 pub(super) struct NoLaws;
 
 impl<State, Op> Laws<State, Op> for NoLaws {}
-
-/// What an operation needs of the state, and what it leaves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Footprint<State> {
-    pub needs: Needs<State>,
-    pub leaves: Leaves<State>,
-}
-
-/// What an operation needs of the state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Needs<State> {
-    /// It is legal in every state, and does the same in each.
-    Nothing,
-    /// It is legal in no other state.
-    Only(State),
-    Unknown,
-}
-
-/// What an operation leaves, wherever it is legal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Leaves<State> {
-    /// The state that it found.
-    Unchanged,
-    Only(State),
-    Unknown,
-}
-
-impl<State> Footprint<State> {
-    pub const UNKNOWN: Self = Footprint { needs: Needs::Unknown, leaves: Leaves::Unknown };
-    pub const READS: Self = Footprint { needs: Needs::Unknown, leaves: Leaves::Unchanged };
-
-    pub fn reads_if(only_reads: bool) -> Self {
-        if only_reads { Footprint::READS } else { Footprint::UNKNOWN }
-    }
-
-    pub fn sees(state: State) -> Self {
-        Footprint { needs: Needs::Only(state), leaves: Leaves::Unchanged }
-    }
-
-    pub fn overwrites(state: State) -> Self {
-        Footprint { needs: Needs::Nothing, leaves: Leaves::Only(state) }
-    }
-
-    pub fn leaves(state: State) -> Self {
-        Footprint { needs: Needs::Unknown, leaves: Leaves::Only(state) }
-    }
-
-    pub fn swaps(old: State, new: State) -> Self
-    where
-        State: PartialEq,
-    {
-        if old == new { Footprint::sees(old) } else { Footprint { needs: Needs::Only(old), leaves: Leaves::Only(new) } }
-    }
-}
-
-/// How a state is made of parts that can be judged separately.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Structure {
-    /// It has no such parts, as far as the laws know.
-    Whole,
-    /// Elements that each insertion adds one of and each removal takes one of. A legal order from the empty container
-    /// stays legal without all that concerns one element, if the reads that concern no one element go too.
-    Container,
-    /// Elements that do not affect one another.
-    Set,
-    /// A string: the argument of the last put, and then that of each append since. A read returns it.
-    Text,
-    /// Registers, which an operation reads and writes just as its steps say.
-    Registers,
-    /// A register that holds the best write so far. A write [adds](Concern::Adds) its value, and a read is
-    /// [about](Concern::About) the value that it saw. Taking other writes out of a legal order leaves the best one best,
-    /// and makes no write illegal.
-    Ranked,
-}
-
-/// What an operation has to do with the elements of a collection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Concern {
-    Adds(Value),
-    Removes(Value),
-    /// It is legal just where the collection is empty.
-    FindsEmpty,
-    /// It is pending, and removes at most one element.
-    RemovesAny,
-    /// It does something else, which depends on this element alone and affects no other.
-    About(Value),
-    /// Its result lists every element.
-    Lists,
-    Other,
-}
 
 /// A state, with the JSON of the initial value that stands for it.
 pub(crate) struct Folded<State> {

@@ -1,19 +1,19 @@
 //! The laws of registers.
 
-use super::{Concern, Folded, Footprint, Laws, Structure};
+use super::{Folded, Laws};
 use crate::kernel::history::StepKind;
 use crate::kernel::model::register::{BestOp, BestWins, Flag, MultiRegister, PLAIN, Register, RegisterOp, Transaction};
 use crate::kernel::model::versioned::{Versioned, VersionedOp, VersionedRegister};
-use crate::kernel::model::{Rank, Specification};
+use crate::kernel::model::{Effect, End, Rank, Role, Shape, Specification};
 use crate::kernel::value::{Syntax, Value, Values};
 
 impl Laws<Value, RegisterOp> for Register {
-    fn footprint(&self, op: &RegisterOp) -> Footprint<Value> {
+    fn effect(&self, op: &RegisterOp) -> Effect<Value> {
         match op {
-            RegisterOp::Write(new) => Footprint::overwrites(*new),
-            RegisterOp::Cas(old, new) => Footprint::swaps(*old, *new),
-            RegisterOp::Read(Some(seen)) => Footprint::sees(*seen),
-            RegisterOp::Read(None) | RegisterOp::Differs(_) => Footprint::READS,
+            RegisterOp::Write(new) => Effect::Overwrites(*new),
+            RegisterOp::Cas(old, new) => Effect::Swaps(*old, *new),
+            RegisterOp::Read(Some(seen)) => Effect::Sees(*seen),
+            RegisterOp::Read(None) | RegisterOp::Differs(_) => Effect::Reads,
         }
     }
 
@@ -25,36 +25,36 @@ impl Laws<Value, RegisterOp> for Register {
 }
 
 impl Laws<Value, RegisterOp> for Flag {
-    fn footprint(&self, op: &RegisterOp) -> Footprint<Value> {
-        PLAIN.footprint(op)
+    fn effect(&self, op: &RegisterOp) -> Effect<Value> {
+        PLAIN.effect(op)
     }
 }
 
 impl Laws<Vec<[Value; 2]>, Transaction> for MultiRegister {
-    fn footprint(&self, Transaction(steps): &Transaction) -> Footprint<Vec<[Value; 2]>> {
-        Footprint::reads_if(steps.iter().all(|step| step.kind == StepKind::Read))
+    fn effect(&self, Transaction(steps): &Transaction) -> Effect<Vec<[Value; 2]>> {
+        Effect::reads_if(steps.iter().all(|step| step.kind == StepKind::Read))
     }
 
-    fn structure(&self) -> Structure {
-        Structure::Registers
+    fn shape(&self) -> Shape {
+        Shape::Registers
     }
 }
 
 type Best = (Value, Option<Rank>);
 
 impl Laws<Best, BestOp> for BestWins {
-    fn footprint(&self, op: &BestOp) -> Footprint<Best> {
-        Footprint::reads_if(matches!(op, BestOp::Read(_)))
+    fn effect(&self, op: &BestOp) -> Effect<Best> {
+        Effect::reads_if(matches!(op, BestOp::Read(_)))
     }
 
-    fn structure(&self) -> Structure {
-        Structure::Ranked
+    fn shape(&self) -> Shape {
+        Shape::Ranked
     }
 
-    fn concern(&self, op: &BestOp) -> Concern {
+    fn role(&self, op: &BestOp) -> Role {
         match *op {
-            BestOp::Write { value, .. } => Concern::Adds(value),
-            BestOp::Read(seen) => seen.map_or(Concern::Other, Concern::About),
+            BestOp::Write { value, .. } => Role::Put(value, End::Back),
+            BestOp::Read(seen) => seen.map_or(Role::Other, Role::About),
         }
     }
 
@@ -92,12 +92,12 @@ impl Laws<Best, BestOp> for BestWins {
 }
 
 impl Laws<Versioned, VersionedOp> for VersionedRegister {
-    fn footprint(&self, op: &VersionedOp) -> Footprint<Versioned> {
+    fn effect(&self, op: &VersionedOp) -> Effect<Versioned> {
         match (op.version, op.found, op.written) {
-            (Some(version), Some(value), None) => Footprint::sees(Versioned { version, value }),
-            (_, _, None) => Footprint::READS,
-            (Some(version), _, Some(value)) => Footprint::leaves(Versioned { version, value }),
-            (None, _, Some(_)) => Footprint::UNKNOWN,
+            (Some(version), Some(value), None) => Effect::Sees(Versioned { version, value }),
+            (_, _, None) => Effect::Reads,
+            (Some(version), _, Some(value)) => Effect::Leaves(Versioned { version, value }),
+            (None, _, Some(_)) => Effect::Other,
         }
     }
 

@@ -1,12 +1,12 @@
 //! The laws of sets.
 //!
-//! The state of a [`Structure::Set`] is a table by element, and `step` looks at and changes only the row of the
+//! The state of a [`Shape::Set`] is a table by element, and `step` looks at and changes only the row of the
 //! operation's own element. The exception is a read of the whole set, which changes nothing.
 
-use super::{Concern, Footprint, Laws, Structure};
-use crate::kernel::model::Specification;
+use super::Laws;
 use crate::kernel::model::lww_set::{LwwSet, LwwSetOp};
 use crate::kernel::model::set::{Found, Membership, OrSet, OrSetOp, SetOp, SmallSet, SmallSetOp, Tagged};
+use crate::kernel::model::{Effect, Role, Shape, Specification};
 use crate::kernel::value::{Syntax, Value, Values};
 
 /// An initial value spells out each copy, so a count from this up is not made into one.
@@ -15,22 +15,22 @@ const MANY_COPIES: i64 = 10_000;
 type Members = <Membership as Specification>::State;
 
 impl Laws<Members, SetOp> for Membership {
-    fn footprint(&self, op: &SetOp) -> Footprint<Members> {
-        Footprint::reads_if(match op {
+    fn effect(&self, op: &SetOp) -> Effect<Members> {
+        Effect::reads_if(match op {
             SetOp::Query(..) | SetOp::Read(_) => true,
             SetOp::Remove(_, found) => matches!(found, Some(Found::Present(false) | Found::Copies(0))),
             SetOp::Add(..) => false,
         })
     }
 
-    fn structure(&self) -> Structure {
-        Structure::Set
+    fn shape(&self) -> Shape {
+        Shape::Set
     }
 
-    fn concern(&self, op: &SetOp) -> Concern {
+    fn role(&self, op: &SetOp) -> Role {
         match op {
-            SetOp::Add(element) | SetOp::Remove(element, ..) | SetOp::Query(element, _) => Concern::About(*element),
-            SetOp::Read(_) => Concern::Lists,
+            SetOp::Add(element) | SetOp::Remove(element, ..) | SetOp::Query(element, _) => Role::About(*element),
+            SetOp::Read(_) => Role::Lists,
         }
     }
 
@@ -60,19 +60,19 @@ impl Laws<Members, SetOp> for Membership {
 type Stamped = <LwwSet as Specification>::State;
 
 impl Laws<Stamped, LwwSetOp> for LwwSet {
-    fn footprint(&self, op: &LwwSetOp) -> Footprint<Stamped> {
-        Footprint::reads_if(matches!(op, LwwSetOp::Contains(..) | LwwSetOp::Read(_)))
+    fn effect(&self, op: &LwwSetOp) -> Effect<Stamped> {
+        Effect::reads_if(matches!(op, LwwSetOp::Contains(..) | LwwSetOp::Read(_)))
     }
 
-    fn structure(&self) -> Structure {
-        Structure::Set
+    fn shape(&self) -> Shape {
+        Shape::Set
     }
 
-    fn concern(&self, op: &LwwSetOp) -> Concern {
+    fn role(&self, op: &LwwSetOp) -> Role {
         match op {
-            LwwSetOp::Add(element, _) | LwwSetOp::Remove(element, _) => Concern::About(*element),
-            LwwSetOp::Contains(element, _) => Concern::About(*element),
-            LwwSetOp::Read(_) => Concern::Lists,
+            LwwSetOp::Add(element, _) | LwwSetOp::Remove(element, _) => Role::About(*element),
+            LwwSetOp::Contains(element, _) => Role::About(*element),
+            LwwSetOp::Read(_) => Role::Lists,
         }
     }
 
@@ -82,25 +82,25 @@ impl Laws<Stamped, LwwSetOp> for LwwSet {
 }
 
 impl Laws<Tagged, OrSetOp> for OrSet {
-    fn footprint(&self, op: &OrSetOp) -> Footprint<Tagged> {
-        Footprint::reads_if(matches!(op, OrSetOp::Contains(..) | OrSetOp::Remove(_, Some(false))))
+    fn effect(&self, op: &OrSetOp) -> Effect<Tagged> {
+        Effect::reads_if(matches!(op, OrSetOp::Contains(..) | OrSetOp::Remove(_, Some(false))))
     }
 
-    fn structure(&self) -> Structure {
-        if self.shared_tags { Structure::Whole } else { Structure::Set }
+    fn shape(&self) -> Shape {
+        if self.shared_tags { Shape::Opaque } else { Shape::Set }
     }
 
-    fn concern(&self, op: &OrSetOp) -> Concern {
+    fn role(&self, op: &OrSetOp) -> Role {
         match op {
-            _ if self.shared_tags => Concern::Other,
-            OrSetOp::Add([element, _]) | OrSetOp::Remove([element, _], _) => Concern::About(*element),
-            OrSetOp::Contains(element, _) => Concern::About(*element),
+            _ if self.shared_tags => Role::Other,
+            OrSetOp::Add([element, _]) | OrSetOp::Remove([element, _], _) => Role::About(*element),
+            OrSetOp::Contains(element, _) => Role::About(*element),
         }
     }
 }
 
 impl Laws<u64, SmallSetOp> for SmallSet {
-    fn footprint(&self, op: &SmallSetOp) -> Footprint<u64> {
-        Footprint::reads_if(matches!(op, SmallSetOp::Read(_) | SmallSetOp::Pop(Some(false))))
+    fn effect(&self, op: &SmallSetOp) -> Effect<u64> {
+        Effect::reads_if(matches!(op, SmallSetOp::Read(_) | SmallSetOp::Pop(Some(false))))
     }
 }

@@ -8,11 +8,11 @@ use super::Subject;
 use super::stock::Stock;
 use crate::kernel::history::{Level, Op, OpId};
 use crate::kernel::model::counter::Counter;
-use crate::kernel::model::laws::{Concern, Facts, Structure};
+use crate::kernel::model::laws::Facts;
 use crate::kernel::model::rule::counter::{Add, Tally, Totals};
 use crate::kernel::model::rule::{Grounds, Key};
 use crate::kernel::model::versioned::VersionedRegister;
-use crate::kernel::model::{Call, Specification};
+use crate::kernel::model::{Call, Role, Specification};
 use crate::kernel::value::{Syntax, Value};
 use crate::kernel::verdict::Claim;
 
@@ -113,17 +113,17 @@ fn count_fell_in_session(key: &Key, tally: &Tally, earlier: Option<&Op>, read: &
 ///
 /// So two enqueues, one pending dequeue and then `dequeue → nil` are a violation.
 fn never_emptied(key: &Key, facts: &Facts, puts: &[OpId], empty: OpId) -> Option<Grounds> {
-    if facts.structure != Structure::Container || facts.concern(empty) != Concern::FindsEmpty {
+    if !facts.shape.is_container() || facts.role(empty) != Role::TakeNothing {
         return None;
     }
     let elements: HashSet<_> = puts.iter().filter_map(|&put| facts.element(put)).collect();
     let (empty, mut stock, mut counted) = (key.history.op(empty), 0, Vec::new());
     for (id, op) in key.all().filter(|(_, op)| op.call < empty.ret) {
-        stock += match facts.concern(id) {
-            Concern::Adds(element) if elements.contains(&element) && op.deadline() < empty.call => 1,
-            Concern::Removes(element) if elements.contains(&element) => -1,
-            Concern::RemovesAny => -1,
-            Concern::Adds(_) | Concern::Removes(_) => continue,
+        stock += match facts.role(id) {
+            Role::Put(element, _) if elements.contains(&element) && op.deadline() < empty.call => 1,
+            Role::Take(element, _) if elements.contains(&element) => -1,
+            Role::TakeAnything => -1,
+            Role::Put(..) | Role::Take(..) => continue,
             _ if facts.only_reads(id) => continue,
             _ => return None,
         };

@@ -8,8 +8,8 @@ use foldhash::{HashMap, HashSet};
 use super::{Subject, add_visible, claim, closure, enumerate, numbered, require};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, OpId, Status};
-use crate::kernel::model::laws::{Concern, Needs, Structure};
-use crate::kernel::model::{Entry, ParsedHistory, initial_for, initials_by_key};
+use crate::kernel::model::laws::Needs;
+use crate::kernel::model::{Entry, ParsedHistory, Role, Shape, initial_for, initials_by_key};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value, Values};
 use crate::kernel::verdict::{Excerpt, ObjectStep, Rejected};
@@ -127,7 +127,7 @@ fn start_at(subject: Subject, id: OpId) -> Result<History, Rejected> {
     require_one_key(history)?;
     let start = parsed.start_for(id);
     require(start.is_some() || facts.footprint(id).needs == Needs::Nothing, "the operation does not settle the state")?;
-    if facts.structure == Structure::Set {
+    if facts.shape == Shape::Set {
         let is_alike = |other| facts.class(other).is_none() || facts.element(other) == facts.element(id);
         require(history.numbered().all(|(other, _)| is_alike(other)), "the operation settles only its own element")?;
     }
@@ -162,7 +162,7 @@ fn fold_before(subject: Subject, id: OpId) -> Result<History, Rejected> {
 
 /// Keeps only the elements of a collection that `ids` concern.
 ///
-/// Take every operation on the other elements out of the legal order. By the collection's [`Structure`], what remains
+/// Take every operation on the other elements out of the legal order. By the collection's [`Shape`], what remains
 /// is legal.
 fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
     let (history, parsed) = (subject.history, subject.ordered()?);
@@ -182,20 +182,18 @@ fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
         *surplus.entry((key, element)).or_default() += 1;
     }
     for (id, op) in history.numbered() {
-        match facts.concern(id) {
-            Concern::Adds(element) if elements.contains(&element) => {
-                *surplus.entry((op.key, element)).or_default() += 1
-            }
-            Concern::Removes(element) if elements.contains(&element) => {
+        match facts.role(id) {
+            Role::Put(element, _) if elements.contains(&element) => *surplus.entry((op.key, element)).or_default() += 1,
+            Role::Take(element, _) if elements.contains(&element) => {
                 *surplus.entry((op.key, element)).or_default() -= 1
             }
-            Concern::Lists => _ = listings.insert(op.call),
-            Concern::Other => require(facts.only_reads(id), "an update concerns no one element")?,
+            Role::Lists => _ = listings.insert(op.call),
+            Role::Other => require(facts.only_reads(id), "an update concerns no one element")?,
             _ => {}
         }
     }
     // The initial value stays whole, so nothing that is kept may see the other elements in it.
-    let sees_one_element = facts.structure == Structure::Set && listings.is_empty();
+    let sees_one_element = facts.shape == Shape::Set && listings.is_empty();
     require(facts.starts_empty || sees_one_element || initial.is_some(), "the collection does not start empty")?;
 
     // A pending removal can only have taken a copy that no ok one took.
@@ -203,18 +201,18 @@ fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
     let mut removals = HashMap::<_, i64>::default();
     let mut kept = Vec::new();
     for (id, op) in history.numbered() {
-        let is_kept = match facts.concern(id) {
-            Concern::FindsEmpty | Concern::Lists => true,
+        let is_kept = match facts.role(id) {
+            Role::TakeNothing | Role::Lists => true,
             // At `linearizable`, an earlier pending removal can do whatever an identical later one can, so keep the first few.
-            Concern::RemovesAny if subject.level == Level::Linearizable => {
+            Role::TakeAnything if subject.level == Level::Linearizable => {
                 let count = removals.entry((op.key, facts.class(id))).or_default();
                 *count += 1;
                 *count <= untaken
             }
-            Concern::RemovesAny => untaken > 0,
+            Role::TakeAnything => untaken > 0,
             // A failed attempt constrains nothing, but it helps the reader to see one on a kept element.
-            Concern::Other => parsed.is_impossible(id) || (op.status == Status::Failed && elements.contains(&op.input)),
-            Concern::Adds(element) | Concern::Removes(element) | Concern::About(element) => elements.contains(&element),
+            Role::Other => parsed.is_impossible(id) || (op.status == Status::Failed && elements.contains(&op.input)),
+            Role::Put(element, _) | Role::Take(element, _) | Role::About(element) => elements.contains(&element),
         };
         if is_kept {
             kept.push(*op);
@@ -227,7 +225,7 @@ fn keep_elements(subject: Subject, ids: &[OpId]) -> Result<History, Rejected> {
 
 /// Each key with each element that it starts with, if the keys are containers that start from plain lists.
 fn initial_elements(history: &History, parsed: &dyn ParsedHistory) -> Option<Vec<(Value, Value)>> {
-    if parsed.facts().structure != Structure::Container {
+    if !parsed.facts().shape.is_container() {
         return None;
     }
     let mut elements = Vec::new();

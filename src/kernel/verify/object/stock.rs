@@ -10,7 +10,8 @@
 use foldhash::HashMap;
 
 use crate::kernel::history::{History, OpId};
-use crate::kernel::model::laws::{Concern, Facts, Structure};
+use crate::kernel::model::laws::Facts;
+use crate::kernel::model::{Role, Shape};
 use crate::kernel::value::Value;
 
 /// The insertions and removals on one key of a container that starts empty.
@@ -71,16 +72,16 @@ pub(crate) struct Surplus {
 impl<'a> Stock<'a> {
     /// `ops` are in order of their calls. `None` unless insertions and removals are all that changes the container.
     pub fn of(history: &'a History, ops: &[OpId], facts: &'a Facts) -> Option<Stock<'a>> {
-        if facts.structure != Structure::Container || !facts.starts_empty {
+        if !facts.shape.is_container() || !facts.starts_empty {
             return None;
         }
         let mut stock =
             Stock { history, facts, elements: Vec::new(), places: HashMap::default(), pending_removals: Vec::new() };
         for &id in ops {
-            match facts.concern(id) {
-                Concern::Adds(element) => stock.copies_mut(element).puts_by_call.push(id),
-                Concern::Removes(element) => stock.copies_mut(element).takes_by_call.push(id),
-                Concern::RemovesAny => stock.pending_removals.push(id),
+            match facts.role(id) {
+                Role::Put(element, _) => stock.copies_mut(element).puts_by_call.push(id),
+                Role::Take(element, _) => stock.copies_mut(element).takes_by_call.push(id),
+                Role::TakeAnything => stock.pending_removals.push(id),
                 _ if facts.only_reads(id) => {}
                 _ => return None,
             }
@@ -116,10 +117,10 @@ impl<'a> Stock<'a> {
         if !op.is_ok() {
             return None;
         }
-        let element = match self.facts.concern(id) {
+        let element = match self.facts.role(id) {
             // All that was in before it was called has left before it returns.
-            Concern::FindsEmpty => return self.backlog(None, op.call, op.ret),
-            Concern::Removes(element) => element,
+            Role::TakeNothing => return self.backlog(None, op.call, op.ret),
+            Role::Take(element, _) => element,
             _ => return None,
         };
         // Each removal that has returned took a copy of its own, which an insertion that had been called put in.
@@ -131,7 +132,7 @@ impl<'a> Stock<'a> {
             let previous_take = copies.takes_by_return[..taken - 1].last().copied();
             return Some(Imbalance::Overdrawn { taken, put, last_put, previous_take });
         }
-        if !self.facts.is_first_in_first_out {
+        if self.facts.shape != Shape::Queue {
             return None;
         }
         // `taken` copies have left. One of them was put in by an insertion that was called no sooner than the

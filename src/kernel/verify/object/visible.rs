@@ -13,7 +13,8 @@ use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::kernel::history::{History, Level, OpId, StepKind};
-use crate::kernel::model::laws::{Concern, Facts, Footprint, Leaves, Needs, Structure};
+use crate::kernel::model::laws::{Facts, Footprint, Leaves, Needs};
+use crate::kernel::model::{Role, Shape};
 use crate::kernel::value::Value;
 
 /// With more kept reads of strings than this, they are not searched for each update's text, since that is slow.
@@ -105,7 +106,7 @@ fn accesses(history: &History, facts: &Facts, id: OpId) -> SmallVec<[Access; 2]>
     if facts.class(id).is_none() {
         return SmallVec::new();
     }
-    if facts.structure == Structure::Registers {
+    if facts.shape == Shape::Registers {
         let mut accesses = SmallVec::new();
         for step in history.steps_of(op) {
             let (location, content) = (Location { key: op.key, register: step.key }, Some(Content::Value(step.value)));
@@ -118,11 +119,11 @@ fn accesses(history: &History, facts: &Facts, id: OpId) -> SmallVec<[Access; 2]>
         return accesses;
     }
     let location = Location { key: op.key, register: Value::ABSENT };
-    if facts.structure == Structure::Ranked {
-        return match facts.concern(id) {
-            Concern::Adds(_) if facts.is_absorbed(id) => SmallVec::new(),
-            Concern::Adds(value) => smallvec![Access { location, needs: None, leaves: Some(Content::Value(value)) }],
-            Concern::About(value) => smallvec![Access { location, needs: Some(Content::Value(value)), leaves: None }],
+    if facts.shape == Shape::Ranked {
+        return match facts.role(id) {
+            Role::Put(..) if facts.is_absorbed(id) => SmallVec::new(),
+            Role::Put(value, _) => smallvec![Access { location, needs: None, leaves: Some(Content::Value(value)) }],
+            Role::About(value) => smallvec![Access { location, needs: Some(Content::Value(value)), leaves: None }],
             _ => SmallVec::new(),
         };
     }
@@ -160,7 +161,7 @@ impl<'a> Updates<'a> {
                 }
             }
             latest_return_so_far.push(latest);
-            if facts.structure == Structure::Text && kept[id as usize] && facts.only_reads(id) {
+            if facts.shape == Shape::Text && kept[id as usize] && facts.only_reads(id) {
                 strings_read.push(history.values.as_text(op.output).unwrap_or_default());
             }
         }
@@ -170,8 +171,7 @@ impl<'a> Updates<'a> {
                 returns[at].latest_call = returns[at].latest_call.max(returns[at - 1].latest_call);
             }
         }
-        let strings_read =
-            (facts.structure == Structure::Text && strings_read.len() <= FEW_READS).then_some(strings_read);
+        let strings_read = (facts.shape == Shape::Text && strings_read.len() <= FEW_READS).then_some(strings_read);
         let keeps_real_time = level == Level::Linearizable;
         Updates { history, facts, keeps_real_time, dropped, returns, latest_return_so_far, strings_read }
     }
@@ -179,7 +179,7 @@ impl<'a> Updates<'a> {
     /// An update that returned before the position that this gives was surely overwritten before `call`: another began
     /// after it and returned before `call`. It is 0 where real time proves nothing.
     fn overwritten_before(&self, location: Location, call: u32) -> u32 {
-        if !self.keeps_real_time || self.facts.structure == Structure::Ranked {
+        if !self.keeps_real_time || self.facts.shape == Shape::Ranked {
             return 0;
         }
         let Some(returns) = self.returns.get(&location) else { return 0 };

@@ -4,7 +4,7 @@ use super::super::objects::Objects;
 use super::super::search::Search;
 use super::stretches;
 use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::model::laws::Concern;
+use crate::kernel::model::Role;
 use crate::kernel::value::Value;
 use crate::kernel::verdict::ObjectStep;
 use crate::kernel::verify::object::{Subject, apply};
@@ -23,9 +23,9 @@ struct Collection {
 pub(super) fn clear(search: &mut Search, objects: &Objects, key: Value, size: usize) {
     let mut collection = Collection::default();
     for &id in objects.on_key(key) {
-        match objects.facts().concern(id) {
-            Concern::Lists | Concern::FindsEmpty => collection.surveys.push(id),
-            Concern::RemovesAny => collection.blind_removals.push(id),
+        match objects.facts().role(id) {
+            Role::Lists | Role::TakeNothing => collection.surveys.push(id),
+            Role::TakeAnything => collection.blind_removals.push(id),
             _ if objects.on_element_of(id).first() == Some(&id) => collection.elements.push(id),
             _ => {}
         }
@@ -47,7 +47,7 @@ impl Collection {
         let mut lists_elements = false;
         for &id in surveys.iter().filter(|id| !search.aside.results.contains(id)) {
             ids.push(id);
-            lists_elements |= objects.facts().concern(id) == Concern::Lists;
+            lists_elements |= objects.facts().role(id) == Role::Lists;
             if id > last {
                 break;
             }

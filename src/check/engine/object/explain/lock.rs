@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Story, Suspect};
-use crate::check::model::LockUse;
+use crate::check::engine::object::typed::LockUse;
 use crate::kernel::history::OpId;
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Anomaly;

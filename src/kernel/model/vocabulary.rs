@@ -1,6 +1,9 @@
-//! The terms in which a model gives its hints.
+//! The terms in which facts about a model are stated.
+//!
+//! They are stated twice, on purpose. The [laws](super::laws) are for the proof checker, and the hints are for the
+//! engines. A mistake in a hint then makes a proof fail, and does not make a verdict wrong.
 
-use crate::kernel::model::End;
+use super::End;
 use crate::kernel::value::Value;
 
 /// What an operation does in every state.
@@ -16,7 +19,7 @@ pub enum Effect<S> {
     Swaps(S, S),
     /// Wherever it is legal, it leaves this state.
     Leaves(S),
-    /// It is always legal, and adds this much to [`Model::count`](super::Model::count), wrapping at 64 bits.
+    /// It is always legal, and adds this much to `Model::count`, wrapping at 64 bits.
     Adds(i64),
     /// It is always legal, and gives the same state before or after any other operation of this effect.
     Commutes,
@@ -26,7 +29,17 @@ pub enum Effect<S> {
     Other,
 }
 
-/// A kind of collection. Taking all operations on one element out of a legal order must leave it legal.
+impl<S> Effect<S> {
+    /// [`Effect::Reads`] if `only_reads`. Otherwise nothing is claimed.
+    pub(crate) fn reads_if(only_reads: bool) -> Self {
+        if only_reads { Effect::Reads } else { Effect::Other }
+    }
+}
+
+/// How a state is made of parts that can be judged separately.
+///
+/// In a collection, taking all operations on one element out of a legal order must leave it legal, if the reads that
+/// concern no one element go too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     /// Not a collection, or not one of these.
@@ -43,16 +56,21 @@ pub enum Shape {
     Bag,
     /// Elements do not affect one another.
     Set,
-    /// A string under `get`, `put` and `append`.
+    /// A string: the argument of the last `put`, and then that of each `append` since. A `get` returns it.
     Text,
     /// Registers that operations read and write by their steps. The initial value is a map of those that are not nil.
     Registers,
+    /// A register that holds the best write so far. A write [puts](Role::Put) its value, and a read is
+    /// [about](Role::About) the value that it saw. Taking other writes out of a legal order leaves the best one best,
+    /// and makes no write illegal.
+    #[doc(hidden)]
+    Ranked,
 }
 
 impl Shape {
     /// Whether it is a collection, whose operations concern elements.
     pub(crate) fn has_elements(self) -> bool {
-        !matches!(self, Shape::Opaque | Shape::Text | Shape::Registers)
+        !matches!(self, Shape::Opaque | Shape::Text | Shape::Registers | Shape::Ranked)
     }
 
     /// Whether it is a collection that each insertion makes one larger and each removal one smaller.
@@ -68,25 +86,14 @@ pub enum Role {
     Put(Value, End),
     /// It removes the element.
     Take(Value, End),
-    /// It finds the collection empty.
+    /// It is legal just where the collection is empty.
     TakeNothing,
     /// It is pending, and removes whichever element is next.
     TakeAnything,
-    /// It does something else that concerns only this element.
+    /// It does something else that depends on this element alone, and affects no other.
     About(Value),
     /// Its result lists every element.
     Lists,
     /// It may depend on any element.
     Other,
-}
-
-/// An acquire or a release, not refused, of a lock that knows its holder.
-#[derive(Clone, Copy, Debug)]
-pub struct LockUse {
-    pub acquires: bool,
-    /// `None` if the record does not say.
-    pub client: Option<Value>,
-    pub fence: Option<i64>,
-    /// Whether a holder may acquire the lock again.
-    pub is_reentrant: bool,
 }
