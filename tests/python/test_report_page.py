@@ -103,7 +103,8 @@ def test_every_undecided_run_has_its_cause_and_every_disagreement_is_listed(page
         broken.write_text(broken.read_text() + "{broken}\n")
         disputed = save(tmp_path / "archive/db/1.0/disputed" / start / "history.jsonl", register(stale=False))
         disputed.with_name("results.edn").write_text("{:linear {:valid? false}, :valid? false}")
-    visit(page, sweep(run, tmp_path))
+    # With an inferred model, a run that its own checker failed would be undecided.
+    visit(page, sweep(run, tmp_path, 'model = "register"\n'))
     page.locator("#undecided").get_by_role("link", name="List all 14").click()
     expect(page.locator("#rows .message")).to_contain_text([f"line {4 * number + 6}:" for number in range(14)])
     page.locator("#disagreements").get_by_role("link", name="List all 14").click()
