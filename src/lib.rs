@@ -31,7 +31,8 @@ pub use kernel::verdict::Verdict;
 /// Deciding a history that was read from a file.
 #[cfg(feature = "check")]
 pub mod analysis {
-    pub use crate::check::analysis::{Analysis, LevelResult, Options, Order, analyse};
+    pub use crate::check::analysis::{Analysis, Options, Order, analyse};
+    pub use crate::check::outcome::LevelResult;
 }
 
 /// Limits on the time, memory and search that one history may use.

@@ -10,18 +10,20 @@ use crate::batch::archive::{Loaded, Unread};
 use crate::batch::evidence::Origin;
 use crate::batch::pipeline::Settings;
 use crate::batch::tables::{AnomalyRow, KeyRow, VerdictRow};
-use crate::check::analysis::{Analysis, Answered, Further, Rest, Sourced};
+use crate::check::analysis::{Analysis, Answered, Further, Rest};
 use crate::check::explain::quote::original_of;
 use crate::check::explain::run::Whereabouts;
 use crate::check::explain::{self, Case, Hosts, Scene};
+use crate::check::faults::Faults;
 use crate::check::format::{Format, ReadError};
+use crate::check::outcome::{Conclusion, Finding};
 use crate::check::reduce::{self, Reduction};
 use crate::check::script::Scripting;
-use crate::check::workload::Registry;
+use crate::check::workload::{Registry, Sourced};
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{Faults, History, Level, Op};
+use crate::kernel::history::{History, Level, Op};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Finding, Undecided, Verdict};
+use crate::kernel::verdict::{Undecided, Verdict};
 
 /// A history that was read and analysed.
 #[derive(Debug)]

@@ -5,11 +5,12 @@ use std::fmt::{self, Display};
 use crate::check::analysis::{self, Analysis, Answered, Options};
 use crate::check::explain;
 use crate::check::model::{Custom, FalseHint, Hints, HintsTested, Model};
+use crate::check::outcome::Conclusion;
 use crate::check::reduce::Reduction;
 use crate::check::workload::Registry;
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::{History, Level};
-use crate::kernel::verdict::{Conclusion, Verdict};
+use crate::kernel::verdict::Verdict;
 
 /// A model with a level and a budget.
 #[derive(Clone)]

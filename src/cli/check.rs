@@ -15,12 +15,12 @@ use crate::batch::evidence;
 use crate::batch::examine::{Examined, Shrunk};
 use crate::batch::pipeline::Settings;
 use crate::batch::tables::VerdictRow;
-use crate::check::analysis::LevelResult;
 use crate::check::explain::keys::has_keys_in_values;
 use crate::check::explain::{CitedOperation, DEFAULT_LIMIT, Hosts, LOG_WIDTH, Scene};
+use crate::check::outcome::{GraphStats, LevelResult};
 use crate::check::words::thousands;
 use crate::check::workload::Registry;
-use crate::kernel::verdict::{GraphStats, Verdict};
+use crate::kernel::verdict::Verdict;
 
 /// Check one history, or a few
 ///

@@ -6,7 +6,7 @@ use super::Failure;
 use super::options::AnalysisArgs;
 use super::output;
 use crate::kernel::history::Level;
-use crate::kernel::verdict::Isolation;
+use crate::kernel::transactions::Isolation;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "From elle-cli")]

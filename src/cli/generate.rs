@@ -6,8 +6,8 @@ use super::options::one_of;
 use super::{Exit, Failure, convert, output};
 use crate::batch::advice;
 use crate::check::format::Format;
-use crate::check::generate::{self, Settings};
-use crate::check::workload::Registry;
+use crate::check::generate::Settings;
+use crate::check::workload::{Registry, generate};
 use crate::kernel::history::Level;
 
 /// Generate a random history, consistent or with a planted bug
@@ -107,17 +107,9 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     advice::validate(registry, Some(&model), level.as_slice()).map_err(Failure::Usage)?;
     let out = args.out.unwrap_or("-".into());
     output::ensure_free(&out, args.force)?;
-    let history = generate::generate(&Settings {
-        model,
-        level,
-        operations,
-        rows,
-        fault,
-        fault_repeats,
-        fault_at,
-        ..args.shape.settings()
-    })
-    .map_err(Failure::Usage)?;
+    let history =
+        generate(&Settings { model, level, operations, rows, fault, fault_repeats, fault_at, ..args.shape.settings() })
+            .map_err(Failure::Usage)?;
     let named_json = out.extension().is_some_and(|extension| extension == "json" || extension == "jsonl");
     convert::write(
         history,

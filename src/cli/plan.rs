@@ -17,15 +17,16 @@ use crate::batch::machine;
 use crate::batch::pipeline::{Pipeline, Resolved, Settings};
 use crate::batch::sweep::{Fetched, SweepError, Task};
 use crate::batch::tables::VerdictRow;
-use crate::check::analysis::{Posed, Question, Source};
+use crate::check::analysis::Posed;
 use crate::check::format::Format;
+use crate::check::outcome::Conclusion;
 use crate::check::script::Scripting;
 use crate::check::words::counted;
-use crate::check::workload::Registry;
+use crate::check::workload::{Question, Registry, Source};
 use crate::kernel::budget::Limits;
 use crate::kernel::history::{History, Level};
 use crate::kernel::value::Syntax;
-use crate::kernel::verdict::{Conclusion, Setting, Verdict};
+use crate::kernel::verdict::{Setting, Verdict};
 
 /// Show what a sweep would check, as which model and level, with which labels, and why
 ///

@@ -7,8 +7,8 @@ use super::options::one_of;
 use super::{Exit, Failure, output};
 use crate::batch::advice;
 use crate::check::checker::Checker;
-use crate::check::generate::{self, Settings};
-use crate::check::workload::Registry;
+use crate::check::generate::Settings;
+use crate::check::workload::{Registry, generate};
 use crate::kernel::history::Level;
 use crate::kernel::verdict::Verdict;
 
@@ -40,7 +40,7 @@ pub(super) struct Args {
 /// What went wrong with one history, and whether the answer was wrong and not just unknown.
 fn complaint(settings: &Settings) -> Result<Option<(String, bool)>, String> {
     let checker = Checker::named(&settings.model);
-    let checked = checker.check(generate::generate(settings)?);
+    let checked = checker.check(generate(settings)?);
     let expected = if settings.fault.is_some() { Verdict::Violation } else { Verdict::Consistent };
     let fails_alone = |reduction: &crate::check::reduce::Reduction| {
         checker.check(reduction.counterexample.clone()).verdict() == Verdict::Violation

@@ -7,9 +7,9 @@ use super::{Exit, Failure, input, output};
 use crate::batch::evidence::{self, find_bundles};
 use crate::batch::{advice, archive};
 use crate::check::explain::{DEFAULT_LIMIT, Scene};
+use crate::check::outcome::Conclusion;
 use crate::check::workload::Registry;
 use crate::kernel::bundle::BundleError;
-use crate::kernel::verdict::Conclusion;
 
 /// Draw a history or a bundle as a timeline or a dependency cycle
 ///

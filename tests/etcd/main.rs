@@ -7,10 +7,13 @@ use std::collections::BTreeMap;
 use histsweep::internals::check::analysis::{self, Answered, Options};
 use histsweep::internals::check::engine::etcd;
 use histsweep::internals::check::format::{self, etcd::heading};
-use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::check::reduce::{self, Reduction};
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::{Budget, Limits};
-use histsweep::internals::kernel::verdict::{Conclusion, EtcdClaim, EtcdProof, Proof, Rejected};
+use histsweep::internals::kernel::etcd::{EtcdClaim, EtcdProof};
+use histsweep::internals::kernel::verdict::{Proof, Rejected};
 use histsweep::internals::kernel::verify;
 use histsweep::{History, Level, Registry, Verdict};
 use serde_json::{Value as Json, json};
@@ -140,7 +143,7 @@ fn simulated(fault: Option<&str>, seed: u64) -> History {
         seed,
         ..Settings::default()
     };
-    generate::generate(&settings).unwrap()
+    generate(&settings).unwrap()
 }
 
 #[test]
@@ -156,7 +159,7 @@ fn pending_grants_and_revokes_do_not_multiply_the_search() {
             ..Settings::default()
         };
         let budget = Budget::start(Limits { max_states: Some(200_000), ..Limits::default() });
-        let posed = analysis::pose(generate::generate(&settings).unwrap(), &Options::default(), &registry);
+        let posed = analysis::pose(generate(&settings).unwrap(), &Options::default(), &registry);
         assert_eq!(posed.answer(&registry, &budget).analysis.results[0].verdict(), Verdict::Consistent, "seed {seed}");
     }
 }

@@ -1,6 +1,7 @@
 //! Which faults the events of real nemeses leave in force.
 
-use histsweep::internals::kernel::history::{Faults, History};
+use histsweep::internals::check::faults::Faults;
+use histsweep::internals::kernel::history::History;
 
 use crate::{jsonl, read};
 

@@ -1,9 +1,11 @@
 //! Jepsen's events.
 
 use histsweep::internals::check::analysis::Options;
+use histsweep::internals::check::faults::Faults;
 use histsweep::internals::check::format::{self, Style};
-use histsweep::internals::check::generate::{self, Settings};
-use histsweep::internals::kernel::history::{Faults, Status};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::workload::generate;
+use histsweep::internals::kernel::history::Status;
 use histsweep::internals::kernel::text::scan::MAX_DEPTH;
 use histsweep::internals::kernel::value::Syntax;
 
@@ -171,8 +173,7 @@ fn an_event_is_read_alike_whatever_came_before_it() {
 #[test]
 fn an_event_is_read_alike_wherever_a_chunk_ends() {
     for (model, syntax) in [("list-append", Syntax::Edn), ("kv", Syntax::Json), ("cas-register", Syntax::Edn)] {
-        let history =
-            generate::generate(&Settings { model: model.into(), operations: 600, ..Settings::default() }).unwrap();
+        let history = generate(&Settings { model: model.into(), operations: 600, ..Settings::default() }).unwrap();
         let mut bytes = Vec::new();
         format::write(&history, Style { syntax, header: true, source_lines: false }, &mut bytes).unwrap();
         let expected = jsonl(&read(&bytes).unwrap());

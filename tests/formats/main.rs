@@ -14,8 +14,8 @@ mod unguessed;
 
 use histsweep::internals::check::analysis::{self, Options};
 use histsweep::internals::check::format::{self, ReadError};
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::kernel::budget::Budget;
-use histsweep::internals::kernel::verdict::Conclusion;
 use histsweep::{History, Registry};
 
 /// `usual`, or as many as `HISTSWEEP_CASES` asks for.

@@ -2,8 +2,9 @@
 
 use histsweep::internals::check::analysis::{self, Options};
 use histsweep::internals::check::format::{self, Format};
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::kernel::budget::{Budget, Limits};
-use histsweep::internals::kernel::verdict::{Conclusion, Reason};
+use histsweep::internals::kernel::verdict::Reason;
 use histsweep::{History, Registry};
 
 /// Says whether `bytes` are a history. If so, it must get a sound verdict, and the same one once written and read back.

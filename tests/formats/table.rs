@@ -3,7 +3,8 @@
 use histsweep::internals::check::analysis::{self, Options};
 use histsweep::internals::check::format::table::{self, TableOptions};
 use histsweep::internals::check::format::{self, Format};
-use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::Budget;
 use histsweep::{Registry, Verdict};
 
@@ -167,8 +168,7 @@ fn a_history_written_as_csv_keeps_its_verdict() {
                 fault,
                 ..Settings::default()
             };
-            let history =
-                analysis::pose(generate::generate(&settings).unwrap(), &Options::default(), &registry).history;
+            let history = analysis::pose(generate(&settings).unwrap(), &Options::default(), &registry).history;
             let initial = history.header.initial.map(|initial| {
                 history.values.print(initial, histsweep::internals::kernel::value::Syntax::Json).to_string()
             });

@@ -4,8 +4,8 @@ use histsweep::Registry;
 use histsweep::internals::check::analysis::{self, Options};
 use histsweep::internals::check::format::table::{Contents, TableOptions};
 use histsweep::internals::check::format::{self, ReadError};
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::kernel::budget::Budget;
-use histsweep::internals::kernel::verdict::Conclusion;
 
 use super::read;
 

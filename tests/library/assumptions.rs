@@ -2,7 +2,7 @@
 
 use histsweep::Level;
 use histsweep::analysis::{Options, Order};
-use histsweep::internals::check::analysis::options::Statement;
+use histsweep::internals::check::workload::Statement;
 
 use crate::{analysis, answer, answers, edn, serial};
 

@@ -2,8 +2,7 @@
 
 use histsweep::Level;
 use histsweep::analysis::Options;
-use histsweep::internals::check::analysis::Source;
-use histsweep::internals::check::analysis::options::Statement;
+use histsweep::internals::check::workload::{Source, Statement};
 
 use crate::{analysis, answers, edn, serial};
 

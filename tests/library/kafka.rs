@@ -1,7 +1,7 @@
 //! Kafka runs are judged by what their format could record, and by the rule of their day.
 
 use histsweep::analysis::Options;
-use histsweep::internals::check::analysis::options::Statement;
+use histsweep::internals::check::workload::Statement;
 
 use crate::{analysis, answer, answers, edn};
 

@@ -3,6 +3,7 @@
 mod assumptions;
 mod claims;
 mod kafka;
+mod layers;
 mod oracles;
 mod own_models;
 mod recognition;
@@ -13,7 +14,7 @@ mod typed;
 
 use histsweep::analysis::{Analysis, Options, analyse};
 use histsweep::budget::Budget;
-use histsweep::internals::kernel::verdict::Conclusion;
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::{Registry, format};
 
 /// EDN from events such as `0 invoke write 1; 0 ok write 1`.

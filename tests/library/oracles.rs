@@ -4,7 +4,8 @@ use fastrand::Rng;
 use histsweep::analysis::Options;
 use histsweep::budget::Budget;
 use histsweep::internals::check::analysis::pose;
-use histsweep::internals::kernel::verdict::{Derivation, ObjectStep};
+use histsweep::internals::kernel::objects::ObjectStep;
+use histsweep::internals::kernel::verdict::Derivation;
 use histsweep::internals::kernel::verify;
 use histsweep::{Checker, History, Level, Registry, Verdict, format};
 
@@ -194,7 +195,8 @@ fn no_law_makes_a_violation_of_a_history_that_brute_force_passes() {
 
 #[test]
 fn no_versions_clash_in_a_history_that_brute_force_passes() {
-    use histsweep::internals::kernel::verdict::{Claim, ObjectProof, Proof};
+    use histsweep::internals::kernel::objects::{Claim, ObjectProof};
+    use histsweep::internals::kernel::verdict::Proof;
     let (registry, mut clashes) = (Registry::default(), 0);
     for (model, calls) in cases().filter(|(model, _)| *model == "versioned-register") {
         let (mut history, count) = (history(model, &calls), calls.len() as u32);

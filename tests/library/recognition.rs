@@ -2,9 +2,10 @@
 
 use histsweep::analysis::{Options, analyse};
 use histsweep::budget::Budget;
-use histsweep::internals::check::analysis::options::Statement;
-use histsweep::internals::check::generate::{Settings, generate};
-use histsweep::internals::kernel::verdict::{Conclusion, Isolation};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::outcome::Conclusion;
+use histsweep::internals::check::workload::{Statement, generate};
+use histsweep::internals::kernel::transactions::Isolation;
 use histsweep::{History, Level, Registry, Value, Verdict};
 
 use crate::{analysis, answer, answers, edn, serial};

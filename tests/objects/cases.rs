@@ -1,11 +1,12 @@
 //! Small histories with known answers, checked with no options unless one is shown.
 
 use histsweep::internals::check::analysis::Options;
-use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::check::reduce;
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::{Budget, Limits};
 use histsweep::internals::kernel::history::{Op, Status};
-use histsweep::internals::kernel::verdict::Conclusion;
 use histsweep::{History, Level, Verdict};
 
 use crate::{analyse, edn, read, registry, reread};
@@ -238,7 +239,7 @@ fn the_strongest_level_is_found() {
 
 #[test]
 fn an_exhausted_budget_is_unknown() {
-    let history = generate::generate(&Settings { operations: 5000, ..Settings::default() }).unwrap();
+    let history = generate(&Settings { operations: 5000, ..Settings::default() }).unwrap();
     let usual = Limits::default();
     for (limits, reason) in [
         (Limits { max_states: Some(100), ..usual }, "states"),
@@ -264,7 +265,7 @@ fn a_late_fault_is_found_where_the_exact_search_cannot_reach() {
             ..Settings::default()
         };
         let limits = Limits { max_states: Some(5_000_000), ..Limits::default() };
-        let mut history = generate::generate(&settings).unwrap();
+        let mut history = generate(&settings).unwrap();
         let analysis = crate::analyse_with(&mut history, &Options::default(), &Budget::start(limits));
         assert_eq!(analysis.results[0].outcome.conclusion.findings()[0].anomaly.name(), fault, "{model}");
     }
@@ -282,7 +283,7 @@ fn a_late_fault_in_a_long_history_does_not_wait_for_the_plain_search() {
         ..Settings::default()
     };
     let limits = Limits { max_states: Some(400_000), ..Limits::default() };
-    let answer = answer_with(generate::generate(&settings).unwrap(), &Options::default(), limits);
+    let answer = answer_with(generate(&settings).unwrap(), &Options::default(), limits);
     assert_eq!(answer, "lww-register linearizable stale-read");
 }
 
@@ -293,8 +294,7 @@ fn any_number_of_clients_is_decided() {
     {
         let expected = format!("cas-register linearizable {}", fault.as_deref().unwrap_or("consistent"));
         let history =
-            generate::generate(&Settings { operations: 2000, clients, pending: 0.01, fault, ..Settings::default() })
-                .unwrap();
+            generate(&Settings { operations: 2000, clients, pending: 0.01, fault, ..Settings::default() }).unwrap();
         assert_eq!(answer_with(history, &Options::default(), Limits::default()), expected);
     }
 }
@@ -302,7 +302,7 @@ fn any_number_of_clients_is_decided() {
 /// Generates a history, and answers for it in a number of states that no blind search would do with.
 #[track_caller]
 fn expect_generated(model: &str, level: Level, settings: Settings, expected: &str) {
-    let history = generate::generate(&Settings { model: model.into(), level: Some(level), ..settings }).unwrap();
+    let history = generate(&Settings { model: model.into(), level: Some(level), ..settings }).unwrap();
     let limits = Limits { max_states: Some(5_000_000), ..Limits::default() };
     assert_eq!(answer_with(history, &Options::default(), limits), format!("{model} {level} {expected}"));
 }
@@ -411,8 +411,7 @@ fn a_peek_or_an_initial_element_after_many_overlapping_insertions_costs_little()
 
 #[test]
 fn a_partition_times_out_a_twentieth_of_the_operations_in_bursts() {
-    let history =
-        generate::generate(&Settings { operations: 10_000, partitions: true, ..Settings::default() }).unwrap();
+    let history = generate(&Settings { operations: 10_000, partitions: true, ..Settings::default() }).unwrap();
     let pending = |ops: &[Op]| ops.iter().filter(|op| op.status == Status::Pending).count();
     for (stretch, ops) in history.ops.chunks(1000).enumerate() {
         let expected = if stretch % 2 == 0 { 0..1 } else { 60..140 };
@@ -425,7 +424,7 @@ fn faults_among_ordinary_operations_are_found() {
     for fault in ["split-brain", "dropped-updates"] {
         let settings =
             Settings { model: "queue".into(), fault: Some(fault.into()), fault_at: 0.5, ..Settings::default() };
-        let result = analyse(&mut generate::generate(&settings).unwrap(), None).results.remove(0);
+        let result = analyse(&mut generate(&settings).unwrap(), None).results.remove(0);
         assert_eq!(result.verdict(), Verdict::Violation, "{fault}");
     }
 }
@@ -445,7 +444,7 @@ fn a_long_history_of_no_collection_shrinks_by_blocks() {
     let (model, level, fault) = ("max-register".into(), Level::Sequential, Some("split-brain".into()));
     let usual =
         Settings { operations: 2000, clients: 10, partitions: true, fault_at: 0.6, seed: 11, ..Settings::default() };
-    let mut history = generate::generate(&Settings { model, level: Some(level), fault, ..usual }).unwrap();
+    let mut history = generate(&Settings { model, level: Some(level), fault, ..usual }).unwrap();
     let result = analyse(&mut history, None).results.remove(0);
     let finding = &result.outcome.conclusion.findings()[0];
     let reduction = reduce::reduce(&history, level, finding, registry(), &Budget::default()).unwrap();

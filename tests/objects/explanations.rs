@@ -3,8 +3,9 @@
 use histsweep::internals::check::analysis::Options;
 use histsweep::internals::check::explain::{self, Case as Shown, Scene};
 use histsweep::internals::check::format::{self, Style};
-use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::check::generate::Settings;
 use histsweep::internals::check::reduce::{self, Reduction};
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::{Budget, Limits};
 use histsweep::internals::kernel::history::{Op, Status, StepKind};
 use histsweep::internals::kernel::value::Syntax;
@@ -62,7 +63,10 @@ impl Told {
         if op.input == Value::ABSENT {
             let steps = self.history.steps_of(op).iter();
             let steps: Vec<_> = steps
-                .map(|step| format!("[{} {} {}]", step.kind, values.edn(step.key), values.edn(step.value)))
+                .map(|step| match step.kind {
+                    StepKind::Delete | StepKind::Exists => format!("[{} {}]", step.kind, values.edn(step.key)),
+                    kind => format!("[{kind} {} {}]", values.edn(step.key), values.edn(step.value)),
+                })
                 .collect();
             return quotes(quoted, &steps.join(" "));
         }
@@ -237,7 +241,7 @@ fn every_generated_fault_of_every_workload_is_told_truly() {
     let check = |settings: &Settings| {
         let mut source = Vec::new();
         let style = Style { syntax: Syntax::Json, header: true, source_lines: false };
-        format::write(&generate::generate(settings).unwrap(), style, &mut source).unwrap();
+        format::write(&generate(settings).unwrap(), style, &mut source).unwrap();
         let told = tell(str::from_utf8(&source).unwrap(), settings.level)?;
         if settings.model == "etcd" {
             told.assert_cites_requests_by_their_clients();

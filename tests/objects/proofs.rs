@@ -7,10 +7,13 @@ mod specifications;
 mod tiny;
 
 use fastrand::Rng;
-use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::check::reduce;
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::Budget;
-use histsweep::internals::kernel::verdict::{Claim, Closure, Conclusion, ObjectProof, Proof};
+use histsweep::internals::kernel::objects::{Claim, Closure, ObjectProof};
+use histsweep::internals::kernel::verdict::Proof;
 use histsweep::internals::kernel::verify;
 use histsweep::{History, Level, Verdict};
 use rayon::prelude::*;
@@ -55,7 +58,7 @@ fn no_claim_holds_of_a_consistent_history() {
                 seed,
                 ..Settings::default()
             };
-            let (mut history, mut rng) = (generate::generate(&settings).unwrap(), Rng::with_seed(seed));
+            let (mut history, mut rng) = (generate(&settings).unwrap(), Rng::with_seed(seed));
             analyse(&mut history, None);
             for claim in (0..200).map(|_| random_claim(&mut rng, history.ops.len() as u32)) {
                 let proof = Proof::Object(ObjectProof::Claim(claim));
@@ -81,7 +84,7 @@ fn a_planted_stale_read_stays_a_stale_read_of_three_operations() {
             seed,
             ..Settings::default()
         };
-        let mut history = generate::generate(&settings).unwrap();
+        let mut history = generate(&settings).unwrap();
         let result = analyse(&mut history, None).results.remove(0);
         let reduction = reduce::reduce(
             &history,
@@ -188,7 +191,7 @@ fn a_violation_that_needs_every_pending_operation_counted_has_a_proof() {
             fault: Some(fault.into()),
             ..Settings::default()
         };
-        let mut history = generate::generate(&settings).unwrap();
+        let mut history = generate(&settings).unwrap();
         let result = analyse(&mut history, None).results.remove(0);
         let finding = &result.outcome.conclusion.findings()[0];
         let reduction = reduce::reduce(&history, Level::Linearizable, finding, registry(), &Budget::default()).unwrap();
@@ -204,7 +207,7 @@ fn elements_lost_among_many_pending_removals_have_a_proof() {
     for model in ["queue", "stack", "priority-queue", "deque"] {
         let fault = Some("lost-element".into());
         let settings = Settings { model: model.into(), operations: 500, pending: 0.1, fault, ..Settings::default() };
-        let mut history = generate::generate(&settings).unwrap();
+        let mut history = generate(&settings).unwrap();
         let result = analyse(&mut history, None).results.remove(0);
         let finding = &result.outcome.conclusion.findings()[0];
         let reduction = reduce::reduce(&history, Level::Linearizable, finding, registry(), &Budget::default()).unwrap();

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use histsweep::internals::check::analysis::selected_outcome;
 use histsweep::internals::check::engine::schedule::Selection;
-use histsweep::internals::check::generate::{Settings, generate};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::outcome::{Conclusion, Outcome};
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::{Budget, Limits};
-use histsweep::internals::kernel::verdict::{Conclusion, Outcome};
 use histsweep::internals::kernel::verify;
 use histsweep::{Call, Effect, History, Level, Model, Registry, Unfit, Value, Values, Verdict};
 use rayon::prelude::*;

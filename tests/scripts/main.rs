@@ -8,10 +8,10 @@ mod stores;
 
 use histsweep::internals::check::analysis::{Answered, Options};
 use histsweep::internals::check::format::{self, table::TableOptions};
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::check::reduce;
 use histsweep::internals::check::script::Script;
 use histsweep::internals::kernel::budget::{Budget, Limits};
-use histsweep::internals::kernel::verdict::Conclusion;
 use histsweep::{Level, Registry, Verdict};
 use oracle::{Case, Object};
 

@@ -5,7 +5,8 @@ use fastrand::Rng;
 use histsweep::internals::check::analysis::Answered;
 use histsweep::internals::check::reduce;
 use histsweep::internals::kernel::budget::{Budget, Limits};
-use histsweep::internals::kernel::verdict::{Derivation, Excerpt, ObjectStep};
+use histsweep::internals::kernel::objects::{Excerpt, ObjectStep};
+use histsweep::internals::kernel::verdict::Derivation;
 use histsweep::internals::kernel::verify;
 use histsweep::{Level, Verdict};
 

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use histsweep::internals::check::analysis::{Answered, Options, analyse};
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::check::reduce;
 use histsweep::internals::check::script::Script;
 use histsweep::internals::kernel::budget::{Budget, Limits};
-use histsweep::internals::kernel::verdict::Conclusion;
 use histsweep::internals::kernel::verify;
 use histsweep::{History, Level, Registry, Verdict, format};
 

@@ -2,11 +2,12 @@
 
 use histsweep::internals::check::engine::transaction;
 use histsweep::internals::check::format::parse_value;
+use histsweep::internals::check::outcome::{Conclusion, GraphStats, Outcome, VersionOrderSource};
 use histsweep::internals::kernel::budget::Budget;
 use histsweep::internals::kernel::history::History;
 use histsweep::internals::kernel::history::Level::{self, *};
 use histsweep::internals::kernel::value::Syntax;
-use histsweep::internals::kernel::verdict::{Conclusion, GraphStats, Outcome, Reason, Verdict, VersionOrderSource};
+use histsweep::internals::kernel::verdict::{Reason, Verdict};
 
 use crate::support::{anomalies, conclude, concurrent, reason, sequential};
 

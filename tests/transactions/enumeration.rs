@@ -1,11 +1,12 @@
 //! Every small proof and derivation over tiny histories: the kernel accepts none that the oracle contradicts.
 
 use histsweep::internals::kernel::history::{History, Level, OpId, Step, StepKind};
-use histsweep::internals::kernel::verdict::{
+use histsweep::internals::kernel::transactions::verify::{check, derive};
+use histsweep::internals::kernel::transactions::{
     Case, Commits, DirectAnomaly, Edge, Expansion, Grounds, Refutation, Source, StepId, TransactionDerivation,
-    TransactionProof, Transactions, Verdict,
+    TransactionProof, Transactions,
 };
-use histsweep::internals::kernel::verify::transaction::{check, derive};
+use histsweep::internals::kernel::verdict::Verdict;
 
 use crate::oracle;
 use crate::random::Sample;

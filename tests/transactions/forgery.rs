@@ -1,8 +1,10 @@
 //! The proof checker against damaged and borrowed proofs.
 
+use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::kernel::history::{History, Level};
-use histsweep::internals::kernel::verdict::{Conclusion, Proof, TransactionProof, Verdict};
-use histsweep::internals::kernel::verify::transaction::check;
+use histsweep::internals::kernel::transactions::TransactionProof;
+use histsweep::internals::kernel::transactions::verify::check;
+use histsweep::internals::kernel::verdict::{Proof, Verdict};
 use serde_json::{Value as Json, json};
 
 use crate::oracle;

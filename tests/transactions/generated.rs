@@ -1,7 +1,8 @@
 //! The simulated database keeps its level, and each planted fault breaks just the levels that it should.
 
 use histsweep::internals::check::engine::transaction;
-use histsweep::internals::check::generate::{Settings, generate};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::Budget;
 use histsweep::internals::kernel::history::Level;
 use histsweep::internals::kernel::verdict::Verdict;

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use histsweep::internals::check::generate::{Settings, generate};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::outcome::{Conclusion, Finding};
 use histsweep::internals::check::reduce::{Reduction, reduce};
-use histsweep::internals::check::workload::Registry;
+use histsweep::internals::check::workload::{Registry, generate};
+use histsweep::internals::kernel;
 use histsweep::internals::kernel::budget::{Budget, Limits};
 use histsweep::internals::kernel::history::{History, Level};
-use histsweep::internals::kernel::verdict::{
-    Conclusion, Expansion, Finding, Proof, StepId, TransactionDerivation, TransactionProof,
-};
+use histsweep::internals::kernel::transactions::{Expansion, StepId, TransactionDerivation, TransactionProof};
+use histsweep::internals::kernel::verdict::Proof;
 use histsweep::internals::kernel::verify;
 
 use crate::oracle;
@@ -59,7 +60,8 @@ fn no_derivation_makes_a_consistent_history_fail() {
                 .map(|(at, _)| at)
                 .filter(|_| rng.u8(..4) > 0)
                 .collect();
-            let Ok(part) = verify::transaction::derive(&history, level, &TransactionDerivation { kept }) else {
+            let Ok(part) = kernel::transactions::verify::derive(&history, level, &TransactionDerivation { kept })
+            else {
                 continue;
             };
             let is_sound = !oracle::holds(&sample, level) || oracle::holds(&Sample::of(&part), level);
@@ -102,7 +104,7 @@ fn a_spent_budget_leaves_a_counterexample_that_is_not_called_minimal() {
 fn steps_that_could_manufacture_a_violation_are_refused() {
     let derive = |history: &History, level, kept: &[(u32, u32)]| {
         let kept = kept.iter().map(|&(op, step)| StepId { op, step }).collect();
-        verify::transaction::derive(history, level, &TransactionDerivation { kept }).is_ok()
+        kernel::transactions::verify::derive(history, level, &TransactionDerivation { kept }).is_ok()
     };
     let registers = concurrent("rw-register", &["0 ok [:w 1 1]", "1 ok [:r 1 1]"]);
     assert!(derive(&registers, Level::Serializable, &[(0, 0), (1, 0)]));

@@ -1,8 +1,9 @@
 //! Repeated values in histories too long for the oracle, where the solver's guesses and repairs come into play.
 
 use histsweep::internals::check::engine::transaction;
-use histsweep::internals::check::generate::{Settings, generate};
+use histsweep::internals::check::generate::Settings;
 use histsweep::internals::check::reduce::reduce;
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::{Budget, Limits};
 use histsweep::internals::kernel::history::{Dialect, History, Level};
 use histsweep::internals::kernel::verdict::Verdict;

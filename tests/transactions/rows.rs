@@ -2,7 +2,8 @@
 
 use histsweep::internals::kernel::budget::Budget;
 use histsweep::internals::kernel::history::{History, Level};
-use histsweep::internals::kernel::verdict::{Expansion, Verdict};
+use histsweep::internals::kernel::transactions::Expansion;
+use histsweep::internals::kernel::verdict::Verdict;
 use histsweep::{Checker, Recorder};
 
 use crate::agreement::agree;

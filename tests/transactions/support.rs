@@ -3,10 +3,11 @@
 use histsweep::analysis::{Options, analyse};
 use histsweep::internals::check::engine::transaction;
 use histsweep::internals::check::format;
+use histsweep::internals::check::outcome::Conclusion;
+use histsweep::internals::kernel;
 use histsweep::internals::kernel::budget::Budget;
 use histsweep::internals::kernel::history::{History, Level};
-use histsweep::internals::kernel::verdict::{Conclusion, Proof, Reason, Verdict};
-use histsweep::internals::kernel::verify;
+use histsweep::internals::kernel::verdict::{Proof, Reason, Verdict};
 
 /// The seeds to try: `quick` of them, unless `HISTSWEEP_CASES` says otherwise.
 pub fn seeds(quick: u64) -> std::ops::Range<u64> {
@@ -35,7 +36,7 @@ pub fn assert_proved(history: &History, level: Level, conclusion: &Conclusion) {
     assert!(!is_due || !proofs.is_empty(), "{level}: no proof\n{}", jsonl(history));
     for proof in proofs {
         let Proof::Transaction(proof) = proof else { panic!("not a proof about transactions") };
-        let verdict = verify::transaction::check(history, level, proof);
+        let verdict = kernel::transactions::verify::check(history, level, proof);
         assert!(verdict == Ok(conclusion.verdict()), "{level}: {verdict:?} for {proof:?}\n{}", jsonl(history));
     }
 }

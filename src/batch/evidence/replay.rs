@@ -2,13 +2,13 @@
 
 use crate::batch::advice;
 use crate::check::analysis::Options;
+use crate::check::outcome::Conclusion;
 use crate::check::script::Scripting;
 use crate::check::workload::Registry;
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::bundle::Part;
 use crate::kernel::bundle::{Bundle, BundleError};
 use crate::kernel::history::History;
-use crate::kernel::verdict::Conclusion;
 
 /// Succeeds if the operations get the manifest's verdict again, and the counterexample fails by itself.
 pub fn replay(bundle: &Bundle, registry: &Registry, limits: Limits) -> Result<(), BundleError> {

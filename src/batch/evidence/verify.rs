@@ -2,11 +2,12 @@
 
 use crate::batch::advice;
 use crate::check::analysis::Options;
+use crate::check::outcome::Conclusion;
 use crate::check::script::Scripting;
 use crate::check::workload::Registry;
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::bundle::{self, Bundle, BundleError, Part};
-use crate::kernel::verdict::{Conclusion, Reason, Undecided};
+use crate::kernel::verdict::{Reason, Undecided};
 
 /// Succeeds if the proof establishes the manifest's verdict, and `check` would give `operations.jsonl` no other.
 ///

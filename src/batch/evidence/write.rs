@@ -6,10 +6,11 @@ use std::path::Path;
 
 use super::files::{Files, Storage};
 use crate::check::explain::{Case, DEFAULT_LIMIT, Hosts, LOG_WIDTH, Run, Scene};
+use crate::check::outcome::Conclusion;
 use crate::check::reduce;
 use crate::kernel::bundle::{FORMAT_VERSION, MANIFEST, Manifest, Options, Part, Subject};
 use crate::kernel::events::write::{Annotations, write_annotated_jsonl, write_counterexample};
-use crate::kernel::verdict::{Conclusion, Proof, Verdict};
+use crate::kernel::verdict::{Proof, Verdict};
 
 /// Writes the bundle's files into the existing, empty directory `dir`. The caller syncs and publishes it.
 ///

@@ -18,8 +18,7 @@ use super::record::Checked;
 use crate::batch::archive::{LoadedTable, Opener};
 use crate::batch::examine::{Examined, error_rows};
 use crate::batch::pipeline::Evidence;
-use crate::check::analysis::Sourced;
-use crate::check::workload::Registry;
+use crate::check::workload::{Registry, Sourced};
 use crate::kernel::history::Level;
 
 /// The hidden subcommand that a binary must answer by calling [`serve`] with the argument that follows it.

@@ -11,8 +11,9 @@ use jiff::Timestamp;
 
 use crate::batch::pipeline::Evidence;
 use crate::check::format::Format;
+use crate::check::outcome::VersionOrderSource;
 use crate::kernel::history::Level;
-use crate::kernel::verdict::{Reason, Verdict, VersionOrderSource};
+use crate::kernel::verdict::{Reason, Verdict};
 
 /// Overwrites a cell with the value in a given row, reusing its memory. Fails on a value that it cannot hold.
 pub(super) trait Refill<T>: Fn(&mut T, usize) -> Option<()> + Send + 'static {}

@@ -6,8 +6,9 @@ use super::cell::Cell;
 use super::schema::{Column, Row, table};
 use crate::batch::pipeline::Evidence;
 use crate::check::format::Format;
+use crate::check::outcome::VersionOrderSource;
 use crate::kernel::history::Level;
-use crate::kernel::verdict::{Reason, Verdict, VersionOrderSource};
+use crate::kernel::verdict::{Reason, Verdict};
 
 table! {
     /// One history at one level.

@@ -2,47 +2,21 @@
 
 use super::assumptions::Remarks;
 use super::engines::{self, Decided};
-use super::levels::Levels;
 use super::pose::nothing_observed;
-use super::{Posed, Question, assumptions, obstacles};
+use super::{Posed, assumptions, obstacles};
 use crate::check::explain;
+use crate::check::outcome::{Conclusion, Finding, LevelResult};
 use crate::check::reduce::{self, Reduction};
 use crate::check::threads;
 use crate::check::words::counted;
-use crate::check::workload::Registry;
+use crate::check::workload::{Levels, Question, Registry};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, Pending, Summary};
-use crate::kernel::verdict::{
-    Anomaly, Conclusion, Finding, Outcome, Reason, Rejected, Remedy, Setting, Undecided, Verdict,
-};
-
-/// The result at one level.
-#[derive(Clone, Debug)]
-pub struct LevelResult {
-    /// `None` only when no model was found and no level was asked for.
-    pub level: Option<Level>,
-    /// What the engine found.
-    pub outcome: Outcome,
-    /// Whether the proof checker accepted a proof of the verdict.
-    pub verified: bool,
-}
+use crate::kernel::verdict::{Anomaly, Reason, Rejected, Remedy, Setting, Undecided, Verdict};
 
 impl LevelResult {
     pub(super) fn plain(level: Option<Level>, conclusion: Conclusion) -> LevelResult {
         LevelResult { level, outcome: conclusion.into(), verified: false }
-    }
-
-    /// The verdict.
-    pub fn verdict(&self) -> Verdict {
-        self.outcome.conclusion.verdict()
-    }
-
-    pub(super) fn holds(&self) -> bool {
-        self.verdict() == Verdict::Consistent
-    }
-
-    pub(super) fn is_violation(&self) -> bool {
-        self.verdict() == Verdict::Violation
     }
 
     /// The counterexample of a violation of `history`.

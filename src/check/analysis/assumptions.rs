@@ -7,111 +7,24 @@
 //! and the run's checker passed it, that is `unknown`. With no such checker it is a violation, with a remark.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::engines::{self, Decided};
-use super::{LevelResult, Question, Sourced, recording, tie_order};
-use crate::check::workload::{Registry, Workload};
+use super::{recording, tie_order};
+use crate::check::outcome::{Conclusion, LevelResult};
+use crate::check::workload::{Alternative, Inquiry, Question, Registry, Sourced};
 use crate::kernel::budget::Budget;
-use crate::kernel::history::{Header, History, Level, Op, Status};
+use crate::kernel::history::{History, Level, Op, Status};
+use crate::kernel::transactions::{Isolation, Precedence};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Anomaly, Conclusion, Isolation, Precedence, Reason, Remedy, Setting, Undecided, Verdict};
+use crate::kernel::verdict::{Anomaly, Reason, Remedy, Setting, Undecided, Verdict};
 
-/// A reading that can only add a remark to the verdict is tried on histories up to this size, and with these states.
-const MOST_OPERATIONS_FOR_A_REMARK: usize = 100_000;
+/// A reading that can only add a remark to the verdict gets this many search states.
 const STATES_FOR_A_REMARK: u64 = 200_000;
 
 /// By level, the first assumption without which a violation would pass.
 pub type Remarks = BTreeMap<Level, Undecided>;
-
-/// Something that is taken for granted unless it is stated.
-#[derive(Clone, Copy)]
-pub struct Assumption {
-    /// Gives another way to read the history, if the question leaves room for one.
-    find: fn(&Inquiry) -> Option<Alternative>,
-    /// Whether a pass can rest on it, and not only a violation.
-    doubts_passes: bool,
-    /// Writes it into a violation's header, if a counterexample could otherwise fall under a doubt that was settled.
-    state: fn(&mut Header),
-}
-
-impl Assumption {
-    pub(crate) const fn new(find: fn(&Inquiry) -> Option<Alternative>) -> Assumption {
-        Assumption { find, doubts_passes: false, state: |_| {} }
-    }
-
-    pub(crate) const fn doubting_passes(self) -> Assumption {
-        Assumption { doubts_passes: true, ..self }
-    }
-
-    pub(crate) const fn stated_by(self, state: fn(&mut Header)) -> Assumption {
-        Assumption { state, ..self }
-    }
-}
-
-/// A question with its answer so far, in which to look for another reading.
-pub(crate) struct Inquiry<'a> {
-    pub history: &'a History,
-    pub question: &'a Question,
-    results: &'a [LevelResult],
-    registry: &'a Registry,
-    budget: &'a Budget,
-}
-
-impl Inquiry<'_> {
-    pub fn has_violation(&self) -> bool {
-        self.results.iter().any(LevelResult::is_violation)
-    }
-
-    pub fn has_found(&self, anomaly: Anomaly) -> bool {
-        self.results.iter().any(|result| result.has_found(anomaly))
-    }
-
-    /// Whether a reading that the history does not point to is worth a copy of the history.
-    pub fn is_worth_a_guess(&self) -> bool {
-        self.question.run_passed || self.history.ops.len() <= MOST_OPERATIONS_FOR_A_REMARK
-    }
-
-    /// Whether `other` passes where the history fails, or the reverse.
-    pub fn would_differ(&self, other: &History) -> bool {
-        let others = self.decide(other, self.budget).results;
-        self.results.iter().zip(&others).any(|(result, other)| are_opposite(result, other))
-    }
-
-    fn decide(&self, other: &History, budget: &Budget) -> Decided {
-        let workload: &Arc<Workload> = self.registry.of(other).unwrap_or(&self.question.workload.value);
-        engines::decide(other, &Sourced::assumed(workload.clone()), &self.question.levels.value.known, budget)
-    }
-}
-
-/// Another way to read a history than the one that was assumed.
-#[derive(Debug)]
-pub(crate) struct Alternative {
-    /// The history read that way, with the question in its header. `None` if that reading cannot be checked.
-    history: Option<History>,
-    /// What to say if the two readings disagree.
-    doubt: Undecided,
-    /// Whether the history itself points to it.
-    is_indicated: bool,
-}
-
-impl Alternative {
-    pub fn new(history: History, doubt: Undecided) -> Alternative {
-        Alternative { history: Some(history), doubt, is_indicated: false }
-    }
-
-    /// A reading that the history points to, and that may have either verdict.
-    pub fn undecidable(doubt: Undecided) -> Alternative {
-        Alternative { history: None, doubt, is_indicated: true }
-    }
-
-    /// The same, where the history itself points to it.
-    pub fn indicated(self) -> Alternative {
-        Alternative { is_indicated: true, ..self }
-    }
-}
 
 /// The results that stand, with the history that they speak of.
 pub(super) fn review(
@@ -126,13 +39,21 @@ pub(super) fn review(
         return (history, decided);
     }
     let (mut history, mut decided) = tie_order::review(history, question, decided, budget);
+    let decide = |reading: &History, budget: &Budget| {
+        let workload = registry.of(reading).unwrap_or(&question.workload.value);
+        engines::decide(reading, &Sourced::assumed(workload.clone()), &question.levels.value.known, budget)
+    };
     let assumptions = || question.workload.value.assumptions.iter().chain(recording::ASSUMPTIONS);
     for assumption in assumptions() {
         let is_open = |result: &LevelResult| result.is_violation() || (assumption.doubts_passes && result.holds());
         if !decided.results.iter().any(is_open) {
             continue;
         }
-        let inquiry = Inquiry { history: &history, question, results: &decided.results, registry, budget };
+        let differs = |other: &History| {
+            let others = decide(other, budget).results;
+            decided.results.iter().zip(&others).any(|(result, other)| are_opposite(result, other))
+        };
+        let inquiry = Inquiry { history: &history, question, results: &decided.results, differs: &differs };
         let Some(Alternative { history: reading, doubt, is_indicated }) = (assumption.find)(&inquiry) else { continue };
         let Some(reading) = reading else {
             for result in decided.results.iter_mut().filter(|result| is_open(result)) {
@@ -142,7 +63,7 @@ pub(super) fn review(
         };
         let withholds = is_indicated || question.run_passed;
         let side = budget.side(STATES_FOR_A_REMARK);
-        let other = inquiry.decide(&reading, if withholds { budget } else { &side });
+        let other = decide(&reading, if withholds { budget } else { &side });
 
         // It fails either way. If it was only the assumption that failed first, the other failure is the one to show.
         let fails_either_way = other.results.iter().all(LevelResult::is_violation);
@@ -262,12 +183,6 @@ fn weigh(result: &mut LevelResult, doubt: &Undecided, withholds: bool, remarks: 
         result.withdraw(doubt.clone());
     } else if let Some(level) = result.level {
         remarks.entry(level).or_insert_with(|| doubt.clone());
-    }
-}
-
-impl LevelResult {
-    fn has_found(&self, anomaly: Anomaly) -> bool {
-        self.outcome.conclusion.findings().iter().any(|finding| finding.anomaly == anomaly)
     }
 }
 

@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use super::{LevelResult, Sourced};
 use crate::check::engine::schedule::Selection;
-use crate::check::engine::{custom_rule, etcd, object, scan, transaction};
+use crate::check::engine::{custom_rule, etcd, object, transaction};
 use crate::check::model::HintedHistory;
-use crate::check::workload::{Registry, Workload, unknown_step};
+use crate::check::outcome::{Conclusion, LevelResult, Outcome};
+use crate::check::workload::{Registry, Sourced, Workload, object_outcome, unknown_step};
+use crate::kernel;
 use crate::kernel::budget::Budget;
 use crate::kernel::etcd::{Record, Writers};
 use crate::kernel::history::{History, Level, Status};
 use crate::kernel::model::{Family, ParseError, Unfit};
+use crate::kernel::objects::ObjectProof;
+use crate::kernel::objects::verify::Subject;
+use crate::kernel::transactions::Expansion;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{
-    Claim, Conclusion, Expansion, Malformed, ObjectProof, Outcome, Proof, Reason, Rejected, Remedy, Setting, Undecided,
-    Verdict,
-};
-use crate::kernel::verify;
-use crate::kernel::verify::object::Subject;
+use crate::kernel::verdict::{Malformed, Proof, Reason, Rejected, Remedy, Setting, Undecided, Verdict};
 
 /// A level that is only tried to find the strongest gets about as much work as reading the history took, up to a cap.
 const UNASKED_STATES_PER_OPERATION: u64 = 4;
@@ -151,7 +150,7 @@ impl ObjectLadder<'_> {
         let result = checked(level, outcome, CHECKED_OBJECT_FINDINGS, |proof| match proof {
             // The engine was the kernel's own scan, and to check its proof would be to run that again.
             Proof::Object(ObjectProof::Scan) if scan.is_some() => Ok(Verdict::Consistent),
-            Proof::Object(proof) => verify::object::check(subject, proof),
+            Proof::Object(proof) => kernel::objects::verify::check(subject, proof),
             _ => Err(Rejected::Invalid("the proof is not about objects".into())),
         });
         // A step that failed looked like an illegal one, so nothing that was found can be relied on.
@@ -184,28 +183,6 @@ impl ObjectLadder<'_> {
     }
 }
 
-/// The engine's outcome for an object or invariant workload, with no proof checked.
-pub(crate) fn object_outcome(
-    workload: &Workload,
-    history: &History,
-    hinted: Option<&HintedHistory>,
-    level: Level,
-    may_be_linearizable: bool,
-    budget: &Budget,
-) -> Outcome {
-    match (hinted, workload.scan_at(level)) {
-        (Some(hinted), _) => {
-            let mut outcome = object::check(hinted, level, may_be_linearizable, budget);
-            if !workload.specification.has_laws() {
-                drop_hinted_claims(&mut outcome.conclusion);
-            }
-            outcome
-        }
-        (None, Some(rule)) => scan::check(history, &workload.specification, rule, budget),
-        (None, None) => unreachable!("a history is parsed unless a scan decides it"),
-    }
-}
-
 /// What the selected strategies find by themselves, so that each can be tested. `None` unless the history fits a model.
 #[cfg(feature = "internals")]
 pub fn selected_outcome(
@@ -216,16 +193,6 @@ pub fn selected_outcome(
     budget: &Budget,
 ) -> Option<Outcome> {
     Some(object::check_with(&workload.apply(history)?.ok()?, level, selection, budget))
-}
-
-/// A claim about a user's counter rests on its hints, which prove nothing. Reduction finds a graph in its place.
-fn drop_hinted_claims(conclusion: &mut Conclusion) {
-    let Conclusion::Violation(findings) = conclusion else { return };
-    for finding in findings {
-        if !matches!(finding.proof, Some(Proof::Object(ObjectProof::Claim(Claim::Malformed(_))))) {
-            finding.proof = None;
-        }
-    }
 }
 
 fn decide_transactions(history: &History, levels: &[Level], budget: &Budget) -> Decided {
@@ -241,7 +208,7 @@ fn decide_transactions(history: &History, levels: &[Level], budget: &Budget) -> 
     let (outcomes, strongest) = transaction::check_expanded(&expansion, levels, Selection::default(), budget);
     let check = |(outcome, &level)| {
         checked(level, outcome, CHECKED_TRANSACTION_FINDINGS, |proof| match proof {
-            Proof::Transaction(proof) => verify::transaction::check_expanded(&expansion, level, proof),
+            Proof::Transaction(proof) => kernel::transactions::verify::check_expanded(&expansion, level, proof),
             _ => Err(Rejected::Invalid("the proof is not about transactions".into())),
         })
     };
@@ -255,7 +222,7 @@ fn decide_etcd(history: &History, budget: &Budget) -> Decided {
     };
     let writers = Writers::of(&record);
     let result = checked(Level::Linearizable, etcd::check(&writers, budget), usize::MAX, |proof| match proof {
-        Proof::Etcd(proof) => verify::etcd::check(&writers, proof),
+        Proof::Etcd(proof) => kernel::etcd::verify::check(&writers, proof),
         _ => Err(Rejected::Invalid("the proof is not about etcd".into())),
     });
     Decided { strongest: result.level.filter(|_| result.holds()), results: vec![result] }

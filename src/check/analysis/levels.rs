@@ -3,28 +3,15 @@
 
 use std::sync::Arc;
 
-use super::options::Statement;
-use super::{Options, Source, Sourced};
+use super::Options;
 use crate::check::format::defaults;
-use crate::check::workload::Workload;
+use crate::check::workload::{Levels, Source, Sourced, Statement, Workload};
 use crate::kernel::history::{History, Level};
 use crate::kernel::model::Family;
 use crate::kernel::verdict::Setting;
 
 /// The most words in the name of a level.
 const LONGEST_NAME: usize = 5;
-
-/// The levels to check one history at.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Levels {
-    /// Without duplicates. It is empty only if `lacking` is not.
-    pub known: Vec<Level>,
-    /// The names of levels that the run claimed and that histsweep does not have.
-    pub lacking: Vec<String>,
-    /// Whether it is enough for one of `known` to hold. That is so where they are the meanings of an ambiguous name,
-    /// such as SQL's repeatable read.
-    pub any_suffices: bool,
-}
 
 impl Levels {
     fn each(levels: impl IntoIterator<Item = Level>) -> Levels {

@@ -7,13 +7,13 @@
 mod answer;
 mod assumptions;
 mod engines;
-pub(crate) mod keys;
+mod hints;
+mod keys;
 mod levels;
 mod obstacles;
 pub mod options;
 mod order;
 mod pose;
-mod question;
 mod recording;
 mod rest;
 mod rows;
@@ -25,16 +25,12 @@ use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::History;
 
-pub use answer::{Analysis, Answered, LevelResult};
-pub use assumptions::Assumption;
-pub(crate) use assumptions::{Alternative, Inquiry};
-pub(crate) use engines::object_outcome;
+pub use answer::{Analysis, Answered};
 #[cfg(feature = "internals")]
 pub use engines::selected_outcome;
 pub use options::Options;
 pub use order::Order;
 pub use pose::{Posed, needs_header, pose, with_options};
-pub use question::{Question, Source, Sourced};
 pub use rest::{Further, Rest};
 
 /// Decides a history.

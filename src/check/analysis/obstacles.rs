@@ -5,12 +5,13 @@ use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
 
-use super::{LevelResult, Question};
+use crate::check::outcome::{Conclusion, KeyOutcome, LevelResult};
 use crate::check::words::{counted, thousands};
+use crate::check::workload::Question;
 use crate::kernel::history::{History, Level, Op, Status};
 use crate::kernel::model::Family;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, KeyOutcome, Reason, Undecided, Verdict};
+use crate::kernel::verdict::{Reason, Undecided, Verdict};
 
 /// From this many operations in flight at once, their number is worth a word of advice.
 const MANY_AT_ONCE: u64 = 10;

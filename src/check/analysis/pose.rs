@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use super::order::{Order, sort_by_time};
-use super::{Options, Question, Source, Sourced, keys, levels, rows, tidy, ties};
-use crate::check::format::defaults;
-use crate::check::workload::{Registry, Survey, Workload};
+use super::{Options, keys, levels, rows, tidy, ties};
+use crate::check::format::{defaults, tuples};
+use crate::check::outcome::Conclusion;
+use crate::check::workload::{Question, Registry, Source, Sourced, Survey, Workload};
 use crate::kernel::history::{Header, History, Level};
 use crate::kernel::model::Family;
 use crate::kernel::text::parse_value;
+use crate::kernel::transactions::Expansion;
 use crate::kernel::value::{Syntax, Value, Values};
-use crate::kernel::verdict::{Conclusion, Expansion, Malformed, Reason, Setting, Undecided};
+use crate::kernel::verdict::{Malformed, Reason, Setting, Undecided};
 
 /// A history with what is asked of it.
 #[derive(Debug)]
@@ -181,7 +183,7 @@ pub fn needs_header(history: &History, registry: &Registry) -> bool {
     if (Header { model: None, level: None, keys_split: false, ..header.clone() }) != Header::default() {
         return true;
     }
-    if header.keys_split && keys::are_tuples(history, false) {
+    if header.keys_split && tuples::are_tuples(history, false) {
         return true;
     }
     if header.model.is_none() && header.level.is_none() {

@@ -1,8 +1,8 @@
 //! What any history may mean where its recording has gaps: in its order, its last line, or its pending transactions.
 
-use super::assumptions::{Alternative, Assumption, Inquiry};
 use super::order::{Order, sort_by_time};
 use crate::check::format::table::takes_nothing;
+use crate::check::workload::{Alternative, Assumption, Inquiry};
 use crate::kernel::history::{CutPart, History, Op, OpId, Status};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Anomaly, Reason, Remedy, Setting, Undecided};

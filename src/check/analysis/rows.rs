@@ -2,10 +2,11 @@
 
 use foldhash::HashSet;
 
-use super::assumptions::{Alternative, Assumption, Inquiry};
+use crate::check::workload::{Alternative, Assumption, Inquiry};
 use crate::kernel::history::{CutPart, History, Op, Step, StepKind};
+use crate::kernel::transactions::{Condition, Predicate, Transactions, list_rows};
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{Condition, Predicate, Reason, Remedy, Setting, Transactions, Undecided, list_rows};
+use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 
 pub(super) const RANGES_INCLUDE_THEIR_END: Assumption = Assumption::new(exclusive_upper_ends);
 pub(super) const LAST_STATEMENT_IS_WHOLE: Assumption = Assumption::new(cut_statement);

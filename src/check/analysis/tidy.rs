@@ -2,10 +2,10 @@
 
 use foldhash::HashSet;
 
-use super::keys::as_steps;
 use crate::check::format::table::takes_nothing;
+use crate::check::format::tuples::as_steps;
 use crate::kernel::history::{History, Level, Op, Status};
-use crate::kernel::model::owned_lock::{CLIENT_FIELD, TOKEN_FIELD, is_uuid};
+use crate::kernel::objects::owned_lock::{CLIENT_FIELD, TOKEN_FIELD, is_uuid};
 use crate::kernel::value::Value;
 
 /// Renames final reads, gives steps to the transactions that only their completions spell out, and drops set-up.

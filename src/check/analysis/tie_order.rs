@@ -11,12 +11,13 @@
 
 use super::engines::{self, Decided};
 use super::ties::{self, Instant, Tie};
-use super::{LevelResult, Question};
+use crate::check::outcome::{Conclusion, LevelResult};
+use crate::check::workload::Question;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::verdict::{
-    Conclusion, Isolation, ObjectProof, Precedence, Proof, Reason, Remedy, Setting, TransactionProof, Undecided,
-};
+use crate::kernel::objects::ObjectProof;
+use crate::kernel::transactions::{Isolation, Precedence, TransactionProof};
+use crate::kernel::verdict::{Proof, Reason, Remedy, Setting, Undecided};
 
 /// The operations that may be checked in all, which is some seconds. A check costs at least [`LEAST_COST`] of them.
 const MOST_WORK: usize = 50_000_000;

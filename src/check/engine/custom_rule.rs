@@ -1,8 +1,10 @@
 //! Decides a rule of the user's own, by running it.
 
+use crate::check::outcome::{Conclusion, Finding};
 use crate::kernel::history::History;
-use crate::kernel::model::rule::custom::{CustomRule, NoRuling, Ruling, Violation};
-use crate::kernel::verdict::{Anomaly, Conclusion, Finding, Malformed, Proof, Reason, RuleProof, Undecided};
+use crate::kernel::rules::RuleProof;
+use crate::kernel::rules::custom::{CustomRule, NoRuling, Ruling, Violation};
+use crate::kernel::verdict::{Anomaly, Malformed, Proof, Reason, Undecided};
 
 pub(crate) fn check(history: &History, rule: &dyn CustomRule) -> Conclusion {
     match rule.judge(history) {

@@ -1,11 +1,13 @@
 //! Decides a level that has a [`Rule`], one key at a time.
 
+use crate::check::outcome::{Conclusion, Finding, Judgement, Outcome};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{Groups, History, OpId, StepKind};
-use crate::kernel::model::rule::{Breach, Breaches, Key, Rule, function};
 use crate::kernel::model::{Entry, initial_for, reads_register};
+use crate::kernel::objects::ObjectProof;
+use crate::kernel::rules::{Breach, Breaches, Key, Rule, function};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Anomaly, Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Undecided};
+use crate::kernel::verdict::{Anomaly, Proof, Undecided};
 
 /// The findings are the first of each key, and then one of each other signature that any key has.
 pub(crate) fn check(history: &History, entry: &Entry, rule: &Rule, budget: &Budget) -> Outcome {

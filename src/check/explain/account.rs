@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::quote::original_of;
+use crate::check::faults::Faults;
+use crate::check::outcome::Finding;
 use crate::check::reduce::Reduction;
-use crate::kernel::history::{Faults, History, OpId};
-use crate::kernel::verdict::{Anomaly, Finding};
+use crate::kernel::history::{History, OpId};
+use crate::kernel::verdict::Anomaly;
 
 /// How much of the end of the longest legal prefix is kept: as many operations as a page holds.
 const MOST_OF_PREFIX: usize = 20_000;

@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::run::seconds;
 use super::scene::Scene;
 use super::table::{Row, Table};
-use crate::kernel::history::{Faults, Status};
+use crate::check::faults::Faults;
+use crate::kernel::history::Status;
 
 /// An operation of a counterexample, as the source has it.
 #[derive(Clone, Debug, Serialize)]

@@ -6,11 +6,13 @@
 //! Every order that is given out here has been replayed against the model, since a reader will be told that it is legal.
 
 use crate::check::engine::object::{self, NearMiss};
+use crate::check::outcome::Conclusion;
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, OpId};
-use crate::kernel::verdict::{Conclusion, ObjectProof, Proof};
-use crate::kernel::verify::object::{Subject, check};
+use crate::kernel::objects::ObjectProof;
+use crate::kernel::objects::verify::{Subject, check};
+use crate::kernel::verdict::Proof;
 
 /// The states that all the checks of one counterexample may visit. Usually there is one check, of a few operations.
 const MOST_STATES: u64 = 1_000_000;

@@ -1,8 +1,8 @@
 //! The keys that an operation touches, wherever its workload writes them.
 
 use crate::kernel::history::{History, Op, Step, StepKind};
+use crate::kernel::transactions::{Predicate, list_rows};
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{Predicate, list_rows};
 
 const KAFKA: &str = "kafka";
 const ETCD: &str = "etcd";

@@ -12,7 +12,7 @@ pub(crate) mod table;
 mod terminal;
 pub mod terms;
 
-use crate::check::analysis::LevelResult;
+use crate::check::outcome::LevelResult;
 use crate::check::reduce::Reduction;
 use crate::kernel::history::History;
 

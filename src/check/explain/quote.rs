@@ -7,8 +7,8 @@ use foldhash::HashSet;
 
 use super::keys::keys_of;
 use crate::kernel::history::{History, Op, OpId, Step, StepKind};
+use crate::kernel::transactions::Predicate;
 use crate::kernel::value::{Member, Value, Values};
-use crate::kernel::verdict::Predicate;
 
 /// About the most characters that one value is quoted in.
 const MOST_CHARACTERS: usize = 100;

@@ -7,13 +7,14 @@
 use super::culprit::{Culprit, Inquest};
 use super::quote::{Quoter, original_of};
 use crate::check::engine::transaction::Wording;
+use crate::check::outcome::Finding;
 use crate::check::reduce::Reduction;
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::verdict::{
-    Anomaly, Derivation, Expansion, Finding, ObjectStep, Proof, StepId, TransactionProof, Transactions,
-};
+use crate::kernel::objects::ObjectStep;
+use crate::kernel::transactions::{Expansion, StepId, TransactionProof, Transactions};
+use crate::kernel::verdict::{Anomaly, Derivation, Proof};
 
 /// A longer order tells a reader nothing.
 const MOST_ORDERED: usize = 16;

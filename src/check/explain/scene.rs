@@ -5,13 +5,15 @@ use std::borrow::Cow;
 use super::Case;
 use super::account::Account;
 use super::run::{Run, Whereabouts};
+use crate::check::faults::Faults;
+use crate::check::outcome::Conclusion;
 use crate::check::reduce::Reduction;
 use crate::check::words::counted;
 use crate::kernel::bundle::{Bundle, BundleError, Part, malformed};
 use crate::kernel::etcd::INCOMPLETE;
-use crate::kernel::history::{Faults, History, Level, OpId};
+use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Proof, Verdict};
+use crate::kernel::verdict::{Proof, Verdict};
 
 /// A reader expects a counterexample to be no longer than this.
 const FEW_OPERATIONS: usize = 12;

@@ -1,7 +1,7 @@
 //! Events as lines of text: `history.txt`, or the same fields after a logger's prefix or in a JSON log's messages.
 
+use crate::check::faults;
 use crate::check::format::{ReadError, json_log};
-use crate::kernel::events::pairing::Pairing;
 use crate::kernel::events::{Event, EventType, logs};
 use crate::kernel::history::{History, Step};
 use crate::kernel::text::scan::{Scanner, Stop};
@@ -79,7 +79,7 @@ impl Kind {
 }
 
 pub(crate) fn read(window: &mut Window) -> Result<History, ReadError> {
-    let (mut values, mut pairing, mut steps) = (Values::default(), Pairing::default(), Vec::new());
+    let (mut values, mut pairing, mut steps) = (Values::default(), faults::pairing(), Vec::new());
     let is_json = json_log::begins(window.bytes());
     let mut file = if is_json { Kind::JepsensLog } else { Kind::Unknown };
     let (mut in_error, mut stray) = (false, None);

@@ -12,6 +12,7 @@ mod parallel;
 mod plume;
 mod record;
 pub mod table;
+pub(crate) mod tuples;
 mod txn_v1;
 
 use std::io::Read;

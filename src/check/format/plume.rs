@@ -8,8 +8,9 @@ use super::ReadError;
 use crate::kernel::grouped::Groups;
 use crate::kernel::history::{Dialect, History, Op, OpId, Status, Step, StepKind};
 use crate::kernel::text::window::Window;
+use crate::kernel::transactions::Transactions;
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{Malformed, Transactions};
+use crate::kernel::verdict::Malformed;
 
 /// The transaction number of every aborted write.
 const ABORTED: i64 = -1;

@@ -5,8 +5,8 @@ pub(crate) mod object;
 mod partitions;
 mod transaction;
 
-use crate::check::workload::{Registry, Workload};
 use crate::kernel::history::{History, Level};
+use crate::kernel::model::Entry;
 use object::{Mishap, Simulation};
 
 /// The most operations that can be generated; they take about 5 GB of memory.
@@ -121,26 +121,27 @@ impl From<Simulation> for Generator {
     }
 }
 
-impl Workload {
+impl Generator {
     /// The names of the faults that are sure to make a generated history a violation at `level`.
-    pub fn faults(&self, level: Level) -> Vec<&'static str> {
-        match &self.generator {
-            Some(Generator::Object(simulation)) => {
+    pub(crate) fn faults(&self, level: Level) -> Vec<&'static str> {
+        match self {
+            Generator::Object(simulation) => {
                 let breaking = simulation.faults.iter().filter(|fault| fault.levels.contains(&level));
                 breaking.map(|fault| fault.name).collect()
             }
-            Some(Generator::Transactions { lists }) => transaction::faults(*lists, level),
-            Some(Generator::Etcd) => etcd::FAULTS.into(),
-            None => Vec::new(),
+            Generator::Transactions { lists } => transaction::faults(*lists, level),
+            Generator::Etcd => etcd::FAULTS.into(),
         }
     }
 }
 
-/// Generates a history whose header names its model and level. An error is a message for the user.
-pub fn generate(settings: &Settings) -> Result<History, String> {
-    let registry = Registry::default();
-    let workload = registry.supporting(&settings.model, settings.level.as_slice()).map_err(|why| why.to_string())?;
-    let level = settings.level.unwrap_or(workload.usual_level());
+/// Generates a history of `specification` that keeps `level`. An error is a message for the user.
+pub(crate) fn run(
+    generator: &Generator,
+    specification: &Entry,
+    level: Level,
+    settings: &Settings,
+) -> Result<History, String> {
     let counts = [
         ("clients", Some(settings.clients)),
         ("concurrency", settings.concurrency),
@@ -157,20 +158,20 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
     } else if ![settings.pending, settings.fault_at].iter().all(|share| (0.0..=1.0).contains(share)) {
         return Err("the share that is pending, and the place of the fault, must be from 0 to 1".into());
     }
-    if settings.rows && !matches!(workload.generator, Some(Generator::Transactions { lists: false })) {
+    if settings.rows && !matches!(generator, Generator::Transactions { lists: false }) {
         return Err(format!("only rw-register has rows, and {} does not", settings.model));
     }
-    let mut known = workload.faults(level);
-    if matches!(workload.generator, Some(Generator::Object(_))) {
+    let mut known = generator.faults(level);
+    if matches!(generator, Generator::Object(_)) {
         known.extend(Mishap::NAMES);
-    } else if matches!(workload.generator, Some(Generator::Transactions { .. })) {
+    } else if matches!(generator, Generator::Transactions { .. }) {
         known.push(transaction::DROPPED_UPDATES);
     }
     if let Some(fault) = settings.fault_names().find(|fault| !known.contains(fault)) {
         let choices = if known.is_empty() { "it has none".into() } else { format!("use one of: {}", known.join(", ")) };
         return Err(format!("{fault:?} is not a fault of {} at {level}; {choices}", settings.model));
     }
-    let is_scripted = |fault: &str| workload.faults(level).contains(&fault);
+    let is_scripted = |fault: &str| generator.faults(level).contains(&fault);
     if let Some(fault) = settings.fault_names().find(|fault| !is_scripted(fault))
         && settings.plantings().nth(1).is_some()
     {
@@ -182,16 +183,10 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
         .min(settings.operations.max(1))
         .min(settings.concurrency.map_or(u32::MAX, |most| most.saturating_mul(64)));
     let settings = Settings { level: Some(level), clients, ..settings.clone() };
-    let mut history = match &workload.generator {
-        Some(Generator::Object(simulation)) => object::generate(&settings, &workload.specification, simulation, level),
-        Some(Generator::Transactions { lists }) => transaction::generate(&settings, *lists, level)?,
-        Some(Generator::Etcd) => etcd::generate(&settings),
-        None => {
-            return Err(format!(
-                "there is no generator for {}; `histsweep gen` simulates only built-in models",
-                settings.model
-            ));
-        }
+    let mut history = match generator {
+        Generator::Object(simulation) => object::generate(&settings, specification, simulation, level),
+        Generator::Transactions { lists } => transaction::generate(&settings, *lists, level)?,
+        Generator::Etcd => etcd::generate(&settings),
     };
     (history.header.model, history.header.level) = (Some(settings.model), Some(level));
     Ok(history)

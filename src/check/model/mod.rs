@@ -7,7 +7,6 @@ mod audit;
 mod believed;
 mod custom;
 mod hinted;
-mod hints;
 mod machine;
 pub(crate) mod resumed;
 pub(crate) mod strings;
@@ -104,6 +103,11 @@ pub fn hints_of<S: Hints>() -> Option<ModelHints> {
 impl ModelHints {
     pub(crate) fn apply<'a>(self, entry: &'a Entry, history: &'a History) -> Result<HintedHistory<'a>, ParseError> {
         (self.apply)(entry, history)
+    }
+
+    /// Tests them against the model's `step`, on the operations of `history`.
+    pub(crate) fn test(self, entry: &Entry, history: &History) -> Result<HintsTested, FalseHint> {
+        (self.test)(entry, history)
     }
 
     /// Whether `entry` holds the type of specification that these are the hints of.

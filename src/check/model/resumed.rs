@@ -12,8 +12,8 @@
 
 use crate::kernel::history::{Conventions, History};
 use crate::kernel::model::{Call, Specification};
+use crate::kernel::objects::verify::Update;
 use crate::kernel::value::{Syntax, Value, Values};
-use crate::kernel::verify::object::Update;
 
 const AFTER: &str = "histsweep.after";
 const FROM: &str = "from";

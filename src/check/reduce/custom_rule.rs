@@ -6,10 +6,12 @@
 use std::collections::BTreeSet;
 
 use super::Reduction;
+use crate::check::outcome::Finding;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::model::rule::custom::CustomRule;
-use crate::kernel::verdict::{Cited, Derivation, Finding, Proof, Rejected, RuleDerivation, RuleProof};
+use crate::kernel::rules::custom::CustomRule;
+use crate::kernel::rules::{Cited, RuleDerivation, RuleProof};
+use crate::kernel::verdict::{Derivation, Proof, Rejected};
 
 /// The rule may be run on this many times the history's operations in all, and on this many more.
 const ALLOWANCE_PER_OPERATION: usize = 8;

@@ -11,13 +11,15 @@
 
 use super::shrink::decide;
 use crate::check::model::resumed::initial_after;
+use crate::check::outcome::Finding;
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId, Status};
 use crate::kernel::model::{Class, Stepper};
+use crate::kernel::objects::verify::{DeadEnd, Subject, Update, apply_all, dead_end, excerpt_of};
+use crate::kernel::objects::{Excerpt, ObjectStep};
 use crate::kernel::value::Syntax;
-use crate::kernel::verdict::{Anomaly, Excerpt, Finding, ObjectStep, Rejected, Verdict};
-use crate::kernel::verify::object::{DeadEnd, Subject, Update, apply_all, dead_end, excerpt_of};
+use crate::kernel::verdict::{Anomaly, Rejected, Verdict};
 
 /// The search states that deciding one candidate may take.
 const STATES_PER_CANDIDATE: u64 = 100_000;

@@ -2,11 +2,12 @@
 
 use super::Reduction;
 use crate::check::engine::etcd;
+use crate::check::outcome::Finding;
 use crate::kernel::budget::Budget;
-use crate::kernel::etcd::Writers;
+use crate::kernel::etcd::verify::{check, derive, record_of};
+use crate::kernel::etcd::{EtcdClaim, EtcdDerivation, EtcdProof, Writers};
 use crate::kernel::history::{History, Level, OpId};
-use crate::kernel::verdict::{Derivation, EtcdClaim, EtcdDerivation, EtcdProof, Finding, Proof, Rejected};
-use crate::kernel::verify::etcd::{check, derive, record_of};
+use crate::kernel::verdict::{Derivation, Proof, Rejected};
 
 pub(super) fn reduce(
     history: &History,

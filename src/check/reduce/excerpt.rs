@@ -5,14 +5,16 @@
 
 use super::graph;
 use super::shrink::Reducer;
+use crate::check::outcome::Finding;
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::events::write::write_jsonl;
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::model::Entry;
+use crate::kernel::objects::verify::{apply_all, excerpt_of};
+use crate::kernel::objects::{Excerpt, ObjectStep};
 use crate::kernel::value::Syntax;
-use crate::kernel::verdict::{Excerpt, Finding, ObjectStep, Rejected};
-use crate::kernel::verify::object::{apply_all, excerpt_of};
+use crate::kernel::verdict::Rejected;
 
 /// Whether the proof checker, with no hints, makes `counterexample` of `history` by `steps`.
 pub(super) fn are_allowed(

@@ -12,10 +12,11 @@ use hashbrown::HashTable;
 
 use super::beginnings::{Beginning, Beginnings};
 use crate::check::model::HintedHistory;
+use crate::check::outcome::Finding;
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level};
-use crate::kernel::verdict::{Closure, ClosureNode, Finding};
+use crate::kernel::objects::{Closure, ClosureNode};
 
 /// A graph of up to this many nodes is not pruned, so that its proof depends on nothing but the definition of the
 /// level.

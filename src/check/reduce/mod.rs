@@ -11,11 +11,12 @@ mod shrink;
 pub(crate) mod sources;
 mod transaction;
 
+use crate::check::outcome::Finding;
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::model::Family;
-use crate::kernel::verdict::{Derivation, Finding, Rejected};
+use crate::kernel::verdict::{Derivation, Rejected};
 
 /// A dependency between two operations of a counterexample, for drawing.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,17 +5,17 @@ use super::shrink::{Reducer, decide};
 use super::{Reduction, excerpt, graph};
 use crate::check::engine::object::{first_imbalance, has_distinct_writes, never_emptied};
 use crate::check::model::{Effect, Shape};
+use crate::check::outcome::{Conclusion, Finding};
 use crate::check::workload::Workload;
 use crate::kernel::budget::Budget;
 use crate::kernel::events;
 use crate::kernel::events::write::write_jsonl;
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::model::Entry;
+use crate::kernel::objects::verify::{Subject, apply, check};
+use crate::kernel::objects::{Claim, ObjectProof, ObjectStep};
 use crate::kernel::text::window::Window;
-use crate::kernel::verdict::{
-    Anomaly, Claim, Conclusion, Derivation, Finding, ObjectProof, ObjectStep, Proof, Rejected, Verdict,
-};
-use crate::kernel::verify::object::{Subject, apply, check};
+use crate::kernel::verdict::{Anomaly, Derivation, Proof, Rejected, Verdict};
 
 /// If a counterexample has more operations than this, look for a shorter one later in the history.
 const LONG: usize = 50;

@@ -4,14 +4,15 @@
 //! attempt is an [`ObjectStep`], which the proof checker applies only if it cannot turn a consistent history into a
 //! violation. The engine then checks the smaller history, and the step is kept if the same kind of violation remains.
 
-use crate::check::analysis::object_outcome;
-use crate::check::workload::Workload;
+use crate::check::outcome::{Conclusion, Finding, Outcome};
+use crate::check::workload::{Workload, object_outcome};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::model::Entry;
 use crate::kernel::model::laws::{Facts, Needs};
-use crate::kernel::verdict::{Anomaly, Conclusion, Finding, ObjectProof, ObjectStep, Outcome, Proof};
-use crate::kernel::verify::object::{Subject, add_visible, apply};
+use crate::kernel::objects::verify::{Subject, add_visible, apply};
+use crate::kernel::objects::{ObjectProof, ObjectStep};
+use crate::kernel::verdict::{Anomaly, Proof};
 
 /// Shrinking may cost about as much as this many checks of the history, plus [`LEAST_ALLOWANCE`].
 const ALLOWANCE_PER_OPERATION: u64 = 60;

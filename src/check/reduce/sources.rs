@@ -5,8 +5,8 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::kernel::history::{OpId, Status, Step, StepKind};
+use crate::kernel::transactions::{DirectAnomaly, Isolation, StepId, Transactions};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{DirectAnomaly, Isolation, StepId, Transactions};
 
 /// The writes to some keys.
 pub(crate) struct Writes<'a> {

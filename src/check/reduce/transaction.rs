@@ -14,14 +14,15 @@ use foldhash::HashSet;
 use super::sources::Writes;
 use super::{Arrow, Reduction};
 use crate::check::engine::transaction::{Wording, decide_level};
+use crate::check::outcome::{Conclusion, Finding};
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::{History, Level, OpId, Step, StepKind};
-use crate::kernel::value::Value;
-use crate::kernel::verdict::{
-    Conclusion, Derivation, Edge, Expansion, Finding, Isolation, Proof, Reason, Rejected, StepId,
-    TransactionDerivation, TransactionProof, Transactions,
+use crate::kernel::transactions::verify::{check, derive, derive_expanded};
+use crate::kernel::transactions::{
+    Edge, Expansion, Isolation, StepId, TransactionDerivation, TransactionProof, Transactions,
 };
-use crate::kernel::verify::transaction::{check, derive, derive_expanded};
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Derivation, Proof, Reason, Rejected};
 
 /// The states for checking the first cut. It is what makes a counterexample at all, so it has a budget of its own.
 const FIRST_CUT_STATES: u64 = 10_000_000;

@@ -29,10 +29,11 @@ use std::sync::Arc;
 
 use super::analysis::{self, Answered, Options, Posed};
 use super::workload::Registry;
+use crate::check::outcome::Conclusion;
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::History;
 use crate::kernel::model::Mistake;
-use crate::kernel::verdict::{Conclusion, Verdict};
+use crate::kernel::verdict::Verdict;
 use model::{Machine, Scripted};
 use program::{Loaded, Program};
 use rule::Rule;

@@ -18,7 +18,7 @@ use super::order;
 use super::stateless::{StatelessSource, source_without_state};
 use crate::kernel::budget::{Exhausted, Limits};
 use crate::kernel::model::Mistake;
-use crate::kernel::model::rule::custom::NoRuling;
+use crate::kernel::rules::custom::NoRuling;
 
 /// A script travels in the header of each history that it checks.
 const MAX_SOURCE_BYTES: usize = 1 << 20;

@@ -11,9 +11,9 @@ use starlark::{const_frozen_string, starlark_module};
 use super::fields::Fields;
 use super::program::{Function, Loaded};
 use crate::kernel::history::{History, Op, OpId, Status};
-use crate::kernel::model::rule::custom::{CustomRule, NoRuling, Ruling, Violation};
 use crate::kernel::model::{Call, Mistake};
-use crate::kernel::verdict::Cited;
+use crate::kernel::rules::Cited;
+use crate::kernel::rules::custom::{CustomRule, NoRuling, Ruling, Violation};
 
 /// An anomaly's name goes into signatures, tickets and the names of files.
 const LONGEST_ANOMALY: usize = 60;

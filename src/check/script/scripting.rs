@@ -2,11 +2,12 @@
 
 use super::Script;
 use crate::check::analysis::{self, Answered, Options, Posed};
+use crate::check::outcome::Conclusion;
 use crate::check::workload::Registry;
 use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::{Header, History};
 use crate::kernel::model::Mistake;
-use crate::kernel::verdict::{Conclusion, Malformed};
+use crate::kernel::verdict::Malformed;
 
 /// The script that a history's header holds, if it holds one. Each method takes the models that there are without it.
 #[derive(Debug)]

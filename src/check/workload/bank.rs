@@ -1,13 +1,11 @@
 //! A bank, whose transfers keep the total and overdraw no account.
 
-use super::{Claims, Fit, Survey, Workload, invariant};
-use crate::check::analysis::options::Statement;
-use crate::check::analysis::{Alternative, Assumption, Inquiry};
+use super::{Alternative, Assumption, Claims, Fit, Inquiry, Statement, Survey, Workload, invariant};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, request};
+use crate::kernel;
 use crate::kernel::history::Level;
-use crate::kernel::model::catalogue;
-use crate::kernel::model::rule::bank::Balances;
+use crate::kernel::rules::bank::Balances;
 use crate::kernel::value::{Syntax, Value, Values};
 use crate::kernel::verdict::{Anomaly, Reason, Remedy, Setting, Undecided};
 
@@ -15,7 +13,7 @@ const ASSUMPTIONS: &[Assumption] = &[Assumption::new(overdrafts)];
 
 pub(super) fn workload() -> Workload {
     Workload {
-        specification: catalogue::bank(),
+        specification: kernel::rules::bank(),
         hints: None,
         aliases: &[],
         summary: "transfer, read of every balance".into(),

@@ -4,8 +4,8 @@
 use super::dirty_reads::Listings;
 use super::{Fit, Survey, Workload};
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, request};
+use crate::kernel;
 use crate::kernel::history::Level;
-use crate::kernel::model::catalogue;
 use crate::kernel::value::{Value, Values};
 
 const NAMES: &[&str] = &["causal-reverse", "comments"];
@@ -26,7 +26,10 @@ pub(super) fn workload() -> Workload {
         aliases: &NAMES[1..],
         recognise,
         generator: Some(simulation.into()),
-        ..Workload::of_invariant(catalogue::causal_reverse(), "write of a distinct v, read of all that were written")
+        ..Workload::of_invariant(
+            kernel::rules::causal_reverse(),
+            "write of a distinct v, read of all that were written",
+        )
     }
 }
 

@@ -1,18 +1,18 @@
 //! Counters.
 
-use super::{Claims, Fit, Survey, Workload, claims_nothing, linearizable};
-use crate::check::analysis::options::Statement;
+use super::{Claims, Fit, Statement, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
-use crate::check::model::hints_of;
+use crate::check::model::{Effect, Hints, hints_of};
+use crate::kernel;
 use crate::kernel::history::{History, Level};
-use crate::kernel::model::{self, catalogue};
+use crate::kernel::objects::counter::{Counter, CounterOp};
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 
 pub(super) fn growing() -> Workload {
     Workload {
-        specification: catalogue::counter(),
-        hints: hints_of::<model::counter::Counter>(),
+        specification: kernel::objects::counter(),
+        hints: hints_of::<kernel::objects::counter::Counter>(),
         aliases: &["g-counter"],
         summary: "add n, read".into(),
         recognise: recognise_growing,
@@ -25,8 +25,8 @@ pub(super) fn growing() -> Workload {
 
 pub(super) fn signed() -> Workload {
     Workload {
-        specification: catalogue::pn_counter(),
-        hints: hints_of::<model::counter::Counter>(),
+        specification: kernel::objects::pn_counter(),
+        hints: hints_of::<kernel::objects::counter::Counter>(),
         aliases: &[],
         summary: "add n, increment n, decrement n, read".into(),
         recognise: |survey| {
@@ -75,15 +75,15 @@ fn claimed_level(history: &History) -> Level {
 }
 
 fn simulation(subtracts: bool) -> Simulation {
-    Simulation::new(move |_| Counter { count: 0, subtracts }, vec![faults::stale_read(), faults::lost_write()])
+    Simulation::new(move |_| SimulatedCounter { count: 0, subtracts }, vec![faults::stale_read(), faults::lost_write()])
 }
 
-struct Counter {
+struct SimulatedCounter {
     count: i64,
     subtracts: bool,
 }
 
-impl Simulated for Counter {
+impl Simulated for SimulatedCounter {
     fn request(&mut self, draw: &mut Draw) -> Request {
         let amount = (1 + draw.number()) * if self.subtracts && draw.rng.bool() { -1 } else { 1 };
         if draw.rng.bool() { request("add", draw.values.int(amount)) } else { request("read", Value::NIL) }
@@ -100,5 +100,18 @@ impl Simulated for Counter {
     fn landmark(&mut self, draw: &mut Draw) -> Option<[Request; 2]> {
         // More than all pending adds can make up for.
         Some([request("add", draw.values.int(1 << 31)), request("read", Value::NIL)])
+    }
+}
+
+impl Hints for Counter {
+    fn effect(&self, op: &CounterOp) -> Effect<i64> {
+        match *op {
+            CounterOp::Read(seen) => seen.map_or(Effect::Reads, Effect::Sees),
+            CounterOp::Add(amount) => Effect::Adds(amount),
+        }
+    }
+
+    fn count(&self, state: &i64) -> Option<i64> {
+        Some(*state)
     }
 }

@@ -4,9 +4,9 @@ use foldhash::HashSet;
 
 use super::{Fit, Survey, Workload};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, request};
+use crate::kernel;
 use crate::kernel::history::{Level, Op, Status};
-use crate::kernel::model::catalogue;
-use crate::kernel::model::rule::dirty_reads::FUNCTIONS;
+use crate::kernel::rules::dirty_reads::FUNCTIONS;
 use crate::kernel::value::{Value, Values, View};
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 
@@ -23,7 +23,7 @@ pub(super) fn workload() -> Workload {
         aliases: &NAMES[1..],
         recognise,
         generator: Some(simulation().into()),
-        ..Workload::of_invariant(catalogue::dirty_reads(), "write v, read of every row; or read v and strong-read")
+        ..Workload::of_invariant(kernel::rules::dirty_reads(), "write v, read of every row; or read v and strong-read")
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::{Fit, Survey, Workload};
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, request};
+use crate::kernel;
 use crate::kernel::history::Level;
-use crate::kernel::model::catalogue;
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
@@ -15,7 +15,7 @@ pub(super) fn workload() -> Workload {
     Workload {
         recognise,
         generator: Some(Simulation::new(|_| Server, vec![wrong_echo]).into()),
-        ..Workload::of_invariant(catalogue::echo(), "echo s, answered with {:echo s}")
+        ..Workload::of_invariant(kernel::rules::echo(), "echo s, answered with {:echo s}")
     }
 }
 

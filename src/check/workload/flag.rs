@@ -2,14 +2,15 @@
 
 use super::{Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, faults, request};
-use crate::check::model::hints_of;
-use crate::kernel::model::{self, catalogue};
+use crate::check::model::{Effect, Hints, hints_of};
+use crate::kernel;
+use crate::kernel::objects::register::{Flag, PLAIN, RegisterOp};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
     Workload {
-        specification: catalogue::flag(),
-        hints: hints_of::<model::register::Flag>(),
+        specification: kernel::objects::flag(),
+        hints: hints_of::<kernel::objects::register::Flag>(),
         aliases: &[],
         summary: "read, set, clear".into(),
         recognise,
@@ -17,7 +18,8 @@ pub(super) fn workload() -> Workload {
         default_level: linearizable,
         assumptions: &[],
         generator: Some(
-            Simulation::new(|_| Flag(false), vec![Fault::new("stale-read", faults::TIMED, plant_stale_read)]).into(),
+            Simulation::new(|_| SimulatedFlag(false), vec![Fault::new("stale-read", faults::TIMED, plant_stale_read)])
+                .into(),
         ),
     }
 }
@@ -37,9 +39,9 @@ fn plant_stale_read(run: &mut Simulator, client: &mut Client) {
     }
 }
 
-struct Flag(bool);
+struct SimulatedFlag(bool);
 
-impl Simulated for Flag {
+impl Simulated for SimulatedFlag {
     fn request(&mut self, draw: &mut Draw) -> Request {
         request(["read", "read", "set", "clear"][draw.rng.usize(..4)], Value::NIL)
     }
@@ -50,5 +52,11 @@ impl Simulated for Flag {
         }
         self.0 = request.f == "set";
         Some(Value::NIL)
+    }
+}
+
+impl Hints for Flag {
+    fn effect(&self, op: &RegisterOp) -> Effect<Value> {
+        PLAIN.effect(op)
     }
 }

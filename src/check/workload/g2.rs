@@ -4,8 +4,8 @@ use foldhash::HashSet;
 
 use super::{Fit, Survey, Workload};
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, request};
+use crate::kernel;
 use crate::kernel::history::{Level, Op};
-use crate::kernel::model::catalogue;
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
@@ -20,7 +20,7 @@ pub(super) fn workload() -> Workload {
         aliases: &["adya-g2"],
         recognise,
         generator: Some(Simulation::new(|_| Tables::default(), vec![both_insert]).into()),
-        ..Workload::of_invariant(catalogue::g2(), "insert [key [a-id b-id]], of which one succeeds for each key")
+        ..Workload::of_invariant(kernel::rules::g2(), "insert [key [a-id b-id]], of which one succeeds for each key")
     }
 }
 

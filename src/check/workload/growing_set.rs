@@ -1,17 +1,16 @@
 //! A set that only grows.
 
 use super::set::{self, SetKind};
-use super::{Claims, Fit, Survey, Workload};
-use crate::check::analysis::options::Statement;
+use super::{Claims, Fit, Statement, Survey, Workload};
 use crate::check::model::hints_of;
+use crate::kernel;
 use crate::kernel::history::Level;
-use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::Value;
 
 pub(super) fn workload() -> Workload {
     Workload {
-        specification: catalogue::g_set(),
-        hints: hints_of::<model::set::Membership>(),
+        specification: kernel::objects::g_set(),
+        hints: hints_of::<kernel::objects::set::Membership>(),
         aliases: &["set-full", "broadcast"],
         summary: "add v (or broadcast v), contains v, read".into(),
         recognise,

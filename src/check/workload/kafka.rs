@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::{Claims, Fit, Survey, Workload};
-use crate::check::analysis::options::Statement;
-use crate::check::analysis::{Alternative, Assumption, Inquiry};
+use super::{Alternative, Assumption, Claims, Fit, Inquiry, Statement, Survey, Workload};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, request};
+use crate::kernel;
 use crate::kernel::history::{History, Level, Op, Status};
-use crate::kernel::model::catalogue;
-use crate::kernel::model::rule::kafka::steps::{Purpose, admits};
-use crate::kernel::model::rule::kafka::{ABORTS_ADVANCE, CUT_SHORT, MAY_LAG, SUBSCRIBES, WW_DEPS};
+use crate::kernel::rules::kafka::steps::{Purpose, admits};
+use crate::kernel::rules::kafka::{ABORTS_ADVANCE, CUT_SHORT, MAY_LAG, SUBSCRIBES, WW_DEPS};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value, Values};
 use crate::kernel::verdict::{Anomaly, Reason, Remedy, Setting, Undecided};
@@ -38,7 +36,10 @@ pub(super) fn workload() -> Workload {
         claims,
         assumptions: ASSUMPTIONS,
         generator: Some(Simulation { closing: Some(closing_polls), ..simulation }.into()),
-        ..Workload::of_invariant(catalogue::kafka(), "send, poll and txn of [:send k v] and [:poll]; assign, subscribe")
+        ..Workload::of_invariant(
+            kernel::rules::kafka(),
+            "send, poll and txn of [:send k v] and [:poll]; assign, subscribe",
+        )
     }
 }
 

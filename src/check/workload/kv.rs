@@ -2,14 +2,15 @@
 
 use super::{Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
-use crate::check::model::hints_of;
-use crate::kernel::model::{self, catalogue};
+use crate::check::model::{Effect, Hints, Shape, hints_of};
+use crate::kernel;
+use crate::kernel::objects::map::{Text, TextOp};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
     Workload {
-        specification: catalogue::kv(),
-        hints: hints_of::<model::map::Text>(),
+        specification: kernel::objects::kv(),
+        hints: hints_of::<kernel::objects::map::Text>(),
         aliases: &[],
         summary: "get, put s, append s, on a string for each key".into(),
         recognise,
@@ -19,7 +20,7 @@ pub(super) fn workload() -> Workload {
         generator: Some(
             Simulation {
                 distinct_values: true,
-                ..Simulation::new(|_| Text(String::new()), vec![faults::stale_read()])
+                ..Simulation::new(|_| SimulatedText(String::new()), vec![faults::stale_read()])
             }
             .into(),
         ),
@@ -41,9 +42,9 @@ fn recognise(survey: &Survey) -> Fit {
     )
 }
 
-struct Text(String);
+struct SimulatedText(String);
 
-impl Simulated for Text {
+impl Simulated for SimulatedText {
     fn request(&mut self, draw: &mut Draw) -> Request {
         let f = match draw.rng.u8(..20) {
             0 => "put",
@@ -67,5 +68,20 @@ impl Simulated for Text {
     fn landmark(&mut self, draw: &mut Draw) -> Option<[Request; 2]> {
         let piece = format!("{};", draw.fresh());
         Some([request("put", draw.values.text(&piece)), request("get", Value::NIL)])
+    }
+}
+
+impl Hints for Text {
+    fn effect(&self, op: &TextOp) -> Effect<String> {
+        match op {
+            TextOp::Get(Some(seen)) => Effect::Sees(seen.to_string()),
+            TextOp::Get(None) => Effect::Reads,
+            TextOp::Put(new) => Effect::Overwrites(new.to_string()),
+            TextOp::Append(_) => Effect::Blind,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Text
     }
 }

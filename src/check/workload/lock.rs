@@ -3,12 +3,12 @@
 use foldhash::HashMap;
 
 use super::relatives::as_relative;
-use super::{Survey, Workload, claims_nothing, linearizable, only_by_name};
-use crate::check::analysis::{Alternative, Assumption, Inquiry};
+use super::{Alternative, Assumption, Inquiry, Survey, Workload, claims_nothing, linearizable, only_by_name};
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, faults, request};
-use crate::check::model::hints_of;
+use crate::check::model::{Effect, Hints, hints_of};
+use crate::kernel;
 use crate::kernel::history::{History, Op};
-use crate::kernel::model::{self, catalogue};
+use crate::kernel::objects::lock::{LockOp, Mutex, Permits, RwLock, Semaphore};
 use crate::kernel::value::{Value, Values};
 
 /// The permits of a generated semaphore.
@@ -19,8 +19,8 @@ pub(super) const ASSUMPTIONS: &[Assumption] = &[Assumption::new(reentry), Assump
 
 pub(super) fn mutex() -> Workload {
     Workload {
-        specification: catalogue::mutex(),
-        hints: hints_of::<model::lock::Mutex>(),
+        specification: kernel::objects::mutex(),
+        hints: hints_of::<kernel::objects::lock::Mutex>(),
         aliases: &[],
         summary: "acquire, release".into(),
         recognise: |survey| survey.fit_if(calls_lock_functions(survey) && has_no_arguments_or_results(survey)),
@@ -33,8 +33,8 @@ pub(super) fn mutex() -> Workload {
 
 pub(super) fn semaphore() -> Workload {
     Workload {
-        specification: catalogue::semaphore(),
-        hints: hints_of::<model::lock::Semaphore>(),
+        specification: kernel::objects::semaphore(),
+        hints: hints_of::<kernel::objects::lock::Semaphore>(),
         aliases: &[],
         summary: "acquire, release, with several permits".into(),
         recognise: only_by_name,
@@ -47,8 +47,8 @@ pub(super) fn semaphore() -> Workload {
 
 pub(super) fn readers_writer() -> Workload {
     Workload {
-        specification: catalogue::rw_lock(),
-        hints: hints_of::<model::lock::RwLock>(),
+        specification: kernel::objects::rw_lock(),
+        hints: hints_of::<kernel::objects::lock::RwLock>(),
         aliases: &[],
         summary: "acquire-read, release-read, acquire-write, release-write".into(),
         recognise: |survey| {
@@ -86,7 +86,7 @@ fn reentry(inquiry: &Inquiry) -> Option<Alternative> {
     for (op, acquires) in grants(inquiry.history) {
         let owner = if op.input.is_nil() { op.process } else { op.input };
         if last_acquired.insert((op.key, owner), acquires) == Some(true) && acquires {
-            return as_relative(inquiry, &catalogue::reentrant_lock(), None).map(Alternative::indicated);
+            return as_relative(inquiry, &kernel::objects::reentrant_lock(), None).map(Alternative::indicated);
         }
     }
     None
@@ -103,7 +103,7 @@ fn several_permits(inquiry: &Inquiry) -> Option<Alternative> {
         *holders += change;
         most = most.max(*holders);
     }
-    as_relative(inquiry, &catalogue::semaphore(), Some(most))
+    as_relative(inquiry, &kernel::objects::semaphore(), Some(most))
 }
 
 /// A lock with so many `permits`, or a readers-writer lock for `None`. The planted fault calls `acquire` too many times
@@ -147,5 +147,32 @@ impl Simulated for Lock {
             _ => return None,
         }
         Some(Value::NIL)
+    }
+}
+
+impl Hints for Mutex {
+    fn effect(&self, op: &LockOp) -> Effect<bool> {
+        match op {
+            LockOp::Acquire => Effect::Swaps(false, true),
+            LockOp::Refused => Effect::Sees(true),
+            LockOp::Release => Effect::Swaps(true, false),
+            LockOp::Kept => Effect::Reads,
+        }
+    }
+}
+
+impl Hints for Semaphore {
+    fn effect(&self, op: &LockOp) -> Effect<Permits> {
+        if matches!(op, LockOp::Refused | LockOp::Kept) { Effect::Reads } else { Effect::Other }
+    }
+}
+
+impl Hints for RwLock {
+    fn effect(&self, op: &Self::Op) -> Effect<(i64, i64)> {
+        match op {
+            (LockOp::Refused | LockOp::Kept, _) => Effect::Reads,
+            (LockOp::Acquire, true) => Effect::Swaps((0, 0), (0, 1)),
+            _ => Effect::Other,
+        }
     }
 }

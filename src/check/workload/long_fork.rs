@@ -6,13 +6,13 @@ use foldhash::HashSet;
 use super::{Fit, Survey, Workload, claims_nothing, invariant};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, transaction};
+use crate::kernel;
 use crate::kernel::history::{History, Level, StepKind};
-use crate::kernel::model::catalogue;
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
     Workload {
-        specification: catalogue::long_fork(),
+        specification: kernel::rules::long_fork(),
         hints: None,
         aliases: &[],
         summary: "write of one key once, read of several".into(),

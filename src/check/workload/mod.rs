@@ -1,12 +1,14 @@
-//! Workloads. Each is one value, in the file of its family, and [`registry`] lists them.
+//! Workloads. Each is one value, in the file of its family.
 //!
-//! To add one, write its specification in the kernel, its hints in `model`, its [`Workload`] in a file here,
-//! and a line in that list.
+//! To add one, write its specification or rule in the kernel. Then write its [`Workload`] in a file here, with its hints if
+//! it is an object, and name it among the modules and in `BUILT_IN` below.
 
+mod assumption;
 mod bank;
 mod causal_reverse;
 mod container;
 mod counter;
+mod decide;
 mod dirty_reads;
 mod echo;
 mod etcd;
@@ -19,6 +21,7 @@ mod lock;
 mod long_fork;
 mod multi_register;
 mod owned_lock;
+mod question;
 mod queue;
 mod ranked_register;
 mod register;
@@ -28,6 +31,8 @@ mod relatives;
 mod sequential_keys;
 mod set;
 mod shipped;
+mod simulate;
+mod statement;
 mod survey;
 mod transactions;
 mod unique_ids;
@@ -36,17 +41,70 @@ mod versioned_register;
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::check::analysis::Assumption;
-use crate::check::analysis::options::Statement;
 use crate::check::generate::Generator;
 use crate::check::model::{HintedHistory, ModelHints};
 use crate::kernel::history::{History, Level};
-use crate::kernel::model::rule::Rule;
 use crate::kernel::model::{Entry, ParseError};
+use crate::kernel::rules::Rule;
 
+pub use assumption::Assumption;
+pub(crate) use assumption::{Alternative, Inquiry};
+pub(crate) use decide::object_outcome;
+pub use question::{Levels, Question, Source, Sourced};
 pub use registry::Registry;
+pub use simulate::generate;
+pub use statement::Statement;
 pub use survey::{Fit, Survey};
 pub(crate) use transactions::unknown_step;
+
+/// The built-in workloads. Where two recognise a history, it is the earlier one's.
+const BUILT_IN: &[fn() -> Workload] = &[
+    register::plain,
+    register::with_cas,
+    register::keyed,
+    multi_register::workload,
+    versioned_register::workload,
+    ranked_register::greatest,
+    ranked_register::least,
+    ranked_register::latest,
+    flag::workload,
+    kv::workload,
+    register::map,
+    ranked_register::latest_by_key,
+    set::plain,
+    growing_set::workload,
+    set::two_phase,
+    set::last_writer,
+    set::observed_remove,
+    set::multiset,
+    counter::growing,
+    counter::signed,
+    queue::ordered,
+    queue::unordered,
+    container::bounded_queue,
+    container::stack,
+    container::deque,
+    g2::workload,
+    container::priority_queue,
+    lock::mutex,
+    lock::semaphore,
+    lock::readers_writer,
+    owned_lock::plain,
+    owned_lock::reentrant,
+    owned_lock::fenced,
+    transactions::list_append,
+    transactions::rw_register,
+    bank::workload,
+    unique_ids::workload,
+    long_fork::workload,
+    etcd::workload,
+    echo::workload,
+    sequential_keys::workload,
+    causal_reverse::workload,
+    dirty_reads::workload,
+    kafka::workload,
+    transactions::ordered_map,
+];
 
 /// What a run's statement means for one workload.
 #[derive(Default)]

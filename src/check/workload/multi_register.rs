@@ -4,9 +4,10 @@ use foldhash::HashSet;
 
 use super::{Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, transaction};
-use crate::check::model::hints_of;
+use crate::check::model::{Effect, Hints, Shape, hints_of};
+use crate::kernel;
 use crate::kernel::history::{History, Level, StepKind};
-use crate::kernel::model::{self, catalogue};
+use crate::kernel::objects::register::{MultiRegister, Transaction};
 use crate::kernel::value::{Value, Values};
 
 /// Elle's workloads never repeat a written value, and others do so at once.
@@ -14,8 +15,8 @@ const SAMPLED_WRITES: usize = 2000;
 
 pub(super) fn workload() -> Workload {
     Workload {
-        specification: catalogue::multi_register(),
-        hints: hints_of::<model::register::MultiRegister>(),
+        specification: kernel::objects::multi_register(),
+        hints: hints_of::<kernel::objects::register::MultiRegister>(),
         aliases: &[],
         summary: "txn of [read k v] and [write k v]".into(),
         recognise,
@@ -79,5 +80,15 @@ impl Simulated for Registers {
             [(StepKind::Write, 0, draw.values.int(fresh)), (StepKind::Read, 0, Value::NIL)]
                 .map(|step| transaction("txn", [step])),
         )
+    }
+}
+
+impl Hints for MultiRegister {
+    fn effect(&self, op: &Transaction) -> Effect<Self::State> {
+        if op.0.iter().all(|step| step.kind == StepKind::Read) { Effect::Reads } else { Effect::Other }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Registers
     }
 }

@@ -5,10 +5,10 @@ use foldhash::HashMap;
 use super::{Fit, Survey, Workload, claims_nothing, linearizable, only_by_name};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, faults, request};
-use crate::check::model::hints_of;
+use crate::check::model::{Effect, Hints, hints_of};
+use crate::kernel;
 use crate::kernel::history::{Op, Status};
-use crate::kernel::model::catalogue;
-use crate::kernel::model::owned_lock::OwnedLock;
+use crate::kernel::objects::owned_lock::{OwnedLock, OwnedLockOp, Tenure};
 use crate::kernel::value::{Value, Values};
 
 /// How many owners a simulation has. Its faults use others, which no pending call can have acted for.
@@ -16,7 +16,7 @@ const OWNERS: i64 = 3;
 
 pub(super) fn plain() -> Workload {
     Workload {
-        specification: catalogue::owned_lock(),
+        specification: kernel::objects::owned_lock(),
         hints: hints_of::<OwnedLock>(),
         aliases: &[],
         summary: "acquire owner, release owner; only the holder releases".into(),
@@ -30,7 +30,7 @@ pub(super) fn plain() -> Workload {
 
 pub(super) fn reentrant() -> Workload {
     Workload {
-        specification: catalogue::reentrant_lock(),
+        specification: kernel::objects::reentrant_lock(),
         summary: "acquire owner, release owner; the holder may acquire it again".into(),
         recognise: only_by_name,
         assumptions: &[],
@@ -41,7 +41,7 @@ pub(super) fn reentrant() -> Workload {
 
 pub(super) fn fenced() -> Workload {
     Workload {
-        specification: catalogue::fenced_lock(),
+        specification: kernel::objects::fenced_lock(),
         summary: "acquire owner, release owner; each new holder is given a higher fencing token".into(),
         recognise: recognise_fences,
         assumptions: &[],
@@ -127,5 +127,11 @@ impl Simulated for Lock {
         }
         self.holders.push(request.input);
         Some(granted(self.kind, request.input, self.fence, values))
+    }
+}
+
+impl Hints for OwnedLock {
+    fn effect(&self, op: &OwnedLockOp) -> Effect<Tenure> {
+        if op.is_refused { Effect::Reads } else { Effect::Other }
     }
 }

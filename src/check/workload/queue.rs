@@ -2,23 +2,22 @@
 
 use super::container::{self, ContainerKind, QUEUE};
 use super::relatives::as_relative;
-use super::{Workload, claims_nothing, only_by_name};
-use crate::check::analysis::Assumption;
+use super::{Assumption, Workload, claims_nothing, only_by_name};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Client, Fault, Simulation, Simulator, request};
 use crate::check::model::hints_of;
+use crate::kernel;
 use crate::kernel::history::{History, Level};
-use crate::kernel::model::{self, catalogue};
 use crate::kernel::value::Value;
 
 /// Jepsen's queue checker takes elements in any order.
 const KEEPS_ORDER: &[Assumption] =
-    &[Assumption::new(|inquiry| as_relative(inquiry, &catalogue::unordered_queue(), None))];
+    &[Assumption::new(|inquiry| as_relative(inquiry, &kernel::objects::unordered_queue(), None))];
 
 pub(super) fn ordered() -> Workload {
     Workload {
-        specification: catalogue::queue(),
-        hints: hints_of::<model::container::Sequence>(),
+        specification: kernel::objects::queue(),
+        hints: hints_of::<kernel::objects::container::Sequence>(),
         aliases: &[],
         summary: "enqueue v, dequeue, peek; drain at eventual".into(),
         recognise: |survey| {
@@ -34,8 +33,8 @@ pub(super) fn ordered() -> Workload {
 
 pub(super) fn unordered() -> Workload {
     Workload {
-        specification: catalogue::unordered_queue(),
-        hints: hints_of::<model::container::Bag>(),
+        specification: kernel::objects::unordered_queue(),
+        hints: hints_of::<kernel::objects::container::Bag>(),
         aliases: &[],
         summary: "enqueue v, dequeue, in any order".into(),
         recognise: only_by_name,

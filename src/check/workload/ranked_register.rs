@@ -4,14 +4,15 @@ use super::register_readings::READINGS;
 use super::{Workload, claims_nothing, linearizable, only_by_name};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
-use crate::check::model::hints_of;
-use crate::kernel::model::{self, catalogue};
+use crate::check::model::{Effect, Hints, hints_of};
+use crate::kernel;
+use crate::kernel::objects::register::{BestOp, BestWins};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn greatest() -> Workload {
     Workload {
-        specification: catalogue::max_register(),
-        hints: hints_of::<model::register::BestWins>(),
+        specification: kernel::objects::max_register(),
+        hints: hints_of::<kernel::objects::register::BestWins>(),
         aliases: &[],
         summary: "read, write n; the greatest stays".into(),
         recognise: only_by_name,
@@ -24,8 +25,8 @@ pub(super) fn greatest() -> Workload {
 
 pub(super) fn least() -> Workload {
     Workload {
-        specification: catalogue::min_register(),
-        hints: hints_of::<model::register::BestWins>(),
+        specification: kernel::objects::min_register(),
+        hints: hints_of::<kernel::objects::register::BestWins>(),
         aliases: &[],
         summary: "read, write n; the least stays".into(),
         recognise: only_by_name,
@@ -38,8 +39,8 @@ pub(super) fn least() -> Workload {
 
 pub(super) fn latest() -> Workload {
     Workload {
-        specification: catalogue::lww_register(),
-        hints: hints_of::<model::register::BestWins>(),
+        specification: kernel::objects::lww_register(),
+        hints: hints_of::<kernel::objects::register::BestWins>(),
         aliases: &[],
         summary: "read, write [v timestamp]; the latest stays".into(),
         recognise: only_by_name,
@@ -52,8 +53,8 @@ pub(super) fn latest() -> Workload {
 
 pub(super) fn latest_by_key() -> Workload {
     Workload {
-        specification: catalogue::lww_map(),
-        hints: hints_of::<model::register::BestWins>(),
+        specification: kernel::objects::lww_map(),
+        hints: hints_of::<kernel::objects::register::BestWins>(),
         aliases: &[],
         summary: "get, put [v timestamp], for each key".into(),
         recognise: only_by_name,
@@ -108,5 +109,20 @@ impl Simulated for Best {
         // No later write may repeat the number either.
         draw.drawn += 10;
         Some(self.pair(draw, fresh, fresh))
+    }
+}
+
+impl Hints for BestWins {
+    fn effect(&self, op: &BestOp) -> Effect<Self::State> {
+        if let BestOp::Read(_) = op { Effect::Reads } else { Effect::Other }
+    }
+
+    fn overrules(&self, winner: &BestOp, loser: &BestOp) -> bool {
+        let (BestOp::Write { rank: higher, must_win: false, .. }, BestOp::Write { rank: lower, must_win: false, .. }) =
+            (winner, loser)
+        else {
+            return false;
+        };
+        if *self == BestWins::Least { lower > higher } else { lower < higher }
     }
 }

@@ -1,19 +1,20 @@
 //! Registers that are read, written and swapped, alone or one for each key.
 
 use super::register_readings::{OF_MAP, READINGS};
-use super::{Claims, Fit, Survey, Workload, claims_nothing, linearizable};
-use crate::check::analysis::options::Statement;
+use super::{Claims, Fit, Statement, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::Generator;
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
-use crate::check::model::hints_of;
+use crate::check::model::{Effect, Hints, hints_of};
+use crate::kernel;
 use crate::kernel::history::Level;
-use crate::kernel::model::{self, catalogue};
+use crate::kernel::objects::map::{Slot, SlotOp};
+use crate::kernel::objects::register::{Register, RegisterOp};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn plain() -> Workload {
     Workload {
-        specification: catalogue::register(),
-        hints: hints_of::<model::register::Register>(),
+        specification: kernel::objects::register(),
+        hints: hints_of::<kernel::objects::register::Register>(),
         aliases: &[],
         summary: "read, write v".into(),
         recognise: recognise_plain,
@@ -26,8 +27,8 @@ pub(super) fn plain() -> Workload {
 
 pub(super) fn with_cas() -> Workload {
     Workload {
-        specification: catalogue::cas_register(),
-        hints: hints_of::<model::register::Register>(),
+        specification: kernel::objects::cas_register(),
+        hints: hints_of::<kernel::objects::register::Register>(),
         aliases: &["lin-kv"],
         summary: "read, write v, cas [old new]".into(),
         recognise: |survey| recognise_cas(survey, &["read", "write", "cas"]),
@@ -40,7 +41,7 @@ pub(super) fn with_cas() -> Workload {
 
 pub(super) fn keyed() -> Workload {
     Workload {
-        specification: catalogue::kv_register(),
+        specification: kernel::objects::kv_register(),
         aliases: &[],
         summary: "read, write v, cas [old new], for each key; get and put work too".into(),
         recognise: |survey| recognise_cas(survey, &["get", "put", "cas"]),
@@ -54,8 +55,8 @@ fn recognise_cas(survey: &Survey, functions: &[&str]) -> Fit {
 
 pub(super) fn map() -> Workload {
     Workload {
-        specification: catalogue::map(),
-        hints: hints_of::<model::map::Slot>(),
+        specification: kernel::objects::map(),
+        hints: hints_of::<kernel::objects::map::Slot>(),
         aliases: &[],
         summary: "get, put v, remove, for each key".into(),
         recognise: |survey| {
@@ -143,5 +144,30 @@ impl Simulated for Cell {
     fn landmark(&mut self, draw: &mut Draw) -> Option<[Request; 2]> {
         let fresh = draw.fresh();
         Some([request(self.writes, draw.values.int(fresh)), request(self.reads, Value::NIL)])
+    }
+}
+
+impl Hints for Slot {
+    fn effect(&self, op: &SlotOp) -> Effect<Option<Value>> {
+        match *op {
+            // Nil is what both a missing entry and a stored nil look like.
+            SlotOp::Get(None | Some(Value::NIL)) => Effect::Reads,
+            SlotOp::Get(seen) => Effect::Sees(seen),
+            SlotOp::Put(new) => Effect::Overwrites(Some(new)),
+            SlotOp::Remove(None) => Effect::Overwrites(None),
+            SlotOp::Remove(Some(false)) => Effect::Sees(None),
+            SlotOp::Remove(Some(true)) => Effect::Leaves(None),
+        }
+    }
+}
+
+impl Hints for Register {
+    fn effect(&self, op: &RegisterOp) -> Effect<Value> {
+        match *op {
+            RegisterOp::Read(Some(seen)) => Effect::Sees(seen),
+            RegisterOp::Read(None) | RegisterOp::Differs(_) => Effect::Reads,
+            RegisterOp::Write(new) => Effect::Overwrites(new),
+            RegisterOp::Cas(old, new) => Effect::Swaps(old, new),
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::check::analysis::keys;
-use crate::check::analysis::{Alternative, Assumption, Inquiry};
+use super::{Alternative, Assumption, Inquiry};
+use crate::check::format::tuples;
 use crate::kernel::history::{Header, History, Op, Status, Step, StepKind};
 use crate::kernel::model::reads_register;
 use crate::kernel::value::{Syntax, Value};
@@ -80,7 +80,7 @@ fn keys_named_on_completion(inquiry: &Inquiry) -> Option<Alternative> {
     let doubt = Undecided::new(Reason::AmbiguousModel, cause)
         .or(Remedy::set(Setting::Model, "register"))
         .or(Remedy::set(Setting::Model, "kv-register"));
-    Some(Alternative::new(keys::split_every_pair(history)?, doubt).indicated())
+    Some(Alternative::new(tuples::split_every_pair(history)?, doubt).indicated())
 }
 
 /// Some suites start their registers at 0, `""` or `:none`, and the history does not say so.

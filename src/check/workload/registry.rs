@@ -2,65 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Fit, Survey, Workload};
-use super::{
-    bank, causal_reverse, container, counter, dirty_reads, echo, etcd, flag, g2, growing_set, kafka, kv, lock,
-    long_fork, multi_register, owned_lock, queue, ranked_register, register, sequential_keys, set, transactions,
-    unique_ids, versioned_register,
-};
+use super::{BUILT_IN, Fit, Survey, Workload};
 use crate::check::model::{Custom, Hints, Model, hints_of};
+use crate::kernel;
 use crate::kernel::history::{Dialect, History, Level};
-use crate::kernel::model::{self, Catalogue, Entry, catalogue};
+use crate::kernel::model::{Catalogue, Entry};
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
-
-/// The built-in workloads. Where two recognise a history, it is the earlier one's.
-const BUILT_IN: &[fn() -> Workload] = &[
-    register::plain,
-    register::with_cas,
-    register::keyed,
-    multi_register::workload,
-    versioned_register::workload,
-    ranked_register::greatest,
-    ranked_register::least,
-    ranked_register::latest,
-    flag::workload,
-    kv::workload,
-    register::map,
-    ranked_register::latest_by_key,
-    set::plain,
-    growing_set::workload,
-    set::two_phase,
-    set::last_writer,
-    set::observed_remove,
-    set::multiset,
-    counter::growing,
-    counter::signed,
-    queue::ordered,
-    queue::unordered,
-    container::bounded_queue,
-    container::stack,
-    container::deque,
-    g2::workload,
-    container::priority_queue,
-    lock::mutex,
-    lock::semaphore,
-    lock::readers_writer,
-    owned_lock::plain,
-    owned_lock::reentrant,
-    owned_lock::fenced,
-    transactions::list_append,
-    transactions::rw_register,
-    bank::workload,
-    unique_ids::workload,
-    long_fork::workload,
-    etcd::workload,
-    echo::workload,
-    sequential_keys::workload,
-    causal_reverse::workload,
-    dirty_reads::workload,
-    kafka::workload,
-    transactions::ordered_map,
-];
 
 /// The models that can be named. `Registry::default()` holds the built-in ones.
 #[derive(Clone)]
@@ -74,9 +21,13 @@ impl Default for Registry {
     fn default() -> Self {
         // A format's own meaning of a name comes before the general one.
         let variants = [
-            Workload::named_only(catalogue::lincheck_counter(), hints_of::<model::register::BestWins>(), ""),
-            Workload::named_only(catalogue::lincheck_set(), hints_of::<model::set::SmallSet>(), ""),
-            Workload::named_only(catalogue::historycheck_or_set(), hints_of::<model::set::OrSet>(), ""),
+            Workload::named_only(
+                kernel::objects::lincheck_counter(),
+                hints_of::<kernel::objects::register::BestWins>(),
+                "",
+            ),
+            Workload::named_only(kernel::objects::lincheck_set(), hints_of::<kernel::objects::set::SmallSet>(), ""),
+            Workload::named_only(kernel::objects::historycheck_or_set(), hints_of::<kernel::objects::set::OrSet>(), ""),
         ];
         let workloads: Vec<_> =
             variants.into_iter().chain(BUILT_IN.iter().map(|workload| workload())).map(Arc::new).collect();
@@ -100,7 +51,12 @@ impl Registry {
     }
 
     /// Adds a rule about whole histories, in place of any model of that name.
-    pub(crate) fn register_rule(&mut self, name: &str, summary: &str, rule: Arc<dyn model::rule::custom::CustomRule>) {
+    pub(crate) fn register_rule(
+        &mut self,
+        name: &str,
+        summary: &str,
+        rule: Arc<dyn kernel::rules::custom::CustomRule>,
+    ) {
         let specification = Entry::of_custom_rule(name, rule);
         self.catalogue.add(specification.clone());
         self.workloads.retain(|workload| workload.name() != name);
@@ -189,7 +145,7 @@ mod tests {
     fn every_object_has_the_hints_of_its_own_specification() {
         for workload in &Registry::default().workloads {
             let entry = &workload.specification;
-            let is_object = entry.family == model::Family::Object;
+            let is_object = entry.family == kernel::model::Family::Object;
             assert_eq!(workload.hints.map(|hints| hints.are_for(entry)), is_object.then_some(true), "{workload:?}");
         }
     }

@@ -1,6 +1,6 @@
 //! Tries a history as a similar model, such as a reentrant lock in place of a mutex, when the inferred one fails.
 
-use crate::check::analysis::{Alternative, Inquiry};
+use super::{Alternative, Inquiry};
 use crate::kernel::model::Entry;
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};

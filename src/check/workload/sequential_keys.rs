@@ -4,9 +4,9 @@ use foldhash::HashSet;
 
 use super::{Fit, Survey, Workload};
 use crate::check::generate::object::{Draw, Fault, Request, Simulated, Simulation, request};
+use crate::kernel;
 use crate::kernel::history::Level;
-use crate::kernel::model::catalogue;
-use crate::kernel::model::rule::sequential_keys::sub_keys;
+use crate::kernel::rules::sequential_keys::sub_keys;
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
@@ -20,7 +20,10 @@ pub(super) fn workload() -> Workload {
         aliases: &["sequential"],
         recognise,
         generator: Some(Simulation::new(|_| Rows::default(), vec![trailing_nil]).into()),
-        ..Workload::of_invariant(catalogue::sequential_keys(), "write k, read k of its sub-keys, last written first")
+        ..Workload::of_invariant(
+            kernel::rules::sequential_keys(),
+            "write k, read k of its sub-keys, last written first",
+        )
     }
 }
 

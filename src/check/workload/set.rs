@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 
 use super::{Workload, claims_nothing, linearizable, only_by_name};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
-use crate::check::model::hints_of;
-use crate::kernel::model::{self, catalogue};
+use crate::check::model::{Effect, End, Hints, Role, Shape, hints_of};
+use crate::kernel;
+use crate::kernel::objects::lww_set::{LwwSet, LwwSetOp};
+use crate::kernel::objects::set::{Found, Membership, OrSet, OrSetOp, SetOp, SmallSet, SmallSetOp, Tagged};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn plain() -> Workload {
     Workload {
-        specification: catalogue::set(),
-        hints: hints_of::<model::set::Membership>(),
+        specification: kernel::objects::set(),
+        hints: hints_of::<kernel::objects::set::Membership>(),
         aliases: &[],
         summary: "add v, remove v, contains v, read".into(),
         recognise: |survey| {
@@ -30,8 +32,8 @@ pub(super) fn plain() -> Workload {
 
 pub(super) fn two_phase() -> Workload {
     Workload {
-        specification: catalogue::two_phase_set(),
-        hints: hints_of::<model::set::Membership>(),
+        specification: kernel::objects::two_phase_set(),
+        hints: hints_of::<kernel::objects::set::Membership>(),
         aliases: &[],
         summary: "add v, remove v, contains v, read; what was removed cannot come back".into(),
         recognise: only_by_name,
@@ -44,8 +46,8 @@ pub(super) fn two_phase() -> Workload {
 
 pub(super) fn last_writer() -> Workload {
     Workload {
-        specification: catalogue::lww_set(),
-        hints: hints_of::<model::lww_set::LwwSet>(),
+        specification: kernel::objects::lww_set(),
+        hints: hints_of::<kernel::objects::lww_set::LwwSet>(),
         aliases: &[],
         summary: "add [v timestamp], remove [v timestamp], contains v, read".into(),
         recognise: only_by_name,
@@ -58,8 +60,8 @@ pub(super) fn last_writer() -> Workload {
 
 pub(super) fn observed_remove() -> Workload {
     Workload {
-        specification: catalogue::or_set(),
-        hints: hints_of::<model::set::OrSet>(),
+        specification: kernel::objects::or_set(),
+        hints: hints_of::<kernel::objects::set::OrSet>(),
         aliases: &[],
         summary: "add [v tag], remove [v tag], contains v".into(),
         recognise: only_by_name,
@@ -72,8 +74,8 @@ pub(super) fn observed_remove() -> Workload {
 
 pub(super) fn multiset() -> Workload {
     Workload {
-        specification: catalogue::multiset(),
-        hints: hints_of::<model::set::Membership>(),
+        specification: kernel::objects::multiset(),
+        hints: hints_of::<kernel::objects::set::Membership>(),
         aliases: &[],
         summary: "add v, remove v, count v, contains v, read".into(),
         recognise: |survey| {
@@ -195,5 +197,81 @@ impl Simulated for Set {
         let add = self.update("add", element, draw);
         self.last_tag = last_tag;
         Some([add, self.query(element, draw)])
+    }
+}
+
+impl Hints for Membership {
+    fn effect(&self, op: &SetOp) -> Effect<Self::State> {
+        match op {
+            SetOp::Add(..) => Effect::Commutes,
+            SetOp::Remove(_, Some(Found::Present(false) | Found::Copies(0))) | SetOp::Query(..) | SetOp::Read(_) => {
+                Effect::Reads
+            }
+            SetOp::Remove(..) => Effect::Other,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Set
+    }
+
+    fn role(&self, op: &SetOp) -> Role {
+        match *op {
+            SetOp::Add(element) if matches!(self, Membership::Plain | Membership::Growing) => {
+                Role::Put(element, End::Back)
+            }
+            SetOp::Add(element) | SetOp::Remove(element, ..) | SetOp::Query(element, _) => Role::About(element),
+            SetOp::Read(_) => Role::Lists,
+        }
+    }
+}
+
+impl Hints for LwwSet {
+    fn effect(&self, op: &LwwSetOp) -> Effect<Self::State> {
+        match op {
+            LwwSetOp::Add(..) | LwwSetOp::Remove(..) => Effect::Commutes,
+            LwwSetOp::Contains(..) | LwwSetOp::Read(_) => Effect::Reads,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        Shape::Set
+    }
+
+    fn role(&self, op: &LwwSetOp) -> Role {
+        match op {
+            LwwSetOp::Add(element, _) | LwwSetOp::Remove(element, _) => Role::About(*element),
+            LwwSetOp::Contains(element, _) => Role::About(*element),
+            LwwSetOp::Read(_) => Role::Lists,
+        }
+    }
+}
+
+impl Hints for OrSet {
+    fn effect(&self, op: &OrSetOp) -> Effect<Tagged> {
+        match op {
+            OrSetOp::Add(_) => Effect::Commutes,
+            OrSetOp::Contains(..) | OrSetOp::Remove(_, Some(false)) => Effect::Reads,
+            OrSetOp::Remove(..) => Effect::Other,
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        if self.shared_tags { Shape::Opaque } else { Shape::Set }
+    }
+
+    fn role(&self, op: &OrSetOp) -> Role {
+        let (OrSetOp::Add([element, _]) | OrSetOp::Remove([element, _], _) | OrSetOp::Contains(element, _)) = *op;
+        Role::About(element)
+    }
+}
+
+impl Hints for SmallSet {
+    fn effect(&self, op: &SmallSetOp) -> Effect<u64> {
+        match op {
+            SmallSetOp::Add(_) => Effect::Commutes,
+            SmallSetOp::Read(_) | SmallSetOp::Pop(Some(false)) => Effect::Reads,
+            SmallSetOp::Pop(_) => Effect::Other,
+        }
     }
 }

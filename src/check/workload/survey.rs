@@ -1,8 +1,6 @@
 //! What a history looks like, gathered once for every workload to recognise it by.
 
-use super::Workload;
-use crate::check::analysis::Source;
-use crate::check::analysis::options::Statement;
+use super::{Source, Statement, Workload};
 use crate::kernel::history::{History, Level, Op};
 use crate::kernel::value::{Value, Values, View};
 use crate::kernel::verdict::Undecided;

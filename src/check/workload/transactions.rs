@@ -3,14 +3,14 @@
 use super::register_readings::READINGS;
 use super::{Fit, Survey, Workload, claims_nothing, linearizable};
 use crate::check::generate::Generator;
+use crate::kernel;
 use crate::kernel::history::{History, Level, Op, Step, StepKind};
-use crate::kernel::model::catalogue;
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Reason, Undecided};
 
 pub(super) fn list_append() -> Workload {
     Workload {
-        specification: catalogue::list_append(),
+        specification: kernel::transactions::list_append(),
         hints: None,
         aliases: &["append", "txn-list-append"],
         summary: "txn of [r k list] and [append k v]".into(),
@@ -24,7 +24,7 @@ pub(super) fn list_append() -> Workload {
 
 pub(super) fn rw_register() -> Workload {
     Workload {
-        specification: catalogue::rw_register(),
+        specification: kernel::transactions::rw_register(),
         hints: None,
         aliases: &["wr", "txn-rw-register", "closed-predicate"],
         summary: "txn of [r k v], [w k v], [insert k v], [delete k], [exists k], [rp predicate rows]".into(),
@@ -38,7 +38,7 @@ pub(super) fn rw_register() -> Workload {
 
 pub(super) fn ordered_map() -> Workload {
     Workload {
-        specification: catalogue::ordered_map(),
+        specification: kernel::transactions::ordered_map(),
         hints: None,
         aliases: &[],
         summary: "get, put v, delete, and scan [lo hi] across keys".into(),

@@ -2,13 +2,13 @@
 
 use super::{Workload, claims_nothing, invariant};
 use crate::check::generate::object::{Client, Draw, Fault, Request, Simulated, Simulation, Simulator, request};
+use crate::kernel;
 use crate::kernel::history::Level;
-use crate::kernel::model::catalogue;
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
     Workload {
-        specification: catalogue::unique_ids(),
+        specification: kernel::rules::unique_ids(),
         hints: None,
         aliases: &[],
         summary: "generate".into(),

@@ -2,16 +2,16 @@
 
 use super::{Survey, Workload, linearizable};
 use crate::check::generate::object::{Draw, Request, Simulated, Simulation, faults, request};
-use crate::check::model::hints_of;
-use crate::kernel::model::catalogue;
-use crate::kernel::model::versioned::VersionedRegister;
+use crate::check::model::{Effect, Hints, hints_of};
+use crate::kernel;
+use crate::kernel::objects::versioned::{Versioned, VersionedOp, VersionedRegister};
 use crate::kernel::value::{Value, Values};
 
 pub(super) fn workload() -> Workload {
     let empty = |_| Cell { version: 0, held: Value::NIL };
     let faults = vec![faults::stale_read()];
     Workload {
-        specification: catalogue::versioned_register(),
+        specification: kernel::objects::versioned_register(),
         hints: hints_of::<VersionedRegister>(),
         aliases: &[],
         summary: "read, write [version v], cas [version [old new]]; each update raises the version".into(),
@@ -71,5 +71,20 @@ impl Simulated for Cell {
     fn landmark(&mut self, draw: &mut Draw) -> Option<[Request; 2]> {
         let fresh = draw.fresh();
         Some([unversioned("write", draw.values.int(fresh), draw), unversioned("read", Value::NIL, draw)])
+    }
+}
+
+impl Hints for VersionedRegister {
+    fn effect(&self, op: &VersionedOp) -> Effect<Versioned> {
+        match (op.version, op.found, op.written) {
+            (Some(version), Some(value), None) => Effect::Sees(Versioned { version, value }),
+            (_, _, None) => Effect::Reads,
+            (Some(version), Some(old), Some(value)) => {
+                Effect::Swaps(Versioned { version: version.wrapping_sub(1), value: old }, Versioned { version, value })
+            }
+            (Some(version), None, Some(value)) => Effect::Leaves(Versioned { version, value }),
+            (None, None, Some(_)) => Effect::Blind,
+            (None, Some(_), Some(_)) => Effect::Other,
+        }
     }
 }

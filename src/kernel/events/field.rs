@@ -2,7 +2,7 @@
 
 /// The fields of an event that mean something.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Field {
+pub(crate) enum Field {
     Type,
     Process,
     F,

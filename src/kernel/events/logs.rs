@@ -5,7 +5,7 @@
 
 use super::Event;
 use crate::kernel::history::History;
-use crate::kernel::model::rule::kafka::steps::{LACKS_FIELDS, are_steps};
+use crate::kernel::rules::kafka::steps::{LACKS_FIELDS, are_steps};
 use crate::kernel::value::{Value, Values};
 
 /// Adds a last step `[:rebalance [k ...]]` with every key in a `:rebalance-log`.

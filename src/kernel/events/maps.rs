@@ -21,7 +21,7 @@ use crate::kernel::verdict::Malformed;
 
 /// Where the reader stands in the file's outer structure.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(crate) enum Place {
     /// Before anything that shows whether the events are in a list.
     Start,
     /// Among maps that follow one another, with no list around them.
@@ -38,7 +38,7 @@ pub(super) enum Place {
 }
 
 /// What [`item`] found next.
-pub(super) enum Item {
+pub(crate) enum Item {
     /// An event, which was written into the caller's `Event`. To copy it out just after filling it would stall the processor.
     Event,
     /// The header of a self-describing file: a map with the key `histsweep`.
@@ -75,21 +75,20 @@ impl SeenFields {
 
 /// The state of reading one file, which is fed to it in pieces.
 pub(crate) struct MapReader {
-    pub(super) values: Values,
-    pub(super) pairing: Pairing,
-    pub(super) place: Place,
-    pub(super) has_header: bool,
+    pub(crate) values: Values,
+    pub(crate) pairing: Pairing,
+    pub(crate) place: Place,
+    pub(crate) has_header: bool,
     layout: Layout<Field>,
     steps: Vec<Step>,
 }
 
 pub(crate) fn read<const JSON: bool>(window: &mut Window) -> Result<History, ReadError> {
-    MapReader::new().finish::<JSON>(window)
+    MapReader::new(Pairing::default()).finish::<JSON>(window)
 }
 
 impl MapReader {
-    pub fn new() -> MapReader {
-        let mut pairing = Pairing::default();
+    pub fn new(mut pairing: Pairing) -> MapReader {
         pairing.history.ops.reserve(RESERVED_AHEAD);
         MapReader {
             values: Values::default(),
@@ -125,7 +124,7 @@ impl MapReader {
 
     /// Reads the whole items of `text`, which begins on `line` and ends the file if it is `finished`. Returns the offset
     /// and line of the rest.
-    pub(super) fn read_items<const JSON: bool>(
+    pub(crate) fn read_items<const JSON: bool>(
         &mut self,
         text: &[u8],
         line: u32,
@@ -201,7 +200,7 @@ fn read_header<const JSON: bool>(
 /// Reads whatever comes next at `place`, and moves `place` past it. An event goes into `event`, and its steps into
 /// `steps`.
 #[inline(always)]
-pub(super) fn item<const JSON: bool>(
+pub(crate) fn item<const JSON: bool>(
     scanner: &mut Scanner<JSON>,
     place: &mut Place,
     layout: &mut Layout<Field>,

@@ -1,7 +1,6 @@
 //! Jepsen's events, as EDN or JSON. A bundle's histories are written this way, so the kernel reads it.
 
-pub(crate) mod block;
-mod field;
+pub(crate) mod field;
 pub(crate) mod header;
 mod irregular;
 pub(crate) mod logs;

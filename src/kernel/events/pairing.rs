@@ -12,12 +12,17 @@ pub(super) const IDLE: OpId = OpId::MAX;
 /// Process numbers below this index an array.
 const DENSE_PROCESSES: i64 = 1 << 20;
 
+/// Adds an event of the nemesis, given its value and the table of values.
+pub(crate) type AddFault = fn(&mut Vec<FaultEvent>, FaultEvent, Value, &mut Values);
+
 /// A history under construction. The scanner holds its table of values until the file ends.
 #[derive(Default)]
 pub(crate) struct Pairing {
     pub(super) history: History,
     pub(super) position: u32,
     /// Whether a histsweep header has been read.
+    /// Without one, the nemesis's events are kept as they are.
+    add_fault: Option<AddFault>,
     described: bool,
     is_indexed: bool,
     /// The line of the first event, if the file records transactions as completions alone.
@@ -30,6 +35,10 @@ pub(crate) struct Pairing {
 }
 
 impl Pairing {
+    pub fn adding_faults_with(add_fault: AddFault) -> Pairing {
+        Pairing { add_fault: Some(add_fault), ..Pairing::default() }
+    }
+
     pub fn bytes(&self) -> usize {
         self.history.bytes()
     }
@@ -84,7 +93,11 @@ impl Pairing {
                 &mut self.open_by_number[number as usize]
             }
             _ if is_fault(event, &self.open_by_name, values) => {
-                self.history.push_fault(FaultEvent { f: event.f, position, line: event.line }, event.value, values);
+                let fault = FaultEvent { f: event.f, position, line: event.line };
+                match self.add_fault {
+                    Some(add_fault) => add_fault(&mut self.history.faults, fault, event.value, values),
+                    None => self.history.faults.push(fault),
+                }
                 return Ok(());
             }
             _ => self.open_by_name.entry(event.process).or_insert(IDLE),

@@ -1,7 +1,6 @@
 //! A history in memory: operations in flat arrays, whatever format they were read from.
 
 mod conventions;
-mod faults;
 mod gaps;
 mod groups;
 mod intervals;
@@ -13,7 +12,6 @@ mod summary;
 use crate::kernel::value::{Value, Values};
 
 pub use conventions::{Conventions, Dialect};
-pub use faults::Faults;
 pub use gaps::{CutPart, Gaps};
 pub(crate) use groups::Groups;
 pub use level::{Level, Pending};

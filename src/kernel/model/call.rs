@@ -119,7 +119,7 @@ impl<'a> Call<'a> {
 
     /// The answer of an operation that can refuse. Jepsen's `ok` alone means that it did not.
     #[inline]
-    pub(super) fn succeeded(&self) -> Result<Option<bool>, Unfit> {
+    pub(crate) fn succeeded(&self) -> Result<Option<bool>, Unfit> {
         if self.conventions.has_loose_results && self.output != Some(Value::FALSE) {
             self.argument().map(|_| self.output.map(|_| true))
         } else {
@@ -128,7 +128,7 @@ impl<'a> Call<'a> {
     }
 
     /// The answer of a question.
-    pub(super) fn truth(&self) -> Result<Option<bool>, Unfit> {
+    pub(crate) fn truth(&self) -> Result<Option<bool>, Unfit> {
         match self.answer() {
             None => Ok(None),
             Some(answer @ (Value::TRUE | Value::FALSE)) => Ok(Some(answer == Value::TRUE)),
@@ -139,7 +139,7 @@ impl<'a> Call<'a> {
     }
 
     /// The result of a question about an element, which Jepsen tests give alone or as `[element answer]`.
-    pub(super) fn answer(&self) -> Option<Value> {
+    pub(crate) fn answer(&self) -> Option<Value> {
         self.output.map(|output| match self.values.as_pair(output) {
             Some([element, answer]) if element == self.input && self.conventions.has_loose_results => answer,
             _ => output,
@@ -147,7 +147,7 @@ impl<'a> Call<'a> {
     }
 
     /// Whether an update found its element, if the test recorded that and did not just acknowledge it.
-    pub(super) fn found(&self) -> Result<Option<bool>, Unfit> {
+    pub(crate) fn found(&self) -> Result<Option<bool>, Unfit> {
         let acknowledged = |output| output == self.input || matches!(output, Value::NIL | Value::OK);
         if self.conventions.has_loose_results && self.output.is_some_and(acknowledged) {
             Ok(None)
@@ -173,12 +173,12 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub(super) fn pair(&self, what: &'static str) -> Result<[Value; 2], Unfit> {
+    pub(crate) fn pair(&self, what: &'static str) -> Result<[Value; 2], Unfit> {
         self.values.as_pair(self.input).ok_or(Unfit::Argument(what))
     }
 
     /// The argument of an update that is `[value timestamp]`.
-    pub(super) fn stamped(&self) -> Result<(Value, Rank), Unfit> {
+    pub(crate) fn stamped(&self) -> Result<(Value, Rank), Unfit> {
         let [value, time] = self.pair(STAMPED)?;
         self.argument()?;
         Ok((value, Rank::of_integer(time, self.values).ok_or(Unfit::Argument(STAMPED))?))

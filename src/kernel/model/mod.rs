@@ -1,26 +1,14 @@
-//! Sequential specifications: the [`Specification`] trait, the built-in ones, and the catalogue that names them.
-//!
-//! To add one, implement the trait and give it an entry in [`catalogue`]. [`laws`] are optional. With them, the proof
-//! checker can verify each step that shrinks a counterexample. Without them, it must verify the larger history.
+//! What a sequential specification is: the [`Specification`] trait, the parsing of operations, the replay of an order,
+//! and the catalogue of names. The built-in specifications are in [`objects`](crate::kernel::objects).
 
 mod call;
 pub mod catalogue;
-pub(crate) mod container;
-pub(crate) mod counter;
 pub(crate) mod laws;
-pub(crate) mod lock;
-pub(crate) mod lww_set;
-pub(crate) mod map;
-pub(crate) mod owned_lock;
 mod parsed;
-mod rank;
+pub(crate) mod rank;
 mod recent;
-pub(crate) mod register;
 mod replay;
-pub(crate) mod rule;
-pub(crate) mod set;
 pub(crate) mod states;
-pub(crate) mod versioned;
 mod vocabulary;
 
 use std::hash::Hash;
@@ -30,13 +18,12 @@ use crate::kernel::value::{Value, Values};
 
 pub use call::{Call, Unfit};
 pub use catalogue::{Catalogue, Entry, Family};
-pub use container::End;
 pub(crate) use parsed::{
     Class, IGNORED, IMPOSSIBLE, Operations, ParseError, ParsedHistory, initial_for, initials_by_key,
 };
 pub(crate) use rank::Rank;
 pub(crate) use replay::{Stepper, Unreplayable};
-pub use vocabulary::{Effect, Role, Shape};
+pub use vocabulary::{Effect, End, Role, Shape};
 
 /// How an object behaves when it is used by one client at a time. This is all that a verdict is about.
 pub trait Specification: Send + Sync + 'static {
@@ -94,17 +81,17 @@ pub(crate) fn reads_register(f: Value) -> bool {
 }
 
 /// `state`, if the operation is legal in it.
-fn legal_if<S>(legal: bool, state: S) -> Option<S> {
+pub(crate) fn legal_if<S>(legal: bool, state: S) -> Option<S> {
     legal.then_some(state)
 }
 
 /// Whether a result agrees with what the state gives. A pending operation has none, and always agrees.
-fn agrees<T: PartialEq>(recorded: &Option<T>, actual: T) -> bool {
+pub(crate) fn agrees<T: PartialEq>(recorded: &Option<T>, actual: T) -> bool {
     recorded.as_ref().is_none_or(|recorded| *recorded == actual)
 }
 
 /// The elements of an initial value that is a list; none if there is no value or it is nil.
-fn initial_items(given: Option<Value>, values: &Values) -> Result<&[Value], String> {
+pub(crate) fn initial_items(given: Option<Value>, values: &Values) -> Result<&[Value], String> {
     match given.filter(|value| !value.is_nil()) {
         Some(value) => values.as_items(value).ok_or_else(|| format!("expected a list, not {}", values.brief(value))),
         None => Ok(&[]),
@@ -112,7 +99,7 @@ fn initial_items(given: Option<Value>, values: &Values) -> Result<&[Value], Stri
 }
 
 /// A field of an initial value that is a map.
-fn initial_field(given: Option<Value>, name: &str, values: &Values) -> Result<Option<Value>, String> {
+pub(crate) fn initial_field(given: Option<Value>, name: &str, values: &Values) -> Result<Option<Value>, String> {
     match given.filter(|value| !value.is_nil()) {
         Some(map) if values.as_map(map).is_none() => {
             Err(format!("expected a map with {name:?}, not {}", values.brief(map)))
@@ -122,7 +109,7 @@ fn initial_field(given: Option<Value>, name: &str, values: &Values) -> Result<Op
 }
 
 /// The fields of an initial value that is a map. One that has only other fields was meant for another model.
-fn initial_fields<const N: usize>(
+pub(crate) fn initial_fields<const N: usize>(
     given: Option<Value>,
     names: [&str; N],
     values: &Values,
@@ -136,7 +123,7 @@ fn initial_fields<const N: usize>(
 }
 
 /// An initial value that is an integer, or `default`.
-fn initial_int(given: Option<Value>, default: i64, values: &Values) -> Result<i64, String> {
+pub(crate) fn initial_int(given: Option<Value>, default: i64, values: &Values) -> Result<i64, String> {
     match given.filter(|value| !value.is_nil()) {
         Some(value) => values.as_int(value).ok_or_else(|| format!("expected an integer, not {}", values.brief(value))),
         None => Ok(default),
@@ -144,7 +131,7 @@ fn initial_int(given: Option<Value>, default: i64, values: &Values) -> Result<i6
 }
 
 /// An initial value that is a boolean, or false.
-fn initial_bool(given: Option<Value>, values: &Values) -> Result<bool, String> {
+pub(crate) fn initial_bool(given: Option<Value>, values: &Values) -> Result<bool, String> {
     match given {
         None | Some(Value::NIL | Value::FALSE) => Ok(false),
         Some(Value::TRUE) => Ok(true),

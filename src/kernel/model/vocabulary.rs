@@ -3,7 +3,6 @@
 //! They are stated twice, on purpose. The [laws](super::laws) are for the proof checker, and the hints are for the
 //! engines. A mistake in a hint then makes a proof fail, and does not make a verdict wrong.
 
-use super::End;
 use crate::kernel::value::Value;
 
 /// What an operation does in every state.
@@ -96,4 +95,13 @@ pub enum Role {
     Lists,
     /// It may depend on any element.
     Other,
+}
+
+/// An end of a sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum End {
+    /// Where a queue's elements leave.
+    Front,
+    /// Where a queue's elements arrive, and the top of a stack.
+    Back,
 }

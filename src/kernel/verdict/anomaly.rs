@@ -36,7 +36,7 @@ named_enum! {
         CausalReverse = "causal-reverse",
         DirtyRead = "dirty-read",
         G2 = "G2",
-        /// Whatever a rule of the user's own finds. [`Finding::name`](super::Finding::name) has its name for it.
+        /// Whatever a rule of the user's own finds. `Finding::name` has its name for it.
         BrokenRule = "broken-rule",
         // Of logs, as Jepsen's Kafka workload names them.
         InconsistentOffsets = "inconsistent-offsets",

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Derivation, StepId};
+use super::Derivation;
 use crate::kernel::history::OpId;
+use crate::kernel::transactions::StepId;
 
 /// What earlier findings blame. A history that is consistent stays so without it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,12 +5,13 @@
 
 use foldhash::HashSet;
 
-use super::object::Subject;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, Op, OpId, Status};
 use crate::kernel::model::{Entry, Family, Role};
+use crate::kernel::objects::verify::Subject;
+use crate::kernel::transactions::{Expansion, Isolation, StepId, Transactions};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Expansion, Isolation, Rejected, SetAside, StepId, Transactions};
+use crate::kernel::verdict::{Rejected, SetAside};
 
 /// What is left of `history` without `aside`, if that is allowed at `level`.
 pub(crate) fn apply(history: &History, entry: &Entry, level: Level, aside: &SetAside) -> Result<History, Rejected> {

@@ -1,17 +1,14 @@
 //! The proof checker. It shares the models and the history type with the engines, and never searches.
 
 pub(crate) mod aside;
-pub(crate) mod etcd;
-pub(crate) mod object;
-mod rule;
-pub mod transaction;
 
 use crate::kernel::budget::Budget;
 use crate::kernel::etcd::Writers;
 use crate::kernel::history::{History, Level};
 use crate::kernel::model::{Catalogue, Entry, Family};
+use crate::kernel::objects::verify::Subject;
 use crate::kernel::verdict::{Derivation, Proof, Rejected, Verdict};
-use object::Subject;
+use crate::kernel::{etcd, objects, rules, transactions};
 
 fn any_model<'a>(history: &History, catalogue: &'a Catalogue) -> Result<&'a Entry, Rejected> {
     let name = history.header.model.as_deref().unwrap_or_default();
@@ -50,10 +47,12 @@ pub(crate) fn check_within(
     };
     let entry = model(history, family, catalogue)?;
     match proof {
-        Proof::Object(proof) => Subject::with(history, entry, level, budget, |subject| object::check(subject, proof)),
-        Proof::Transaction(proof) => transaction::check(history, level, proof),
-        Proof::Etcd(proof) => etcd::check(&Writers::of(&etcd::record_of(history, level)?), proof),
-        Proof::Rule(proof) => rule::check(history, entry, level, proof),
+        Proof::Object(proof) => {
+            Subject::with(history, entry, level, budget, |subject| objects::verify::check(subject, proof))
+        }
+        Proof::Transaction(proof) => transactions::verify::check(history, level, proof),
+        Proof::Etcd(proof) => etcd::verify::check(&Writers::of(&etcd::verify::record_of(history, level)?), proof),
+        Proof::Rule(proof) => rules::verify::check(history, entry, level, proof),
     }
 }
 
@@ -80,18 +79,18 @@ pub(crate) fn derive_within(
     let mut derived = match derivation {
         Derivation::Object(steps) => {
             let entry = model(history, Family::Object, catalogue)?;
-            object::apply_all(history, entry, level, steps, budget)?
+            objects::verify::apply_all(history, entry, level, steps, budget)?
         }
         Derivation::Transaction(derivation) => {
             model(history, Family::Transaction, catalogue)?;
-            transaction::derive(history, level, derivation)?
+            transactions::verify::derive(history, level, derivation)?
         }
         Derivation::Etcd(derivation) => {
             model(history, Family::Etcd, catalogue)?;
-            etcd::derive(&Writers::of(&etcd::record_of(history, level)?), derivation)?
+            etcd::verify::derive(&Writers::of(&etcd::verify::record_of(history, level)?), derivation)?
         }
         Derivation::Rule(derivation) => {
-            rule::derive(history, model(history, Family::CustomRule, catalogue)?, level, derivation)?
+            rules::verify::derive(history, model(history, Family::CustomRule, catalogue)?, level, derivation)?
         }
         Derivation::Rest(rest) => {
             let left = aside::apply(history, any_model(history, catalogue)?, level, &rest.set_aside)?;

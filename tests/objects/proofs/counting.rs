@@ -1,9 +1,11 @@
 //! Refutations of containers that count the copies of each element.
 
-use histsweep::internals::check::generate::{Settings, generate};
+use histsweep::internals::check::generate::Settings;
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::check::{explain, reduce};
 use histsweep::internals::kernel::budget::Budget;
-use histsweep::internals::kernel::verdict::{Claim, ObjectProof, Proof};
+use histsweep::internals::kernel::objects::{Claim, ObjectProof};
+use histsweep::internals::kernel::verdict::Proof;
 use histsweep::internals::kernel::verify;
 use histsweep::{Level, Verdict};
 use rayon::prelude::*;

@@ -3,9 +3,8 @@
 use histsweep::internals::check::analysis::Options;
 use histsweep::internals::check::{analysis, reduce};
 use histsweep::internals::kernel::budget::Budget;
-use histsweep::internals::kernel::verdict::{
-    Closure, ClosureNode, Derivation, Excerpt, ObjectProof, ObjectStep, Proof,
-};
+use histsweep::internals::kernel::objects::{Closure, ClosureNode, Excerpt, ObjectProof, ObjectStep};
+use histsweep::internals::kernel::verdict::{Derivation, Proof};
 use histsweep::internals::kernel::verify;
 use histsweep::{History, Level, Registry, Verdict};
 use rayon::prelude::*;

@@ -1,10 +1,12 @@
 //! A model's hints are tested against its `step`, and the proof checker believes none of them.
 
 use histsweep::internals::check::analysis::{self, Options};
-use histsweep::internals::check::generate::{self, Settings};
+use histsweep::internals::check::generate::Settings;
 use histsweep::internals::check::reduce::{self, Reduction};
+use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::Budget;
-use histsweep::internals::kernel::verdict::{Derivation, ObjectStep, Rejected};
+use histsweep::internals::kernel::objects::ObjectStep;
+use histsweep::internals::kernel::verdict::{Derivation, Rejected};
 use histsweep::internals::kernel::verify;
 use histsweep::model::{End, Role, Shape};
 use histsweep::{Call, Effect, History, Level, Model, Registry, Unfit, Value, Values, Verdict};
@@ -254,7 +256,7 @@ fn true_hints_still_give_a_short_counterexample_with_a_proof() {
         let fault = Some(fault.into());
         let settings =
             Settings { model: model.into(), operations, clients: 3, pending: 0.005, fault, ..Settings::default() };
-        let reduction = reduced(generate::generate(&settings).unwrap(), model, &registry).unwrap().unwrap();
+        let reduction = reduced(generate(&settings).unwrap(), model, &registry).unwrap().unwrap();
         assert!(reduction.counterexample.ops.len() < 8, "{}", text(&reduction.counterexample));
         assert!(reduction.finding.proof.is_some(), "{model}");
         assert!(

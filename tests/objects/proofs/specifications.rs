@@ -3,8 +3,9 @@
 use histsweep::internals::check::analysis::Options;
 use histsweep::internals::check::reduce;
 use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::objects::{ObjectProof, ObjectStep};
 use histsweep::internals::kernel::text::scan::MAX_DEPTH;
-use histsweep::internals::kernel::verdict::{Derivation, ObjectProof, ObjectStep, Proof};
+use histsweep::internals::kernel::verdict::{Derivation, Proof};
 use histsweep::internals::kernel::verify;
 use histsweep::{Level, Verdict};
 

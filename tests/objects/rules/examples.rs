@@ -1,7 +1,8 @@
 //! Histories in the shapes of real suites, checked with no options.
 
 use histsweep::Level;
-use histsweep::internals::kernel::verdict::{Claim, Conclusion, ObjectProof};
+use histsweep::internals::check::outcome::Conclusion;
+use histsweep::internals::kernel::objects::{Claim, ObjectProof};
 
 use super::proves;
 use crate::{analyse, edn, read};

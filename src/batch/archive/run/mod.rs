@@ -16,7 +16,7 @@ use jiff::Timestamp;
 
 use super::sniff::LOG_HEAD;
 use super::stream::{decompress, plain_name};
-use crate::check::analysis::options::Statement;
+use crate::check::workload::Statement;
 use crate::kernel::verdict::Verdict;
 use results::Results;
 use test_map::TestMap;

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::Setup;
 use crate::batch::archive::layout::start_time;
-use crate::check::analysis::options::Statement;
+use crate::check::workload::Statement;
 use crate::kernel::value::{Value, Values, View};
 
 /// What a field may hold. A value of any other shape is not taken, so a URL or a map cannot bring a secret along.

@@ -13,12 +13,12 @@
 use super::objects::Objects;
 use super::search::Search;
 use crate::check::explain::quote::original_of;
+use crate::check::outcome::Finding;
 use crate::kernel::history::{History, OpId, StepKind};
 use crate::kernel::model::{Family, Role};
+use crate::kernel::transactions::{DirectAnomaly, Edge, Grounds, Isolation, StepId, TransactionProof, Transactions};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{
-    Anomaly, DirectAnomaly, Edge, Finding, Grounds, Isolation, Proof, StepId, TransactionProof, Transactions,
-};
+use crate::kernel::verdict::{Anomaly, Proof};
 
 /// The most elements that are set aside for standing in the way of another.
 const MOST_OBSTACLES: usize = 2;

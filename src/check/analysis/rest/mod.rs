@@ -22,12 +22,13 @@ mod windows;
 
 use super::{Analysis, answer};
 use crate::check::engine::{custom_rule, scan};
+use crate::check::outcome::{Conclusion, Finding};
 use crate::check::reduce::Reduction;
 use crate::check::workload::Registry;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::History;
 use crate::kernel::model::Family;
-use crate::kernel::verdict::{Conclusion, Finding, Reason, Undecided};
+use crate::kernel::verdict::{Reason, Undecided};
 use objects::Objects;
 use search::{Part, Search, Taken};
 

@@ -6,12 +6,13 @@ use super::blame::{blamed_reads, is_same};
 use super::search::Search;
 use super::windows::{MOST_GROWTH, stretches};
 use crate::check::explain::quote::original_of;
+use crate::check::outcome::Finding;
 use crate::check::reduce::sources::Writes;
 use crate::kernel::history::{History, OpId, StepKind};
 use crate::kernel::model::Family;
+use crate::kernel::transactions::verify::part::of_registers;
+use crate::kernel::transactions::{Expansion, Isolation, Predicate, StepId, Transactions};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Expansion, Finding, Isolation, Predicate, StepId, Transactions};
-use crate::kernel::verify::transaction::part::of_registers;
 
 impl Search<'_> {
     pub(super) fn has_rows(&self) -> bool {

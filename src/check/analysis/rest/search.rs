@@ -11,20 +11,21 @@ use foldhash::{HashMap, HashSet};
 use super::Further;
 use super::blame::is_same;
 use super::objects::Objects;
-use crate::check::analysis::object_outcome;
 use crate::check::engine::{etcd, transaction};
 use crate::check::explain::quote::original_of;
 use crate::check::explain::retell;
+use crate::check::outcome::{Conclusion, Finding};
 use crate::check::reduce::{Reduction, reduce};
-use crate::check::workload::{Registry, Workload};
+use crate::check::workload::{Registry, Workload, object_outcome};
+use crate::kernel;
 use crate::kernel::budget::Budget;
 use crate::kernel::etcd::{Record, Writers};
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::model::{Family, ParseError, Unfit};
+use crate::kernel::objects::ObjectStep;
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{
-    Anomaly, Conclusion, Derivation, Finding, Malformed, ObjectStep, Reason, Rejected, RestDerivation, SetAside,
-    Undecided, Verdict,
+    Anomaly, Derivation, Malformed, Reason, Rejected, RestDerivation, SetAside, Undecided, Verdict,
 };
 use crate::kernel::verify;
 
@@ -128,7 +129,7 @@ impl<'a> Search<'a> {
         let entry = &self.workload.specification;
         let mut history = verify::aside::apply(self.whole, entry, self.level, &recipe.aside)?;
         if !recipe.steps.is_empty() {
-            history = verify::object::apply_all(&history, entry, self.level, &recipe.steps, self.budget)?;
+            history = kernel::objects::verify::apply_all(&history, entry, self.level, &recipe.steps, self.budget)?;
         }
         Ok(Part { history, recipe: Some(recipe) })
     }

@@ -5,9 +5,8 @@ use std::ops::RangeInclusive;
 use super::timeline::{Timelines, Witnessed};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::etcd::conflict::conflict;
-use crate::kernel::etcd::{Need, Record, Revision, Seen, Sighting, Writers, watch};
+use crate::kernel::etcd::{EtcdClaim, Need, Record, Revision, Seen, Sighting, Writers, watch};
 use crate::kernel::history::OpId;
-use crate::kernel::verdict::EtcdClaim;
 
 /// How many of the latest sightings of a key an event is compared with.
 const RECENT_SIGHTINGS: usize = 8;

@@ -2,16 +2,17 @@
 
 use super::refute::{DeadEnd, Refutation};
 use super::search::Progress;
+use crate::check::outcome::Finding;
 use crate::kernel::etcd::conflict::{Conflict, conflict};
 use crate::kernel::etcd::deliveries::mismatch;
 use crate::kernel::etcd::watch::{self, Breach, Discrepancy};
 use crate::kernel::etcd::{
-    Action, Change, Event, Exchange, Expected, FIRST_REVISION, Need, Record, Request, Revision, Seen, Sighting, Watch,
-    Writers,
+    Action, Change, EtcdClaim, EtcdProof, Event, Exchange, Expected, FIRST_REVISION, Need, Record, Request, Revision,
+    Seen, Sighting, Watch, Writers,
 };
 use crate::kernel::history::OpId;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Anomaly, DATA_INCONSISTENCY, EtcdClaim, EtcdProof, Finding, Proof};
+use crate::kernel::verdict::{Anomaly, DATA_INCONSISTENCY, Proof};
 
 /// How many of one revision's events a sentence names.
 const MOST_EVENTS_NAMED: usize = 4;

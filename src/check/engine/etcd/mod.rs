@@ -16,9 +16,10 @@ mod search;
 mod timeline;
 
 use super::schedule::{self, Run, Selection, Strategy, Turn};
+use crate::check::outcome::{Conclusion, Finding, Outcome};
 use crate::kernel::budget::{Budget, Exhausted};
-use crate::kernel::etcd::{Deliveries, Revision, Writers};
-use crate::kernel::verdict::{Conclusion, EtcdProof, Finding, Outcome, Proof, Reason, Remedy, Setting, Undecided};
+use crate::kernel::etcd::{Deliveries, EtcdProof, Revision, Writers};
+use crate::kernel::verdict::{Proof, Reason, Remedy, Setting, Undecided};
 use search::Progress;
 use timeline::Timelines;
 
@@ -70,7 +71,7 @@ pub(crate) fn check(writers: &Writers, budget: &Budget) -> Outcome {
 
 /// The general proof by itself, for tests. The outer `None` is for a history with a watch that is out of order.
 #[cfg(feature = "internals")]
-pub fn dead_ends(history: &crate::History, repeats_pending: bool) -> Option<Option<crate::kernel::verdict::DeadEnds>> {
+pub fn dead_ends(history: &crate::History, repeats_pending: bool) -> Option<Option<crate::kernel::etcd::DeadEnds>> {
     let record = crate::kernel::etcd::Record::of(history).ok()?;
     if record.watches.iter().any(|watch| crate::kernel::etcd::watch::breach(watch).is_some()) {
         return None;

@@ -2,8 +2,7 @@
 
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::etcd::steps::{Frontier, Point, Steps};
-use crate::kernel::etcd::{Deliveries, Writers};
-use crate::kernel::verdict::DeadEnds;
+use crate::kernel::etcd::{DeadEnds, Deliveries, Writers};
 
 /// Copying this much of the store costs about as much as trying one request.
 const BYTES_PER_STATE: usize = 4096;

@@ -36,11 +36,13 @@ mod typed;
 
 use super::schedule::{self, Decided, Selection};
 use crate::check::model::HintedHistory;
+use crate::check::outcome::{Conclusion, Finding, Judgement, Outcome};
 use crate::check::threads;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{Level, OpId};
+use crate::kernel::objects::ObjectProof;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Finding, Judgement, ObjectProof, Outcome, Proof, Reason, Undecided, Verdict};
+use crate::kernel::verdict::{Proof, Reason, Undecided, Verdict};
 
 pub(crate) use causal::has_distinct_writes;
 pub(crate) use direct::copy_counts::first_imbalance;

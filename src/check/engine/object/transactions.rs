@@ -15,10 +15,12 @@ use super::direct::strings::{self, Parsed};
 use super::{Decision, Object, parts};
 use crate::check::engine::{schedule, transaction};
 use crate::check::model::{Effect, HintedHistory, Shape, assigned, needed};
+use crate::check::outcome::Conclusion;
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{History, Level, Op, OpId, Status, Step, StepKind};
+use crate::kernel::transactions::Transactions;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Reason, Transactions};
+use crate::kernel::verdict::Reason;
 
 /// The states for each operation that the transaction engine gets before the object searches take over.
 const SHARE: u64 = 1000;

@@ -2,9 +2,9 @@
 
 use crate::check::model::{Class, HintedHistory};
 use crate::kernel::history::OpId;
-use crate::kernel::model::owned_lock::{OwnedLock, OwnedLockOp};
-use crate::kernel::model::register::{BestOp, BestWins};
-use crate::kernel::model::versioned::{VersionedOp, VersionedRegister};
+use crate::kernel::objects::owned_lock::{OwnedLock, OwnedLockOp};
+use crate::kernel::objects::register::{BestOp, BestWins};
+use crate::kernel::objects::versioned::{VersionedOp, VersionedRegister};
 use crate::kernel::value::Value;
 
 /// An acquire or a release, not refused, of a lock that knows its holder.

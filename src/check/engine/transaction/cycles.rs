@@ -3,9 +3,10 @@
 use super::dependencies::{Dependencies, Layout, Link, Shape};
 use super::naming::name_cycle;
 use crate::check::engine::graph::{Components, Graph, Hop, Incoming, NONE, Node, components, shortest_path};
+use crate::check::outcome::GraphStats;
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::OpId;
-use crate::kernel::verdict::{Edge, EdgeKind, GraphStats, Isolation, Precedence, Visibility};
+use crate::kernel::transactions::{Edge, EdgeKind, Isolation, Precedence, Visibility};
 
 /// Adya's classes of cycle, the gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -8,12 +8,13 @@ use super::versions::Accesses;
 use super::{cycles, naming, search, visibility, wording};
 use crate::check::engine::graph::Node;
 use crate::check::engine::schedule::Selection;
+use crate::check::outcome::{Conclusion, GraphStats};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{OpId, Status};
-use crate::kernel::verdict::{
-    Case, Commits, Conclusion, DirectAnomaly, GraphStats, Isolation, Precedence, Reason, Refutation, StepId,
-    TransactionProof, Transactions, Undecided, Visibility,
+use crate::kernel::transactions::{
+    Case, Commits, DirectAnomaly, Isolation, Precedence, Refutation, StepId, TransactionProof, Transactions, Visibility,
 };
+use crate::kernel::verdict::{Reason, Undecided};
 
 /// The two steps that every level begins with, as `decided_by` names them.
 const DIRECT_ANOMALY: &str = "direct-anomaly";

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::versions::{Reader, VersionId, Versions};
 use crate::check::engine::graph::{Graph, Groups, Hop, Incoming, NONE, Node, Sorter, topological_order};
 use crate::kernel::history::{Op, OpId};
-use crate::kernel::verdict::{Edge, EdgeKind, Grounds, Isolation, Precedence, Transactions, Visibility};
+use crate::kernel::transactions::{Edge, EdgeKind, Grounds, Isolation, Precedence, Transactions, Visibility};
 
 /// An edge's kind and the version that its tail wrote or read, in one word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

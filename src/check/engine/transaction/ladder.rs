@@ -11,11 +11,11 @@ use foldhash::HashSet;
 use super::decide::{Decider, Decision, Detail, Request, Ruling};
 use super::{conclusion, naming, unsupported};
 use crate::check::engine::schedule::{self, Run, Search, Selection, Strategy, Turn};
+use crate::check::outcome::{GraphStats, KeyOutcome, Outcome, VersionOrderSource};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{History, Level};
-use crate::kernel::verdict::{
-    GraphStats, Isolation, KeyOutcome, Outcome, Precedence, Reason, Transactions, Verdict, VersionOrderSource,
-};
+use crate::kernel::transactions::{Isolation, Precedence, Transactions};
+use crate::kernel::verdict::{Reason, Verdict};
 
 /// What `decided_by` says of a level that holds because a stronger one does.
 const STRONGER_LEVEL: &str = "stronger-level";

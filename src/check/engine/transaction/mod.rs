@@ -26,9 +26,11 @@ mod visibility;
 mod wording;
 
 use super::schedule::Selection;
+use crate::check::outcome::{Conclusion, Outcome};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level};
-use crate::kernel::verdict::{Conclusion, Expansion, Isolation, Outcome, Proof, Transactions, Undecided};
+use crate::kernel::transactions::{Expansion, Isolation, Transactions};
+use crate::kernel::verdict::{Proof, Undecided};
 use decide::{Ambiguity, Decider, Decision, Detail, Request};
 use ladder::Ladder;
 

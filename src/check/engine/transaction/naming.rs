@@ -2,12 +2,13 @@
 
 use super::decide::Evidence;
 use super::wording::Wording;
+use crate::check::outcome::Finding;
 use crate::kernel::history::{History, OpId, StepKind};
-use crate::kernel::value::Value;
-use crate::kernel::verdict::{
-    Anomaly, DirectAnomaly, Edge, EdgeKind, Finding, Precedence, Proof, Refutation, StepId, TransactionProof,
-    Transactions,
+use crate::kernel::transactions::{
+    DirectAnomaly, Edge, EdgeKind, Precedence, Refutation, StepId, TransactionProof, Transactions,
 };
+use crate::kernel::value::Value;
+use crate::kernel::verdict::{Anomaly, Proof};
 
 /// Orders direct anomalies so that a cause comes before what it leads to.
 pub(super) fn gravity(anomaly: &DirectAnomaly) -> u8 {

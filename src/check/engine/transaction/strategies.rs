@@ -11,8 +11,9 @@ use super::solver::{self, Solution};
 use super::{search, visibility};
 use crate::check::engine::graph::{Graph, Node};
 use crate::check::engine::schedule::{self, Decided, Run, Strategy, Turn};
+use crate::check::outcome::GraphStats;
 use crate::kernel::budget::{Budget, Exhausted, Meter};
-use crate::kernel::verdict::{GraphStats, Precedence};
+use crate::kernel::transactions::Precedence;
 
 /// Where a strategy starts.
 #[derive(Default)]

@@ -3,10 +3,10 @@
 use super::naming;
 use crate::check::words::capitalized;
 use crate::kernel::history::{OpId, Step, StepKind};
-use crate::kernel::verdict::{
-    Case, DATA_INCONSISTENCY, DirectAnomaly, Edge, EdgeKind, Grounds, Predicate, Refutation, Source, StepId,
-    TransactionProof, Transactions,
+use crate::kernel::transactions::{
+    Case, DirectAnomaly, Edge, EdgeKind, Grounds, Predicate, Refutation, Source, StepId, TransactionProof, Transactions,
 };
+use crate::kernel::verdict::DATA_INCONSISTENCY;
 
 /// The most cases, and edges of one cycle, that an explanation spells out.
 const MOST_CASES: usize = 4;

@@ -8,9 +8,9 @@ mod json;
 use std::collections::BTreeSet;
 
 use super::ReadError;
+use crate::kernel;
 use crate::kernel::etcd::{Exchange, FIRST_REVISION, INCOMPLETE, encode};
 use crate::kernel::history::{History, Op, Status};
-use crate::kernel::model::catalogue;
 use crate::kernel::text::window::Window;
 use crate::kernel::value::Value;
 use crate::kernel::verdict::Malformed;
@@ -188,7 +188,7 @@ impl Report {
             }
         }
         history.times = history.place(&self.intervals);
-        history.header.model = Some(catalogue::etcd().name.into());
+        history.header.model = Some(kernel::etcd::etcd().name.into());
         history.header.initial = (!self.began_empty).then(|| history.values.text(INCOMPLETE));
         history.header.keys_split = true;
         history

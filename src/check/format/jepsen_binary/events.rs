@@ -1,6 +1,7 @@
 //! Decodes events, a part of the history at a time, and joins the parts into a history.
 
 use super::fressian::{Decoder, Flaw, Tag};
+use crate::check::faults;
 use crate::kernel::events::pairing::Pairing;
 use crate::kernel::events::{Event, EventType, logs};
 use crate::kernel::history::{History, Step};
@@ -118,7 +119,6 @@ fn event_value(decoder: &mut Decoder, saved: &mut Saved) -> Result<(), Flaw> {
 }
 
 /// A history under construction.
-#[derive(Default)]
 pub(super) struct Joiner {
     values: Values,
     pairing: Pairing,
@@ -129,6 +129,13 @@ pub(super) struct Joiner {
     splits_tuples: Option<bool>,
     /// Set once a later operation has no tuple. Then it takes no more events, and all must be joined anew.
     pub(super) has_mixed_tuples: bool,
+}
+
+impl Default for Joiner {
+    fn default() -> Joiner {
+        let (values, steps) = Default::default();
+        Joiner { values, pairing: faults::pairing(), steps, count: 0, splits_tuples: None, has_mixed_tuples: false }
+    }
 }
 
 impl Joiner {

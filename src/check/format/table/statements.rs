@@ -15,8 +15,9 @@ use foldhash::HashMap;
 use super::timeline::{Extra, Table};
 use crate::kernel::events::NEMESIS;
 use crate::kernel::history::{Op, Status, Step, StepKind};
+use crate::kernel::transactions::{Statement, Verb};
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{Malformed, Statement, Verb};
+use crate::kernel::verdict::Malformed;
 
 /// What a row does.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,7 +2,8 @@
 
 use super::statements::Grouped;
 use super::time::Interval;
-use crate::check::analysis::keys::as_steps;
+use crate::check::faults;
+use crate::check::format::tuples::as_steps;
 use crate::kernel::events::NEMESIS;
 use crate::kernel::history::{CutPart, FaultEvent, History, NodeField, Op, Step};
 use crate::kernel::value::{Value, Values};
@@ -146,7 +147,7 @@ fn take_faults(history: &mut History) {
     }
     events.sort_by_key(|(event, _)| event.position);
     for (event, value) in events {
-        history.push_fault(event, value, &mut values);
+        faults::add_event(&mut history.faults, event, value, &mut values);
     }
     history.values = values;
 }

@@ -7,8 +7,9 @@ use foldhash::{HashMap, HashSet};
 use super::ReadError;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{Dialect, History, Level, Op, Status, Step, StepKind};
+use crate::kernel::transactions::Transactions;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Malformed, Transactions};
+use crate::kernel::verdict::Malformed;
 use syntax::{Document, Lines, Name, Object, Transaction};
 
 /// Reads a whole file, whose byte order mark is gone already.

@@ -4,8 +4,8 @@ use fastrand::Rng;
 
 use super::number;
 use crate::kernel::history::Status;
+use crate::kernel::transactions::{Isolation, Precedence, Visibility};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Isolation, Precedence, Visibility};
 
 /// How many commits a replica may lag, where the level does not keep real time.
 const MOST_LAG: u32 = 20;

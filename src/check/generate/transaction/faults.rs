@@ -3,8 +3,8 @@
 use super::database::Request;
 use super::{EventLog, number};
 use crate::kernel::history::{Level, Status};
+use crate::kernel::transactions::Isolation;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::Isolation;
 
 #[derive(Clone, Copy)]
 enum Action {

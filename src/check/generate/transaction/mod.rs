@@ -8,8 +8,8 @@ use fastrand::Rng;
 use super::Settings;
 use super::partitions::{Passage, Timeout};
 use crate::kernel::history::{History, Level, Op, Status, Step, StepKind};
+use crate::kernel::transactions::Isolation;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::Isolation;
 use database::{Database, Request, Running};
 
 const DEFAULT_LIVE_KEYS: u32 = 10;

@@ -10,8 +10,6 @@ mod shapes;
 use foldhash::HashSet;
 
 use super::Hints;
-use crate::check::analysis::{Options, Posed, pose};
-use crate::check::workload::Registry;
 use crate::kernel::history::{History, Op, OpId};
 use crate::kernel::model::{Call, Entry, Mistake, ParseError, ParsedHistory};
 
@@ -64,19 +62,6 @@ struct Audit<'a, M: Hints> {
     samples: Vec<Sample<M>>,
     /// The nearest first, so that a message has the shortest path.
     reached: Vec<Reached<M>>,
-}
-
-impl Registry {
-    /// Tests the hints of the model that `options` or the history name.
-    #[doc(hidden)]
-    pub fn test_hints(&self, history: History, options: &Options) -> Result<HintsTested, FalseHint> {
-        let Posed { history, question, .. } = pose(history, options, self);
-        let workload = question.ok().map(|question| question.workload.value);
-        match workload.as_ref().and_then(|workload| Some((workload.hints?, &workload.specification))) {
-            Some((hints, entry)) => (hints.test)(entry, &history),
-            None => Err(FalseHint { method: "parse", why: "no model of an object fits the history".into() }),
-        }
-    }
 }
 
 pub(super) fn test<M: Hints>(entry: &Entry, history: &History) -> Result<HintsTested, FalseHint> {

@@ -2,16 +2,10 @@
 //!
 //! `step` shows what one operation does in one state. To drop an operation from a counterexample safely, the proof
 //! checker must know what it does in all states, and there are too many to try. So it relies on *laws*, each written
-//! here with its argument. Laws are trusted, as the specifications are. The engines do not read them, and a user's
+//! beside its specification with its argument. Laws are trusted, as the specifications are. The engines do not read them, and a user's
 //! model has none.
 
-mod container;
-mod counter;
 mod facts;
-mod lock;
-mod map;
-mod register;
-mod set;
 
 use super::{Effect, Operations, ParsedHistory, Role, Shape, Specification};
 use crate::kernel::history::OpId;

@@ -5,9 +5,9 @@ use super::super::search::Search;
 use super::stretches;
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::model::Role;
+use crate::kernel::objects::ObjectStep;
+use crate::kernel::objects::verify::{Subject, apply};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::ObjectStep;
-use crate::kernel::verify::object::{Subject, apply};
 
 /// One key's operations, by what they have to do with its elements. Each list is in order of calls.
 #[derive(Default)]

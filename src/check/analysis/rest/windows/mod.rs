@@ -21,11 +21,11 @@ use std::ops::Range;
 pub(super) use sources::MOST_GROWTH;
 
 use super::search::{Part, Search, Taken};
+use crate::check::outcome::{Conclusion, Finding};
 use crate::kernel::etcd::INCOMPLETE;
 use crate::kernel::history::{History, Level, Op, OpId};
 use crate::kernel::model::Family;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Finding};
 
 /// The search states that a window may take for each of its operations. One that is harder is left to the whole check.
 const STATES_PER_OPERATION: u64 = 2000;

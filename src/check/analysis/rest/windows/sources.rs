@@ -11,8 +11,8 @@ use super::super::search::Search;
 use super::stretches;
 use crate::kernel::history::{History, Op, OpId, Status, Step, StepKind};
 use crate::kernel::model::laws::{Leaves, Needs};
+use crate::kernel::transactions::{StepId, Transactions};
 use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{StepId, Transactions};
 
 /// Where values repeat, a read has many possible writes. A window that grows this many times over saves nothing.
 pub(in super::super) const MOST_GROWTH: usize = 16;

@@ -16,12 +16,14 @@ use super::super::objects::Objects;
 use super::super::search::{Part, Recipe, Search, Taken};
 use super::OVERLAP;
 use crate::check::explain::quote::original_of;
+use crate::check::outcome::{Conclusion, Finding};
 use crate::kernel::history::{History, Op, OpId, Status};
 use crate::kernel::model::laws::{Facts, Leaves, Needs};
+use crate::kernel::objects::ObjectStep;
+use crate::kernel::objects::verify::{Subject, apply};
 use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value};
-use crate::kernel::verdict::{Conclusion, Finding, ObjectStep, SetAside};
-use crate::kernel::verify::object::{Subject, apply};
+use crate::kernel::verdict::SetAside;
 
 /// At how many operations of a window a fold is tried.
 const MOST_FOLDS: usize = 8;

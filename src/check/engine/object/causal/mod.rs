@@ -14,10 +14,12 @@ use super::sessions::Sessions;
 use super::{Refutation, explain, parts, sequential};
 use crate::check::engine::schedule::{self, Decided, Run, Selection, Strategy, Turn};
 use crate::check::model::{Effect, HintedHistory, StateId};
+use crate::check::outcome::{Conclusion, Finding};
 use crate::kernel::budget::{Budget, Exhausted, Meter};
 use crate::kernel::history::{Level, OpId};
+use crate::kernel::objects::ObjectProof;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Finding, ObjectProof, Proof, Reason, Remedy, Setting, Undecided};
+use crate::kernel::verdict::{Proof, Reason, Remedy, Setting, Undecided};
 use views::Views;
 
 const SEQUENTIAL_SHARE: u64 = 20;

@@ -6,10 +6,11 @@
 use foldhash::HashMap;
 
 use super::{Memory, Source};
+use crate::check::outcome::Finding;
 use crate::kernel::budget::{Exhausted, Meter};
 use crate::kernel::history::OpId;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Anomaly, Finding};
+use crate::kernel::verdict::Anomaly;
 
 /// A view takes in this many operations in the time of one search state.
 const OPERATIONS_PER_STATE: u64 = 16;

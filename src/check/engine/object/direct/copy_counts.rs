@@ -4,10 +4,12 @@
 //! one, and only four can have left, it came out of turn. The kernel does the counting, since it checks the claim too.
 
 use crate::check::model::HintedHistory;
+use crate::check::outcome::Finding;
 use crate::check::words::{counted, thousands};
 use crate::kernel::history::{History, OpId};
-use crate::kernel::verdict::{Anomaly, Claim, Finding};
-use crate::kernel::verify::object::stock::{Backlog, Imbalance, Stock, Surplus};
+use crate::kernel::objects::Claim;
+use crate::kernel::objects::verify::stock::{Backlog, Imbalance, Stock, Surplus};
+use crate::kernel::verdict::Anomaly;
 
 /// Each operation is tried against each distinct element. Where there are more, dropping elements shrinks a history well.
 const MOST_ELEMENTS: usize = 64;

@@ -6,10 +6,12 @@
 use foldhash::HashMap;
 
 use crate::check::model::HintedHistory;
+use crate::check::outcome::Finding;
 use crate::kernel::history::{Level, OpId};
-use crate::kernel::model::versioned::{Clash, VersionedOp};
+use crate::kernel::objects::Claim;
+use crate::kernel::objects::versioned::{Clash, VersionedOp};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Anomaly, Claim, Finding};
+use crate::kernel::verdict::Anomaly;
 
 /// What the operations that have returned say of one version of a key.
 #[derive(Default)]

@@ -17,9 +17,10 @@ mod text;
 
 use super::Refutation;
 use crate::check::model::{Effect, HintedHistory, Role, Shape};
+use crate::check::outcome::Finding;
 use crate::kernel::history::{History, Level, Op, OpId, Status};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Anomaly, DATA_INCONSISTENCY, Finding};
+use crate::kernel::verdict::{Anomaly, DATA_INCONSISTENCY};
 
 /// How many other operations are tried for a plainer story. Each try is a pass over the key.
 const MOST_OTHER_SUSPECTS: usize = 4;

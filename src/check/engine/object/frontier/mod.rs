@@ -144,7 +144,8 @@ mod tests {
     use crate::check::engine::object::{never_emptied, parts};
     use crate::check::workload::Registry;
     use crate::kernel::history::Level;
-    use crate::kernel::verdict::{Claim, ObjectProof, Proof};
+    use crate::kernel::objects::{Claim, ObjectProof};
+    use crate::kernel::verdict::Proof;
     use crate::kernel::verify;
 
     const MODELS: [&str; 11] = [

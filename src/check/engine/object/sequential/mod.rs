@@ -12,10 +12,12 @@ use super::transactions::{self, AmbiguousReads};
 use super::{Decision, causal, direct, explain, parts, precedence, spaces};
 use crate::check::engine::schedule::{self, Decided, Run, Search, Selection, Strategy, Turn};
 use crate::check::model::{HintedHistory, Shape};
+use crate::check::outcome::{Conclusion, Finding};
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{Groups, Level, OpId};
+use crate::kernel::objects::ObjectProof;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Conclusion, Finding, ObjectProof, Proof, Undecided};
+use crate::kernel::verdict::{Proof, Undecided};
 use prefix::Prefix;
 
 /// The states for each operation that go on looking for a causal violation.

@@ -23,7 +23,7 @@ use super::versions::Versions;
 use crate::check::engine::graph::{Graph, Node};
 use crate::check::engine::order::Stop;
 use crate::kernel::budget::Budget;
-use crate::kernel::verdict::Precedence;
+use crate::kernel::transactions::Precedence;
 use theory::VersionOrder;
 
 pub(super) use shorten::shorten;

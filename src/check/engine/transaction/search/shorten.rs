@@ -19,7 +19,7 @@ use crate::check::engine::transaction::dependencies::Link;
 use crate::check::engine::transaction::versions::VersionId;
 use crate::kernel::budget::Budget;
 use crate::kernel::history::OpId;
-use crate::kernel::verdict::EdgeKind;
+use crate::kernel::transactions::EdgeKind;
 
 /// A proof of at most this many edges is short enough.
 const SHORT_PROOF_EDGES: usize = 24;

@@ -10,7 +10,7 @@ use crate::check::engine::transaction::decide::Evidence;
 use crate::check::engine::transaction::dependencies::Link;
 use crate::check::engine::transaction::versions::VersionId;
 use crate::kernel::budget::{Budget, Exhausted, Meter};
-use crate::kernel::verdict::{Case, EdgeKind, Grounds};
+use crate::kernel::transactions::{Case, EdgeKind, Grounds};
 
 /// Two versions of one key, the earlier first.
 pub(super) type Pair = [VersionId; 2];

@@ -7,7 +7,7 @@ use super::tables::{ChoiceId, Read, Write, WriteId};
 use super::theory::{Claim, Premise};
 use super::{Interruption, Solver};
 use crate::check::engine::transaction::versions::VersionId;
-use crate::kernel::verdict::{Case, DirectAnomaly, Edge, Grounds};
+use crate::kernel::transactions::{Case, DirectAnomaly, Edge, Grounds};
 
 impl Solver<'_> {
     fn write(&self, append: WriteId) -> Write {

@@ -37,7 +37,7 @@ use crate::check::engine::graph::{NONE, Node, topological_order};
 use crate::check::engine::order::{Backtracking, IncrementalOrder, OrderSolver, Stop, Theory};
 use crate::kernel::budget::{Budget, Exhausted, Meter};
 use crate::kernel::history::{OpId, Status};
-use crate::kernel::verdict::{Commits, Isolation, MustSee, TransactionProof, Visibility};
+use crate::kernel::transactions::{Commits, Isolation, MustSee, TransactionProof, Visibility};
 use tables::{ChoiceId, Tables, WriteId};
 use theory::{Claim, Premise};
 

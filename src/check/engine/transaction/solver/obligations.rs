@@ -8,7 +8,7 @@ use super::{Interruption, Solver};
 use crate::check::engine::graph::NONE;
 use crate::check::engine::transaction::versions::VersionId;
 use crate::kernel::history::OpId;
-use crate::kernel::verdict::{Edge, MustSee, Overwritten};
+use crate::kernel::transactions::{Edge, MustSee, Overwritten};
 
 /// Why one transaction must see another.
 #[derive(Clone, Copy)]

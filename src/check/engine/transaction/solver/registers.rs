@@ -6,7 +6,7 @@ use super::{Interruption, Solver};
 use crate::check::engine::graph::{NONE, Node};
 use crate::check::engine::transaction::versions::VersionId;
 use crate::kernel::history::StepKind;
-use crate::kernel::verdict::{Edge, Grounds};
+use crate::kernel::transactions::{Edge, Grounds};
 
 /// Each version that stands between a read and its source counts as moving a transaction this many places.
 const INTERVENING_COST: u32 = 30;

@@ -9,8 +9,8 @@ use crate::check::engine::graph::{Groups, NONE};
 use crate::check::engine::transaction::dependencies::Dependencies;
 use crate::check::engine::transaction::versions::VersionId;
 use crate::kernel::history::{Op, OpId, Status, Step, StepKind};
+use crate::kernel::transactions::{Isolation, Precedence, Source, StepId, Transactions};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Isolation, Precedence, Source, StepId, Transactions};
 
 /// An index into [`Tables::writes`]. For registers it is the write's [`VersionId`] too.
 pub(super) type WriteId = u32;

@@ -13,7 +13,7 @@ use crate::check::engine::transaction::decide::Evidence;
 use crate::check::engine::transaction::dependencies::{Link, tidied};
 use crate::check::engine::transaction::versions::VersionId;
 use crate::kernel::budget::Exhausted;
-use crate::kernel::verdict::{Case, DirectAnomaly, Edge, Grounds, Source};
+use crate::kernel::transactions::{Case, DirectAnomaly, Edge, Grounds, Source};
 
 /// Something that holds in some executions and not in others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

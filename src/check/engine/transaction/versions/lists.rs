@@ -8,8 +8,9 @@ use super::VersionId;
 use super::scan::{Access, Scan, transactions};
 use crate::check::engine::graph::NONE;
 use crate::kernel::history::Status;
+use crate::kernel::transactions::{DirectAnomaly, StepId};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{DirectAnomaly, Malformed, StepId};
+use crate::kernel::verdict::Malformed;
 
 /// Buffers that every key reuses.
 #[derive(Debug, Default)]

@@ -10,9 +10,10 @@ use std::ops::Range;
 use foldhash::HashSet;
 
 use crate::check::engine::graph::{Groups, NONE};
+use crate::check::outcome::VersionOrderSource;
 use crate::kernel::history::OpId;
+use crate::kernel::transactions::{DirectAnomaly, Grounds, StepId};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{DirectAnomaly, Grounds, StepId, VersionOrderSource};
 
 pub(super) use scan::Accesses;
 

@@ -3,9 +3,11 @@
 use super::VersionId;
 use super::scan::{Access, Scan, Write, transactions};
 use crate::check::engine::graph::NONE;
+use crate::check::outcome::VersionOrderSource;
 use crate::kernel::history::{Status, Step, StepKind};
+use crate::kernel::transactions::DirectAnomaly;
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{DirectAnomaly, Malformed, VersionOrderSource};
+use crate::kernel::verdict::Malformed;
 
 impl Scan<'_> {
     pub(super) fn register(&mut self, key: Value, accesses: &[Access]) {

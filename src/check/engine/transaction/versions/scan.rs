@@ -7,11 +7,13 @@ use rayon::prelude::*;
 
 use super::{Key, Reader, Sighting, Version, VersionId, Versions};
 use crate::check::engine::graph::{Groups, NONE};
+use crate::check::outcome::VersionOrderSource;
 use crate::check::threads;
 use crate::kernel::budget::{Budget, Exhausted};
 use crate::kernel::history::{History, Op, Status, Step, StepKind};
+use crate::kernel::transactions::{DirectAnomaly, StepId, Transactions};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{DirectAnomaly, Malformed, StepId, Transactions, Undecided, VersionOrderSource};
+use crate::kernel::verdict::{Malformed, Undecided};
 
 /// A write, or a read by an ok transaction.
 #[derive(Clone, Copy, Debug)]

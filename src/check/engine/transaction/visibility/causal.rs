@@ -13,7 +13,7 @@ use crate::check::engine::transaction::decide::NoOrder;
 use crate::check::engine::transaction::dependencies::{Dependencies, Layout, Link};
 use crate::check::engine::transaction::versions::{VersionId, Versions};
 use crate::kernel::history::OpId;
-use crate::kernel::verdict::EdgeKind;
+use crate::kernel::transactions::EdgeKind;
 
 const LANES: usize = 32;
 

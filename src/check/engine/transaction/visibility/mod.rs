@@ -18,7 +18,7 @@ use super::versions::VersionId;
 use crate::check::engine::graph::{Graph, Hop, Node, components, shortest_path, topological_order, with_edges};
 use crate::kernel::budget::{Budget, Exhausted, Meter};
 use crate::kernel::history::OpId;
-use crate::kernel::verdict::{Case, Edge, EdgeKind, Isolation, Precedence, Visibility};
+use crate::kernel::transactions::{Case, Edge, EdgeKind, Isolation, Precedence, Visibility};
 
 /// `reader` read the version `read`, and sees the writer of `visible`, which must therefore come first.
 #[derive(Clone, Copy, Debug)]

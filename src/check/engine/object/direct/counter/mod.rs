@@ -10,10 +10,12 @@ use foldhash::HashMap;
 use crate::check::engine::object::Object;
 use crate::check::engine::object::sessions::Session;
 use crate::check::model::{Effect, HintedHistory};
+use crate::check::outcome::Finding;
 use crate::kernel::history::OpId;
-use crate::kernel::model::rule::counter::{RunningTotals, Totals};
+use crate::kernel::objects::Claim;
+use crate::kernel::rules::counter::{RunningTotals, Totals};
 use crate::kernel::value::Value;
-use crate::kernel::verdict::{Anomaly, Claim, Finding};
+use crate::kernel::verdict::Anomaly;
 
 /// One key's adds, by call and by return.
 struct Adds<'a> {

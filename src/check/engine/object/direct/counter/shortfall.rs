@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::check::model::{Effect, HintedHistory};
 use crate::kernel::history::OpId;
-use crate::kernel::verdict::Claim;
+use crate::kernel::objects::Claim;
 
 /// The lower bound that each read so far puts on the count: what it saw, plus the adds that were called after it
 /// returned and have returned themselves.
