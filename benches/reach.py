@@ -24,6 +24,43 @@ HARD_SHAPES = [
     ("Sequential lww-register, 10,000, stale read", f"--model lww-register {SEQUENTIAL} --fault stale-read"),
 ]
 
+REGISTER_SCRIPT = """
+initial = None
+
+def step(value, op):
+    if op.f == "read":
+        return [value] if op.pending or op.output == value else []
+    return [op.input]
+"""
+PARTITIONED = [
+    *(
+        (model, f"--model {model}", "stale-read", "")
+        for model in ["versioned-register", "max-register", "lww-register"]
+    ),
+    ("fenced-lock", "--model fenced-lock", "double-acquire", ""),
+    ("A script with no hints, distinct values", "--model register --values 0", "stale-read", REGISTER_SCRIPT),
+]
+MOST_STATES = 1_500_000
+# For each strategy, a workload that it is there for.
+SHOWCASES = [
+    ("distinct-values", "priority-queue --values 1000 --ops 5000 --clients 20"),
+    ("version-clash", "versioned-register --ops 3000 --clients 10 --partitions --fault stale-read"),
+    ("transactions", "multi-register --ops 5000 --clients 10 --partitions"),
+    ("element-counts", "bounded-queue --ops 3000 --clients 10 --partitions --fault duplicate"),
+    ("precedence", "stack --level sequential --ops 2000 --clients 10"),
+    ("queue-elements", "queue --values 5 --ops 2000 --clients 30 --partitions"),
+    ("stack-sets", "stack --values 5 --ops 2000 --clients 10"),
+    ("copy-counts", f"stack --values 5 --ops 2000 --clients 10 {DROPS}"),
+    ("counter-bounds", "pn-counter --level linearizable --ops 5000 --clients 30 --fault stale-read"),
+    ("counter-sums", "counter --level linearizable --ops 5000 --clients 30 --partitions"),
+    ("holder-counts", "fenced-lock --ops 20000 --clients 10 --partitions --fault double-acquire"),
+    ("depth-first", "versioned-register --ops 100000 --clients 10 --partitions"),
+    ("frontier", "cas-register --ops 2000 --clients 30 --fault stale-read"),
+    ("ranked-writes", "lww-register --level sequential --ops 5000 --clients 10 --fault stale-read"),
+    ("each-object", "set --level sequential --ops 10000 --clients 10 --fault stale-read"),
+    ("least-lag", "multiset --level sequential --ops 2000 --clients 10"),
+]
+
 
 def containers(bench: Bench) -> None:
     table("Containers: 1M operations, 20 clients", "Model", "Plain", "Late fault", "1% pending", "Both")
@@ -72,3 +109,37 @@ def scans(bench: Bench) -> None:
     for model in ["kafka", "echo", "causal-reverse", "sequential-keys", "dirty-reads", "g2", "bank", "long-fork"]:
         cost = bench.check(bench.generate(f"--model {model} --ops 1000000 --clients 10"), "--jobs", "1")
         row(model, f"{cost} ({cost.row()['verdict']})", f"{cost.times_the_reading():.1f}x")
+
+
+def partitions(bench: Bench) -> None:
+    table("Under partitions: 10 clients", "Model", "Fault", "10,000", "100,000", "Ratio")
+    for name, options, fault, script in PARTITIONED:
+        model = []
+        if script:
+            (bench.work / "register.star").write_text(script)
+            model = ["--model", str(bench.work / "register.star")]
+        for planted in ["", f"--fault {fault}"]:
+            small, large = (
+                bench.check(bench.generate(f"{options} --ops {size} --clients 10 --partitions {planted}"), *model)
+                for size in [10_000, 100_000]
+            )
+            cells = (f"{cost.cpu:.2f} s ({cost.row()['verdict']})" for cost in [small, large])
+            row(name, fault if planted else "", *cells, f"{large.cpu / small.cpu:.1f}x")
+
+
+def strategies(bench: Bench) -> None:
+    """Only a build with the feature `internals` can leave a strategy out."""
+    table(
+        f"Search states with and without each strategy, up to {MOST_STATES:,}",
+        "Strategy",
+        "Workload",
+        "With",
+        "Without",
+    )
+    for name, options in SHOWCASES:
+        check = [str(bench.binary), "check", str(bench.generate(f"--model {options}")), "--json"]
+        cells = []
+        for left_out in ["", name]:
+            result = once(["env", f"HISTSWEEP_WITHOUT={left_out}", *check, "--max-states", str(MOST_STATES)]).row()
+            cells.append("unknown" if result["verdict"] == "unknown" else f"{result['states']:,}")
+        row(f"`{name}`", f"`{options}`", *cells)

@@ -34,13 +34,18 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "pipeline": pipeline.pipeline,
     "shapes": reach.shapes,
     "reach": reach.reach,
+    "partitions": reach.partitions,
+    "strategies": reach.strategies,
 }
 
 
 def build(binary_given: bool) -> None:
     cargo = partial(subprocess.run, check=True, cwd=ROOT)
     if not binary_given:
-        cargo(["cargo", "build", "--release", "--locked", "--bins", "--example", "own_model"])
+        # The feature lets the table of strategies leave each out, and changes nothing else.
+        cargo(
+            ["cargo", "build", "--release", "--locked", "--features", "internals", "--bins", "--example", "own_model"]
+        )
     peer = ["--manifest-path", "benches/peers/Cargo.toml", "--examples"]
     cargo(["cargo", "build", "--release", *peer, "--target-dir", str(PEERS)])
     if not ADYA.exists():

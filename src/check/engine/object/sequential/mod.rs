@@ -102,7 +102,11 @@ fn table<'p, 'a: 'p>() -> [Strategy<'p, &'p Problem<'a>, Conclusion>; 11] {
                 attempt: |it, turn| it.conclude(Some(exhaustive::search(it.empty_prefix(), turn)?)),
             },
         },
-        Strategy { name: "least-lag", applies: |_| true, run: Run::Resuming { share: 64, start: Problem::start_beam } },
+        Strategy {
+            name: "least-lag",
+            applies: |_| true,
+            run: Run::Resuming { share: 128, start: Problem::start_beam },
+        },
     ]
 }
 
