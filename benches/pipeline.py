@@ -76,6 +76,22 @@ def pipeline(bench: Bench) -> None:
         row(f"Recorded: {own.name}", f"{cost.wall:.2f} s, {cost.megabytes:.0f} MB", f"{cost.cpu:.2f} s of CPU")
 
 
+def repeated_bugs(bench: Bench) -> None:
+    table("A bug that fires 1,000 times in 100k operations", "Workload", "Check", "Sweep", "Ratio", "Rest")
+    for name, options in [
+        ("Register, stale reads", "--fault stale-read"),
+        ("The same, 1% pending", "--fault stale-read --pending .01"),
+        ("Queue, duplicates", "--model queue --fault duplicate"),
+        ("Mutex, double acquires", "--model mutex --fault double-acquire"),
+        ("list-append, write skew", "--model list-append --fault write-skew"),
+        ("rw-register, write skew", "--model rw-register --fault write-skew"),
+    ]:
+        history = bench.generate(f"{options} --ops 100000 --clients 10 --fault-repeats 1000")
+        checked, swept = bench.check(history), sweep(bench, history, "--evidence", "none")
+        rest = "unknown" if "may hide others" in swept.output else "consistent"
+        row(name, f"{checked.cpu:.2f} s", f"{swept.cpu:.2f} s", f"{swept.cpu / checked.cpu:.1f}x", rest)
+
+
 def reduction(bench: Bench) -> None:
     table("Reduction", "Workload", "Check", "Reduce", "Operations left")
     for name, options in [

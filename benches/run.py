@@ -32,6 +32,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "reduction": pipeline.reduction,
     "bundles": pipeline.bundles,
     "pipeline": pipeline.pipeline,
+    "repeated-bugs": pipeline.repeated_bugs,
     "shapes": reach.shapes,
     "reach": reach.reach,
     "partitions": reach.partitions,
