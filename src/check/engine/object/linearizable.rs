@@ -26,7 +26,8 @@ impl Shares {
         let hinted = object.hinted;
         if hinted.is_opaque {
             // With no hints the frontier search has little to prune by, and takes more steps than the plain one.
-            Shares { frontier: MAIN_SHARE / 8, plain: MAIN_SHARE, plain_by_call: MAIN_SHARE / 16 }
+            // The first turns are short, so that a tight budget still reaches every search.
+            Shares { frontier: MAIN_SHARE / 16, plain: MAIN_SHARE / 2, plain_by_call: MAIN_SHARE / 32 }
         } else if hinted.counts || hinted.shape.is_container() {
             // These have searches of their own.
             Shares { frontier: MAIN_SHARE / 8, plain: MAIN_SHARE / 32, plain_by_call: MAIN_SHARE / 64 }
