@@ -47,7 +47,7 @@ pub fn plain_log(text: &[u8]) -> Cow<'_, [u8]> {
         return text.into();
     }
     let mut plain = Vec::new();
-    for message in text.split(|&byte| byte == b'\n').filter_map(plain_message) {
+    for message in text.split(|byte| b"\r\n".contains(byte)).filter_map(plain_message) {
         plain.extend_from_slice(message.as_bytes());
         plain.push(b'\n');
     }
