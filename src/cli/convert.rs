@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::options::{AnalysisArgs, one_of};
 use super::{Exit, Failure, input, output};
 use crate::batch::operations;
-use crate::check::analysis::{self, Options};
+use crate::check::analysis;
 use crate::check::format::{self, Format, Style, table};
 use crate::check::workload::Registry;
 use crate::kernel::history::History;
@@ -71,8 +71,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     output::ensure_free(&out, args.force)?;
     let history = analysis::with_options(input::read(&args.file, &settings)?.history, &settings.options)
         .map_err(|malformed| Failure::Error(format!("{}: {malformed}", args.file.display())))?;
-    // Posing moves each key out of its tuple, and so into its column.
-    let with_keys = |history| analysis::pose(history, &Options::default(), registry).history;
+    let with_keys = |history| analysis::with_split_keys(history, registry);
     match args.to.unwrap_or(Target::by_name(&out)) {
         Target::Csv => output::write_file(&out, args.force, |out| table::write_csv(&with_keys(history), out))?,
         Target::Parquet => output::write_file(&out, args.force, |out| operations::write(&with_keys(history), out))?,

@@ -85,6 +85,13 @@ def test_converted_operations_can_be_queried_and_checked(run, tmp_path, name):
     run("check", tmp_path / name, code=1)
 
 
+@pytest.mark.parametrize("name", ["operations.csv", "operations.parquet"])
+def test_a_converted_result_keeps_its_spelling(run, tmp_path, name):
+    (tmp_path / "history.csv").write_text("call,return,f,input,output\n1,2,write,1,OK\n")
+    run("convert", tmp_path / "history.csv", "--out", tmp_path / name)
+    assert duckdb.sql(f"SELECT output FROM '{tmp_path / name}'").fetchall() == [("OK",)]
+
+
 @pytest.mark.parametrize("command", [["go", "test", "-count=1", "."], [sys.executable, "test_store.py"]])
 def test_an_example_passes_and_fails_with_the_explanation(command):
     folder = ROOT / "examples" / ("go" if command[0] == "go" else "python")

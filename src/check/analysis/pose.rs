@@ -36,12 +36,24 @@ impl Posed {
 
 /// Chooses the workload, levels and parameters, without checking anything.
 pub fn pose(mut history: History, options: &Options, registry: &Registry) -> Posed {
-    let question = settle(&mut history, options, registry);
+    let question = settle(&mut history, options, registry, tidy::unify_acknowledgements);
     Posed { history, question, named_levels: options.levels.clone() }
 }
 
+/// Moves each key out of its tuple, as [`pose`] does. A result such as `OK` keeps its spelling, which a model of the
+/// user's own may expect.
+pub fn with_split_keys(mut history: History, registry: &Registry) -> History {
+    _ = settle(&mut history, &Options::default(), registry, |_| {});
+    history
+}
+
 /// `history` belongs to [`pose`], and is not yet the one that is checked.
-fn settle(history: &mut History, options: &Options, registry: &Registry) -> Result<Question, Conclusion> {
+fn settle(
+    history: &mut History,
+    options: &Options,
+    registry: &Registry,
+    respell: fn(&mut History),
+) -> Result<Question, Conclusion> {
     let conventions = history.conventions();
     put_in_order(history, options).map_err(Conclusion::Error)?;
     let named = named_workload(history, options, registry).map_err(Conclusion::Unknown)?;
@@ -49,6 +61,7 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
     let is_built_in = named.as_ref().is_none_or(|named| registry.is_built_in(&named.value));
     let follows_conventions = conventions.is_raw_record && is_built_in;
     if follows_conventions && !history.header.keys_split {
+        respell(history);
         tidy::tidy(history);
     }
     keys::find(history, named.as_ref().map(|named| &named.value.specification))?;
@@ -56,7 +69,7 @@ fn settle(history: &mut History, options: &Options, registry: &Registry) -> Resu
         rows::settle_set_up(history, options.initial.is_some() || history.header.initial.is_some());
     }
     if follows_conventions {
-        tidy::unify_acknowledgements(history);
+        respell(history);
     }
     let (workload, why) = match named {
         Some(named) if named.source == Source::Header => (named, "the file names it".to_owned()),

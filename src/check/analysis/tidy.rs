@@ -10,7 +10,6 @@ use crate::kernel::value::Value;
 
 /// Renames final reads, gives steps to the transactions that only their completions spell out, and drops set-up.
 pub(super) fn tidy(history: &mut History) {
-    unify_acknowledgements(history);
     let final_read = history.values.text("final-read");
     let set_up = ["init", "setup"].map(|name| history.values.text(name));
     let is_untidy = |op: &Op| op.f == final_read || set_up.contains(&op.f) || is_blank_transaction(op);
