@@ -14,7 +14,7 @@ const MOST_SLOW: usize = 10;
 
 /// A pass with fewer completed operations than this has had little chance to fail.
 pub(super) const FEW_OPERATIONS: u64 = 10;
-/// Nor has one in which under one operation in this many completed.
+/// A pass is also weak if fewer than 1 in this many of its operations completed.
 pub(super) const SMALL_FRACTION: u64 = 10;
 
 #[derive(Debug, Default)]

@@ -39,7 +39,7 @@ struct Progress {
     rows: Checked,
     /// The rows of the findings at each level.
     anomalies: Vec<Vec<AnomalyRow>>,
-    /// The latest bundle, whose operations the next one shares.
+    /// The latest bundle of this history. The next one reuses its file of operations.
     sibling: Option<PathBuf>,
 }
 
@@ -47,7 +47,8 @@ struct Progress {
 struct CannotWrite(i32);
 
 impl Finisher<'_> {
-    /// Reduces and draws, but only after the supervisor has all that is known so far.
+    /// Reduces the violations and writes the bundles. The rows so far go to the supervisor before each slow step, so
+    /// that the verdicts survive if this worker is killed.
     pub fn finish(&self, examined: Examined) -> Reply {
         let levels = 0..examined.analysis.results.len();
         let anomalies = levels.clone().map(|index| examined.anomaly_rows(index, None, self.settings.hosts)).collect();
@@ -80,6 +81,7 @@ impl Finisher<'_> {
         Ok(())
     }
 
+    /// Sends the rows so far to the supervisor. A violation's rest counts as `unknown` until it has been checked.
     fn secure(&self, progress: &mut Progress) {
         progress.rows.anomalies = progress.anomalies.concat();
         for row in progress.rows.verdicts.iter_mut().filter(|row| row.verdict == Verdict::Violation) {
@@ -100,7 +102,8 @@ impl Finisher<'_> {
         if verdict == Verdict::Violation {
             rows.verdicts[index] = examined.verdict_row(index, shrunk.as_ref());
             anomalies[index] = examined.anomaly_rows(index, shrunk.as_ref(), self.settings.hosts);
-            // A counterexample that the kernel rejects takes the verdict with it, and those of the keys.
+            // If the proof checker rejected the counterexample, the verdict is now `unknown`, so rebuild the keys'
+            // rows.
             if shrunk.is_none() {
                 rows.keys = (0..anomalies.len()).flat_map(|index| examined.key_rows(index)).collect();
             }

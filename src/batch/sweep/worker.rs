@@ -71,6 +71,7 @@ impl Connection {
 /// Serves the supervisor on standard input, writing bundles under the results directory `dir`.
 pub fn serve(dir: &Path, registry: &Registry) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // Fails unless standard input is a connected socket, as when a user runs this command by hand.
     socket.peer_addr()?;
     become_expendable()?;
     let connection = Connection {

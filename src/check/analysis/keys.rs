@@ -30,7 +30,8 @@ pub(super) fn find(history: &mut History, named: Option<&Entry>) -> Result<(), C
     Ok(())
 }
 
-/// Doubts a history in which a read names a key and another operation does not: as one object it would fail wrongly.
+/// Gives `unknown` if a read has a `[key nil]` tuple and another operation has no tuple. Checking such a history as a
+/// single object would report a false violation.
 fn all_or_none(history: &History) -> Result<(), Undecided> {
     let pair = |op: &Op| history.values.as_pair(op.input);
     let names_a_key =
@@ -46,7 +47,8 @@ fn all_or_none(history: &History) -> Result<(), Undecided> {
     Err(Undecided::new(Reason::AmbiguousModel, cause))
 }
 
-/// Makes keys mean to the engine what they mean to the user.
+/// Normalises keys in two ways. If transactions run on several objects, each step's key is qualified by its object. And
+/// a string key of the initial value, such as `"1"`, becomes the key `1` if only that is used in the history.
 pub(super) fn settle(history: &mut History, entry: &Entry) {
     // Transactions on different objects share no keys.
     if entry.family == Family::Transaction {

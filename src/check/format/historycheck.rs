@@ -158,7 +158,7 @@ fn model_name(text: &[u8]) -> Result<Option<(String, u32)>, Malformed> {
         }
         let name = scanner.value()?;
         found = Some((scanner.values.label(name), scanner.line));
-        // Nothing more is needed.
+        // The error only stops the scan early. It is ignored below, since `found` is set.
         Err(Stop::Unexpected)
     });
     match scanned {
@@ -176,7 +176,7 @@ struct Operations {
     ops: Vec<Op>,
     intervals: Vec<(i64, Option<i64>)>,
     ids: HashSet<Value>,
-    /// It waits until the whole file is known to be JSON.
+    /// The first invalid operation. It is reported only after the whole file has parsed, so syntax errors come first.
     first_fault: Option<Malformed>,
 }
 

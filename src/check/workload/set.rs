@@ -111,7 +111,8 @@ pub(super) fn simulation(kind: SetKind) -> Simulation {
 
 struct Set {
     kind: SetKind,
-    /// For each element and tag, a mark of its adds and one of its removals. It is present if the first is greater.
+    /// By element and tag: `[added, removed]`. The element is present if `added` is greater. These are counts, except
+    /// in a last-writer-wins set. There they are twice the latest timestamp, plus one for an add, so adds win ties.
     marks: BTreeMap<(i64, i64), [i64; 2]>,
     last_tag: (i64, i64),
 }

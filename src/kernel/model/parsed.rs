@@ -72,6 +72,7 @@ pub(super) struct Specified<S: Specification> {
 /// [`Specified`] as a trait object.
 pub(super) trait AnySpecification: Any + Send + Sync {
     fn parse<'a>(&'a self, history: &'a History, is_map: bool) -> Result<Box<dyn ParsedHistory + 'a>, ParseError>;
+    /// Whether the two `given` initial values are valid and give the same initial state.
     fn starts_alike(&self, given: [Option<Value>; 2], values: &Values, conventions: &Conventions) -> bool;
     fn spans_keys(&self) -> bool;
 }

@@ -1,7 +1,7 @@
 //! Finds the keys that ever hold a row which a predicate matches.
 //!
-//! Only those keys can make a predicate read wrong by their absence. A lookup costs about as much as its answer is
-//! long, however large the table is.
+//! A scan that leaves a key out can be wrong only if that key matches at some time, so no other key needs checking. A
+//! lookup takes time roughly proportional to the number of keys found, however large the table is.
 
 use foldhash::HashMap;
 
@@ -90,7 +90,7 @@ type KeyNumber = u32;
 struct Table {
     /// Ascending.
     keys: Vec<Value>,
-    /// The same as a key range sees them: `k` for `[table k]`.
+    /// For each of `keys`, the part that a key range is compared with. In a named table that is the `k` of `[table k]`.
     keys_in_table: Vec<Value>,
     /// Ascending by key.
     rows: Vec<(KeyNumber, Value)>,

@@ -5,8 +5,8 @@
 
 use super::{Kind, TABLE, Value, Values, View};
 
-/// It does not look for an equal list before adding one. That is most of the work of interning, and the file's table
-/// has to do it anyway.
+/// A value table that does not deduplicate lists. Looking for an equal list is most of the work of interning, and the
+/// file's table has to do it anyway.
 pub(crate) struct Scratch {
     table: Values,
     /// How many entries and bytes of text every table starts with.
@@ -86,7 +86,7 @@ impl Scratch {
 #[inline(always)]
 fn carried(handles: &[Value], value: Value) -> Value {
     let entry = value.0.wrapping_sub(TABLE) as usize;
-    // Both kinds come at random, so a branch would be mispredicted.
+    // Small integers and table entries alternate unpredictably, so a branch would often be mispredicted.
     std::hint::select_unpredictable(entry < handles.len(), handles[entry.min(handles.len() - 1)], value)
 }
 

@@ -8,16 +8,19 @@ use super::Derivation;
 use crate::kernel::history::OpId;
 use crate::kernel::transactions::StepId;
 
-/// What earlier findings blame. A history that is consistent stays so without it.
+/// The parts of a history that caused earlier findings, and are removed before it is checked again. Removing them never
+/// turns a consistent history into a violation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetAside {
     /// The operations whose results are forgotten, so that they are pending.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub results: BTreeSet<OpId>,
-    /// An operation on each element that is taken out of its collection, with all other operations on that element.
+    /// The elements that are removed from their collections, each named by one operation on it. All operations on such
+    /// an element are removed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub elements: BTreeSet<OpId>,
-    /// The reads that are struck out of their transactions. These are steps of the history itself, so a scan goes whole.
+    /// The reads that are removed from their transactions. These are steps as recorded, so a scan is removed as a whole
+    /// and not row by row.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub reads: BTreeSet<StepId>,
     /// The elements that are struck out of their lists, with their appends. Each is a read and an index into its list.
@@ -40,7 +43,7 @@ impl SetAside {
 /// How the counterexample of a further finding follows from a history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RestDerivation {
-    /// What goes first.
+    /// What is removed from the history before `then` applies.
     pub set_aside: SetAside,
     /// How the counterexample follows from what is left.
     pub then: Derivation,

@@ -25,7 +25,7 @@ const COMMIT: &[u8] = b"Test version ";
 const COMMAND_LINE: &[u8] = b"Command line:";
 const TEST_MAP: &[u8] = b"Running test:";
 
-/// The lengths of Git's two kinds of hash.
+/// From an abbreviated Git hash up to a full SHA-256 one.
 const COMMIT_LENGTHS: std::ops::RangeInclusive<usize> = 7..=64;
 
 pub(super) fn read(stored: impl Read) -> io::Result<Told> {
@@ -96,8 +96,8 @@ fn map_text(text: &[u8]) -> (&[u8], bool) {
     }
 }
 
-/// A test map prints objects in ways that no reader of EDN takes. So it is split where a key begins a line at the
-/// map's own indentation, and a piece that makes no sense costs only itself.
+/// A test map prints Java objects in ways that are not valid EDN. So it is split at each top-level key that begins a
+/// line, and the pieces are parsed separately. A piece that cannot be parsed does not affect the others.
 fn read_map(text: &[u8], told: &mut Told) {
     let Some(body) = text.trim_ascii_end().strip_prefix(b"{") else {
         return told.lost.push("its test map is not a map".into());

@@ -127,7 +127,7 @@ impl RunFile {
     }
 }
 
-/// Whether a file can stand in for a run's history. The best answer is the least.
+/// Whether a file holds events, and so can replace a missing history. The variants sort from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Events {
     Some,
@@ -144,6 +144,7 @@ pub(super) struct Told {
     has_whole_map: bool,
     results: Option<Results>,
     test_commit: Option<String>,
+    /// A message for each part of the file that could not be read.
     lost: Vec<String>,
 }
 
@@ -208,7 +209,8 @@ impl Run {
 
     fn of(place: &Whereabouts, told: Told) -> Run {
         let Told { test_map, results, test_commit, lost, .. } = told;
-        // These two are written while the test runs, and results only once it has ended.
+        // `test.jepsen` and `jepsen.log` are written during the test, and results only at its end. So if the history
+        // comes from one of those files and there are no results, the run crashed.
         let died = matches!(place.history, Some(RunFile::Container | RunFile::Log)) && results.is_none();
         let Results { verdict, fields } = results.unwrap_or_default();
         let passed = match verdict {

@@ -9,7 +9,7 @@ use crate::check::format;
 use crate::kernel::value::{Syntax, Value, Values};
 use crate::kernel::verdict::Verdict;
 
-/// No checker's result has this many fields. A map with more has data for keys.
+/// The most field names that are kept. No checker has this many, so a larger map is keyed by the test's data.
 const MAX_FIELDS: usize = 64;
 
 /// Checkers of the test's health, whose failure says nothing about consistency.

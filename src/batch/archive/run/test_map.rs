@@ -1,4 +1,5 @@
-//! The fields that are taken from a test map or a command line. All others are left where they are.
+//! The fields that are read from a run's command line, or from its test map: the Clojure map in which Jepsen keeps a
+//! test's options. All other fields are ignored, since they may hold secrets.
 
 use std::collections::BTreeMap;
 
@@ -43,14 +44,14 @@ const FIELDS: [(&str, Shape); 17] = [
     ("start-time", Shape::Time),
 ];
 
-/// In the test map this is the fault injector itself. Only the option names the faults.
+/// In the test map, `:nemesis` is the fault injector object. So the faults' names are read only from `--nemesis`.
 const NEMESIS: &str = "nemesis";
 
 const LEVELS: [&str; 3] = ["consistency-models", "consistency-model", "expected-consistency-model"];
 const PARAMETERS: [&str; 6] = ["total-amount", "accounts", "negative-balances?", "concurrency", "sub-via", "ww-deps"];
 const LABELS: [&str; 3] = ["version", "workload", NEMESIS];
 
-/// A commit's hash fits.
+/// The longest word, in bytes. It leaves room for a commit hash.
 const MAX_WORD: usize = 80;
 
 /// As long as a file's name, which a test's name becomes.
@@ -112,7 +113,8 @@ impl TestMap {
             if values[0].is_array() {
                 map.0.insert(name, values.iter().flat_map(items).cloned().collect());
             } else if values.len() == 1 {
-                // Several workloads on one command line make several runs, and this could be any of them.
+                // An option with several different values is dropped. Two `--workload`s make two runs, and this run
+                // could be either.
                 map.0.insert(name, values.remove(0));
             }
         }

@@ -311,7 +311,8 @@ impl<'a, L: Copy> IncrementalOrder<'a, L> {
         false
     }
 
-    /// The position with the fewest descendants before it plus ancestors from it on.
+    /// The meeting point at which the fewest nodes move. Those that move are the head's descendants before that
+    /// position, and the tail's ancestors at or after it.
     fn cheapest_meeting_point(&mut self, first: usize, end: usize) -> usize {
         let (mut ancestors_after, mut descendants_before) = (self.ancestors.len(), 0);
         let (mut fewest, mut cheapest) = (ancestors_after, first);

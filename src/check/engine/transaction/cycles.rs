@@ -61,13 +61,15 @@ pub(super) fn classify(
         cycles.extend(any(graph, shape.layout, &found));
     }
     let mut cycles: Vec<_> = cycles.iter().map(|cycle| dependencies.edges(cycle, Precedence::None)).collect();
-    // A transaction may read a key both by itself and through a predicate, so a phantom can turn out to need none.
+    // A transaction may read a key both directly and through a predicate, and `edges` prefers the direct read. So a
+    // cycle that was found as a phantom can get an item cycle's name. Keep one cycle of each name.
     let mut names = foldhash::HashSet::default();
     cycles.retain(|cycle| names.insert(name_cycle(dependencies.recorded.history, cycle)));
     (cycles, stats)
 }
 
-/// What a path holds so far, as far as the kind that is sought cares.
+/// Flags for the edges that a path has taken so far. They are the state of an automaton that recognises one `Kind` of
+/// cycle: `Kind::advance` is its transition, and `Kind::accepts` its final test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Progress(u8);
 
@@ -75,7 +77,8 @@ impl Progress {
     const PROCESS: u8 = 1;
     /// The edge taken last is `rw`.
     const MISSED: u8 = 2;
-    /// A `wr` edge for G1c, an `rw` edge for G-single, two for G-nonadjacent, two in a row for G2.
+    /// The path has the edges that define its class: `ww` for G0, `wr` for G1c, one `rw` for G-single, two for
+    /// G-nonadjacent, and two in a row for G2.
     const COMPLETE: u8 = 4;
     /// The first of the two for G-nonadjacent.
     const HALF: u8 = 8;
@@ -108,7 +111,8 @@ impl Kind {
         }
     }
 
-    /// The edge that a search starts with: every cycle of this kind can be turned so as to end with one.
+    /// The kind of edge that the backward search takes first. Every cycle of this kind can be rotated to end with one.
+    /// `None` for real-time cycles, which the search closes with a real-time edge instead.
     fn anchor(self) -> Option<EdgeKind> {
         match self.class {
             _ if self.precedence == Precedence::Realtime => None,
@@ -180,6 +184,7 @@ struct Finder<'a> {
     dependencies: &'a Dependencies<'a>,
     graph: &'a Graph<Link>,
     budget: &'a Budget,
+    /// The transactions that lie on some cycle. The searches visit no others.
     suspects: Vec<OpId>,
     is_suspect: Vec<bool>,
     visits: Vec<Visit>,
@@ -278,8 +283,8 @@ impl<'a> Finder<'a> {
                 if shorter_than <= kind.least_length() || effort == 0 {
                     return Ok(best);
                 }
-                // Two real-time edges in a cycle can always be cut down to one, so one closes it: from `end` to an
-                // ancestor that was called after `end` returned.
+                // Real time is an interval order, so a cycle with two real-time edges has a shortcut with only one. It
+                // is enough to look for an ancestor of `end` that was called after `end` returned.
                 let deadline = self.dependencies.op(end).deadline();
                 let is_useful = |node: Node| {
                     found.of[node as usize] == found.of[end as usize]

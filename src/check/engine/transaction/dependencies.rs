@@ -1,7 +1,9 @@
-//! The dependency graph, and the way back from its paths to edges with grounds.
+//! Builds Adya's dependency graph, and turns its paths into edges that cite the steps which justify them.
 //!
-//! Besides transactions it has relay nodes that keep it linear in size: one for each key, between the readers of
-//! its last settled version and the writers of its loose ones, and a chain of clock ticks for real time.
+//! Auxiliary *relay* nodes keep the graph linear in size. A key's *settled* versions have a known place in its version
+//! order, and its *loose* ones follow them in an unknown order. Each reader of the last settled version has an `rw`
+//! edge to each writer of a loose one. These pass through one relay for the key, so `n` readers and `m` writers need
+//! `n + m` edges and not `n * m`. Real-time edges pass through a chain of relays called *ticks*.
 
 use std::cell::{Cell, OnceCell};
 
@@ -312,7 +314,8 @@ impl<'a> Dependencies<'a> {
                 }
                 for reader in &versions.readers[id] {
                     let read = reader.read;
-                    // A list read under the reader's own appends makes no edge: `ww` orders the two already.
+                    // A read that follows the reader's own append to the list needs no `wr` edge: `ww` orders the two
+                    // already.
                     let is_own = self.recorded.lists && next.is_some_and(|next| next.op == read.op && next < read);
                     if shape.wr && writer != NONE && (!is_own || shape.writers_overlap) {
                         add(layout.commit(writer), read.op, Link::new(EdgeKind::Wr, id));
@@ -331,8 +334,9 @@ impl<'a> Dependencies<'a> {
                 add(reader.read.op, relay, Link::miss(reader, last));
                 is_relayed = true;
             }
-            // Through the relay an updater would reach itself. A second updater is a lost update, so one suffices.
-            // With inserts and predicates it need not be, and the solver finds the edges that are lacking here.
+            // An updater reads the last settled version and writes a loose one. Through the relay it would get an edge
+            // to itself, so it gets direct edges. Only the first updater does, since a second is reported as a lost
+            // update. With inserts and predicates a second may be legal, and the solver adds its edges.
             let updater = readers.clone().find(|reader| reader.updates);
             if last == key.initial && !is_relayed && updater.is_none() {
                 continue;

@@ -1,4 +1,8 @@
-//! The blocks of `test.jepsen`. The file only grows, so only those that its current index leads to count.
+//! The blocks of `test.jepsen`. The file is append-only, so it also holds obsolete blocks. Only those that can be
+//! reached from its current index are read.
+//!
+//! Jepsen *seals* a block by writing its header, with the length and checksum, after its contents. A run that crashed
+//! may leave a last block unsealed.
 
 use std::borrow::Cow;
 
@@ -83,7 +87,8 @@ pub(super) struct Container<'a, S> {
     root: u64,
     /// Where the index ends, and a block that was never sealed begins.
     end_of_index: u64,
-    /// No block is used twice and none overlaps another, so a file cannot stand for more than its size.
+    /// The offsets of the blocks read so far. No block may be read twice, and their lengths may not add up to more than
+    /// the file's size. So a damaged file cannot cause a loop or unbounded work.
     used: HashSet<u64>,
     unused_bytes: u64,
 }
@@ -227,7 +232,7 @@ impl<'a, S: Stored> Container<'a, S> {
             }
             entries.extend(values.as_map(value).unwrap_or_default());
         }
-        // The earlier block wins, and of the pairs of a map the last.
+        // For a repeated key the earliest block must win. `Values::map` keeps the last pair, so reverse them.
         entries.reverse();
         Ok(values.map(entries))
     }

@@ -18,7 +18,7 @@ pub(super) struct Saved {
     is_tuple: bool,
 }
 
-/// Events that follow one another, in a table of their own so that parts can be decoded at once.
+/// Consecutive events. Each part has its own value table, so that parts can be decoded in parallel.
 #[derive(Default)]
 pub(super) struct Part {
     pub(super) values: Values,
@@ -127,7 +127,8 @@ pub(super) struct Joiner {
     pub(super) count: u64,
     /// Whether tuples are split into a key and a value. The first operation decides.
     splits_tuples: Option<bool>,
-    /// Set once a later operation has no tuple. Then it takes no more events, and all must be joined anew.
+    /// Set if the first operation had a tuple and a later one has none. Further events are then only counted, and the
+    /// caller must start again with `Joiner::keeping_tuples`.
     pub(super) has_mixed_tuples: bool,
 }
 
@@ -154,7 +155,7 @@ impl Joiner {
             let mut event = saved.event;
             // The line that it has in `history.edn`.
             event.line = self.count as u32;
-            // Jepsen wrote the file, so its order is meant.
+            // Jepsen wrote the events in the history's order, so treat them as if each had an `:index`.
             event.is_indexed = true;
             let speaks_for_client = matches!(event.kind, EventType::Invoke | EventType::Ok)
                 && part.values.as_text(event.process) != Some("nemesis");

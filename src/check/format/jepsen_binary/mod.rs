@@ -15,7 +15,7 @@ use container::{Block, Container, Kind, MAGIC, Sealed, reference};
 use events::{Joiner, Part, Saved};
 use fressian::{Decoder, Flaw};
 
-/// Holds the first event of any ordinary history.
+/// How many bytes of an unsealed block are read to see whether it has an event. Any ordinary event fits.
 const FIRST_EVENT: u64 = 1 << 20;
 
 /// What is wrong with a binary file, and where.
@@ -46,6 +46,7 @@ pub(super) fn begins(start: &[u8]) -> bool {
     }
 }
 
+/// Whether this is a `test.fressian`, which is a single Fressian map, and not the blocks of a `test.jepsen`.
 fn is_lone_map(stored: &impl Stored) -> bool {
     stored.size() > 0 && stored.bytes(0, 1).is_ok_and(|first| first[0] == 0xc0)
 }
@@ -100,7 +101,8 @@ fn entries_but_history(decoder: &mut Decoder) -> Result<Vec<[Value; 2]>, Flaw> {
             _ => entries.push([key, decoder.value()?]),
         }
     }
-    // Bytes left over show that a set of the old kind was misread, and with it what stands around it.
+    // Leftover bytes mean that a set in the encoding from before May 2019 was misread. Then the entries around it
+    // cannot be trusted either.
     if decoder.at_end() { Ok(entries) } else { Err(Flaw::BadCode) }
 }
 

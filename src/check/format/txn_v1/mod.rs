@@ -63,7 +63,7 @@ struct Builder {
     keys: HashMap<Value, Key>,
     /// By key and version: whether the write is the last to its key in a committed transaction.
     written: HashMap<[Value; 2], bool>,
-    /// By key, for the transaction in hand.
+    /// A buffer for the current transaction's `[key version]` writes, which is reduced to the last write of each key.
     last_writes: Vec<[Value; 2]>,
 }
 
@@ -120,7 +120,7 @@ impl Builder {
         if versions.first() != Some(&state.initial) {
             return Err(refuse(format!("must begin with the initial version {}", values.brief(state.initial))));
         }
-        // Striking each version off makes a repeat fail like any other that does not belong.
+        // Each version is removed from `written` as it is checked, so one that is listed twice fails the second time.
         if let Some(&stray) = versions[1..].iter().find(|&&version| self.written.remove(&[key, version]) != Some(true))
         {
             let rule = "each committed transaction's last write to the key once, and nothing else";

@@ -7,6 +7,7 @@ use crate::kernel::transactions::Isolation;
 use crate::kernel::value::Value;
 
 #[derive(Clone, Copy)]
+/// One step of a scripted transaction. A `usize` is a key, `X` or `Y`, and a `u32` is a value.
 enum Action {
     Write(usize, u32),
     /// The list that is read; of a register, its last element.

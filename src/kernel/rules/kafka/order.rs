@@ -36,7 +36,8 @@ impl Marks {
         Marks { latest: vec![None; log.topics.len()], ..Marks::default() }
     }
 
-    /// Notes `mark`, which later operations go on from if it `lasts`, and gives the one that it follows.
+    /// Records `mark`, and returns the client's previous mark in the topic, from this operation or an earlier one. If
+    /// `lasts` is false, as for an aborted poll, the client's later operations do not see `mark`.
     fn advance(&mut self, process: Value, topic: Topic, mark: Mark, lasts: bool) -> Option<Mark> {
         let within = self.latest[topic as usize].replace(mark).filter(|latest| latest.op == mark.op);
         let kept = self.kept.entry(process).or_default();
@@ -119,7 +120,7 @@ impl Scan<'_> {
             return;
         }
         let (before, subscribes) = (self.consumer(op.process), subscribes && self.settings.subscribes != Some(false));
-        // To go from one way to the other, a client must first give up all its keys.
+        // To switch between `subscribe` and `assign`, a client must first give up all its keys.
         let keeps_places = !rewinds && subscribes == before.subscribes;
         self.polls.keep_only(op.process, if keeps_places { events } else { &[] });
         self.sends.keep_only(op.process, events);

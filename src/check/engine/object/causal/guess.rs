@@ -21,7 +21,8 @@ struct Replica {
     applied: Vec<u64>,
     /// The write that each key holds, if it holds one.
     held: HashMap<Value, OpId>,
-    /// For each key and state, how many of its first writes are known to be applied.
+    /// For each key and value: how many of the writes of that value, in call order, are known to be applied already.
+    /// The search for an unapplied one starts there.
     skipped: HashMap<(Value, StateId), usize>,
     work: u64,
 }

@@ -1,9 +1,13 @@
 //! Causal memory (Ahamad et al. 1995) for registers.
 //!
-//! Each process must be able to order all writes and its own reads legally, keeping the causal order: that of each
-//! process, and of each write before the reads that saw it. `views` decides that once each read's source is known.
-//! Where values repeat, some choice of sources must do. A read whose source is left open constrains nothing, so a
-//! violation among the others stands. Otherwise `guess` proposes the rest, and where that fails one more is fixed.
+//! Each process needs a *view*: a legal order of all writes and its own reads that respects the causal order. The
+//! causal order is the transitive closure of each process's own order and of reads-from. A read's *source* is the write
+//! that it read from. Given the sources, `views` decides whether the views exist.
+//!
+//! Where values repeat, a read has several possible sources, and the history is consistent if any choice works. The
+//! ambiguous reads are first left out. That only removes constraints, so a violation among the others is real.
+//! Otherwise `guess` proposes their sources. If the guess fails, a backtracking search fixes the source of one more
+//! read and guesses again.
 
 mod guess;
 mod views;
@@ -22,6 +26,7 @@ use crate::kernel::value::Value;
 use crate::kernel::verdict::{Proof, Reason, Remedy, Setting, Undecided};
 use views::Views;
 
+/// The length of the first turn of the search for a sequential order, in search states for each operation.
 const SEQUENTIAL_SHARE: u64 = 20;
 
 /// What a read saw.
@@ -60,7 +65,8 @@ pub(crate) fn has_distinct_writes(hinted: &HintedHistory) -> bool {
     true
 }
 
-/// A sequential order is a witness too, and one order for all processes spares a pass for each.
+/// The strategies for `causal`. Sequential consistency implies causal consistency, so a sequential order also proves a
+/// pass. Finding that one order can be cheaper than building a view for each process.
 fn table<'a>() -> [Strategy<'a, &'a HintedHistory<'a>, Conclusion>; 3] {
     [
         Strategy { name: "causal", applies: |_| true, run: Run::Restarting { share: 4, attempt: decide } },

@@ -1,7 +1,8 @@
 //! Whether each process has a view, given what each read saw.
 //!
-//! Following Bouajjani et al. (2017): a write that comes before one of the process's reads, on the same key, comes before
-//! the write that the read saw. The process has a view just when that rule, taken to a fixed point, makes no cycle.
+//! The rule is from Bouajjani et al. (2017). If a read `r` of the process read from the write `w`, and another write
+//! `v` to that key precedes `r`, then `v` must precede `w`. These edges are added to the causal order up to a fixed
+//! point. The process has a view if and only if there is then no cycle.
 
 use foldhash::HashMap;
 
@@ -35,7 +36,7 @@ pub(super) struct Flaw {
 #[derive(Clone, Copy)]
 struct Predecessor {
     op: OpId,
-    /// The read that says so, unless it is a cause.
+    /// The read from which the module's rule derived this edge. `None` for an edge of session order or reads-from.
     implied_by: Option<OpId>,
 }
 
@@ -203,7 +204,8 @@ impl View<'_> {
         Ok(sorted)
     }
 
-    /// The latest read that implies an edge of the cycle, or else one that the cycle enters by its source.
+    /// The read to report for a cycle: the latest from which the rule derived one of its edges. If no edge was derived,
+    /// the causal order itself is cyclic, and a read whose reads-from edge is on the cycle is reported.
     fn blame(&self, cycle: &[Visit]) -> Option<Flaw> {
         let (mut implied, mut circular) = (None, None);
         for visit in cycle {

@@ -29,7 +29,7 @@ use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, OpId};
 use strings::Parsed;
 
-/// The name of the check that comes before every table, since the strategies assume that it has passed.
+/// The name of the check that runs before any strategy is scheduled. The strategies assume that it has passed.
 pub(super) const IMPOSSIBLE_RESULT: &str = "impossible-result";
 
 /// Refutes by a result that the function gives in no state, such as a read of a counter that returned a string.
@@ -60,7 +60,8 @@ pub(super) fn distinct_values(object: Object, budget: &Budget) -> Turn<Decision>
     })
 }
 
-/// Decides by `order`, which is legal, and keeps real time if any legal order does.
+/// Checks `order` against real time. The caller guarantees that it is legal for the model, and that if it breaks real
+/// time then so does every other legal order.
 fn check_real_time(history: &History, order: Vec<OpId>) -> Decision {
     // Operations are numbered in order of their calls.
     let mut latest_called = 0;

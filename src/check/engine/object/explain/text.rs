@@ -1,4 +1,4 @@
-//! Stories of a read of a string that others put and append to.
+//! Explains an illegal read of a string that is updated by `put` and `append`, as a garbage read or a stale read.
 
 use super::{Story, Suspect};
 use crate::check::model::Effect;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-/// What using a pending operation is charged to.
+/// A counter for a pool of interchangeable pending operations. A `Charge` says how many of them have been used.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Account {
     pub number: u32,
@@ -59,7 +59,8 @@ impl Spent {
         Spent::from_charges(self.charges().iter().map(rest))
     }
 
-    /// Whether the operations that this leaves can do all that those can which `other` leaves.
+    /// Whether this dominates `other`: the pending operations that it has left can do everything that those of `other`
+    /// can. For example, having used a `cas [1 2]` is no worse than having used a `write 2`.
     #[inline(always)]
     pub fn is_within(&self, other: &Spent) -> bool {
         self.0.as_deref().is_none_or(|own| std::ptr::eq(own, other.charges()) || self.has_substitutes(other))

@@ -45,7 +45,8 @@ impl<'a> NearRealTime<'a> {
         earliest - latest
     }
 
-    /// Moves the node that then lies less far outside its own span.
+    /// Which node to move so that `first` precedes `second`. It picks the one whose new time would be less far outside
+    /// the interval from its call to its return. A `Vanish` as `first` is always the one to move.
     pub fn shift(&self, Before { first, second }: Before) -> Shift {
         let too_early = self.call(first) - self.time(second);
         let too_late = self.time(first) - self.deadline(second);

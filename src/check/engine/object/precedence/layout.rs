@@ -11,7 +11,7 @@ use crate::check::model::{End, HintedHistory, Role, Shape};
 use crate::kernel::history::{Level, Op, OpId};
 use crate::kernel::value::Value;
 
-/// The node after which nothing happens.
+/// The node that marks the end of the history. Nodes that are ordered after it do not take effect.
 pub(super) const FINISH: Node = 0;
 
 /// That one node comes before another.
@@ -40,9 +40,10 @@ pub(super) enum Event {
     Take(u32, End),
     /// A removal or peek that found this container empty.
     Empty(u32),
-    /// From here on, one more pending removal of this pool can take effect.
+    /// The call of a pending removal in this pool. Each offer allows one later `Vanish` from that pool.
     Offer(u32),
-    /// An element that nobody saw leave goes to a pending removal of a pool, unless it has gone already.
+    /// A pending removal of `pool` takes an element that no ok removal returned. It has no effect if it is ordered
+    /// after `FINISH`, or if the element has already left by the other end.
     Vanish {
         element: u32,
         pool: u32,
@@ -58,7 +59,8 @@ pub(super) struct Element {
     pub entry: End,
     /// Its removal, or else a [`Event::Vanish`] for each pool of its container.
     pub exits: SmallVec<[Node; 2]>,
-    /// Where it lies for good: in a priority queue by its value, and otherwise if it is there from the start.
+    /// Its position in the container, if that does not depend on the order of the operations. In a priority queue it is
+    /// the rank of its value. Otherwise only initial elements have one: their index in the initial contents.
     pub rank: Option<i64>,
 }
 
@@ -71,6 +73,7 @@ pub(super) struct Pool {
 
 pub(super) struct Layout {
     pub shape: Shape,
+    /// Whether the level is `linearizable`, so that the order must respect real time.
     pub is_timed: bool,
     /// By node, as are the next two.
     pub events: Vec<Event>,
@@ -288,7 +291,8 @@ impl<'a> Builder<'a> {
             }
         }
         given.extend(last_of_session.into_iter().flatten().map(|(_, last)| Before { first: last, second: FINISH }));
-        // In real time, the removal that was called first can stand in for any other.
+        // Symmetry breaking: under linearizability, a pending removal can do whatever one that was called later can do.
+        // So they are used in the order of their calls.
         if *is_timed {
             for pair in pools.iter().flat_map(|pool| pool.offers.windows(2)) {
                 given.push(Before { first: pair[0], second: pair[1] });
@@ -303,7 +307,7 @@ impl<'a> Builder<'a> {
         let (history, elements) = (self.hinted.history, &mut self.layout.elements);
         let values = &history.values;
         let is_plain = |value| values.as_int(value).is_some() || values.as_text(value).is_some();
-        // Elsewhere an element is not its own priority.
+        // Ranking by value is right only if each element is an integer or a string, and is its own priority.
         if history.conventions().has_separate_priorities || !elements.iter().all(|element| is_plain(element.value)) {
             return Err(Unfit::Foreign);
         }

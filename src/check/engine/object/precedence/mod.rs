@@ -39,8 +39,10 @@ use layout::{Before, Event, Layout, Unfit};
 use replay::Replay;
 use theory::Precedence;
 
-/// How far from real time an order at `sequential` may stray at first, in spans of a typical operation. Without a limit,
-/// the search would sooner move an operation across the history than take a nearby choice back.
+/// At `sequential`, the search first assumes that real time nearly holds: an operation must precede those that are
+/// called more than *skew* events after its return. This is the first skew, in typical latencies, and it grows after
+/// each failure. With no limit, the search would move an operation across the whole history before it undid a nearby
+/// choice.
 const FIRST_SKEW: u32 = 2;
 const SKEW_GROWTH: u32 = 3;
 /// A replay takes this many steps in the time of one search state.
@@ -124,7 +126,8 @@ struct Conflict {
 }
 
 impl Conflict {
-    /// Blames that step, or if nobody saw it happen, the last that someone did.
+    /// Blames the illegal step if it is a peek or removal with a recorded result. Otherwise, as for a `Vanish`, it
+    /// blames the conflict's latest operation that is one.
     fn blame(&self, layout: &Layout) -> Decision {
         let observes =
             |&node: &Node| matches!(layout.events[node as usize], Event::Peek(..) | Event::Take(..) | Event::Empty(_));

@@ -22,7 +22,8 @@ pub(super) struct Complaint {
     pub alternatives: Alternatives,
 }
 
-/// The use of one pool so far.
+/// Counts one pool's pending removals during a replay. Each `Offer` adds one, and each `Vanish` uses one up. The
+/// account is *overdrawn* if an element vanishes when none is left.
 #[derive(Default)]
 struct Account {
     /// Its offers as the order has them, and how many of those have come.
@@ -75,7 +76,7 @@ impl<'a> Replay<'a> {
             }
         }
         for &node in order.nodes().iter().take_while(|&&node| node != FINISH) {
-            // The other nodes are ticks.
+            // Higher numbers are the auxiliary nodes that `spans` adds for real time.
             if (node as usize) < layout.events.len() {
                 replay.step(node);
             }
@@ -195,7 +196,7 @@ impl<'a> Replay<'a> {
         self.complaints.push(Complaint { node, alternatives: facts.into_iter().map(Before::reversed).collect() });
     }
 
-    /// That an element vanishes by `exit` and not from the other end, if it could.
+    /// The fact that `exit` precedes the element's `Vanish` at the container's other end. `None` if it has no other.
     fn before_other_exit(&self, exit: Node) -> Option<Before> {
         let other = self.layout.element_of(exit)?.exits.iter().find(|&&other| other != exit)?;
         Some(Before { first: exit, second: *other })

@@ -72,7 +72,8 @@ impl Builder<'_> {
             (ended, by_deadline) = by_deadline.split_at(by_deadline.iter().take_while(has_ended).count());
             match *ended {
                 [] => {}
-                // It follows all that ended before it, so it can serve as the tick. That is the rule within a session.
+                // One node has ended, and it already follows the current tick, so it can serve as the next tick itself.
+                // This is the usual case within a session.
                 [only] if self.follows[only as usize] == tick => tick = only,
                 _ => {
                     let previous = std::mem::replace(&mut tick, self.nodes);

@@ -1,9 +1,9 @@
 //! Repairs an order until it satisfies clauses of the form "a before b, or c before d, or ...".
 //!
-//! A variable says which of two nodes comes first, and adds that edge. For a broken constraint, the cheapest alternative
-//! that is not ruled out is decided true. The learner gets the constraint as a clause only once at most one alternative
-//! is left, so most alternatives never become variables. Whenever a node moves, the constraints that mention it are
-//! looked at again.
+//! The search is conflict-driven clause learning (CDCL). A variable says which of two nodes comes first, and assigning
+//! it adds that edge. For a violated constraint, the cheapest alternative that is not ruled out is decided true. The
+//! constraint becomes a clause of the solver only once at most one alternative is left, so most alternatives never
+//! become variables. Whenever a node moves, the constraints that mention it are checked again.
 
 use std::collections::BTreeSet;
 

@@ -32,6 +32,7 @@ impl Scan<'_> {
         let recorded = self.recorded;
         let initial = recorded.elements(recorded.initial(key));
         let mut reads: Vec<(StepId, &[Value])> = Vec::with_capacity(accesses.len() - self.writes.len());
+        // The reads that do not start with the initial list, or are not a prefix of the longest read.
         let mut strays = Vec::new();
         for read in accesses.iter().filter(|access| access.is_read()) {
             let list = recorded.list(read.value).unwrap_or_else(|| self.refuse(key, read));
@@ -133,13 +134,15 @@ impl Scan<'_> {
         }
     }
 
-    /// Finds the append of each element of `list`, which follows `skipped` initial ones, unless it is `ignored`.
-    /// Tells if some element has several.
+    /// Matches each element of `list` to its append, and reports the anomalies that this shows. `list` is the read
+    /// without its first `skipped` elements, and values in `ignored` are passed over. Returns true if some element
+    /// could have come from more than one append.
     fn trace(&mut self, read: StepId, list: &[Value], skipped: usize, ignored: &[Value]) -> bool {
         let Scratch { places, placed, .. } = &mut self.lists;
         placed.drain(..).for_each(|index| places[index] = NONE);
         places.resize(self.writes.len(), NONE);
         self.lists.appends.clear();
+        // `twinned` collects the values that more than one append could have produced.
         let (mut twinned, mut aborted) = (HashSet::default(), None);
         self.lists.appends.resize(list.len(), NONE);
         for (value, place) in list.iter().zip(0..).filter(|(value, _)| !ignored.contains(value)) {
@@ -249,7 +252,7 @@ impl Scan<'_> {
         {
             self.sight(DirectAnomaly::Intermediate { read: read.at, write: last.at });
         }
-        // Under its own appends a transaction sees the version before them.
+        // If the list ends with the reader's own appends, it read the version before them.
         let version = self.lists.versions[length];
         let version = version - u32::from(self.found.writer(version) == read.at.op);
         let hidden = writes.filter(|&index| !is_shown(self, index));

@@ -1,4 +1,5 @@
-//! Decodes Fressian into the values that the same data gives when it is printed as EDN.
+//! Decodes Fressian, the binary format in which Jepsen saves Clojure data. The values are the same as if the data had
+//! been printed as EDN and parsed.
 
 mod numbers;
 mod strings;
@@ -49,8 +50,9 @@ pub(super) enum Flaw {
 #[derive(Clone, Copy)]
 pub(super) enum Extent {
     Remaining(usize),
+    /// It ends with an `END_OF_LIST` byte.
     Closed,
-    /// It may also end with the data.
+    /// It ends with an `END_OF_LIST` byte, or where the input ends.
     Open,
 }
 
@@ -59,6 +61,7 @@ struct Cached {
     value: Value,
     /// Its bytes, with those of the cached values inside it.
     size: usize,
+    /// How many levels of nesting it has.
     height: u32,
 }
 

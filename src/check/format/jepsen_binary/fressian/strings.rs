@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{Decoder, Flaw, numbers};
 use crate::kernel::value::Value;
 
-/// The first of the codes of each.
+/// The first of the ten type codes for byte arrays. `STRING` is the same for strings.
 pub(super) const BYTES: u8 = 0xd0;
 const STRING: u8 = 0xda;
 
