@@ -26,6 +26,7 @@ class Bench:
         self.recorded: list[Path] = args.recorded
         self.recorded_lists: list[Path] = args.recorded_lists
         self.recorded_stores: list[Path] = args.recorded_stores
+        self.recorded_sql: list[Path] = args.recorded_sql
         self.etcd: list[Path] = args.etcd
         self.archives: list[Path] = args.archives
         self.awdit: Path | None = args.awdit

@@ -13,6 +13,7 @@ from pathlib import Path
 import beside_peers
 import own_models
 import pipeline
+import predicates
 import reach
 import reading
 from bench import ROOT, Bench
@@ -26,6 +27,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "containers": reach.containers,
     "transactions": beside_peers.transactions,
     "weak-levels": beside_peers.weak_levels,
+    "predicates": predicates.predicates,
     "scans": reach.scans,
     "inputs": beside_peers.inputs,
     "own-models": own_models.own_models,
@@ -62,6 +64,7 @@ def main() -> None:
     parser.add_argument("--recorded", type=Path, nargs="+", default=[], help="keyed register histories of your own")
     parser.add_argument("--recorded-lists", type=Path, nargs="+", default=[], help="list-append histories of your own")
     parser.add_argument("--recorded-stores", type=Path, nargs="+", default=[], help="CSV runs of a log or a map")
+    parser.add_argument("--recorded-sql", type=Path, nargs="+", default=[], help="tables of SQL statements")
     parser.add_argument("--etcd", type=Path, nargs="+", default=[], help="reports of etcd's robustness tests")
     parser.add_argument("--archives", type=Path, nargs="+", default=[], help="archives of your own to sweep")
     parser.add_argument("--awdit", type=Path, help="a binary of AWDIT, the peer at the weak isolation levels")
