@@ -3,7 +3,7 @@
 use histsweep::internals::check::engine::transaction;
 use histsweep::internals::check::generate::Settings;
 use histsweep::internals::check::workload::generate;
-use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::budget::{Budget, Limits};
 use histsweep::internals::kernel::history::Level;
 use histsweep::internals::kernel::verdict::Verdict;
 
@@ -53,6 +53,14 @@ fn a_table_keeps_its_level() {
         assert_eq!(outcome.conclusion.verdict(), Verdict::Consistent, "{settings:?}");
         assert_proved(&history, level, &outcome.conclusion);
     }
+}
+
+#[test]
+fn stale_snapshots_of_a_table_take_few_guesses() {
+    let settings = Settings { rows: true, operations: 3000, ..settings("rw-register", Level::SnapshotIsolation, 9) };
+    let budget = Budget::start(Limits { max_states: Some(200_000), ..Limits::default() });
+    let conclusion = transaction::decide_level(&generate(&settings).unwrap(), Level::SnapshotIsolation, &budget);
+    assert_eq!(conclusion.verdict(), Verdict::Consistent);
 }
 
 #[test]

@@ -96,6 +96,12 @@ fn a_counterexample_keeps_no_deletes_that_do_not_matter() {
     transactions.extend(["1 ok [:w 1 5]", "2 ok [:r 1 nil] [:r 1 5]"]);
     assert_eq!(counterexample(&sequential(TABLE, &transactions), Level::ReadAtomic).0, 2);
 
+    // Write skew on two rows, whose inserts could each have followed any of twenty deletes.
+    let mut transactions = ["0 ok [:delete 1] [:delete 2]"].repeat(20);
+    transactions.extend(["0 ok [:insert 1 5] [:insert 2 5]", "0 ok [:insert 1 6] [:insert 2 6]"]);
+    transactions.extend(["1 ok [:r 1 5] [:r 2 5] [:delete 1]", "2 ok [:r 1 5] [:r 2 5] [:delete 2]"]);
+    assert_eq!(counterexample(&sequential(TABLE, &transactions), Level::Serializable).0, 3);
+
     // The key has been empty many times, but only the last time counts.
     let mut transactions = ["0 ok [:insert 1 5]", "0 ok [:delete 1]"].repeat(20);
     transactions.extend(["1 ok [:insert 1 6]", "2 ok [:rp [:keys 0 9] []]"]);
@@ -130,6 +136,15 @@ fn json_gives_rows_under_strings() {
         ["invoke", "ok"].map(|kind| format!("{{\"type\":\"{kind}\",\"process\":0,\"f\":\"{f}\",\"value\":{value}}}\n"))
     };
     assert_eq!(told(check_file(&events.iter().flat_map(json).collect::<String>(), None)), "consistent");
+}
+
+#[test]
+fn a_completion_with_other_steps_is_left_to_the_model() {
+    let text = "{:type :invoke :process 0 :f :txn :value [[:delete 1]]}\n\
+                {:type :ok :process 0 :f :txn :value [[:delete 1 true]]}\n";
+    let history = read(text);
+    assert_eq!(history.values.brief(history.ops[0].output), r#"[["delete" 1 true]]"#);
+    assert_has(&told(check_file(text, None)), &[r#"line 2 has the step ["delete" 1 true]"#]);
 }
 
 #[test]

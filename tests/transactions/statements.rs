@@ -1,5 +1,7 @@
 //! Tables with a row for each SQL statement, and key-value stores with scans.
 
+use histsweep::Registry;
+use histsweep::analysis::{Options, analyse};
 use histsweep::internals::check::format;
 use histsweep::internals::kernel::budget::Budget;
 use histsweep::internals::kernel::history::{Level, Status};
@@ -113,6 +115,7 @@ fn one_column_of_values_gives_no_row_counts() {
 #[test]
 fn a_statement_that_cannot_be_read_is_named() {
     assert_has(&error(&table(&["1,0,update,1,5,2", "1,0,commit"])), &["line 2", "rows affected", "not 2"]);
+    assert_has(&error(&table(&["1,0,put,1,5", "1,0,put,2,5", ",0,rollback"])), &["line 4", "has no txn"]);
     assert_has(&error(&table(&["1,0,select", "1,0,commit"])), &["line 2", "needs a key"]);
     assert_has(&error(&table(&["1,0,put,1,5,,timeout", "1,0,commit"])), &["line 2", "not known"]);
     assert_has(&error(&table(&["1,0,put,1,5", "1,1,put,2,5"])), &["line 3", "another client"]);
@@ -135,6 +138,15 @@ fn a_statement_that_may_be_cut_short_is_no_violation() {
     assert_has(&told(check_file(&format!("{text}\n"), None)), &["garbage-read"]);
 }
 
+#[test]
+fn a_run_of_statements_is_checked_at_the_level_in_its_name() {
+    let history = read(&table(&["1,0,insert,1,5", "1,0,commit"]));
+    let mut options = Options::default();
+    options.run.names.push("bookings-read-committed".into());
+    let analysis = analyse(&history, &options, &Registry::default(), &Budget::default());
+    assert_eq!(analysis.results[0].level, Some(Level::ReadCommitted));
+}
+
 /// A key-value store's table of rows `f,key,input,output` that follow one another in time.
 fn store(rows: &[&str]) -> String {
     let timed = rows.iter().zip(0..).map(|(row, n)| format!("{},{},{},{row}\n", n % 2, 2 * n, 2 * n + 1));
@@ -150,6 +162,7 @@ fn a_store_with_scans_is_an_ordered_map() {
     assert_has(&with(r#"scan,,"[""a"",""e""]",[]"#, None), &["G-single-realtime", "phantom", r#"key "d""#]);
     assert_has(&with(r#"scan,,"[""a"",""c""]","[[""b"",1]]""#, None), &["the delete by process 0 (line 4)"]);
     assert_eq!(with(r#"scan,,"[""a"",""e""]",[]"#, Some(Level::Sequential)), "consistent");
+    assert_eq!(with("get,d,,2", Some(Level::Linearizable)), "consistent");
 }
 
 #[test]

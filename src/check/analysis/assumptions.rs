@@ -129,7 +129,7 @@ fn review_sql_level(question: &Question, decided: &mut Decided) {
 /// no such order, and nothing that rests on it is a violation.
 fn review_sessions(history: &History, decided: &mut Decided) {
     let rests_on_sessions = |result: &&mut LevelResult| {
-        let isolation = result.level.and_then(Isolation::of);
+        let isolation = result.level.and_then(|level| Isolation::of(Isolation::level_meant(history, level)));
         isolation.is_some_and(|isolation| isolation.precedence == Precedence::Session)
             && match &result.outcome.conclusion {
                 Conclusion::Violation(findings) => findings.iter().any(|it| it.anomaly.name().ends_with("-process")),

@@ -7,7 +7,6 @@ use super::Options;
 use crate::check::format::defaults;
 use crate::check::workload::{Levels, Source, Sourced, Statement, Workload};
 use crate::kernel::history::{History, Level};
-use crate::kernel::model::Family;
 use crate::kernel::verdict::Setting;
 
 /// The most words in the name of a level.
@@ -44,8 +43,11 @@ impl Levels {
 impl Workload {
     /// The level that a caller asks for under the name of `level`. Linearizable transactions are strictly serializable.
     pub(crate) fn level_meant_by(&self, level: Level) -> Level {
-        let is_of_transactions = self.specification.family == Family::Transaction;
-        if is_of_transactions && level == Level::Linearizable { Level::StrictSerializable } else { level }
+        if self.has_isolation_levels() && level == Level::Linearizable { Level::StrictSerializable } else { level }
+    }
+
+    fn has_isolation_levels(&self) -> bool {
+        self.levels().contains(&Level::StrictSerializable)
     }
 }
 
@@ -62,13 +64,15 @@ pub(super) fn choose(history: &History, options: &Options, workload: &Sourced<Ar
     }
     let workload = &workload.value;
     if history.header.from_table {
-        return Sourced::assumed(Levels::each([workload.levels()[0]]));
+        // A run of SQL statements is named after the level that it asked for, as Jepsen's are.
+        let stated = if history.step_lines.is_empty() { None } else { stated_isolation(&options.run) };
+        return stated.unwrap_or_else(|| Sourced::assumed(Levels::each([workload.levels()[0]])));
     }
     if !history.conventions().is_raw_record {
         return Sourced::assumed(Levels::each([defaults::level(&workload.specification)]));
     }
     // Maelstrom records consistency models for every workload, and means them only for transactions.
-    let stated = if workload.specification.family == Family::Transaction {
+    let stated = if workload.has_isolation_levels() {
         stated_isolation(&options.run)
     } else {
         Sourced::from(Source::Run, (workload.claims)(&options.run).level.map(|level| Levels::each([level])))

@@ -43,7 +43,9 @@ pub fn pose(mut history: History, options: &Options, registry: &Registry) -> Pos
 /// Moves each key out of its tuple, as [`pose`] does. A result such as `OK` keeps its spelling, which a model of the
 /// user's own may expect.
 pub fn with_split_keys(mut history: History, registry: &Registry) -> History {
-    _ = settle(&mut history, &Options::default(), registry, |_| {});
+    // A table has no place for initial rows. With an initial state stated here, an `init` stays as a transaction.
+    let options = Options { initial: Some("null".to_owned()), ..Options::default() };
+    _ = settle(&mut history, &options, registry, |_| {});
     history
 }
 

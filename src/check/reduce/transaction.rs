@@ -45,6 +45,10 @@ pub(super) fn reduce(
     let expanded_first = Expansion::of(&first.part).map_err(|undecided| Rejected::Invalid(undecided.cause))?;
     let shrinking = Shrinking { level, budget, first: &first, expanded_first: &expanded_first };
     let minimal = best.shrink(&shrinking).is_ok();
+    if expansion.has_rows() {
+        // Whether an insert stays one depends on all that was deleted, so the part is made again as a bundle makes it.
+        best = Candidate::derived(&expansion, level, best.origins, &best.finding).unwrap_or_else(|| first.clone());
+    }
     let Candidate { origins, part: mut counterexample, mut finding, .. } = best;
     counterexample.header.level = Some(level);
     if proof_of(&finding).is_some_and(|proof| check(&counterexample, level, proof).is_err()) {
@@ -85,7 +89,6 @@ fn arrows(history: &History, finding: &Finding) -> Option<Vec<Arrow>> {
 fn first_cut(expansion: &Expansion, level: Level, finding: &Finding) -> Option<Candidate> {
     let (history, recorded) = (expansion.history(), Transactions::expanded(expansion).ok()?);
     let isolation = Isolation::of(Isolation::level_meant(history, level))?;
-    let budget = Budget::start(Limits { max_states: Some(FIRST_CUT_STATES), ..Limits::default() });
     let (cited, anomaly) = match proof_of(finding) {
         Some(TransactionProof::Direct(anomaly)) => (anomaly.steps(), Some(anomaly)),
         Some(TransactionProof::Cycles(refutation)) => (refutation.steps(), None),
@@ -93,12 +96,7 @@ fn first_cut(expansion: &Expansion, level: Level, finding: &Finding) -> Option<C
     };
     let cut = |steps: &[StepId]| {
         let writes = Writes::to_keys(&recorded, isolation, steps.iter().map(|at| at.of(history).key));
-        let derivation = TransactionDerivation { kept: writes.with_sources(anomaly, steps, usize::MAX)? };
-        let part = derive_expanded(expansion, level, &derivation).ok()?;
-        let conclusion = decide_level(&part, level, &budget);
-        let findings = conclusion.findings();
-        let finding = findings.iter().find(|found| found.anomaly == finding.anomaly).or(findings.first())?.clone();
-        Some(Candidate::new(history, derivation.kept, part, finding))
+        Candidate::derived(expansion, level, writes.with_sources(anomaly, steps, usize::MAX)?, finding)
     };
     let narrow = cut(&cited);
     if narrow.as_ref().is_some_and(|it| may_replace(&it.finding, finding)) {
@@ -165,6 +163,17 @@ impl Candidate {
     fn new(whole: &History, origins: Vec<StepId>, part: History, finding: Finding) -> Candidate {
         let steps = origins.iter().map(|at| at.of(whole)).collect();
         Candidate { part, finding, origins, steps }
+    }
+
+    /// The part that the kernel makes of the `kept` steps, if it is a violation. Its finding is `like` that one if it can be.
+    fn derived(expansion: &Expansion, level: Level, kept: Vec<StepId>, like: &Finding) -> Option<Candidate> {
+        let derivation = TransactionDerivation { kept };
+        let part = derive_expanded(expansion, level, &derivation).ok()?;
+        let budget = Budget::start(Limits { max_states: Some(FIRST_CUT_STATES), ..Limits::default() });
+        let conclusion = decide_level(&part, level, &budget);
+        let findings = conclusion.findings();
+        let finding = findings.iter().find(|found| found.anomaly == like.anomaly).or(findings.first())?.clone();
+        Some(Candidate::new(expansion.history(), derivation.kept, part, finding))
     }
 
     /// The history with nothing deleted but the transactions that have no steps.

@@ -90,8 +90,12 @@ fn listed_steps<'a>(history: &'a History, op: &Op) -> &'a [Value] {
 /// Names the step that keeps `op` from being a transaction, if there is one.
 pub(crate) fn unknown_step(history: &History, op: &Op) -> Option<Undecided> {
     let values = &history.values;
-    let step = listed_steps(history, op).iter().find(|&&step| Step::parse(step, values).is_none())?;
-    let cause = format!("line {} has the step {}, which is not known", op.call_line, values.brief(*step));
+    let first_unknown = |list: &[Value]| list.iter().copied().find(|&step| Step::parse(step, values).is_none());
+    let (line, step) = match first_unknown(listed_steps(history, op)) {
+        Some(step) => (op.call_line, step),
+        None => (op.ret_line, first_unknown(values.as_items(op.output).filter(|_| op.f == Value::TXN)?)?),
+    };
+    let cause = format!("line {line} has the step {}, which is not known", values.brief(step));
     Some(Undecided::new(Reason::UnsupportedWorkload, cause))
 }
 

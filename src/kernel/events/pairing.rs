@@ -185,6 +185,11 @@ fn complete(
     let invoked = &mut history.steps[op.first_step as usize..][..op.step_count as usize];
     let completed = if event.value == Value::ABSENT { steps } else { &[] };
     if !Step::complete(invoked, completed) {
+        if event.value != Value::ABSENT && invoked.iter().any(|step| step.kind.is_about_rows()) {
+            // A model of the user's own may answer `[[:delete k]]` in its own way, so this was no transaction after all.
+            (op.input, op.output, op.step_count) = (as_value(invoked, values), event.value, 0);
+            return Some(());
+        }
         return irregular::elaborate(history, id, completed);
     }
     invoked.copy_from_slice(completed);

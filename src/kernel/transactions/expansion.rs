@@ -163,10 +163,10 @@ fn expand(source: &History) -> Result<Expanded, Undecided> {
 
     let mut index = RowIndex::of(source);
     let most_unabridged = MOST_STEPS.min(LEAST_UNABRIDGED_STEPS + UNABRIDGED_STEPS_PER_ITEM * size);
-    if let Some(expanded) = Expander::new(source, &mut index, None).run(most_unabridged)? {
+    if let Some(expanded) = Expander::new(source, size, &mut index, None).run(most_unabridged)? {
         return Ok(expanded);
     }
-    Expander::new(source, &mut index, Some(Lifetimes::of(source))).run(MOST_STEPS)?.ok_or_else(|| {
+    Expander::new(source, size, &mut index, Some(Lifetimes::of(source))).run(MOST_STEPS)?.ok_or_else(|| {
         let cause = format!(
             "the predicate reads leave out more than {MOST_STEPS} keys that they match at another time; \
              use narrower predicates or shorter runs"
@@ -189,13 +189,16 @@ struct Expander<'a, 'b> {
 }
 
 impl<'a, 'b> Expander<'a, 'b> {
-    fn new(source: &'a History, index: &'b mut RowIndex<'a>, lifetimes: Option<Lifetimes>) -> Self {
+    /// `size` counts the steps of the source and the rows that they return.
+    fn new(source: &'a History, size: usize, index: &'b mut RowIndex<'a>, lifetimes: Option<Lifetimes>) -> Self {
+        // A scan of a table that is half full leaves out as many keys as it returns.
+        let likely_steps = 2 * size;
         Expander {
             source,
             index,
             lifetimes,
-            steps: Vec::with_capacity(source.steps.len()),
-            origins: Vec::with_capacity(source.steps.len()),
+            steps: Vec::with_capacity(likely_steps),
+            origins: Vec::with_capacity(likely_steps),
             conditions: HashMap::default(),
             rows: Vec::new(),
             candidates: Vec::new(),

@@ -176,6 +176,12 @@ impl Isolation {
         matches!(self.visibility, Repeatable | Cursor | Committed | Uncommitted)
     }
 
+    /// Whether a transaction that overwrites a version must see it, which one that inserts a new row need not. At the other
+    /// levels an insert asks all that a write does, and that its key be free.
+    pub fn spares_inserts(self) -> bool {
+        self.visibility == Visibility::Snapshot || self.must_see().is_some_and(|it| it.overwritten != Overwritten::None)
+    }
+
     /// Whether it holds exactly when a schedule exists in which no two writers of a key overlap.
     #[inline]
     pub fn is_scheduled(self) -> bool {

@@ -38,11 +38,13 @@ pub use wording::Wording;
 
 /// Decides each of `levels` for a history whose header names its model, and finds the strongest level that holds:
 /// the first of [`Level::PRINCIPAL_ISOLATION`] that could be shown to.
+#[cfg(feature = "internals")]
 pub fn check(history: &History, levels: &[Level], budget: &Budget) -> (Vec<Outcome>, Option<Level>) {
     check_with(history, levels, Selection::default(), budget)
 }
 
 /// The same with only some of the strategies. Direct anomalies and the dependency graph are always looked at.
+#[cfg(feature = "internals")]
 pub fn check_with(
     history: &History,
     levels: &[Level],
@@ -55,7 +57,7 @@ pub fn check_with(
     }
 }
 
-/// The same, for a caller that has expanded the history already.
+/// Decides each of `levels` for an expanded history, and finds the strongest level that holds.
 pub fn check_expanded(
     expansion: &Expansion,
     levels: &[Level],

@@ -80,6 +80,13 @@ impl Table {
             self.ops.iter_mut().filter(|op| !op.is_ok()).for_each(|op| op.output = Value::ABSENT);
             return Ok(Grouped::default());
         }
+        let is_stray = |&row: &usize| {
+            self.extra(row).txn.is_none() && (actions[row] == Action::Begin || actions[row].ends_transaction())
+        };
+        if let Some(row) = (0..actions.len()).find(is_stray).map(|row| &self.ops[row]) {
+            let cause = format!("this {} has no txn; give it that of its statements", self.values.label(row.f));
+            return Err(Malformed::new(row.call_line, cause));
+        }
         let transactions = self.divide_rows(&actions);
         self.refuse_shared_ids(&transactions, &actions)?;
 

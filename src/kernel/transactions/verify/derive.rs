@@ -7,8 +7,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::dirty::DirtyList;
+use super::ensure;
 use super::facts::Facts;
-use super::{ensure, part};
+use super::part::{self, Changes};
 use crate::kernel::history::{History, Status, Step, StepKind};
 use crate::kernel::transactions::{Isolation, StepId, Transactions};
 use crate::kernel::value::Value;
@@ -37,14 +38,16 @@ pub(super) fn apply(recorded: &Transactions, isolation: Isolation, kept: &[StepI
         }
     }
     let facts = Facts::about(recorded, isolation, &reads)?;
-    let mut dropped_elements = HashSet::default();
+    let mut changes = Changes::default();
     if recorded.lists {
-        dropped_elements = check_lists(&facts, &reads, kept, &written)?;
+        changes.dropped_elements = check_lists(&facts, &reads, kept, &written)?;
     } else {
-        check_registers(&facts, &reads, kept)?;
+        changes.plain_writes = check_registers(&facts, &reads, kept)?;
+    }
+    if isolation.spares_inserts() {
         check_inserts(recorded, kept)?;
     }
-    Ok(part::build(recorded, kept, &written, &dropped_elements))
+    Ok(part::build(recorded, kept, &written, &changes))
 }
 
 fn source_is_dropped(history: &History, write: StepId) -> String {
@@ -58,7 +61,10 @@ fn source_is_dropped(history: &History, write: StepId) -> String {
 ///    returned. Without the delete, the read sees the initial nil and misses the insert just the same.
 /// 2. If a kept read contradicts its own transaction, the whole history is a violation whichever writes its reads saw.
 ///    One source for each read is then enough, so that no value seems to come from nowhere.
-fn check_registers(facts: &Facts, reads: &[StepId], kept: &[StepId]) -> Result<(), Rejected> {
+///
+/// An insert keeps the deletes that it could have followed, by the same rules. Or else it becomes a plain write, at the
+/// levels where that asks less of it. Those inserts are returned.
+fn check_registers(facts: &Facts, reads: &[StepId], kept: &[StepId]) -> Result<HashSet<StepId>, Rejected> {
     let (recorded, history) = (facts.recorded, facts.recorded.history);
     let is_kept = |write: &StepId| kept.binary_search(write).is_ok();
     let contradicts_itself = |&read: &StepId| facts.is_read(read) && recorded.contradicted_step(read).is_some();
@@ -68,6 +74,7 @@ fn check_registers(facts: &Facts, reads: &[StepId], kept: &[StepId]) -> Result<(
     for &write in kept.iter().filter(|&&at| facts.is_write(at) && facts.op(at).status != Status::Failed) {
         kept_writes.entry(facts.step(write).key).or_default().push(write);
     }
+    let mut plain_writes = HashSet::default();
     for &read in reads {
         let Step { key, value, .. } = facts.step(read);
         let initial_explains = facts.initial_explains(read);
@@ -80,13 +87,18 @@ fn check_registers(facts: &Facts, reads: &[StepId], kept: &[StepId]) -> Result<(
                 rival.op == read.op || recorded.must_precede(facts.isolation.precedence, source.op, rival.op)
             };
             let is_replaced = initial_explains && source.op != read.op && rivals.iter().all(comes_later);
-            ensure(is_replaced, || source_is_dropped(history, source))?;
+            if !is_replaced {
+                let may_become_a_write = facts.is_insert(read) && !facts.isolation.spares_inserts();
+                ensure(may_become_a_write, || source_is_dropped(history, source))?;
+                plain_writes.insert(read);
+                break;
+            }
         }
     }
-    Ok(())
+    Ok(plain_writes)
 }
 
-/// An insert conflicts with less than other writes do. So a transaction's later writes to the row must keep it.
+/// Where an insert conflicts with less than other writes do, a transaction's later writes to the row must keep it.
 fn check_inserts(recorded: &Transactions, kept: &[StepId]) -> Result<(), Rejected> {
     let history = recorded.history;
     for &write in kept.iter().filter(|at| !at.of(history).kind.is_read()) {

@@ -7,14 +7,23 @@ use crate::kernel::history::{History, Op, Step, StepKind};
 use crate::kernel::transactions::{Predicate, StepId, Transactions};
 use crate::kernel::value::{Value, Values};
 
-/// The history of the `kept` steps, which write the values `written`. Its lists lack the `dropped` elements.
+/// How the steps of a part differ from the originals.
+#[derive(Default)]
+pub(super) struct Changes {
+    /// The elements that its lists lack.
+    pub dropped_elements: HashSet<Written>,
+    /// The inserts that it has as writes.
+    pub plain_writes: HashSet<StepId>,
+}
+
+/// The history of the `kept` steps, which write the values `written`.
 ///
 /// Its expansion has exactly these steps, in this order.
 pub(super) fn build(
     recorded: &Transactions,
     kept: &[StepId],
     written: &HashSet<Written>,
-    dropped: &HashSet<Written>,
+    changes: &Changes,
 ) -> History {
     let whole = recorded.history;
     let mut part = History { header: whole.header.clone(), ..History::default() };
@@ -25,7 +34,7 @@ pub(super) fn build(
             let first = together[0];
             steps.push(match recorded.expansion.and_then(|expansion| expansion.predicate(first)) {
                 Some(predicate) => narrowed_read(whole, predicate, together, &mut part.values),
-                None => copy_step(recorded, first, dropped, &mut part.values),
+                None => copy_step(recorded, first, changes, &mut part.values),
             });
             part.step_lines.extend(whole.step_line(op, first.step));
         }
@@ -39,22 +48,23 @@ pub(super) fn build(
 /// The same for registers with no asserted order, for a caller that needs no proof that the part is sound.
 #[cfg(feature = "check")]
 pub(crate) fn of_registers(recorded: &Transactions, kept: &[StepId]) -> History {
-    build(recorded, kept, &HashSet::default(), &HashSet::default())
+    build(recorded, kept, &HashSet::default(), &Changes::default())
 }
 
-fn copy_step(recorded: &Transactions, at: StepId, dropped: &HashSet<Written>, values: &mut Values) -> Step {
+fn copy_step(recorded: &Transactions, at: StepId, changes: &Changes, values: &mut Values) -> Step {
     let whole = recorded.history;
     let Step { kind, key, value } = at.of(whole);
     let mut import = |value| values.import(&whole.values, value);
     let value = if recorded.lists && kind.is_read() && whole.op(at.op).is_ok() && !value.is_nil() {
         let (list, added) = (recorded.elements(value), recorded.added(key, value));
         let initial = &list[..list.len() - added.len()];
-        let added = added.iter().filter(|&&element| !dropped.contains(&[key, element]));
+        let added = added.iter().filter(|&&element| !changes.dropped_elements.contains(&[key, element]));
         let elements: Vec<Value> = initial.iter().chain(added).copied().map(import).collect();
         values.list(&elements)
     } else {
         import(value)
     };
+    let kind = if changes.plain_writes.contains(&at) { StepKind::Write } else { kind };
     Step { kind, key: values.import(&whole.values, key), value }
 }
 

@@ -5,11 +5,13 @@ use super::theory::{Claim, Premise};
 use super::{Interruption, Solver};
 use crate::check::engine::graph::{NONE, Node};
 use crate::check::engine::transaction::versions::VersionId;
-use crate::kernel::history::StepKind;
+use crate::kernel::history::{OpId, StepKind};
 use crate::kernel::transactions::{Edge, Grounds};
 
 /// Each version that stands between a read and its source counts as moving a transaction this many places.
 const INTERVENING_COST: u32 = 30;
+/// A source that began after its reader had completed counts as this many places further away.
+const FUTURE_COST: u32 = 1000;
 
 impl Solver<'_> {
     #[inline]
@@ -71,7 +73,8 @@ impl Solver<'_> {
         let (reader, point) = (self.tables.reads[read].at.op, self.read_point(read));
         let snapshot = self.order().position(point);
         if !self.is_in_snapshot(source, point) {
-            return self.commit_position(source) - snapshot;
+            let is_future = self.ran_before(reader, self.versions.writer(source));
+            return (self.commit_position(source) - snapshot).saturating_add(if is_future { FUTURE_COST } else { 0 });
         }
         let Some(next) = self.first_missed(source, reader) else { return 0 };
         let distance =
@@ -84,7 +87,14 @@ impl Solver<'_> {
     fn distance_to_overtake(&self, later: VersionId, earlier: VersionId) -> u32 {
         let is_open = self.dependencies.grounds(earlier, later, self.isolation.precedence) == Grounds::Assumed
             && self.value(Premise::Order(earlier, later)).is_none();
-        if is_open { self.commit_position(later) - self.commit_position(earlier) } else { NONE }
+        let is_plausible = || !self.ran_before(self.versions.writer(earlier), self.versions.writer(later));
+        if is_open && is_plausible() { self.commit_position(later) - self.commit_position(earlier) } else { NONE }
+    }
+
+    /// Whether `first` completed before `second` began. Even a database that serves stale reads does not read from the
+    /// future, or install versions against this order, so guesses that respect it are seldom taken back.
+    fn ran_before(&self, first: OpId, second: OpId) -> bool {
+        self.dependencies.recorded.in_realtime_order(self.dependencies.op(first), self.dependencies.op(second))
     }
 
     pub(super) fn register_sight(&self, read: usize, version: VersionId) -> Claim {

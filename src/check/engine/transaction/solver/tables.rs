@@ -173,6 +173,11 @@ impl Tables {
         }
         let (recorded, sees_own_writes) = (dependencies.recorded, isolation.sees_own_writes());
         let numbers = key_numbers(dependencies);
+        if recorded.expansion.is_some() {
+            // Nearly every step is a read, and to grow these tables by doubling would take a tenth of the check.
+            self.reads.reserve(recorded.history.steps.len());
+            self.choices.reserve(recorded.history.steps.len());
+        }
         let mut touched = vec![Touched::default(); numbers.len()];
         for (id, op) in recorded.history.numbered() {
             self.read_starts.push(self.reads.len() as u32);
@@ -205,6 +210,13 @@ impl Tables {
                 // Where a read must agree with the steps before it, the scan has checked that it does.
                 let is_own = !recorded.lists && touched.written.iter().rev().any(|&value| recorded.fits(step, value));
                 if is_own || (sees_own_writes && is_repeat) {
+                    continue;
+                }
+                // Where phantoms are allowed, the initial version explains a key that was left out, whatever the order.
+                let may_be_stale = step.kind.is_left_out() && isolation.allows_phantoms();
+                if may_be_stale
+                    && recorded.fits(step, self.writes[dependencies.versions.keys[key as usize].initial as usize].value)
+                {
                     continue;
                 }
                 let wanted = if step.kind.is_partial_read() { Value::ABSENT } else { step.value };

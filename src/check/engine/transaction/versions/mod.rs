@@ -66,6 +66,8 @@ pub(super) struct Sighting {
     pub anomaly: DirectAnomaly,
     /// How many of that name the key has.
     pub count: u32,
+    /// Whether a row appeared in or vanished from a scan. Of the anomalies of one name, such a one is the one to show.
+    pub is_phantom: bool,
 }
 
 /// All that can be learnt from one key at a time.

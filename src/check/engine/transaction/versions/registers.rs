@@ -89,7 +89,9 @@ impl Scan<'_> {
         let fits_known = known.is_none_or(|known| self.fits(read, known.value));
         let fits_partial = read.kind.is_partial_read() || partial_reads.iter().all(|it| self.fits(it, read.value));
         if !fits_known || !fits_partial {
-            self.sight(DirectAnomaly::Internal { read: read.at });
+            let previous = &earlier[earlier.len() - 1];
+            let is_phantom = previous.is_read() && (previous.kind.is_left_out() || read.kind.is_left_out());
+            self.sight_as(DirectAnomaly::Internal { read: read.at }, is_phantom);
         }
         // A level that allows phantoms asks less of a key that was left out, so such a read cannot stand for an ordinary one.
         let is_repeat = known.is_some_and(|known| fits_known && (read.kind.is_left_out() || !known.kind.is_left_out()));

@@ -125,6 +125,7 @@ impl Accesses {
         }
         let mut all = parts.into_iter().flatten().reduce(Versions::followed_by).unwrap_or_default();
         all.committed = committed;
+        all.sightings.sort_by_key(|sighting| !sighting.is_phantom);
         all.has_ambiguous_reads |= recorded.expansion.is_some();
         Ok(Ok(all))
     }
@@ -332,11 +333,19 @@ impl<'a> Scan<'a> {
 
     #[cold]
     pub fn sight(&mut self, anomaly: DirectAnomaly) {
+        self.sight_as(anomaly, false);
+    }
+
+    #[cold]
+    pub fn sight_as(&mut self, anomaly: DirectAnomaly, is_phantom: bool) {
         let key = self.found.keys.len() as u32 - 1;
         let mut of_key = self.found.sightings.iter_mut().rev().take_while(|sighting| sighting.key == key);
         match of_key.find(|sighting| sighting.anomaly.name() == anomaly.name()) {
+            Some(sighting) if is_phantom && !sighting.is_phantom => {
+                *sighting = Sighting { key, anomaly, count: sighting.count + 1, is_phantom };
+            }
             Some(sighting) => sighting.count += 1,
-            None => self.found.sightings.push(Sighting { key, anomaly, count: 1 }),
+            None => self.found.sightings.push(Sighting { key, anomaly, count: 1, is_phantom }),
         }
     }
 }
