@@ -40,9 +40,9 @@ class Bench:
         subprocess.run([self.binary, "gen", *seeded, *options.split(), "--out", path, "--force"], check=True)
         return path
 
-    def convert(self, source: Path, name: str = "recorded.jsonl") -> Path:
+    def convert(self, source: Path, name: str = "recorded.jsonl", *options: str) -> Path:
         path = self.work / name
-        subprocess.run([self.binary, "convert", source, "--out", path, "--force"], check=True)
+        subprocess.run([self.binary, "convert", source, "--out", path, "--force", *options], check=True)
         return path
 
     def check(self, path: Path, *options: str) -> Cost:

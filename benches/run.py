@@ -1,6 +1,6 @@
 """Reproduces the tables of docs/benchmarks.md: histsweep and its peers on the same files, in one run.
 
-Needs Linux, cargo, openssl and GNU time. The peers come from crates.io and are built under target/.
+Needs Linux, cargo, openssl, GNU time and pyarrow. The peers come from crates.io and are built under target/.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 
 import beside_peers
 import own_models
+import own_records
 import pipeline
 import predicates
 import reach
@@ -23,6 +24,8 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "floor": reading.floor,
     "scale": reading.scale,
     "readers": reading.readers,
+    "many-histories": own_records.many_histories,
+    "adapter": own_records.adapter,
     "objects": beside_peers.objects,
     "containers": reach.containers,
     "transactions": beside_peers.transactions,

@@ -20,7 +20,8 @@ use crate::kernel::value::Syntax;
 #[command(after_help = "Examples:
   histsweep convert history.txt --out history.edn
   histsweep convert operations.jsonl --model queue --to jepsen-json
-  histsweep convert history.edn --out operations.parquet")]
+  histsweep convert history.edn --out operations.parquet
+  histsweep convert raw.jsonl --adapter records.star")]
 pub(super) struct Args {
     /// The history, which may be gzip or zstd compressed; `-` is standard input
     file: PathBuf,

@@ -58,8 +58,7 @@ const HISTORIES_AT_ONCE: usize = 64;
 /// Reads the history at `path`, where `-` is standard input.
 pub(super) fn read(path: &Path, settings: &Settings) -> Result<Loaded, Failure> {
     let source = Source::find(path, settings).map_err(failure)?;
-    let load = || source.load(settings, Hash::Unused, &Budget::start(settings.limits));
-    match load().map_err(failure)? {
+    match source.load_alone(settings).map_err(failure)? {
         Stored::One(loaded) => Ok(loaded),
         Stored::Many(table) => Err(name_one(&source.name, &table)),
     }
@@ -77,8 +76,7 @@ fn name_one(name: &str, table: &LoadedTable) -> Failure {
 
 /// `path`, and if that is a run directory, its further history files that differ from the first.
 pub(super) fn with_other_histories(path: &Path, settings: &Settings, registry: &Registry) -> Vec<PathBuf> {
-    let load =
-        |path: &Path| Source::find(path, settings)?.load(settings, Hash::Unused, &Budget::start(settings.limits));
+    let load = |path: &Path| Source::find(path, settings)?.load_alone(settings);
     let mut paths = vec![path.to_owned()];
     for other in archive::other_histories_in(path).into_iter().map(|name| path.join(name)) {
         let is_history = match (load(path), load(&other)) {
@@ -287,6 +285,19 @@ impl<'a> Source<'a> {
             (false, false) => found.spelled.clone(),
         };
         Ok(Source { path, name, stored: Some((found, location)), is_part: false })
+    }
+
+    /// Reads it with nothing to follow. An adapter is a script, and so needs the watchdog.
+    fn load_alone(&self, settings: &Settings) -> Result<Stored, Vec<VerdictRow>> {
+        let load = || self.load(settings, Hash::Unused, &Budget::start(settings.limits));
+        if settings.adapter.is_none() {
+            return load();
+        }
+        watchdog::watch(
+            || settings.limits,
+            |why| watchdog::undecided(&format!("cannot adapt {}", self.name), &why),
+            load,
+        )
     }
 
     fn load(&self, settings: &Settings, hash: Hash, budget: &Budget) -> Result<Stored, Vec<VerdictRow>> {

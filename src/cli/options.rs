@@ -1,6 +1,7 @@
 //! The options that every analysing command takes.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, TypedValueParser};
@@ -27,6 +28,9 @@ pub(super) struct AnalysisArgs {
     /// A table's own names for its columns, and those to leave out, such as call=t0,return=t1,ignore=tag
     #[arg(long, value_name = "PAIRS")]
     columns: Option<Columns>,
+    /// A script whose adapt(record) makes operations of the file's own records, such as records.star
+    #[arg(long, value_name = "FILE")]
+    adapter: Option<PathBuf>,
     /// The model: one that `histsweep models` lists, or a script such as lease.star [default: from the file, else inferred]
     #[arg(long, short, value_name = "NAME")]
     model: Option<String>,
@@ -121,7 +125,9 @@ impl AnalysisArgs {
             None => find_model(),
         };
         let script = script.map_err(Failure::Usage)?;
+        let load_adapter = |path: &PathBuf| self.load_scripts(&path.to_string_lossy(), || pipeline::find_adapter(path));
         Ok(Overrides {
+            adapter: self.adapter.as_ref().map(load_adapter).transpose().map_err(Failure::Usage)?,
             format: self.format,
             columns: self.columns.clone(),
             model: self.model.clone(),

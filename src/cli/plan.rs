@@ -158,7 +158,12 @@ impl Planner<'_> {
     fn entries(&self, found: &Found, opener: &mut Opener) -> Vec<Entry> {
         let resolved = self.pipeline.resolve(found, self.base);
         let task = Task::new(found, resolved.settings.clone());
-        let read = match task.map(|task| task.fetch(opener, 1, self.registry, &|| ())) {
+        let fetch = || task.map(|task| task.fetch(opener, 1, self.registry, &|| ()));
+        let give_up = |why| watchdog::undecided(&format!("{}: in its adapter", found.path), &why);
+        let limits = || for_all_threads(resolved.settings.limits);
+        let fetched =
+            if resolved.settings.adapter.is_some() { watchdog::watch(limits, give_up, fetch) } else { fetch() };
+        let read = match fetched {
             Ok(Fetched::Foreign(why)) => return vec![Entry::left(found, PASS_OVER, why)],
             Ok(Fetched::Table(table)) => return self.entries_of_table(found, &table),
             Ok(Fetched::Loaded(loaded, _)) => Ok(loaded),
@@ -223,10 +228,13 @@ impl Planner<'_> {
             return pose();
         }
         let give_up = |why| watchdog::undecided(&format!("{}: in its script", found.path), &why);
-        // The watchdog measures the whole process, in which each thread holds a history.
-        let max_memory = limits.max_memory.saturating_mul(rayon::current_num_threads() as u64);
-        watchdog::watch_script(Limits { max_memory, ..*limits }, give_up, pose)
+        watchdog::watch_script(for_all_threads(*limits), give_up, pose)
     }
+}
+
+/// The watchdog measures the whole process, in which each thread holds a history.
+fn for_all_threads(limits: Limits) -> Limits {
+    Limits { max_memory: limits.max_memory.saturating_mul(rayon::current_num_threads() as u64), ..limits }
 }
 
 fn print(entry: &Entry, out: &mut impl Write) -> io::Result<()> {

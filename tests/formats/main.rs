@@ -7,6 +7,7 @@ mod fressian;
 mod intervals;
 mod jepsen;
 mod mutation;
+mod saved_tables;
 mod survival;
 mod table;
 mod ties;

@@ -1,5 +1,6 @@
 //! Runs the binary on archives made for each test.
 
+mod adapters;
 mod archives;
 mod check;
 mod crash_safety;

@@ -170,6 +170,21 @@ impl Found {
         }
     }
 
+    /// Says that an adapter reads it. If it `is_certain` to be a history, it gets a row whatever it holds. In a folder
+    /// that is named after a start time, it is labelled as that run's history would be.
+    pub fn take_as_adapted(&mut self, is_certain: bool) {
+        if let Content::Candidate(location) = &self.content
+            && is_certain
+        {
+            self.content = Content::History(location.clone());
+        }
+        let (labels, started_at) = layout::labels_and_start(Path::new(&self.path).parent().unwrap_or(Path::new("")));
+        if started_at.is_some() && !self.is_in_run() {
+            self.labels = labels;
+            self.started_at = started_at;
+        }
+    }
+
     /// The same, as a further history file of the run of `original`.
     pub(super) fn beside_original(self, original: &Found) -> Found {
         Found { original: Some(Box::new(original.clone())), ..self.into_candidate() }

@@ -13,14 +13,17 @@ use sha2::{Digest, Sha256};
 
 use super::ahead::read_ahead;
 use super::parts::LoadedTable;
-use crate::batch::advice;
 use crate::batch::operations::{self, PARQUET_MAGIC};
 use crate::batch::pipeline::ScriptFile;
-use crate::check::format::table::{Contents, TableOptions};
+use crate::batch::{advice, machine};
+use crate::check::format::raw::{self, Sink};
+use crate::check::format::table::{Contents, TableError, TableOptions};
 use crate::check::format::{self, Format, ReadError};
-use crate::kernel::budget::{Budget, Limits};
+use crate::check::script::{Adapter, Threads};
+use crate::kernel::budget::{Budget, Exhausted, Limits};
 use crate::kernel::history::History;
 use crate::kernel::printable::hexadecimal;
+use crate::kernel::verdict::Malformed;
 
 /// The most bytes that one compressed history may expand to, unless `--max-decompressed` says otherwise.
 pub const DEFAULT_MAX_SIZE: u64 = 8 << 30;
@@ -100,6 +103,8 @@ pub struct Reading<'a> {
     pub table: TableOptions<'a>,
     /// The script to put in its header.
     pub script: Option<&'a ScriptFile>,
+    /// The script that makes operations of its records.
+    pub adapter: Option<&'a ScriptFile>,
     /// The most bytes that it may expand to.
     pub max_size: u64,
     /// How many threads may read it.
@@ -140,13 +145,38 @@ fn parse(bytes: &mut dyn Read, reading: Reading, budget: &Budget) -> Result<(Con
         return Err(ReadError::Damaged(cause.into()));
     }
     let mut whole = head.as_slice().chain(bytes);
-    let read = if head.starts_with(PARQUET_MAGIC) {
+    let is_parquet = head.starts_with(PARQUET_MAGIC);
+    let read = if let Some(adapter) = reading.adapter {
+        adapt(&mut whole, is_parquet, adapter, reading, budget)
+    } else if is_parquet {
         operations::read(&mut whole, reading.table, budget).map(|contents| (contents, Format::Table))
     } else {
         let name = plain_name(reading.name);
         format::read_all(&mut whole, &name, reading.format, reading.table, &|| reading.threads, budget)
     };
     read.map_err(|error| error.in_words(advice::as_flag))
+}
+
+fn adapt(
+    bytes: &mut dyn Read,
+    is_parquet: bool,
+    script: &ScriptFile,
+    reading: Reading,
+    budget: &Budget,
+) -> Result<(Contents, Format), TableError> {
+    let threads = Threads { count: reading.threads, stack: machine::deep_stack(budget.limits(), reading.threads) };
+    // Its top level is a script's code too, and may recurse as deep.
+    let loaded = std::thread::scope(|scope| {
+        let load = || Adapter::load(&script.name, &script.source, budget.limits());
+        let loading = std::thread::Builder::new().stack_size(threads.stack).spawn_scoped(scope, load);
+        loading.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let adapter = loaded.map_err(|_| Exhausted::Memory)?.map_err(|mistake| Malformed::new(1, mistake.0))?;
+    let source = |sink: Sink| match is_parquet {
+        true => operations::read_raw(bytes, budget, sink).map(|()| None),
+        false => raw::read(bytes, &plain_name(reading.name), reading.format, budget, sink),
+    };
+    adapter.read(source, reading.table, threads, budget)
 }
 
 /// The error for a file that begins with `head`, if it is an archive, or is still compressed after one round of

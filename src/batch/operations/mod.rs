@@ -4,7 +4,7 @@ mod cells;
 mod read;
 mod write;
 
-pub use read::{has_columns_of_history, lacks_values, read};
+pub use read::{has_columns_of_history, lacks_values, read, read_raw};
 pub use write::write;
 
 /// What a Parquet file begins with.

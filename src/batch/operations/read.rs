@@ -1,7 +1,7 @@
 //! Reads the rows of a Parquet file.
 
 use std::fmt::Display;
-use std::io::Read;
+use std::io::{Read, Write};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
@@ -15,9 +15,10 @@ use parquet::file::reader::ChunkReader;
 
 use super::cells;
 use crate::check::format::ReadError;
+use crate::check::format::raw::{RowWriter, Sink};
 use crate::check::format::table::{self, Clock, Column, Columns, Contents, Rows, TableError, TableOptions, Use};
 use crate::kernel::budget::{Budget, Exhausted};
-use crate::kernel::value::{Value, Values};
+use crate::kernel::value::{Syntax, Value, Values};
 use crate::kernel::verdict::Malformed;
 
 /// Enough to spread the cost of a batch, and few enough that its columns stay in the processor's cache.
@@ -118,6 +119,34 @@ pub fn read(stored: &mut dyn Read, options: TableOptions, budget: &Budget) -> Re
         Ok(())
     })?;
     rows.finish()
+}
+
+/// Hands the rows to `sink` as records for an adapter. Timestamps and durations are nanoseconds.
+pub fn read_raw(stored: &mut dyn Read, budget: &Budget, sink: Sink) -> Result<(), TableError> {
+    let opened = Opened::new(stored, budget)?;
+    let units: Vec<Unit> = opened.stated.iter().map(|field| Unit::of(field.data_type())).collect();
+    let mut writer = RowWriter::new(&opened.names, sink);
+    opened.each_batch(&(0..units.len()).collect::<Vec<_>>(), |batch, first_line| {
+        let columns: Vec<Typed> = batch.columns().iter().map(|array| Typed::of(array)).collect();
+        let mut values = Values::default();
+        for row in 0..batch.num_rows() {
+            writer.row(first_line + row as u32, |position, out| {
+                let written = match &columns[position] {
+                    column if column.is_empty_at(row) => write!(out, "null"),
+                    Typed::Integers(array) => {
+                        write!(out, "{}", i128::from(array.value(row)) * i128::from(units[position].nanoseconds))
+                    }
+                    column => {
+                        let value = column.value(row, &mut values)?;
+                        write!(out, "{}", values.print(value, Syntax::Json))
+                    }
+                };
+                written.map_err(|error| error.to_string())
+            })?;
+        }
+        Ok(())
+    })?;
+    writer.flush()
 }
 
 /// What the integers of a column of times count.

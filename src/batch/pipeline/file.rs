@@ -126,6 +126,7 @@ fn overrides(keys: &mut Keys, base: &Path, registry: &Registry) -> Result<Overri
     let overrides = Overrides {
         format: keys.one("format", named)?,
         columns: keys.one("columns", columns)?,
+        adapter: keys.one("adapter", |value| super::find_adapter(&base.join(string(value)?)))?,
         model: keys.one("model", string)?,
         level: keys.list("level", named)?,
         // TOML has no null.

@@ -16,7 +16,7 @@ use serde::Serialize;
 pub use known::{KnownBug, NamePattern, literal_glob};
 pub use pattern::{LabelPattern, PathPattern, Spellings};
 pub use resolve::{Context, Resolved, Selection};
-pub use script::{ScriptFile, find_model};
+pub use script::{ScriptFile, find_adapter, find_model};
 pub use settings::{Overrides, Settings, parse_duration, parse_initial, parse_size};
 pub use shard::Shard;
 

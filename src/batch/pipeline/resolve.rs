@@ -87,6 +87,9 @@ impl Pipeline {
             found.extend(wanted.into_iter().map(|other| other.found));
             found.sort_by(|a, b| a.path.cmp(&b.path));
         }
+        if [&self.flags, &self.defaults].into_iter().chain(self.rules.iter().map(|rule| &rule.overrides)).any(adapts) {
+            found = self.with_adapters(found);
+        }
         let warnings = self.unmatched(&found);
         let mut selection = Selection { passed_over, others, settled, warnings, ..Selection::default() };
         let root = common_folder(&inputs);
@@ -117,10 +120,25 @@ impl Pipeline {
         selection
     }
 
-    /// Whether a file may be a history after all. A member of an archive was judged by the usual names of columns.
+    /// Whether a file may be a history after all, since discovery knows neither adapters nor the user's columns.
     fn may_read(&self, PassedOver { found, .. }: &PassedOver) -> bool {
         let mut sources = [&self.flags, &self.defaults].into_iter().chain(self.overrides_by_rule(found));
-        !found.is_in_run() && sources.any(|overrides| overrides.columns.is_some())
+        self.overrides_by_rule(found).any(adapts)
+            || (!found.is_in_run() && sources.any(|overrides| overrides.columns.is_some() || adapts(overrides)))
+    }
+
+    /// Makes histories of the files that a rule gives an adapter, and runs of the dated folders of adapted files.
+    fn with_adapters(&self, mut all: Vec<Found>) -> Vec<Found> {
+        let mut runs = foldhash::HashSet::default();
+        for found in all.iter_mut().filter(|found| found.original.is_none() && found.location().is_some()) {
+            let is_by_rule = self.overrides_by_rule(found).any(adapts);
+            if is_by_rule || adapts(&self.flags) || adapts(&self.defaults) {
+                found.take_as_adapted(is_by_rule);
+                runs.extend(found.path.rsplit_once('/').map(|(folder, _)| folder.to_owned()));
+            }
+        }
+        all.retain(|found| found.content != Content::DeadRun || !runs.contains(&found.path));
+        all
     }
 
     fn overrides_by_rule(&self, found: &Found) -> impl Iterator<Item = &Overrides> {
@@ -183,6 +201,10 @@ impl Pipeline {
         let all = labels.chain(rules.map(|(number, _)| format!("rule {number}")));
         all.map(|what| format!("{what} matches no history; `histsweep plan` lists their paths")).collect()
     }
+}
+
+fn adapts(overrides: &Overrides) -> bool {
+    overrides.adapter.is_some()
 }
 
 fn any(patterns: &[PathPattern], found: &Found) -> bool {

@@ -1,11 +1,11 @@
-//! A model that is a script in a file.
+//! Scripts in files: models and adapters.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use crate::batch::advice;
-use crate::check::script::Script;
+use crate::check::script::{Adapter, Script};
 use crate::check::workload::Registry;
 use crate::kernel::budget::Limits;
 use crate::kernel::history::{Level, is_script};
@@ -13,7 +13,7 @@ use crate::kernel::history::{Level, is_script};
 /// A script as it was when the command began, so that every history of a sweep gets the same one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ScriptFile {
-    /// The file's name, which is the model's.
+    /// The file's name, which names the model or the adapter.
     pub name: String,
     /// Its text.
     pub source: String,
@@ -31,9 +31,23 @@ pub fn find_model(
     let Some(path) = model.filter(|model| is_script(model)).map(|model| base.join(model)) else {
         return advice::validate(registry, model, levels).map(|()| None);
     };
-    let source = std::fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let script = Script::load(&name, &source, Limits::default(), registry).map_err(|mistake| mistake.0)?;
-    advice::validate(script.registry(), Some(&name), levels)?;
-    Ok(Some(ScriptFile { name, source }))
+    let file = ScriptFile::read(&path)?;
+    let script = Script::load(&file.name, &file.source, Limits::default(), registry).map_err(|mistake| mistake.0)?;
+    advice::validate(script.registry(), Some(&file.name), levels)?;
+    Ok(Some(file))
+}
+
+/// Reads the adapter at `path`, and checks that it loads. An error is a message for the user.
+pub fn find_adapter(path: &Path) -> Result<ScriptFile, String> {
+    let file = ScriptFile::read(path)?;
+    Adapter::load(&file.name, &file.source, Limits::default()).map_err(|mistake| mistake.0)?;
+    Ok(file)
+}
+
+impl ScriptFile {
+    fn read(path: &Path) -> Result<ScriptFile, String> {
+        let source =
+            std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        Ok(ScriptFile { name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(), source })
+    }
 }

@@ -23,6 +23,8 @@ pub struct Settings {
     pub format: Option<Format>,
     /// A table's own names for its columns.
     pub columns: Columns,
+    /// The script that makes operations of the file's records.
+    pub adapter: Option<ScriptFile>,
     /// The model, if it is a script.
     pub script: Option<ScriptFile>,
     /// The model, levels and initial state.
@@ -43,6 +45,7 @@ impl Default for Settings {
         Settings {
             format: None,
             columns: Columns::default(),
+            adapter: None,
             script: None,
             options: Options::default(),
             limits,
@@ -60,6 +63,8 @@ pub struct Overrides {
     pub format: Option<Format>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub columns: Option<Columns>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "by_name")]
+    pub adapter: Option<ScriptFile>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The file that `model` names, if it is a script.
@@ -96,6 +101,10 @@ impl Overrides {
     }
 }
 
+fn by_name<S: serde::Serializer>(script: &Option<ScriptFile>, serializer: S) -> Result<S::Ok, S::Error> {
+    script.as_ref().map(|script| &script.name).serialize(serializer)
+}
+
 fn in_words<S: serde::Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
     time.map(|time| humantime::format_duration(time).to_string()).serialize(serializer)
 }
@@ -110,6 +119,7 @@ impl Settings {
             format: self.format,
             table,
             script: self.script.as_ref(),
+            adapter: self.adapter.as_ref(),
             max_size: self.max_decompressed,
             threads,
             hash: true,
@@ -125,6 +135,7 @@ impl Settings {
         let model = script.as_ref().map(|script| script.name.clone()).or(overrides.model.clone());
         Settings {
             script,
+            adapter: overrides.adapter.clone().or(self.adapter),
             format: overrides.format.or(self.format),
             columns: overrides.columns.clone().unwrap_or(self.columns),
             options: Options {

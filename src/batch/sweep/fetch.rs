@@ -82,6 +82,8 @@ impl Task {
         let made_no_sense = match &attempt {
             Ok(Stored::One(loaded)) => loaded.history.ops.is_empty(),
             Ok(Stored::Many(_)) => false,
+            // An adapter that fails on a file says nothing about what the file is.
+            Err(unread) if self.settings.adapter.is_some() => matches!(unread.error, ReadError::Unrecognised),
             Err(unread) => matches!(unread.error, ReadError::Unrecognised | ReadError::Malformed(_)),
         };
         if self.doubtful

@@ -47,9 +47,11 @@ pub enum Reuse {
 /// A hash of everything but the history that a verdict and its evidence depend on. The budget is left out: it decides
 /// whether there is a verdict, and never which.
 pub(super) fn fingerprint(settings: &Settings) -> String {
-    let Settings { format, columns, script, options, hosts, origin: _, limits: _, max_decompressed: _ } = settings;
+    let Settings { format, columns, adapter, script, options, hosts, origin: _, limits: _, max_decompressed: _ } =
+        settings;
     // Hashed, since it is stored for every history and what a run states can be long.
-    let question = postcard::to_stdvec(&(format, columns, script, options, hosts)).expect("options are plain data");
+    let question =
+        postcard::to_stdvec(&(format, columns, adapter, script, options, hosts)).expect("options are plain data");
     format!("{} {:016x}", crate::VERSION, archive::digest(&[&question]))
 }
 

@@ -10,6 +10,7 @@ pub mod json_log;
 mod lincheck;
 mod parallel;
 mod plume;
+pub mod raw;
 mod record;
 pub mod table;
 pub(crate) mod tuples;
@@ -82,10 +83,7 @@ pub fn read_all(
     threads: &dyn Fn() -> usize,
     budget: &Budget,
 ) -> Result<(Contents, Format), TableError> {
-    let mut window = Window::open(input, budget)?;
-    if is_utf16(window.bytes()) {
-        return Err(Malformed::new(1, "the file is UTF-16; save it as UTF-8").into());
-    }
+    let mut window = open_text(input, budget)?;
     let is_named = format.is_some();
     let format = match format {
         Some(format) => format,
@@ -112,4 +110,12 @@ pub fn read_all(
         Format::Etcd => etcd::read(&mut window, is_named)?,
     };
     Ok((Contents::One(history), format))
+}
+
+fn open_text<'a>(input: &'a mut dyn Read, budget: &'a Budget) -> Result<Window<'a>, ReadError> {
+    let window = Window::open(input, budget)?;
+    if is_utf16(window.bytes()) {
+        return Err(Malformed::new(1, "the file is UTF-16; save it as UTF-8").into());
+    }
+    Ok(window)
 }

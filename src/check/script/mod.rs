@@ -1,4 +1,4 @@
-//! Models and rules written in Starlark.
+//! Models, rules and adapters written in Starlark.
 //!
 //! | File | Job |
 //! |---|---|
@@ -9,7 +9,9 @@
 //! | `model`, `memo` | Makes a specification of `step` |
 //! | `effects`, `stateless` | Find out what each operation does, so that a script needs fewer hints |
 //! | `rule` | Makes a rule about whole histories of `check` |
+//! | `adapter` | Makes operations of a file's records with `adapt` |
 
+mod adapter;
 mod builtins;
 mod convert;
 mod datum;
@@ -34,6 +36,7 @@ use crate::kernel::budget::{Budget, Limits};
 use crate::kernel::history::History;
 use crate::kernel::model::Mistake;
 use crate::kernel::verdict::Verdict;
+pub use adapter::{Adapter, Threads};
 use model::{Machine, Scripted};
 use program::{Loaded, Program};
 use rule::Rule;

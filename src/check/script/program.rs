@@ -124,19 +124,50 @@ impl Loaded {
         argument: impl for<'v> FnOnce(&mut Evaluator<'v, '_, '_>) -> Starlark<'v>,
         take: impl for<'v> FnOnce(Starlark<'v>, Heap<'v>) -> Result<T, String>,
     ) -> Result<T, NoRuling> {
-        Module::with_temp_heap(|module| {
-            let heap = module.heap();
-            let mut run = Run::start(&module, self.limits, u64::MAX, &self.printer);
-            let arguments = [argument(&mut run.evaluator)];
-            match run.evaluator.eval_function(heap.access_owned_frozen_value(&function.value), &arguments, &[]) {
-                Ok(result) => take(result, heap).map_err(|cause| NoRuling::Mistake(self.mistake(cause))),
-                Err(_) if heap.peak_allocated_bytes() > most_heap(self.limits) => {
-                    Err(NoRuling::Exhausted(Exhausted::Memory))
-                }
-                Err(_) if run.began.elapsed() > self.limits.timeout => Err(NoRuling::Exhausted(Exhausted::Time)),
-                Err(error) => Err(NoRuling::Mistake(run.failure(&self.name, &error).mistake)),
-            }
+        self.with_caller(function, u64::MAX, |caller| {
+            let argument = argument(caller.evaluator());
+            let result = caller.call(argument)?;
+            take(result, caller.evaluator().heap()).map_err(|cause| NoRuling::Mistake(self.mistake(cause)))
         })
+    }
+
+    /// Lets `work` call `function` any number of times on one heap, for `ticks` turns of loops and calls in all.
+    pub fn with_caller<T>(
+        &self,
+        function: &Function,
+        ticks: u64,
+        work: impl for<'v> FnOnce(&mut Caller<'v, '_>) -> T,
+    ) -> T {
+        Module::with_temp_heap(|module| {
+            let function = module.heap().access_owned_frozen_value(&function.value);
+            let run = Run::start(&module, self.limits, ticks, &self.printer);
+            work(&mut Caller { script: &self.name, function, run })
+        })
+    }
+}
+
+/// A function of one argument, with the evaluator that calls it.
+pub(super) struct Caller<'v, 'a> {
+    script: &'a str,
+    function: Starlark<'v>,
+    run: Run<'v, 'a>,
+}
+
+impl<'v, 'a> Caller<'v, 'a> {
+    pub fn evaluator(&mut self) -> &mut Evaluator<'v, 'a, 'a> {
+        &mut self.run.evaluator
+    }
+
+    pub fn call(&mut self, argument: Starlark<'v>) -> Result<Starlark<'v>, NoRuling> {
+        let run = &mut self.run;
+        match run.evaluator.eval_function(self.function, &[argument], &[]) {
+            Ok(result) => Ok(result),
+            Err(_) if run.evaluator.heap().peak_allocated_bytes() > most_heap(run.limits) => {
+                Err(NoRuling::Exhausted(Exhausted::Memory))
+            }
+            Err(_) if run.began.elapsed() > run.limits.timeout => Err(NoRuling::Exhausted(Exhausted::Time)),
+            Err(error) => Err(NoRuling::Mistake(run.failure(self.script, &error).mistake)),
+        }
     }
 }
 

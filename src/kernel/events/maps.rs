@@ -275,6 +275,7 @@ fn read_map<const JSON: bool>(
                 event.line = integer(scanner)?.and_then(|line| line.try_into().ok()).unwrap_or(event.line);
             }
             Field::Untimed if scanner.tagged => event.untimed = scanner.value()? == Value::TRUE,
+            Field::SameValue if scanner.tagged => event.has_same_value = scanner.value()? == Value::TRUE,
             Field::Overlap if scanner.tagged => event.overlap = Some(scanner.value()?),
             Field::RebalanceLog => rebalance_log = Some(scanner.value()?),
             Field::SeekToBeginning => rewinds = scanner.value()? == Value::TRUE,

@@ -56,6 +56,8 @@ pub(crate) struct Event {
     pub is_indexed: bool,
     pub is_final: bool,
     pub untimed: bool,
+    /// Whether it is a completion that has its invocation's value, in place of `value`.
+    pub has_same_value: bool,
     /// Tells apart the operations of one process that overlap, as other formats allow.
     pub overlap: Option<Value>,
 }
@@ -75,6 +77,7 @@ impl Event {
             is_indexed: false,
             is_final: false,
             untimed: false,
+            has_same_value: false,
             overlap: None,
         }
     }

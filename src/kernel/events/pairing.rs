@@ -178,6 +178,10 @@ fn complete(
         }
         return Some(());
     }
+    if event.has_same_value {
+        op.output = op.input;
+        return Some(());
+    }
     if op.input != Value::ABSENT {
         op.output = if event.value == Value::ABSENT { as_value(steps, values) } else { event.value };
         return Some(());

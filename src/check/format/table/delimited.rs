@@ -27,38 +27,54 @@ pub(super) struct HeaderLine {
     pub names: Vec<String>,
     present: Present,
     /// Whether it has spaces around its names, as a table has that was lined up by hand.
-    is_padded: bool,
+    pub is_padded: bool,
+}
+
+/// The ways to read the first lines as a header: each line that is not blank, split by each delimiter that it has.
+fn possible_headers<'a>(text: &'a [u8], columns: &'a Columns) -> impl Iterator<Item = Vec<HeaderLine>> + 'a {
+    let (mut next_offset, mut next_line) = (0, 1);
+    let lines = text.split(|&byte| byte == b'\n' || byte == b'\r').map(move |row| {
+        let (offset, line) = (next_offset, next_line);
+        next_line += u32::from(!text[offset + row.len()..].starts_with(b"\r\n"));
+        next_offset += row.len() + 1;
+        (row, offset, line)
+    });
+    let has_text = |row: &[u8]| row.iter().any(|byte| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte));
+    let lines = lines.take_while(|(row, ..)| row.len() <= LONGEST_HEADER).filter(move |(row, ..)| has_text(row));
+    lines.take(HEADER_WITHIN).map(move |(row, offset, line)| {
+        let split_by = |delimiter: u8| {
+            let mut cells = Vec::new();
+            Splitter { text: row, delimiter, is_last: true }.row(0, &mut cells).ok()?;
+            let name = |cell: &Span| String::from_utf8_lossy(cell.unescaped(row, &mut Vec::new())).trim().to_owned();
+            let names: Vec<String> = cells.iter().map(name).collect();
+            let is_padded = cells.iter().any(|cell| cell.raw(row).trim_ascii() != cell.raw(row));
+            Some(HeaderLine { offset, line, delimiter, present: columns.among(&names), names, is_padded })
+        };
+        DELIMITERS.into_iter().filter(|delimiter| row.contains(delimiter)).filter_map(split_by).collect()
+    })
 }
 
 /// The first line that names the most known columns, split in the way that finds them.
-pub(super) fn find_header(text: &[u8], columns: &Columns) -> Option<HeaderLine> {
-    let (mut best, mut offset, mut line, mut tried) = (None::<HeaderLine>, 0, 1, 0);
-    for row in text.split(|&byte| byte == b'\n' || byte == b'\r') {
-        tried += usize::from(row.iter().any(|byte| !byte.is_ascii_whitespace() && !DELIMITERS.contains(byte)));
-        if tried > HEADER_WITHIN || row.len() > LONGEST_HEADER {
-            break;
-        }
-        for delimiter in DELIMITERS.into_iter().filter(|delimiter| row.contains(delimiter)) {
-            let mut cells = Vec::new();
-            if (Splitter { text: row, delimiter, is_last: true }).row(0, &mut cells).is_err() {
-                continue;
-            }
-            let name = |cell: &Span| String::from_utf8_lossy(cell.unescaped(row, &mut Vec::new())).trim().to_owned();
-            let names: Vec<String> = cells.iter().map(name).collect();
-            let present = columns.among(&names);
-            if best.as_ref().is_none_or(|best| present.count() > best.present.count()) {
-                let is_padded = cells.iter().any(|cell| cell.raw(row).trim_ascii() != cell.raw(row));
-                best = Some(HeaderLine { offset, line, delimiter, names, present, is_padded });
+fn find_header(text: &[u8], columns: &Columns) -> Option<HeaderLine> {
+    let mut best = None::<HeaderLine>;
+    for of_one_line in possible_headers(text, columns) {
+        for header in of_one_line {
+            if best.as_ref().is_none_or(|best| header.present.count() > best.present.count()) {
+                best = Some(header);
             }
         }
         if best.as_ref().is_some_and(|best| best.present.suggest_history()) {
             break;
         }
-        offset += row.len();
-        line += u32::from(!text[offset..].starts_with(b"\r\n"));
-        offset += 1;
     }
     best
+}
+
+/// The header of a table whose names are all unknown: the first line that has a delimiter, split into the most cells.
+pub(super) fn first_header(text: &[u8]) -> Option<HeaderLine> {
+    let mut headers = possible_headers(text, Columns::USUAL)
+        .filter_map(|of_one_line| of_one_line.into_iter().min_by_key(|header| std::cmp::Reverse(header.names.len())));
+    headers.find(|header| !header.names[0].starts_with('#')).filter(|header| !header.names.concat().contains('\0'))
 }
 
 pub(super) fn recognises(start: &[u8], columns: &Columns) -> bool {
@@ -102,7 +118,7 @@ pub(super) fn read(window: &mut Window, options: TableOptions, budget: &Budget) 
     rows.finish()
 }
 
-pub(super) fn header_of(window: &Window, columns: &Columns) -> Result<HeaderLine, Malformed> {
+fn header_of(window: &Window, columns: &Columns) -> Result<HeaderLine, Malformed> {
     let header = find_header(window.bytes(), columns).filter(|header| !header.names.concat().contains('\0'));
     header.ok_or(Malformed::new(1, "a table needs a header in UTF-8, such as client,call,return,f,input,output"))
 }
@@ -191,7 +207,7 @@ fn fit_to_header(text: &[u8], cells: &mut Vec<Span>, columns: usize, width: usiz
 impl Row<'_> {
     /// Two stray quotes make one cell of all the rows between them. Such a cell has a line that reads as a row.
     #[cold]
-    fn refuse_swallowed_rows(&self, header: &HeaderLine, time_position: Option<usize>) -> Result<(), TableError> {
+    pub fn refuse_swallowed_rows(&self, header: &HeaderLine, time_position: Option<usize>) -> Result<(), TableError> {
         let is_row = |line: &[u8]| {
             let cells: Vec<&[u8]> = line.split(|&byte| byte == header.delimiter).collect();
             let has_time = |position: usize| matches!(time::parse(cells[position]), Ok(Some(_)));

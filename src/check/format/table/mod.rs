@@ -10,7 +10,7 @@
 //! 4. `timeline` puts the operations in order. If the table holds many histories, `parts` divides it first. If its
 //!    rows are the statements of transactions, `statements` groups them.
 //!
-//! `write` goes the other way.
+//! `write` goes the other way, and `raw_rows` gives an adapter the rows of CSV as they are.
 
 mod columns;
 mod delimited;
@@ -20,6 +20,7 @@ mod header;
 mod objects;
 mod parts;
 mod porcupine;
+mod raw_rows;
 mod rows;
 mod spellings;
 mod split;
@@ -40,7 +41,9 @@ pub use columns::{Column, Columns};
 pub use error::TableError;
 pub use floats::{double_value, single_value};
 pub use header::Use;
+pub(crate) use objects::{Writer, read as read_objects};
 pub use parts::{Divided, Part};
+pub(crate) use raw_rows::raw_rows;
 pub use rows::Rows;
 pub use time::Clock;
 pub(crate) use words::takes_nothing;
@@ -80,7 +83,7 @@ pub(super) fn read(window: &mut Window, options: TableOptions, budget: &Budget) 
         window.extend(0)?;
     }
     if is_json(window.bytes()) {
-        objects::read(window, options, budget)
+        objects::read(window.whole()?, Writer::User, options, budget)
     } else {
         delimited::read(window, options, budget)
     }

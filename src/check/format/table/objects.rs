@@ -10,7 +10,6 @@ use crate::kernel::events::EventType;
 use crate::kernel::text::ReadError;
 use crate::kernel::text::layout::Layout;
 use crate::kernel::text::scan::{Scanner, Stop};
-use crate::kernel::text::window::Window;
 use crate::kernel::value::{Value, Values};
 use crate::kernel::verdict::Malformed;
 
@@ -48,13 +47,26 @@ pub(super) fn recognises(start: &[u8], columns: &Columns) -> bool {
     !is_other_format && present.suggest_history() && shows_more
 }
 
-pub(super) fn read(window: &mut Window, options: TableOptions, budget: &Budget) -> Result<Contents, TableError> {
-    let text = window.whole()?;
+/// Who wrote the objects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Writer {
+    User,
+    /// It tags sets and maps, and puts all the rows of one record on that record's line.
+    Adapter,
+}
+
+pub(crate) fn read(
+    text: &[u8],
+    writer: Writer,
+    options: TableOptions,
+    budget: &Budget,
+) -> Result<Contents, TableError> {
     let mut rows = Rows::with_first_names(&first_names(text), 1, options, budget)?;
     let mut reader = Reader {
         text,
         at: 0,
         line: 1,
+        is_tagged: writer == Writer::Adapter,
         open_array: None,
         layout: Layout::default(),
         uses: HashMap::default(),
@@ -63,7 +75,7 @@ pub(super) fn read(window: &mut Window, options: TableOptions, budget: &Budget) 
     let (mut first_fault, mut last_line) = (None, 0);
     while let Some(line) = reader.next_object(&mut rows)? {
         // Go writes a whole array on one line. Each row is then cited by its number.
-        last_line = line.max(last_line + 1);
+        last_line = if writer == Writer::Adapter { line } else { line.max(last_line + 1) };
         match add_row(&mut rows, last_line, &reader.fields) {
             Err(TableError::Read(ReadError::Malformed(fault))) => first_fault = first_fault.or(Some(fault)),
             result => result?,
@@ -125,6 +137,8 @@ struct Reader<'a> {
     text: &'a [u8],
     at: usize,
     line: u32,
+    /// Whether sets and maps are tagged, as in our own files.
+    is_tagged: bool,
     /// Whether an array is open, and has had no item yet.
     open_array: Option<bool>,
     layout: Layout<Option<Use>>,
@@ -149,6 +163,7 @@ impl<'a> Reader<'a> {
             let mut scanner = Scanner::<true>::new(self.text, self.line, rows.values());
             scanner.at = self.at;
             scanner.whole_floats = true;
+            scanner.tagged = self.is_tagged;
             let mut open_array = self.open_array;
             match self.scan(&mut scanner, &mut open_array).map_err(|stop| scanner.malformed(stop))? {
                 Scanned::Object(line) => {

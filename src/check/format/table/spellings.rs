@@ -314,7 +314,7 @@ pub(super) fn literal(cell: &[u8], values: &mut Values) -> Result<Option<Value>,
 }
 
 /// The scanner takes more than JSON does, so it cannot be the judge of this.
-fn is_json(cell: &[u8]) -> bool {
+pub(super) fn is_json(cell: &[u8]) -> bool {
     match cell {
         [b'[', items @ .., b']'] if items.split(|&it| it == b',').all(|item| small_natural(item).is_some()) => true,
         [b'0'..=b'9' | b'-' | b'"' | b'[' | b'{', ..] => serde_json::from_slice::<IgnoredAny>(cell).is_ok(),
