@@ -274,7 +274,10 @@ pub fn unread_rows(path: &str, settings: &Settings, unread: &Unread) -> Vec<Verd
         ReadError::Io { source, .. } if source.raw_os_error().is_some() || source.kind() == ErrorKind::IsADirectory => {
             error_rows(path, settings, source)
         }
-        ReadError::Unrecognised => error_rows(path, settings, format!("{}; name one with --format", unread.error)),
+        ReadError::Unrecognised => {
+            let message = format!("{}; name one with --format, or give an --adapter", unread.error);
+            error_rows(path, settings, message)
+        }
         error => error_rows(path, settings, error),
     };
     for row in &mut rows {
