@@ -100,3 +100,10 @@ fn a_step_that_uses_the_state_is_never_taken_for_an_overwrite() {
         assert_eq!(outcome(&source, &table), "consistent", "{source}");
     }
 }
+
+#[test]
+fn a_read_is_quoted_with_its_argument() {
+    let table = "call,return,f,input,output\n1,2,read,5,\n";
+    let history = run(MAP, table, Level::Linearizable, Limits::default()).unwrap().1.history;
+    assert_eq!(history.describe(&history.ops[0]), "read 5 → nil");
+}

@@ -129,7 +129,13 @@ struct Fault<'a> {
 impl<'a> Fault<'a> {
     fn new(subject: Subject<'a>, workload: &'a Workload, end: DeadEnd<'a>) -> Fault<'a> {
         let DeadEnd { culprit, states, updates, stepper } = end;
-        let descriptions = states.iter().take(MOST_STATES_SHOWN).filter_map(|&state| stepper.describe(state)).collect();
+        let mut descriptions = Vec::new();
+        for description in states.iter().take(MOST_STATES_SHOWN).filter_map(|&state| stepper.describe(state)) {
+            // Long states are cut short, and may then look alike.
+            if !descriptions.contains(&description) {
+                descriptions.push(description);
+            }
+        }
         let mut fault = Fault {
             subject,
             history: subject.history,

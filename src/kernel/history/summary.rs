@@ -138,14 +138,16 @@ impl History {
         let mut text = self.values.brief_label(op.f);
         let Recorded { key, input } =
             Recorded::kept_in(op.input, &self.values).unwrap_or(Recorded { key: Value::NIL, input: op.input });
-        let has_argument = !input.is_nil() && op.f != Value::READ;
+        // A built-in model ignores what a read was invoked with, but a script may take it for a range.
+        let is_read = op.f == Value::READ;
+        let has_argument = !input.is_nil() && (!is_read || self.header.own_script().is_some());
         if has_argument {
             text += &format!(" {}", quote(input));
         }
         if !key.is_nil() {
             text += &format!(" on key {}", self.values.brief(key));
         }
-        let is_update = has_argument || matches!(op.f, Value::ACQUIRE | Value::RELEASE);
+        let is_update = (has_argument && !is_read) || matches!(op.f, Value::ACQUIRE | Value::RELEASE);
         let only_acknowledges = is_update && (op.output == input || matches!(op.output, Value::NIL | Value::OK));
         if op.is_ok() && op.output != Value::ABSENT && !only_acknowledges {
             text += &format!(" → {}", quote(op.output));
