@@ -1,4 +1,4 @@
-"""Reproduces the tables of docs/benchmarks.md: histsweep and its peers on the same files, in one run.
+"""Reproduces the tables of docs/internals/benchmarks.md: histsweep and its peers on the same files, in one run.
 
 Needs Linux, cargo, openssl, GNU time and pyarrow. The peers come from crates.io and are built under target/.
 """

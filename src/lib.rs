@@ -1,6 +1,6 @@
 //! Checks histories of database tests for consistency and isolation.
 //!
-#![cfg_attr(feature = "check", doc = include_str!("../docs/library.md"))]
+#![cfg_attr(feature = "check", doc = include_str!("../docs/guides/library.md"))]
 #![cfg_attr(not(feature = "internals"), warn(missing_docs))]
 // A lower layer built alone holds parts that only the layers above it use. The whole build finds what none uses.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]

@@ -32,7 +32,7 @@ def interval(violations, runs):
 def test_every_query_is_shipped_documented_and_tested(recorded):
     for source in (ROOT / "reports").glob("*.sql"):
         assert (recorded / "queries" / source.name).read_text() == source.read_text()
-        assert source.name in (ROOT / "docs/queries.md").read_text()
+        assert source.name in (ROOT / "docs/reference/queries.md").read_text()
         assert f"test_{source.stem}" in globals()
 
 
@@ -40,7 +40,7 @@ def test_views(recorded):
     assert execute(recorded, "SELECT checked, reused FROM sweeps") == [(44, 0)]
     assert execute(recorded, "SELECT count(*) FROM findings") == execute(recorded, "SELECT count(*) FROM anomalies")
     assert execute(recorded, "SELECT count(counterexample_operations) FROM findings") == [(11,)]
-    [example] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/queries.md").read_text(), re.DOTALL)
+    [example] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/reference/queries.md").read_text(), re.DOTALL)
     assert execute(recorded, example) == [(None, 11, 44)]
 
 

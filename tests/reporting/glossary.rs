@@ -1,4 +1,4 @@
-//! `docs/glossary.md` has every anomaly and level, says of each what the pages say, and its examples are right.
+//! `docs/reference/glossary.md` has every anomaly and level, says of each what the pages say, and its examples are right.
 
 use histsweep::Level;
 use histsweep::analysis::{Options, analyse};
@@ -7,7 +7,7 @@ use histsweep::internals::check::explain::terms::{anomaly_meaning, level_meaning
 use histsweep::internals::kernel::verdict::Anomaly;
 use histsweep::model::Registry;
 
-const GLOSSARY: &str = include_str!("../../docs/glossary.md");
+const GLOSSARY: &str = include_str!("../../docs/reference/glossary.md");
 
 /// The cells, without their backticks, of the row that is about `name`.
 fn row(name: &str) -> Option<Vec<String>> {

@@ -32,7 +32,7 @@ macro_rules! table {
     ($(#[$meta:meta])* $row:ident in $file:literal { $($(#[since($since:literal)])? $field:ident: $type:ty,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-        #[allow(missing_docs, reason = "docs/tables.md describes each column")]
+        #[allow(missing_docs, reason = "docs/reference/tables.md describes each column")]
         pub struct $row {
             $(pub $field: $type,)*
         }

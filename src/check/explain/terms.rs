@@ -1,4 +1,4 @@
-//! What the terms on the pages mean, in a sentence each. `docs/glossary.md` has an example of each anomaly.
+//! What the terms on the pages mean, in a sentence each. `docs/reference/glossary.md` has an example of each anomaly.
 
 use crate::kernel::history::{History, Level, Status, StepKind};
 use crate::kernel::value::Value;

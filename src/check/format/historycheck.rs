@@ -109,7 +109,7 @@ pub(super) fn read(text: &[u8], budget: &Budget) -> Result<History, ReadError> {
     let (name, name_line) = model_name(text)?.ok_or(missing("a \"model\""))?;
     let Some((model, functions, keyed)) = model(&name) else {
         let cause = format!(
-            "{name:?} is not a historycheck model that histsweep reads; check its spelling against docs/formats.md"
+            "{name:?} is not a historycheck model that histsweep reads; check its spelling against docs/reference/formats.md"
         );
         return Err(Malformed::new(name_line, cause).into());
     };
