@@ -71,6 +71,16 @@ impl Datum {
         Tokens(&self.0)
     }
 
+    pub fn has_float(&self) -> bool {
+        let mut tokens = self.tokens();
+        while !tokens.0.is_empty() {
+            if matches!(tokens.read(), Token::Float(_)) {
+                return true;
+            }
+        }
+        false
+    }
+
     /// A value of a history. A set becomes a sorted list, and a map a dict that is sorted by key.
     pub fn of_value(value: Value, values: &Values) -> Datum {
         let mut encoder = Encoder::default();

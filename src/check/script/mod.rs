@@ -7,7 +7,7 @@
 //! | `order` | Finds out whether the order of a dict matters to the script |
 //! | `partition` | Finds the object that each operation acts on |
 //! | `model`, `memo` | Makes a specification of `step` |
-//! | `effects`, `stateless` | Find out what each operation does, so that a script needs fewer hints |
+//! | `effects`, `probe` | Find out what each operation does, so that a script needs fewer hints |
 //! | `rule` | Makes a rule about whole histories of `check` |
 //! | `adapter` | Makes operations of a file's records with `adapt` |
 
@@ -22,10 +22,10 @@ mod memo;
 mod model;
 mod order;
 mod partition;
+mod probe;
 mod program;
 mod rule;
 mod scripting;
-mod stateless;
 
 use std::sync::Arc;
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use foldhash::{HashMap, HashSet};
 
 use super::datum::{Datum, Token};
-use super::effects::Explored;
+use super::effects::{Explored, MOST_TICKS};
 use super::fields::Fields;
 use super::memo::Memo;
 use super::program::{Failure, Function, MAX_TICKS, Outcomes, Program};
@@ -27,8 +27,16 @@ pub(super) struct Operation {
     pub number: usize,
     pub fields: Fields,
     hint: Hint,
-    /// The state that it leaves, if `step` does not look at the one before. Found when it is first asked for.
-    overwrite: OnceLock<Option<Datum>>,
+    /// Found when it is first asked for.
+    probed: OnceLock<Option<ProbedEffect>>,
+}
+
+/// What a [probe](super::probe) has shown of an operation.
+#[derive(Debug)]
+struct ProbedEffect {
+    effect: Effect<Datum>,
+    /// If so, the effect holds only in states that have no float.
+    rests_on_comparison: bool,
 }
 
 #[derive(Debug)]
@@ -58,7 +66,7 @@ pub(super) struct Machine {
     met: Mutex<Met>,
     memo: Mutex<Memo>,
     explored: Mutex<Explored>,
-    /// The functions of which some operation has looked at the state.
+    /// The functions of which the probe of some operation has failed. A failure is slow, so no more are probed.
     stateful_functions: Mutex<HashSet<Datum>>,
     /// Once a call has run away, every later one fails at once.
     runaway: OnceLock<Mistake>,
@@ -71,6 +79,9 @@ pub(super) struct Met {
     pub starts: Vec<Datum>,
     pub operations: Vec<Arc<Operation>>,
     by_fields: HashMap<Fields, Arc<Operation>>,
+    /// How many of the operations are known to bring no float into the state.
+    without_float: usize,
+    has_start_with_float: bool,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -111,6 +122,7 @@ impl Machine {
     /// Notes that a history begins in `start`, so that effects are explored from there too.
     fn note_start(&self, start: Datum) -> Datum {
         let mut met = lock(&self.met);
+        met.has_start_with_float |= start.has_float();
         if met.starts.len() <= Explored::MOST_STATES && !met.starts.contains(&start) {
             met.starts.push(start.clone());
         }
@@ -128,7 +140,7 @@ impl Machine {
             number: met.operations.len(),
             fields: fields.clone(),
             hint,
-            overwrite: OnceLock::new(),
+            probed: OnceLock::new(),
         });
         met.operations.push(operation.clone());
         met.by_fields.insert(fields, operation.clone());
@@ -181,21 +193,50 @@ impl Machine {
         Ok(outcomes)
     }
 
-    fn overwrite(&self, op: &Operation) -> Option<Datum> {
-        op.overwrite.get_or_init(|| self.program.step_from_any_state(&op.fields)).clone()
+    fn probed<'a>(&self, op: &'a Operation) -> Option<&'a ProbedEffect> {
+        let probe = || {
+            let probed = self.program.probe(&op.fields)?;
+            let step = |state: &Datum| self.program.step(state, &op.fields, MOST_TICKS).ok();
+            let effect = probed.effect(op.fields.is_pending(), step)?;
+            Some(ProbedEffect { effect, rests_on_comparison: !probed.compared.is_empty() })
+        };
+        op.probed.get_or_init(probe).as_ref()
     }
 
-    /// As [`Machine::overwrite`], but it makes no further call for a function that has looked at the state once.
-    fn likely_overwrite(&self, op: &Operation) -> Option<Datum> {
+    /// Whether it is certain that `op` leads from a state with no float to another such state.
+    fn brings_no_float(&self, op: &Operation) -> bool {
+        match self.probed(op).map(|probed| &probed.effect) {
+            Some(Effect::Overwrites(left) | Effect::Swaps(_, left)) => !left.has_float(),
+            Some(_) => true,
+            None => false,
+        }
+    }
+
+    /// Whether no state has a float, in any order of the operations in `met`.
+    fn never_holds_float(&self, met: &mut Met) -> bool {
+        while met.operations.get(met.without_float).is_some_and(|op| self.brings_no_float(op)) {
+            met.without_float += 1;
+        }
+        met.without_float == met.operations.len() && !met.has_start_with_float
+    }
+
+    /// The effect that a probe shows, unless it rests on a comparison and the state `may_hold_float`.
+    fn known_effect(&self, op: &Operation, may_hold_float: bool) -> Option<Effect<Datum>> {
+        let probed = self.probed(op)?;
+        (!probed.rests_on_comparison || !may_hold_float).then(|| probed.effect.clone())
+    }
+
+    /// As [`Machine::known_effect`], but it probes no more operations of a function that has used the state once.
+    fn cheaply_known_effect(&self, op: &Operation, may_hold_float: bool) -> Option<Effect<Datum>> {
         let is_promised = matches!(op.hint, Hint::Overwrites(_));
-        if !is_promised && lock(&self.stateful_functions).contains(&op.fields.f) {
+        if may_hold_float && !is_promised && lock(&self.stateful_functions).contains(&op.fields.f) {
             return None;
         }
-        let left = self.overwrite(op);
-        if left.is_none() {
+        let effect = self.known_effect(op, may_hold_float);
+        if effect.is_none() {
             lock(&self.stateful_functions).insert(op.fields.f.clone());
         }
-        left
+        effect
     }
 
     fn false_hint(&self, hint: &str, state: &Datum, op: &Fields, outcomes: &Outcomes, more: &str) -> Mistake {
@@ -234,8 +275,10 @@ impl Specification for Scripted {
         self.machine.step(&state, op, MAX_TICKS)
     }
 
-    fn overwrite(&self, op: &Arc<Operation>) -> Option<Datum> {
-        self.machine.overwrite(op)
+    fn known_effects(&self, ops: &[Arc<Operation>], mut starts: impl Iterator<Item = Datum>) -> Vec<Effect<Datum>> {
+        let machine = &*self.machine;
+        let may_hold_float = starts.any(|start| start.has_float()) || !ops.iter().all(|op| machine.brings_no_float(op));
+        ops.iter().map(|op| machine.known_effect(op, may_hold_float).unwrap_or(Effect::Other)).collect()
     }
 
     fn describe(&self, state: &Datum) -> Option<String> {
@@ -253,12 +296,12 @@ impl Specification for Scripted {
 impl Hints for Scripted {
     fn effect(&self, op: &Arc<Operation>) -> Effect<Datum> {
         let machine = &*self.machine;
-        let met = lock(&machine.met);
+        let mut met = lock(&machine.met);
         if let Some(effect) = lock(&machine.explored).effect(machine, &met, op) {
             return effect;
         }
-        if let Some(left) = machine.likely_overwrite(op) {
-            return Effect::Overwrites(left);
+        if let Some(effect) = machine.cheaply_known_effect(op, !machine.never_holds_float(&mut met)) {
+            return effect;
         }
         let effect = match &op.hint {
             Hint::Reads if self.uses_hints => Effect::Reads,

@@ -15,7 +15,7 @@ use super::convert::DictOrder;
 use super::datum::{Datum, Encoder};
 use super::fields::Fields;
 use super::order;
-use super::stateless::{StatelessSource, source_without_state};
+use super::probe::{PROBE, ProbeSource, Probed, source_of_probe};
 use crate::kernel::budget::{Exhausted, Limits};
 use crate::kernel::model::Mistake;
 use crate::kernel::rules::custom::NoRuling;
@@ -53,8 +53,8 @@ pub(super) struct Program {
     pub name: String,
     pub initial: Option<Datum>,
     step: Function,
-    /// A copy of `step` that fails if it looks at the state.
-    stateless_step: Option<Function>,
+    /// Calls `step` with no state. See [`super::probe`].
+    probe: Option<Function>,
     pub reads: Option<Function>,
     pub overwrites: Option<Function>,
     pub partition: Option<Function>,
@@ -70,7 +70,7 @@ pub(super) struct Program {
 pub(super) struct Loaded {
     name: String,
     module: FrozenModule,
-    stateless: Option<StatelessSource>,
+    probe: Option<ProbeSource>,
     dict_order: DictOrder,
     printer: Printer,
     limits: Limits,
@@ -86,11 +86,11 @@ impl Loaded {
         }
         let source = &source.strip_prefix('\u{feff}').unwrap_or(source).replace("\r\n", "\n");
         let syntax = parse(name, source)?;
-        let stateless = source_without_state(source, &syntax);
+        let probe = source_of_probe(source, &syntax);
         let dict_order = if order::may_matter(syntax.statement()) { DictOrder::Kept } else { DictOrder::Sorted };
         let printer = Printer::new(name);
         let module = run_top_level(name, syntax, limits, &printer)?;
-        Ok(Loaded { name: name.into(), module, stateless, dict_order, printer, limits })
+        Ok(Loaded { name: name.into(), module, probe, dict_order, printer, limits })
     }
 
     fn global(&self, name: &str) -> Option<OwnedFrozenValue> {
@@ -186,7 +186,7 @@ impl Program {
             partition: script.function("partition")?,
             names_key: names_field(source, "key"),
             names_client: names_field(source, "client"),
-            stateless_step: script.stateless.and_then(|copy| load_stateless_step(copy, &script.module, script.limits)),
+            probe: script.probe.and_then(|copy| load_probe(copy, &script.module, script.limits)),
             name: script.name,
             dict_order: script.dict_order,
             printer: script.printer,
@@ -203,32 +203,34 @@ impl Program {
 
     /// Calls `step(state, op)`, and gives the states that it returns, sorted and each once.
     pub fn step(&self, state: &Datum, op: &Fields, ticks: u64) -> Result<Outcomes, Failure> {
-        self.outcomes(&self.step, state, op, ticks)
+        self.call(&self.step, Some(state), op, ticks, |result, heap| self.outcomes(result, Some(state), heap))
     }
 
-    /// The one state that `op` leads to, if `step` finds that without a look at the state before.
-    pub fn step_from_any_state(&self, op: &Fields) -> Option<Datum> {
-        let mut unused = Encoder::default();
-        unused.none();
-        let mut outcomes =
-            self.outcomes(self.stateless_step.as_ref()?, &unused.finish(), op, super::effects::MOST_TICKS).ok()?;
-        if outcomes.len() == 1 { outcomes.pop() } else { None }
+    /// What `step` does in a state that it only compares or returns. `None` if it uses the state in another way.
+    pub fn probe(&self, op: &Fields) -> Option<Probed> {
+        let probed = self.call(self.probe.as_ref()?, None, op, super::effects::MOST_TICKS, |result, heap| {
+            let lists = ListRef::from_value(result).expect("the probe returns three lists");
+            let outcomes = |index: usize| self.outcomes(lists[index], None, heap);
+            Ok(Probed { compared: outcomes(0)?, leaves: outcomes(1)?, may_keep_state: lists[2].to_bool() })
+        });
+        probed.ok()
     }
 
-    fn outcomes(&self, step: &Function, state: &Datum, op: &Fields, ticks: u64) -> Result<Outcomes, Failure> {
-        self.call(step, Some(state), op, ticks, |result, heap| {
-            let Some(listed) = ListRef::from_value(result) else { return Err(not_a_list(result)) };
-            let mut outcomes = Outcomes::new();
-            for outcome in listed.iter() {
-                let mut encoder = Encoder::with_capacity(state.as_bytes().len() + ROOM_TO_GROW);
-                encoder.starlark(outcome, self.dict_order, heap).map_err(|what| format!("the result holds {what}"))?;
-                let is_unchanged = encoder.as_bytes() == state.as_bytes();
-                outcomes.push(if is_unchanged { state.clone() } else { encoder.finish() });
-            }
-            outcomes.sort_unstable();
-            outcomes.dedup();
-            Ok(outcomes)
-        })
+    /// The states in the list `result`, sorted and each once. One that equals `before` shares its memory.
+    fn outcomes<'v>(&self, result: Starlark<'v>, before: Option<&Datum>, heap: Heap<'v>) -> Result<Outcomes, String> {
+        let Some(listed) = ListRef::from_value(result) else { return Err(not_a_list(result)) };
+        let mut outcomes = Outcomes::new();
+        for outcome in listed.iter() {
+            let mut encoder = Encoder::with_capacity(before.map_or(0, |state| state.as_bytes().len()) + ROOM_TO_GROW);
+            encoder.starlark(outcome, self.dict_order, heap).map_err(|what| format!("the result holds {what}"))?;
+            outcomes.push(match before {
+                Some(state) if encoder.as_bytes() == state.as_bytes() => state.clone(),
+                _ => encoder.finish(),
+            });
+        }
+        outcomes.sort_unstable();
+        outcomes.dedup();
+        Ok(outcomes)
     }
 
     /// Calls `function` with `state`, if there is one, and `op`. `take` copies what is wanted out of the result.
@@ -284,12 +286,12 @@ fn first_line_nested_too_deeply(source: &str) -> Option<usize> {
     None
 }
 
-fn load_stateless_step(copy: StatelessSource, original: &FrozenModule, limits: Limits) -> Option<Function> {
+fn load_probe(copy: ProbeSource, original: &FrozenModule, limits: Limits) -> Option<Function> {
     if original.get_any_visibility(&copy.state_name).is_ok() {
         return None;
     }
     let module = run_top_level("", parse("", &copy.source).ok()?, limits, &Printer::silent()).ok()?;
-    Some(Function { name: "step", value: module.get("step").ok()? })
+    Some(Function { name: "step", value: module.get_any_visibility(PROBE).ok()?.0 })
 }
 
 fn parse(name: &str, source: &str) -> Result<AstModule, Mistake> {

@@ -47,11 +47,11 @@ pub trait Specification: Send + Sync + 'static {
     /// must lead to every other state that any result would.
     fn step(&self, state: Self::State, op: &Self::Op) -> Result<impl IntoIterator<Item = Self::State>, Mistake>;
 
-    /// The state that `op` leads to, if it is certain that `step` gives just that one from every state.
+    /// The effect of each of `ops` that is certain in every state which they can reach from `starts`, or no effects.
     ///
     /// This is trusted as `step` is. A model with [`laws`] says it there.
-    fn overwrite(&self, _op: &Self::Op) -> Option<Self::State> {
-        None
+    fn known_effects(&self, _ops: &[Self::Op], _starts: impl Iterator<Item = Self::State>) -> Vec<Effect<Self::State>> {
+        Vec::new()
     }
 
     /// Whether all keys are parts of one object. Otherwise each key is an object of its own.

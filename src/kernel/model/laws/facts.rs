@@ -28,8 +28,14 @@ impl Facts {
         let (laws, history) = (parsed.laws, parsed.history);
         let mut states = States::default();
         let mut footprints = Vec::with_capacity(parsed.ops().len());
+        let keys = parsed.keys_with_own_start();
+        let starts = || keys.iter().map(|&key| parsed.start(key));
+        let mut known_effects = parsed.specification().known_effects(parsed.ops(), starts()).into_iter();
         for op in parsed.ops() {
-            let effect = parsed.specification().overwrite(op).map_or_else(|| laws.effect(op), Effect::Overwrites);
+            let effect = match known_effects.next() {
+                None | Some(Effect::Other) => laws.effect(op),
+                Some(known) => known,
+            };
             footprints.push(Footprint::of(effect, |state| number(&mut states, state)));
         }
 
@@ -51,7 +57,7 @@ impl Facts {
         }
         Facts {
             shape: laws.shape(),
-            starts_empty: parsed.keys_with_own_start().into_iter().all(|key| laws.is_empty(&parsed.start(key))),
+            starts_empty: starts().all(|start| laws.is_empty(&start)),
             classes,
             footprints,
             roles: parsed.ops().iter().map(|op| laws.role(op)).collect(),
