@@ -32,7 +32,7 @@ use crate::kernel::verdict::Verdict;
   histsweep check history.edn.gz --level snapshot-isolation,serializable --json
   histsweep gen | histsweep check - --bundle evidence")]
 pub(super) struct Args {
-    /// Histories or run directories, which may be gzip or zstd compressed; `-` is standard input
+    /// Histories or run directories, which may be compressed; `-` is standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Print one JSON object for each level, with the columns of verdicts.parquet

@@ -23,7 +23,7 @@ use crate::kernel::value::Syntax;
   histsweep convert history.edn --out operations.parquet
   histsweep convert raw.jsonl --adapter records.star")]
 pub(super) struct Args {
-    /// The history, which may be gzip or zstd compressed; `-` is standard input
+    /// The history, which may be compressed; `-` is standard input
     file: PathBuf,
     /// The file to write [default: standard output]
     #[arg(long, short, value_name = "FILE")]

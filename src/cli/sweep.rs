@@ -19,7 +19,7 @@ use crate::check::workload::Registry;
 /// Check every history under the paths; write tables, evidence and a report
 ///
 /// Sweeping into the same directory again checks only what is new or has changed, and resumes a sweep that was
-/// stopped. Exits 0 once every history has a verdict, even a violation, 1 if --fail-on matches, and 4 if there is no history.
+/// stopped. Exits 0 once every history has a row, whatever its verdict, 1 if --fail-on matches, and 4 if there is no history.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   histsweep sweep store/ --out results

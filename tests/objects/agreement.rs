@@ -45,7 +45,8 @@ fn compare(model: &'static str, level: Level, size: Size, count: u64) -> f64 {
 
 #[test]
 fn the_oracle_has_every_object_model() {
-    let with_oracles_of_their_own = ["owned-lock", "reentrant-lock", "fenced-lock", "versioned-register", "etcd"];
+    let with_oracles_of_their_own =
+        ["owned-lock", "reentrant-lock", "fenced-lock", "versioned-register", "etcd", "ordered-map"];
     let objects = registry().workloads().filter(|workload| workload.levels().contains(&Level::Linearizable));
     let objects = objects.filter(|workload| !with_oracles_of_their_own.contains(&workload.name()));
     assert_eq!(

@@ -12,6 +12,7 @@ use histsweep::internals::check::outcome::Conclusion;
 use histsweep::internals::check::reduce;
 use histsweep::internals::check::workload::generate;
 use histsweep::internals::kernel::budget::Budget;
+use histsweep::internals::kernel::model::Family;
 use histsweep::internals::kernel::objects::{Claim, Closure, ObjectProof};
 use histsweep::internals::kernel::verdict::Proof;
 use histsweep::internals::kernel::verify;
@@ -47,7 +48,7 @@ fn no_claim_holds_of_a_consistent_history() {
     for entry in registry()
         .workloads()
         .map(|workload| &workload.specification)
-        .filter(|entry| !entry.levels.contains(&Level::Serializable))
+        .filter(|entry| entry.family != Family::Transaction)
     {
         for (&level, seed) in entry.levels.iter().flat_map(|level| (0..10).map(move |seed| (level, seed))) {
             let settings = Settings {

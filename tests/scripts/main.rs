@@ -2,6 +2,7 @@
 
 mod meaning;
 mod oracle;
+mod probing;
 mod random;
 mod rules;
 mod stores;
@@ -149,7 +150,10 @@ fn a_mistake_names_the_script_its_line_and_the_operation() {
     }
     assert!(outcome("def step(:\n", table).starts_with("m.star:1: "));
     assert!(outcome("load('other.star', 'x')\n", table).starts_with("m.star:1: "));
-    assert_eq!(outcome("initial = 0\n", table), "m.star: a model needs a function step(state, op)");
+    assert_eq!(
+        outcome("initial = 0\n", table),
+        "m.star: a model needs a function step(state, op), or a rule a function check(ops)"
+    );
 }
 
 #[test]

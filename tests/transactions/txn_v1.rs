@@ -110,7 +110,8 @@ fn the_manual_and_the_schema_show_the_format_that_is_read() {
     let manual = include_str!("../../docs/reference/txn-v1.md");
     let example = manual.split("```json\n").nth(1).unwrap().split("```").next().unwrap();
     assert_eq!(anomalies(&read(example), Level::Serializable), ["G2-item"]);
-    let schema: serde_json::Value = serde_json::from_str(include_str!("../../docs/reference/txn-v1.schema.json")).unwrap();
+    let schema: serde_json::Value =
+        serde_json::from_str(include_str!("../../docs/reference/txn-v1.schema.json")).unwrap();
     for (pointer, place) in [("", r#""name""#), ("/$defs/transaction", r#""id""#), ("/$defs/op", r#""type""#)] {
         let error = with(place, r#""?""#).unwrap_err();
         let mut known: Vec<&str> = error.split('`').skip(3).step_by(2).collect();

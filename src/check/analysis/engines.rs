@@ -233,6 +233,7 @@ fn decide_custom_rule(history: &History, workload: &Workload) -> Decided {
     let rule = workload.specification.custom_rule().expect("an entry of this family has one");
     let mut result = LevelResult::plain(Some(Level::Invariant), custom_rule::check(history, rule));
     result.verified = result.holds() || result.is_violation();
+    result.outcome.decided_by = Some("rule");
     Decided { strongest: result.level.filter(|_| result.holds()), results: vec![result] }
 }
 

@@ -136,12 +136,8 @@ impl Machine {
             return Ok(known.clone());
         }
         let hint = self.hint(&fields, met.starts.first())?;
-        let operation = Arc::new(Operation {
-            number: met.operations.len(),
-            fields: fields.clone(),
-            hint,
-            probed: OnceLock::new(),
-        });
+        let operation =
+            Arc::new(Operation { number: met.operations.len(), fields: fields.clone(), hint, probed: OnceLock::new() });
         met.operations.push(operation.clone());
         met.by_fields.insert(fields, operation.clone());
         Ok(operation)

@@ -85,8 +85,11 @@ fn keys_named_on_completion(inquiry: &Inquiry) -> Option<Alternative> {
 
 /// Some suites start their registers at 0, `""` or `:none`, and the history does not say so.
 fn another_start(inquiry: &Inquiry) -> Option<Alternative> {
-    let start = likely_start(inquiry)?;
-    Some(starting_from(inquiry.history.clone(), start, start))
+    let (history, start) = (inquiry.history, likely_start(inquiry)?);
+    // Where nothing is written, any one value that is read would do for a start. Only a placeholder is a sign of one.
+    let is_ordinary = start.as_small().is_some_and(|number| number > 0);
+    let is_indicated = !is_ordinary || !Traffic::of(history).written.is_empty();
+    Some(Alternative { is_indicated, ..starting_from(history.clone(), start, start) })
 }
 
 fn another_start_for_each(inquiry: &Inquiry) -> Option<Alternative> {

@@ -42,7 +42,7 @@ pub(super) fn recognises(start: &[u8], columns: &Columns) -> bool {
     // Jepsen's events have a process, a function and a type too, so a table must show more.
     let shows_more = match has_event_type {
         true => present.has(Column::Call),
-        false => present.has_any(&[Column::Call, Column::Input, Column::Kind]),
+        false => present.has_any(&[Column::Call, Column::Return, Column::Input, Column::Output, Column::Kind]),
     };
     !is_other_format && present.suggest_history() && shows_more
 }
