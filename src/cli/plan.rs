@@ -65,10 +65,11 @@ struct Entry {
     lacking_levels: Vec<String>,
     /// Whether it is enough for one of the levels to hold.
     any_level_suffices: bool,
-    /// Where each part of the question came from.
+    /// Where the model, level, initial value and policy for pending operations each came from, such as an option.
     sources: BTreeMap<Setting, Source>,
+    /// Why it has that model, or why it would not be checked.
     why: String,
-    /// The matching rules, counting from 1.
+    /// The pipeline file's rules that match it, counting from 1.
     rules: Vec<usize>,
     initial: Option<String>,
     labels: BTreeMap<String, String>,
@@ -79,11 +80,13 @@ struct Entry {
 }
 
 impl Entry {
-    fn left(found: &Found, action: &'static str, why: &str) -> Entry {
+    /// The entry of a history or file that a sweep would skip or pass over.
+    fn left_out(found: &Found, action: &'static str, why: &str) -> Entry {
         Entry { path: found.path.clone(), action, why: why.to_owned(), ..Entry::default() }
     }
 
-    fn asking(self, question: Question, history: &History) -> Self {
+    /// Fills in the model, levels and initial value that the history would be checked with.
+    fn with_question(self, question: Question, history: &History) -> Self {
         let Question { workload, why, levels, initial, pending, .. } = question;
         let sources = [
             (Setting::Model, workload.source),
@@ -114,11 +117,11 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let planner = Planner { pipeline: &pipeline, base: &base, registry };
     let plan = |opener: &mut Opener, found| planner.entries(found, opener);
     let mut entries: Vec<Entry> = taken.into_par_iter().map_init(Opener::default, plan).flatten().collect();
-    entries.extend(selection.skipped.iter().map(|(found, why)| Entry::left(found, SKIP, why)));
+    entries.extend(selection.skipped.iter().map(|(found, why)| Entry::left_out(found, SKIP, why)));
     let count = |action| entries.iter().filter(|entry| entry.action == action).count() as u64;
     let (skipped, passed_over) = (count(SKIP), selection.passed_over + count(PASS_OVER));
     let histories = entries.len() as u64 - skipped - count(PASS_OVER);
-    entries.extend(selection.others.iter().map(|other| Entry::left(&other.found, PASS_OVER, other.why)));
+    entries.extend(selection.others.iter().map(|other| Entry::left_out(&other.found, PASS_OVER, other.why)));
     entries.sort_by(|a, b| a.path.cmp(&b.path));
 
     let mut out = output::stdout();
@@ -164,7 +167,7 @@ impl Planner<'_> {
         let fetched =
             if resolved.settings.adapter.is_some() { watchdog::watch(limits, give_up, fetch) } else { fetch() };
         let read = match fetched {
-            Ok(Fetched::Foreign(why)) => return vec![Entry::left(found, PASS_OVER, why)],
+            Ok(Fetched::Foreign(why)) => return vec![Entry::left_out(found, PASS_OVER, why)],
             Ok(Fetched::Table(table)) => return self.entries_of_table(found, &table),
             Ok(Fetched::Loaded(loaded, _)) => Ok(loaded),
             Ok(Fetched::Failed { rows, .. }) | Err(rows) => Err(rows),
@@ -176,7 +179,7 @@ impl Planner<'_> {
         let entry = |(number, name): (usize, &String)| {
             let part = found.part(name);
             if let Some(why) = self.pipeline.reason_to_skip(&part) {
-                return Entry::left(&part, SKIP, &why);
+                return Entry::left_out(&part, SKIP, &why);
             }
             let resolved = self.pipeline.resolve(&part, self.base);
             let read = table.load(number, resolved.settings.script.as_ref());
@@ -186,7 +189,8 @@ impl Planner<'_> {
         table.divided.names().par_iter().enumerate().map(entry).collect()
     }
 
-    /// `read` is the history, or its rows if it could not be read.
+    /// The entry of one history. `read` is the history, or the `unknown` or `error` rows that a sweep would write if it
+    /// could not be read.
     fn entry(&self, found: &Found, resolved: Resolved, read: Result<Loaded, Vec<VerdictRow>>) -> Entry {
         let Resolved { settings, context, rules, lost } = resolved;
         let entry = Entry {
@@ -203,7 +207,9 @@ impl Planner<'_> {
             Ok(loaded) => {
                 let Posed { history, question, .. } = self.pose(found, loaded.history, &settings);
                 match question {
-                    Ok(question) => return Entry { format: Some(loaded.format), ..entry.asking(question, &history) },
+                    Ok(question) => {
+                        return Entry { format: Some(loaded.format), ..entry.with_question(question, &history) };
+                    }
                     Err(Conclusion::Unknown(undecided)) => {
                         (Verdict::Unknown, Some(undecided.reason), advice::message(&undecided))
                     }
@@ -220,6 +226,7 @@ impl Planner<'_> {
         Entry { action: verdict.name(), why, ..entry }
     }
 
+    /// Chooses the model and levels. For a script that runs the user's code, so it is done under the watchdog.
     fn pose(&self, found: &Found, history: History, Settings { options, limits, .. }: &Settings) -> Posed {
         let is_scripted = history.header.own_script().is_some();
         let pose =
@@ -232,7 +239,8 @@ impl Planner<'_> {
     }
 }
 
-/// The watchdog measures the whole process, in which each thread holds a history.
+/// Multiplies the memory limit of one history by the number of threads. The watchdog measures the whole process, in
+/// which each thread holds a history.
 fn for_all_threads(limits: Limits) -> Limits {
     Limits { max_memory: limits.max_memory.saturating_mul(rayon::current_num_threads() as u64), ..limits }
 }

@@ -1,4 +1,5 @@
-//! Bundles on disk: writing, opening and replaying them, and the page that each one holds.
+//! Bundles on disk. A bundle is a folder with one verdict's operations, proof and explanation. This module writes,
+//! opens, verifies and replays them, and renders the HTML page that each one holds.
 
 mod cycle;
 mod files;

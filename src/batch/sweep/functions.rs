@@ -1,4 +1,5 @@
-//! How often each function of a history succeeded, and how long it took.
+//! The rows of `functions.parquet`: for each function of a history, such as `read` or `cas`, how often it succeeded and
+//! how long it took.
 
 use foldhash::HashMap;
 
@@ -19,7 +20,8 @@ struct Calls {
     latencies: Vec<i64>,
 }
 
-/// A row for each function of `history`, without its path, in the order of their names.
+/// A row for each function of `history`, in the order of their names. `path` is left empty, and is filled in when the
+/// tables are written.
 pub fn rows(history: &History) -> Vec<FunctionRow> {
     let mut faults = FaultCursor::of(history);
     let mut functions: Vec<Calls> = Vec::new();
@@ -78,21 +80,22 @@ impl Calls {
 
 /// Tells whether any fault was in force during each operation, taken in the order of their calls.
 struct FaultCursor {
-    /// The faults that had not ended at the latest call. The one that begins first is at the end.
-    ahead: Vec<std::ops::RangeInclusive<u32>>,
+    /// The faults as ranges of positions, sorted so that the one that begins first is at the end. It is popped once a
+    /// call comes after it, since it can then overlap no later operation.
+    remaining: Vec<std::ops::RangeInclusive<u32>>,
 }
 
 impl FaultCursor {
     fn of(history: &History) -> FaultCursor {
-        let mut ahead: Vec<_> = history.fault_spans().into_iter().map(|span| span.from..=span.to).collect();
-        ahead.sort_by_key(|span| std::cmp::Reverse(*span.start()));
-        FaultCursor { ahead }
+        let mut remaining: Vec<_> = history.fault_spans().into_iter().map(|span| span.from..=span.to).collect();
+        remaining.sort_by_key(|span| std::cmp::Reverse(*span.start()));
+        FaultCursor { remaining }
     }
 
     fn overlaps(&mut self, op: &Op) -> bool {
-        while self.ahead.pop_if(|span| *span.end() < op.call).is_some() {}
+        while self.remaining.pop_if(|span| *span.end() < op.call).is_some() {}
         // An operation that never returned would otherwise meet every later fault.
         let end = if op.ret == Op::NEVER { op.call } else { op.ret };
-        self.ahead.last().is_some_and(|span| *span.start() <= end)
+        self.remaining.last().is_some_and(|span| *span.start() <= end)
     }
 }

@@ -12,17 +12,18 @@ pub(crate) struct Table {
     pub columns: usize,
 }
 
-/// An operation as the source has it.
+/// One operation, with its values as the original history has them, and not as reduction may have shortened them.
 pub(crate) struct Row {
     /// Its number among those that are drawn: in the counterexample, if there is one.
     pub id: OpId,
     /// Its number in the whole history.
     pub original: OpId,
+    /// Where it is in the source file, such as `3–4`.
     pub lines: String,
     pub process: String,
     pub operation: String,
     pub status: Status,
-    /// An operation without an interval has none.
+    /// Its bar on the timeline. `None` if the source gave no times for the operation.
     pub bar: Option<Bar>,
 }
 
@@ -90,13 +91,13 @@ impl Row {
     }
 }
 
-/// From the call to the completion, in what [`lines_title`] names.
+/// The lines of the call and the completion, such as `3–4`. If the whole file is one line, they are event numbers.
 fn lines(history: &History, op: &Op) -> String {
     let (call, ret) = if history.is_one_line() { (op.call, op.ret) } else { (op.call_line, op.ret_line) };
     if op.ret == Op::NEVER || ret == 0 || ret == call { call.to_string() } else { format!("{call}–{ret}") }
 }
 
-/// What locates an operation in the source.
+/// The heading of the column that `lines` fills.
 pub(crate) fn lines_title(history: &History) -> &'static str {
     if history.is_one_line() { "events" } else { "lines" }
 }
@@ -110,7 +111,7 @@ pub(crate) fn status_note(status: Status) -> &'static str {
     }
 }
 
-/// What an operation's `process` names.
+/// The word that the history's format has for an operation's `process`, for headings and labels.
 pub(crate) fn actor(history: &History) -> &'static str {
     history.conventions().process_noun
 }

@@ -1,7 +1,10 @@
-//! What one answer shows of one key, whatever else happened.
+//! Sightings: what a single response of etcd proves about the state of one key over a range of revisions.
 //!
 //! Keys change only when the revision rises, so "the key at revision r" is the same for every operation. Each sighting
-//! is true in any execution in which the store gave that answer. Two that cannot both be true refute the history.
+//! is true in any execution in which the store gave that response. Two that cannot both be true refute the history.
+//!
+//! For example, a range at revision 9 returns `k = "a"`, last modified at revision 5. So `k` was `"a"` from 5 to 9,
+//! which contradicts a delete of `k` at revision 7.
 
 use std::ops::{Bound, RangeBounds};
 
@@ -22,13 +25,13 @@ pub(crate) struct Sighting<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Seen {
     Absent,
-    /// With as much as the answer tells.
+    /// The key exists. A field is `None` if the response does not show it. `modified` is etcd's `mod_revision`.
     Present {
         value: Option<Value>,
         modified: Option<Revision>,
         version: Option<i64>,
     },
-    /// It did not meet this condition.
+    /// The key failed a transaction's comparison: it is absent, or its `mod_revision` or version is not this one.
     Unlike(Expected),
 }
 
@@ -41,15 +44,17 @@ pub(crate) struct Listing<'e, 'a> {
 }
 
 impl Seen {
+    /// The key exists, and nothing more is known of it.
     pub(super) const SOMETHING: Seen = Seen::Present { value: None, modified: None, version: None };
 
-    /// All that there is to see of a key.
+    /// The complete state of a key in the model's store, where `None` is a key that does not exist.
     pub fn of(stored: Option<Stored>) -> Seen {
         let Some(Stored { value, modified, version, .. }) = stored else { return Seen::Absent };
         Seen::Present { value: Some(value), modified: Some(modified), version: Some(version) }
     }
 
-    fn meeting(expected: Expected) -> Seen {
+    /// What a comparison that succeeded shows. In etcd, an absent key has 0 for its `mod_revision` and its version.
+    fn if_condition_met(expected: Expected) -> Seen {
         match expected {
             Expected::Modified(0) | Expected::Version(0) => Seen::Absent,
             Expected::Modified(revision) => Seen::Present { value: None, modified: Some(revision), version: None },
@@ -57,15 +62,15 @@ impl Seen {
         }
     }
 
-    fn failing(expected: Expected) -> Seen {
-        if Seen::meeting(expected) == Seen::Absent { Seen::SOMETHING } else { Seen::Unlike(expected) }
+    fn if_condition_failed(expected: Expected) -> Seen {
+        if Seen::if_condition_met(expected) == Seen::Absent { Seen::SOMETHING } else { Seen::Unlike(expected) }
     }
 
     pub fn modified(self) -> Option<Revision> {
         if let Seen::Present { modified, .. } = self { modified } else { None }
     }
 
-    /// Whether no state of a key is both.
+    /// Whether the two contradict each other: no state of a key fits both.
     pub fn excludes(self, other: Seen) -> bool {
         fn differ<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
             one.is_some() && other.is_some() && one != other
@@ -91,7 +96,8 @@ impl From<Item<'_>> for Seen {
 }
 
 impl<'a> Sighting<'a> {
-    /// A key that was last modified at some revision has been the same since.
+    /// The key was `seen` at `revision`. If that shows when it was last modified, the sighting reaches back to then,
+    /// since it cannot have changed in between.
     pub fn at(key: &'a str, revision: Revision, seen: Seen) -> Sighting<'a> {
         Sighting { key, from: seen.modified().unwrap_or(revision), to: revision, seen }
     }
@@ -108,13 +114,14 @@ impl<'a> Sighting<'a> {
 }
 
 impl Listing<'_, '_> {
-    /// Whether it shows `key` to be absent, unless its own transaction changes that key.
+    /// Whether the range covers `key` and did not return it. That shows the key to be absent at `revision` only if the
+    /// range's own transaction does not change the key, which the caller must check.
     pub fn lacks(&self, key: &str) -> bool {
         RangeBounds::<str>::contains(&self.bounds, key)
             && self.page.items.binary_search_by(|item| item.key.cmp(key)).is_err()
     }
 
-    /// Whether the store can answer so in some state.
+    /// Whether the response has as many keys as its count and limit imply, all in order and within the range.
     fn is_well_formed(&self) -> bool {
         let Page { items, count } = self.page;
         let most = if self.span.limit == 0 { *count } else { self.span.limit.min(*count) };
@@ -129,7 +136,7 @@ impl<'a> Exchange<'a> {
         self.taken().any(|(action, _)| action.target() == Some(key))
     }
 
-    /// The ranges that it answered, alone or as steps.
+    /// The responses to its range reads: the request itself if it is a range, or the ranges in its transaction.
     pub fn listings(&self) -> impl Iterator<Item = Listing<'_, 'a>> {
         let now = self.revision().unwrap_or_default();
         let alone = match (&self.request, &self.answer) {
@@ -169,13 +176,20 @@ impl<'a> Exchange<'a> {
         let (Request::Txn(txn), Some(Answer::Txn { succeeded, .. })) = (&self.request, &self.answer) else { return };
         // Of several conditions, it is not known which failed.
         for condition in txn.conditions.iter().filter(|_| *succeeded || txn.conditions.len() == 1) {
-            let seen = if *succeeded { Seen::meeting(condition.expected) } else { Seen::failing(condition.expected) };
+            let seen = if *succeeded {
+                Seen::if_condition_met(condition.expected)
+            } else {
+                Seen::if_condition_failed(condition.expected)
+            };
             if !self.touches(condition.key) {
                 visit(Sighting::at(condition.key, now, seen));
             } else if self.made().is_some() {
+                // The transaction created the revision `now`, so its comparison saw the one before.
                 visit(Sighting::at(condition.key, now - 1, seen));
             }
         }
+        // The writes show the state at `now`. A key that is written twice is skipped, as is a put with a lease, which
+        // has no effect if the lease is gone.
         for (action, result) in self.taken() {
             let Some(key) = action.target() else { continue };
             if self.taken().filter(|(other, _)| other.target() == Some(key)).count() > 1 {
@@ -211,6 +225,7 @@ impl<'a> Exchange<'a> {
             (Request::Range(_, at), Some(Answer::Range(now, _))) => at <= now,
             _ => true,
         };
+        // A key cannot have been last modified after the revision at which it was read.
         let mut is_from_the_future = false;
         self.each_sighting(|sighting| is_from_the_future |= sighting.from > sighting.to);
         !fits_request

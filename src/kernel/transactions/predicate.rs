@@ -6,11 +6,12 @@ use std::cmp::Ordering;
 
 use crate::kernel::value::{Value, Values, View};
 
-/// What a message lists when it meets a predicate that is not one of these.
+/// The supported predicates, as the message about an unknown one lists them.
 pub(super) const KNOWN_PREDICATES: &str =
     "true, [= v], [mod m r], [between lo hi], [keys lo hi] and [keys-before lo hi]";
 
-/// `["like", "a%"]` has the form of the key range `["a", "m"]`. A pair that starts with one of these is not a range.
+/// A pair such as `["a", "m"]` is a key range, but an unsupported predicate such as `["like", "z%"]` has the same form.
+/// So a pair that starts with one of these words is refused, and not misread as a range.
 const SQL_OPERATORS: &[&str] = &[
     "<", "<=", ">", ">=", "<>", "!=", "not=", "not", "in", "like", "prefix", "limit", "count", "sum", "min", "max",
     "avg", "keys", "between", "mod",
@@ -45,7 +46,7 @@ pub enum Condition {
     },
 }
 
-/// A range in the order of [`Values::compare`]. An end that is nil is open.
+/// A range in the order of [`Values::compare`]. An end that is nil is unbounded.
 #[derive(Clone, Copy, Debug)]
 pub struct Range {
     /// The lower end, which is included.
@@ -103,11 +104,11 @@ impl Range {
 impl<'a> Predicate<'a> {
     /// `None` if `written` is not a predicate that is known here.
     pub fn parse(written: Value, values: &'a Values) -> Option<Predicate<'a>> {
-        let (among, inner) = match wrapper("among", written, values) {
+        let (among, inner) = match arguments_of("among", written, values) {
             Some([keys, inner]) => (Some(values.as_items(keys)?), inner),
             None => (None, written),
         };
-        let (table, inner) = match wrapper("table", inner, values) {
+        let (table, inner) = match arguments_of("table", inner, values) {
             Some([table, inner]) => (Some(table), inner),
             None => (None, inner),
         };
@@ -116,10 +117,11 @@ impl<'a> Predicate<'a> {
 
     /// The predicate as its user wrote it, without the `among` that a counterexample has put around it.
     pub fn unnarrowed(written: Value, values: &Values) -> Value {
-        wrapper("among", written, values).map_or(written, |[_, inner]| inner)
+        arguments_of("among", written, values).map_or(written, |[_, inner]| inner)
     }
 
-    /// Whether it looks at `key` at all. If so, it matches the key's row unless the value rules that out.
+    /// Whether `key` is in the predicate's table and key range. Its row then matches if `Condition::admits` accepts the
+    /// value. `among` is not considered here.
     #[inline]
     pub fn covers(&self, key: Value, values: &Values) -> bool {
         let key_in_table = match (self.table, values.as_pair(key)) {
@@ -135,7 +137,7 @@ impl<'a> Predicate<'a> {
 }
 
 /// The two arguments of `[name a b]`.
-fn wrapper(name: &str, written: Value, values: &Values) -> Option<[Value; 2]> {
+fn arguments_of(name: &str, written: Value, values: &Values) -> Option<[Value; 2]> {
     match *values.as_items(written)? {
         [head, first, second] if values.as_text(head) == Some(name) => Some([first, second]),
         _ => None,
@@ -159,6 +161,7 @@ impl Condition {
             }
             // `[lo hi]` is short for `[:keys lo hi]`.
             (None, &[high]) => Some(Condition::Keys(Range::inclusive(*head, high))),
+            // The same for a string `lo`, unless it is a known operator, or sorts after `hi` and so is likely one.
             (Some(text), &[high]) => {
                 let range = Range::inclusive(*head, high);
                 let is_operator = SQL_OPERATORS.iter().any(|operator| operator.eq_ignore_ascii_case(text));

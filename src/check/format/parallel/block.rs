@@ -16,12 +16,14 @@ pub(crate) struct Block {
     pub first_line: u32,
     events: Vec<ScannedEvent>,
     steps: Vec<Step>,
+    /// The block's own table of interned values. Its handles are translated to the history's when the block is added.
     values: Scratch,
     /// Whether a scan has found the text to be whole events and nothing else.
     is_scanned: bool,
 }
 
-/// An event, with the numbers of steps and of values that its block held once it had been scanned.
+/// An event, with the lengths of its block's `steps` and `values` just after it was scanned. What lies between the
+/// previous event's lengths and these belongs to it.
 struct ScannedEvent {
     event: Event,
     step_count: u32,
@@ -31,7 +33,9 @@ struct ScannedEvent {
 /// What scanning a block needs to know of the file around it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Surroundings {
+    /// Whether the events are in one list or simply follow one another.
     place: Place,
+    /// Whether the file has histsweep's header. Only then are tagged values such as `{"#set": …}` decoded.
     has_header: bool,
 }
 
@@ -55,18 +59,22 @@ impl Block {
             scanned.step_count = self.steps.len() as u32;
             scanned.entry_count = scanner.values.entry_count() as u32;
         }
+        // The block's table does not deduplicate lists, so it cannot detect a repeated map key that is a collection.
+        // Leave such a block to the main reader.
         self.is_scanned = !self.values.has_compound_key();
     }
 }
 
 impl MapReader {
-    /// `None` unless the reader has stopped among the events.
+    /// What a helper needs to scan the next block. `None` unless the reader stands between two events, and not before
+    /// the first or after the list's closing bracket.
     pub fn surroundings(&self) -> Option<Surroundings> {
         let is_among_events = matches!(self.place, Place::Sequence | Place::List { first: false, .. });
         is_among_events.then_some(Surroundings { place: self.place, has_header: self.has_header })
     }
 
-    /// Takes in the file's next block, scanned or not. Returns the offset and line of what is left of it, if anything is.
+    /// Adds the events of the file's next block, and scans it here if no helper has. If the block was cut inside an
+    /// event, returns the offset and line at which the unread part begins.
     pub fn add_block<const JSON: bool>(&mut self, block: &mut Block) -> Result<Option<(usize, u32)>, Malformed> {
         if std::mem::take(&mut block.is_scanned) {
             return self.add_scanned(block).map(|()| None);
@@ -75,6 +83,8 @@ impl MapReader {
         Ok((at < block.text.len()).then_some((at, line)))
     }
 
+    /// Adds the events that a helper scanned. Values are interned event by event, so they get the same handles as if
+    /// one thread had read the file.
     fn add_scanned(&mut self, Block { events, steps, values, .. }: &mut Block) -> Result<(), Malformed> {
         let mut first_step = 0;
         for ScannedEvent { event, step_count, entry_count } in events {

@@ -29,7 +29,7 @@ enum Action {
     /// `UPDATE ... SET value = value + amount RETURNING value`.
     Add,
     Append,
-    /// Its input is a list of steps.
+    /// Its input was a list of steps, such as `[[:r 1 5]]`. The reader has parsed those and left the input `ABSENT`.
     Steps,
     /// An action of the fault injector.
     Fault,
@@ -60,7 +60,7 @@ impl Action {
     }
 }
 
-/// What grouping leaves besides the transactions.
+/// What grouping found that the table of transactions has no place for.
 #[derive(Default)]
 pub(super) struct Grouped {
     /// The line of each step.
@@ -77,13 +77,14 @@ impl Table {
         }
         let actions: Vec<Action> = self.ops.iter().map(|row| Action::of(row, &self.values)).collect();
         if !self.has_statements(&actions) {
+            // The reader kept the output of every row with a `txn`. An ordinary operation has one only if it is ok.
             self.ops.iter_mut().filter(|op| !op.is_ok()).for_each(|op| op.output = Value::ABSENT);
             return Ok(Grouped::default());
         }
-        let is_stray = |&row: &usize| {
+        let is_boundary_without_txn = |&row: &usize| {
             self.extra(row).txn.is_none() && (actions[row] == Action::Begin || actions[row].ends_transaction())
         };
-        if let Some(row) = (0..actions.len()).find(is_stray).map(|row| &self.ops[row]) {
+        if let Some(row) = (0..actions.len()).find(is_boundary_without_txn).map(|row| &self.ops[row]) {
             let cause = format!("this {} has no txn; give it that of its statements", self.values.label(row.f));
             return Err(Malformed::new(row.call_line, cause));
         }
@@ -93,7 +94,7 @@ impl Table {
         let values = std::mem::take(&mut self.values);
         let mut grouper = Grouper {
             rows: self,
-            has_commits: actions.contains(&Action::Commit),
+            records_commits: actions.contains(&Action::Commit),
             actions: &actions,
             last_rows: self.ops.iter().map(|row| row.process).zip(0..).collect(),
             table: Table { values, has_times: self.has_times, unended: self.unended, ..Table::default() },
@@ -107,7 +108,9 @@ impl Table {
         Ok(grouped)
     }
 
-    /// A `txn` that never repeats may only number the operations on some object, unless those are plainly SQL.
+    /// Whether the rows are statements to group. They are if some `txn` repeats. Otherwise the column may just number
+    /// ordinary operations, so they count only if every function is known and some row is plainly SQL: a scan, or an
+    /// insert or update of a key.
     fn has_statements(&self, actions: &[Action]) -> bool {
         let mut seen = foldhash::HashSet::default();
         let is_sql = |(row, action): (&Op, &Action)| match action {
@@ -148,8 +151,8 @@ impl Table {
         transactions
     }
 
-    /// Clients may each number their own transactions. But two that share an id might also be sharing a transaction,
-    /// unless the rows show where each begins or ends.
+    /// Fails if two clients use one `txn` and it is unclear what that means: each may number its own transactions, or
+    /// one transaction may span both. They are known to be separate if both have a `begin`, or both have an end.
     fn refuse_shared_ids(&self, transactions: &[Vec<usize>], actions: &[Action]) -> Result<(), Malformed> {
         let begins = |rows: &[usize]| actions[rows[0]] == Action::Begin;
         let ends = |rows: &[usize]| {
@@ -161,8 +164,8 @@ impl Table {
             let Some(txn) = self.extra(rows[0]).txn else { continue };
             let first = *first_users.entry(txn).or_insert(rows);
             let [earlier, row] = [first[0], rows[0]].map(|row| &self.ops[row]);
-            let are_apart = (begins(first) && begins(rows)) || (ends(first) && ends(rows));
-            if earlier.process != row.process && !are_apart {
+            let are_separate = (begins(first) && begins(rows)) || (ends(first) && ends(rows));
+            if earlier.process != row.process && !are_separate {
                 let cause = format!(
                     "another client has the txn {} on line {}; give each transaction an id of its own, or record its begin",
                     self.values.brief(txn),
@@ -177,10 +180,11 @@ impl Table {
 
 /// Builds the table of transactions.
 struct Grouper<'a> {
-    /// Its values have moved to `table`.
+    /// The table of statements. Its `values` have been moved out, so look values up in `table.values`.
     rows: &'a Table,
     actions: &'a [Action],
-    has_commits: bool,
+    /// Whether any row is a `commit`. If none is, the harness does not record commits, and a missing one means nothing.
+    records_commits: bool,
     /// By client: its last row.
     last_rows: HashMap<Value, usize>,
     table: Table,
@@ -188,6 +192,7 @@ struct Grouper<'a> {
 }
 
 impl Grouper<'_> {
+    /// Adds the transaction that these rows make up.
     fn add(&mut self, rows: &[usize]) -> Result<(), Malformed> {
         let (first_row, last_row) = (rows[0], rows[rows.len() - 1]);
         let (first, last) = (self.rows.ops[first_row], self.rows.ops[last_row]);
@@ -209,14 +214,17 @@ impl Grouper<'_> {
                 && !last.is_ok()
                 && last.output.is_nil()
             {
-                // No step can say what it wrote. With no steps at all, the transaction is as good as aborted.
+                // The `add` returned no value, so the value that it wrote is unknown and cannot be made a step. Drop
+                // all the transaction's steps, which checks it as if it had aborted. That is right if it has a `begin`
+                // and never reached its `commit`. Otherwise it may have autocommitted, so note the unknown write.
                 self.table.steps.truncate(first_step);
                 self.grouped.step_lines.truncate(first_step);
-                if self.actions[first_row] != Action::Begin || !self.has_commits {
+                if self.actions[first_row] != Action::Begin || !self.records_commits {
                     self.grouped.unknown_write.get_or_insert(line);
                 }
                 break;
             }
+            // A malformed statement is tolerated in a transaction that failed.
             match self.add_steps(row, status) {
                 Err(cause) if status != Status::Failed => return Err(Malformed::new(line, cause)),
                 _ => self.grouped.step_lines.resize(self.table.steps.len(), line),
@@ -240,11 +248,12 @@ impl Grouper<'_> {
         Ok(())
     }
 
-    /// That of the last row, unless that is a rollback, or the recording stops before the commit.
+    /// The status of the transaction of `rows`, which is that of its last row, with two exceptions. A rollback makes it
+    /// failed. If it is its client's last transaction and the recording stops before its commit, it is pending.
     fn status(&self, rows: &[usize]) -> Status {
         let last_row = rows[rows.len() - 1];
         let last = &self.rows.ops[last_row];
-        let needs_commit = self.has_commits && (rows.len() > 1 || self.actions[last_row] == Action::Begin);
+        let needs_commit = self.records_commits && (rows.len() > 1 || self.actions[last_row] == Action::Begin);
         match self.actions[last_row] {
             Action::Rollback => Status::Failed,
             Action::Commit => last.status,
@@ -253,15 +262,15 @@ impl Grouper<'_> {
         }
     }
 
-    /// Adds the steps of one row of a transaction that ended with `status`. An error is the cause.
+    /// Adds the steps of one row of a transaction that ended with `status`. An error says what is wrong with the row.
     fn add_steps(&mut self, row: usize, status: Status) -> Result<(), String> {
         let (op, action) = (&self.rows.ops[row], self.actions[row]);
         let Table { values, steps, .. } = &mut self.table;
         let (key, input, output) = (op.key, op.input, op.output.present().unwrap_or(Value::NIL));
         let is_read = matches!(action, Action::Statement(Verb::Select | Verb::Scan));
         match op.status {
-            // A statement can fail while its transaction goes on. The writes of one that failed as a whole are kept, since
-            // somebody may have read them all the same.
+            // A statement can fail while its transaction goes on, and then it had no effect. If the whole transaction
+            // failed, its writes are kept, so that a read of one can be reported as an aborted read.
             Status::Failed if status != Status::Failed => return Ok(()),
             Status::Pending if status == Status::Ok && is_read => return Ok(()),
             Status::Pending if status == Status::Ok && action != Action::Begin => {
@@ -293,7 +302,8 @@ impl Grouper<'_> {
     }
 }
 
-/// In a table whose one column `value` is both input and output, a write has no result of its own.
+/// Clears the outputs of writes in a table whose one column `value` is both input and output. Otherwise an `update` to
+/// the value 0 would be taken to have affected 0 rows. A `scan` or an `add` needs both columns, and is an error here.
 pub(super) fn forget_echoed_inputs(table: &mut Table) -> Result<(), Malformed> {
     let rows = table.ops.iter().map(|row| Action::of(row, &table.values));
     let actions: Vec<Action> = rows.collect();

@@ -6,16 +6,20 @@
 //! | `commits`, `obligations` | A pass at a weaker level, as an order of commits |
 //! | `direct` | An anomaly on one key, such as a read of an aborted write |
 //! | `cycles` | A cycle of dependencies, edge by edge |
-//! | `cases` | That a proof by cases leaves no execution out |
+//! | `cases` | That a proof by cases covers every possible execution |
 //! | `derive`, `part` | That a counterexample follows from its history |
 //!
-//! `facts`, `dirty` and `precedence` hold what several of these need. A pass is checked by running it. A violation is
-//! checked by rules, each of which holds in every execution that the level allows, and has its argument beside it.
+//! Three modules are shared: `facts` says which writes a read could have seen, `dirty` has the rules of
+//! read-uncommitted, and `precedence` checks session and real-time order.
 //!
-//! From read-committed up, those arguments treat every pending transaction as committed. That loses no execution. One
+//! A pass is checked by replaying its schedule. A violation is checked by inference rules. Each rule holds in every
+//! execution that the level allows, and has its soundness argument in a comment beside it.
+//!
+//! From read-committed up, those arguments treat every pending transaction as committed. That is sound, because one
 //! that aborted could as well have committed after all the others: its reads are not recorded, nothing has to follow
-//! it, and nobody would see its writes. Only its inserts might not fit there, so no rule uses what a pending insert
-//! found unless the transaction is known or supposed to have really committed.
+//! it, and nobody would see its writes. The exception is an insert, which requires that its key has no row, and by then
+//! the key may have one. So no rule relies on a pending insert having found no row, unless its transaction is known to
+//! have committed, or the current case of the proof assumes so.
 
 mod cases;
 mod commits;
@@ -39,9 +43,9 @@ pub fn check(history: &History, level: Level, proof: &TransactionProof) -> Resul
     check_expanded(&expand(history)?, level, proof)
 }
 
-/// The same, for a caller that has expanded the history already.
+/// As `check`, for a caller that has already expanded the history's predicate reads into reads of single keys.
 pub fn check_expanded(expansion: &Expansion, level: Level, proof: &TransactionProof) -> Result<Verdict, Rejected> {
-    let (recorded, isolation) = setting(expansion, level)?;
+    let (recorded, isolation) = transactions_and_isolation(expansion, level)?;
     match proof {
         TransactionProof::Serial(order) => schedule::serial(&recorded, isolation, order)?,
         TransactionProof::Snapshots(events) => schedule::snapshots(&recorded, isolation, events)?,
@@ -58,18 +62,19 @@ pub fn check_expanded(expansion: &Expansion, level: Level, proof: &TransactionPr
     Ok(Verdict::Consistent)
 }
 
-/// The counterexample that `derivation` makes of `history`, if its steps are allowed at `level`.
+/// The counterexample made of the steps that `derivation` keeps of `history`. It is rejected if dropping the other
+/// steps could have created a violation at `level`.
 pub fn derive(history: &History, level: Level, derivation: &TransactionDerivation) -> Result<History, Rejected> {
     derive_expanded(&expand(history)?, level, derivation)
 }
 
-/// The same, for a caller that has expanded the history already.
+/// As `derive`, for a caller that has already expanded the history's predicate reads.
 pub fn derive_expanded(
     expansion: &Expansion,
     level: Level,
     derivation: &TransactionDerivation,
 ) -> Result<History, Rejected> {
-    let (recorded, isolation) = setting(expansion, level)?;
+    let (recorded, isolation) = transactions_and_isolation(expansion, level)?;
     derive::apply(&recorded, isolation, &derivation.kept)
 }
 
@@ -77,7 +82,10 @@ fn expand(history: &History) -> Result<Expansion<'_>, Rejected> {
     Expansion::of(history).map_err(|undecided| Rejected::Invalid(undecided.cause))
 }
 
-fn setting<'a>(expansion: &'a Expansion, level: Level) -> Result<(Transactions<'a>, Isolation), Rejected> {
+fn transactions_and_isolation<'a>(
+    expansion: &'a Expansion,
+    level: Level,
+) -> Result<(Transactions<'a>, Isolation), Rejected> {
     let history = expansion.history();
     let model = history.header.model.as_deref();
     ensure(matches!(model, Some(Transactions::LISTS | Transactions::REGISTERS | Transactions::ORDERED_MAP)), || {

@@ -1,4 +1,7 @@
-//! The versions and reads of one list. Its longest read gives the order of all the appends that were seen.
+//! Infers the version order of one list, and which version each read saw, as Elle does for `list-append`.
+//!
+//! A list only grows, so every read should be a prefix of the longest one. That read therefore gives the order of all
+//! the appends that were seen. Anomalies that show on the one key, such as an aborted read, are reported on the way.
 
 use std::ops::Range;
 
@@ -15,41 +18,45 @@ use crate::kernel::verdict::Malformed;
 /// Buffers that every key reuses.
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
-    /// By element of the list last traced: its append, or [`NONE`] if it has no legal one.
+    /// For each element of the list last given to `match_appends`: the index of its append in `Scan::writes`, or
+    /// [`NONE`] if it has no legal one.
     appends: Vec<u32>,
-    /// By append: its place in that list, or [`NONE`].
+    /// The inverse: for each append, its index in that list, or [`NONE`].
     places: Vec<u32>,
-    /// The appends that have a place, so that clearing costs no more than tracing did.
+    /// The appends that have a place, so that only those entries of `places` have to be reset.
     placed: Vec<usize>,
-    /// By length of a prefix of the longest read: the version that it shows.
+    /// `versions[n]` is the version that a read of the first `n` elements of the longest read saw.
     versions: Vec<VersionId>,
-    /// Under read-uncommitted: the values that were read and were appended more than once, which have no place.
+    /// Under read-uncommitted: the values that were read and were appended more than once. A read does not show which
+    /// append it saw, so those appends are left out of the version order.
     placeless: HashSet<Value>,
 }
 
 impl Scan<'_> {
+    /// Adds the versions, reads and anomalies of the list at `key`.
     pub(super) fn list(&mut self, key: Value, accesses: &[Access]) {
         let recorded = self.recorded;
         let initial = recorded.elements(recorded.initial(key));
         let mut reads: Vec<(StepId, &[Value])> = Vec::with_capacity(accesses.len() - self.writes.len());
         // The reads that do not start with the initial list, or are not a prefix of the longest read.
-        let mut strays = Vec::new();
+        let mut diverging = Vec::new();
         for read in accesses.iter().filter(|access| access.is_read()) {
             let list = recorded.list(read.value).unwrap_or_else(|| self.refuse(key, read));
-            let is_stray = !starts_with(list, initial);
-            if is_stray {
+            let diverges = !starts_with(list, initial);
+            if diverges {
                 self.sight(DirectAnomaly::Diverging { read: read.at, other: None });
-                self.trace(read.at, list, 0, initial);
+                self.match_appends(read.at, list, 0, initial);
                 self.count_copies(read.at, |element| initial.contains(element));
-                strays.push(read.at);
+                diverging.push(read.at);
             }
-            reads.push((read.at, if is_stray { &[] } else { &list[initial.len()..] }));
+            reads.push((read.at, if diverges { &[] } else { &list[initial.len()..] }));
         }
+        // Under read-uncommitted a read may show appends that are later rolled back, so compare only committed ones.
         let mut projections: Vec<Vec<Value>> = Vec::new();
         if self.dirty {
             self.lists.placeless = HashSet::default();
             for (_, list) in &reads {
-                projections.push(self.placed_elements(list));
+                projections.push(self.committed_elements(list));
             }
         }
         for ((_, list), projection) in reads.iter_mut().zip(&projections) {
@@ -60,14 +67,14 @@ impl Scan<'_> {
         let mut is_ambiguous = false;
         for &(read, list) in reads.iter().filter(|(_, list)| !starts_with(longest, list)) {
             self.sight(DirectAnomaly::Diverging { read, other: Some(longest_at) });
-            is_ambiguous |= self.trace(read, list, initial.len(), &[]);
-            strays.push(read);
+            is_ambiguous |= self.match_appends(read, list, initial.len(), &[]);
+            diverging.push(read);
         }
-        is_ambiguous |= self.trace(longest_at, longest, initial.len(), &[]);
-        strays.sort_unstable();
+        is_ambiguous |= self.match_appends(longest_at, longest, initial.len(), &[]);
+        diverging.sort_unstable();
 
         // Dirty reads may disagree, and then they show no order.
-        let is_ordered = !is_ambiguous && (strays.is_empty() || !self.dirty);
+        let is_ordered = !is_ambiguous && (diverging.is_empty() || !self.dirty);
         self.add_list_versions(Some(longest_at).filter(|_| is_ordered && !reads.is_empty()));
         let mut reads = reads.iter();
         for (steps, writes) in transactions(if self.dirty { &[] } else { accesses }) {
@@ -80,7 +87,7 @@ impl Scan<'_> {
                     later_writes.start += 1;
                 } else if let Some((read, list)) = reads.next()
                     && is_ordered
-                    && strays.binary_search(read).is_err()
+                    && diverging.binary_search(read).is_err()
                 {
                     self.list_read(access, list.len(), writes.clone(), later_writes.clone());
                 }
@@ -88,6 +95,7 @@ impl Scan<'_> {
         }
     }
 
+    /// Marks the history as malformed, since `read` did not return a list. The scan goes on with the empty list.
     #[cold]
     fn refuse(&mut self, key: Value, read: &Access) -> &'static [Value] {
         let (history, values) = (self.recorded.history, &self.recorded.history.values);
@@ -103,8 +111,9 @@ impl Scan<'_> {
         &[]
     }
 
-    /// The elements of a dirty read that one ok transaction appended, once.
-    fn placed_elements(&mut self, list: &[Value]) -> Vec<Value> {
+    /// The elements of a read under read-uncommitted that show an order: those whose only append is by an ok
+    /// transaction.
+    fn committed_elements(&mut self, list: &[Value]) -> Vec<Value> {
         let mut placed = Vec::new();
         for &element in list {
             match self.sources.get(&element) {
@@ -137,13 +146,14 @@ impl Scan<'_> {
     /// Matches each element of `list` to its append, and reports the anomalies that this shows. `list` is the read
     /// without its first `skipped` elements, and values in `ignored` are passed over. Returns true if some element
     /// could have come from more than one append.
-    fn trace(&mut self, read: StepId, list: &[Value], skipped: usize, ignored: &[Value]) -> bool {
+    fn match_appends(&mut self, read: StepId, list: &[Value], skipped: usize, ignored: &[Value]) -> bool {
         let Scratch { places, placed, .. } = &mut self.lists;
         placed.drain(..).for_each(|index| places[index] = NONE);
         places.resize(self.writes.len(), NONE);
         self.lists.appends.clear();
-        // `twinned` collects the values that more than one append could have produced.
-        let (mut twinned, mut aborted) = (HashSet::default(), None);
+        // `ambiguous` collects the values that more than one append could have produced. `aborted` is the last failed
+        // append that was seen: a committed one after it is a dirty update.
+        let (mut ambiguous, mut aborted) = (HashSet::default(), None);
         self.lists.appends.resize(list.len(), NONE);
         for (value, place) in list.iter().zip(0..).filter(|(value, _)| !ignored.contains(value)) {
             let element = skipped as u32 + place;
@@ -158,7 +168,7 @@ impl Scan<'_> {
             let (index, write) = (sources.write as usize, self.writes[sources.write as usize]);
             let is_repeat = self.lists.places[index] != NONE;
             if sources.legal > 1 || (sources.total > 1 && is_repeat) {
-                twinned.insert(*value);
+                ambiguous.insert(*value);
                 continue;
             } else if is_repeat {
                 self.sight(DirectAnomaly::Duplicate { read, element });
@@ -174,6 +184,8 @@ impl Scan<'_> {
             if let Some(aborted) = aborted.take_if(|_| write.status == Status::Ok) {
                 self.sight(DirectAnomaly::DirtyUpdate { read, aborted, committed: write.at });
             }
+            // The same transaction's previous append to this key must already have appeared in the list. If several
+            // appends have its value, it is enough that the value comes directly before this element.
             if let Some(earlier) = index.checked_sub(1).map(|previous| self.writes[previous])
                 && !earlier.is_last
                 && self.lists.places[index - 1] == NONE
@@ -184,16 +196,19 @@ impl Scan<'_> {
             self.observe(&write);
             self.lists.appends[place as usize] = sources.write;
         }
-        if twinned.is_empty() {
+        if ambiguous.is_empty() {
             return false;
         }
         self.found.has_ambiguous_reads = true;
-        self.count_copies(read, |element| twinned.contains(element));
+        self.count_copies(read, |element| ambiguous.contains(element));
         true
     }
 
-    /// One settled version for each run of one transaction's appends in `longest`, which was traced last, and a
-    /// loose one for each transaction with appends that no read saw.
+    /// Creates the key's versions. `longest` must be the read that was last given to `match_appends`.
+    ///
+    /// Each run of consecutive appends by one transaction in it is a version, whose place in the order is known.
+    /// A committed transaction with appends that no read saw gets a *loose* version for them: one that follows those,
+    /// in an order that is still to be found.
     fn add_list_versions(&mut self, longest: Option<StepId>) {
         self.current().longest = longest;
         let mut last = self.current().initial;
@@ -214,7 +229,7 @@ impl Scan<'_> {
             let write = self.writes[index];
             let is_placeless = self.dirty && self.lists.placeless.contains(&write.value);
             if write.version == NONE && self.committed[write.at.op as usize] && !is_placeless {
-                // Unseen appends by the writer of the last run just carry that run on.
+                // An unseen append joins its transaction's version, if that is the last one seen or the one just made.
                 let carried = [last, previous].into_iter().find(|&version| self.found.writer(version) == write.at.op);
                 previous = carried.unwrap_or_else(|| self.add_version(write.at));
                 self.writes[index].version = previous;
@@ -225,7 +240,8 @@ impl Scan<'_> {
         self.name_source(is_observed);
     }
 
-    /// Each read must end with the transaction's appends, and hold nothing else new since its previous read.
+    /// Checks one transaction's `steps` on this key for internal consistency. Each read must end with the appends that
+    /// the transaction made since its previous read. What comes before those must equal that previous read, if any.
     fn check_internal(&mut self, steps: &[Access], initial: &[Value]) {
         let (mut known, mut since) = (None, 0);
         for (index, read) in steps.iter().enumerate().filter(|(_, access)| access.is_read()) {
@@ -239,7 +255,8 @@ impl Scan<'_> {
         }
     }
 
-    /// Records a read of the first `length` elements of the longest one, by the transaction of `writes`.
+    /// Records a read of the first `length` elements of the longest read. `writes` are the reading transaction's own
+    /// appends to this key, as a range of `Scan::writes`, and `later_writes` are those of them that follow the read.
     #[inline]
     fn list_read(&mut self, read: &Access, length: usize, writes: Range<usize>, mut later_writes: Range<usize>) {
         let is_shown = |scan: &Self, index: usize| (scan.lists.places[index] as usize) < length;
@@ -255,6 +272,7 @@ impl Scan<'_> {
         // If the list ends with the reader's own appends, it read the version before them.
         let version = self.lists.versions[length];
         let version = version - u32::from(self.found.writer(version) == read.at.op);
+        // Its own appends that the read does not show overwrite the version that it read.
         let hidden = writes.filter(|&index| !is_shown(self, index));
         let update = hidden.max_by_key(|&index| self.writes[index].version).map(|index| self.writes[index]);
         self.add_read(version, read, update);
