@@ -39,7 +39,8 @@ impl LevelResult {
         }
     }
 
-    /// The one policy for a proof that the kernel does not accept: nothing is known.
+    /// Makes the verdict `unknown`. Every proof that the kernel rejects, or cannot check within the budget, ends up
+    /// here.
     pub(crate) fn reject(&mut self, rejected: &Rejected) {
         if let &Rejected::Unchecked(exhausted) = rejected {
             return self.withdraw(exhausted.into());
@@ -74,7 +75,7 @@ pub struct Analysis {
     pub question: Option<Question>,
     /// At least one result.
     pub results: Vec<LevelResult>,
-    /// By level, what a violation assumes that nobody stated, where the history would pass otherwise.
+    /// By level, an unstated assumption that its violation depends on: without that, the history would pass.
     pub assumed: Remarks,
     /// The strongest level that is known to hold.
     pub strongest_level: Option<Level>,
@@ -122,9 +123,9 @@ impl Posed {
         Answered { history, analysis }
     }
 
-    /// Why [`Self::answer`] might withdraw `verdict`, though the engines reach it at `level`.
+    /// Why [`Self::answer`] might turn `verdict` into `unknown`, even though the engines reach it at `level`.
     ///
-    /// Whether a violation is withdrawn can depend on its anomalies, so it is taken to have them all.
+    /// That can depend on which anomalies a violation has. No findings are given here, so every anomaly is assumed.
     pub(crate) fn doubt_about(
         self,
         verdict: Verdict,
@@ -178,7 +179,7 @@ pub(super) fn doubt_about(
     }
 }
 
-/// Withdraws the verdicts that rest on more than the history and its run say.
+/// Makes `unknown` of each verdict that depends on something which neither the history nor its run records.
 fn review(
     history: History,
     question: &Question,
@@ -188,7 +189,7 @@ fn review(
     registry: &Registry,
     budget: &Budget,
 ) -> (History, Decided) {
-    // A level that ran out must leave enough to review another's violation.
+    // If one level used up the budget, start a new one, so that a violation at another level can still be reviewed.
     let is_spent = decided.results.len() > 1 && decided.results.iter().any(engines::ran_out);
     let renewed = is_spent.then(|| Budget::start(budget.limits()));
     let budget = renewed.as_ref().unwrap_or(budget);
@@ -214,7 +215,8 @@ fn review(
     }
     let levels = &question.levels.value;
     if levels.any_suffices {
-        // A pass settles it, and a violation only if there is nothing else.
+        // Only one of the levels has to hold, so keep one result: a pass if there is any, else an undecided one. It is
+        // a violation only if all of them are.
         decided.results.sort_by_key(|result| (!result.holds(), result.is_violation()));
         decided.results.truncate(1);
     }
@@ -226,7 +228,8 @@ fn review(
     (history, decided)
 }
 
-/// The last reads of a run that died are not its final ones. A value from nowhere is wrong at any time, though.
+/// Withdraws `eventual` verdicts of a run that died, since its last reads are not final reads. A duplicate, or a value
+/// that no earlier update accounts for, is wrong at any time and remains a violation.
 fn withdraw_what_needs_the_end(decided: &mut Decided) {
     for result in decided.results.iter_mut().filter(|result| result.level == Some(Level::Eventual)) {
         let findings = result.outcome.conclusion.findings();
@@ -242,7 +245,8 @@ fn withdraw_what_needs_the_end(decided: &mut Decided) {
     decided.strongest.take_if(|&mut level| level == Level::Eventual);
 }
 
-/// Operations without clients were checked as those of one. That asks more than their true sessions do, so a pass stands.
+/// A table with no clients was checked as if one client had made every operation. That is stricter than the true
+/// sessions are, so a pass stands, but a violation of a level that uses session order is withdrawn.
 fn withdraw_what_needs_clients(decided: &mut Decided) {
     let keeps_sessions =
         |level: Level| matches!(level, Level::Sequential | Level::Causal) || level.name().contains("session");

@@ -1,7 +1,8 @@
-//! The one rule for verdicts that rest on something that nobody stated.
+//! The policy for verdicts that depend on an unstated assumption.
 //!
-//! If another reading of the history gives the other verdict, and either the run's own checker or the history itself
-//! points to that reading, the answer is `unknown`. Otherwise the verdict stands, and says what was assumed.
+//! A *reading* is an interpretation of the history, such as one with another initial value or model. If another reading
+//! gives the opposite verdict, and either the run's own checker or the history itself points to that reading, the
+//! answer is `unknown`. Otherwise the verdict stands, with a *remark* that says what was assumed.
 //!
 //! For example, a queue that gives its elements out of order passes as an `unordered-queue`. If nothing names the model
 //! and the run's checker passed it, that is `unknown`. With no such checker it is a violation, with a remark.
@@ -26,7 +27,8 @@ const STATES_FOR_A_REMARK: u64 = 200_000;
 /// By level, the first assumption without which a violation would pass.
 pub type Remarks = BTreeMap<Level, Undecided>;
 
-/// The results that stand, with the history that they speak of.
+/// Tries the other reading of each assumption, and withdraws or annotates the verdicts that depend on it. Also returns
+/// the history that the results refer to, which may be one of those readings.
 pub(super) fn review(
     history: History,
     question: &Question,
@@ -65,7 +67,8 @@ pub(super) fn review(
         let side = budget.side(STATES_FOR_A_REMARK);
         let other = decide(&reading, if withholds { budget } else { &side });
 
-        // It fails either way. If it was only the assumption that failed first, the other failure is the one to show.
+        // If both readings fail, but the assumed one fails with a value that no earlier update accounts for, that
+        // finding is probably an artefact of the assumption. Report the other reading's violation instead.
         let fails_either_way = other.results.iter().all(LevelResult::is_violation);
         let is_same_record = !assumption.doubts_passes && reading.header.model == history.header.model;
         if fails_either_way && is_indicated && is_same_record && decided.results.iter().all(lacks_a_source) {
@@ -116,8 +119,8 @@ fn review_level(question: &Question, decided: &mut Decided) {
     }
 }
 
-/// SQL's `repeatable-read` is snapshot isolation or Adya's level. Adya's lets a transaction miss its own write, which
-/// no SQL database may do, so it is no excuse for that.
+/// SQL's `repeatable-read` passes if either snapshot isolation or Adya's repeatable read holds. But Adya's level lets a
+/// transaction miss its own write, which no SQL database may do. So if a level reports that, keep only such results.
 fn review_sql_level(question: &Question, decided: &mut Decided) {
     let misses_own_write = |result: &LevelResult| result.has_found(Anomaly::Internal);
     if question.levels.value.any_suffices && decided.results.iter().any(misses_own_write) {
@@ -125,8 +128,8 @@ fn review_sql_level(question: &Question, decided: &mut Decided) {
     }
 }
 
-/// The engine for transactions orders a process's transactions by their calls. If two of them overlap, the process has
-/// no such order, and nothing that rests on it is a violation.
+/// The transaction engine takes a process's session order from the order of its calls. If two of its transactions
+/// overlap, it has no session order, so a violation that depends on one is withdrawn.
 fn review_sessions(history: &History, decided: &mut Decided) {
     let rests_on_sessions = |result: &&mut LevelResult| {
         let isolation = result.level.and_then(|level| Isolation::of(Isolation::level_meant(history, level)));
@@ -162,7 +165,8 @@ fn first_overlap(history: &History) -> Option<&Op> {
     None
 }
 
-/// A pass is doubted too. An ordered list that is read in the wrong order looks like a `g-set`, and passes as one.
+/// Withdraws a pass if the model was only inferred and the run's own checker failed the history. For example, an
+/// ordered list that is read in the wrong order looks like a `g-set`, and passes as one.
 fn review_inferred_model(question: &Question, decided: &mut Decided) {
     if !question.run_failed || question.workload.is_stated() || !decided.results.iter().all(LevelResult::holds) {
         return;

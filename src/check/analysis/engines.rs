@@ -18,7 +18,8 @@ use crate::kernel::transactions::Expansion;
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Malformed, Proof, Reason, Rejected, Remedy, Setting, Undecided, Verdict};
 
-/// A level that is only tried to find the strongest gets about as much work as reading the history took, up to a cap.
+/// The search states for a level that nobody asked for, which is tried only to report the strongest level that holds.
+/// It gets about as much work as reading the history took, up to a cap.
 const UNASKED_STATES_PER_OPERATION: u64 = 4;
 const LEAST_UNASKED_STATES: u64 = 1000;
 const MOST_UNASKED_STATES: u64 = 500_000;
@@ -57,7 +58,8 @@ pub(super) fn decide(
     if levels.len() < 2 {
         return decided;
     }
-    // The engines take the levels in the workload's order, so the first that ran out is the one to blame.
+    // The engines take the levels in the workload's order. So the first that ran out used the budget up, and only the
+    // later ones are retried.
     let ladder = workload.value.levels();
     let is_out = |level: &Level| decided.results.iter().any(|it| it.level == Some(*level) && ran_out(it));
     let starved: Vec<Level> = ladder.iter().copied().filter(is_out).skip(1).collect();
@@ -122,7 +124,7 @@ fn decide_objects(history: &History, workload: &Sourced<Arc<Workload>>, levels: 
 struct ObjectLadder<'a> {
     history: &'a History,
     workload: &'a Sourced<Arc<Workload>>,
-    /// `None` for a workload that has no model.
+    /// The history as the workload's model parses it. `None` for a workload that has only a rule.
     bound: Option<&'a Result<HintedHistory<'a>, ParseError>>,
     results: Vec<LevelResult>,
 }
@@ -148,12 +150,13 @@ impl ObjectLadder<'_> {
         let may_be_linearizable = self.at(Level::Linearizable).is_none_or(LevelResult::holds);
         let outcome = object_outcome(workload, self.history, bound, level, may_be_linearizable, budget);
         let result = checked(level, outcome, CHECKED_OBJECT_FINDINGS, |proof| match proof {
-            // The engine was the kernel's own scan, and to check its proof would be to run that again.
+            // The kernel's own rule decided this pass, so checking the proof would only run that rule again.
             Proof::Object(ObjectProof::Scan) if scan.is_some() => Ok(Verdict::Consistent),
             Proof::Object(proof) => kernel::objects::verify::check(subject, proof),
             _ => Err(Rejected::Invalid("the proof is not about objects".into())),
         });
-        // A step that failed looked like an illegal one, so nothing that was found can be relied on.
+        // If the model's `step` raised an error, the search took that for an illegal step. The result is then
+        // unreliable.
         self.results.push(match parsed.and_then(|parsed| parsed.mistake()) {
             Some(error) => LevelResult::plain(Some(level), unfit(self.history, &error, true)),
             None => result,
@@ -228,7 +231,7 @@ fn decide_etcd(history: &History, budget: &Budget) -> Decided {
     Decided { strongest: result.level.filter(|_| result.holds()), results: vec![result] }
 }
 
-/// The rule is the engine, and to check its proof would be to run it again.
+/// A user's rule needs no separate proof check: that would only run the rule again.
 fn decide_custom_rule(history: &History, workload: &Workload) -> Decided {
     let rule = workload.specification.custom_rule().expect("an entry of this family has one");
     let mut result = LevelResult::plain(Some(Level::Invariant), custom_rule::check(history, rule));
@@ -268,7 +271,8 @@ fn unfit(history: &History, error: &ParseError, is_model_stated: bool) -> Conclu
         if is_model_stated {
             return Conclusion::Error(malformed);
         }
-        // Only the functions' names suggested the model, and their values say otherwise.
+        // The model was only inferred from the functions' names, and the values do not fit it. That is not the file's
+        // fault.
         Conclusion::Unknown(Registry::nothing_fits(&malformed.to_string()))
     };
     match error {

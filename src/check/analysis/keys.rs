@@ -11,7 +11,8 @@ use crate::kernel::model::{Entry, Family};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Reason, Undecided};
 
-/// Moves the keys out of the values, if that is where they stand. `named` is the model, if one was named.
+/// If the operations' values are `[key value]` tuples, splits them into a key and a value. `named` is the model, if one
+/// was named.
 pub(super) fn find(history: &mut History, named: Option<&Entry>) -> Result<(), Conclusion> {
     let is_map = named.is_some_and(Entry::is_map);
     if !history.header.keys_split {

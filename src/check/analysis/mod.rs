@@ -1,4 +1,5 @@
-//! The one way from a history to its verdicts: history, question, answer.
+//! The only path from a history to its verdicts. It first poses a *question* (the model, levels, initial value and
+//! meaning of pending operations), and then answers it.
 //!
 //! [`pose`] settles what is asked, and gives a history whose keys are split and whose header states the question.
 //! Nothing changes that history afterwards. [`Posed::answer`] runs the `engines`, has the kernel check each proof, and

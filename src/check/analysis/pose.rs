@@ -19,7 +19,7 @@ use crate::kernel::verdict::{Malformed, Reason, Setting, Undecided};
 pub struct Posed {
     /// Where there is a question, its keys are split and its header states the question, so it is self-describing.
     pub history: History,
-    /// Where there is none to ask, the conclusion: `unknown` or `error`.
+    /// The question, or the conclusion (`unknown` or `error`) if none could be posed.
     pub question: Result<Question, Conclusion>,
     /// The levels that the caller named. Each gets a result even if there is no question.
     pub(super) named_levels: Vec<Level>,
@@ -43,13 +43,15 @@ pub fn pose(mut history: History, options: &Options, registry: &Registry) -> Pos
 /// Moves each key out of its tuple, as [`pose`] does. A result such as `OK` keeps its spelling, which a model of the
 /// user's own may expect.
 pub fn with_split_keys(mut history: History, registry: &Registry) -> History {
-    // A table has no place for initial rows. With an initial state stated here, an `init` stays as a transaction.
+    // Stating an initial value stops `settle` from moving an `init` operation into the header. It must stay a
+    // transaction, since a table has no place for initial rows.
     let options = Options { initial: Some("null".to_owned()), ..Options::default() };
     _ = settle(&mut history, &options, registry, |_| {});
     history
 }
 
-/// `history` belongs to [`pose`], and is not yet the one that is checked.
+/// Works out the question, and rewrites `history` in place into the form that is checked. `respell` normalises the
+/// spelling of results such as `OK`.
 fn settle(
     history: &mut History,
     options: &Options,
@@ -148,7 +150,7 @@ fn parse_initial(json: Option<&str>, values: &mut Values) -> Result<Option<Value
     parsed.transpose().map_err(|bad| Malformed::new(1, format!("the initial value is not JSON: {}", bad.cause)))
 }
 
-/// The operations tell the workload. What the run calls it counts only where their shapes leave a choice.
+/// Infers the workload from the operations. The run's name for it counts only where they could fit several.
 fn recognise(
     history: &History,
     options: &Options,
@@ -192,7 +194,7 @@ pub fn with_options(mut history: History, options: &Options) -> Result<History, 
     Ok(history)
 }
 
-/// Whether the header says anything that would not be told from the operations.
+/// Whether the header says anything that could not be inferred from the operations.
 pub fn needs_header(history: &History, registry: &Registry) -> bool {
     let header = &history.header;
     if (Header { model: None, level: None, keys_split: false, ..header.clone() }) != Header::default() {

@@ -1,4 +1,5 @@
-//! What any history may mean where its recording has gaps: in its order, its last line, or its pending transactions.
+//! Other readings of any history whose recording is ambiguous: in the order of its events, in a last line that may be
+//! truncated, or in what its pending transactions wrote.
 
 use super::order::{Order, sort_by_time};
 use crate::check::format::table::takes_nothing;
@@ -17,10 +18,12 @@ pub(super) const ASSUMPTIONS: &[Assumption] = &[
     super::rows::RANGES_INCLUDE_THEIR_END,
 ];
 
-/// Each longer spelling of a cut value costs a check. With more than these, the verdict is withheld untried.
+/// Each value that a truncated one may have been costs a check. With more than this many, none is tried, and the
+/// verdict may be withheld.
 const MOST_SPELLINGS: usize = 32;
 
-/// Other harnesses than Jepsen write one client after another, with times.
+/// Offers the events in the order of their times, if the file's order contradicts that. Unlike Jepsen, some harnesses
+/// write all of one client's events and then the next client's.
 fn another_order(inquiry: &Inquiry) -> Option<Alternative> {
     if !inquiry.history.gaps.times_contradict_positions {
         return None;
@@ -66,7 +69,7 @@ fn longer_last_value(inquiry: &Inquiry) -> Option<Alternative> {
     Some(Alternative::new(changed, doubt).indicated())
 }
 
-/// Whether `op` is that of the unended `line`, and its `part` says anything.
+/// Whether `op` is on the unterminated `line`, and truncating its `part` could matter.
 fn may_be_cut(op: &Op, line: u32, part: CutPart, history: &History) -> bool {
     let is_on_line = op.ret_line == line || op.call_line == line;
     match part {
@@ -97,7 +100,8 @@ fn longer_values(op: &Op, part: CutPart, inquiry: &Inquiry) -> Vec<Value> {
     found.sort_unstable();
     found.dedup();
     found.retain(|&value| !value.is_nil() && value != cut && values.label(value).starts_with(&start));
-    // Only a number that the history has elsewhere is worth doubting a pass for, but a count can be any number.
+    // Any number could be the result of a count, so a violation is also tested with one more digit. A pass is doubted
+    // only for the values found above, which occur elsewhere in the history.
     if part == CutPart::Output
         && inquiry.has_violation()
         && let Some(number) = cut.as_small().filter(|&number| number > 0)

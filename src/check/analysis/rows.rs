@@ -156,7 +156,7 @@ fn inclusive_range(predicate: Value, values: &Values) -> Option<[Value; 2]> {
     }
 }
 
-/// Most stores scan up to a key and not including it. If no scan ever returns its upper end, that may be the reason.
+/// Offers the reading that key ranges exclude their upper end, as in most stores, if no scan ever returned that key.
 fn exclusive_upper_ends(inquiry: &Inquiry) -> Option<Alternative> {
     let Inquiry { history, question, .. } = *inquiry;
     let values = &history.values;

@@ -34,7 +34,7 @@ pub(super) fn tidy(history: &mut History) {
             history.steps.extend(steps);
         }
     }
-    // One that carries a value may have written it.
+    // Drop a set-up operation only if it has no value. One that has may have written it.
     let says_nothing = |op: &Op| op.input.is_nil() && (op.output.is_nil() || op.output == Value::OK);
     history.ops.retain(|op| !(set_up.contains(&op.f) && says_nothing(op)));
     history.compact_steps();
@@ -48,7 +48,7 @@ fn is_blank_transaction(op: &Op) -> bool {
 const UPDATES_WITHOUT_ARGUMENT: [&str; 10] =
     ["acquire", "release", "lock", "unlock", "delete", "remove", "increment", "decrement", "set", "clear"];
 
-/// Makes `ok` of an update's result in any other letter case, such as Redis's `OK`.
+/// Normalises an update's result to `ok` if it differs only in letter case, as Redis's `OK` does.
 pub(super) fn unify_acknowledgements(history: &mut History) {
     let History { ops, values, .. } = history;
     for spelling in ["OK", "Ok", "oK"] {
@@ -72,8 +72,9 @@ pub(super) fn for_model(history: &mut History, model: &str, levels: &[Level]) {
     }
 }
 
-/// A lock's argument is its owner, or else a token for one call, as in Hazelcast's test, where only the result names
-/// the owner. The completed calls show which. Each pending call that the lock would take wrongly is made to say so.
+/// A lock call's argument is usually its owner. In Hazelcast's test it is a token for that one call, and only the
+/// result names the owner. A pending call has no result, so the model guesses that a UUID is a token. Where the
+/// completed calls show that guess to be wrong, this wraps the argument as `{client: …}` or `{token: …}`.
 fn say_whose_pending_calls_are(history: &mut History) {
     let History { ops, values, .. } = history;
     let names_another = |op: &Op| values.field(op.output, CLIENT_FIELD).is_some_and(|client| client != op.input);
@@ -87,7 +88,8 @@ fn say_whose_pending_calls_are(history: &mut History) {
     }
 }
 
-/// A broadcast message may arrive twice, though a set that shows an element twice is broken.
+/// Removes repeats from the reads of a broadcast test. A message may be delivered twice, but the set model would reject
+/// a read that lists an element twice.
 fn drop_repeated_broadcasts(history: &mut History) {
     let History { ops, values, .. } = history;
     if !ops.iter().any(|op| op.f == Value::BROADCAST) {

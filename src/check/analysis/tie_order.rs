@@ -19,7 +19,8 @@ use crate::kernel::objects::ObjectProof;
 use crate::kernel::transactions::{Isolation, Precedence, TransactionProof};
 use crate::kernel::verdict::{Proof, Reason, Remedy, Setting, Undecided};
 
-/// The operations that may be checked in all, which is some seconds. A check costs at least [`LEAST_COST`] of them.
+/// The total size, in operations, of all the checks that the search may run: some seconds of work. Each check counts as
+/// at least [`LEAST_COST`] operations.
 const MOST_WORK: usize = 50_000_000;
 const LEAST_COST: usize = 500;
 
@@ -27,7 +28,8 @@ const LEAST_COST: usize = 500;
 const MOST_ORDERS: usize = 720;
 const DRAWN_ORDERS: usize = 16;
 
-/// The results that hold under the true order of the ties, with the history that they speak of.
+/// Re-examines each violation that may be due to the guessed order of ties. Also returns the history that the results
+/// refer to, whose events may have been reordered.
 pub(super) fn review(
     mut history: History,
     question: &Question,
@@ -48,7 +50,8 @@ pub(super) fn review(
                 history = trial.history;
                 decided = engines::decide(&history, &question.workload, &question.levels.value.known, budget);
             }
-            // Its proof rests on no guess. The other levels' proofs would not fit that history, though.
+            // The violation is real, and this trial's proof depends on no guess. Adopt its history only if there is one
+            // level, since the other levels' proofs would not fit it.
             Ok(trial) if decided.results.len() == 1 => {
                 history = trial.history;
                 decided.results[index] = trial.result;
@@ -63,7 +66,7 @@ pub(super) fn review(
     (history, decided)
 }
 
-/// The other levels see only each client's own order, which is no guess.
+/// Whether `level` depends on real-time order. The others use only each client's own order, which is not guessed.
 fn keeps_real_time(level: Level) -> bool {
     match Isolation::of(level) {
         Some(isolation) => isolation.precedence == Precedence::Realtime,
@@ -166,7 +169,7 @@ impl<'a> Search<'a> {
     fn reorder(&mut self, mut violation: Trial) -> Result<Option<Trial>, Undecided> {
         let is_guess = |ties: &[Tie]| ties.iter().any(|tie| tie.chain != ties[0].chain);
         let guesses: Vec<usize> = (0..self.enforced.len()).filter(|&at| is_guess(&self.enforced[at])).collect();
-        // It fails with the first `failing` guesses, and passes with fewer than `passing`.
+        // Bisect. The history fails with the first `failing` guesses enforced, and passes with fewer than `passing`.
         let (mut passing, mut failing) = (0, guesses.len());
         while passing < failing {
             let middle = if passing == 0 { 0 } else { passing.midpoint(failing) };
@@ -263,7 +266,7 @@ impl<'a> Search<'a> {
 /// What came of trying some orders.
 enum Tried<'a> {
     Passed(&'a Enforced),
-    /// With the last of them.
+    /// Holds the last trial.
     AllFailed(Box<Trial>),
 }
 

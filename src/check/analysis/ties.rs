@@ -22,7 +22,8 @@ pub(super) struct Instant {
     pub chains: Vec<Vec<OpId>>,
 }
 
-/// The return of one operation of a chain, which comes before the calls of the rest.
+/// The constraint that operation number `link` of the chain numbered `chain` returns before the later operations of
+/// that chain are called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Tie {
     pub chain: usize,
@@ -127,7 +128,7 @@ pub(super) fn find(history: &History) -> Vec<Instant> {
     instants
 }
 
-/// The times of an operation's call and return. A pending one holds up its client for no time.
+/// The times of an operation's call and return. A pending one counts as returning at once.
 fn interval(op: &Op, history: &History) -> (i64, i64) {
     let call = history.times[op.call as usize];
     (call, if op.is_ok() { history.times[op.ret as usize] } else { call })

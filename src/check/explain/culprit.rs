@@ -16,7 +16,7 @@ use crate::kernel::verdict::Proof;
 
 /// The states that all the checks of one counterexample may visit. Usually there is one check, of a few operations.
 const MOST_STATES: u64 = 1_000_000;
-/// How many operations are tried as the one that a near miss gets wrong.
+/// How many operations `near_miss` tries as the one that its order gets wrong.
 const MOST_NEAR_MISSES: usize = 12;
 
 pub(super) struct Culprit {
@@ -62,7 +62,8 @@ impl<'a> Inquest<'a> {
         Some(Culprit { op: *by_return.get(legal)?, order_before })
     }
 
-    /// An order that has `earlier` before `culprit`, and is right up to the culprit's return but for one other operation.
+    /// A *near miss*: an order that has `earlier` before `culprit`, and is legal up to the culprit's return except that
+    /// it leaves out or misplaces one other operation.
     pub fn near_miss(&self, earlier: OpId, culprit: OpId) -> Option<NearMiss> {
         let end = self.history.op(culprit).ret;
         let mut others = self.completed_by_return();

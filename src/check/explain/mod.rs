@@ -1,4 +1,4 @@
-//! Tells a verdict to a reader: what is said and drawn of it, and its timeline as text.
+//! Explains a verdict to a person: the wording, the data that the terminal and the page draw, and a text timeline.
 
 pub(crate) mod account;
 pub(crate) mod cited;

@@ -1,4 +1,4 @@
-//! Makes a counterexample's explanation true of the source, for every workload.
+//! Rewrites a counterexample's explanation so that it is true of the original history, for every workload.
 //!
 //! An engine explains the counterexample as a history of its own, and blames whichever operation stopped its search.
 //! Here the blame goes to the true [culprit](super::culprit), and each operation is [quoted](super::quote) as the source
@@ -16,7 +16,7 @@ use crate::kernel::objects::ObjectStep;
 use crate::kernel::transactions::{Expansion, StepId, TransactionProof, Transactions};
 use crate::kernel::verdict::{Anomaly, Derivation, Proof};
 
-/// A longer order tells a reader nothing.
+/// An explanation lists a legal order only up to this length. A longer one would not help a reader.
 const MOST_ORDERED: usize = 16;
 
 /// Rewrites the finding of `reduction`, which was made from `found` in `whole`.
@@ -28,14 +28,15 @@ pub fn retell(whole: &History, found: &Finding, reduction: &mut Reduction, regis
             let origins = derivation.kept.clone();
             retell_transactions(whole, &origins, reduction);
         }
-        // Its finding cites only what the counterexample holds whole.
+        // An etcd finding quotes only values that the counterexample has not shortened.
         Derivation::Etcd(_) => {}
-        // A further finding is retold before its derivation gets this form.
+        // `rest` retells a further finding before it wraps the derivation in `Rest`.
         Derivation::Rest(_) => {}
         // Its words are the rule's own.
         Derivation::Rule(_) => {}
         Derivation::Object(steps) => {
-            // What a rule says of the whole history is true of it already, and says more, such as how much was lost.
+            // Keep the rule's explanation of the whole history. It is already true of the source, and says more, such
+            // as how much was lost.
             let is_isolated = matches!(steps.as_slice(), [ObjectStep::Isolate(_)]);
             if is_isolated && found.proof.is_some() && found.anomaly == reduction.finding.anomaly {
                 reduction.finding.explanation.clone_from(&found.explanation);

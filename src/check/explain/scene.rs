@@ -15,7 +15,7 @@ use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Proof, Verdict};
 
-/// A reader expects a counterexample to be no longer than this.
+/// A minimal counterexample with more operations than this gets a note that says why it is so long.
 const FEW_OPERATIONS: usize = 12;
 
 /// What the text and the page draw.

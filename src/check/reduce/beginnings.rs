@@ -1,4 +1,5 @@
-//! The legal beginnings of an order, as the engines' hints give them. The proof checker works them out by itself.
+//! Enumerates the legal prefixes of an order, here called *beginnings*, for the state graph of `graph.rs`. This uses
+//! the model's hints, so the proof checker works the prefixes out again by itself.
 
 use foldhash::{HashMap, HashSet};
 
@@ -9,14 +10,14 @@ use crate::kernel::value::Value;
 /// The ok operations that have taken effect, and the state of each key.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Progress {
-    /// How many ok operations there are up to the last that has taken effect.
+    /// How many ok operations there are, in the order of calls, up to and including the last that has taken effect.
     passed: usize,
     /// Those among them that have not.
     owed: Vec<OpId>,
     pub states: Vec<StateId>,
 }
 
-/// A legal beginning of an order, as far as it matters to the rest.
+/// A legal prefix of an order, reduced to what decides how it can go on: which operations it has, and the states.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Beginning {
     pub progress: Progress,
@@ -25,7 +26,8 @@ pub(super) struct Beginning {
 }
 
 impl Beginning {
-    /// Whether every way to go on from `other` is open from here too, since no operation waits for a pending one.
+    /// Whether this prefix dominates `other`: it has the same progress, and has used only pending operations that
+    /// `other` has. No operation waits for a pending one, so whatever can follow `other` can follow this too.
     pub fn covers(&self, other: &Beginning) -> bool {
         self.spent.iter().zip(&other.spent).all(|(own, others)| own & !others == 0) && self.progress == other.progress
     }
@@ -42,18 +44,19 @@ impl Beginning {
     }
 }
 
-/// The legal beginnings of an order, by the level's definition.
+/// The legal prefixes of an order, by the level's definition.
 ///
-/// Strings that no read could tell apart are one state, or every order of some appends would be a node.
+/// Strings that no read could tell apart are merged into one state. Otherwise every order of some appends would be a
+/// node.
 pub(super) struct Beginnings<'a> {
     hinted: &'a HintedHistory<'a>,
     level: Level,
     keys: HashMap<Value, usize>,
     machines: Vec<Box<dyn Machine + 'a>>,
     ok: Vec<OpId>,
-    /// Those that could have had an effect.
+    /// The pending operations that could have had an effect.
     pending: Vec<OpId>,
-    /// For each of those, the one before it that is identical.
+    /// For each of those, the index of the previous identical one. Identical ones are tried only in order, by symmetry.
     twins: Vec<Option<usize>>,
     /// At `causal`: the process whose reads count, and the write that each read saw.
     viewer: Option<(Value, HashMap<OpId, OpId>)>,
@@ -126,7 +129,7 @@ impl<'a> Beginnings<'a> {
         let (history, timed) = (self.hinted.history, self.level == Level::Linearizable);
         let (mut soonest, mut ready) = (HashMap::<Value, u32>::default(), Vec::new());
         for &id in beginning.progress.owed.iter().chain(&self.ok[beginning.progress.passed..]) {
-            // Whatever precedes an operation was called before it, and so has been met.
+            // Whatever must precede an operation was called before it, so this loop has already seen it.
             let (op, deadline) = (history.op(id), soonest.entry(lane(self.level, history.op(id))).or_insert(u32::MAX));
             if op.call <= *deadline {
                 ready.push(id);
@@ -144,13 +147,14 @@ impl<'a> Beginnings<'a> {
         ready
     }
 
-    /// Each operation that can come next, with where it leads. One that is left out could change places, in any whole
-    /// order that goes on with it, with one that is listed.
+    /// Each operation that can come next, with the prefix that it leads to. One is left out only if a listed one can
+    /// stand in for it: any complete order that continues with it can be rearranged to continue with the listed one.
     pub fn successors(&mut self, beginning: &Beginning) -> Vec<(OpId, Beginning)> {
         let (mut tried, mut all, mut states) = (HashSet::default(), Vec::new(), Vec::new());
         for id in self.ready(beginning) {
             let (op, Some(class)) = (self.hinted.history.op(id), self.hinted.class(id)) else { continue };
-            // Of identical operations the most urgent will do, if that keeps every other in its place.
+            // Of identical operations, try only the one that returns first, where swapping them breaks no ordering
+            // constraint.
             let is_alike = !op.is_ok() || (self.pruned && self.level == Level::Linearizable);
             if is_alike && !tried.insert((op.key, class)) {
                 continue;
@@ -176,7 +180,8 @@ impl<'a> Beginnings<'a> {
     }
 }
 
-/// Operations of one lane keep their real-time order.
+/// Real-time order binds only operations of the same lane. There is one lane at `linearizable`, and otherwise one for
+/// each process.
 fn lane(level: Level, op: &Op) -> Value {
     if level == Level::Linearizable { Value::NIL } else { op.process }
 }

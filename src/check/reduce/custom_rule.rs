@@ -13,7 +13,8 @@ use crate::kernel::rules::custom::CustomRule;
 use crate::kernel::rules::{Cited, RuleDerivation, RuleProof};
 use crate::kernel::verdict::{Derivation, Proof, Rejected};
 
-/// The rule may be run on this many times the history's operations in all, and on this many more.
+/// The work that shrinking may do, counted in operations given to the rule: this many for each operation of the
+/// history, plus `LEAST_ALLOWANCE`.
 const ALLOWANCE_PER_OPERATION: usize = 8;
 const LEAST_ALLOWANCE: usize = 20_000;
 
@@ -87,7 +88,7 @@ impl Shrinker<'_> {
         let kept = self.with_cited(context);
         self.allowance = self.allowance.saturating_sub(kept.len());
         let mut part = self.history.select(kept.iter().map(|&id| *self.history.op(id)));
-        // Times go by position, and the operations have kept theirs.
+        // `times` is indexed by position, and the selected operations have kept their positions.
         part.times.clone_from(&self.history.times);
         let culprit = renumbered(&self.violation.ops, &kept).pop();
         let is_same = |found: &Cited| found.anomaly == self.violation.anomaly && found.ops.last() == culprit.as_ref();

@@ -4,8 +4,8 @@
 //! violation. The counterexample is then a few operations around the fault, and begins in the state that all earlier
 //! ones had left. It is the first of these that fails with the culprit's result and passes without it:
 //!
-//! 1. The update that made the culprit's result possible, the one that ended that, and the culprit. For a stale read
-//!    these are `put 1`, `put 2` and `get → 1`, however far apart they are.
+//! 1. The update that made the culprit's result possible, the update that made it impossible again, and the culprit.
+//!    For a stale read these are `put 1`, `put 2` and `get → 1`, however far apart they are.
 //! 2. The last two of those alone.
 //! 3. The last few updates, with the operations that ran beside them.
 
@@ -33,7 +33,7 @@ const STEPS_BETWEEN_FORGETTING: usize = 64;
 /// How much following every order may cost. Past that the orders are multiplying, and the attempt is given up.
 #[derive(Clone, Copy)]
 pub(super) enum Effort {
-    /// A proved counterexample is at hand, and this one would only be explained better.
+    /// A proved counterexample exists already, and this search could only give a better explanation.
     Little,
     Full,
 }
@@ -111,7 +111,7 @@ struct LastChance {
     only_reads: bool,
 }
 
-/// A dead end, with what it takes to explain it.
+/// The point at which every legal order stops, with what is needed to explain it.
 struct Fault<'a> {
     subject: Subject<'a>,
     history: &'a History,
@@ -155,7 +155,8 @@ impl<'a> Fault<'a> {
         self.subject.parsed?.class(op)
     }
 
-    /// The state after the update at `place`, or `None` if it is not legal in `state`. Forgets old states but `keep`.
+    /// The state after the update at `place`, or `None` if it is not legal in `state`. To bound memory, it now and then
+    /// drops all stored states except `state` and `keep`.
     fn step(&mut self, state: u32, place: usize, keep: u32) -> Option<u32> {
         if place.is_multiple_of(STEPS_BETWEEN_FORGETTING) {
             self.stepper.retain(&mut [state, keep].into_iter());
@@ -255,7 +256,7 @@ impl<'a> Fault<'a> {
             let written = self.stepper.to_initial(state);
             Some(written.or_else(|| initial_after(self.history, given, &self.shortest_way(state, place)))?)
         };
-        // A map could be taken for the initial value of each key, so it is given as that of this one.
+        // An initial value that is a map could be misread as a value for each key, so wrap it as `{key: value}`.
         let for_key = |json: String| match key.present() {
             Some(key) if json.starts_with('{') => {
                 format!("{{\"#map\":[[{},{json}]]}}", values.print(key, Syntax::Json))
@@ -265,7 +266,8 @@ impl<'a> Fault<'a> {
         Some(Start { initial: json.map(for_key) })
     }
 
-    /// Updates that lead to `goal`, as those before `place` do. Old ones have often been overwritten.
+    /// A short sequence of updates that leads to the state `goal`, which the updates before `place` reach. It tries the
+    /// most recent ones first, since older ones have often been overwritten.
     fn shortest_way(&mut self, goal: u32, place: usize) -> Vec<Update> {
         let mut count = 0;
         while count < place {

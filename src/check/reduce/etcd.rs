@@ -64,7 +64,8 @@ impl Reducer<'_, '_> {
         let record = record_of(&counterexample, self.level)?;
         let writers = Writers::of(&record);
         let finding = if let EtcdDerivation::Isolate(claim @ EtcdClaim::Event { .. }) = &derivation {
-            // Without the requests any event of the excerpt is wrong, and the engine might name another.
+            // The excerpt lacks the requests, so any of its events would look wrong and the engine might blame another
+            // one. Keep the original claim, and only check it.
             let claim = renumbered(claim);
             check(&writers, &EtcdProof::Claim(claim.clone()))?;
             etcd::finding(&writers, claim)

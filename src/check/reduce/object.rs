@@ -73,8 +73,9 @@ struct Shrunk {
     minimal: bool,
 }
 
-/// The counterexample from the end of the last legal order shows the states that were possible, so it is preferred.
-/// But hints may give the violation a more exact name, such as `lost-write`, and they cope with more concurrency.
+/// Shrinks a violation of a user's model, which has no laws in the kernel. The counterexample of `dead_end` is
+/// preferred, since it shows the states that were possible. But shrinking by hints may give a more exact anomaly, such
+/// as `lost-write`, and copes with more concurrency.
 fn shrink_without_laws(
     history: &History,
     workload: &Workload,
@@ -208,7 +209,7 @@ fn prove(
             .or_else(|| lost_elements(counterexample, workload, level)),
     };
     let Some(proof) = proof else { return Ok(None) };
-    // The budget is that of `verify`, which is to accept it too.
+    // Use the budget that `verify` has by default, since it must be able to accept this proof too.
     let (entry, budget) = (&workload.specification, Budget::default());
     match Subject::with(counterexample, entry, level, &budget, |subject| check(subject, &proof)) {
         Ok(Verdict::Violation) => Ok(Some(proof)),

@@ -14,7 +14,8 @@ use crate::kernel::objects::verify::{Subject, add_visible, apply};
 use crate::kernel::objects::{ObjectProof, ObjectStep};
 use crate::kernel::verdict::{Anomaly, Proof};
 
-/// Shrinking may cost about as much as this many checks of the history, plus [`LEAST_ALLOWANCE`].
+/// The work that shrinking may do, in operations and search states: this many for each operation of the history, plus
+/// [`LEAST_ALLOWANCE`].
 const ALLOWANCE_PER_OPERATION: u64 = 60;
 const LEAST_ALLOWANCE: u64 = 2_000_000;
 /// What an attempt costs beyond its operations, so that many small ones come to an end too.
@@ -93,7 +94,8 @@ impl<'a> Reducer<'a> {
         let outcome = decide(&smaller, self.workload, self.level, false, &side);
         self.allowance = self.allowance.saturating_sub(side.states());
         let kind = self.finding.anomaly;
-        // Refuse a change to a read of a value that nobody wrote: dropping a write can make that of any violation.
+        // A vague anomaly may become a more exact one, but not a read of a value that nobody wrote. Dropping a write
+        // can turn any violation into that.
         let is_same = |finding: &Finding| {
             finding.anomaly == kind || (kind == Anomaly::NoValidOrder && !finding.anomaly.is_unsourced())
                 // Once the values that are left are distinct, the engine can tell which guarantee a stale read broke.

@@ -15,7 +15,7 @@ pub(crate) struct Writes<'a> {
     by_key: HashMap<Value, KeyWrites>,
 }
 
-/// Both ascend.
+/// The writes to one key, and the ok transactions among their writers. Both lists are sorted.
 #[derive(Default)]
 struct KeyWrites {
     all: Vec<StepId>,
@@ -65,7 +65,8 @@ impl<'a> Writes<'a> {
             } else if kept.len() > most {
                 return None;
             }
-            // Without the writes that follow it in its transaction, an intermediate write would turn into a version.
+            // Keep its transaction's later writes to the key. Without them, an intermediate write would become the
+            // final one.
             if !recorded.lists {
                 needed.extend(self.next_by_same_transaction(write));
             }
@@ -127,7 +128,7 @@ impl<'a> Writes<'a> {
         self.on_key_of(read).all.iter().copied().filter(move |&write| self.recorded.fits(&step, self.step(write).value))
     }
 
-    /// The last writer of the key that `read` must see.
+    /// The last transaction whose write to the key the level obliges `read` to see.
     fn obliged(&self, read: StepId) -> Option<OpId> {
         self.recorded.last_obliged(self.isolation, &self.on_key_of(read).ok_writers, read.op)
     }
@@ -143,8 +144,8 @@ impl<'a> Writes<'a> {
         self.fitting(read).filter(move |&write| !has_failed(write) && self.could_see(read, write, obliged))
     }
 
-    /// The write that has overwritten the other versions which would explain `read`, and one of those versions. With no
-    /// write of its value at all, a stale read would look like garbage.
+    /// The writes that show why `read` is stale: the write that it was obliged to see, and one committed write of its
+    /// value that it could not have seen. With no write of its value at all, a stale read would look like garbage.
     fn that_rule_out_others(&self, read: StepId) -> Vec<StepId> {
         let (recorded, step, obliged) = (self.recorded, self.step(read), self.obliged(read));
         let ruled_out = self.fitting(read).filter(|&write| !self.could_see(read, write, obliged));

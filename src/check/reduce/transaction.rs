@@ -24,7 +24,8 @@ use crate::kernel::transactions::{
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Derivation, Proof, Reason, Rejected};
 
-/// The states for checking the first cut. It is what makes a counterexample at all, so it has a budget of its own.
+/// The search states for checking the first cut. Without that cut, shrinking would have to start from the whole
+/// history, so it has a budget of its own.
 const FIRST_CUT_STATES: u64 = 10_000_000;
 /// Up to this many transactions or steps are deleted one at a time. Blocks would seldom apply, and only add checks.
 const FEW_UNITS: usize = 16;
@@ -46,7 +47,8 @@ pub(super) fn reduce(
     let shrinking = Shrinking { level, budget, first: &first, expanded_first: &expanded_first };
     let minimal = best.shrink(&shrinking).is_ok();
     if expansion.has_rows() {
-        // Whether an insert stays one depends on all that was deleted, so the part is made again as a bundle makes it.
+        // Whether the kernel keeps an insert as an insert depends on everything that was deleted. So derive the part
+        // again from the original in one step, as verifying a bundle does.
         best = Candidate::derived(&expansion, level, best.origins, &best.finding).unwrap_or_else(|| first.clone());
     }
     let Candidate { origins, part: mut counterexample, mut finding, .. } = best;
@@ -117,7 +119,7 @@ fn may_replace(found: &Finding, original: &Finding) -> bool {
     }
 }
 
-/// The budget ended, so a step may be left that could go.
+/// The budget ran out, so the counterexample may not be minimal.
 struct Unfinished;
 
 /// A key, and a value written to it, both in the original history's terms.
@@ -140,8 +142,8 @@ struct Shrinking<'a> {
 }
 
 impl Shrinking<'_> {
-    /// Whether the kernel would make these steps of the original history in one go, as a bundle has it do. Two deletions
-    /// that it allows one after the other may each lean on a step that the other takes away.
+    /// Whether the kernel accepts keeping just these steps in a single derivation, which is what a bundle stores. Two
+    /// deletions that are allowed one after the other may each rely on a step that the other removes.
     fn is_derivable(&self, origins: &[StepId]) -> bool {
         let in_first = self.first.ids().zip(&self.first.origins);
         let kept = in_first.filter(|(_, origin)| origins.binary_search(origin).is_ok()).map(|(at, _)| at).collect();
@@ -244,7 +246,8 @@ impl Candidate {
             let writes = if is_doomed { &mut deleted } else { &mut spared };
             writes.insert([step.key, step.value]);
         }
-        // A read may stay if another write has its value, or if it found no row, as it might have at the start.
+        // First try keeping the reads that can still be explained: by another write of their value or, for nil, by the
+        // initial state. Failing that, delete every read of a deleted value.
         let mut lost: HashSet<Written> = deleted.difference(&spared).copied().collect();
         lost.retain(|&[_, value]| value != Value::NIL);
         if lost.len() < deleted.len() && self.keep_without(&is_doomed, &lost, shrinking)? {

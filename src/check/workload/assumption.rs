@@ -1,6 +1,7 @@
-//! What a workload takes for granted where nothing is stated, and how else a history could be read.
+//! What a workload assumes where nothing is stated, and the other *readings* of a history: interpretations of it under
+//! another assumption, such as another initial value.
 //!
-//! `analysis/assumptions.rs` decides the other reading, and says what follows if the two disagree.
+//! `analysis/assumptions.rs` checks the other reading, and says what follows if the two verdicts disagree.
 
 use super::Question;
 use crate::check::outcome::LevelResult;
@@ -17,7 +18,8 @@ pub struct Assumption {
     pub(crate) find: fn(&Inquiry) -> Option<Alternative>,
     /// Whether a pass can rest on it, and not only a violation.
     pub(crate) doubts_passes: bool,
-    /// Writes it into a violation's header, if a counterexample could otherwise fall under a doubt that was settled.
+    /// Records the assumption in a violation's header. Without that, a counterexample that is checked alone could be
+    /// doubted again, having lost the operations that settled the doubt.
     pub(crate) state: fn(&mut Header),
 }
 
@@ -53,7 +55,8 @@ impl Inquiry<'_> {
         self.results.iter().any(|result| result.has_found(anomaly))
     }
 
-    /// Whether a reading that the history does not point to is worth a copy of the history.
+    /// Whether to try a reading that nothing in the history points to. That costs a copy of the history, so a large one
+    /// is tried only if the run's checker passed it, when the reading could change the verdict.
     pub fn is_worth_a_guess(&self) -> bool {
         self.question.run_passed || self.history.ops.len() <= MOST_OPERATIONS_FOR_A_REMARK
     }
@@ -80,7 +83,7 @@ impl Alternative {
         Alternative { history: Some(history), doubt, is_indicated: false }
     }
 
-    /// A reading that the history points to, and that may have either verdict.
+    /// A reading that the history points to but that cannot be checked, so the verdict in doubt becomes `unknown`.
     pub fn undecidable(doubt: Undecided) -> Alternative {
         Alternative { history: None, doubt, is_indicated: true }
     }

@@ -103,7 +103,7 @@ pub(super) fn simulation(kind: ContainerKind) -> Simulation {
             kind.record_take(run, client, first);
         }));
         planted.push(Fault::new("lost-element", faults::TIMED, move |run, client| {
-            // Each pending removal can have taken one.
+            // Each pending removal may have taken one element, so put in one more than that.
             for _ in 0..=run.pending {
                 kind.put_fresh(run, client);
             }
@@ -132,7 +132,7 @@ impl ContainerKind {
         run.record(client, 0, self.take(), Some(element));
     }
 
-    /// Each is less than all before it, so that a priority queue gives it up first.
+    /// Puts in a new element that is less than all earlier ones, so that a priority queue returns it first.
     fn put_fresh(self, run: &mut Simulator, client: &mut Client) -> Value {
         let number = -run.draw.fresh();
         let element = run.draw.values.int(number);
@@ -140,7 +140,8 @@ impl ContainerKind {
         element
     }
 
-    /// Gives two fresh elements in the order in which they left. Their removals are for the caller to record.
+    /// Puts in two new elements, and removes elements until both are out. Returns the two in the order in which they
+    /// left. Their removals are not recorded: the caller does that, wrongly, to plant a fault.
     fn put_two_and_take_them(self, run: &mut Simulator, client: &mut Client) -> [Value; 2] {
         if self.is_bounded {
             for _ in 0..CAPACITY {

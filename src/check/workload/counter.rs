@@ -63,13 +63,14 @@ fn reads_numbers(survey: &Survey) -> bool {
     results.peek().is_none() || results.any(|result| survey.history.values.as_float(result).is_some())
 }
 
-/// Maelstrom's counters need only converge. Its log does not mark their final reads, and a run that died has none.
+/// Maelstrom's counters need only converge, so their level is `eventual`. That is taken from the workload's name, since
+/// Maelstrom's log does not mark final reads, and a run that died has none.
 fn claims(run: &Statement) -> Claims {
     let is_maelstroms = matches!(run.workload.as_deref(), Some("g-counter" | "pn-counter"));
     Claims { level: is_maelstroms.then_some(Level::Eventual), initial: None }
 }
 
-/// Maelstrom marks the reads by which it judges a counter, and Jepsen's own checker bounds every read.
+/// Marked final reads mean a Maelstrom test, which checks only those. Jepsen's own checker bounds every read.
 fn claimed_level(history: &History) -> Level {
     if history.ops.iter().any(|op| op.is_final) { Level::Eventual } else { Level::Bounded }
 }
@@ -98,7 +99,7 @@ impl Simulated for SimulatedCounter {
     }
 
     fn landmark(&mut self, draw: &mut Draw) -> Option<[Request; 2]> {
-        // More than all pending adds can make up for.
+        // The amount is so large that no combination of pending adds could explain a read that misses it.
         Some([request("add", draw.values.int(1 << 31)), request("read", Value::NIL)])
     }
 }

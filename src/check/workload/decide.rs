@@ -31,7 +31,8 @@ pub(crate) fn object_outcome(
     }
 }
 
-/// A claim about a user's counter rests on its hints, which prove nothing. Reduction finds a graph in its place.
+/// Drops the proofs that rest on a user's hints, such as a claim about a counter, since the kernel does not trust
+/// hints. Reduction later proves the finding with a state graph.
 fn drop_hinted_claims(conclusion: &mut Conclusion) {
     let Conclusion::Violation(findings) = conclusion else { return };
     for finding in findings {

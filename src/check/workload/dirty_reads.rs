@@ -114,7 +114,7 @@ impl Listings {
 }
 
 fn simulation() -> Simulation {
-    // None of these puts its row in the table.
+    // Each fault only records its operations. None puts its row in the simulated table, so the strong reads miss it.
     let script = |name, write: Status, is_read: bool| {
         Fault::new(name, &[Level::Invariant], move |run, client| {
             let row = run.draw.values.int(-1);

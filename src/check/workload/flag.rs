@@ -31,7 +31,7 @@ fn recognise(survey: &Survey) -> Fit {
     )
 }
 
-/// Each pending `clear` can excuse one such read.
+/// Each pending `clear` could explain one stale read, so this plants one more than that.
 fn plant_stale_read(run: &mut Simulator, client: &mut Client) {
     for _ in 0..=run.pending {
         run.perform(client, 0, request("set", Value::NIL));

@@ -28,7 +28,8 @@ fn recognise(survey: &Survey) -> Fit {
     survey.fit_if((broadcasts || adds) && survey.lists_what_is_added(&[Value::ADD, Value::BROADCAST]))
 }
 
-/// `set-full` fails on stale elements only when it is told that the set is linearizable.
+/// Jepsen's `set-full` checker fails on stale elements only when it is told that the set is linearizable. So a run that
+/// failed with stale elements and no lost ones must have claimed that level.
 fn claims(run: &Statement) -> Claims {
     let count = |field: &str| run.result_fields.get(field).copied().flatten();
     let failed_on_stale = run.passed == Some(false) && count("stale-count") > Some(0) && count("lost-count") == Some(0);

@@ -19,7 +19,7 @@ const ABORTS_ROLL_BACK_SINCE: &str = "2024-09-24";
 
 const ASSUMPTIONS: &[Assumption] = &[Assumption::new(died_while_closing), Assumption::new(aborts_advance)];
 
-/// How many keys a generated history sends to. A planted fault has the next to itself.
+/// How many keys a generated history sends to. A planted fault uses one more key, number 4, which nothing else does.
 const TOPICS: usize = 4;
 /// The most messages of one key that a poll gives.
 const BATCH: usize = 8;
@@ -47,7 +47,7 @@ fn recognise(survey: &Survey) -> Fit {
     let history = survey.history;
     let has_steps = |op: &Op| op.input != Value::ABSENT && Purpose::of(history, op) == Some(Purpose::Steps);
     let fits = |op: &Op| op.status == Status::Failed || admits(history, op);
-    // This spares Elle's histories a look at the name of each operation.
+    // Elle's transactions are all parsed as steps, so this cheap test rules them out without looking up any names.
     let has_plain_values = history.ops.iter().any(|op| op.input != Value::ABSENT);
     survey.fit_if(
         has_plain_values
@@ -69,7 +69,7 @@ fn claims(run: &Statement) -> Claims {
     if run.died {
         state(CUT_SHORT, true);
     } else if run.passed == Some(true) {
-        // A checker that passed a whole run did not hold unpolled messages against it.
+        // Jepsen's checker passed the complete run, so it must have tolerated any messages that were never polled.
         state(MAY_LAG, true);
     }
     if run.date.as_deref().is_some_and(|date| date < ABORTS_ROLL_BACK_SINCE) {
@@ -78,7 +78,8 @@ fn claims(run: &Statement) -> Claims {
     Claims { level: None, initial: (!fields.is_empty()).then(|| serde_json::Value::from(fields).to_string()) }
 }
 
-/// A suite may keep an old version of Jepsen for years, so a run's date does not rule the old behaviour out.
+/// Offers the reading that a consumer does not rewind after an aborted transaction, as older Jepsen expected. A suite
+/// may keep an old version of Jepsen for years, so a run's date does not rule that out.
 fn aborts_advance(inquiry: &Inquiry) -> Option<Alternative> {
     let is_about_places = inquiry.has_found(Anomaly::PollSkip) || inquiry.has_found(Anomaly::NonmonotonicPoll);
     if !is_about_places || is_stated(inquiry.history, ABORTS_ADVANCE) || !inquiry.is_worth_a_guess() {
@@ -98,7 +99,8 @@ fn aborts_advance(inquiry: &Inquiry) -> Option<Alternative> {
     Some(Alternative::new(advancing, doubt))
 }
 
-/// An initial value from the caller replaces the one that [`claims`] gives, but the run has died all the same.
+/// Offers the reading that the run died before its final polls ended. [`claims`] normally says so in the initial value,
+/// but that is lost if the caller gives an initial value.
 fn died_while_closing(inquiry: &Inquiry) -> Option<Alternative> {
     if !inquiry.question.run_died || is_stated(inquiry.history, CUT_SHORT) {
         return None;
@@ -135,7 +137,7 @@ const SEND_3: Line = Done("send", "[[:send 4 [2 3]]]");
 const POLL_1: Line = Done("poll", "[[:poll {4 [[0 1]]}]]");
 const POLL_2: Line = Done("poll", "[[:poll {4 [[1 2]]}]]");
 const POLL_BOTH: Line = Done("poll", "[[:poll {4 [[0 1] [1 2]]}]]");
-/// Makes the client lose its place, so that it may poll anything next.
+/// Unassigns every key, so that the consumer's offsets are reset and its next poll may start anywhere.
 const FORGET: Line = Done("assign", "[]");
 
 /// Each has the anomaly that it is named after.
@@ -207,7 +209,7 @@ impl Broker {
         if self.is_closing { 0 } else { self.logs[topic].len().saturating_sub(BATCH) }
     }
 
-    /// Puts `process` on `topics`, where it keeps the places that it has.
+    /// Assigns `topics` to `process`. It keeps its position in each topic that it already had.
     fn assign(&mut self, process: u32, topics: impl Iterator<Item = usize>) {
         let earlier = self.consumers.remove(&process).unwrap_or_default();
         let places = topics.map(|topic| (topic, earlier.get(&topic).copied().unwrap_or(self.start(topic))));

@@ -110,7 +110,7 @@ fn several_permits(inquiry: &Inquiry) -> Option<Alternative> {
 /// in a row.
 fn simulation(permits: Option<i64>, acquire: &'static str) -> Simulation {
     let double_acquire = Fault::new("double-acquire", faults::TIMED, move |run, client| {
-        // Each pending release can excuse one more.
+        // Each pending release could explain one extra acquire, so plant that many more.
         for _ in 0..=permits.unwrap_or(1) + i64::from(run.pending) {
             run.record(client, 0, request(acquire, Value::NIL), Some(Value::NIL));
         }

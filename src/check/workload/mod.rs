@@ -127,7 +127,8 @@ pub struct Workload {
     pub summary: Cow<'static, str>,
     /// Whether a history that names no workload is one of these.
     pub recognise: fn(&Survey) -> Fit,
-    /// What a run says about how to check it. The levels of transactions are read alike for all, and not here.
+    /// The level and initial value that a run's own files imply. Isolation levels are not read here, but in
+    /// `analysis/levels.rs`, in one way for all transactional workloads.
     pub claims: fn(&Statement) -> Claims,
     /// The level that Jepsen's tests claim for a history of it.
     pub default_level: fn(&History) -> Level,

@@ -11,7 +11,8 @@ use crate::kernel::history::{Op, Status};
 use crate::kernel::objects::owned_lock::{OwnedLock, OwnedLockOp, Tenure};
 use crate::kernel::value::{Value, Values};
 
-/// How many owners a simulation has. Its faults use others, which no pending call can have acted for.
+/// How many owners a simulation has. Planted faults use other owners, so that no pending call by these can explain
+/// them.
 const OWNERS: i64 = 3;
 
 pub(super) fn plain() -> Workload {
@@ -50,8 +51,8 @@ pub(super) fn fenced() -> Workload {
     }
 }
 
-/// Arguments are owners if each call has one, and most releases give one that has acquired. A token for each call
-/// would not.
+/// Takes the arguments for owners if every call has one, and at least half of the calls share theirs with another call.
+/// Tokens that are unique to each call would not repeat.
 fn recognise_owners(survey: &Survey) -> Fit {
     let ops = || survey.history.ops.iter().filter(|op| op.status != Status::Failed);
     let names_only_an_owner = |op: &Op| !op.input.is_nil() && (!op.is_ok() || survey.is_acknowledged(op));
@@ -86,7 +87,7 @@ fn recognise_fences(survey: &Survey) -> Fit {
 
 fn simulation(kind: OwnedLock) -> Generator {
     let double_acquire = Fault::new("double-acquire", faults::TIMED, move |run, client| {
-        // Each pending release that does not say whose it is can excuse one more.
+        // Each pending release with no known owner could explain one extra acquire, so plant that many more.
         for stranger in 0..2 + i64::from(run.pending) {
             let (owner, fence) = (run.draw.values.int(-1 - stranger), i64::from(u32::MAX) + stranger);
             let result = granted(kind, owner, fence, &mut run.draw.values);

@@ -50,7 +50,8 @@ impl<T> Sourced<T> {
         self.source != Source::Assumed
     }
 
-    /// Whether it was stated in this program's own terms. A suite's name for a workload may cover its relatives.
+    /// Whether an option, a pipeline rule or the file's header stated it, and so in histsweep's own terms. A test
+    /// suite's name is less exact: its `queue` may mean an unordered queue, for example.
     pub fn is_exact(&self) -> bool {
         self.source <= Source::Header
     }

@@ -10,7 +10,7 @@ use crate::kernel;
 use crate::kernel::history::{History, Level};
 use crate::kernel::value::Value;
 
-/// Jepsen's queue checker takes elements in any order.
+/// A queue is assumed to be FIFO. Jepsen's queue checker accepts any order, so an unordered queue is the other reading.
 const KEEPS_ORDER: &[Assumption] =
     &[Assumption::new(|inquiry| as_relative(inquiry, &kernel::objects::unordered_queue(), None))];
 
@@ -52,7 +52,7 @@ fn claimed_level(history: &History) -> Level {
 fn simulation(kind: ContainerKind) -> Generator {
     let mut simulation = Simulation { ending: drain, ..container::simulation(kind) };
     simulation.faults.push(Fault::new("lost-write", &[Level::Eventual], |run, client| {
-        // Each pending dequeue can have taken one.
+        // Each pending dequeue may have taken one element, so lose one more than that.
         for _ in 0..=run.pending {
             let number = -run.draw.fresh();
             let element = run.draw.values.int(number);

@@ -88,12 +88,13 @@ fn recognise_plain(survey: &Survey) -> Fit {
     survey.fit_if(has_the_functions && reads_what_is_written(survey) && !super::dirty_reads::looks_rows_up(survey))
 }
 
-/// Many workloads call their functions `read` and `write`.
+/// Whether reads return values of the shape that writes put in. The names alone do not show a register, since many
+/// workloads call their functions `read` and `write`.
 fn reads_what_is_written(survey: &Survey) -> bool {
     !super::versioned_register::fits(survey) && survey.echoes(&[Value::WRITE, Value::PUT], survey.results())
 }
 
-/// Maelstrom's `lin-kv` says it in its name, and Knossos by the fields of its result.
+/// A run claims linearizability if it is Maelstrom's `lin-kv`, or if its result has the fields that Knossos writes.
 pub(super) fn claims(run: &Statement) -> Claims {
     let is_lin_kv = run.workload.iter().chain(&run.names).any(|name| name == "lin-kv");
     let ran_knossos = ["analyzer", "configs", "final-paths"].iter().any(|&field| run.result_fields.contains_key(field));

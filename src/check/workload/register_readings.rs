@@ -1,4 +1,4 @@
-//! What else a history of registers may mean: its start, its keys and its values are often left unsaid.
+//! Other readings of a history of registers, which often leaves its initial value, its keys or its encoding unstated.
 
 use foldhash::{HashMap, HashSet};
 
@@ -47,7 +47,8 @@ impl Traffic {
     }
 }
 
-/// All that was read, and more than one value, is the spelling of numbers that were written.
+/// Detects a client that writes the number 1 and reads back the string `"1"`. Every read other than nil must be such a
+/// string, and there must be at least two different ones.
 fn undecoded_strings(inquiry: &Inquiry) -> Option<Alternative> {
     let Inquiry { history, question, .. } = *inquiry;
     let values = &history.values;
@@ -135,7 +136,7 @@ fn likely_start(inquiry: &Inquiry) -> Option<Value> {
         return None;
     }
     let Traffic { observed, written } = Traffic::of(history);
-    // A SQL harness that writes 0 has loaded its table with it.
+    // A SQL harness that writes 0 is loading its table with it, so there a read of 0 does not suggest an initial value.
     let is_loaded = |zero: &Value| !history.step_lines.is_empty() && written.contains(zero);
     let zero = Value::small(0).filter(|zero| observed.contains(zero) && !is_loaded(zero));
     unwritten_first_read(history).or(zero)

@@ -97,7 +97,8 @@ impl Registry {
 
     /// The workload of a history that names none, and why.
     pub(crate) fn recognise(&self, survey: &Survey) -> Result<(&Arc<Workload>, String), Undecided> {
-        // One of those has the functions of a register, as which it would fail.
+        // Look for a shipped script first. One of their workloads has a register's functions, and would otherwise be
+        // taken for a register and fail.
         if let Some(undecided) = super::shipped::refer_to_a_script(survey) {
             return Err(undecided);
         }

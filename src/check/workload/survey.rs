@@ -8,9 +8,9 @@ use crate::kernel::verdict::Undecided;
 /// No workload has this many functions, so counting further would tell nothing.
 const MOST_FUNCTIONS: usize = 16;
 
-/// How many arguments, and how many entries of a map, stand for the shapes of all.
+/// How many arguments, and how many entries of a map, are sampled to compare shapes.
 const SAMPLE: usize = 8;
-/// Values that agree this far down have one shape.
+/// Shapes are compared only to this depth of nesting.
 const SHAPE_DEPTH: u32 = 3;
 
 /// Whether a history is of some workload.
@@ -44,7 +44,7 @@ impl<'a> Survey<'a> {
         let mut has_transactions = false;
         for op in &history.ops {
             has_transactions |= op.input == Value::ABSENT;
-            // This does not stop at the match: functions come in random order, so that branch would be mispredicted.
+            // Not `any`: functions come in random order, so the branch of an early exit would be mispredicted.
             let is_known = distinct.iter().fold(false, |is_known, &f| is_known | (f == op.f));
             if !is_known && distinct.len() < MOST_FUNCTIONS {
                 distinct.push(op.f);
@@ -141,7 +141,7 @@ impl<'a> Survey<'a> {
         format!("its functions are {}", self.functions.join(", "))
     }
 
-    /// A fit on the grounds of the functions, if `fits`.
+    /// `Fit::Yes` if `fits`, with the list of functions as its reason.
     pub fn fit_if(&self, fits: bool) -> Fit {
         if fits { Fit::Yes(self.describe()) } else { Fit::No }
     }

@@ -23,8 +23,8 @@ pub(super) fn workload() -> Workload {
     }
 }
 
-/// Every call leaves a place for the version, and some completion fills it in. If none does, a read that is called
-/// with a pair shows it too: a plain register's has no argument.
+/// Whether every argument is `[nil v]`, with a place for the version, and some completion fills that in. A read with
+/// such an argument is also enough, since a plain register's read has none.
 pub(super) fn fits(survey: &Survey) -> bool {
     let history = survey.history;
     let version = |pair| history.values.as_pair(pair).map(|[version, _]| version);

@@ -1,4 +1,5 @@
-//! Chooses what to set aside for a finding: as little as makes it go away, in a form that excuses nothing else.
+//! Chooses what to set aside for a finding: as little as makes it go away, in a form that cannot hide another
+//! violation.
 //!
 //! | Finding | Set aside |
 //! |---|---|
@@ -20,7 +21,7 @@ use crate::kernel::transactions::{DirectAnomaly, Edge, Grounds, Isolation, StepI
 use crate::kernel::value::Value;
 use crate::kernel::verdict::{Anomaly, Proof};
 
-/// The most elements that are set aside for standing in the way of another.
+/// The most other elements that one finding sets aside, such as those that were ahead of a dequeued element.
 const MOST_OBSTACLES: usize = 2;
 
 impl Search<'_> {
@@ -76,11 +77,12 @@ impl Search<'_> {
         let (Some(objects), Some((&culprit, witnesses))) = (self.objects.clone(), ops.split_last()) else {
             return false;
         };
-        // Only the kernel's own laws allow it, and hints do not.
+        // Removing an element is sound only by the kernel's laws for a built-in model. A user's hints are not trusted
+        // for it.
         if !self.workload.specification.has_laws() || !objects.facts().has_elements() || !objects.facts().starts_empty {
             return false;
         }
-        // A read that misses a second element is at fault itself.
+        // If this culprit has already had an element set aside and is blamed again, set its own result aside instead.
         if !self.blamed_once.insert(culprit) {
             return false;
         }
@@ -101,7 +103,8 @@ impl Search<'_> {
             return self.aside.results.insert(blamed);
         };
         let rival = self.rival(objects, anomaly, blamed, ops);
-        // After a double acquire, each of the two holders goes on to release the lock. That is no second bug.
+        // An update that is set aside becomes pending, and may explain operations until each client involved has made
+        // its next update. After a double acquire, both holders go on to release the lock, and that is no second bug.
         let follow_ups = ops.iter().filter_map(|&id| objects.next_update_by_client(id));
         let until = follow_ups.fold(blamed + 1, OpId::max);
         for id in rival.into_iter().chain([blamed]) {
@@ -112,9 +115,10 @@ impl Search<'_> {
         true
     }
 
-    /// The earlier update that the update `blamed` conflicts with, if that is likely to be the one that went astray.
+    /// The earlier update that the update `blamed` conflicts with, if that earlier one is likely to be the faulty one,
+    /// such as a write that was lost.
     ///
-    /// If it stayed, all that builds on `blamed` would be found wrong too.
+    /// It is set aside too. Otherwise every later operation that depends on `blamed` would be reported as well.
     fn rival(&self, objects: &Objects, anomaly: Anomaly, blamed: OpId, named: &[OpId]) -> Option<OpId> {
         let is_ok_update = |&id: &OpId| {
             id != blamed && self.whole.op(id).is_ok() && !self.aside.results.contains(&id) && objects.is_update(id)
@@ -153,7 +157,8 @@ fn blamed_elements(objects: &Objects, anomaly: Anomaly, culprit: OpId, witnesses
     }
 }
 
-/// Where values repeat, one element stands for much of the history, and too much would go unchecked without it.
+/// Whether the element of `id` was inserted at most once. A repeated value covers much of the history, and setting it
+/// aside would leave too much unchecked.
 fn went_in_at_most_once(objects: &Objects, id: OpId) -> bool {
     let is_insertion =
         |other: &&OpId| objects.is_update(**other) && !matches!(objects.facts().role(**other), Role::Take(..));
@@ -169,7 +174,7 @@ pub(super) fn is_same(first: &History, of_first: Value, second: &History, of_sec
     }
 }
 
-/// The elements that make a finding for as long as they are in their list, each with a read that has it.
+/// The list elements that cause `finding`, such as an aborted append, each with a read that contains it.
 fn blamed_list_elements(part: &History, finding: &Finding) -> Vec<(StepId, Value)> {
     let Some(Proof::Transaction(proof)) = &finding.proof else { return Vec::new() };
     match proof {

@@ -104,8 +104,9 @@ impl Analysis {
 /// Sets findings aside until the rest passes, and returns that rest.
 fn decide_in_rounds(search: &mut Search, reported: &[Finding]) -> Result<History, Undecided> {
     let mut failing_keys = search.keys_of(search.whole, reported);
-    // Most violations have one finding, and one more check shows that. Only an update that is left pending, and so
-    // could excuse a later violation, calls for windows at once.
+    // Most violations have one finding, which one more check of the whole confirms, so windows are skipped at first.
+    // The exception is an update that was set aside: it is now pending and could explain a later violation, which only
+    // a window that starts after it would find.
     let mut window = search.take_news().has_pending_update.then_some(LEAST_WINDOW);
     loop {
         if let Some(size) = window {

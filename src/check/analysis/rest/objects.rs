@@ -25,7 +25,8 @@ pub(super) struct Objects<'a> {
     next_of_client: OnceCell<Vec<Option<OpId>>>,
 }
 
-/// The specification of a user's model with its hints for laws. Windows may rest on those, since they prove nothing.
+/// The specification of a user's model, with its unverified hints trusted as if they were the kernel's laws. That is
+/// safe for windows, since no verdict rests on a window. `None` for a model that has laws.
 pub(super) fn believed(workload: &Workload) -> Option<Entry> {
     if workload.specification.has_laws() { None } else { workload.hints?.believe(&workload.specification) }
 }

@@ -32,13 +32,14 @@ use crate::kernel::verify;
 /// Some operations of the whole history, at the positions that they have there.
 pub(super) struct Part {
     pub history: History,
-    /// How the kernel makes it. A window has no such recipe, so a finding in it can count only as a repeat.
+    /// How the kernel derives it from the whole history. A window has no recipe, so a finding in one is never accepted
+    /// as new: it can only be a repeat.
     pub recipe: Option<Recipe>,
 }
 
 pub(super) struct Recipe {
     pub aside: SetAside,
-    /// What is done to the history after that.
+    /// The reduction steps that are applied once `aside` has been removed.
     pub steps: Vec<ObjectStep>,
 }
 
@@ -52,7 +53,8 @@ pub(super) enum Taken {
     Unconfirmed,
 }
 
-/// What has happened since the last look.
+/// What has happened since the last `take_news`: whether a new signature was found, and whether an update was set aside
+/// and so became pending.
 #[derive(Clone, Copy, Default)]
 pub(super) struct News {
     pub has_signature: bool,
@@ -70,7 +72,8 @@ pub(super) struct Search<'a> {
     registry: &'a Registry,
 
     pub aside: SetAside,
-    /// For each update whose result is set aside, the operation from which on it should excuse nothing more.
+    /// An update whose result is set aside is pending, so it could explain any later operation. This maps it to the
+    /// first operation that it should no longer be allowed to explain.
     pub excuses_until: HashMap<OpId, OpId>,
     /// Each key and element that [`SetAside::list_elements`] names.
     pub struck: HashSet<[Value; 2]>,
@@ -160,7 +163,8 @@ impl<'a> Search<'a> {
             Err(error) => return unfit(&error),
         };
         let conclusion = object_outcome(self.workload, history, hinted.as_ref(), self.level, true, budget).conclusion;
-        // A step that failed looked like an illegal one.
+        // If the model's `step` raised an error, the search took that for an illegal step. The result is then
+        // unreliable.
         match hinted.and_then(|hinted| hinted.parsed().mistake()) {
             Some(error) => unfit(&error),
             None => conclusion,
@@ -272,8 +276,9 @@ impl<'a> Search<'a> {
                 == Verdict::Consistent
     }
 
-    /// Once a few acquires of a lock are pending, no one holder is sure to be in the way of the next that is wrong. It
-    /// counts as a repeat if it blames the same function as an earlier finding.
+    /// Whether a vague finding involves an update that was set aside, and blames the same function as an earlier
+    /// finding. It then counts as a repeat. For example, once some acquires of a lock are pending, the next double
+    /// acquire has no certain holder to conflict with, and is reported only as `no-valid-order`.
     fn is_blurred_by_what_was_set_aside(&self, counterexample: &History, finding: &Finding) -> bool {
         let function = |signature: &str| signature.split_once(": ").map(|(_, function)| function.to_owned());
         let is_set_aside = |op| self.excuses_until.contains_key(&original_of(self.whole, op));
@@ -283,7 +288,7 @@ impl<'a> Search<'a> {
 
     /// The operations on the key of a finding, with the finding in their terms, if the part has other keys too.
     ///
-    /// `part` numbers its operations as the whole does, if it has as many.
+    /// This needs `part` to number its operations as the whole history does, which is so if it has as many.
     fn on_own_key(&self, part: &History, finding: &Finding) -> Option<(History, Finding)> {
         if self.level != Level::Linearizable || finding.proof.is_some() || part.ops.len() != self.whole.ops.len() {
             return None;
@@ -306,7 +311,8 @@ impl<'a> Search<'a> {
         // A derivation of transactions names steps of the part.
         let source = if is_of_transactions { part } else { self.whole };
         retell(source, finding, &mut reduction, self.registry, self.budget);
-        // Reducing objects keeps to one violation and may rename it. Elsewhere another name means another violation.
+        // Reducing an object's history stays with one violation, though its anomaly may be renamed. So may a vague
+        // finding's. Otherwise a different anomaly means that reduction drifted to another violation.
         let is_alike = reduction.finding.anomaly == finding.anomaly || self.objects.is_some() || self.is_vague(finding);
         is_alike.then_some(reduction)
     }

@@ -14,7 +14,7 @@ use crate::kernel::value::Value;
 struct Collection {
     /// The first operation on each element.
     elements: Vec<OpId>,
-    /// Those that list the elements, or find that there are none.
+    /// The operations that observe the whole collection: reads of all its elements, and those that find it empty.
     surveys: Vec<OpId>,
     /// The pending removals, which may have taken any element.
     blind_removals: Vec<OpId>,
@@ -42,7 +42,7 @@ impl Collection {
         let mut ids: Vec<OpId> = kept.flat_map(|&first| objects.on_element_of(first)).copied().collect();
         let (first, last) = (*ids.first()?, *ids.iter().max()?);
 
-        // One survey after the last of the operations shows whether an element was lost.
+        // Include one read of the whole collection after the last operation, to show whether an element was lost.
         let surveys = &self.surveys[self.surveys.partition_point(|&id| id < first)..];
         let mut lists_elements = false;
         for &id in surveys.iter().filter(|id| !search.aside.results.contains(id)) {

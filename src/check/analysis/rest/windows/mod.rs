@@ -29,7 +29,7 @@ use crate::kernel::value::Value;
 
 /// The search states that a window may take for each of its operations. One that is harder is left to the whole check.
 const STATES_PER_OPERATION: u64 = 2000;
-/// Neighbouring windows share this fraction of their operations, so that a violation at the edge of one is in the next.
+/// Neighbouring windows share `1 / OVERLAP` of their operations, so that a violation at the edge of one is in the next.
 const OVERLAP: usize = 4;
 
 /// Sets aside the repeats that windows of about `size` operations show. `keys` are those that failed last.
@@ -53,7 +53,8 @@ pub(super) fn clear(search: &mut Search, keys: &[Value], size: usize) {
     }
 }
 
-/// Overlapping ranges of `size` that cover `0..count`. None if one would do, since that would be the whole.
+/// Overlapping ranges of `size` that cover `0..count`. It is empty if one range would cover all, since that window
+/// would be the whole history.
 pub(super) fn stretches(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     let covered = if count > size { count } else { 0 };
     (0..covered).step_by(size - size / OVERLAP).map(move |start| start..count.min(start + size))

@@ -14,7 +14,8 @@ use crate::kernel::model::laws::{Leaves, Needs};
 use crate::kernel::transactions::{StepId, Transactions};
 use crate::kernel::value::{Value, Values};
 
-/// Where values repeat, a read has many possible writes. A window that grows this many times over saves nothing.
+/// Where values repeat, a read has many possible writes. A window is skipped if adding them makes it this many times as
+/// large, since it would save no time.
 pub(in super::super) const MOST_GROWTH: usize = 16;
 
 pub(super) fn clear_transactions(search: &mut Search, size: usize) {
@@ -139,7 +140,7 @@ fn with_sources(
             Needs::Unknown if objects.facts().class(id).is_some() => continue,
             Needs::Only(state) if needed.insert((op.key, state)) => {
                 unexamined.extend(leaving.get(&(op.key, state)).into_iter().flatten());
-                // A failed write explains nothing, but it makes a garbage read an aborted one.
+                // Keep one failed write of the value, so that the finding is `aborted-read` and not `garbage-read`.
                 let attempts = objects.attempts_to_write(op.key, op.output).iter();
                 kept.extend(attempts.filter(|&&attempt| whole.op(attempt).status == Status::Failed).take(1));
             }

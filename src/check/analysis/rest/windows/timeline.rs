@@ -25,7 +25,7 @@ use crate::kernel::text::parse_value;
 use crate::kernel::value::{Syntax, Value};
 use crate::kernel::verdict::SetAside;
 
-/// At how many operations of a window a fold is tried.
+/// At how many operations of a window `ObjectStep::FoldBefore` is tried, to find where the next window begins.
 const MOST_FOLDS: usize = 8;
 /// How many operations before a window are looked at to name a finding in it.
 const LOOK_BACK: usize = 64;
@@ -38,7 +38,8 @@ struct Timeline<'a> {
     entered: usize,
     /// Those that the current window holds.
     current: Vec<OpId>,
-    /// The updates among those that overlap an earlier start, and so may have taken effect before the window.
+    /// The operations among those that overlap the one at which a window began. They may have taken effect before it,
+    /// so they are treated as pending.
     overlapping: BTreeSet<OpId>,
     /// The updates that timed out before the window began. Any of them may yet take effect, but few ever do.
     timed_out: TimedOut,
@@ -132,7 +133,8 @@ impl Timeline<'_> {
         }
     }
 
-    /// The current operations, as they stood when the next one was called, and `earlier` ones.
+    /// The window of the current operations and `earlier` ones. Those that had not returned when the key's next
+    /// operation was called are made pending.
     fn window(&self, search: &Search, earlier: &[OpId]) -> Option<History> {
         let end = self.ops.get(self.entered).map_or(Op::NEVER, |&next| search.whole.op(next).call);
         let cut = |&id: &OpId| {
@@ -172,7 +174,9 @@ impl Timeline<'_> {
         Some((Part { history, recipe: None }, finding))
     }
 
-    /// Takes a finding with a new signature that the whole rest may excuse, if the kernel's steps lead to it too.
+    /// Handles a finding with a new signature, which a check of the whole rest might miss because an update that was
+    /// set aside explains it. It is accepted if it recurs in a part that the kernel derives, starting where the window
+    /// does.
     fn confirm(&self, search: &mut Search, finding: &Finding) -> bool {
         let Some(start) = self.start else { return false };
         let results: BTreeSet<OpId> =
@@ -192,7 +196,8 @@ impl Timeline<'_> {
         }
     }
 
-    /// Begins the next window as soon as an update that was set aside should excuse nothing more.
+    /// Begins the next window at the first point where an update that was set aside has lapsed, so that it can explain
+    /// no later operation. Returns false if there is no such point.
     fn begin_after_an_excuse(&mut self, search: &Search, window: &History) -> bool {
         let excuses = self.current.iter().filter_map(|&id| Some((search.excuses_until.get(&id)?, id)));
         let Some((_, first_to_lapse)) = excuses.min() else { return false };
@@ -206,9 +211,11 @@ impl Timeline<'_> {
         self.begin_at_any(search, window, (latest / 2 + 1..latest).rev().collect(), MOST_FOLDS)
     }
 
-    /// Begins at the first of `places` in `window` that settles the state, or else folds at one of the first `folds`.
+    /// Begins the next window at the first of `places` whose operation determines the state, such as a write. Failing
+    /// that, tries to fold the earlier updates into the initial state, at the first `folds` places.
     fn begin_at_any(&mut self, search: &Search, window: &History, places: Vec<usize>, folds: usize) -> bool {
-        // A call may have passed only because another of its function is pending, and would begin in a false state.
+        // An operation may have passed only because another call of its function was set aside. The state that it
+        // implies could then be false, so do not begin there.
         let excuses = self.current.iter().filter(|id| search.excuses_until.contains_key(id));
         let suspects: HashSet<Value> = excuses.map(|&id| search.whole.op(id).f).collect();
         let found = Subject::with(window, self.objects.entry, search.level, search.budget, |subject| {
