@@ -223,7 +223,8 @@ impl Iterator for BagOutcomes {
 /// the order in which they arrived.
 pub(crate) struct PriorityQueue;
 
-/// Copies of one element that arrived one after another among those of their priority. Runs sort in order of leaving.
+/// Consecutive copies of one element, among the elements of their priority. The heap is run-length encoded, and runs
+/// sort in the order in which they leave.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Run {
     pub priority: Rank,
@@ -297,15 +298,15 @@ impl Specification for PriorityQueue {
 
 // The laws.
 //
-// In each, a legal order stays legal without all the operations on one element. That is
-// because the order in which two elements leave never depends on a third. It is the order of their places in the row,
-// or of their priorities and arrivals, or it is free.
+// In each of these containers, a legal order stays legal when all the operations on one element are removed. That is
+// because the order in which two elements leave never depends on a third. It depends on their positions in the
+// sequence, or on their priorities and arrivals, or it is unconstrained.
 //
 // To see it, take one element out of every state of a legal order. An element that was next to leave still is, an
 // empty container is still empty, and a put that found room still does. Only a refused put, and a peek whose result
 // stands for several cases, may become illegal. Those are reads that concern no one element, and they are dropped too.
 
-/// Only a put and a removal that did not find the container empty touch its elements.
+/// Only a put, and a removal that did not find the container empty, can change the state.
 fn effect<State>(op: &ContainerOp) -> Effect<State> {
     Effect::reads_if(!matches!(role(op), Role::Put(..) | Role::Take(..) | Role::TakeAnything))
 }
@@ -320,7 +321,7 @@ fn role(op: &ContainerOp) -> Role {
     }
 }
 
-/// An operation that finds the container empty leaves it so.
+/// An operation that finds the container empty determines the state, so a counterexample can start there, from `[]`.
 fn start_for(op: &ContainerOp) -> Option<String> {
     (role(op) == Role::TakeNothing).then(|| "[]".into())
 }

@@ -74,7 +74,7 @@ impl Laws<i64, CounterOp> for Counter {
         }
     }
 
-    /// Adds are always legal and commute, so the settled ones can all go first, in any one order.
+    /// Adds are always legal and commute, so the `settled` ones, which have returned, can all go first in any order.
     fn fold(&self, start: i64, settled: &[&CounterOp], _: &[&CounterOp], _: &Values) -> Option<Folded<i64>> {
         let mut state = start;
         for add in settled.iter().filter(|op| matches!(op, CounterOp::Add(_))) {

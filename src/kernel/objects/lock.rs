@@ -106,7 +106,7 @@ pub(crate) struct RwLock;
 impl Specification for RwLock {
     /// Readers and writers.
     type State = (i64, i64);
-    /// With whether it is the writer's.
+    /// The operation, and whether it is on the write lock.
     type Op = (LockOp, bool);
 
     fn initial(&self, given: Option<Value>, values: &Values, _: &Conventions) -> Result<(i64, i64), String> {
@@ -145,11 +145,11 @@ fn is_refusal(op: LockOp) -> bool {
     matches!(op, LockOp::Refused | LockOp::Kept)
 }
 
-/// The holders after `settled`, if that many can hold the lock.
+/// The number of holders after the `settled` operations, or `None` if that is outside `0..=permits`.
 ///
-/// The open operations that came among them then lead from one count within the bounds to another. Such steps can be
-/// ordered to stay within them, if there is room for one holder: pair each step up with a step down, and take first
-/// whichever of a pair is legal.
+/// Folding is sound because the open operations that took effect among the settled ones can be moved after them. They
+/// lead from one count within the bounds to another. If there is at least one permit, they can be ordered to stay
+/// within the bounds: pair each acquire with a release, and run first whichever of the two is legal.
 fn holders_after(holders: i64, permits: i64, settled: &[&LockOp]) -> Option<i64> {
     let count = |kind| settled.iter().filter(|op| ***op == kind).count() as i64;
     let after = holders.checked_add(count(LockOp::Acquire) - count(LockOp::Release))?;
@@ -166,7 +166,7 @@ impl Laws<bool, LockOp> for Mutex {
         }
     }
 
-    /// Each but a refused release is legal in just one state.
+    /// Every operation except a refused release is legal in exactly one state, so it determines the state.
     fn start_for(&self, op: &LockOp, _: &Values) -> Option<String> {
         match op {
             LockOp::Acquire => Some("false".into()),
@@ -192,7 +192,7 @@ impl Laws<Permits, LockOp> for Semaphore {
     }
 }
 
-/// The writer enters only a free lock, which is the state that nil stands for.
+/// A write acquire is legal only when the lock is free, which is the initial value nil.
 const WRITER_ENTERS: (LockOp, bool) = (LockOp::Acquire, true);
 
 impl Laws<(i64, i64), (LockOp, bool)> for RwLock {

@@ -1,4 +1,4 @@
-//! One entry of a map. Keys are checked apart, so that is all that a map's model needs.
+//! Models of one entry of a map. Each key is checked separately, so a map needs no model of its own.
 
 use std::sync::Arc;
 

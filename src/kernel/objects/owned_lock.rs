@@ -1,4 +1,5 @@
-//! Locks that only their holder can release, which it may enter again, and whose fences rise.
+//! Locks that only their holder can release: plain, reentrant, and fenced. A *fence* is a fencing token, which rises
+//! with each new holder.
 
 use foldhash::HashMap;
 
@@ -76,7 +77,7 @@ impl OwnedLock {
         }
         match values.as_int(in_field.unwrap_or(output)) {
             Some(NO_FENCE) if in_field.is_some() => Ok(None),
-            // A bare 0 is a refusal in some clients and the first fence in others.
+            // A bare 0 is rejected below as ambiguous: some clients mean a refusal by it, and others the first fence.
             Some(fence) if fence > NO_FENCE => Ok(Some(fence)),
             None if in_field.is_none() && call.argument().is_ok() => Ok(None),
             None if in_field.is_none_or(Value::is_nil) && values.field(output, CLIENT_FIELD).is_some() => Ok(None),
@@ -169,12 +170,14 @@ impl Laws<Tenure, OwnedLockOp> for OwnedLock {
         (*self == OwnedLock::Plain && op.acquires && !op.is_refused).then(|| "null".into())
     }
 
-    /// Where each client has released as often as it entered, the lock is free and remembers only its highest fence.
+    /// Folds the `settled` calls if each client in them has released as often as it acquired. The lock is then free,
+    /// and remembers only its highest fence.
     ///
-    /// The open calls that came among the settled ones then balance too for every client but the last holder, so they
-    /// can go client by client, an acquire and a release at a time, and last that holder's other acquires. That needs
-    /// to know whose each call is. It would also lose which holder a fence was given to, so a fenced lock folds only
-    /// where no update is open.
+    /// That is sound because the open calls that took effect among the settled ones can be moved after them. They
+    /// balance too, for every client but the last holder. So they can run client by client, in pairs of an acquire and
+    /// a release, with the last holder's remaining acquires at the end. That needs the owner of each open call to be
+    /// known. It would also lose which holder a fence was given to, so a fenced lock folds only where no update is
+    /// open.
     fn fold(
         &self,
         start: Tenure,

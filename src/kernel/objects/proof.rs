@@ -14,7 +14,7 @@ pub enum ObjectProof {
     /// At `causal`, the view of each process that reads. A view lists the process's own operations and some writes of
     /// others. The full order follows from it: each listed operation comes right after whatever causally precedes it.
     Views(Vec<Vec<OpId>>),
-    /// The same where values repeat.
+    /// As `Views`, for a history whose written values repeat, so that the proof must say which write each read saw.
     ChosenViews {
         /// Reads, each with the write that it saw. One that is left out saw the only write of its value, or else none.
         sources: Vec<(OpId, OpId)>,
@@ -63,17 +63,18 @@ pub enum Claim {
     Malformed(OpId),
     /// This read of a counter is outside what the adds allow.
     OutOfBounds(OpId),
-    /// The second read of a counter is lower than the first, which preceded it, and the adds between them allow.
+    /// The second read of a counter is too low, given the first read, which preceded it, and the adds between them.
     CountFell(OpId, OpId),
     /// This final read of a counter is no sum of the adds that happened and some that may have.
     Unreachable(OpId),
     /// The second operation, a final read, lacks what the first had added, written or seen before it.
     Lost(OpId, OpId),
-    /// This operation returned something that nobody offered.
+    /// This operation returned a value that nobody had tried to write or add.
     Invented(OpId),
     /// Not all of these elements can have left, though the last operation drained the container or found it empty.
     Undelivered(Vec<OpId>, OpId),
-    /// The copies that had entered and left a container by its return rule out this operation's result.
+    /// This operation's result is impossible, given how many copies of each element had entered and left the container
+    /// by the time it returned.
     Unbalanced(OpId),
     /// The versions that these two operations on a versioned register report rule each other out.
     VersionsClash(OpId, OpId),
@@ -145,7 +146,8 @@ pub enum ObjectStep {
     KeepElements(Vec<OpId>),
     /// End the history with this operation's return. Those still open become pending.
     CutAfter(OpId),
-    /// Begin with this operation, after which the state is always the same. Updates that overlap it become pending.
+    /// Begin with this operation, which leaves the same state whatever came before it, as a write does. Updates that
+    /// overlap it become pending.
     StartAt(OpId),
     /// Fold the updates that returned before this operation's call into the initial state.
     FoldBefore(OpId),
@@ -165,7 +167,8 @@ pub struct Excerpt {
     pub steps: Vec<ObjectStep>,
     /// The proof that they leave a violation. Without it, nothing is established unless `is_enumerated` is set.
     pub proof: Option<Closure>,
-    /// Whether the proof checker is to follow every legal order of what they leave, and find that each ends too soon.
+    /// Whether the proof checker is to prove the violation itself, by enumerating every legal order of what `steps`
+    /// leave and finding that none includes all the ok operations.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_enumerated: bool,
     /// The operations of the counterexample, in order.

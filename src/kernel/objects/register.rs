@@ -104,7 +104,7 @@ pub(crate) enum BestWins {
     Least,
     /// Writes are `[value timestamp]`, and the first with the latest timestamp wins.
     Latest,
-    /// The same, as one entry of a map, where `historycheck` too lets a stale write pass.
+    /// As `Latest`, for one entry of a map. Here a write that loses is legal even in `historycheck` files.
     LatestEntry,
 }
 
@@ -195,7 +195,7 @@ impl Specification for Flag {
     fn parse(&self, call: &Call) -> Result<RegisterOp, Unfit> {
         match call.name() {
             "read" => Ok(RegisterOp::Read(call.output)),
-            // False is what it wrote, and no refusal.
+            // A result of false from `clear` is the value that it wrote, and does not mean that it was refused.
             "clear" if call.is_refused() => Ok(RegisterOp::Write(Value::FALSE)),
             name @ ("set" | "clear") => call.argument().map(|_| RegisterOp::Write(Value::boolean(name == "set"))),
             _ => Err(Unfit::Function),
@@ -270,8 +270,8 @@ impl Laws<Best, BestOp> for BestWins {
         }
     }
 
-    /// Writes that may lose are always legal, and what is left is one of the best rank. Unless two values tie with the
-    /// best of the settled ones, those can all go first, in any one order.
+    /// Writes that are allowed to lose are always legal, and leave the value of the best rank in any order. So the
+    /// settled ones can all go first, unless a write of another value ties with the best of them.
     fn fold(&self, start: Best, settled: &[&BestOp], open: &[&BestOp], values: &Values) -> Option<Folded<Best>> {
         let mut state = start;
         for write in settled.iter().filter(|op| matches!(op, BestOp::Write { .. })) {

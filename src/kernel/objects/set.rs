@@ -86,7 +86,8 @@ pub(super) fn listed(call: &Call, repeats_count: bool) -> Result<Option<Vec<Valu
     if !repeats_count {
         let listed = items.len();
         items.dedup();
-        // `historycheck` compares the results as sets.
+        // A repeated element is an impossible result, except in formats such as `historycheck`, which compare results
+        // as sets.
         if items.len() < listed && call.conventions.has_loose_results {
             return Err(Unfit::Result);
         }
@@ -289,7 +290,7 @@ impl Specification for SmallSet {
 // The state of a [`Shape::Set`] is a table by element, and `step` looks at and changes only the row of the
 // operation's own element. The exception is a read of the whole set, which changes nothing.
 
-/// An initial value spells out each copy, so a count from this up is not made into one.
+/// An initial value lists every copy of an element, so `start_for` gives none for a count of this many or more.
 const MANY_COPIES: i64 = 10_000;
 
 type Members = <Membership as Specification>::State;

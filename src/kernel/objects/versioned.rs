@@ -124,7 +124,7 @@ impl Laws<Versioned, VersionedOp> for VersionedRegister {
         }
     }
 
-    /// An operation that reports a version, and a value that it read or wrote, has said all of the state after it.
+    /// An operation that reports a version, and a value that it read or wrote, determines the whole state after it.
     fn start_for(&self, op: &VersionedOp, values: &Values) -> Option<String> {
         op.found.or(op.written)?;
         let version = op.version?.wrapping_sub(op.written.is_some().into());

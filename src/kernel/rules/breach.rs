@@ -47,7 +47,8 @@ impl Grounds {
     }
 }
 
-/// Keeps the breaches that its maker wants. The others are never put into words, so they cost a scan almost nothing.
+/// Collects the breaches that the caller of a scan wants. No message is built for the others, so they cost almost
+/// nothing.
 pub(crate) struct Breaches<'a> {
     wanted: Wanted<'a>,
     found: Vec<Breach>,
@@ -98,7 +99,7 @@ impl<'a> Breaches<'a> {
         }
     }
 
-    /// Reports a breach that has a kind of claim to itself.
+    /// Reports a breach that has its own variant of `Claim`, where `add` would use `Claim::Shows`.
     pub(super) fn add_claim(&mut self, anomaly: Anomaly, claim: Claim, describe: impl FnOnce() -> (String, Grounds)) {
         let culprit = claim.culprit();
         let is_another_claim = matches!(self.wanted, Wanted::Claim(sought, _) if *sought != claim);

@@ -224,7 +224,8 @@ impl<'a> Tally<'a> {
             {
                 continue;
             }
-            // Since the count wraps, it is both above the range and below it. The signs of the failed adds say which.
+            // Since the count wraps, it could be above the range or below it. It is taken as above if the failed
+            // positive adds can bridge that gap.
             let (range, begun_totals) = (any_of(&self.called), self.called.before(read.ret));
             let (above, below) = (range.offset(count) - range.width, WRAP - range.offset(count));
             let is_low = above > with_failed.before(read.ret).up.abs_diff(begun_totals.up);
@@ -278,7 +279,7 @@ fn scan_final_reads(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided>
         breaches.add_malformed(key, id);
     }
     tally.find_failed_adds(breaches);
-    // Reads between which no add began or returned have the same sums to choose from.
+    // Group the reads by which adds had returned and begun. Those of a group share their possible sums.
     let mut by_choice_of_adds = BTreeMap::<[usize; 2], Vec<(OpId, i64)>>::new();
     for &id in &finals {
         let (read, range) = (history.op(id), tally.range(history.op(id)));
@@ -319,7 +320,7 @@ fn find_impossible_counts(
     let first = tally.key.history.op(reads.first()?.0);
     let range = tally.range(first);
     *work_left = work_left.checked_sub(tally.adds.len())?;
-    // From the least sum, leaving out a negative add is the same as putting in a positive one.
+    // Count up from the least sum, which has every negative add. Leaving one out then adds its absolute value.
     let sizes = tally.unsure(first.call, first).map(|add| add.amount.unsigned_abs().into()).collect();
     // A range that is wider than the modulus holds each count more than once.
     let full_wraps = range.width / WRAP;

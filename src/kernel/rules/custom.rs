@@ -5,7 +5,7 @@ use crate::kernel::budget::Exhausted;
 use crate::kernel::history::History;
 use crate::kernel::model::Mistake;
 
-/// Like a built-in rule, it is the definition of its level. To check a proof is to run it again.
+/// Like a built-in rule, it is the definition of its level, so a proof is checked by running the rule again.
 pub(crate) trait CustomRule: Send + Sync {
     /// The same history must always get the same ruling.
     fn judge(&self, history: &History) -> Result<Ruling, NoRuling>;

@@ -11,10 +11,11 @@ use crate::kernel::verdict::{Anomaly, Reason, Remedy, Setting, Undecided};
 
 pub(crate) const RULE: Rule = Rule { level: Level::Invariant, admits: Some(admits), scan };
 
-/// A read of n keys can order n²/4 pairs of them. This allows any number of reads of a thousand keys, and a few wider.
+/// The allowance of key pairs to compare: this many for each step read, plus `SPARE_PAIRS`. A read of n keys orders up
+/// to n²/4 pairs, so this allows any number of reads of a thousand keys, and a few wider ones.
 const PAIRS_PER_STEP: usize = 256;
 const SPARE_PAIRS: usize = 1 << 24;
-/// Two keys, an operation, and the table's own byte.
+/// The size of an entry of `Precedence`: two keys, an operation, and the hash table's control byte.
 const BYTES_PER_PAIR: usize = 13;
 
 fn admits(history: &History, op: &Op) -> bool {

@@ -78,7 +78,8 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
     }
 }
 
-/// Sets each delivery against a copy of its element that was surely in the queue, and counts the copies that are left.
+/// Matches each delivery with a copy of its element that was surely in the queue. The unmatched copies are lost, unless
+/// pending removals can have taken them.
 fn find_losses(
     key: &Key,
     offers: &Offers,
@@ -114,7 +115,7 @@ fn find_losses(
         let cause = format!("{count} elements were not delivered, but {} may have taken them", key.mention(unfinished));
         return Err(Undecided::new(Reason::PendingOperations, cause));
     }
-    // One more than the pending dequeues can have taken is enough to show.
+    // The counterexample needs only one more lost element than the pending dequeues can have taken.
     lost.truncate(pending.len() + 1);
     lost_initial.truncate(pending.len() + 1 - lost.len());
     breaches.add_claim(Anomaly::LostElement, Claim::Undelivered(lost.clone(), drain), || {
@@ -136,7 +137,8 @@ fn find_losses(
     Ok(())
 }
 
-/// All that surely put one of `elements` in, and all that may have taken one out.
+/// The operations that a counterexample keeps: all that surely enqueued one of `elements`, and all that may have taken
+/// one.
 fn grounds(key: &Key, elements: HashSet<Value>) -> Grounds {
     let concerns = |op: &Op| match (op.f, op.status) {
         (Value::ENQUEUE, Status::Ok) => elements.contains(&op.input),

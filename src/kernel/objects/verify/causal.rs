@@ -117,7 +117,8 @@ pub(super) fn check_views(subject: Subject, chosen: &[(OpId, OpId)], views: &[Ve
             "a view does not list all the reads of its process",
         )?;
     }
-    // Every read has now been placed. A circle of causes has a read on it, so none has gone unnoticed.
+    // Every read has now been placed. Any cycle in the causal order contains a read, so placing them would have found
+    // it.
     require(reads_without_view.is_empty(), "a process that reads has no view")
 }
 
@@ -161,7 +162,8 @@ impl ViewBuilder {
         self.placed_in[id as usize] == self.view_number
     }
 
-    /// Places what causally precedes `target` and has no place yet, and then `target`. Gives the last write to its key.
+    /// Appends to the view whatever causally precedes `target` and is not yet in it, and then `target`. Returns the
+    /// view's last write to the key of `target`.
     fn place_with_past(&mut self, target: OpId) -> Result<Option<OpId>, Rejected> {
         require(!self.is_placed(target), "a view lists an operation after one that it causally precedes")?;
         self.visited_in[target as usize] = self.view_number;

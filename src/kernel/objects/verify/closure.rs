@@ -287,7 +287,7 @@ impl<'a> Graph<'a> {
             }
         }
         outcomes.sort_by_key(|outcome| outcome.op);
-        // A list that is out of order is refused below, whatever this search makes of it.
+        // The binary search assumes that `listed` is sorted. If it is not, the comparison below rejects it anyway.
         outcomes.retain(|outcome| {
             outcome.changes_state || self.history.op(outcome.op).is_ok() || listed.binary_search(&outcome.op).is_ok()
         });
@@ -301,7 +301,7 @@ impl<'a> Graph<'a> {
         Ok(None)
     }
 
-    /// Checks that what went first as a read changes none of the states that were met.
+    /// Checks that each operation that was pruned as a read leaves every state of the graph unchanged.
     fn confirm_reads(&mut self, meter: &mut Meter) -> Result<(), Rejected> {
         let met: Vec<u32> = self.steppers.iter().map(|stepper| stepper.count()).collect();
         let mut outcomes = Vec::new();

@@ -1,4 +1,4 @@
-//! Claims that refute a level that asks for an order, by counting where a graph of states would be too large.
+//! Checks claims that refute `linearizable` or `sequential` by counting, where a graph of states would be too large.
 //!
 //! Each is an argument about the built-in counter, containers or versioned register, and holds of no other specification.
 

@@ -32,7 +32,8 @@ use crate::kernel::history::OpId;
 use crate::kernel::model::{Class, Stepper};
 use crate::kernel::verdict::Rejected;
 
-/// States are forgotten once they take this much more memory than twice what was last found in use.
+/// Unused states are collected when the memory of all states exceeds twice what survived the last collection, plus
+/// this.
 const SPARE_STATE_BYTES: usize = 4 << 20;
 
 /// One change of state in a legal order.
@@ -68,7 +69,8 @@ struct Configuration {
 }
 
 impl Configuration {
-    /// The two must be in one state.
+    /// Whether this configuration dominates `other`, which must have the same state: it has applied no more operations,
+    /// and explained no fewer.
     fn covers(&self, other: &Configuration) -> bool {
         let is_subset = |part: &Ops, whole: &Ops| part.iter().all(|op| whole.binary_search(op).is_ok());
         is_subset(&self.applied, &other.applied) && is_subset(&other.explained, &self.explained)
@@ -93,7 +95,8 @@ struct InFlight {
 struct Enumeration<'a> {
     stepper: Box<dyn Stepper + 'a>,
     in_flight: Vec<InFlight>,
-    /// By state. No step of an operation in flight leads to one that these do not cover.
+    /// The configurations, by state. They are closed under the operations in flight: each step leads to a configuration
+    /// that one of these covers.
     configurations: HashMap<u32, Vec<Configuration>>,
     steps_taken: HashMap<(u32, Class), SmallVec<[u32; 2]>>,
     /// Each update that led to a configuration, with the one before it. It serves only to explain a dead end.
@@ -174,7 +177,8 @@ impl<'a> Enumeration<'a> {
         while let Some((mut configuration, first_untried)) = waiting.pop_front() {
             let explained_before = configuration.explained.len();
             let mut successors = self.try_operations(&mut configuration, first_untried);
-            // A new read that is explained here is explained after each of the older updates too.
+            // If a new read is explained in this state, retry the older updates too: their successors must now count it
+            // as explained.
             if first_untried > 0 && configuration.explained.len() > explained_before {
                 successors = self.try_operations(&mut configuration, 0);
             }

@@ -17,7 +17,8 @@ use crate::kernel::model::laws::{Facts, Footprint, Leaves, Needs};
 use crate::kernel::model::{Role, Shape};
 use crate::kernel::value::Value;
 
-/// With more kept reads of strings than this, they are not searched for each update's text, since that is slow.
+/// `may_show` searches the kept reads of a string for an update's text. That is slow, so it is skipped if there are
+/// more reads than this.
 const FEW_READS: usize = 16;
 
 /// An object, or one register of an object.
@@ -27,7 +28,7 @@ struct Location {
     register: Value,
 }
 
-/// What a cell holds.
+/// What a location holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Content {
     State(u32),
@@ -35,13 +36,13 @@ enum Content {
     Unknown,
 }
 
-/// What an operation does to a cell.
+/// What an operation does to a location.
 #[derive(Clone, Copy)]
 struct Access {
     location: Location,
-    /// `None` if it does not depend on the cell.
+    /// What it must find there. `None` if it does not depend on the location.
     needs: Option<Content>,
-    /// `None` if it does not change the cell.
+    /// What it leaves there. `None` if it does not change the location.
     leaves: Option<Content>,
 }
 
@@ -54,7 +55,7 @@ struct Group {
     are_ok: bool,
 }
 
-/// The return of an ok update, with the latest call among those of its cell that had returned by then.
+/// The return of an ok update, with the latest call among its location's updates that had returned by then.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Return {
     at: u32,
@@ -186,9 +187,9 @@ impl<'a> Updates<'a> {
         returns[..returns.partition_point(|update| update.at < call)].last().map_or(0, |update| update.latest_call)
     }
 
-    /// Whether a kept read can have seen `update`. A string shows every update since the last put, so none saw an
-    /// update whose text none of them has. The kept updates after it may then find another string, but they are legal
-    /// in any.
+    /// Whether a kept read can have seen `update`. A string contains the text of every update since the last put, so if
+    /// no kept read contains this update's text, none saw it. Dropping it may change the string that later updates
+    /// find, but puts and appends are legal in any state.
     fn may_show(&self, update: OpId) -> bool {
         let Some(strings_read) = &self.strings_read else { return true };
         let text = self.history.values.as_text(self.history.op(update).input).unwrap_or_default();

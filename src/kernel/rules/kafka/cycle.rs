@@ -1,9 +1,10 @@
-//! G1c: a transaction comes after each one whose send it polled, and after each that returned before it began. Those
-//! two kinds of edge make no cycle.
+//! Finds G1c cycles. A transaction comes after each one whose send it polled (a write-read edge), and after each that
+//! returned before it began (a real-time edge). These edges must form no cycle.
 //!
-//! Real time is an interval order: of two of its edges, one's tail precedes the other's head. So any cycle can be
-//! shortened until it has at most one such edge. It is then either a cycle of sends and polls, or a chain of them whose
-//! last poll returned before its first send began. One walk back from each poll finds both.
+//! Real time is an interval order: given two real-time edges A → B and C → D, there is also A → D or C → B. So any
+//! cycle can be shortened until it has at most one real-time edge. It is then either a cycle of write-read edges, or a
+//! chain of them whose last poll returned before its first send began. One depth-first search, backwards along the
+//! write-read edges, finds both.
 
 use super::log::{Event, Kind, Log, MessageId};
 use crate::kernel::history::{OpId, Status};

@@ -39,14 +39,15 @@ pub(super) fn find_bad_sources(log: &Log, breaches: &mut Breaches) {
     }
 }
 
-/// Once a message is polled, each committed one below it has been by the end of the test.
+/// Finds lost writes. If a message was polled, every committed message at a lower offset must also have been polled by
+/// the end of the test.
 ///
-/// A consumer may begin in the middle of a log, and leave the earlier messages to the closing polls. So in a run that was
-/// `cut_short`, only a consumer that went back to the beginning shows that a message below is lost.
+/// A consumer may begin in the middle of a log, and leave the earlier messages to the polls that close the test. A run
+/// that was `cut_short` may lack those, so there only a consumer that went back to the beginning shows a loss.
 pub(super) fn find_lost_writes(log: &Log, cut_short: bool, breaches: &mut Breaches) {
     let (key, seen_to_commit) = (log.key, log.seen_to_commit());
     let from_beginning = if cut_short { polls_from_beginning(log) } else { HashMap::default() };
-    // The nearest message above that was polled, and by whom.
+    // The nearest polled message at a higher offset, and the operation that polled it.
     let mut above: Option<(MessageId, OpId)> = None;
     for &lost in log.ranked.iter().rev() {
         let message = log.message(lost);

@@ -1,8 +1,8 @@
 //! What the operations show of each key's log.
 //!
 //! A log holds every offset and value that any poll shows, with the sends that must have committed. Offsets may have
-//! gaps, so a message's place is its rank among the offsets that are known. A log in which one offset has two values, or
-//! one value two offsets, has no order to hold anybody to, and its messages get no ranks.
+//! gaps, so a message's place is its rank among the offsets that are known. If one offset has two values, or one value
+//! has two offsets, the log has no order to check clients against, and its messages get no ranks.
 
 use std::ops::Range;
 
@@ -50,7 +50,7 @@ pub(super) enum Event {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// It `polls` only if it records what it got.
+    /// A `send`, `poll` or `txn`. `polls` is true only if it recorded what a poll returned.
     Steps {
         polls: bool,
         sends: bool,
@@ -155,7 +155,7 @@ struct Builder<'a> {
     topic_numbers: HashMap<Value, Topic>,
     /// By topic. Few topics are live at a time, so their tables stay in the cache.
     message_numbers: Vec<HashMap<Value, MessageId>>,
-    /// The places of messages that had another already.
+    /// Further offsets of messages that had already been seen at another. Each is a duplicate.
     moved: Vec<Place>,
     /// The places of sends that were not acknowledged.
     tentative: Vec<Place>,
@@ -189,8 +189,8 @@ impl Builder<'_> {
 
     fn add_steps(&mut self, id: OpId, steps: Value) -> Result<Option<Kind>, Undecided> {
         let values = &self.log.key.history.values;
-        // The whole operation is looked over first, so that one of the wrong shape leaves no trace.
-        // A transaction of no steps has no value.
+        // Validate the whole operation first, so that a malformed one adds nothing to the log. `ABSENT` is the value of
+        // a transaction with no steps.
         if steps != Value::ABSENT && !are_steps(steps, values) {
             return Ok(None);
         }

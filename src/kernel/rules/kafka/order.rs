@@ -25,7 +25,7 @@ struct Mark {
 /// The last poll or send of each topic.
 #[derive(Default)]
 struct Marks {
-    /// By topic, whichever operation it was of.
+    /// By topic, the latest of any client. It is used only to find the previous one within the same operation.
     latest: Vec<Option<Mark>>,
     /// By process, as its earlier operations left them.
     kept: HashMap<Value, HashMap<Topic, Mark>>,
@@ -80,7 +80,8 @@ struct Scan<'a> {
     unexplained: Option<OpId>,
 }
 
-/// An error says that some poll is out of order, but that the file lacks what could excuse it.
+/// Reports the polls and sends that skip or go back. Returns an error if a poll is out of order, but the file's format
+/// cannot record the seeks and rebalances that might explain it.
 pub(super) fn find_disorder(log: &Log, settings: &Settings, breaches: &mut Breaches) -> Result<(), Undecided> {
     let mut scan = Scan {
         log,
