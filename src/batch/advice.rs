@@ -1,4 +1,4 @@
-//! What would decide a history, in the words of the command line.
+//! Turns the remedies for an `unknown` verdict into advice that names command-line flags.
 
 use crate::check::workload::Registry;
 use crate::kernel::history::Level;

@@ -39,7 +39,7 @@ pub struct Examined {
     /// What was found.
     pub analysis: Analysis,
     scripting: Scripting,
-    /// Only a verdict that is drawn needs it.
+    /// Computed on first use, since only a verdict that is drawn or has findings needs it.
     told_run: OnceLock<explain::Run>,
     origin: Origin,
     parse_time: Duration,
@@ -57,7 +57,8 @@ pub struct Shrunk {
 impl Examined {
     /// Analyses a history with what its reading left of `budget`.
     ///
-    /// If there are several levels, `announce` hears of them first, since each may take a budget of its own.
+    /// If there are several levels, `announce` is called with them first. Each may take a budget of its own, so the
+    /// caller has to extend its time limit.
     pub fn new(
         path: String,
         loaded: Loaded,
@@ -297,7 +298,8 @@ pub(crate) fn error_rows(path: &str, settings: &Settings, cause: impl std::fmt::
     at_each_level(VerdictRow { message, ..blank_row(path, Verdict::Error) }, settings)
 }
 
-/// A query for one level must not lose the histories that were never analysed.
+/// A copy of `row` for each level that was asked for, so that a query that filters by level still finds the histories
+/// that were never analysed.
 fn at_each_level(row: VerdictRow, settings: &Settings) -> Vec<VerdictRow> {
     let row = VerdictRow { format: settings.format, model: settings.options.model.clone(), ..row };
     match &*settings.options.levels {

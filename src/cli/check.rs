@@ -56,7 +56,8 @@ pub(super) struct Args {
     elle: ElleArgs,
 }
 
-/// `--json` alone shows no counterexample, and making one of a larger history takes as long as the check itself.
+/// With `--json` alone, a larger history than this is not reduced. No counterexample is shown then, and making one
+/// would take as long as the check itself.
 const MOST_OPERATIONS_REDUCED_UNASKED: u64 = 50_000;
 
 #[derive(Serialize)]

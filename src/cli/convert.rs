@@ -81,7 +81,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     Ok(Exit::Success)
 }
 
-/// EDN is for Jepsen's own tools, so it gets a header only where the operations alone would be checked otherwise.
+/// Writes `history` as EDN or JSON Lines. EDN is for Jepsen's own tools, so it gets histsweep's header only if it would
+/// be checked differently without one.
 pub(super) fn write(
     history: History,
     is_edn: bool,

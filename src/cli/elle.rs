@@ -120,7 +120,7 @@ fn weakest_level_forbidding(anomaly: &str) -> Option<Level> {
         Some((name, "realtime")) => (name, 2),
         _ => (anomaly, 0),
     };
-    // By itself, with each session's order, and with real time.
+    // Indexed by `order`: the level for the plain anomaly, for its `-process` form, and for its `-realtime` form.
     let levels: &[Level] = match name {
         "G0" | "duplicate-elements" | "cyclic-versions" => {
             &[ReadUncommitted, StrongSessionReadUncommitted, StrongReadUncommitted]

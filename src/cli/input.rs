@@ -92,7 +92,8 @@ pub(super) fn with_other_histories(path: &Path, settings: &Settings, registry: &
     paths
 }
 
-/// The result that a command of one level speaks of. A run may claim several levels: then it is the first violated.
+/// The index of the result to show, for a command that shows only one level. If the run claims several, it is the first
+/// violation, or else the first `unknown`.
 pub(super) fn most_telling(examined: &Examined) -> usize {
     let first =
         |verdict| examined.analysis.results.iter().position(|result| result.outcome.conclusion.verdict() == verdict);
@@ -107,9 +108,10 @@ pub(super) fn examine(path: &Path, settings: &Settings, hash: Hash, registry: &R
     }
 }
 
-/// As [`examine`], but a history that could not be analysed gives its rows.
+/// As [`examine`], but a history that could not be analysed gives its verdict rows as the error.
 ///
-/// If a stalled pipe or a model that loops or swells goes past its limits, `give_up` gets such rows and the process exits.
+/// If the watchdog finds the time or memory limit exceeded, as with a stalled pipe or a script that loops, `give_up`
+/// gets `unknown` rows and the process exits.
 pub(super) fn try_examine(
     path: &Path,
     settings: &Settings,
@@ -125,7 +127,8 @@ pub(super) fn try_examine(
     if let Some((found, _)) = &source.stored {
         labels.extend(found.labels.iter().cloned());
     }
-    // A folder that only happens to hold a history.edn is not named after a test.
+    // Record an origin only if there are signs of a real run. A folder that merely holds a history.edn is not named
+    // after a test.
     if setup.started_at.is_some() || !setup.nodes.is_empty() || labels.len() > 1 {
         settings.origin = Origin::new(&labels, setup);
     }
@@ -206,7 +209,8 @@ impl Table {
             });
             (number, ExaminedPart { name, outcome })
         };
-        // Not on rayon's threads, where one that waits takes on another history while the first one's clock runs.
+        // Use plain threads. A rayon thread that waits would steal another history, and that time would count against
+        // the first one's limit.
         let next = AtomicUsize::new(group.start);
         let take = || Some(next.fetch_add(1, Relaxed)).filter(|number| group.contains(number));
         let mut parts: Vec<_> = std::thread::scope(|scope| {
@@ -242,7 +246,7 @@ pub(super) fn try_reduce(
     let give_up = |why: Undecided| {
         give_up(VerdictRow { message: Some(format!("there is no counterexample: {}", advice::message(&why))), ..row })
     };
-    // A reduction that uses up its time still has its counterexample to prove.
+    // Allow twice the time: a reduction that uses up its own limit still has to prove its counterexample.
     let limits = machine::for_levels(settings.limits, 2);
     watchdog::watch_script(limits, give_up, || examined.reduce(index, settings, registry))
 }
@@ -287,7 +291,8 @@ impl<'a> Source<'a> {
         Ok(Source { path, name, stored: Some((found, location)), is_part: false })
     }
 
-    /// Reads it with nothing to follow. An adapter is a script, and so needs the watchdog.
+    /// Reads the history for a command that does not go on to analyse it. An adapter is a script, so it still runs
+    /// under the watchdog.
     fn load_alone(&self, settings: &Settings) -> Result<Stored, Vec<VerdictRow>> {
         let load = || self.load(settings, Hash::Unused, &Budget::start(settings.limits));
         if settings.adapter.is_none() {

@@ -66,7 +66,7 @@ pub(super) struct AnalysisArgs {
     jobs: Option<u16>,
 }
 
-/// A level, or the empty name with which a line for elle-cli asks for none.
+/// A level, or `None` for the empty string, with which a command line written for elle-cli asks for no level.
 #[derive(Clone, Copy)]
 struct LevelName(Option<Level>);
 
@@ -169,7 +169,7 @@ pub(super) struct OneOf<T> {
 }
 
 impl<T> OneOf<T> {
-    /// With the same names, for a type that takes more.
+    /// The same parser with the same names in its help, but giving a `U`, which may accept further values.
     fn parsed_as<U>(self) -> OneOf<U> {
         OneOf { names: self.names, parsed: std::marker::PhantomData }
     }

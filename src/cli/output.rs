@@ -25,7 +25,7 @@ pub(super) fn print(text: impl std::fmt::Display) -> io::Result<()> {
     out.flush()
 }
 
-/// Prints `value` as one line of JSON that cannot steer a terminal.
+/// Prints `value` as one line of JSON, with the characters escaped that a terminal would take for controls.
 pub(super) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     print(safe_json(&serde_json::to_string(value)?))
 }

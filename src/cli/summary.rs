@@ -51,7 +51,7 @@ pub(super) fn print(Summary { headline, tally, status, fail_on, dir }: Summary) 
     let here = std::env::current_dir().map(|here| format!("{}/", here.display())).unwrap_or_default();
     let local = |line: &str| safe(line.strip_prefix(&here).unwrap_or(line)).to_string();
     writeln!(out, "{headline}")?;
-    // To one who keeps no list of known bugs, every finding is new, and the word says nothing.
+    // List new findings only where known bugs are in use. Otherwise every finding is new, and the list says nothing.
     let is_gate = fail_on.contains(&FailOn::New) || !tally.known.is_empty() || !status.stale_entries.is_empty();
     if is_gate && !tally.new_findings.is_empty() {
         writeln!(out, "\nNew findings, which no known bug covers:")?;

@@ -31,7 +31,7 @@ pub(super) fn watch<T>(
                 }
             }
         });
-        // It is dropped on a panic too, which lets the watchdog go.
+        // Dropping the sender ends the watchdog's loop. That happens on a panic too.
         let _finished = finished;
         work()
     })
@@ -59,7 +59,8 @@ pub(super) fn on_deep_stacks<T: Send>(limits: Limits, threads: usize, work: impl
     exit_in_place_of_aborting();
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(machine::deep_stack(limits, threads));
     let Ok(pool) = pool.build() else { return work() };
-    // A thread of another pool would take on more of that pool's jobs while it waited, on this one's clock.
+    // Call `install` from a plain thread. A thread of another rayon pool would steal that pool's jobs while it waited,
+    // and their time would count against this work's limit.
     let finished = std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
     finished.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

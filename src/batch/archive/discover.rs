@@ -57,15 +57,16 @@ pub struct Discovery {
     pub passed_over: u64,
     /// Those of them whose names could be a history's.
     pub others: Vec<PassedOver>,
-    /// Folders and archives that were listed without a fault, and copies of runs: none needs a row unless it was found.
+    /// The paths of folders and archives that were listed completely, and of copies of runs. A sweep drops any earlier
+    /// row for one of these that is not in `found`, such as the error row of an archive that was once damaged.
     pub settled: Vec<String>,
-    /// Links, which wait until all that they might repeat has been seen.
+    /// Symbolic links, which are followed last, so that a file that is also reached directly is known by that path.
     links: Vec<Place>,
     /// Folders that are yet to be listed.
     folders: Vec<Place>,
 }
 
-/// A file that is taken for no history, unless the user says how to read it.
+/// A file that is not treated as a history, unless the user says how to read it.
 #[derive(Debug)]
 pub struct PassedOver {
     /// The file.
@@ -178,7 +179,7 @@ impl Walk {
         }
     }
 
-    /// A level at a time, so that neither the stack nor the open folders grow with the depth.
+    /// Walks the tree breadth first, so that neither the stack nor the number of open folders grows with its depth.
     fn tree(&self, root: &Place) -> Discovery {
         let mut all = self.folder(root);
         while !all.folders.is_empty() {
@@ -285,7 +286,7 @@ pub(super) fn run(Input(place): &Input) -> Vec<Found> {
     }
 }
 
-/// The folder at `place` as a report, if it is one.
+/// The folder at `place` as one history, if it is a report of etcd's robustness tests.
 fn report_in(place: &Place, folders: &[DirEntry], linked: &[FileEntry]) -> Option<Found> {
     let names = folders.iter().chain(linked.iter().map(|link| &link.entry)).map(DirEntry::file_name);
     report::gather(place, names.map(|name| name.to_string_lossy().into_owned()), |name| {
@@ -300,7 +301,8 @@ pub(super) fn file(Input(place): &Input) -> Found {
     named_file(place)
 }
 
-/// A file that was asked for by name is a history, and has a run if it or its folder is named as a run's are.
+/// A file that the user named is always a history. It belongs to a run if it has the name of a run's history, or its
+/// folder is named after a start time.
 fn named_file(place: &Place) -> Found {
     let found = history(place.clone(), &place.real.metadata(), Content::History(Location::File));
     let Some(folder) = place.real.parent() else { return found };

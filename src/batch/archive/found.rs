@@ -44,7 +44,7 @@ pub struct Found {
     /// Whether it is one of the histories of a table.
     pub is_part: bool,
     beside: Beside,
-    /// Kept from the first reading of the run, which is too large to keep whole for every history.
+    /// Cached when the run's files are first read. The rest of a `Run` is too large to keep for every history.
     recorded_verdict: OnceLock<Option<Verdict>>,
 }
 
@@ -170,8 +170,8 @@ impl Found {
         }
     }
 
-    /// Says that an adapter reads it. If it `is_certain` to be a history, it gets a row whatever it holds. In a folder
-    /// that is named after a start time, it is labelled as that run's history would be.
+    /// Marks it as read by an adapter. With `is_certain` it counts as a history, and so gets a row whatever it holds.
+    /// If its folder is named after a start time, it gets the labels that a run's history there would have.
     pub fn take_as_adapted(&mut self, is_certain: bool) {
         if let Content::Candidate(location) = &self.content
             && is_certain

@@ -18,7 +18,8 @@ pub const EVIDENCE_DIR: &str = "evidence";
 /// The names that a run's history may have, the most informative format first.
 const HISTORIES: [&str; 7] =
     ["history.edn", "history.jsonl", "history.json", "history.txt", "history.csv", "history.tsv", "history.parquet"];
-/// The place there of the text that Jepsen prints from the events in the files before it. Those after it are tables.
+/// The index of `history.txt` in `HISTORIES`. Jepsen prints that text from the events in the files before it. The names
+/// after it are tables.
 const TEXT_RANK: usize = 3;
 
 const PACKED: [&str; 12] = [
@@ -105,7 +106,8 @@ impl Layout {
         let (history, history_is_empty) = (best.map(|(.., index)| index), best.is_some_and(|(is_empty, ..)| is_empty));
         let further = ranked.iter().skip(1).filter(|&&(is_empty, rank, ..)| !is_empty && rank != TEXT_RANK);
         let twins = further.map(|&(.., index)| index).collect();
-        // Jepsen's folders hold logs and copies that look like histories. Other harnesses may put true ones side by side.
+        // Beside a Jepsen history, other files that look like histories are only logs and copies. Other harnesses may
+        // put several real histories in one folder.
         let has_jepsens_history = ranked.iter().any(|&(_, rank, ..)| rank <= TEXT_RANK);
         let mut beside: Vec<(RunFile, usize)> =
             (0..files.len()).filter_map(|index| Some((RunFile::named(files[index].0)?, index))).collect();

@@ -180,7 +180,7 @@ impl Lister<'_> {
         let mut zip = zip::ZipArchive::new(BufReader::new(file))?;
         for index in 0..zip.len() {
             let member = zip.by_index_raw(index)?;
-            // Some tools on Windows separate folders so.
+            // Some tools on Windows separate folders with a backslash.
             let name: Vec<u8> = member.name_raw().iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect();
             let (is_dir, is_link) = (name.ends_with(b"/"), member.is_symlink());
             let (name, size) = (inner_path(&name)?, member.size());
@@ -222,7 +222,7 @@ impl Lister<'_> {
         let is_dated = |folder: &OsStr| layout::start_time(&folder.to_string_lossy()).is_some();
         let is_of_a_run = path.parent().is_some_and(|folder| folder.iter().any(is_dated));
         if is_of_a_run {
-            // Most are a node's data, for which the run's layout will give no row.
+            // Most such archives hold a node's data. The run's layout passes over those, so this error gets no row.
             return Kind::Unreadable(
                 "an archive in a run's folder inside an archive is not searched; unpack the outer one".into(),
             );

@@ -26,7 +26,7 @@ const SEPARATOR: char = '#';
 pub fn part_path(table: &str, name: &str) -> String {
     let mut path = format!("{table}{SEPARATOR}");
     for character in name.chars() {
-        // It stays one last component, after the last separator.
+        // Percent-encode these, so that the name adds no path component and `table_of` splits at the right `#`.
         if matches!(character, '/' | '%' | SEPARATOR) || character.is_ascii_control() {
             write!(path, "%{:02X}", u32::from(character)).expect("a string takes any text");
         } else {

@@ -36,7 +36,7 @@ const NO_VALUES: Why = "it is a table of operations with no values, such as one 
 
 /// False for names that are never a history's, which spares opening the file.
 pub(super) fn may_be_history(name: &str) -> bool {
-    // The last few are zip files of other things than runs.
+    // The last few, from `jar` on, are zip files that never hold runs.
     const NEVER: [&str; 22] = [
         "html", "png", "svg", "jpg", "pdf", "md", "sql", "pcap", "toml", "yaml", "py", "star", "clj", "sh", "jar",
         "war", "whl", "npz", "docx", "xlsx", "pptx", "ods",

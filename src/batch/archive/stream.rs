@@ -165,7 +165,7 @@ fn adapt(
     budget: &Budget,
 ) -> Result<(Contents, Format), TableError> {
     let threads = Threads { count: reading.threads, stack: machine::deep_stack(budget.limits(), reading.threads) };
-    // Its top level is a script's code too, and may recurse as deep.
+    // Load the script on a deep stack too: its top level may recurse as deeply as its functions.
     let loaded = std::thread::scope(|scope| {
         let load = || Adapter::load(&script.name, &script.source, budget.limits());
         let loading = std::thread::Builder::new().stack_size(threads.stack).spawn_scoped(scope, load);
@@ -324,7 +324,8 @@ impl<R: Read> Hashing<R> {
 impl<R: Read> Read for Hashing<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
-        // A pipe may deliver less than a magic number at first.
+        // A pipe may deliver only a byte or two at first. Keep reading until the compression's magic number can be
+        // told.
         while !self.ended && filled < buffer.len() && (filled == 0 || self.passed + filled < MAGIC_LENGTH) {
             match self.source.read(&mut buffer[filled..]) {
                 Ok(0) => self.ended = true,

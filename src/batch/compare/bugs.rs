@@ -97,7 +97,7 @@ pub struct Span {
     pub last_clean: Option<String>,
     /// The decided runs of its tests in all versions before `first_bad`.
     pub clean_runs: u64,
-    /// The probability that all those runs were clean by luck, if the bug was already as frequent as it is later.
+    /// The p-value of all those runs being clean by luck, if the bug was already as frequent as it is later.
     pub chance_of_luck: Option<f64>,
     /// The newest version that ran its tests, if that is after `last_bad`.
     pub not_seen_in: Option<String>,

@@ -27,7 +27,7 @@ pub struct Comparison {
     pub alpha: f64,
     /// Whether any group regressed.
     pub regressed: bool,
-    /// Why "no regression" would say too much, in words.
+    /// The reasons why the comparison is inconclusive even if no group regressed, in words.
     pub doubts: Vec<String>,
     /// The tests that the baseline ran and the candidate did not, in words.
     pub not_run: Vec<String>,
@@ -128,7 +128,7 @@ impl Survey {
             comparisons.push(match choice.scope {
                 Scope::Database(database) => {
                     unpaired.remove(&database);
-                    // A baseline that was named is the only one.
+                    // A group may fall back to an earlier version as its baseline, unless the user named the baseline.
                     let order = question.baseline.is_none().then(|| &orders[&database]);
                     self.pair(database, choice, order, &by_database[&database])
                 }
@@ -281,7 +281,8 @@ impl Pairing {
         self.database.iter().chain([&self.candidate]).cloned().collect::<Vec<_>>().join(" ")
     }
 
-    /// Names the tests that only the baseline ran. That is no doubt, since many teams run each test only on some nights.
+    /// Names the tests that only the baseline ran. They do not make the comparison inconclusive, since many teams run
+    /// each test only on some nights.
     fn not_run(&self) -> Option<String> {
         let tests = list_groups(self.groups.iter().filter(|group| group.candidate.runs.total() == 0))?;
         Some(format!("{} did not run {tests}.", self.candidate_name()))

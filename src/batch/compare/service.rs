@@ -94,7 +94,7 @@ pub struct Services {
     histories: Vec<(u64, usize)>,
     /// Both tables are in the order of their paths, so the next history is nearly always this one.
     expected: usize,
-    /// The place of each hash in `histories`, once one has been needed.
+    /// The index of each hash in `histories`. It is built only when `expected` first turns out to be wrong.
     places: OnceCell<HashMap<u64, usize>>,
     by_cell: Vec<BTreeMap<String, Samples>>,
     /// A history's levels are adjacent, and so are its functions.
@@ -207,7 +207,8 @@ pub(super) fn keep_significant(mut changes: Vec<&mut ServiceChange>, alpha: f64)
         worse.retain(|shift| {
             is_significant(shift.adjusted_p_value, alpha) && is_notably_worse(shift.measure, *baseline, *candidate)
         });
-        // Only the gains that are large enough were tested, so they get Bonferroni's correction, which needs no others.
+        // Only the improvements that are large enough were tested. Holm's correction needs every p-value, so these get
+        // Bonferroni's, which needs only the number of tests.
         for shift in better.iter_mut() {
             shift.adjusted_p_value = (shift.adjusted_p_value * tests).min(1.0);
         }

@@ -87,13 +87,15 @@ pub fn is_significant(chance: f64, alpha: f64) -> bool {
     chance <= alpha * (1.0 + 1e-9)
 }
 
-/// How many more clean runs, beyond `clean`, make it at most `alpha` likely that `baseline` failed more by luck.
+/// How many more passing runs, beyond `clean`, the candidate needs for its improvement on `baseline` to be significant
+/// at `alpha`.
 ///
 /// `baseline` must have a violation.
 pub fn runs_to_settle(baseline: Rate, clean: u64, alpha: f64) -> u64 {
     let settles =
         |more| is_significant(baseline.chance_of_exceeding(Rate { violations: 0, runs: clean + more }), alpha);
-    // With one violation the chance is the baseline's share of all runs, and with more it is less.
+    // An upper bound for the bisection. With one violation, the p-value is the baseline's share of all runs, and with
+    // more it is smaller.
     let (mut low, mut high) = (0, (baseline.runs as f64 / alpha).min(1e15) as u64);
     while low < high {
         let middle = low.midpoint(high);

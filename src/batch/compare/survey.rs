@@ -329,7 +329,7 @@ impl Survey {
         let group = self.group_labels.iter().map(|name| label(row, name));
         self.key.clear();
         for part in [database, value].into_iter().chain(group.clone()) {
-            // Neither byte occurs in UTF-8.
+            // 0xfe marks a missing label and 0xff ends each. Neither occurs in UTF-8, so the key is unambiguous.
             self.key.extend_from_slice(part.map_or(&[0xfe], str::as_bytes));
             self.key.push(0xff);
         }

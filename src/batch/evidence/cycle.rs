@@ -94,7 +94,7 @@ impl Graph {
 /// Spreads the nodes clockwise over an ellipse about the origin, and returns how far their centres reach.
 fn arrange(nodes: &mut [Node], cell: Point) -> Point {
     let count = nodes.len().max(2) as f64;
-    // Neighbours lie one chord apart. From four boxes on, they can lie corner to corner, and need a longer one.
+    // Neighbours lie one chord apart. With more than four boxes they can lie corner to corner, and need more room.
     let chord = 2.0 * (PI / count).sin() / if nodes.len() > 4 { 1.15 } else { 1.0 };
     let start = -PI / 2.0 - PI / count;
     for (index, node) in nodes.iter_mut().enumerate() {

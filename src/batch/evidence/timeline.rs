@@ -58,7 +58,8 @@ struct Timeline {
     clock: Option<i64>,
 }
 
-/// An entry of each describes one operation. Columns of small numbers keep the page small.
+/// The operations as parallel arrays, one entry for each. Most are delta-encoded, since small numbers keep the page
+/// small.
 #[derive(Default, Serialize)]
 struct Columns {
     /// These four are differences from the operation before. A time is in microseconds.
@@ -92,7 +93,8 @@ struct Gap {
     lines: [u32; 2],
 }
 
-/// The operations that were called in one of equal stretches of positions.
+/// One bar of the overview. The history's positions are cut into equal stretches, and a bar counts the operations that
+/// were called in one of them.
 #[derive(Clone, Default, Serialize)]
 struct OverviewBar {
     calls: u32,
@@ -199,7 +201,8 @@ fn unabridged(scene: &Scene, anchors: &[OpId]) -> BTreeMap<OpId, String> {
     {
         for id in ids {
             let text = whole_text(history, history.op(id));
-            // The counterexample's table shortens in a way of its own, so it may need any of them.
+            // A neighbour needs its whole text only if `describe` shortens it. A cited operation always gets it, since
+            // the counterexample's table shortens values differently.
             if texts.contains_key(&id) || (!is_cited && text == history.describe(history.op(id))) {
                 continue;
             }

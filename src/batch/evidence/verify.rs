@@ -32,7 +32,7 @@ pub fn verify(bundle: &Bundle, registry: &Registry, limits: Limits) -> Result<()
     bundle::verify_history(bundle, &posed.history, models.catalogue(), &budget)?;
 
     // `check` withholds some verdicts that have a proof, as when the file's last line may have been cut short.
-    // Whether it withholds this one takes the whole analysis to tell, which an ordinary bundle never comes to.
+    // `doubt_about` cheaply rules that out for an ordinary bundle. Otherwise only the full analysis can tell.
     if posed.doubt_about(manifest.verdict, manifest.options.level, models, &budget).is_none() {
         return Ok(());
     }

@@ -51,7 +51,7 @@ pub(super) fn integer(array: &dyn Array, row: usize) -> Option<(i64, i64)> {
     }
 }
 
-/// The value of a cell. A time is its nanoseconds. An error is the cause.
+/// The value of a cell, with a time as nanoseconds. An error is a message that says why it cannot be read.
 pub(super) fn value(array: &dyn Array, row: usize, values: &mut Values) -> Result<Value, String> {
     if array.is_null(row) || array.data_type().is_null() {
         return Ok(Value::NIL);

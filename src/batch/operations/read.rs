@@ -24,7 +24,8 @@ use crate::kernel::verdict::Malformed;
 /// Enough to spread the cost of a batch, and few enough that its columns stay in the processor's cache.
 const BATCH_ROWS: usize = 4096;
 
-/// Without the writer's own schema, each of Parquet's types is read as just one of Arrow's.
+/// Opens the file, ignoring the Arrow schema that its writer may have stored. Each Parquet type is then read as just
+/// one Arrow type, which leaves fewer cases to handle.
 fn open<R: ChunkReader + 'static>(file: R) -> Result<ParquetRecordBatchReaderBuilder<R>, ParquetError> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)
@@ -168,7 +169,7 @@ impl Unit {
     }
 }
 
-/// A column that is read or watched.
+/// A column that is decoded: either read as a field of the operation, or only watched to see that it does not vary.
 #[derive(Clone, Copy)]
 struct Source {
     position: usize,

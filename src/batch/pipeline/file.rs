@@ -61,7 +61,7 @@ fn rule(value: Value, base: &Path, registry: &Registry) -> Result<Rule, String> 
 
 fn known_bug(value: Value, base: &Path) -> Result<KnownBug, String> {
     let mut keys = Keys::new(table(value)?);
-    // An empty list would read as "none", and mean "any".
+    // Refuse an empty list. A reader would expect it to match nothing, but it would match everything.
     for (key, value) in &keys.left {
         if value.as_array().is_some_and(Vec::is_empty) {
             return Err(format!("{key}: the list is empty; fill it, or leave the key out"));
@@ -129,7 +129,7 @@ fn overrides(keys: &mut Keys, base: &Path, registry: &Registry) -> Result<Overri
         adapter: keys.one("adapter", |value| super::find_adapter(&base.join(string(value)?)))?,
         model: keys.one("model", string)?,
         level: keys.list("level", named)?,
-        // TOML has no null.
+        // `initial_json` exists because TOML has no null.
         initial: keys.one("initial_json", |value| parse_initial(&string(value)?))?.or(initial),
         pending: keys.one("pending", named)?,
         order: keys.one("order", named)?,

@@ -75,7 +75,8 @@ impl FailOn {
             FailOn::Error => row.verdict == Verdict::Error,
             FailOn::Unexpected => row.expected.is_some(),
             FailOn::New => row.verdict == Verdict::Violation && !row.is_known,
-            // A pass is withdrawn if its model was inferred and the run's checker failed it, and must not go unnoticed.
+            // A pass becomes `unknown` if its model was inferred and the run's checker failed it. So an `unknown`
+            // counts as a disagreement too where that checker found a violation.
             FailOn::Disagreement => {
                 row.is_disputed() || (row.verdict == Verdict::Unknown && row.recorded == Some(Verdict::Violation))
             }

@@ -127,7 +127,8 @@ impl Pipeline {
             || (!found.is_in_run() && sources.any(|overrides| overrides.columns.is_some() || adapts(overrides)))
     }
 
-    /// Makes histories of the files that a rule gives an adapter, and runs of the dated folders of adapted files.
+    /// Marks the files that an adapter reads. One that a rule gives its adapter is certainly a history. A run folder
+    /// that holds an adapted file is no longer reported as a run with no history.
     fn with_adapters(&self, mut all: Vec<Found>) -> Vec<Found> {
         let mut runs = foldhash::HashSet::default();
         for found in all.iter_mut().filter(|found| found.original.is_none() && found.location().is_some()) {

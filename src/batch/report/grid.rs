@@ -97,7 +97,7 @@ pub(super) fn newest<'a>(versions: impl Iterator<Item = &'a str>, order: &Order,
 impl Square {
     pub fn style(&self) -> &'static str {
         let rate = self.runs.rate();
-        // In a large archive nearly every square has a stray timeout.
+        // In a large archive nearly every square has a stray timeout, so it takes a tenth of the runs to mark one.
         let doubtful = self.runs.undecided() * 10 >= self.runs.total() || self.runs.of(Outcome::UnexpectedPass) > 0;
         match (rate.violations, rate.runs) {
             (1.., _) => "violation",

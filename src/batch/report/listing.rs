@@ -21,9 +21,9 @@ const MOST_BYTES: usize = 2_000_000;
 /// At least the bytes that a row's numbers and punctuation take, and those of a cell or a finding.
 const ROW_BYTES: usize = 96;
 const ITEM_BYTES: usize = 40;
-/// If not all runs fit, a test gets this many rows for violations and unknowns for each one for a pass.
+/// If not all runs fit, a test gets this many rows for violations, and as many for unknowns, for each row for a pass.
 const PASS_WEIGHT: u64 = 50;
-/// The most signatures that a run is found by.
+/// The most signatures that are kept for one run, for the page to filter by.
 const MOST_FINDINGS: usize = 32;
 
 #[derive(Debug, Default)]
@@ -35,10 +35,11 @@ pub(super) struct Listing {
     violations: Option<HashMap<String, Vec<Priority>>>,
 }
 
-/// Which runs are kept if not all fit: the least first.
+/// Decides which runs are kept if not all fit. Lower is better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Priority {
-    /// About how many runs of its cell and outcome came before it, so that every cell gets its first runs in.
+    /// Its round in a round-robin over the cells and outcomes: about how many runs of the same cell and outcome came
+    /// before it. So every cell gets its first runs in.
     turn: u64,
     /// The number of its row.
     arrival: usize,

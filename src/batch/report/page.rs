@@ -216,7 +216,7 @@ pub(super) fn prose(text: &str) -> String {
     bounded(&safe_lines(text), 1200)
 }
 
-/// Characters of no width would pass any limit on columns alone.
+/// Clips `text` to `width` columns. It is cut by bytes first, since any number of zero-width characters would fit.
 fn bounded(text: &str, width: usize) -> String {
     clip(&text[..text.floor_char_boundary(4 * width)], width)
 }

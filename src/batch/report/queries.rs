@@ -27,7 +27,8 @@ pub const QUERIES: &[(&str, &str)] = queries![
     "slowest.sql",
 ];
 
-/// The digests of the queries that earlier releases wrote and this one has changed. Such a file was never edited.
+/// The digests of the queries that earlier releases wrote and this one has changed. A file with one of these digests
+/// was never edited by the user, so it can be replaced.
 const OUTDATED: &[u64] = &[
     0x4bf8_85b5_f781_e033, // views.sql of 0.1.0
     0x1030_29f4_1f7f_1048, // grid.sql of 0.1.0
@@ -44,7 +45,7 @@ pub fn write_queries(dir: &Path) -> io::Result<()> {
     let dir = dir.join("queries");
     fs::create_dir_all(&dir)?;
     for (name, text) in QUERIES.iter().filter(|(name, _)| is_replaceable(&dir.join(name))) {
-        // A file cut short by a crash would be taken for an edit, and stay.
+        // Write and then rename. A file that a crash cut short would be taken for the user's edit, and never replaced.
         let unfinished = dir.join(format!(".{name}.{}.tmp", std::process::id()));
         fs::write(&unfinished, text)?;
         fs::rename(unfinished, dir.join(name))?;

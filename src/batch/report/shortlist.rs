@@ -14,7 +14,7 @@ impl<T> Default for Shortlist<T> {
 }
 
 impl<T> Shortlist<T> {
-    /// Only what is shown is made.
+    /// The first `most` of `all`. `make` is called only for those.
     pub fn of<S>(all: impl ExactSizeIterator<Item = S>, most: usize, make: impl FnMut(S) -> T) -> Self {
         Shortlist { more: all.len().saturating_sub(most) as u64, shown: all.take(most).map(make).collect() }
     }

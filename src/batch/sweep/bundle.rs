@@ -75,12 +75,12 @@ pub(super) fn copy(from: &Path, to: &Path, name: &str) -> io::Result<()> {
     publish(to, name, |staged| {
         for file in fs::read_dir(from.join(EVIDENCE_DIR).join(name))? {
             let file = file?;
-            // A link could draw in any file of this machine.
+            // Skip symbolic links, which could copy any file of this machine into the bundle.
             if !file.file_type()?.is_file() {
                 continue;
             }
             let target = staged.join(file.file_name());
-            // What bundles share stays shared.
+            // A file with several hard links is shared between bundles. Link it again, so that it is still stored once.
             if file.metadata()?.nlink() > 1 {
                 link_or_copy(&file.path(), &target)?;
             } else {

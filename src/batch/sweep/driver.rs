@@ -110,7 +110,7 @@ struct Collected<'a> {
 #[derive(Default)]
 struct Tables {
     parts: Vec<Found>,
-    /// Dropping these removes the files that hold their rows.
+    /// The temporary files that hold their rows, which are removed on drop.
     spools: Vec<PathBuf>,
 }
 

@@ -26,8 +26,8 @@ pub(super) struct Earlier {
     pub(super) context: u64,
     pub(super) expected: Option<Verdict>,
     pub(super) recorded: Option<Verdict>,
-    /// Whether `--retry-unknown` checks it again: a verdict is unknown, or a violation was not shrunk or not followed
-    /// up.
+    /// Whether `--retry-unknown` checks it again: a verdict is unknown, or a violation has no counterexample or the
+    /// rest of its history was not decided.
     pub(super) undecided: bool,
     /// Whether a row names a bundle that is missing.
     pub(super) lost_bundle: bool,

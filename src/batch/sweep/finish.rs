@@ -43,7 +43,7 @@ struct Progress {
     sibling: Option<PathBuf>,
 }
 
-/// The system's number for why a bundle could not be written.
+/// The OS error number (`errno`) with which writing a bundle failed.
 struct CannotWrite(i32);
 
 impl Finisher<'_> {
@@ -67,7 +67,7 @@ impl Finisher<'_> {
         }
     }
 
-    /// Every verdict has its evidence before any time goes to the rest of its history.
+    /// Makes the evidence for every verdict first, and only then checks the rest of each violation's history.
     fn show_all(&self, progress: &mut Progress) -> Result<(), CannotWrite> {
         let mut counterexamples = Vec::new();
         for index in 0..progress.anomalies.len() {

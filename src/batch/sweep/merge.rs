@@ -167,7 +167,7 @@ fn repeats(parts: &[Part], dirs: &[&Path]) -> Result<Repeats, SweepError> {
             present.insert(all[first].identity.path.clone());
         }
         let (path, run) = (&*held.identity.path, archive::run_of(&held.identity.path));
-        // The run may have been swept under another of its files since.
+        // Drop the output's old rows for a run that an input now has under another file, such as `history.edn.gz`.
         let is_replaced = is_output(held) && runs.contains(run.unwrap_or(path));
         if is_replaced || (repeat.is_some() && !kept_paths.contains(path)) {
             superseded[held.dir].insert(path.to_owned());
@@ -210,7 +210,7 @@ impl Merger<'_> {
         let (stream, mut record) = earlier.unwrap_or(latest);
         let from = self.parts[stream].dir;
         record.source.absent = is_absent && !self.present.contains(&record.source.path);
-        // As in a sweep, rows that are only kept from earlier nights fail nothing.
+        // As in a sweep, rows of histories that the latest sweep did not take do not count towards `--fail-on`.
         if !record.source.absent {
             self.merged.tally.add_record(&record);
         }

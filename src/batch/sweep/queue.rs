@@ -95,7 +95,7 @@ impl<'a> Queue<'a> {
             weight += next.weight();
             batch.push_back(next);
         }
-        // A history gets twice its share of the cores, since size only hints at the work.
+        // Its threads are in proportion to its share of the unfinished work, doubled since size only hints at the work.
         let share = 2.0 * self.jobs as f64 * weight as f64 / state.unfinished as f64;
         let threads = if batch.len() == 1 { (share.ceil() as usize).min(self.most_threads) } else { 1 };
         Some((batch, threads))

@@ -57,7 +57,8 @@ pub(super) fn fingerprint(settings: &Settings) -> String {
 
 /// See [`Context::basis`].
 fn basis(found: &Found, by_path: &Resolved) -> Option<u64> {
-    // The stamps of these two leave out files that their rows depend on.
+    // A history in a table, or a run's further history file, has no basis: its stamp does not cover every file that its
+    // rows depend on.
     if found.is_part || found.original.is_some() {
         return None;
     }
@@ -166,7 +167,7 @@ impl<'a> Planner<'a> {
         work.has_rows_of_parts = !of_parts.is_empty();
         let not_found = not_found(&not_taken, selection);
         let deleted = self.drop_stale(&not_found, selection, &mut work.revisions);
-        // If a run's history file was deleted and its rows stay, the run must not be counted again by what is left of it.
+        // If a run's history file was deleted but its rows stay, do not count the run again by its log or its folder.
         let staying = not_found.iter().map(|it| &*it.source.path).filter(|path| !work.revisions.drops(path));
         let runs_with_rows: HashSet<&str> = staying.filter_map(archive::run_of).collect();
         let is_remnant = |found| run_without_history_file(found).is_some_and(|run| runs_with_rows.contains(run));
@@ -196,7 +197,7 @@ impl<'a> Planner<'a> {
     ) -> Result<Work<'a>, SweepError> {
         let all = earlier::load(dir)?;
         let skipped: HashSet<&str> = parts.skipped.iter().map(|(part, _)| &*part.path).collect();
-        // A table's own rows are from when it held one history, or could not be read.
+        // Drop any rows under a table's own path. They date from when it held one history, or could not be read.
         let paths = parts.taken.iter().map(|part| &*part.path).chain(skipped.iter().copied());
         for table in paths.filter_map(archive::table_of).collect::<HashSet<_>>() {
             if earlier::position(&all, table).is_some() {
@@ -254,7 +255,8 @@ impl<'a> Planner<'a> {
             work.revisions.suspect(&found.path, &moved_from);
             match decision {
                 Decision::Check(check) => {
-                    // It gets new rows, unless it has become a copy of its run's first file.
+                    // Drop the old rows of a run's further history file. It gets new ones from the check, unless it has
+                    // become a copy of the run's first file.
                     if found.original.is_some() && earlier::position(all, &found.path).is_some() {
                         work.revisions.add(&found.path, Fate::Dropped);
                     }
@@ -270,7 +272,7 @@ impl<'a> Planner<'a> {
     /// sweep.
     fn is_reusable_unread(&self, own: &Earlier, context: &Context) -> bool {
         let is_unchanged = context.basis.is_some() && context.basis == own.source.basis && !own.source.absent;
-        // The summary counts findings by version, and the version may come from those files.
+        // A history with findings needs those files after all: the summary shows its version, which may come from them.
         is_unchanged && !own.source.options.is_empty() && own.findings.is_empty() && self.is_reusable(own)
     }
 
@@ -285,7 +287,7 @@ impl<'a> Planner<'a> {
     ) -> Decision<'a, 'e> {
         let mut options = fingerprint(&settings);
         if let Some(original) = &found.original {
-            // Whether it has rows at all depends on that file.
+            // It has rows only if it is no copy of the run's first file, so a change to that file forces a new check.
             options += &format!(" {:x}", original.stamp.unwrap_or_else(|| fastrand::u64(..)));
         }
         let candidates = || own.into_iter().chain(moved_from.iter().copied());
@@ -393,7 +395,7 @@ impl<'a> Planner<'a> {
 }
 
 impl<'a> Work<'a> {
-    /// Nothing to do, after what has given `tally` and `revisions`.
+    /// Work with no checks yet, which carries on from an earlier `tally` and `revisions`.
     pub(super) fn new(tally: Tally, revisions: Revisions<'a>) -> Work<'a> {
         Work {
             checks: Vec::new(),

@@ -35,7 +35,7 @@ pub(super) enum Fate<'a> {
     },
 }
 
-/// Rows under another path that may be an older copy of a history's. They are, if the hashes match.
+/// Rows under another path that may belong to the same history from before it moved. They do if the hashes match.
 struct Suspect {
     path: String,
     sha256: Option<String>,

@@ -59,7 +59,7 @@ impl Store {
                 store.rename_staged()?
             }
             store.absorb(&mut journal, Some)?;
-            // An empty journal goes on saying that the work is unfinished, until it is.
+            // Leave an empty journal, which marks the directory as unfinished until a sweep completes.
             Journal::create(dir)?;
         } else if Mending::is_needed(dir)? {
             let mut journal = Journal::create(dir)?;

@@ -180,7 +180,7 @@ impl<'a> Supervisor<'a> {
                 }
                 Ok(Reply::SoFar(rows)) => so_far = Some(rows),
                 Ok(Reply::CannotWrite(number)) => return self.cannot_write(number),
-                // Only the first is said of a lone history at one level.
+                // A single history at one level sends only `Alive` of these.
                 Ok(Reply::Alive | Reply::Levels(_) | Reply::Released(_) | Reply::Foreign | Reply::Table(_)) => {}
                 Err(Loss::Stopped) => return Ok(None),
                 Err(Loss::Failed(cause)) => return Ok(Some(self.salvage(task, so_far, &cause, began))),

@@ -62,7 +62,7 @@ fn summarise(row: &mut VerdictRow, findings: &[AnomalyRow]) {
         let mut alike = own.iter().filter(|finding| finding.anomaly == **name).peekable();
         match alike.peek() {
             Some(_) => alike.all(|finding| finding.ticket.is_some()),
-            // It is what the first finding was called before it was reduced.
+            // No finding has this name, so it is the first finding's name from before it was reduced.
             None => own.first().is_some_and(|finding| finding.ticket.is_some()),
         }
     };

@@ -82,7 +82,7 @@ impl Mending {
     }
 }
 
-/// The inputs of every sweep, each as the names that a path below it must hold, between slashes. Longest first.
+/// The inputs of every sweep, longest first. Each is in the form `/a/b/`, which any path below it contains.
 fn inputs(dir: &Path) -> Result<Vec<String>, TableError> {
     let mut inputs = Vec::new();
     for sweep in unless_missing(read::<SweepRow>(dir))?.unwrap_or_default() {

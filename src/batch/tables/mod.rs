@@ -1,4 +1,4 @@
-//! The results directory's tables. This is the only module that sees Arrow.
+//! The results directory's tables. Their Arrow and Parquet types stay inside this module.
 
 mod cell;
 pub mod identity;

@@ -172,7 +172,8 @@ fn version(reader: &Reader) -> Option<&str> {
 /// Opens a table at the `wanted` columns, or else at all.
 fn project<R: Row>(path: &Path, wanted: Option<&[&str]>) -> Result<Reader, TableError> {
     let reader = open(path)?;
-    // Another tool drops the version when it rewrites a table, and then only the oldest columns are required.
+    // A table that another tool has rewritten has lost its version. It counts as version 1, so that only the oldest
+    // columns are required.
     let written_as = version(&reader).and_then(|version| version.parse().ok()).unwrap_or(1);
     let mut positions = Vec::new();
     for column in R::COLUMNS.iter().filter(|column| wanted.is_none_or(|wanted| wanted.contains(&column.name))) {

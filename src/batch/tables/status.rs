@@ -124,7 +124,8 @@ fn stale_entries(dir: &Path, latest: &SweepRow) -> Result<Vec<String>, TableErro
     if entries.is_empty() {
         return Ok(Vec::new());
     }
-    // Silence is measured in the runs' own time, so that nights on which nothing ran do not count.
+    // Measure how long an entry has covered nothing against the newest run's start, and not against today. Days on
+    // which nothing ran then do not count.
     let mut newest_run = None;
     let mut last_seen: HashMap<String, Timestamp> = HashMap::default();
     tables::scan(dir, &["started_at", "tickets"], |row: &VerdictRow| {

@@ -99,7 +99,7 @@ impl RunFile {
         told.unwrap_or_else(Told::nothing)
     }
 
-    /// Only a `test.jepsen` is cheaper to read without its results.
+    /// Reads the file at `path`. `with_results` matters only for `test.jepsen`, where skipping the results saves time.
     fn read_file(self, path: &Path, with_results: bool) -> Told {
         let read = |file| match self {
             RunFile::Container => saved::read_file(file, with_results),
@@ -193,7 +193,8 @@ impl Run {
     ) -> Run {
         let mut all = Told::default();
         for (file, source) in files {
-            // The history lies in the middle of this file's test map, so reading it costs as much as a check.
+            // Skip `test.fressian` if it can add nothing. The history lies in the middle of its test map, so reading it
+            // costs as much as a check.
             if *file == RunFile::Fressian && all.has_whole_map && all.results.is_some() {
                 continue;
             }

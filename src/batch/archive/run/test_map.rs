@@ -225,7 +225,7 @@ fn option(flag: &str, value: Option<&str>) -> Option<(&'static str, Json)> {
         _ if negated => return None,
         Shape::Word => word(value?)?,
         Shape::Integer => integer(value?)?,
-        // As an option this may be the number of accounts, and not their names.
+        // On a command line, `--accounts` may be the number of accounts and not their names, so it is ignored.
         Shape::Words if name == "accounts" => return None,
         Shape::Words => value?.split(',').map(|item| word(item.trim())).collect::<Option<Json>>()?,
         Shape::Text | Shape::Time => return None,
