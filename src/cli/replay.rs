@@ -27,14 +27,14 @@ pub(super) struct Args {
 
 /// Of the options that analysing commands share, only the budget is the user's to choose here.
 fn hide_if_fixed(argument: clap::Arg) -> clap::Arg {
-    let fixed = ["format", "columns", "model", "level", "initial", "pending", "max_decompressed"];
+    let fixed = ["format", "columns", "adapter", "model", "level", "initial", "pending", "order", "max_decompressed"];
     let hidden = fixed.contains(&argument.get_id().as_str());
     argument.hide(hidden)
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     let settings = args.analysis.settings(registry)?;
-    if settings.options != Default::default() {
+    if settings.options != Default::default() || settings.adapter.is_some() {
         let advice =
             "a bundle fixes its own model, level and initial state; to change them, check its operations.jsonl";
         return Err(Failure::Usage(advice.into()));

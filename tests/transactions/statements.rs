@@ -129,6 +129,8 @@ fn an_add_with_no_result_can_excuse_a_read() {
     assert_eq!(at(Level::Serializable, &[load, "2,1,add,1,1,,timeout", "3,0,select,1,,5"]), "consistent");
     let never_committed = [load, "1,0,commit", "2,1,begin", "2,1,add,1,1,,timeout", read];
     assert_has(&at(Level::Serializable, &never_committed), &["garbage-read"]);
+    let in_doubt = [load, "1,0,commit", "2,1,begin", "2,1,add,1,1,,timeout", "2,1,commit,,,,timeout", read];
+    assert_has(&at(Level::Serializable, &in_doubt), &["pending-operations", "line 5"]);
 }
 
 #[test]

@@ -23,5 +23,5 @@ pub use one::{find_one, other_histories_in, run_at};
 pub use parts::{HISTORY_LABEL, LoadedTable, Spool, part_path, table_of};
 pub use run::{Run, Setup};
 pub use sniff::{Why, why_file_is_no_history, why_no_history};
-pub use stream::{DEFAULT_MAX_SIZE, Loaded, Reading, Stored, Unread, load};
+pub use stream::{DEFAULT_MAX_SIZE, Loaded, Reading, Stored, Unread, is_named_as_compressed, load};
 pub use twins::are_copies;

@@ -205,12 +205,17 @@ pub(super) fn brief() -> Budget {
     Budget::start(Limits { timeout: Duration::from_millis(100), ..Limits::default() })
 }
 
+/// These include formats that histsweep cannot decompress, so that such a history gets an error row.
+const COMPRESSION_SUFFIXES: &[&str] =
+    &[".gz", ".zst", ".zstd", ".xz", ".bz2", ".lz4", ".lz", ".lzma", ".lzo", ".br", ".z"];
+
+pub fn is_named_as_compressed(name: &str) -> bool {
+    strip_suffix(name, COMPRESSION_SUFFIXES).is_some()
+}
+
 /// A file's name in lower case, without the suffix of its compression.
 pub(super) fn plain_name(name: &str) -> Cow<'_, str> {
-    // This includes formats that histsweep cannot decompress, so that such a history gets an error row.
-    let stem =
-        strip_suffix(name, &[".gz", ".zst", ".zstd", ".xz", ".bz2", ".lz4", ".lz", ".lzma", ".lzo", ".br", ".z"])
-            .unwrap_or(name);
+    let stem = strip_suffix(name, COMPRESSION_SUFFIXES).unwrap_or(name);
     if stem.bytes().any(|byte| byte.is_ascii_uppercase()) { stem.to_ascii_lowercase().into() } else { stem.into() }
 }
 

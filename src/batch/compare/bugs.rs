@@ -238,7 +238,7 @@ impl<'a> Timeline<'a> {
             let database = cell.database.as_deref();
             // A run that is expected to fail says nothing of when a bug came, whether it shows it or not.
             let tally = cell.side.runs;
-            let runs = tally.total() - tally.undecided() - tally.of(Outcome::ExpectedFailure);
+            let runs = tally.of(Outcome::Violation) + tally.of(Outcome::Consistent);
             let rank = cell.value.as_deref().and_then(|value| self.orders[&database].rank(value));
             if let (Some(rank), 1..) = (rank, runs) {
                 let violations = bug.by_cell.get(&number).map_or(0, |sightings| sightings.total - sightings.expected);

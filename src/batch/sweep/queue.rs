@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 use super::reuse::Check;
-use crate::batch::archive::{Found, Location};
+use crate::batch::archive::{Found, Location, is_named_as_compressed};
 
 /// A batch is a few milliseconds of work.
 const BATCH_BYTES: u64 = 2 << 20;
@@ -27,7 +27,7 @@ pub(super) struct Ticket<'a> {
 
 /// About how many bytes of text a history is.
 pub(super) fn weight(found: &Found) -> u64 {
-    let compressed = [".gz", ".zst"].iter().any(|suffix| found.path.ends_with(suffix));
+    let compressed = is_named_as_compressed(&found.path);
     FIXED_COST + found.size.min(1 << 40) * if compressed { COMPRESSION_RATIO } else { 1 }
 }
 

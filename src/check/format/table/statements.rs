@@ -207,19 +207,16 @@ impl Grouper<'_> {
 
         let (first_step, status) = (self.table.steps.len(), self.status(rows));
         for &row in rows {
-            let line = self.rows.ops[row].call_line;
-            if self.actions[row] == Action::Add
-                && row == last_row
-                && status == Status::Pending
-                && !last.is_ok()
-                && last.output.is_nil()
-            {
+            let Op { call_line: line, status: own_status, output, .. } = self.rows.ops[row];
+            let has_timed_out = status == Status::Pending && own_status == Status::Pending && output.is_nil();
+            if self.actions[row] == Action::Add && has_timed_out {
                 // The `add` returned no value, so the value that it wrote is unknown and cannot be made a step. Drop
                 // all the transaction's steps, which checks it as if it had aborted. That is right if it has a `begin`
-                // and never reached its `commit`. Otherwise it may have autocommitted, so note the unknown write.
+                // and never reached its `commit`. Otherwise it may have committed, so note the unknown write.
                 self.table.steps.truncate(first_step);
                 self.grouped.step_lines.truncate(first_step);
-                if self.actions[first_row] != Action::Begin || !self.records_commits {
+                let has_commit = self.actions[last_row] == Action::Commit;
+                if has_commit || self.actions[first_row] != Action::Begin || !self.records_commits {
                     self.grouped.unknown_write.get_or_insert(line);
                 }
                 break;
