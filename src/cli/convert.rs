@@ -72,6 +72,14 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit, Failure> {
     output::ensure_free(&out, args.force)?;
     let history = analysis::with_options(input::read(&args.file, &settings)?.history, &settings.options)
         .map_err(|malformed| Failure::Error(format!("{}: {malformed}", args.file.display())))?;
+    if let Some(line) = history.gaps.unknown_write {
+        return Err(Failure::Error(format!(
+            "{}: line {line}: this add may have committed a value that is not known, which no other format can say; \
+             check the table as it is",
+            args.file.display()
+        )));
+    }
+    let history = analysis::with_observed_commits(history, registry);
     let with_keys = |history| analysis::with_split_keys(history, registry);
     match args.to.unwrap_or(Target::by_name(&out)) {
         Target::Csv => output::write_file(&out, args.force, |out| table::write_csv(&with_keys(history), out))?,

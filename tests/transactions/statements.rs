@@ -69,8 +69,14 @@ fn a_transaction_ends_as_its_last_row_does() {
     // Each client numbers its own.
     assert_eq!(statuses(&["1,0,begin", "1,1,begin", "1,0,commit", "1,1,rollback"]), [Ok, Failed]);
 
-    let marked_throughout = ["1,0,update,1,5,0,unknown", "1,0,add,2,1,8,unknown", "1,0,commit,,,,unknown"];
-    assert_eq!(grouped(&marked_throughout), [(Pending, "[r 1 nil] [r 2 7] [w 2 8]".to_owned())]);
+    let marked_throughout = ["1,0,update,1,5,1,unknown", "1,0,add,2,1,8,unknown", "1,0,commit,,,,unknown"];
+    assert_eq!(grouped(&marked_throughout), [(Pending, "[exists 1] [w 1 5] [r 2 7] [w 2 8]".to_owned())]);
+
+    // Abandoned, answered with a rollback, and tried again.
+    assert_eq!(statuses(&["1,0,begin", "1,0,put,1,5", "2,0,begin", "2,0,commit"]), [Pending, Ok]);
+    assert_eq!(statuses(&["1,0,put,1,5", "1,0,commit,,,ROLLBACK", "2,0,put,1,6", "2,0,commit,,,false"]), [Failed; 2]);
+    assert_eq!(statuses(&["1,0,put,1,5", "1,0,commit,,,,fail", "1,0,commit"]), [Pending]);
+    assert_eq!(statuses(&["1,0,put,1,5", "1,0,commit,,,,fail", "1,0,commit,,,,fail"]), [Failed]);
 }
 
 #[test]
@@ -116,6 +122,9 @@ fn one_column_of_values_gives_no_row_counts() {
 fn a_statement_that_cannot_be_read_is_named() {
     assert_has(&error(&table(&["1,0,update,1,5,2", "1,0,commit"])), &["line 2", "rows affected", "not 2"]);
     assert_has(&error(&table(&["1,0,put,1,5", "1,0,put,2,5", ",0,rollback"])), &["line 4", "has no txn"]);
+    assert_has(&error(&table(&["1,0,put,1,5", "1,0,rollback,,sp1", "1,0,commit"])), &["line 3", "savepoints"]);
+    assert_has(&error(&table(&["1,0,delete,1,7,0", "1,0,commit"])), &["line 2", "a condition"]);
+    assert_has(&error(&table(&["1,0,append,1,7,0", "1,0,commit"])), &["line 2", "changed no row"]);
     assert_has(&error(&table(&["1,0,select", "1,0,commit"])), &["line 2", "needs a key"]);
     assert_has(&error(&table(&["1,0,put,1,5,,timeout", "1,0,commit"])), &["line 2", "not known"]);
     assert_has(&error(&table(&["1,0,put,1,5", "1,1,put,2,5"])), &["line 3", "another client"]);
@@ -131,6 +140,57 @@ fn an_add_with_no_result_can_excuse_a_read() {
     assert_has(&at(Level::Serializable, &never_committed), &["garbage-read"]);
     let in_doubt = [load, "1,0,commit", "2,1,begin", "2,1,add,1,1,,timeout", "2,1,commit,,,,timeout", read];
     assert_has(&at(Level::Serializable, &in_doubt), &["pending-operations", "line 5"]);
+}
+
+#[test]
+fn the_reads_of_a_transaction_count_once_it_is_seen_to_have_committed() {
+    let lost = ["1,0,insert,1,100", "2,0,add,1,1,101", "3,1,begin", "3,1,add,1,10,110", "3,1,commit,,,,timeout"];
+    let then = |more: &[&str]| at(Level::SnapshotIsolation, &[&lost, more].concat());
+    assert_has(&then(&["4,2,select,1,,110"]), &["lost-update"]);
+    assert_has(&then(&[r#"4,2,scan,,true,"[[1,110]]""#]), &["lost-update"]);
+    assert_eq!(then(&["4,2,select,1,,101"]), "consistent");
+    assert_eq!(then(&["5,3,put,1,110", "4,2,select,1,,110"]), "consistent");
+
+    // The commit may land after its client's next transaction.
+    let late = ["1,0,select,1", "1,0,put,1,5", "1,0,commit,,,,timeout", "2,0,select,1", "3,1,select,1,,5"];
+    assert_eq!(at(Level::StrictSerializable, &late), "consistent");
+    let no_row = ["1,0,insert,1,5", "2,0,delete,1", "3,1,update,1,6,,timeout", "4,2,select,1,,6"];
+    assert_ne!(at(Level::StrictSerializable, &no_row), "consistent");
+}
+
+#[test]
+fn a_default_in_a_row_that_timed_out_is_no_result() {
+    let rows = ["1,0,insert,1,5,1", "2,0,update,1,6,0,timeout", "3,1,select,1,,6"];
+    assert_eq!(at(Level::StrictSerializable, &rows), "consistent");
+}
+
+#[test]
+fn a_scan_returns_each_key_once() {
+    for rows in ["[[1,5],[1,5]]", "[[1,5],[2,7],[1,6]]"] {
+        let scan = format!("3,1,scan,,true,\"{rows}\"");
+        let told = at(Level::ReadCommitted, &["1,0,insert,1,5", "1,0,insert,2,7", "2,0,update,1,6", &scan]);
+        assert_has(&told, &["predicate-mismatch", "one of 2 rows with that key"]);
+    }
+}
+
+#[test]
+fn a_scan_that_is_recorded_in_another_way_is_no_violation() {
+    for (scan, hint) in [
+        (r#"true,"[[""7"",5]]""#, r#"both 7 and the string "7" as a key"#),
+        (r#"true,"[[7,""5""]]""#, r#"both 5 and the string "5" as a value"#),
+        (r#""[9,0]","[[7,5]]""#, "backwards"),
+        (r#""[""table"",""t"",true]","[[7,5]]""#, "pairs"),
+        (r#"true,"[[7,null]]""#, "nil"),
+    ] {
+        assert_has(&at(Level::Serializable, &["1,0,insert,7,5", &format!("2,1,scan,,{scan}")]), &["unknown", hint]);
+    }
+}
+
+#[test]
+fn the_order_of_rows_and_the_word_for_an_empty_cell_change_nothing() {
+    let shuffled = "txn,client,call,return,f,key,value\n1,0,1,2,begin,NA,NA\n1,0,3,6,rollback,NA,NA\n\
+                    1,0,3,3,insert,1,5\n2,0,10,11,select,1,NA\n";
+    assert_eq!(told(check_file(shuffled, None)), "consistent");
 }
 
 #[test]

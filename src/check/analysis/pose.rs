@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::order::{Order, sort_by_time};
-use super::{Options, keys, levels, rows, tidy, ties};
+use super::{Options, in_doubt, keys, levels, rows, tidy, ties};
 use crate::check::format::{defaults, tuples};
 use crate::check::outcome::Conclusion;
 use crate::check::workload::{Question, Registry, Source, Sourced, Survey, Workload};
@@ -50,6 +50,17 @@ pub fn with_split_keys(mut history: History, registry: &Registry) -> History {
     history
 }
 
+/// The history with the pending transactions made ok that were seen to commit. Only a table of statements has their
+/// reads, so this must be done before it is written in another format.
+pub fn with_observed_commits(history: History, registry: &Registry) -> History {
+    if !history.gaps.pending_reads_are_recorded {
+        return history;
+    }
+    let header = history.header.clone();
+    let posed = pose(history, &Options::default(), registry).history;
+    History { header: Header { initial: posed.header.initial, ..header }, ..posed }
+}
+
 /// Works out the question, and rewrites `history` in place into the form that is checked. `respell` normalises the
 /// spelling of results such as `OK`.
 fn settle(
@@ -91,6 +102,9 @@ fn settle(
     defaults::adapt(history);
     if workload.value.specification.family == Family::Transaction && Expansion::is_needed(history) {
         rows::restore_numeric_keys(history);
+    }
+    if is_built_in {
+        in_doubt::settle_observed_commits(history);
     }
     if follows_conventions {
         tidy::for_model(history, workload.value.name(), &levels.value.known);

@@ -15,6 +15,7 @@ pub(super) const ASSUMPTIONS: &[Assumption] = &[
     Assumption::new(unrecorded_writes),
     super::rows::LAST_STATEMENT_IS_WHOLE,
     super::rows::WRITES_ARE_KNOWN,
+    super::rows::TYPES_ARE_AS_RECORDED,
     super::rows::RANGES_INCLUDE_THEIR_END,
 ];
 

@@ -2,14 +2,16 @@
 
 use foldhash::HashSet;
 
+use crate::check::format::parse_value;
 use crate::check::workload::{Alternative, Assumption, Inquiry};
 use crate::kernel::history::{CutPart, History, Op, Step, StepKind};
 use crate::kernel::transactions::{Condition, Predicate, Transactions, list_rows};
-use crate::kernel::value::{Value, Values};
-use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
+use crate::kernel::value::{Syntax, Value, Values};
+use crate::kernel::verdict::{Anomaly, Reason, Remedy, Setting, Undecided};
 
 pub(super) const RANGES_INCLUDE_THEIR_END: Assumption = Assumption::new(exclusive_upper_ends);
 pub(super) const LAST_STATEMENT_IS_WHOLE: Assumption = Assumption::new(cut_statement);
+pub(super) const TYPES_ARE_AS_RECORDED: Assumption = Assumption::new(two_types);
 pub(super) const WRITES_ARE_KNOWN: Assumption = Assumption::new(unknown_write);
 
 /// A range that is spelled `[:keys lo hi]` says that it includes its end. That is doubted only after this many scans,
@@ -160,6 +162,10 @@ fn inclusive_range(predicate: Value, values: &Values) -> Option<[Value; 2]> {
 fn exclusive_upper_ends(inquiry: &Inquiry) -> Option<Alternative> {
     let Inquiry { history, question, .. } = *inquiry;
     let values = &history.values;
+    // A row that nobody wrote is wrong wherever a range ends.
+    if inquiry.has_found(Anomaly::GarbageRead) {
+        return None;
+    }
     let (mut ranges, mut has_bare_pair, mut rows) = (0, false, Vec::new());
     for scan in scans(history) {
         let Some([_, high]) = inclusive_range(scan.predicate, values) else { continue };
@@ -190,6 +196,43 @@ fn exclusive_upper_ends(inquiry: &Inquiry) -> Option<Alternative> {
         doubt = doubt.or(Remedy::set(Setting::Model, question.workload.value.name()).when("if they include it"));
     }
     Some(Alternative::new(exclusive, doubt).indicated())
+}
+
+/// A cell `10` is a number, and a scan's JSON may give that key as `"10"`. The two are then likely to be one key.
+fn two_types(inquiry: &Inquiry) -> Option<Alternative> {
+    let history = inquiry.history;
+    if !history.header.from_table || scans(history).next().is_none() {
+        return None;
+    }
+    let plain_steps = history.steps.iter().filter(|step| step.kind != StepKind::Predicate);
+    let plain_calls = history.ops.iter().filter(|op| !is_scan_of_map(history, op));
+    let mut rows: Vec<[Value; 2]> = plain_steps.map(|step| [step.key, step.value]).collect();
+    rows.extend(plain_calls.map(|op| [op.key, op.input]));
+    rows.extend(history.header.initial.and_then(|initial| history.values.as_map(initial)).unwrap_or_default());
+    let mut returned = Vec::new();
+    for scan in scans(history) {
+        list_rows(scan.rows, &history.values, &mut returned);
+        rows.extend(&returned);
+    }
+
+    let mut values = history.values.clone();
+    for (column, role) in ["key", "value"].into_iter().enumerate() {
+        let all: HashSet<Value> = rows.iter().map(|row| row[column]).collect();
+        for cell in rows.iter().map(|row| row[column]) {
+            let Some(text) = history.values.as_text(cell) else { continue };
+            let Ok(twin) = parse_value(text.as_bytes(), Syntax::Json, &mut values) else { continue };
+            if !twin.is_nil() && values.as_text(twin).is_none() && all.contains(&twin) {
+                let cause = format!(
+                    "the history fails, but it has both {} and the string {} as a {role}; if they are one, record it \
+                     as the same JSON in cells and in the results of scans",
+                    values.brief(twin),
+                    values.brief(cell)
+                );
+                return Some(Alternative::undecidable(Undecided::new(Reason::AmbiguousModel, cause)));
+            }
+        }
+    }
+    None
 }
 
 /// A statement that ends the file with no line end may have lost its last characters: `12` may have been `123`.

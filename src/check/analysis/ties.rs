@@ -136,13 +136,16 @@ fn interval(op: &Op, history: &History) -> (i64, i64) {
 
 /// Sorts one client's operations, and returns whether they have one order. Those of a client that overlaps itself have
 /// none: it is several threads under one name, as where Porcupine's `ClientId` is left at 0.
-fn put_in_own_order(ops: &mut [OpId], history: &History) -> bool {
+fn put_in_own_order(ops: &mut Vec<OpId>, history: &History) -> bool {
     let interval_of = |id: OpId| interval(history.op(id), history);
     ops.sort_by_key(|&id| (interval_of(id), history.op(id).call_line));
     let overlaps = ops.windows(2).any(|pair| interval_of(pair[0]).1 > interval_of(pair[1]).0);
-    // Only their rows can order two operations that took no time, and rows may be in any order.
-    let needs_rows = ops.windows(2).any(|pair| interval_of(pair[0]) == interval_of(pair[1]));
-    !overlaps && (!needs_rows || ops.is_sorted_by_key(|&id| history.op(id).call_line))
+    // Only their rows can order two operations that took no time. If the rows are shuffled, those stay unordered.
+    if !ops.is_sorted_by_key(|&id| history.op(id).call_line) {
+        let alike = ops.chunk_by(|&first, &second| interval_of(first) == interval_of(second));
+        *ops = alike.filter(|alike| alike.len() == 1).map(|alone| alone[0]).collect();
+    }
+    !overlaps
 }
 
 /// Adds each chain of one client's `ops`, with its time.

@@ -87,7 +87,7 @@ fn plain_anomaly_meaning(name: &str) -> Option<&'static str> {
             "A cycle in which several transactions missed a write, no two in a row, and one of them missed a phantom row."
         }
         "predicate-read-miss" => "A scan left out a row that matched from the start of the test to its end.",
-        "predicate-mismatch" => "A scan returned a row that does not match its predicate.",
+        "predicate-mismatch" => "A scan returned a row that does not match its predicate, or one key twice.",
         "duplicate-insert" => "A transaction inserted a key that already had a row, and committed.",
         "no-valid-execution" => "The history leaves open which write came first or was read, and every choice fails.",
         _ => return None,

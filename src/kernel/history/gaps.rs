@@ -15,8 +15,10 @@ pub struct Gaps {
     pub cut_part: CutPart,
     /// Some completion has steps or written values that its invocation lacks, so a pending transaction may too.
     pub completions_add_steps: bool,
-    /// The line of a write whose value is not known. Its transaction is pending, and was given no steps.
+    /// The line of a write whose value is not known. Its transaction is checked as if it had failed.
     pub unknown_write: Option<u32>,
+    /// The reads of a pending transaction have their true results, as in a table of statements.
+    pub pending_reads_are_recorded: bool,
 }
 
 /// The part of an operation that stands last in its line.

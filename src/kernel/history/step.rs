@@ -22,7 +22,7 @@ named_enum! {
         Absent = "absent",
         /// A predicate on values left this key out. The step's value is the predicate.
         Unmatched = "unmatched",
-        /// A predicate read returned this row, which does not match.
+        /// A predicate read returned this row, which does not match, or returned its key twice.
         Mismatched = "mismatched",
     }
 }

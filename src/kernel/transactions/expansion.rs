@@ -101,6 +101,13 @@ impl<'a> Expansion<'a> {
         (origin.kind == StepKind::Predicate).then_some(origin.key)
     }
 
+    /// The values of all the rows that a predicate read returned for the key of its step `at`.
+    pub fn values_returned(&self, at: StepId) -> Vec<Value> {
+        let (key, mut rows) = (at.of(self.history()).key, Vec::new());
+        list_rows(self.origin(at).of(&self.source).value, &self.source.values, &mut rows);
+        rows.iter().filter(|row| row[0] == key).map(|row| row[1]).collect()
+    }
+
     /// The last step of the predicate read that `at` is part of, or else `at` itself.
     pub fn end_of_predicate_read(&self, at: StepId) -> StepId {
         match self.origins(at) {
@@ -234,7 +241,10 @@ impl<'a, 'b> Expander<'a, 'b> {
             match step.kind {
                 // What a transaction read is known only if it completed.
                 StepKind::Predicate if !op.is_ok() => {}
-                StepKind::Predicate => self.add_predicate_read(op, step).map_err(|cause| unsupported(line, cause))?,
+                StepKind::Predicate => {
+                    let earlier = &steps[..origin as usize];
+                    self.add_predicate_read(op, step, earlier).map_err(|cause| unsupported(line, cause))?;
+                }
                 StepKind::Insert if step.value == Value::NIL && op.is_ok() => {
                     return Err(unsupported(line, "an insert of nil has no meaning, as nil stands for no row".into()));
                 }
@@ -251,7 +261,7 @@ impl<'a, 'b> Expander<'a, 'b> {
     }
 
     /// Adds a read of each row that was returned, and then one of each key that was left out.
-    fn add_predicate_read(&mut self, op: &Op, read: Step) -> Result<(), String> {
+    fn add_predicate_read(&mut self, op: &Op, read: Step, earlier: &[Step]) -> Result<(), String> {
         let values = &self.source.values;
         let spelled = || values.brief(read.key);
         let predicate = Predicate::parse(read.key, values)
@@ -267,9 +277,13 @@ impl<'a, 'b> Expander<'a, 'b> {
             format!("the predicate {} cannot be applied to {}, which has another type", spelled(), values.brief(item))
         })?;
 
+        let first_row = self.steps.len();
         for &[key, value] in &self.rows {
             let is_among = predicate.among.is_none_or(|among| among.contains(&key));
             let matches = is_among && predicate.covers(key, values) && predicate.condition.admits(value, values);
+            if !matches && let Some(cause) = predicate.likely_misspelling(key, value, values) {
+                return Err(format!("the read of {} gave key {}, but {cause}", spelled(), values.brief(key)));
+            }
             self.steps.push(Step { kind: if matches { StepKind::Read } else { StepKind::Mismatched }, key, value });
         }
         let (kind, value) = match predicate.condition {
@@ -280,6 +294,9 @@ impl<'a, 'b> Expander<'a, 'b> {
             }
         };
         self.rows.sort_unstable();
+        if self.rows.windows(2).any(|pair| pair[0][0] == pair[1][0]) {
+            self.mark_repeated_keys(first_row, earlier);
+        }
         for &key in &self.candidates {
             if self.rows.binary_search_by_key(&key, |row| row[0]).is_err() {
                 self.steps.push(Step { kind, key, value });
@@ -289,6 +306,23 @@ impl<'a, 'b> Expander<'a, 'b> {
             }
         }
         Ok(())
+    }
+
+    /// Makes one [`StepKind::Mismatched`] step of the rows from `first_row` on that share a key. PostgreSQL does return
+    /// two rows for a key that the transaction has inserted again, so one that its `earlier` steps wrote is left alone.
+    #[cold]
+    fn mark_repeated_keys(&mut self, first_row: usize, earlier: &[Step]) {
+        let written: HashSet<Value> = earlier.iter().filter(|step| !step.kind.is_read()).map(|step| step.key).collect();
+        let mut places: HashMap<Value, usize> = HashMap::default();
+        for row in self.steps.split_off(first_row) {
+            match places.get(&row.key) {
+                Some(&place) if !written.contains(&row.key) => self.steps[place].kind = StepKind::Mismatched,
+                _ => {
+                    places.insert(row.key, self.steps.len());
+                    self.steps.push(row);
+                }
+            }
+        }
     }
 
     /// Finds the keys that need a step if a read of `predicate`, which is `written` so, did not return them.

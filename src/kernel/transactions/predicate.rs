@@ -134,6 +134,21 @@ impl<'a> Predicate<'a> {
             _ => true,
         }
     }
+
+    /// Why a returned row that does not match is more likely recorded in another way than wrong.
+    pub(super) fn likely_misspelling(&self, key: Value, value: Value, values: &Values) -> Option<&'static str> {
+        let is_backwards = |range: Range| range.low != Value::NIL && range.ends_before(range.low, values);
+        match self.condition {
+            _ if value == Value::NIL => Some("its value is nil, which stands for no row; record NULL as a string"),
+            _ if self.table.is_some() && values.as_pair(key).is_none() => {
+                Some("the keys of a table must be pairs [table key], in results too")
+            }
+            Condition::Keys(range) if is_backwards(range) && range.low != range.high => {
+                Some("the range is backwards; put its lower end first, and give an open end as null")
+            }
+            _ => None,
+        }
+    }
 }
 
 /// The two arguments of `[name a b]`.

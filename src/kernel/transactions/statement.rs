@@ -71,6 +71,13 @@ impl Statement {
             (Verb::Put, _) if output == input => steps.push(write),
             (Verb::Put, _) => return Err(format!("{verb} has no result, but this one gave {}", values.brief(output))),
             (_, Some(Affected::OneRow)) => steps.extend([found_row, write]),
+            (Verb::Delete, Some(Affected::NoRow)) if is_condition(input, values) => {
+                return Err(
+                    "this delete has an input and changed no row, which a condition could explain; give it the \
+                            status fail"
+                        .into(),
+                );
+            }
             (Verb::Insert, Some(Affected::NoRow)) => steps.push(found_row),
             (_, Some(Affected::NoRow)) => steps.push(found_no_row),
             (_, None) => {
@@ -80,6 +87,11 @@ impl Statement {
         }
         Ok(())
     }
+}
+
+/// Whether the input of a delete is more than the 0 or `""` that a harness writes for none.
+fn is_condition(input: Value, values: &Values) -> bool {
+    !input.is_nil() && input != Value::FALSE && input.as_small() != Some(0) && values.as_text(input) != Some("")
 }
 
 /// How many rows a write says that it changed.

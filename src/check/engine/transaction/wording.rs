@@ -328,7 +328,12 @@ impl<'a> Wording<'a> {
                 let initial = values.brief(self.recorded.initial(self.step(read).key));
                 (read, format!("though that row started as {initial} and has matched ever since"))
             }
-            DirectAnomaly::Mismatched { read } => (read, "a row that does not match".to_owned()),
+            DirectAnomaly::Mismatched { read } => {
+                match self.recorded.expansion.map(|it| it.values_returned(read).len()) {
+                    Some(rows @ 2..) => (read, format!("as one of {rows} rows with that key")),
+                    _ => (read, "a row that does not match".to_owned()),
+                }
+            }
             DirectAnomaly::Duplicate { read, element: index } => {
                 (read, format!("which holds {} more often than it was appended", element(read, index)))
             }

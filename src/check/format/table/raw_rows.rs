@@ -2,7 +2,7 @@
 
 use super::delimited::{self, first_header};
 use super::split::Quoting;
-use super::{TableError, spellings, words};
+use super::{TableError, floats, spellings, words};
 use crate::check::format::ReadError;
 use crate::check::format::raw::{RowWriter, Sink};
 use crate::kernel::text::window::Window;
@@ -26,13 +26,29 @@ pub(crate) fn raw_rows(window: &mut Window, sink: Sink) -> Result<Option<u32>, T
     writer.flush().map(|()| unended)
 }
 
-/// A number stays a string if a float would make it equal to one that is spelled otherwise, as `1.10` is.
+/// A float keeps any decimal number of this many digits.
+const EXACT_DIGITS: usize = 15;
+
+/// Whether a float would make the number in `cell` equal to one that is spelled otherwise, as it would `1.10` and
+/// `1767225600.000000011`, or whether it has been rounded already. Such a number stays a string.
+fn would_change_as_float(cell: &[u8]) -> bool {
+    if !matches!(cell, [b'0'..=b'9' | b'-', ..]) || !cell.contains(&b'.') {
+        return false;
+    }
+    let survives = || {
+        let number = str::from_utf8(cell).ok().and_then(|text| text.parse::<f64>().ok());
+        number.is_some_and(|number| format!("{number:?}").as_bytes() == cell)
+    };
+    let has_spare_zero = cell.ends_with(b"0") && !cell.ends_with(b".0");
+    let is_too_long = cell.iter().take_while(|byte| !byte.is_ascii_alphabetic()).count() > EXACT_DIGITS + 1;
+    has_spare_zero || (is_too_long && !cell.contains(&b'e') && !survives()) || floats::refuse_rounded(cell).is_err()
+}
+
 fn write_json(cell: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-    let is_respelled = matches!(cell, [b'0'..=b'9' | b'-', .., b'0']) && cell.contains(&b'.') && !cell.ends_with(b".0");
     match words::boolean(cell) {
         _ if words::is_null(cell) => out.extend_from_slice(b"null"),
         Some(truth) => out.extend_from_slice(if truth == Value::TRUE { b"true" } else { b"false" }),
-        None if !is_respelled && cell.trim_ascii_end() == cell && spellings::is_json(cell) => {
+        None if !would_change_as_float(cell) && cell.trim_ascii_end() == cell && spellings::is_json(cell) => {
             out.extend_from_slice(cell)
         }
         None => {

@@ -502,7 +502,7 @@ impl<'a> Rows<'a> {
         if !verbatim {
             table.find_transactions()?;
         }
-        if header.has_lone_value() && header.present.has(Column::Txn) {
+        if header.has_lone_value() && header.present.has(Column::Txn) && !header.is_of_events {
             statements::forget_echoed_inputs(&mut table)?;
         }
         table.has_times = self.times.are_recorded();

@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use super::columns::Column;
 use super::floats::refuse_rounded;
 use super::words::{self, takes_nothing};
+use crate::kernel::events::NEMESIS;
 use crate::kernel::history::Op;
 use crate::kernel::text::scan::{Scanner, Stop};
 use crate::kernel::value::{Value, Values, View};
@@ -237,8 +238,11 @@ impl Evidence {
             return evidence;
         }
         for op in ops {
-            if takes_nothing(op.f) {
+            let name = values.as_text(op.f).unwrap_or_default().to_ascii_lowercase();
+            if takes_nothing(op.f) || matches!(&*name, "begin" | "commit" | "rollback") {
                 evidence.given_to_reads.insert(op.input);
+                continue;
+            } else if (name == "delete" && op.key != Value::ABSENT) || values.as_text(op.process) == Some(NEMESIS) {
                 continue;
             }
             for &item in values.as_items(op.input).unwrap_or(&[op.input]) {

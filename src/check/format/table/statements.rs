@@ -52,12 +52,21 @@ impl Action {
             _ => name.parse().ok().map(Action::Statement),
         };
         let name = values.as_text(row.f).unwrap_or_default();
-        named(name).or_else(|| named(&name.to_ascii_lowercase())).unwrap_or(Action::Unknown)
+        match named(name).or_else(|| named(&name.to_ascii_lowercase())) {
+            Some(Action::Commit) if row.is_ok() && says_rolled_back(row.output, values) => Action::Rollback,
+            action => action.unwrap_or(Action::Unknown),
+        }
     }
 
     fn ends_transaction(self) -> bool {
         matches!(self, Action::Commit | Action::Rollback)
     }
+}
+
+/// After a statement has failed, PostgreSQL answers `COMMIT` with the tag `ROLLBACK` and no error.
+fn says_rolled_back(result: Value, values: &Values) -> bool {
+    let text = values.as_text(result).unwrap_or_default().to_ascii_lowercase();
+    result == Value::FALSE || text.starts_with("roll") || text.starts_with("abort")
 }
 
 /// What grouping found that the table of transactions has no place for.
@@ -88,7 +97,7 @@ impl Table {
             let cause = format!("this {} has no txn; give it that of its statements", self.values.label(row.f));
             return Err(Malformed::new(row.call_line, cause));
         }
-        let transactions = self.divide_rows(&actions);
+        let transactions = self.divide_rows(&actions)?;
         self.refuse_shared_ids(&transactions, &actions)?;
 
         let values = std::mem::take(&mut self.values);
@@ -109,13 +118,14 @@ impl Table {
     }
 
     /// Whether the rows are statements to group. They are if some `txn` repeats. Otherwise the column may just number
-    /// ordinary operations, so they count only if every function is known and some row is plainly SQL: a scan, or an
-    /// insert or update of a key.
+    /// ordinary operations, so they count only if every function is known and some row is plainly SQL: a scan, an
+    /// insert or update of a key, or an `add` that gives a new value.
     fn has_statements(&self, actions: &[Action]) -> bool {
         let mut seen = foldhash::HashSet::default();
         let is_sql = |(row, action): (&Op, &Action)| match action {
             Action::Statement(Verb::Insert | Verb::Update) => row.key != Value::ABSENT,
             Action::Statement(Verb::Scan) => true,
+            Action::Add => row.key != Value::ABSENT && row.output.as_small().is_some() && row.output != row.input,
             _ => false,
         };
         self.extras.iter().filter_map(|extra| extra.txn).any(|txn| !seen.insert(txn))
@@ -125,7 +135,7 @@ impl Table {
     /// The rows of each transaction, in the order of their first calls. A row with no `txn` stands alone.
     ///
     /// A client may use an id again once that transaction has ended, as a retry does.
-    fn divide_rows(&self, actions: &[Action]) -> Vec<Vec<usize>> {
+    fn divide_rows(&self, actions: &[Action]) -> Result<Vec<Vec<usize>>, Malformed> {
         let mut transactions: Vec<Vec<usize>> = Vec::new();
         // By client and id: an index into `transactions`.
         let mut latest: HashMap<[Value; 2], usize> = HashMap::default();
@@ -136,11 +146,17 @@ impl Table {
             };
             let id = [self.ops[row].process, txn];
             if let Some(rows) = latest.get(&id).map(|&index| &mut transactions[index]) {
-                let has_ended = actions[rows[rows.len() - 1]].ends_transaction();
-                if has_ended && action == Action::Rollback {
+                let (last, last_action) = (&self.ops[rows[rows.len() - 1]], actions[rows[rows.len() - 1]]);
+                let has_ended = last_action.ends_transaction();
+                let retries_commit = action == Action::Commit && last_action == Action::Commit && !last.is_ok();
+                if last_action == Action::Rollback && !last.input.is_nil() && action != Action::Begin {
+                    let cause = "this rollback has an argument and its transaction goes on, but savepoints are not \
+                                 read; give the writes that it undid the status fail, and leave it out";
+                    return Err(Malformed::new(last.call_line, cause));
+                } else if has_ended && action == Action::Rollback {
                     // A driver rolls back after any error, but that cannot undo a commit which got through.
                     continue;
-                } else if !has_ended && action != Action::Begin {
+                } else if retries_commit || (!has_ended && action != Action::Begin) {
                     rows.push(row);
                     continue;
                 }
@@ -148,7 +164,7 @@ impl Table {
             latest.insert(id, transactions.len());
             transactions.push(vec![row]);
         }
-        transactions
+        Ok(transactions)
     }
 
     /// Fails if two clients use one `txn` and it is unclear what that means: each may number its own transactions, or
@@ -205,27 +221,26 @@ impl Grouper<'_> {
             return Ok(());
         }
 
-        let (first_step, status) = (self.table.steps.len(), self.status(rows));
-        for &row in rows {
-            let Op { call_line: line, status: own_status, output, .. } = self.rows.ops[row];
-            let has_timed_out = status == Status::Pending && own_status == Status::Pending && output.is_nil();
-            if self.actions[row] == Action::Add && has_timed_out {
-                // The `add` returned no value, so the value that it wrote is unknown and cannot be made a step. Drop
-                // all the transaction's steps, which checks it as if it had aborted. That is right if it has a `begin`
-                // and never reached its `commit`. Otherwise it may have committed, so note the unknown write.
-                self.table.steps.truncate(first_step);
-                self.grouped.step_lines.truncate(first_step);
-                let has_commit = self.actions[last_row] == Action::Commit;
-                if has_commit || self.actions[first_row] != Action::Begin || !self.records_commits {
-                    self.grouped.unknown_write.get_or_insert(line);
-                }
-                break;
+        let (first_step, mut status) = (self.table.steps.len(), self.status(rows));
+        if let Some(&row) = rows.iter().find(|&&row| status == Status::Pending && self.is_add_with_no_result(row)) {
+            // The value that it wrote cannot be made a step, so the transaction is checked as if it had aborted. That
+            // is right if it has a `begin` and never reached its `commit`. Otherwise the write is noted as unknown.
+            status = Status::Failed;
+            let has_commit = self.actions[last_row] == Action::Commit;
+            if has_commit || self.actions[first_row] != Action::Begin || !self.records_commits {
+                self.grouped.unknown_write.get_or_insert(self.rows.ops[row].call_line);
             }
+        }
+        for &row in rows {
+            let line = self.rows.ops[row].call_line;
             // A malformed statement is tolerated in a transaction that failed.
             match self.add_steps(row, status) {
                 Err(cause) if status != Status::Failed => return Err(Malformed::new(line, cause)),
                 _ => self.grouped.step_lines.resize(self.table.steps.len(), line),
             }
+        }
+        if status == Status::Pending && rows.len() > 1 && rows.iter().any(|&row| self.is_unanswered_write(row)) {
+            self.drop_reads_from(first_step);
         }
 
         let call = self.rows.intervals[first_row].0;
@@ -245,31 +260,78 @@ impl Grouper<'_> {
         Ok(())
     }
 
-    /// The status of the transaction of `rows`, which is that of its last row, with two exceptions. A rollback makes it
-    /// failed. If it is its client's last transaction and the recording stops before its commit, it is pending.
+    /// The status of the transaction of `rows`, which is usually that of its last row.
     fn status(&self, rows: &[usize]) -> Status {
         let last_row = rows[rows.len() - 1];
         let last = &self.rows.ops[last_row];
-        let needs_commit = self.records_commits && (rows.len() > 1 || self.actions[last_row] == Action::Begin);
+        let commits = || rows.iter().filter(|&&row| self.actions[row] == Action::Commit);
         match self.actions[last_row] {
             Action::Rollback => Status::Failed,
+            Action::Commit if commits().all(|&row| self.rows.ops[row].status == Status::Failed) => Status::Failed,
+            // SQLite lets a commit be tried again. PostgreSQL acknowledges the second, though the first has aborted.
+            Action::Commit if commits().count() > 1 => Status::Pending,
             Action::Commit => last.status,
-            _ if last.is_ok() && needs_commit && self.last_rows[&last.process] == last_row => Status::Pending,
+            _ if last.is_ok() && self.lacks_commit(rows) => Status::Pending,
             _ => last.status,
+        }
+    }
+
+    /// Whether a transaction with no `commit` row should have had one, so that its end is not known. A dropped
+    /// connection aborts it, MySQL's next `BEGIN` commits it, and the recording may just have stopped.
+    fn lacks_commit(&self, rows: &[usize]) -> bool {
+        let last_row = rows[rows.len() - 1];
+        let client = self.rows.ops[last_row].process;
+        let may_be_clients_last = client.is_nil() || self.last_rows[&client] == last_row;
+        self.records_commits && (self.actions[rows[0]] == Action::Begin || (rows.len() > 1 && may_be_clients_last))
+    }
+
+    /// The result of a row. One that timed out may have the 0 or `false` that a variable starts with, which is none.
+    fn result(&self, row: usize) -> Value {
+        let op = &self.rows.ops[row];
+        let is_default = op.output == Value::FALSE || op.output.as_small() == Some(0);
+        if op.output == Value::ABSENT || (op.status == Status::Pending && is_default) { Value::NIL } else { op.output }
+    }
+
+    fn is_unanswered(&self, row: usize) -> bool {
+        self.rows.ops[row].status == Status::Pending && self.result(row).is_nil()
+    }
+
+    fn is_add_with_no_result(&self, row: usize) -> bool {
+        self.actions[row] == Action::Add && self.is_unanswered(row)
+    }
+
+    /// Whether the row may have written, and nothing says if it did.
+    fn is_unanswered_write(&self, row: usize) -> bool {
+        match self.actions[row] {
+            Action::Statement(Verb::Select | Verb::Scan) => false,
+            Action::Statement(_) | Action::Append => self.is_unanswered(row),
+            _ => false,
+        }
+    }
+
+    /// A pending transaction that keeps its reads is checked in full if it is seen to have committed. That must not
+    /// happen to one that may have committed without one of its writes.
+    fn drop_reads_from(&mut self, first_step: usize) {
+        let lines = self.grouped.step_lines.split_off(first_step);
+        for (step, line) in self.table.steps.split_off(first_step).into_iter().zip(lines) {
+            if !step.kind.is_read() {
+                self.table.steps.push(step);
+                self.grouped.step_lines.push(line);
+            }
         }
     }
 
     /// Adds the steps of one row of a transaction that ended with `status`. An error says what is wrong with the row.
     fn add_steps(&mut self, row: usize, status: Status) -> Result<(), String> {
         let (op, action) = (&self.rows.ops[row], self.actions[row]);
+        let (key, input, output, is_unanswered) = (op.key, op.input, self.result(row), self.is_unanswered(row));
         let Table { values, steps, .. } = &mut self.table;
-        let (key, input, output) = (op.key, op.input, op.output.present().unwrap_or(Value::NIL));
         let is_read = matches!(action, Action::Statement(Verb::Select | Verb::Scan));
         match op.status {
             // A statement can fail while its transaction goes on, and then it had no effect. If the whole transaction
             // failed, its writes are kept, so that a read of one can be reported as an aborted read.
             Status::Failed if status != Status::Failed => return Ok(()),
-            Status::Pending if status == Status::Ok && is_read => return Ok(()),
+            Status::Pending if is_read && (status == Status::Ok || is_unanswered) => return Ok(()),
             Status::Pending if status == Status::Ok && action != Action::Begin => {
                 return Err(
                     "the outcome of this write is not known, yet its transaction committed; roll it back".into()
@@ -279,7 +341,11 @@ impl Grouper<'_> {
         }
         match action {
             Action::Statement(verb) => {
-                let output = if is_read && status != Status::Ok { Value::NIL } else { output };
+                let output = if is_read && status == Status::Failed { Value::NIL } else { output };
+                if verb == Verb::Update && is_unanswered {
+                    // If it took effect at all, there was a row.
+                    steps.push(Step { kind: StepKind::Exists, key, value: Value::NIL });
+                }
                 Statement { verb, key, input, output }.add_steps(values, steps)?;
             }
             Action::Add | Action::Append if key.is_nil() => return Err(format!("{} needs a key", values.label(op.f))),
@@ -291,8 +357,15 @@ impl Grouper<'_> {
                 steps.push(Step { kind: StepKind::Read, key, value: values.int(before) });
                 steps.push(Step { kind: StepKind::Write, key, value: output });
             }
+            Action::Append if output != input && (output == Value::FALSE || output.as_small() == Some(0)) => {
+                return Err("this append changed no row; give it the status fail if it had no effect".into());
+            }
             Action::Append => steps.push(Step { kind: StepKind::Append, key, value: input }),
-            Action::Steps => steps.extend(&self.rows.steps[op.first_step as usize..][..op.step_count as usize]),
+            Action::Steps => {
+                let listed = &self.rows.steps[op.first_step as usize..][..op.step_count as usize];
+                let has_results = op.is_ok() || status != Status::Pending;
+                steps.extend(listed.iter().filter(|step| has_results || !step.kind.is_read()));
+            }
             Action::Begin | Action::Commit | Action::Rollback | Action::Fault | Action::Unknown => {}
         }
         Ok(())

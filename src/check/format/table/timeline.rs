@@ -97,6 +97,7 @@ impl Table {
         let Table { values, ops, steps, intervals, extras, has_times, unended } = self;
         let mut history = History { values, ops, steps, step_lines, ..History::default() };
         history.gaps.unknown_write = unknown_write;
+        history.gaps.pending_reads_are_recorded = !history.step_lines.is_empty();
         let times = history.place(&intervals);
         for (op, extra) in history.ops.iter().zip(extras) {
             history.nodes.extend(extra.node.map(|node| NodeField { position: op.call, node }));
@@ -118,13 +119,18 @@ impl Table {
         Ok(history)
     }
 
-    /// Operations that were called at one time keep the order of their rows.
+    /// Operations that were called at one time keep the order of their rows. But a statement that took no time comes
+    /// before one that did, since a transaction makes one call after another.
     fn sort_by_call(&mut self) {
-        if self.intervals.is_sorted_by_key(|&(call, _)| call) {
+        let rank = |id: usize| {
+            let (call, ret) = self.intervals[id];
+            (call, self.extra(id).txn.is_some() && ret != Some(call))
+        };
+        if (0..self.ops.len()).is_sorted_by_key(rank) {
             return;
         }
-        let mut order: Vec<(i64, usize)> = self.intervals.iter().map(|&(call, _)| call).zip(0..).collect();
-        order.sort_by_key(|&(call, _)| call);
+        let mut order: Vec<((i64, bool), usize)> = (0..self.ops.len()).map(rank).zip(0..).collect();
+        order.sort_by_key(|&(rank, _)| rank);
         self.ops = order.iter().map(|&(_, id)| self.ops[id]).collect();
         self.intervals = order.iter().map(|&(_, id)| self.intervals[id]).collect();
         if !self.extras.is_empty() {

@@ -33,7 +33,7 @@ pub(super) fn build(
         for together in transaction.chunk_by(|&a, &b| b <= recorded.last_simultaneous(a)) {
             let first = together[0];
             steps.push(match recorded.expansion.and_then(|expansion| expansion.predicate(first)) {
-                Some(predicate) => narrowed_read(whole, predicate, together, &mut part.values),
+                Some(predicate) => narrowed_read(recorded, predicate, together, &mut part.values),
                 None => copy_step(recorded, first, changes, &mut part.values),
             });
             part.step_lines.extend(whole.step_line(op, first.step));
@@ -69,17 +69,24 @@ fn copy_step(recorded: &Transactions, at: StepId, changes: &Changes, values: &mu
 }
 
 /// The predicate read that expands to just `reads`: `[:rp [:among keys predicate] rows]`.
-fn narrowed_read(whole: &History, predicate: Value, reads: &[StepId], values: &mut Values) -> Step {
+fn narrowed_read(recorded: &Transactions, predicate: Value, reads: &[StepId], values: &mut Values) -> Step {
+    let whole = recorded.history;
     let among = Predicate::parse(predicate, &whole.values).and_then(|predicate| predicate.among);
     let (mut keys, mut rows) = (Vec::new(), Vec::new());
-    for read in reads.iter().map(|at| at.of(whole)) {
+    for &at in reads {
+        let read = at.of(whole);
         let key = values.import(&whole.values, read.key);
         // A row can fail to match just by not being among the keys, and must go on failing.
         if read.kind != StepKind::Mismatched || among.is_none_or(|among| among.contains(&read.key)) {
             keys.push(key);
         }
-        if !read.kind.is_left_out() {
-            let value = values.import(&whole.values, read.value);
+        let returned = match recorded.expansion {
+            Some(expansion) if read.kind == StepKind::Mismatched => expansion.values_returned(at),
+            _ if read.kind.is_left_out() => Vec::new(),
+            _ => vec![read.value],
+        };
+        for value in returned {
+            let value = values.import(&whole.values, value);
             rows.push(values.list(&[key, value]));
         }
     }
