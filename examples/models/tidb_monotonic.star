@@ -11,6 +11,17 @@ def check(ops):
     if not [op for op in seen if op.f == "read"]:
         return unknown("no read completed, so nothing was checked")
 
+    # One cycle could hide another with a different signature, so the increments and the reads are also checked alone.
+    found = {}
+    for part in [seen, [op for op in seen if op.f != "read"], [op for op in seen if op.f == "read"]]:
+        cycle = cycle_among(part)
+        if cycle:
+            found.setdefault(cycle[-1].f, cycle)
+        elif not found:
+            return []
+    return [violation("nonmonotonic-read", cycle, explain(cycle)) for cycle in found.values()]
+
+def cycle_among(seen):
     # Nodes are the operations, by their place in `seen`, and then links that stand between two groups of them.
     after = [[] for _ in seen]
     order_by_values(seen, after)
@@ -21,9 +32,11 @@ def check(ops):
 
     # A read is blamed where there is one, so that the signature is the same from run to run.
     last = max([place for place in range(len(cycle)) if cycle[place].f == "read"] or [0])
-    cycle = cycle[last + 1:] + cycle[:last + 1]
+    return cycle[last + 1:] + cycle[:last + 1]
+
+def explain(cycle):
     steps = [why_before(cycle[place - 1], cycle[place]) for place in range(len(cycle))]
-    return [violation("nonmonotonic-read", cycle, "No order of the operations fits: %s." % "; ".join(steps))]
+    return "No order of the operations fits: %s." % "; ".join(steps)
 
 def order_by_values(seen, after):
     observers = {}

@@ -2,7 +2,7 @@
 
 use histsweep::internals::batch::tables::{SweepRow, VerdictRow};
 
-use crate::sandbox::{Sandbox, good};
+use crate::sandbox::{Sandbox, good, stale};
 
 fn sweep_shards(sandbox: &Sandbox, count: usize) {
     for index in 1..=count {
@@ -47,6 +47,49 @@ fn an_empty_shard_is_no_error() {
 }
 
 #[test]
+fn rows_from_an_earlier_split_give_way() {
+    let sandbox = Sandbox::new();
+    let fill = |history: String| (0..12).for_each(|name| sandbox.write(format!("store/{name}.edn"), &history));
+    fill(good());
+    sweep_shards(&sandbox, 2);
+    fill(stale());
+    for index in [3, 2, 1] {
+        sandbox.run(&format!("sweep store --shard {index}/3 --out {index} --level sequential")).exits(0);
+    }
+    sandbox.run("merge 1 2 3 --out merged").exits(0);
+    sandbox.sweep("--level sequential");
+    assert_eq!(sandbox.contents("merged").0, sandbox.contents("out").0);
+}
+
+#[test]
+fn a_merge_is_not_green_if_it_drops_a_violation_or_has_nothing() {
+    let sandbox = Sandbox::new();
+    for (history, out) in [(stale(), "1"), (good(), "2")] {
+        sandbox.write("store/a.edn", history);
+        sandbox.run(&format!("sweep store --out {out}")).exits(0);
+    }
+    sandbox.run("merge 1 2 --out merged").exits(3).says("another history at that path");
+
+    let sandbox = Sandbox::new();
+    sandbox.write("none.star", "def adapt(record):\n    return None\n");
+    (0..6).for_each(|name| sandbox.write(format!("store/{name}.jsonl"), "{\"a\": 1}\n"));
+    for index in 1..=2 {
+        sandbox.run(&format!("sweep store --shard {index}/2 --out {index} --adapter none.star")).exits(0);
+    }
+    sandbox.run("merge 1 2 --out merged").exits(4).says("no history was found");
+}
+
+#[test]
+fn shards_that_ran_different_scripts_of_one_name_do_not_match() {
+    let sandbox = Sandbox::with_store(6);
+    for index in 1..=2 {
+        sandbox.write("m.star", format!("initial = {index}\ndef step(state, op):\n    return [state]\n"));
+        sandbox.run(&format!("sweep store --shard {index}/2 --out {index} --model m.star")).exits(0);
+    }
+    sandbox.run("merge 1 2 --out merged").exits(3).says("mismatched options").says("script");
+}
+
+#[test]
 fn gaps_are_reported() {
     let sandbox = Sandbox::with_store(20);
     sweep_shards(&sandbox, 3);
@@ -63,7 +106,7 @@ fn of_repeats_the_latest_stands_unless_it_is_undecided() {
     sandbox.run("sweep store --out old").exits(0);
     sandbox.write("store/0000.edn", good());
     sandbox.run("sweep store --out new").exits(0);
-    sandbox.run("merge new old --out out").exits(0).says("2 repeats removed");
+    sandbox.run("merge new old --out out").exits(3).says("2 repeats removed");
     assert_eq!(sandbox.contents("out"), sandbox.contents("new"));
     sandbox.run("sweep store --out hurried --timeout 1ns").exits(0).says("2 timeout");
     sandbox.run("merge new hurried --out out");

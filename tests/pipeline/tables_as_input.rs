@@ -1,6 +1,6 @@
 //! Tables in a store: as runs, beside other files, and with many histories each.
 
-use histsweep::internals::batch::tables::VerdictRow;
+use histsweep::internals::batch::tables::{AnomalyRow, VerdictRow};
 
 use crate::sandbox::{RUN, Sandbox, good, gzip, stale};
 
@@ -156,4 +156,68 @@ fn the_rows_of_a_table_follow_its_histories() {
 
     sandbox.sweep("");
     assert_eq!(sweep("not a table".into(), "").1, ["s.csv error"]);
+}
+
+#[test]
+fn one_history_of_a_table_can_be_included_and_compared() {
+    let sandbox = Sandbox::new();
+    for store in ["a", "b"] {
+        sandbox.write(format!("{store}/s.csv"), seeds(&[("1", 2), ("2", 1), ("3", 2)]));
+    }
+    sandbox.run("sweep a --out one --include s.csv#2 --fail-on violation").exits(1);
+    assert_eq!(sandbox.table::<VerdictRow>("one").len(), 1);
+    sandbox.run("sweep b --out all").exits(0);
+    sandbox.run("compare all one").exits(0);
+}
+
+/// Clients A and B both return and call again at time 5.
+const TIED_AND_CONSISTENT: &str = "C,0,0,write,y,1\nA,1,5,write,y,2\nB,2,5,read,y,1\nA,5,9,read,y,2\nB,5,9,read,y,1\n";
+const TIED_AND_STALE: &str = "C,0,0,write,y,1\nA,1,5,write,y,2\nA,5,9,read,y,1\nB,2,5,write,z,1\nB,5,9,read,z,1\n";
+const GARBAGE: &str = "C,20,21,write,x,1\nC,22,23,read,x,99\n";
+
+fn keyed(rows: &[&str]) -> String {
+    format!("client,call,return,f,key,value\n{}", rows.concat())
+}
+
+#[test]
+fn bundles_of_tables_with_equal_times_verify() {
+    let sandbox = Sandbox::new();
+    for (rows, code) in [(TIED_AND_CONSISTENT, 0), (TIED_AND_STALE, 1)] {
+        sandbox.write("t.csv", keyed(&[rows]));
+        sandbox.run("check t.csv --bundle b --force").exits(code);
+        sandbox.run("verify b").exits(0);
+        sandbox.run("replay b").exits(0);
+    }
+}
+
+#[test]
+fn equal_times_neither_hide_nor_invent_a_second_bug() {
+    let sandbox = Sandbox::new();
+    let known = "[[known]]\nanomaly = 'garbage-read'\nticket = 'DB-1'\n";
+    sandbox.write("p.toml", format!("inputs = ['store']\nout = 'out'\nfail_on = ['new', 'unknown']\n{known}"));
+    for (rows, code) in [(TIED_AND_CONSISTENT, 0), (TIED_AND_STALE, 1)] {
+        sandbox.write("store/t.csv", keyed(&[rows, GARBAGE]));
+        sandbox.run("sweep --pipeline p.toml").exits(code);
+        sandbox.run("sweep --pipeline p.toml --level linearizable,sequential").exits(code);
+    }
+}
+
+#[test]
+fn a_lost_write_is_not_told_as_a_value_that_nobody_wrote() {
+    let sandbox = Sandbox::new();
+    let rows = "0,1,2,write,1,\n0,3,4,write,2,\n0,5,6,cas,\"[1,3]\",true\n0,7,8,read,,3\n";
+    sandbox.write("store/t.csv", format!("client,call,return,f,input,output\n{rows}"));
+    sandbox.sweep("");
+    let findings = sandbox.table::<AnomalyRow>("out");
+    assert_eq!(findings.iter().map(|row| &*row.signature).collect::<Vec<_>>(), ["lost-write: cas-register cas"]);
+}
+
+#[test]
+fn a_rule_sees_times_with_decimals_as_the_file_has_them() {
+    let sandbox = Sandbox::new();
+    let check = "[violation('late', [op], 'late') for op in ops if op.output != op.ret_time]";
+    sandbox.write("r.star", format!("def check(ops):\n    return {check}\n"));
+    sandbox.write("t.csv", "call,return,f,output\n100,110,commit,110\n120,130.1,commit,130.1\n");
+    sandbox.run("check t.csv --model r.star --bundle b").exits(0);
+    sandbox.run("verify b").exits(0);
 }

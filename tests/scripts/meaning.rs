@@ -107,3 +107,9 @@ fn a_read_is_quoted_with_its_argument() {
     let history = run(MAP, table, Level::Linearizable, Limits::default()).unwrap().1.history;
     assert_eq!(history.describe(&history.ops[0]), "read 5 → nil");
 }
+
+#[test]
+fn a_comment_does_not_make_a_script_use_keys() {
+    let source = "# One register for each \"key\".\ninitial = 0\ndef step(value, op):\n    return [value]\n";
+    assert!(outcome(source, "call,return,f,key\n1,2,put,x\n3,4,ping,\n").contains("never looks at op.key"));
+}

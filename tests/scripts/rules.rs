@@ -170,6 +170,10 @@ fn tidb_monotonic() {
         (format!("0 {read} {{0 1 1 0}} | 1 {read} {{0 0 1 1}}"), "nonmonotonic-read"),
         (format!("0 inc 0 -> {{0 3}}; 1 {read} {{0 2 1 0}}"), "nonmonotonic-read"),
         (format!("0 inc 0 -> {{0 3}} | 1 {read} {{0 2 1 0}}"), "consistent"),
+        (
+            format!("0 {read} {{0 5}}; 0 {read} {{0 4}}; 0 inc 1 -> {{1 8}}; 0 inc 1 -> {{1 3}}"),
+            "nonmonotonic-read, nonmonotonic-read",
+        ),
         ("0 inc 0 -> {0 0}".into(), "unknown"),
     ];
     assert_shipped(

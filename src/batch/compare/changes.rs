@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::tally::Outcome;
+use crate::batch::archive::table_of;
 use crate::batch::tables::VerdictRow;
 use crate::kernel::history::Level;
 use crate::kernel::verdict::{Reason, Verdict};
@@ -47,17 +48,23 @@ impl Standing {
         }
     }
 
+    /// `#17` for the history `seeds.csv#17`. All those of a table have the table's hash.
+    fn name_in_table(&self) -> &str {
+        table_of(&self.path).map_or("", |table| &self.path[table.len()..])
+    }
+
     /// Whether it is a violation that no rule expects and known bugs do not cover.
     fn is_new_violation(&self) -> bool {
         let is_known = !self.anomalies.is_empty() && self.anomalies == self.known_anomalies;
         self.outcome == Outcome::Violation && !is_known
     }
 
-    /// Whether the file has changed since `earlier`, and now shows a kind of anomaly that is neither known nor one that
-    /// `earlier` showed.
+    /// Whether it shows a kind of anomaly that is neither known nor one that `earlier` showed. In the same file, one that
+    /// takes the place of an earlier kind has only been renamed.
     fn adds_to(&self, earlier: &Standing) -> bool {
         let is_old = |name| earlier.anomalies.contains(name) || self.known_anomalies.contains(name);
-        self.sha256 != earlier.sha256 && !self.anomalies.iter().all(is_old)
+        let is_renamed = self.sha256 == earlier.sha256 && self.anomalies.len() <= earlier.anomalies.len();
+        !is_renamed && !self.anomalies.iter().all(is_old)
     }
 }
 
@@ -96,8 +103,8 @@ pub struct Changes {
     pub incomplete: Vec<String>,
 }
 
-/// A path or a hash, and a level.
-type Key<'a> = (&'a str, Option<Level>);
+/// A path or a hash, what follows the table's path if the history is one of a table, and a level.
+type Key<'a> = (&'a str, &'a str, Option<Level>);
 
 impl Changes {
     /// Pairs the rows of two sweeps, in three rounds:
@@ -108,9 +115,10 @@ impl Changes {
     pub fn between(mut before: Vec<Standing>, mut after: Vec<Standing>) -> Changes {
         let mut changes = Changes::default();
         let sides = [&mut before, &mut after];
-        let sides = changes.pair(sides, |row| Some((&row.path, row.level)), |_, _| true);
-        let sides = changes.pair(sides, |row| Some((row.sha256.as_deref()?, row.level)), |_, _| true);
-        changes.pair(sides, |row| Some((&row.path, None)), |a, b| a.level.is_none() || b.level.is_none());
+        let sides = changes.pair(sides, |row| Some((&row.path, "", row.level)), |_, _| true);
+        let sides =
+            changes.pair(sides, |row| Some((row.sha256.as_deref()?, row.name_in_table(), row.level)), |_, _| true);
+        changes.pair(sides, |row| Some((&row.path, "", None)), |a, b| a.level.is_none() || b.level.is_none());
         before.iter().for_each(|row| changes.removed.add(row.outcome));
         after.iter().for_each(|row| changes.added.add(row.outcome));
         changes.changed.sort_by_cached_key(|change| (!change.is_regression(), change.after.path.clone()));

@@ -1,7 +1,7 @@
 //! Checks a bundle's proof against its history as `check` would read it.
 
 use crate::batch::advice;
-use crate::check::analysis::Options;
+use crate::check::analysis::{self, Options};
 use crate::check::outcome::Conclusion;
 use crate::check::script::Scripting;
 use crate::check::workload::Registry;
@@ -15,7 +15,10 @@ use crate::kernel::verdict::{Reason, Undecided};
 /// running a script's `partition`. Whoever made the bundle may have skipped one, so they are all taken again here.
 pub fn verify(bundle: &Bundle, registry: &Registry, limits: Limits) -> Result<(), BundleError> {
     let (manifest, budget) = (bundle.manifest(), Budget::start(limits));
-    let recorded = bundle.operations()?;
+    let mut recorded = bundle.operations()?;
+    // The proof is about the order that the check settled on for events at one time.
+    let has_ties = analysis::has_ties(&recorded);
+    recorded.gaps.keeps_tie_order = true;
     let options = Options { levels: vec![manifest.options.level], ..Options::default() };
     let scripting = Scripting::of(&recorded.header, &options, limits, registry);
     if let Some(mistake) = scripting.mistake() {
@@ -33,7 +36,8 @@ pub fn verify(bundle: &Bundle, registry: &Registry, limits: Limits) -> Result<()
 
     // `check` withholds some verdicts that have a proof, as when the file's last line may have been cut short.
     // `doubt_about` cheaply rules that out for an ordinary bundle. Otherwise only the full analysis can tell.
-    if posed.doubt_about(manifest.verdict, manifest.options.level, models, &budget).is_none() {
+    // Nor can anything less tell whether another order of the ties would give another verdict.
+    if !has_ties && posed.doubt_about(manifest.verdict, manifest.options.level, models, &budget).is_none() {
         return Ok(());
     }
     let posed = scripting.pose(bundle.operations()?, &options, registry);

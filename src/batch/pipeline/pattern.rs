@@ -13,6 +13,8 @@ use crate::batch::archive::{Found, table_of};
 pub struct PathPattern {
     text: String,
     globs: GlobSet,
+    /// For `seeds.parquet#17`, the pattern `seeds.parquet`.
+    of_table: Option<Box<PathPattern>>,
 }
 
 impl PathPattern {
@@ -31,12 +33,18 @@ impl PathPattern {
         let compile = |end| GlobBuilder::new(&format!("{start}{rest}{end}")).literal_separator(true).build();
         let globs = compile("").and_then(|whole| GlobSet::builder().add(whole).add(compile("/**")?).build());
         let globs = globs.map_err(|error| format!("{text:?} is not a glob: {}", error.kind()))?;
-        Ok(PathPattern { text: text.into(), globs })
+        let of_table = table_of(text).and_then(|table| PathPattern::new(table, base).ok()).map(Box::new);
+        Ok(PathPattern { text: text.into(), globs, of_table })
     }
 
     /// Whether it is meant for some histories of a table, as `seeds.parquet#17` is.
     pub(super) fn names_part(&self) -> bool {
         table_of(&self.text).is_some()
+    }
+
+    /// Whether `found` is a file whose histories, once they are known, may match.
+    pub(super) fn may_match_part_of(&self, found: &Found) -> bool {
+        !found.is_part && self.of_table.as_ref().is_some_and(|table| table.matches(found))
     }
 
     pub(super) fn matches(&self, found: &Found) -> bool {

@@ -186,7 +186,8 @@ impl Pipeline {
         }
         // A folder or archive that cannot be listed may hold histories that would be included.
         let unlisted = matches!(found.content, Content::Unlisted(_));
-        if !self.include.is_empty() && !any(&self.include, found) && !unlisted {
+        let includes = |pattern: &PathPattern| pattern.matches(found) || pattern.may_match_part_of(found);
+        if !self.include.is_empty() && !self.include.iter().any(includes) && !unlisted {
             return Some("it matches no include pattern".into());
         }
         let last = self.rules.iter().rposition(|rule| rule.skip.is_some() && any(&rule.patterns, found))?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::ScriptFile;
 use crate::batch::archive::{DEFAULT_MAX_SIZE, Reading, WORTH_A_THREAD};
@@ -13,6 +14,7 @@ use crate::check::format::table::{Columns, TableOptions};
 use crate::check::format::{self, Format};
 use crate::kernel::budget::Limits;
 use crate::kernel::history::{Level, Pending};
+use crate::kernel::printable::hexadecimal;
 use crate::kernel::value::{Syntax, Values};
 use crate::kernel::verdict::Setting;
 
@@ -63,12 +65,12 @@ pub struct Overrides {
     pub format: Option<Format>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub columns: Option<Columns>,
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "by_name")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "with_hash")]
     pub adapter: Option<ScriptFile>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The file that `model` names, if it is a script.
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "with_hash")]
     pub script: Option<ScriptFile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub level: Vec<Level>,
@@ -101,8 +103,10 @@ impl Overrides {
     }
 }
 
-fn by_name<S: serde::Serializer>(script: &Option<ScriptFile>, serializer: S) -> Result<S::Ok, S::Error> {
-    script.as_ref().map(|script| &script.name).serialize(serializer)
+/// The hash lets a merge notice that two shards ran different scripts of one name.
+fn with_hash<S: serde::Serializer>(script: &Option<ScriptFile>, serializer: S) -> Result<S::Ok, S::Error> {
+    let named = |script: &ScriptFile| format!("{} {:.12}", script.name, hexadecimal(&Sha256::digest(&script.source)));
+    script.as_ref().map(named).serialize(serializer)
 }
 
 fn in_words<S: serde::Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {

@@ -23,8 +23,8 @@ use crate::batch::archive::Found;
 use crate::batch::examine::milliseconds;
 use crate::batch::machine;
 use crate::batch::pipeline::Pipeline;
-use crate::batch::tables::SweepRow;
 use crate::batch::tables::status::{self, Status};
+use crate::batch::tables::{self, SweepRow, unless_missing};
 use crate::kernel::verdict::Reason;
 
 /// How often progress is reported and a request to stop is noticed.
@@ -159,6 +159,7 @@ impl Sweep<'_> {
         let store = early.map_or_else(|| Store::open(self.out, self.force), Ok)?;
         let tickets = Tickets::new(self.pipeline, status::day_of(started_at));
         let planner = Planner {
+            holds_other_shards: self.holds_other_shards()?,
             tickets: &tickets,
             pipeline: self.pipeline,
             base: machine::default_settings(self.jobs),
@@ -227,6 +228,13 @@ impl Sweep<'_> {
             warnings: selection.warnings.clone(),
             status,
         })
+    }
+
+    /// See [`Planner::holds_other_shards`].
+    fn holds_other_shards(&self) -> Result<bool, SweepError> {
+        let Some(own) = self.pipeline.shard else { return Ok(false) };
+        let sweeps: Vec<SweepRow> = unless_missing(tables::read(self.out))?.unwrap_or_default();
+        Ok(status::latest_shards(&sweeps).into_keys().any(|shard| shard.count == own.count && shard != own))
     }
 
     /// Records `ready`, and checks `checks`, which are in the order of their paths.

@@ -84,7 +84,7 @@ pub fn merge(inputs: &[PathBuf], out: &Path, prune: bool, force: bool) -> Result
     store.publish(records.chain(std::iter::from_fn(|| store.sync_bundles().err().map(Err))))?;
 
     let Merger { mut merged, conflicts, lost, .. } = merger;
-    let mut gaps = [incomplete(&parts), mismatches(&parts)].concat();
+    let mut gaps = [incomplete(&parts), mismatches(&parts), std::mem::take(&mut merged.gaps)].concat();
     if conflicts > 0 {
         gaps.push(format!("{conflicts} histories were checked with mismatched options; the latest rows were kept"));
     }
@@ -194,6 +194,10 @@ impl Merger<'_> {
     /// fewer unknowns.
     fn choose(&mut self, mut group: Vec<(usize, Record)>) -> Result<Record, SweepError> {
         let old = group.pop_if(|(stream, _)| *stream == self.parts.len());
+        // Rows that the latest sweep into their directory did not take give way to those that one did.
+        if group.iter().any(|(_, record)| !record.source.absent) {
+            group.retain(|(_, record)| !record.source.absent);
+        }
         let Some(latest) = group.pop() else {
             self.merged.kept += 1;
             return Ok(old.expect("a group is not empty").1);
@@ -201,7 +205,20 @@ impl Merger<'_> {
         self.merged.histories += 1;
         self.merged.repeats += u64::from(!group.is_empty());
         self.conflicts += u64::from(group.iter().any(|(_, other)| other.source.options != latest.1.source.options));
-        let is_absent = latest.1.source.absent && group.iter().all(|(_, other)| other.source.absent);
+        let is_absent = latest.1.source.absent;
+        let is_other_violation =
+            |row: &VerdictRow| row.verdict == Verdict::Violation && row.sha256 != latest.1.rows.verdicts[0].sha256;
+        for (stream, other) in group.iter().filter(|(stream, _)| self.parts[*stream].dir != self.out && !is_absent) {
+            if other.rows.verdicts.iter().any(is_other_violation) {
+                self.merged.gaps.push(format!(
+                    "{} has a violation in {}, but {} has another history at that path, which was kept; give each run \
+                     a folder of its own",
+                    self.parts[*stream].dir.display(),
+                    other.source.path,
+                    self.parts[latest.0].dir.display()
+                ));
+            }
+        }
         let question = |record: &Record| (record.source.options.clone(), record.rows.verdicts[0].sha256.clone());
         let unknowns =
             |record: &Record| record.rows.verdicts.iter().filter(|row| row.verdict == Verdict::Unknown).count();

@@ -156,6 +156,9 @@ pub(super) struct Planner<'a> {
     pub(super) base: Settings,
     pub(super) reuse: Reuse,
     pub(super) prune: bool,
+    /// Whether other shards of this split are swept into the same directory. If not, rows that belong to them are left
+    /// from another split, and out of date.
+    pub(super) holds_other_shards: bool,
 }
 
 impl<'a> Planner<'a> {
@@ -180,7 +183,8 @@ impl<'a> Planner<'a> {
         }
         let of_other_shards: HashSet<&str> = selection.elsewhere.iter().map(String::as_str).collect();
         for earlier in not_taken {
-            let is_absent = earlier.source.absent || !is_among(&earlier.source.path, &of_other_shards);
+            let is_of_other_shard = self.holds_other_shards && is_among(&earlier.source.path, &of_other_shards);
+            let is_absent = earlier.source.absent || !is_of_other_shard;
             self.leave(earlier, is_absent, &mut work.revisions);
         }
         work.deleted = deleted.into_iter().map(str::to_owned).collect();

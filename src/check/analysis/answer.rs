@@ -6,7 +6,7 @@ use super::pose::nothing_observed;
 use super::{Posed, assumptions, obstacles};
 use crate::check::explain;
 use crate::check::outcome::{Conclusion, Finding, LevelResult};
-use crate::check::reduce::{self, Reduction};
+use crate::check::reduce::Reduction;
 use crate::check::threads;
 use crate::check::words::counted;
 use crate::check::workload::{Levels, Question, Registry};
@@ -24,9 +24,8 @@ impl LevelResult {
     /// If the kernel rejects it or its proof, the verdict becomes `unknown`, as for any other proof that is rejected.
     pub(crate) fn shrink(&mut self, history: &History, registry: &Registry, budget: &Budget) -> Option<Reduction> {
         let (level, finding) = self.level.zip(self.outcome.conclusion.findings().first())?;
-        match reduce::reduce(history, level, finding, registry, budget) {
-            Ok(mut reduction) => {
-                explain::retell(history, finding, &mut reduction, registry, budget);
+        match explain::reduce_and_retell([history; 2], level, finding, registry, budget) {
+            Ok(reduction) => {
                 self.verified |= reduction.finding.proof.is_some();
                 Some(reduction)
             }

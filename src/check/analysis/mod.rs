@@ -32,7 +32,7 @@ pub use answer::{Analysis, Answered};
 pub use engines::selected_outcome;
 pub use options::Options;
 pub use order::Order;
-pub use pose::{Posed, needs_header, pose, with_observed_commits, with_options, with_split_keys};
+pub use pose::{Posed, has_ties, needs_header, pose, with_observed_commits, with_options, with_split_keys};
 pub use rest::{Further, Rest};
 
 /// Decides a history.

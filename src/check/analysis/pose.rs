@@ -126,10 +126,19 @@ fn settle(
     })
 }
 
+fn may_have_ties(history: &History) -> bool {
+    history.header.from_table && history.times.is_sorted()
+}
+
+/// Whether some client returns and calls again at one time, so that [`pose`] would choose an order for those events.
+pub fn has_ties(history: &History) -> bool {
+    may_have_ties(history) && !ties::find(history).is_empty()
+}
+
 fn put_in_order(history: &mut History, options: &Options) -> Result<(), Malformed> {
     if options.order == Some(Order::Time) {
         sort_by_time(history)?;
-    } else if history.header.from_table && history.times.is_sorted() {
+    } else if may_have_ties(history) && !history.gaps.keeps_tie_order {
         ties::keep_clients_in_order(history);
     }
     history.gaps.times_contradict_positions &= options.order.is_none();

@@ -9,6 +9,8 @@
 //! 3. If it fails, bisect for the first instant whose order brings the failure, and try the other orders there and at
 //!    the instants just before. If all fail with no other order enforced, the violation is real.
 
+use foldhash::HashSet;
+
 use super::engines::{self, Decided};
 use super::ties::{self, Instant, Tie};
 use crate::check::outcome::{Conclusion, LevelResult};
@@ -17,7 +19,7 @@ use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::objects::ObjectProof;
 use crate::kernel::transactions::{Isolation, Precedence, TransactionProof};
-use crate::kernel::verdict::{Proof, Reason, Remedy, Setting, Undecided};
+use crate::kernel::verdict::{Proof, Reason, Remedy, Setting, Undecided, Verdict};
 
 /// The total size, in operations, of all the checks that the search may run: some seconds of work. Each check counts as
 /// at least [`LEAST_COST`] operations.
@@ -56,7 +58,7 @@ pub(super) fn review(
                 history = trial.history;
                 decided.results[index] = trial.result;
             }
-            Ok(_) => {}
+            Ok(trial) => keep_confirmed_keys(&mut decided.results[index], &trial.result),
             Err(why) => undecided.push((index, why)),
         }
     }
@@ -64,6 +66,54 @@ pub(super) fn review(
         decided.results[index].withdraw(why);
     }
     (history, decided)
+}
+
+/// Drops the findings of `guessed` on keys that fail only under the guess. `real` is a violation under every order.
+fn keep_confirmed_keys(guessed: &mut LevelResult, real: &LevelResult) {
+    let Conclusion::Violation(findings) = &mut guessed.outcome.conclusion else { return };
+    let real_keys: HashSet<_> = real.outcome.conclusion.findings().iter().map(|finding| finding.key).collect();
+    if findings.iter().any(|finding| real_keys.contains(&finding.key)) {
+        findings.retain(|finding| real_keys.contains(&finding.key));
+        for key in guessed.outcome.keys.iter_mut().filter(|key| !real_keys.contains(&key.key.present())) {
+            if key.verdict == Verdict::Violation {
+                key.verdict = Verdict::Unknown;
+            }
+        }
+    }
+}
+
+/// Whether a verdict on `history` at `level` may depend on the order of its ties.
+pub(super) fn matters(history: &History, level: Level) -> bool {
+    history.gaps.tie_order_is_guessed && keeps_real_time(level)
+}
+
+/// Whether the positions put one client's tie before another's, which the times do not say.
+pub(super) fn has_guess(history: &History) -> bool {
+    ties::find(history).iter().any(|Instant { chains, .. }| {
+        let precedes = |first: &[OpId], second: &[OpId]| {
+            history.op(first[0]).deadline() < history.op(second[second.len() - 1]).call
+        };
+        chains.iter().any(|first| chains.iter().any(|second| first != second && precedes(first, second)))
+    })
+}
+
+/// Succeeds if `history` passes under some order of its ties, whichever order its positions have now.
+pub(super) fn require_pass(
+    mut history: History,
+    question: &Question,
+    level: Level,
+    budget: &Budget,
+) -> Result<History, Undecided> {
+    ties::keep_clients_in_order(&mut history);
+    let trial = Search::new(&history, question, level, budget).run()?;
+    if trial.result.holds() { Ok(trial.history) } else { Err(further_violation()) }
+}
+
+/// Says that the rest of a history fails, by a finding whose proof would depend on the order of its ties.
+pub(super) fn further_violation() -> Undecided {
+    let cause = "it holds a further violation, which cannot be shown apart because several clients return and call \
+                 again at one time; record finer times";
+    Undecided::new(Reason::AmbiguousOrder, cause)
 }
 
 /// Whether `level` depends on real-time order. The others use only each client's own order, which is not guessed.

@@ -17,6 +17,8 @@ use crate::check::reduce::Reduction;
 use crate::kernel::history::History;
 
 pub use cited::CitedOperation;
+pub use retell::reduce_and_retell;
+#[cfg(feature = "internals")]
 pub use retell::retell;
 pub use run::{Clock, Hosts, Run};
 pub use scene::Scene;

@@ -8,16 +8,55 @@ use super::culprit::{Culprit, Inquest};
 use super::quote::{Quoter, original_of};
 use crate::check::engine::transaction::Wording;
 use crate::check::outcome::Finding;
-use crate::check::reduce::Reduction;
+use crate::check::reduce::{Reduction, reduce};
 use crate::check::workload::{Registry, Workload};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::{History, Level, OpId};
 use crate::kernel::objects::ObjectStep;
 use crate::kernel::transactions::{Expansion, StepId, TransactionProof, Transactions};
-use crate::kernel::verdict::{Anomaly, Derivation, Proof};
+use crate::kernel::verdict::{Anomaly, Derivation, Proof, Rejected};
 
 /// An explanation lists a legal order only up to this length. A longer one would not help a reader.
 const MOST_ORDERED: usize = 16;
+
+/// The counterexample of a finding about `part`, told in the words of `whole`. The two may be one history.
+pub fn reduce_and_retell(
+    [whole, part]: [&History; 2],
+    level: Level,
+    found: &Finding,
+    registry: &Registry,
+    budget: &Budget,
+) -> Result<Reduction, Rejected> {
+    let told = |found: &Finding| {
+        let mut reduction = reduce(part, level, found, registry, budget)?;
+        retell(whole, found, &mut reduction, registry, budget);
+        Ok(reduction)
+    };
+    let reduction = told(found)?;
+    match culprit_with_a_source(part, level, found, &reduction, registry) {
+        Some(truer) => told(&truer),
+        None => Ok(reduction),
+    }
+}
+
+/// The finding about the true culprit, if the counterexample has dropped the write that it needs.
+///
+/// In `write 1; write 2; cas [1 3]; read → 3` an engine may blame the read, and the writes then go. The cas seems to
+/// need a value that nobody wrote, where in truth a write was lost.
+fn culprit_with_a_source(
+    part: &History,
+    level: Level,
+    found: &Finding,
+    Reduction { counterexample, finding, derivation, .. }: &Reduction,
+    registry: &Registry,
+) -> Option<Finding> {
+    if !matches!(derivation, Derivation::Object(_)) || !finding.anomaly.is_unsourced() || found.anomaly.is_unsourced() {
+        return None;
+    }
+    let culprit = original_of(part, counterexample.op(*finding.ops.last()?));
+    let truer = registry.of(part)?.apply(part)?.ok()?.blame(level, culprit);
+    (found.ops.last() != Some(&culprit) && !truer.anomaly.is_unsourced()).then_some(truer)
+}
 
 /// Rewrites the finding of `reduction`, which was made from `found` in `whole`.
 pub fn retell(whole: &History, found: &Finding, reduction: &mut Reduction, registry: &Registry, budget: &Budget) {

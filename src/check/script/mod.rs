@@ -60,7 +60,7 @@ impl Script {
             registry.register_rule(name, "a script", Arc::new(Rule::of(script)?));
             return Ok(Script { name: name.into(), source: source.into(), machine: None, registry });
         }
-        let machine = Arc::new(Machine::new(Program::of(script, source)?, limits));
+        let machine = Arc::new(Machine::new(Program::of(script)?, limits));
         let registry = with_model(others, name, Scripted { machine: machine.clone(), uses_hints: true });
         Ok(Script { name: name.into(), source: source.into(), machine: Some(machine), registry })
     }
@@ -96,9 +96,11 @@ impl Script {
         };
         let plain = with_model(&self.registry, &self.name, Scripted { machine: machine.clone(), uses_hints: false });
         let mut again = analysis::pose(hinted.history, options, &plain).answer(&plain, budget);
+        // The second check may have settled on another order of equal times, which the first's findings do not fit.
+        let is_same_history = !again.history.gaps.tie_order_is_guessed;
         for (result, first) in again.analysis.results.iter_mut().zip(hinted.analysis.results) {
             // The hints let the engine say better what went wrong.
-            if result.verdict() == first.verdict() || first.verdict() == Verdict::Consistent {
+            if is_same_history && (result.verdict() == first.verdict() || first.verdict() == Verdict::Consistent) {
                 *result = first;
             }
         }

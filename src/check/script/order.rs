@@ -24,7 +24,9 @@ const ITERATE: &[&str] =
 const FORMAT: &[&str] = &["format", "repr", "str"];
 /// Methods that list a dict.
 const LIST_ENTRIES: &[&str] = &["items", "keys", "values"];
-/// Other methods that change nothing.
+/// Methods that put an argument, or its contents, into their receiver.
+const STORE: &[&str] = &["add", "append", "extend", "insert", "setdefault", "update"];
+/// Methods that change nothing, besides those that list a dict.
 const ONLY_LOOK: &[&str] = &["count", "endswith", "get", "index", "startswith"];
 /// Built-in functions that return a list or a tuple.
 const MAKE_SEQUENCE: &[&str] = &["enumerate", "list", "reversed", "sorted", "tuple", "zip"];
@@ -45,6 +47,11 @@ enum Known {
 pub(super) fn may_matter(script: &AstStmt) -> bool {
     let mut found = Names::default();
     found.collect(script);
+    // Scopes are not told apart, so a parameter named `list` would hide a call of the built-in `list` elsewhere.
+    let is_hidden = |name: &str| ITERATE.contains(&name) || FORMAT.contains(&name) || name == "getattr";
+    if found.bindings.iter().any(|binding| is_hidden(binding.name)) {
+        return true;
+    }
     let names = found.bindings.iter().map(|binding| (binding.name, Known::Nothing)).collect();
     let mut analysis = Analysis { names, uses_sets: found.uses_sets };
     analysis.learn_names(&found.bindings);
@@ -56,6 +63,22 @@ pub(super) fn times_bound(script: &AstStmt, name: &str) -> usize {
     let mut found = Names::default();
     found.collect(script);
     found.bindings.iter().filter(|binding| binding.name == name).count()
+}
+
+/// Whether `is_wanted` holds of any expression of the script, however deep.
+pub(super) fn has_expression(script: &AstStmt, is_wanted: &impl Fn(&Expr) -> bool) -> bool {
+    fn is_in(expression: &AstExpr, is_wanted: &impl Fn(&Expr) -> bool) -> bool {
+        let mut is_found = is_wanted(expression);
+        expression.visit_expr(|inner| is_found |= is_in(inner, is_wanted));
+        is_found
+    }
+    let mut is_found = false;
+    script.visit_expr(|expression| is_found |= is_in(expression, is_wanted));
+    is_found
+}
+
+pub(super) fn is_name(expression: &Expr, name: &str) -> bool {
+    matches!(expression, Expr::Identifier(found) if found.ident == name)
 }
 
 /// One place where a name gets a value. Scopes are not told apart, which can only make less known.
@@ -231,6 +254,9 @@ impl<'a> Analysis<'a> {
     fn assignment_or_loop_sees_order(&self, statement: &AstStmt) -> bool {
         let mut sees = match &statement.node {
             Stmt::For(each) => self.may_be_dict(&each.over) || self.loop_unpacks_dict(&each.var, &each.over),
+            Stmt::Assign(assign) if let AssignTarget::Index(place) = &assign.lhs.node => {
+                self.is_plain(&place.0) && !self.is_plain(&assign.rhs)
+            }
             Stmt::Assign(assign) => match unpacking_depth(&assign.lhs) {
                 0 => false,
                 1 => self.may_be_dict(&assign.rhs),
@@ -299,8 +325,11 @@ impl<'a> Analysis<'a> {
             return self.sees_order_of_more_than_result(collection);
         }
         let receiver_may_be_dict = receiver.is_some_and(|receiver| self.may_be_dict(receiver));
+        let changes_plain_value = receiver.is_some_and(|receiver| self.is_plain(receiver)) && STORE.contains(&name);
         let sees_here = match name {
             "getattr" => true,
+            // After `op.input.update(m)`, it is no longer plain.
+            _ if changes_plain_value && !self.are_all(Known::Plain, arguments) => true,
             "popitem" => receiver_may_be_dict,
             // With no argument, a set gives up its last element.
             "pop" => receiver_may_be_dict && arguments.is_empty() && self.uses_sets,
@@ -405,6 +434,9 @@ mod tests {
             "for k in op.input.get('absent', m): pass",
             "for k in op.input or m: pass",
             "for k in set(m): pass",
+            "size = lambda list: len(list)\nreturn list(m)[0]",
+            "merged = op.input\nmerged.update(m)\nreturn merged.keys()",
+            "op.input[0] = m\nfor k in op.input[0]: pass",
         ] {
             assert!(may_matter(body), "{body}");
         }

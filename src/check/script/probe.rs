@@ -23,7 +23,7 @@ use starlark::syntax::AstModule;
 use starlark::syntax::ast::{AstExpr, AstStmt, BinOp, Expr, Parameter, Stmt};
 
 use super::datum::Datum;
-use super::order::times_bound;
+use super::order::{has_expression, is_name, times_bound};
 use super::program::Outcomes;
 use crate::check::model::Effect;
 
@@ -100,7 +100,7 @@ pub(super) fn source_of_probe(source: &str, syntax: &AstModule) -> Option<ProbeS
 
     let mut rewriting = Rewriting { source, state: &state.ident, edits: vec![(range(state.span), COMPARED.into())] };
     // Otherwise the name may stand for another value than the state that the probe is about.
-    if times_bound(definition, &state.ident) == 1 && !mentions_step(script) {
+    if times_bound(definition, &state.ident) == 1 && !has_expression(script, &|it| is_name(it, "step")) {
         step.body.visit_expr(|expression| rewriting.comparisons(expression));
         rewriting.returns(&step.body);
     }
@@ -117,21 +117,6 @@ def {PROBE}(op):
         state = state.ident,
     );
     Some(ProbeSource { source, state_name: state.ident.clone() })
-}
-
-fn mentions_step(script: &AstStmt) -> bool {
-    fn is_in(expression: &AstExpr) -> bool {
-        let mut is_found = is_name(expression, "step");
-        expression.visit_expr(|inner| is_found |= is_in(inner));
-        is_found
-    }
-    let mut is_found = false;
-    script.visit_expr(|expression| is_found |= is_in(expression));
-    is_found
-}
-
-fn is_name(expression: &AstExpr, name: &str) -> bool {
-    matches!(&expression.node, Expr::Identifier(found) if found.ident == name)
 }
 
 fn range(span: Span) -> Range<usize> {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use smallvec::SmallVec;
 use starlark::environment::{FrozenModule, Module};
 use starlark::eval::Evaluator;
+use starlark::syntax::ast::{AstLiteral, AstStmt, Expr};
 use starlark::syntax::{AstModule, Dialect};
 use starlark::values::list::ListRef;
 use starlark::values::{Heap, OwnedFrozenValue, Value as Starlark};
@@ -71,6 +72,8 @@ pub(super) struct Loaded {
     name: String,
     module: FrozenModule,
     probe: Option<ProbeSource>,
+    names_key: bool,
+    names_client: bool,
     dict_order: DictOrder,
     printer: Printer,
     limits: Limits,
@@ -88,9 +91,10 @@ impl Loaded {
         let syntax = parse(name, source)?;
         let probe = source_of_probe(source, &syntax);
         let dict_order = if order::may_matter(syntax.statement()) { DictOrder::Kept } else { DictOrder::Sorted };
+        let [names_key, names_client] = ["key", "client"].map(|field| names_field(syntax.statement(), field));
         let printer = Printer::new(name);
         let module = run_top_level(name, syntax, limits, &printer)?;
-        Ok(Loaded { name: name.into(), module, probe, dict_order, printer, limits })
+        Ok(Loaded { name: name.into(), module, probe, names_key, names_client, dict_order, printer, limits })
     }
 
     fn global(&self, name: &str) -> Option<OwnedFrozenValue> {
@@ -172,8 +176,7 @@ impl<'v, 'a> Caller<'v, 'a> {
 }
 
 impl Program {
-    /// `script` was loaded from `source`.
-    pub fn of(script: Loaded, source: &str) -> Result<Program, Mistake> {
+    pub fn of(script: Loaded) -> Result<Program, Mistake> {
         let initial = script.global("initial").map(|initial| {
             Heap::temp(|heap| Datum::of_starlark(heap.access_owned_frozen_value(&initial), script.dict_order, heap))
         });
@@ -184,8 +187,8 @@ impl Program {
             reads: script.function("reads")?,
             overwrites: script.function("overwrites")?,
             partition: script.function("partition")?,
-            names_key: names_field(source, "key"),
-            names_client: names_field(source, "client"),
+            names_key: script.names_key,
+            names_client: script.names_client,
             probe: script.probe.and_then(|copy| load_probe(copy, &script.module, script.limits)),
             name: script.name,
             dict_order: script.dict_order,
@@ -356,10 +359,10 @@ fn place(name: &str, error: &starlark::Error) -> String {
     error.span().map_or(name.to_owned(), |span| format!("{name}:{}", span.resolve_span().begin.line + 1))
 }
 
-/// Whether `field` stands in `source` as an attribute, or in quotes as `getattr` takes it.
-fn names_field(source: &str, field: &str) -> bool {
-    source.match_indices(field).any(|(at, _)| {
-        let is_whole = !source[at + field.len()..].starts_with(|next: char| next.is_alphanumeric() || next == '_');
-        is_whole && source[..at].trim_end().ends_with(['.', '"', '\''])
-    })
+/// Whether the script has `op.field`, or has `getattr` and the field's name in quotes.
+fn names_field(script: &AstStmt, field: &str) -> bool {
+    let is_quoted = |it: &Expr| matches!(it, Expr::Literal(AstLiteral::String(text)) if text.node == field);
+    order::has_expression(script, &|it| matches!(it, Expr::Dot(_, name) if name.node == field))
+        || (order::has_expression(script, &|it| order::is_name(it, "getattr"))
+            && order::has_expression(script, &is_quoted))
 }

@@ -105,8 +105,11 @@ fn operations<'v>(history: &History, evaluator: &mut Evaluator<'v, '_, '_>) -> S
     let happened = |position: u32| (position != Op::NEVER).then_some(position);
     let rank =
         |position| happened(position).map(|position| positions.partition_point(|&other| other < position) as i64);
-    let time = |position| history.times.get(happened(position)? as usize).copied();
     let number = |number: Option<i64>| number.map_or(Starlark::new_none(), |number| heap.alloc(number));
+    let time = |position: u32| match (history.times.get(position as usize), history.header.time_origin) {
+        (Some(&billionths), Some(origin)) => heap.alloc(decimal_time(origin, billionths)),
+        (time, _) => number(time.copied()),
+    };
 
     let mut ops = Vec::with_capacity(history.ops.len());
     for (id, op) in history.numbered() {
@@ -125,13 +128,19 @@ fn operations<'v>(history: &History, evaluator: &mut Evaluator<'v, '_, '_>) -> S
             (const_frozen_string!("line"), number(Some(op.line().into()))),
             (const_frozen_string!("call"), number(rank(op.call))),
             (const_frozen_string!("ret"), number(rank(ret))),
-            (const_frozen_string!("call_time"), number(time(op.call))),
-            (const_frozen_string!("ret_time"), number(time(ret))),
+            (const_frozen_string!("call_time"), time(op.call)),
+            (const_frozen_string!("ret_time"), time(ret)),
             (const_frozen_string!("final"), Starlark::new_bool(op.is_final)),
         ]);
         ops.push(heap.alloc(AllocStruct(fields)));
     }
     heap.alloc(AllocList(ops))
+}
+
+/// Arithmetic on floats could round differently than reading the same time as a result does.
+fn decimal_time(origin: i64, billionths: i64) -> f64 {
+    let total = i128::from(origin) * 1_000_000_000 + i128::from(billionths);
+    format!("{total}e-9").parse().expect("that is how a float is written")
 }
 
 /// What `check` returned. An error says what is wrong with it.

@@ -28,6 +28,7 @@ pub(super) fn parse(map: Value, values: &Values) -> Result<Header, String> {
         version_orders: field("version_orders"),
         script: text("script")?.map(str::to_owned),
         from_table: field("from_table") == Some(Value::TRUE),
+        time_origin: field("time_origin").and_then(|origin| values.as_int(origin)),
     })
 }
 
@@ -49,6 +50,7 @@ pub(super) fn fields(header: &Header, values: &Values, syntax: Syntax) -> Vec<(&
         ("keys_split", header.keys_split.then(|| "true".into())),
         ("version_orders", header.version_orders.map(printed)),
         ("from_table", header.from_table.then(|| "true".into())),
+        ("time_origin", header.time_origin.map(|origin| origin.to_string())),
         ("script", header.own_script().map(quoted)),
     ];
     all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()

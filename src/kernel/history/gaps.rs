@@ -9,6 +9,8 @@ pub struct Gaps {
     pub times_contradict_positions: bool,
     /// Several clients return and call again at one time, and the positions have put those ties in some order.
     pub tie_order_is_guessed: bool,
+    /// The positions have ordered those ties already, as in a bundle, and must stay as they are.
+    pub keeps_tie_order: bool,
     /// The last line, if it has no line end and its last word is a value, which may thus have been cut short.
     pub unended_line: Option<u32>,
     /// Which part of its operation that value is.

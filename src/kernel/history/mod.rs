@@ -165,6 +165,8 @@ pub struct Header {
     pub script: Option<String>,
     /// It was recorded as a table. No test suite stands behind it to claim a weak level, and it may name no clients.
     pub from_table: bool,
+    /// If the file's times had decimals, [`History::times`] are billionths of their unit since this whole time.
+    pub time_origin: Option<i64>,
 }
 
 impl Header {

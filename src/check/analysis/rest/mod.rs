@@ -20,11 +20,11 @@ mod rows;
 mod search;
 mod windows;
 
-use super::{Analysis, answer};
+use super::{Analysis, answer, tie_order};
 use crate::check::engine::{custom_rule, scan};
 use crate::check::outcome::{Conclusion, Finding};
 use crate::check::reduce::Reduction;
-use crate::check::workload::Registry;
+use crate::check::workload::{Question, Registry};
 use crate::kernel::budget::Budget;
 use crate::kernel::history::History;
 use crate::kernel::model::Family;
@@ -88,6 +88,7 @@ impl Analysis {
         let passing = match (workload.scan_at(level), specification.custom_rule()) {
             (Some(rule), _) => scan::judges_every_key(history, specification, rule, budget).map(|()| history.clone()),
             (_, Some(rule)) => custom_rule::judges_all(history, rule).map(|()| history.clone()),
+            (None, None) if tie_order::matters(history, level) => decide_among_ties(&mut search, findings, question),
             (None, None) => decide_in_rounds(&mut search, findings),
         };
         let undecided = match passing {
@@ -129,6 +130,24 @@ fn decide_in_rounds(search: &mut Search, reported: &[Finding]) -> Result<History
             _ => Some(LEAST_WINDOW),
         };
     }
+}
+
+/// As [`decide_in_rounds`], where the positions have only one of the possible orders of [ties](super::ties), or none.
+///
+/// A pass there may lack a constraint, and a finding may rest on a guess.
+fn decide_among_ties(search: &mut Search, reported: &[Finding], question: &Question) -> Result<History, Undecided> {
+    let require_pass = |rest| tie_order::require_pass(rest, question, search.level, search.budget);
+    let at_once = require_pass(search.rest()?.history);
+    if at_once.is_ok() {
+        return at_once;
+    }
+    let known = search.further.len();
+    let rest = decide_in_rounds(search, reported);
+    if search.further.len() > known && tie_order::has_guess(search.whole) {
+        search.further.truncate(known);
+        return Err(tie_order::further_violation());
+    }
+    tie_order::require_pass(rest?, question, search.level, search.budget)
 }
 
 /// Fails unless something was set aside, since the next round would then find just the same.

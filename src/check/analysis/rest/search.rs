@@ -13,9 +13,9 @@ use super::blame::is_same;
 use super::objects::Objects;
 use crate::check::engine::{etcd, transaction};
 use crate::check::explain::quote::original_of;
-use crate::check::explain::retell;
+use crate::check::explain::reduce_and_retell;
 use crate::check::outcome::{Conclusion, Finding};
-use crate::check::reduce::{Reduction, reduce};
+use crate::check::reduce::Reduction;
 use crate::check::workload::{Registry, Workload, object_outcome};
 use crate::kernel;
 use crate::kernel::budget::Budget;
@@ -306,11 +306,10 @@ impl<'a> Search<'a> {
     /// The counterexample of a finding, if there is time for one and it shows the same fault.
     fn reduce(&self, part: &History, finding: &Finding) -> Option<Reduction> {
         self.budget.check_time().ok()?;
-        let mut reduction = reduce(part, self.level, finding, self.registry, self.budget).ok()?;
         let is_of_transactions = self.workload.specification.family == Family::Transaction;
         // A derivation of transactions names steps of the part.
         let source = if is_of_transactions { part } else { self.whole };
-        retell(source, finding, &mut reduction, self.registry, self.budget);
+        let reduction = reduce_and_retell([source, part], self.level, finding, self.registry, self.budget).ok()?;
         // Reducing an object's history stays with one violation, though its anomaly may be renamed. So may a vague
         // finding's. Otherwise a different anomaly means that reduction drifted to another violation.
         let is_alike = reduction.finding.anomaly == finding.anomaly || self.objects.is_some() || self.is_vague(finding);

@@ -44,7 +44,9 @@ pub(super) fn recognises(start: &[u8], columns: &Columns) -> bool {
         true => present.has(Column::Call),
         false => present.has_any(&[Column::Call, Column::Return, Column::Input, Column::Output, Column::Kind]),
     };
-    !is_other_format && present.suggest_history() && shows_more
+    // Its column of functions may have a name of its own, and the reader then says so.
+    let has_intervals = [Column::Client, Column::Call, Column::Return].iter().all(|&column| present.has(column));
+    !is_other_format && (has_intervals || (present.suggest_history() && shows_more))
 }
 
 /// Who wrote the objects.

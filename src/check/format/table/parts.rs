@@ -122,7 +122,7 @@ impl Divided {
             });
         }
         let unended = table.unended.filter(|(line, _)| rows.iter().any(|row| row.lines.contains(line)));
-        Part { values: pool.values, rows, has_times: table.has_times, unended }
+        Part { values: pool.values, rows, has_times: table.has_times, time_origin: table.time_origin, unended }
     }
 }
 
@@ -133,6 +133,7 @@ pub struct Part {
     values: Vec<Pooled>,
     rows: Vec<PartRow>,
     has_times: bool,
+    time_origin: Option<i64>,
     unended: Option<(u32, CutPart)>,
 }
 
@@ -218,7 +219,12 @@ impl Pooled {
 impl Part {
     /// The history of these rows. Its lines are those of the whole table.
     pub fn into_history(self) -> Result<History, Malformed> {
-        let mut table = Table { has_times: self.has_times, unended: self.unended, ..Table::default() };
+        let mut table = Table {
+            has_times: self.has_times,
+            time_origin: self.time_origin,
+            unended: self.unended,
+            ..Table::default()
+        };
         let mut handles = Vec::with_capacity(self.values.len());
         for pooled in &self.values {
             handles.push(pooled.intern(&handles, &mut table.values));

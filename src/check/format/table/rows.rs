@@ -506,6 +506,7 @@ impl<'a> Rows<'a> {
             statements::forget_echoed_inputs(&mut table)?;
         }
         table.has_times = self.times.are_recorded();
+        table.time_origin = self.times.origin();
         table.intervals = self.times.into_intervals(&table.ops)?;
         self.division.divide(table, &header)
     }

@@ -106,7 +106,13 @@ impl Table {
             records_commits: actions.contains(&Action::Commit),
             actions: &actions,
             last_rows: self.ops.iter().map(|row| row.process).zip(0..).collect(),
-            table: Table { values, has_times: self.has_times, unended: self.unended, ..Table::default() },
+            table: Table {
+                values,
+                has_times: self.has_times,
+                time_origin: self.time_origin,
+                unended: self.unended,
+                ..Table::default()
+            },
             grouped: Grouped::default(),
         };
         for rows in &transactions {

@@ -123,13 +123,15 @@ impl Times {
         size_of_val(&*self.intervals) + size_of_val(&*self.fractions)
     }
 
+    /// The whole time that the intervals count from, if any time has decimals.
+    pub fn origin(&self) -> Option<i64> {
+        if self.fractions.is_empty() { None } else { self.intervals.iter().map(|&(call, _)| call).min() }
+    }
+
     /// The intervals as integers. Times with decimals are nearly always seconds, and become nanoseconds.
     pub fn into_intervals(mut self, ops: &[Op]) -> Result<Vec<Interval>, Malformed> {
-        if self.fractions.is_empty() {
-            return Ok(self.intervals);
-        }
+        let Some(origin) = self.origin() else { return Ok(self.intervals) };
         self.fractions.resize(self.intervals.len(), [0; 2]);
-        let origin = self.intervals.iter().map(|&(call, _)| call).min().unwrap_or_default();
         for (((call, ret), fractions), op) in self.intervals.iter_mut().zip(self.fractions).zip(ops) {
             let too_far = || Malformed::new(op.call_line, "times with decimals lie too far apart; give integers");
             let scale = |whole, billionths| Time { whole, billionths }.billionths_since(origin).ok_or_else(too_far);

@@ -23,6 +23,8 @@ pub(super) struct Table {
     pub extras: Vec<Extra>,
     /// False if the intervals are only numbers of rows.
     pub has_times: bool,
+    /// See [`Header::time_origin`](crate::kernel::history::Header::time_origin).
+    pub time_origin: Option<i64>,
     /// The last line, if it has no line end, and what its last cell holds.
     pub unended: Option<(u32, CutPart)>,
 }
@@ -94,7 +96,7 @@ impl Table {
     pub fn into_history(mut self) -> Result<History, Malformed> {
         self.sort_by_call();
         let Grouped { step_lines, unknown_write } = self.group_statements()?;
-        let Table { values, ops, steps, intervals, extras, has_times, unended } = self;
+        let Table { values, ops, steps, intervals, extras, has_times, time_origin, unended } = self;
         let mut history = History { values, ops, steps, step_lines, ..History::default() };
         history.gaps.unknown_write = unknown_write;
         history.gaps.pending_reads_are_recorded = !history.step_lines.is_empty();
@@ -109,6 +111,7 @@ impl Table {
         }
         if has_times {
             history.times = times;
+            history.header.time_origin = time_origin;
         }
         if let Some((line, part)) = unended {
             history.gaps.unended_line = Some(line);

@@ -161,7 +161,8 @@ impl Suspect<'_> {
         needed(self.hinted.effect(self.id)).is_some_and(|state| reached.contains(&state))
     }
 
-    /// `None` for a refused acquire or removal, whose `false` is no value that anyone writes.
+    /// `None` for a refused acquire or removal, whose `false` is no value that anyone writes, and for an update
+    /// with no argument that is not a lock's.
     fn purpose(&self) -> Option<Purpose> {
         let (op, values) = (self.op, &self.history.values);
         if self.hinted.is_read_only(self.id) {
@@ -169,8 +170,11 @@ impl Suspect<'_> {
             return (!can_be_refused || op.output != Value::FALSE).then_some(Purpose::Read(op.output));
         }
         if op.input.is_nil() && op.output != Value::FALSE {
-            let releases = matches!(&*values.label(op.f), "release" | "unlock");
-            return Some(if releases { Purpose::Release } else { Purpose::Acquire });
+            return match &*values.label(op.f) {
+                "release" | "unlock" => Some(Purpose::Release),
+                "acquire" | "lock" => Some(Purpose::Acquire),
+                _ => None,
+            };
         }
         match values.as_pair(op.input) {
             Some([expected, _]) if op.f == Value::CAS => Some(Purpose::Swap(expected)),
