@@ -1,5 +1,6 @@
 //! A script's functions, and calling them within limits.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::time::Instant;
 
@@ -30,6 +31,9 @@ const MAX_NESTING: usize = 200;
 /// The turns of loops and the calls that one call of a function may take. That is about a second, and a search makes
 /// millions of calls, so a script that needs more is of no use.
 pub(super) const MAX_TICKS: u64 = 10_000_000;
+
+/// The interpreter asks whether to stop after every call, and a short call costs little more than a look at the clock.
+const POLLS_BETWEEN_CLOCKS: u32 = 8;
 
 /// The bytes that a step is expected to add to a state. One that adds more only costs a second allocation.
 const ROOM_TO_GROW: usize = 64;
@@ -327,7 +331,11 @@ impl<'v, 'a> Run<'v, 'a> {
     fn start(module: &'a Module<'v>, limits: Limits, ticks: u64, printer: &'a Printer) -> Self {
         let (mut evaluator, began) = (Evaluator::new(module), Instant::now());
         evaluator.set_print_handler(printer);
-        evaluator.set_check_cancelled(Box::new(move || began.elapsed() > limits.timeout));
+        let polls = Cell::new(0_u32);
+        evaluator.set_check_cancelled(Box::new(move || {
+            polls.set(polls.get().wrapping_add(1));
+            polls.get().is_multiple_of(POLLS_BETWEEN_CLOCKS) && began.elapsed() > limits.timeout
+        }));
         let limited = evaluator.set_max_tick_count(ticks).and_then(|()| evaluator.set_max_heap_size(most_heap(limits)));
         limited.expect("a new evaluator has no limits yet");
         Run { evaluator, limits, ticks, began }

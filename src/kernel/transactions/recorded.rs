@@ -78,12 +78,10 @@ impl<'a> Transactions<'a> {
             let cause = format!("{model} takes transactions of [f key value] steps, not {}", values.brief(op.input));
             return Err(Malformed::new(op.call_line, cause));
         }
-        let is_foreign = |step: &&Step| match step.kind {
-            StepKind::Read => false,
-            StepKind::Write => self.lists,
-            StepKind::Append => !self.lists,
-            _ => self.expansion.is_none(),
-        };
+        let other_update = if self.lists { StepKind::Write } else { StepKind::Append };
+        // Reads and writes alternate at random, so telling them apart must not take a branch.
+        let is_foreign =
+            |step: &&Step| (step.kind == other_update) | (step.kind.is_about_rows() & self.expansion.is_none());
         if !steps.iter().any(|step| is_foreign(&step)) {
             return Ok(());
         }

@@ -276,6 +276,14 @@ pub(super) fn small_natural(cell: &[u8]) -> Option<Value> {
     Value::small(number)
 }
 
+/// The items of a cell such as `[1,3]`, as the argument of a `cas` is.
+#[inline]
+fn small_pair(cell: &[u8]) -> Option<[Value; 2]> {
+    let [b'[', items @ .., b']'] = cell else { return None };
+    let comma = items.iter().position(|&byte| byte == b',')?;
+    Some([small_natural(&items[..comma])?, small_natural(items[comma + 1..].trim_ascii_start())?])
+}
+
 fn is_usual_spelling(cell: &[u8], value: Value, values: &Values) -> bool {
     match values.view(value) {
         View::Int(number) => itoa::Buffer::new().format(number).as_bytes() == cell,
@@ -308,7 +316,9 @@ fn text(cell: &[u8], values: &mut Values) -> Result<Value, String> {
 
 /// The value of a cell that is JSON or a boolean. `None` for any other text, such as `007` or `1/2`.
 pub(super) fn literal(cell: &[u8], values: &mut Values) -> Result<Option<Value>, String> {
-    if !is_json(cell) {
+    if let Some(pair) = small_pair(cell) {
+        return Ok(Some(values.list(&pair)));
+    } else if !is_json(cell) {
         return Ok(words::boolean(cell));
     }
     refuse_rounded(cell)?;

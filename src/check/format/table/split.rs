@@ -37,11 +37,13 @@ impl Span {
         }
         buffer.clear();
         buffer.resize(raw.len(), 0);
-        let (mut length, mut is_second_quote) = (0, false);
+        // Every second quote is written over, with no branch to mispredict.
+        let (buffer, mut length, mut quotes) = (buffer.as_mut_slice(), 0, 0);
         for &byte in raw {
+            let is_quote = usize::from(byte == b'"');
             buffer[length] = byte;
-            length += usize::from(!is_second_quote);
-            is_second_quote = byte == b'"' && !is_second_quote;
+            quotes += is_quote;
+            length += 1 - (is_quote & quotes);
         }
         &buffer[..length]
     }

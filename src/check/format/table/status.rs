@@ -21,6 +21,8 @@ const WORDS: [(&str, Status); 8] = [
 pub(super) struct Statuses {
     /// The first cell that was not empty.
     first: Option<Value>,
+    /// The few spellings that have stated a status so far.
+    known: Vec<(Value, Status)>,
 }
 
 impl Statuses {
@@ -30,9 +32,19 @@ impl Statuses {
         if cell.is_nil() {
             return Ok(None);
         }
+        match self.known.iter().find(|&&(spelling, _)| spelling == cell) {
+            Some(&(_, status)) => Ok(Some(status)),
+            None => self.read_new(cell, header, values),
+        }
+    }
+
+    fn read_new(&mut self, cell: Value, header: &Header, values: &Values) -> Result<Option<Status>, String> {
         let first = *self.first.get_or_insert(cell);
         match (named(first, values), named(cell, values)) {
-            (Some(_), Some(status)) => Ok(Some(status)),
+            (Some(_), Some(status)) => {
+                self.known.push((cell, status));
+                Ok(Some(status))
+            }
             // A column `type` that holds one word throughout, such as `kv`, is some other type.
             (None, _) if cell == first && header.name_of(Column::Status).eq_ignore_ascii_case("type") => Ok(None),
             (None, _) => Err(not_a_status(first, header, values)),
@@ -41,11 +53,7 @@ impl Statuses {
     }
 }
 
-#[inline]
 fn named(cell: Value, values: &Values) -> Option<Status> {
-    if cell == Value::OK {
-        return Some(Status::Ok);
-    }
     let text = values.as_text(cell)?;
     WORDS.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|&(_, status)| status)
 }

@@ -78,13 +78,12 @@ impl Table {
     pub fn find_transactions(&mut self) -> Result<(), Malformed> {
         for id in 0..self.ops.len() {
             let Op { f, input, ret_line, .. } = self.ops[id];
+            if input.as_small().is_some() || !matches!(f, Value::TXN | Value::READ | Value::WRITE) {
+                continue;
+            }
             let invoked = match (f, self.values.as_items(input)) {
                 (Value::TXN, Some([])) => Vec::new(),
-                (Value::TXN | Value::READ | Value::WRITE, Some(_))
-                    if let Some(steps) = as_steps(input, &self.values) =>
-                {
-                    steps
-                }
+                (_, Some(_)) if let Some(steps) = as_steps(input, &self.values) => steps,
                 _ => continue,
             };
             self.give_steps(id, &invoked, &[]).map_err(|cause| Malformed::new(ret_line, cause))?;

@@ -24,6 +24,8 @@ pub(super) struct Version {
     pub position: Position,
     /// How much of [`KeyLog::values`] was written by then.
     end: u32,
+    /// The last of those values. Having it here spares each read of a register a cache miss.
+    value: Value,
     /// Whether the transaction inserted it, and so overwrote nothing.
     pub is_new_row: bool,
 }
@@ -241,7 +243,7 @@ impl KeyLog {
     fn new(recorded: &Transactions, key: Value) -> KeyLog {
         let initial = recorded.initial(key);
         let values = if recorded.lists { recorded.elements(initial).to_vec() } else { vec![initial] };
-        let versions = vec![Version { position: 0, end: values.len() as u32, is_new_row: false }];
+        let versions = vec![Version { position: 0, end: values.len() as u32, value: initial, is_new_row: false }];
         KeyLog { key, values, versions, last_read: None, index: HashMap::default(), indexed: 0 }
     }
 
@@ -251,7 +253,7 @@ impl KeyLog {
         self.values.push(value);
         let own = self.versions.pop_if(|last| last.position == position);
         let is_new_row = own.map_or(is_insert, |own| own.is_new_row);
-        self.versions.push(Version { position, end: self.values.len() as u32, is_new_row });
+        self.versions.push(Version { position, end: self.values.len() as u32, value, is_new_row });
         own.is_none()
     }
 
@@ -261,7 +263,7 @@ impl KeyLog {
     }
 
     fn register_value(&self, version: usize) -> Value {
-        self.values[self.versions[version].end as usize - 1]
+        self.versions[version].value
     }
 
     /// A list is a version, or the `latest` one with some of the reader's appends after it.

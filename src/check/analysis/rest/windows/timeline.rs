@@ -29,6 +29,9 @@ use crate::kernel::verdict::SetAside;
 const MOST_FOLDS: usize = 8;
 /// How many operations before a window are looked at to name a finding in it.
 const LOOK_BACK: usize = 64;
+/// A window does not begin within this many operations of an update that was set aside and has the same function.
+/// With no limit, once both functions of a lock were set aside, no window could ever begin again.
+const EXCUSE_REACH: usize = 16;
 
 struct Timeline<'a> {
     objects: &'a Objects<'a>,
@@ -47,6 +50,13 @@ struct Timeline<'a> {
     initial: Option<String>,
     /// The last operation at which a window began afresh.
     start: Option<OpId>,
+}
+
+/// A window with no finding left.
+struct Passed {
+    window: History,
+    /// A legal order of it, if one is known.
+    order: Vec<OpId>,
 }
 
 #[derive(Default)]
@@ -94,8 +104,10 @@ pub(super) fn clear(search: &mut Search, objects: &Objects, key: Value, size: us
         timeline.entered += entering.len();
         timeline.current.extend(entering.iter().filter(|&&id| search.whole.op(id).status != Status::Failed));
 
-        let Some(window) = timeline.clear_current(search) else { return };
-        growth = if timeline.begin_after_an_excuse(search, &window) {
+        let Some(Passed { window, order }) = timeline.clear_current(search) else { return };
+        growth = if timeline.begin_at_late_effect(search, &window, &order) {
+            0
+        } else if timeline.begin_after_an_excuse(search, &window) {
             size.saturating_sub(timeline.current.len())
         } else if timeline.entered == ops.len() {
             return;
@@ -109,15 +121,20 @@ pub(super) fn clear(search: &mut Search, objects: &Objects, key: Value, size: us
 
 impl Timeline<'_> {
     /// Sets aside the findings of the current window, and returns it once it passes.
-    fn clear_current(&self, search: &mut Search) -> Option<History> {
+    fn clear_current(&self, search: &mut Search) -> Option<Passed> {
         loop {
             search.budget.check_time().ok()?;
             let mut history = self.window(search, &[])?;
-            let Some(mut finding) = first_finding(search, &history)? else { return Some(history) };
+            let mut finding = match decide(search, &history)? {
+                Ok(order) => return Some(Passed { window: history, order }),
+                Err(finding) => finding,
+            };
             let culprit = original_of(search.whole, history.op(*finding.ops.last()?));
             if self.timed_out.may_explain(culprit, self.objects.facts()) {
                 let fuller = self.window(search, &self.timed_out.ops)?;
-                let Some(standing) = first_finding(search, &fuller)? else { return Some(history) };
+                let Err(standing) = decide(search, &fuller)? else {
+                    return Some(Passed { window: history, order: Vec::new() });
+                };
                 (history, finding) = (fuller, standing);
             }
             let window = Part { history, recipe: None };
@@ -205,6 +222,26 @@ impl Timeline<'_> {
         self.begin_at_any(search, window, places.collect(), 0)
     }
 
+    /// Begins the next window where `order` has an update take effect after it had returned.
+    ///
+    /// An update that overlaps the start of a window is pending in it. A release would then excuse a double acquire
+    /// anywhere in that window, but not in one that begins at the first of the two acquires.
+    fn begin_at_late_effect(&mut self, search: &Search, window: &History, order: &[OpId]) -> bool {
+        let mut latest_called: Option<OpId> = None;
+        for &place in order {
+            let (id, op) = (self.current[place as usize], window.op(place));
+            if op.is_ok() {
+                latest_called = latest_called.max(Some(place));
+            } else if let Some(latest) = latest_called
+                && self.overlapping.contains(&id)
+                && search.remaining(id).deadline() < window.op(latest).call
+            {
+                return self.begin_at_any(search, window, vec![latest as usize], 0);
+            }
+        }
+        false
+    }
+
     /// Begins the next window so that it shares a few operations with this one.
     fn begin_near_the_end(&mut self, search: &Search, window: &History, size: usize) -> bool {
         let latest = self.current.len().saturating_sub(size / OVERLAP);
@@ -216,14 +253,17 @@ impl Timeline<'_> {
     fn begin_at_any(&mut self, search: &Search, window: &History, places: Vec<usize>, folds: usize) -> bool {
         // An operation may have passed only because another call of its function was set aside. The state that it
         // implies could then be false, so do not begin there.
-        let excuses = self.current.iter().filter(|id| search.excuses_until.contains_key(id));
-        let suspects: HashSet<Value> = excuses.map(|&id| search.whole.op(id).f).collect();
+        let is_suspect = |place: usize| {
+            let function = |id: OpId| search.whole.op(id).f;
+            let mut nearby = self.current.iter().skip(place.saturating_sub(EXCUSE_REACH)).take(2 * EXCUSE_REACH);
+            nearby.any(|&id| search.excuses_until.contains_key(&id) && function(id) == function(self.current[place]))
+        };
         let found = Subject::with(window, self.objects.entry, search.level, search.budget, |subject| {
             let Some(parsed) = subject.parsed else { return Ok(None) };
             let ok_places = places.iter().map(|&place| place as OpId).filter(|&id| window.op(id).is_ok());
             let settles = |&id: &OpId| {
                 parsed.facts().footprint(id).needs == Needs::Nothing
-                    || (parsed.has_start(id) && !suspects.contains(&search.whole.op(self.current[id as usize]).f))
+                    || (parsed.has_start(id) && !is_suspect(id as usize))
             };
             let starts = ok_places.clone().filter(settles).map(ObjectStep::StartAt);
             let mut steps = starts.chain(ok_places.take(folds).map(ObjectStep::FoldBefore));
@@ -250,11 +290,11 @@ impl Timeline<'_> {
     }
 }
 
-/// The window's finding, or `Some(None)` if it passes. `None` means that it was not decided.
-fn first_finding(search: &Search, window: &History) -> Option<Option<Finding>> {
+/// A legal order of the window, or else its first finding. `None` means that it was not decided.
+fn decide(search: &Search, window: &History) -> Option<Result<Vec<OpId>, Finding>> {
     match search.conclude_window(window) {
-        Conclusion::Consistent(_) => Some(None),
-        Conclusion::Violation(findings) => Some(findings.into_iter().next()),
+        Conclusion::Consistent(proof) => Some(Ok(proof.and_then(|proof| proof.order()).unwrap_or_default())),
+        Conclusion::Violation(findings) => findings.into_iter().next().map(Err),
         Conclusion::Unknown(_) | Conclusion::Error(_) => None,
     }
 }
