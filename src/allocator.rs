@@ -1,7 +1,7 @@
 //! The binary's allocator: mimalloc for small blocks, and the system's for large ones.
 //!
-//! A sweep makes rows on one thread and frees them on another, at which glibc is slow: with mimalloc, one of a million
-//! rows takes three tenths less time. But mimalloc copies a large array as it grows, and keeps the old one for a while,
+//! A sweep allocates rows on one thread and frees them on another, which glibc does slowly. With mimalloc, a sweep of a
+//! million rows takes 30% less time. But mimalloc copies a large array as it grows, and keeps the old one for a while,
 //! which adds a third to the memory of a large check.
 
 #![expect(unsafe_code, reason = "an allocator cannot be written without it")]
@@ -10,7 +10,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 
 use mimalloc::MiMalloc;
 
-/// From here up, glibc maps each block by itself.
+/// glibc's default `mmap` threshold. A block this large gets its own mapping, which can grow without being copied.
 const LARGE_BLOCK: usize = 128 << 10;
 
 pub struct BySize;

@@ -1,4 +1,7 @@
 //! Findings grouped by signature, so that one bug seen in many runs is one entry, with the versions that have it.
+//!
+//! A [`Cell`] holds the runs that share a database, a version and a group. Here it is named by its index in
+//! [`Survey::cells`].
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,7 +34,8 @@ struct Violation {
     cell: usize,
     level: Option<Level>,
     is_expected: bool,
-    /// The size of the run's counterexample, and its bundle. They describe the run's first finding, which takes them.
+    /// The size of the run's counterexample, and its bundle. They describe only the run's first finding, so
+    /// `add_finding` clears them once it has seen that finding.
     size: Option<u64>,
     evidence: Option<Range<usize>>,
 }
@@ -46,7 +50,8 @@ pub struct Bug {
     /// The best example in each cell that shows it.
     pub examples: BTreeMap<usize, Specimen>,
     by_cell: HashMap<usize, Sightings>,
-    /// A run's findings are adjacent, so this is enough to count it once.
+    /// The index in `Bugs::violations` of the run that was counted last. A run's findings arrive together, so comparing
+    /// with this keeps a run from being counted twice.
     last_run: Option<usize>,
 }
 
@@ -55,11 +60,11 @@ pub struct Bug {
 pub struct Sightings {
     /// How many.
     pub total: u64,
-    /// Those that a rule expects to fail.
+    /// Those that a pipeline rule expects to fail.
     pub expected: u64,
-    /// Those that no rule expects to fail and no known bug covers.
+    /// Those that no pipeline rule expects to fail and no known bug covers.
     pub new: u64,
-    /// The tickets that cover the others.
+    /// The tickets of the known bugs that cover any of these runs.
     pub tickets: BTreeSet<String>,
 }
 
@@ -68,7 +73,7 @@ pub struct Sightings {
 pub struct Specimen {
     /// Its `evidence` is null unless a bundle shows this very finding.
     pub finding: AnomalyRow,
-    /// Whether a rule expects the run to fail.
+    /// Whether a pipeline rule expects the run to fail.
     pub is_expected: bool,
 }
 
@@ -220,7 +225,7 @@ fn group_key(cell: &Cell) -> GroupKey<'_> {
 }
 
 impl<'a> Timeline<'a> {
-    /// That of `survey`.
+    /// The timeline of the versions in `survey`.
     pub fn of(survey: &'a Survey) -> Timeline<'a> {
         let mut by_group: HashMap<GroupKey, Vec<usize>> = HashMap::default();
         for (number, cell) in survey.cells().iter().enumerate() {
@@ -236,7 +241,7 @@ impl<'a> Timeline<'a> {
         for &number in groups.iter().flat_map(|group| &self.by_group[group]) {
             let cell = &self.cells[number];
             let database = cell.database.as_deref();
-            // A run that is expected to fail says nothing of when a bug came, whether it shows it or not.
+            // Runs that are expected to fail are left out, since they say nothing of which version introduced a bug.
             let tally = cell.side.runs;
             let runs = tally.of(Outcome::Violation) + tally.of(Outcome::Consistent);
             let rank = cell.value.as_deref().and_then(|value| self.orders[&database].rank(value));

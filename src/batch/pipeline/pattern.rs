@@ -79,7 +79,7 @@ pub struct Spellings<'a> {
 }
 
 impl Spellings<'_> {
-    /// Those of a history that was found.
+    /// The spellings of the path of a history that was found.
     pub fn of(found: &Found) -> Spellings<'_> {
         Spellings { path: &found.path, spelled: &found.spelled, relative: found.relative() }
     }

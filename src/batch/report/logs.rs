@@ -18,7 +18,7 @@ pub(super) struct Logs {
 }
 
 impl Logs {
-    /// Those of the history at `path`, for a finding on the nodes that the tables call `numbered`.
+    /// The logs of the history at `path`, for a finding on the nodes that the tables call `numbered`.
     pub fn of(path: &str, numbered: &[String]) -> Logs {
         let Some(folder) = folder_of(path) else { return Logs { nodes: numbered.to_vec(), ..Logs::default() } };
         let run = if numbered.is_empty() { None } else { archive::run_at(folder) };

@@ -1,5 +1,7 @@
-//! What a worker does once a history is decided: it reduces the violations, writes their bundles, and looks for what
-//! else their histories hold.
+//! What a worker does once a history is decided: it reduces the violations, writes their bundles, and checks the rest.
+//!
+//! The *rest* is the history without the results that caused its findings. A *further* finding is any after the first.
+//! A history has one result for each level that it was checked at, and `index` says which.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -19,10 +21,10 @@ use crate::kernel::verdict::Verdict;
 /// The most bundles of further findings that one verdict gets. A script can give a history any number of signatures.
 const MOST_FURTHER_BUNDLES: usize = 24;
 
-/// How the message of a violation begins if its history may hold more than its findings.
+/// How the message of a violation begins if its rest was not decided, so that other bugs may be hidden there.
 pub(super) const UNDECIDED_REST: &str = "the rest of the history was not decided";
 
-/// One history's way from its verdicts to its rows and bundles.
+/// Turns one history's verdicts into its rows and bundles.
 pub(super) struct Finisher<'a> {
     pub settings: &'a Settings,
     pub evidence: Evidence,
@@ -30,7 +32,7 @@ pub(super) struct Finisher<'a> {
     pub dir: &'a Path,
     pub registry: &'a Registry,
     /// Hands the supervisor the rows so far, so that they outlive this process.
-    pub secure: &'a dyn Fn(&Checked),
+    pub checkpoint: &'a dyn Fn(&Checked),
 }
 
 /// The work so far.
@@ -59,43 +61,43 @@ impl Finisher<'_> {
             functions: functions::rows(&examined.history),
         };
         let mut progress = Progress { examined, rows, anomalies, sibling: None };
-        match self.show_all(&mut progress) {
+        match self.finish_levels(&mut progress) {
             Ok(()) => {
                 Reply::Done { rows: Checked { anomalies: progress.anomalies.concat(), ..progress.rows }, lasting: true }
             }
-            Err(CannotWrite(number)) => Reply::CannotWrite(number),
+            Err(CannotWrite(errno)) => Reply::CannotWrite(errno),
         }
     }
 
     /// Makes the evidence for every verdict first, and only then checks the rest of each violation's history.
-    fn show_all(&self, progress: &mut Progress) -> Result<(), CannotWrite> {
+    fn finish_levels(&self, progress: &mut Progress) -> Result<(), CannotWrite> {
         let mut counterexamples = Vec::new();
         for index in 0..progress.anomalies.len() {
-            counterexamples.push(self.show_verdict(progress, index)?);
+            counterexamples.push(self.reduce_and_publish(progress, index)?);
         }
         for (index, shrunk) in counterexamples.iter().enumerate() {
             if progress.rows.verdicts[index].verdict == Verdict::Violation {
-                self.show_rest(progress, index, shrunk.as_ref())?;
+                self.check_rest(progress, index, shrunk.as_ref())?;
             }
         }
         Ok(())
     }
 
     /// Sends the rows so far to the supervisor. A violation's rest counts as `unknown` until it has been checked.
-    fn secure(&self, progress: &mut Progress) {
+    fn checkpoint(&self, progress: &mut Progress) {
         progress.rows.anomalies = progress.anomalies.concat();
         for row in progress.rows.verdicts.iter_mut().filter(|row| row.verdict == Verdict::Violation) {
             row.rest.get_or_insert(Verdict::Unknown);
         }
-        (self.secure)(&progress.rows);
+        (self.checkpoint)(&progress.rows);
     }
 
     /// Reduces the first finding of the result numbered `index`, and writes the verdict's bundle.
-    fn show_verdict(&self, progress: &mut Progress, index: usize) -> Result<Option<Shrunk>, CannotWrite> {
+    fn reduce_and_publish(&self, progress: &mut Progress, index: usize) -> Result<Option<Shrunk>, CannotWrite> {
         let verdict = progress.rows.verdicts[index].verdict;
         let is_wanted = self.evidence.covers(verdict);
         if is_wanted || verdict == Verdict::Violation {
-            self.secure(progress);
+            self.checkpoint(progress);
         }
         let Progress { examined, rows, anomalies, .. } = progress;
         let shrunk = examined.reduce(index, self.settings, self.registry);
@@ -112,7 +114,7 @@ impl Finisher<'_> {
             return Ok(shrunk);
         }
         if shrunk.is_some() {
-            self.secure(progress);
+            self.checkpoint(progress);
         }
         let path = self.publish(progress, index, 0, shrunk.as_ref().map(|shrunk| &shrunk.reduction))?;
         if let Some(first) = progress.anomalies[index].first_mut() {
@@ -123,8 +125,8 @@ impl Finisher<'_> {
     }
 
     /// Decides the rest of a violation's history, and gives a bundle to the first finding of each further signature.
-    fn show_rest(&self, progress: &mut Progress, index: usize, first: Option<&Shrunk>) -> Result<(), CannotWrite> {
-        self.secure(progress);
+    fn check_rest(&self, progress: &mut Progress, index: usize, first: Option<&Shrunk>) -> Result<(), CannotWrite> {
+        self.checkpoint(progress);
         let Some(rest) = progress.examined.rest(index, first, self.settings, self.registry) else { return Ok(()) };
         let further_rows = progress.examined.further_rows(index, &rest.further, self.settings.hosts);
         let findings = &mut progress.anomalies[index];
@@ -142,7 +144,7 @@ impl Finisher<'_> {
 
         if progress.rows.verdicts[index].evidence.is_some() {
             for (number, reduction) in reduced.into_iter().take(MOST_FURTHER_BUNDLES) {
-                self.secure(progress);
+                self.checkpoint(progress);
                 progress.anomalies[index][number].evidence = self.publish(progress, index, number, Some(reduction))?;
             }
         }
@@ -166,8 +168,8 @@ impl Finisher<'_> {
             evidence::write(case, examined.told_run(), self.settings.hosts, staged, sibling.as_deref())
         };
         if let Err(error) = bundle::publish(self.dir, name, write) {
-            if let Some(number) = error.raw_os_error() {
-                return Err(CannotWrite(number));
+            if let Some(errno) = error.raw_os_error() {
+                return Err(CannotWrite(errno));
             }
             row.message = Some(format!("the verdict stands, but its bundle could not be written: {error}"));
             return Ok(None);
@@ -177,7 +179,9 @@ impl Finisher<'_> {
     }
 }
 
-/// Puts in a violation's row what became of its rest. `first_name` is what its first finding was called unreduced.
+/// Records in a violation's row the verdict on its rest, and updates the row's list of anomalies to match `findings`.
+///
+/// Reduction can change a finding's anomaly. `first_name` is the first finding's anomaly before it, and stays listed.
 fn note_rest(row: &mut VerdictRow, rest: &Rest, findings: &[AnomalyRow], first_name: &str) {
     row.anomalies.retain(|name| name == first_name || findings.iter().any(|finding| finding.anomaly == *name));
     for finding in findings {

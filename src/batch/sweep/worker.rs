@@ -175,8 +175,8 @@ impl Worker<'_> {
         };
         let work = || {
             let examined = Examined::new(task.path.clone(), loaded, settings, registry, &budget, announce);
-            let secure = |rows: &Checked| shared.connection().send(&Reply::SoFar(rows.clone()));
-            Finisher { settings, evidence, dir, registry, secure: &secure }.finish(examined)
+            let checkpoint = |rows: &Checked| shared.connection().send(&Reply::SoFar(rows.clone()));
+            Finisher { settings, evidence, dir, registry, checkpoint: &checkpoint }.finish(examined)
         };
         match self.pool.as_ref().filter(|_| threads > 1) {
             Some(pool) => pool.install(work),

@@ -55,7 +55,7 @@ impl Status {
         Ok(status)
     }
 
-    /// That of the results in `dir`, whose log is `sweeps`, oldest first.
+    /// The status of the results in `dir`, whose log is `sweeps`, oldest first.
     pub fn of(dir: &Path, sweeps: &[SweepRow]) -> Result<Status, TableError> {
         let Some(latest) = sweeps.last() else { return Ok(Status::default()) };
         Ok(Status {

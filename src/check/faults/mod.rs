@@ -77,7 +77,7 @@ pub struct Faults {
 }
 
 impl Faults {
-    /// Those of `history`.
+    /// The faults that `history` records.
     pub fn of(history: &History) -> Faults {
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for FaultSpan { name, from, to } in history.fault_spans() {

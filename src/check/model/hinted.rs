@@ -16,22 +16,24 @@ use crate::kernel::value::Value;
 pub(crate) struct HintedHistory<'a> {
     pub history: &'a History,
     pub shape: Shape,
-    /// Whether the model is a counter, whose states are their own numbers.
+    /// Whether the model is a counter. If so, a state's [`StateId`] is the count itself.
     pub counts: bool,
     /// Whether the initial value, of a collection, names no element.
     pub starts_empty: bool,
-    /// Whether it is a user's model whose hints leave out either its reads or what its updates do.
+    /// Whether it is a user's model with too few hints to prune a search by. Its shape is [`Shape::Opaque`], some
+    /// effect is [`Effect::Other`], and the hints fail to mark any read or fail to describe any update.
     pub is_opaque: bool,
     has_impossible: bool,
-    /// The kernel's classes, but that a pending operation which only reads has none.
+    /// Each operation's [`Class`], as the kernel assigned it. The exception is a pending operation that only reads: it
+    /// constrains nothing, so here it is `IGNORED`.
     classes: Vec<Class>,
-    /// By class, and last for the operations that have none, so that looking one up needs no branch.
+    /// The effect of each class. An extra last entry serves the operations with no class, so a lookup needs no branch.
     moves: Vec<Move>,
     typed: Box<dyn Untyped + 'a>,
     by_key: OnceLock<HashMap<Value, Vec<OpId>>>,
 }
 
-/// What takes the model's own types to answer.
+/// The type-erased interface of [`Typed`]: the queries that need the model's own `State` and `Op` types.
 trait Untyped: Sync {
     fn parsed(&self) -> &dyn ParsedHistory;
     fn machine(&self, key: Value) -> Box<dyn Machine + '_>;
@@ -183,7 +185,8 @@ fn starts_empty(history: &History, shape: Shape) -> bool {
     is_empty(initial) || (shape == Shape::Sequence && is_capacity)
 }
 
-/// The effect with a number for each state, which `named` keeps unless it is a count.
+/// Replaces each state in `effect` by its [`StateId`]. A counter's state is its own id. Any other is interned in
+/// `named`.
 #[inline]
 fn number_states<M: Hints>(model: &M, effect: Effect<M::State>, counts: bool, named: &mut States<M::State>) -> Move {
     let mut number = |state: M::State| match model.count(&state) {

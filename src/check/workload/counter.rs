@@ -17,7 +17,7 @@ pub(super) fn growing() -> Workload {
         summary: "add n, read".into(),
         recognise: recognise_growing,
         claims,
-        default_level: claimed_level,
+        default_level: inferred_level,
         assumptions: &[],
         generator: Some(Simulation { keys_in_tuples: true, ..simulation(false) }.into()),
     }
@@ -71,7 +71,7 @@ fn claims(run: &Statement) -> Claims {
 }
 
 /// Marked final reads mean a Maelstrom test, which checks only those. Jepsen's own checker bounds every read.
-fn claimed_level(history: &History) -> Level {
+fn inferred_level(history: &History) -> Level {
     if history.ops.iter().any(|op| op.is_final) { Level::Eventual } else { Level::Bounded }
 }
 

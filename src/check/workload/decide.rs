@@ -10,6 +10,9 @@ use crate::kernel::objects::{Claim, ObjectProof};
 use crate::kernel::verdict::Proof;
 
 /// The engine's outcome for an object or invariant workload, with no proof checked.
+///
+/// `hinted` is `None` if a rule decides `level` in one pass over the history. `may_be_linearizable` is false if the
+/// search for a linearization, which would also prove a weaker level, has been tried already.
 pub(crate) fn object_outcome(
     workload: &Workload,
     history: &History,
@@ -31,8 +34,10 @@ pub(crate) fn object_outcome(
     }
 }
 
-/// Drops the proofs that rest on a user's hints, such as a claim about a counter, since the kernel does not trust
-/// hints. Reduction later proves the finding with a state graph.
+/// Drops the proofs that rest on a user's hints, such as "this read of a counter exceeds the adds". The kernel trusts
+/// only a model's laws, and a user's model has none. Reduction later proves the finding with a state graph.
+///
+/// A `Malformed` claim is kept, since it needs no hint: the result is illegal in every state.
 fn drop_hinted_claims(conclusion: &mut Conclusion) {
     let Conclusion::Violation(findings) = conclusion else { return };
     for finding in findings {

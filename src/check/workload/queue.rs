@@ -10,7 +10,8 @@ use crate::kernel;
 use crate::kernel::history::{History, Level};
 use crate::kernel::value::Value;
 
-/// A queue is assumed to be FIFO. Jepsen's queue checker accepts any order, so an unordered queue is the other reading.
+/// A queue is assumed to be FIFO. Jepsen's queue checker accepts any order, so the test may not have meant that. The
+/// alternative to try is the related model, an unordered queue.
 const KEEPS_ORDER: &[Assumption] =
     &[Assumption::new(|inquiry| as_relative(inquiry, &kernel::objects::unordered_queue(), None))];
 
@@ -25,7 +26,7 @@ pub(super) fn ordered() -> Workload {
             survey.fit_if(has_the_functions && survey.gives_back(&["enqueue"], &["dequeue", "peek"]))
         },
         claims: claims_nothing,
-        default_level: claimed_level,
+        default_level: inferred_level,
         assumptions: KEEPS_ORDER,
         generator: Some(simulation(QUEUE)),
     }
@@ -39,20 +40,22 @@ pub(super) fn unordered() -> Workload {
         summary: "enqueue v, dequeue, in any order".into(),
         recognise: only_by_name,
         claims: claims_nothing,
-        default_level: claimed_level,
+        default_level: inferred_level,
         assumptions: &[],
         generator: Some(simulation(ContainerKind { is_unordered: true, ..QUEUE })),
     }
 }
 
-fn claimed_level(history: &History) -> Level {
+/// A test that ends with a `drain` asks only whether every element came out, as Jepsen's `total-queue` checker does.
+fn inferred_level(history: &History) -> Level {
     if history.ops.iter().any(|op| op.f == Value::DRAIN) { Level::Eventual } else { Level::Linearizable }
 }
 
 fn simulation(kind: ContainerKind) -> Generator {
     let mut simulation = Simulation { ending: drain, ..container::simulation(kind) };
     simulation.faults.push(Fault::new("lost-write", &[Level::Eventual], |run, client| {
-        // Each pending dequeue may have taken one element, so lose one more than that.
+        // Each pending dequeue may have taken one element, so lose one more than that. An element is lost by
+        // recording its enqueue as ok without applying it to the simulated queue.
         for _ in 0..=run.pending {
             let number = -run.draw.fresh();
             let element = run.draw.values.int(number);

@@ -16,7 +16,7 @@ pub(super) fn list_append() -> Workload {
         summary: "txn of [r k list] and [append k v]".into(),
         recognise: recognise_lists,
         claims: claims_nothing,
-        default_level: claimed_level,
+        default_level: inferred_level,
         assumptions: &[],
         generator: Some(Generator::Transactions { lists: true }),
     }
@@ -30,7 +30,7 @@ pub(super) fn rw_register() -> Workload {
         summary: "txn of [r k v], [w k v], [insert k v], [delete k], [exists k], [rp predicate rows]".into(),
         recognise: recognise_registers,
         claims: claims_nothing,
-        default_level: claimed_level,
+        default_level: inferred_level,
         assumptions: READINGS,
         generator: Some(Generator::Transactions { lists: false }),
     }
@@ -51,7 +51,7 @@ pub(super) fn ordered_map() -> Workload {
 }
 
 /// Elle's default, unless the recording has no real time to hold it to.
-fn claimed_level(history: &History) -> Level {
+fn inferred_level(history: &History) -> Level {
     let is_untimed = !history.ops.is_empty() && history.ops.iter().all(|op| op.untimed);
     if is_untimed { Level::Serializable } else { Level::StrictSerializable }
 }

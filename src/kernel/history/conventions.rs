@@ -100,7 +100,7 @@ impl Dialect {
 }
 
 impl Conventions {
-    /// Those of a history that names no format.
+    /// The conventions of a history that names no format.
     pub(crate) const USUAL: &'static Conventions = &JEPSEN;
 }
 

@@ -37,8 +37,8 @@ impl<S> Effect<S> {
 
 /// How a state is made of parts that can be judged separately.
 ///
-/// In a collection, taking all operations on one element out of a legal order must leave it legal, if the reads that
-/// concern no one element go too.
+/// In a collection, taking all operations on one element out of a legal order must leave it legal, if the read-only
+/// operations that may depend on any element are taken out too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     /// Not a collection, or not one of these.

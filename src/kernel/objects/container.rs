@@ -304,7 +304,8 @@ impl Specification for PriorityQueue {
 //
 // To see it, take one element out of every state of a legal order. An element that was next to leave still is, an
 // empty container is still empty, and a put that found room still does. Only a refused put, and a peek whose result
-// stands for several cases, may become illegal. Those are reads that concern no one element, and they are dropped too.
+// stands for several cases, may become illegal. Those only read, and may depend on any element, so they are dropped
+// too.
 
 /// Only a put, and a removal that did not find the container empty, can change the state.
 fn effect<State>(op: &ContainerOp) -> Effect<State> {

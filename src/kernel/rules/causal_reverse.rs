@@ -20,29 +20,31 @@ fn scan(key: &Key, breaches: &mut Breaches) -> Result<(), Undecided> {
     let mut acknowledged: Vec<(u32, OpId)> = key.completed(&[Value::WRITE]).map(|(id, op)| (op.ret, id)).collect();
     acknowledged.sort_unstable();
     let reads = key.completed(&[Value::READ]);
-    let mut seen: Vec<OpId> = Vec::new();
+    let mut seen_writes: Vec<OpId> = Vec::new();
     let mut last_seen_by = vec![None; writers.len()];
     for (id, read) in reads.clone() {
         let Some(elements) = key.listed(read.output) else {
             breaches.add_malformed(key, id);
             continue;
         };
-        seen.clear();
+        // Collect the writes of the values that the read lists, each once. `offers` numbers the values that anyone
+        // tried to write, and `trace` itself reports a value whose write failed or does not exist.
+        seen_writes.clear();
         offers.trace(id, elements, breaches, |number| {
             if last_seen_by[number].replace(id) != Some(id) {
-                seen.extend(writers[number]);
+                seen_writes.extend(writers[number]);
             }
         });
         // Operations are numbered in order of calls.
-        let Some(&latest) = seen.iter().max() else { continue };
+        let Some(&latest) = seen_writes.iter().max() else { continue };
         let called = history.op(latest).call;
         let required = &acknowledged[..acknowledged.partition_point(|&(returned, _)| returned < called)];
-        let present = seen.iter().filter(|&&write| history.op(write).deadline() < called).count();
+        let present = seen_writes.iter().filter(|&&write| history.op(write).deadline() < called).count();
         if present == required.len() || !breaches.wants(Anomaly::CausalReverse, id) {
             continue;
         }
-        seen.sort_unstable();
-        let Some(&(_, missed)) = required.iter().rfind(|(_, write)| seen.binary_search(write).is_err()) else {
+        seen_writes.sort_unstable();
+        let Some(&(_, missed)) = required.iter().rfind(|(_, write)| seen_writes.binary_search(write).is_err()) else {
             continue;
         };
         breaches.add(Anomaly::CausalReverse, &[missed, latest, id], || {
@@ -71,6 +73,7 @@ fn writers(key: &Key, offers: &mut Offers) -> Result<Vec<Option<OpId>>, Undecide
         if write.status == Status::Failed {
             continue;
         }
+        // `first` is `None` for a value that was there initially, so even one write repeats it.
         if writers[number].replace(id).is_some() || offers.all[number].first.is_none() {
             let (line, value) = (write.call_line, key.quote(write.input));
             let cause = format!(

@@ -23,7 +23,7 @@ pub struct SetAside {
     /// and not row by row.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub reads: BTreeSet<StepId>,
-    /// The elements that are struck out of their lists, with their appends. Each is a read and an index into its list.
+    /// The elements that are removed from their lists, with their appends. Each is a read and an index into its list.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub list_elements: BTreeSet<(StepId, u32)>,
 }

@@ -21,18 +21,20 @@ pub(crate) fn apply(history: &History, entry: &Entry, level: Level, aside: &SetA
     if let Some(id) = named.find(|&&id| id as usize >= history.ops.len()) {
         return invalid(format!("there is no operation {id}"));
     }
-    // A rule may judge a read by what else is recorded. Without the last read of a set, an earlier one would be final.
+    // Under a rule, removing an operation can create a violation. For example, if the last read of a set is removed, an
+    // earlier read becomes the final one, and may lack elements.
     if entry.rule(level).is_some() || level == Level::Invariant {
         return invalid(format!("nothing can be set aside at the level {level}"));
     }
     let is_of_transactions = entry.family == Family::Transaction;
-    let fits = if is_of_transactions {
-        // An insert, or a call of an ordered map, has no read to strike out.
+    let suits_model = if is_of_transactions {
+        // A transaction normally loses single reads, not its whole result. The exception is a history of rows or of an
+        // ordered map. There an insert, for example, implies a read of its key, but has no read step to remove.
         (results.is_empty() || Expansion::is_needed(history)) && elements.is_empty()
     } else {
         reads.is_empty() && list_elements.is_empty()
     };
-    if !fits {
+    if !suits_model {
         return invalid(format!("what is set aside is not of a kind that {} has", entry.name));
     }
 
@@ -54,10 +56,11 @@ pub(crate) fn apply(history: &History, entry: &Entry, level: Level, aside: &SetA
     Ok(rest)
 }
 
-/// Takes out all that concerns the elements of the operations `ids`, each on its own key.
+/// Each of `ids` names an element on one key. Removes all operations on those elements, and removes the elements from
+/// the results that list the collection.
 ///
-/// The [`Shape`](crate::kernel::model::Shape) of a collection allows that, if it starts empty and if the
-/// reads that concern no one element go too. An example of such a read is a put that found a bounded queue full.
+/// The [`Shape`](crate::kernel::model::Shape) of a collection allows that if it starts empty. Read-only operations that
+/// may depend on any element must be removed too, such as a put that was refused because a bounded queue was full.
 fn drop_elements(whole: Subject, ids: &[OpId], rest: &mut History) -> Result<(), Rejected> {
     let (history, parsed) = (whole.history, whole.ordered()?);
     let facts = parsed.facts();
@@ -93,9 +96,11 @@ fn drop_elements(whole: Subject, ids: &[OpId], rest: &mut History) -> Result<(),
     Ok(())
 }
 
-/// Strikes reads out of their transactions, and elements out of their lists together with every append of them.
+/// Removes `aside.reads` from their transactions. Removes `aside.list_elements` from the lists that were read, together
+/// with every append of them.
 ///
-/// Any execution of the history is then one of the rest, with the same order of commits and fewer dependencies.
+/// This is sound because any legal execution of `history` is also a legal execution of `rest`, with the same order of
+/// commits and fewer dependencies.
 fn drop_steps(history: &History, level: Level, aside: &SetAside, rest: &mut History) -> Result<(), Rejected> {
     let expansion = Expansion::of(history).or_else(|undecided| invalid(undecided.cause))?;
     let recorded = Transactions::expanded(&expansion).or_else(|malformed| invalid(malformed.to_string()))?;
@@ -108,15 +113,15 @@ fn drop_steps(history: &History, level: Level, aside: &SetAside, rest: &mut Hist
     // Under read-uncommitted, reads of a list that disagree leave its appends unordered. Dropping a part of what they
     // saw could give the appends an order, so there every read of the key goes.
     let drops_whole_keys = recorded.lists && Isolation::of(level).is_some_and(Isolation::is_dirty);
-    let mut struck = HashSet::default();
+    let mut removed_items = HashSet::default();
     for &(at, index) in &aside.list_elements {
         let read = read_at(at)?;
         match recorded.elements(read.value).get(index as usize) {
-            Some(&element) if recorded.lists && !drops_whole_keys => struck.insert([read.key, element]),
+            Some(&element) if recorded.lists && !drops_whole_keys => removed_items.insert([read.key, element]),
             _ => return invalid(format!("element {index} of the read on line {} cannot go", history.op(at.op).line())),
         };
     }
-    let shortened: HashSet<Value> = struck.iter().map(|&[key, _]| key).collect();
+    let shortened: HashSet<Value> = removed_items.iter().map(|&[key, _]| key).collect();
 
     rest.steps.clear();
     rest.step_lines.clear();
@@ -126,7 +131,7 @@ fn drop_steps(history: &History, level: Level, aside: &SetAside, rest: &mut Hist
         op.first_step = rest.steps.len() as u32;
         for (number, mut step) in (0..).zip(own.iter().copied()) {
             if !step.kind.is_read() {
-                if !struck.contains(&[step.key, step.value]) {
+                if !removed_items.contains(&[step.key, step.value]) {
                     rest.steps.push(step);
                     rest.step_lines.extend(line(number));
                 }
@@ -139,7 +144,7 @@ fn drop_steps(history: &History, level: Level, aside: &SetAside, rest: &mut Hist
             if op.is_ok() && shortened.contains(&step.key) && !step.value.is_nil() {
                 // The initial list is nobody's append, and stays whole.
                 let (list, added) = (recorded.elements(step.value), recorded.added(step.key, step.value));
-                let kept = added.iter().filter(|&&element| !struck.contains(&[step.key, element]));
+                let kept = added.iter().filter(|&&element| !removed_items.contains(&[step.key, element]));
                 let left: Vec<Value> = list[..list.len() - added.len()].iter().chain(kept).copied().collect();
                 step.value = rest.values.list(&left);
             }

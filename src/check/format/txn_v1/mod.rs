@@ -14,7 +14,7 @@ use syntax::{Document, Lines, Name, Object, Transaction};
 
 /// Reads a whole file, whose byte order mark is gone already.
 pub(super) fn read(text: &[u8], budget: &Budget) -> Result<History, ReadError> {
-    // The parsed document and the history together take about twice the text.
+    // The parsed document and the history together take about twice the text's size. The text is held too.
     budget.meter().hold(text.len() * 3)?;
     let Object(document): Object<Document> = serde_json::from_slice(text).map_err(|error| {
         let message = error.to_string();
@@ -90,8 +90,9 @@ impl Builder {
                 }
                 self.last_writes.extend((status == Status::Ok).then_some([key, value]));
             }
-            let is_void = access.kind == StepKind::Read && status != Status::Ok;
-            steps.push(Step { kind: access.kind, key, value: if is_void { Value::NIL } else { value } });
+            // Only a committed transaction's reads are checked, so the others' results are dropped.
+            let drops_result = access.kind == StepKind::Read && status != Status::Ok;
+            steps.push(Step { kind: access.kind, key, value: if drops_result { Value::NIL } else { value } });
         }
         self.last_writes.reverse();
         self.last_writes.sort_by_key(|&[key, _]| key);
@@ -103,6 +104,7 @@ impl Builder {
 
         // A transaction of unknown status may commit at any time after its start, so it needs no end.
         let untimed = start.is_none() || (end.is_none() && status != Status::Pending);
+        // Every operation needs a position, so a missing time is made up. `untimed` says not to trust it.
         let fallback = start.or(end).unwrap_or(self.intervals.last().map_or(0, |&(start, _)| start + 1));
         self.intervals.push((start.unwrap_or(fallback), Some(end.unwrap_or(fallback))));
         let op = Op::invoked(id, Value::TXN, Value::ABSENT, 0, line);
@@ -110,7 +112,7 @@ impl Builder {
         Ok(())
     }
 
-    /// A key and the list of its versions.
+    /// Checks one key's version order against the committed writes, and returns it as `[key, list of versions]`.
     fn order(&mut self, Name(name): &Name, order: &[Name]) -> Result<[Value; 2], String> {
         let values = &mut self.history.values;
         let key = values.text(name);
@@ -126,6 +128,7 @@ impl Builder {
             let rule = "each committed transaction's last write to the key once, and nothing else";
             return Err(refuse(format!("cannot hold {} there: it takes {rule}", values.brief(stray))));
         }
+        // A complete order has the initial version and `installed` more.
         if versions.len() <= state.installed {
             let left = self.written.iter().filter(|&(version, &is_installed)| version[0] == key && is_installed);
             let missing = left.map(|(version, _)| version[1]).min().unwrap_or(Value::NIL);

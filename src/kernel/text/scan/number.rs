@@ -37,6 +37,7 @@ impl<const JSON: bool> Scanner<'_, JSON> {
         ((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64, length as usize)
     }
 
+    /// Like [`natural`](Self::natural), but returns the number as a [`Value`].
     #[inline(always)]
     pub(super) fn small_natural(&mut self) -> Option<Value> {
         self.natural().map(|n| self.values.int(n))
@@ -52,7 +53,10 @@ impl<const JSON: bool> Scanner<'_, JSON> {
     }
 }
 
-/// Integers and decimals keep every digit. A decimal always has a point or an exponent, so `1.0` is not `1`.
+/// The canonical spelling of a number, or `None` if `token` is not one. Clojure's suffixes for big integers and
+/// decimals are dropped, so `7N` is `7` and `1.5M` is `1.5`.
+///
+/// Nothing is rounded. A decimal always has a point or an exponent, so `1.0` is not `1`.
 fn canonical(token: &str) -> Option<String> {
     match token {
         "##Inf" | "Infinity" => return Some("##Inf".into()),

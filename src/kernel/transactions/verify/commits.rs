@@ -154,7 +154,7 @@ fn positions_of_sources(recorded: &Transactions, commits: &Commits) -> Result<Ha
 }
 
 impl Execution<'_> {
-    /// Those of the transaction at `position`, in program order.
+    /// The accesses of the transaction at `position`, in program order.
     pub fn accesses(&self, position: Position) -> &[Access] {
         let position = position as usize;
         &self.accesses[self.access_ends[position - 1] as usize..self.access_ends[position] as usize]

@@ -2,8 +2,10 @@
 //!
 //! In a queue, if `dequeue → 1` returns before `dequeue → 2` is called, then `enqueue 1` took effect before `enqueue 2`,
 //! however much they overlap. Without this the search would learn that it chose the wrong order only when the elements
-//! leave. Everything here follows from two distinct elements at a time, whose own operations must be legal by
-//! themselves. It serves bounded queues, which `precedence` does not.
+//! leave.
+//!
+//! Each constraint comes from a pair of elements. That is sound because a legal order stays legal when it is cut down
+//! to the operations on two elements. Unlike `precedence`, this also works for bounded queues.
 
 use foldhash::HashMap;
 
@@ -13,7 +15,8 @@ use crate::check::model::{End, HintedHistory, Role, Shape};
 use crate::kernel::history::{Op, OpId};
 use crate::kernel::value::Value;
 
-/// Overlapping operations that each is compared with, which bounds the cost of a long pending one.
+/// The most later operations that one operation is compared with. A pending operation overlaps all later ones, so
+/// without a limit the cost could be quadratic.
 const NEIGHBOURS: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +26,7 @@ struct Interval {
 }
 
 impl Interval {
-    /// When an element that stays is taken.
+    /// The exit time of an element that is never removed.
     const AFTER_ALL: Interval = Interval { call: Op::NEVER - 1, deadline: Op::NEVER };
 
     fn of(timed: &Timed) -> Interval {
@@ -37,11 +40,14 @@ struct Event {
     /// The index of its operation.
     index: usize,
     time: Interval,
-    /// `None` for the removal of an element that stays, and for a removal that found nothing.
+    /// The end of the sequence that it acts on. `None` for the exit of an element that is never removed, and for a
+    /// removal that found nothing.
     end: Option<End>,
 }
 
-/// An element's time in the sequence. A removal that found nothing is both events of a stay of its own.
+/// An element's time in the sequence, from its insertion to its removal.
+///
+/// A removal that found nothing is also a `Stay`, with itself as both entry and exit. No element's stay may overlap it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Stay {
     entry: Event,
@@ -51,15 +57,19 @@ struct Stay {
 /// How the stays of two elements lie, the first of which enters first.
 #[derive(Clone, Copy)]
 enum Overlap {
+    /// The first leaves before the second enters.
     Apart,
+    /// Both are in at once, and the first leaves first, as in a queue.
     Staggered,
+    /// Both are in at once, and the second leaves first, as in a stack.
     Nested,
 }
 
-/// Each legal way for `first` to go in before `second`, as the times that it leaves for both.
+/// Each legal way for `first` to enter before `second`. An item is the two stays, with their intervals narrowed to fit.
 fn arrangements(first: Stay, second: Stay) -> impl Iterator<Item = (Stay, Stay)> {
     let are_elements = first.entry.end.is_some() && second.entry.end.is_some();
-    // While both are in, `second` lies towards the end that it came in by.
+    // While both are in, `second` is nearer than `first` to the end where `second` entered. So `first` cannot leave by
+    // that end, and `second` can leave by no other.
     let is_legal = move |overlap: &Overlap| match overlap {
         Overlap::Apart => true,
         Overlap::Staggered => are_elements && first.exit.end != second.entry.end,
@@ -92,7 +102,7 @@ fn arrange(mut first: Stay, mut second: Stay, overlap: Overlap) -> Option<(Stay,
 }
 
 impl Stay {
-    /// With every time that either has.
+    /// Widens the entry and exit intervals so that they also cover those of `other`.
     fn widened(mut self, other: Stay) -> Stay {
         for (own, other) in [(&mut self.entry.time, other.entry.time), (&mut self.exit.time, other.exit.time)] {
             *own = Interval { call: own.call.min(other.call), deadline: own.deadline.max(other.deadline) };
@@ -182,8 +192,8 @@ impl ElementUses {
         timed.deadline == Op::NEVER && !self.uses[&element].is_seen && !self.size_matters
     }
 
-    /// The stays of the removals that found nothing, and of the elements that entered once and are known to have left or
-    /// not.
+    /// The stays of the removals that found nothing, and of the elements that were inserted once and whose fate is
+    /// known. Either an ok removal returned the element, or no pending removal could have taken it.
     fn certain_stays(&self, hinted: &HintedHistory, ops: &[Timed]) -> Vec<Stay> {
         let mut stays = Vec::new();
         for (at, timed) in ops.iter().enumerate() {

@@ -1,8 +1,9 @@
 //! Queues, stacks, priority queues and bags whose values are distinct.
 //!
-//! Each removal then names its insertion, so an element is just two intervals of time. `queue`, `stack` and `priority`
-//! each choose a moment in every interval, in time close to linear. `pending` first decides which elements the pending
-//! removals took, and `matching` guesses which copy a removal took where values repeat.
+//! The value that a removal returns then identifies its insertion. So an element is just two intervals of time, that of
+//! its insertion and that of its removal. `queue`, `stack` and `priority` each choose a linearization point in every
+//! interval, in time close to linear. `pending` first decides which elements the pending removals took, and `matching`
+//! guesses which copy a removal took where values repeat.
 //!
 //! Time is counted in *gaps* between events. An operation that is called at event 3 and returns at event 6 takes effect
 //! in gap 3, 4 or 5. Operations that share a gap can be put in any order.
@@ -31,7 +32,7 @@ struct Span {
 }
 
 impl Span {
-    /// The removal of an element that stays. `end` is the gap after all events.
+    /// A placeholder for the removal of an element that is never removed. `end` is the gap after all events.
     fn never(end: u32) -> Span {
         Span { op: OpId::MAX, first: end, last: end }
     }
@@ -41,7 +42,7 @@ impl Span {
 struct Element {
     pub value: Value,
     pub put: Span,
-    /// An element that stays is taken in the gap at the end of time.
+    /// [`Span::never`] if the element is never removed.
     pub take: Span,
 }
 
@@ -58,7 +59,8 @@ struct Collection {
 type Schedule = Vec<(u32, u32, OpId)>;
 
 impl Collection {
-    /// For each empty removal, a gap in which no element need be present, given each element's removal gap.
+    /// For each removal that found nothing, the first gap of its span in which the collection can be empty. `taken_at`
+    /// gives the gap in which the element at an index is removed. If there is no such gap, the error is a refutation.
     pub fn place_empties(&self, taken_at: impl Fn(usize) -> u32) -> Result<Vec<u32>, Decision> {
         if self.empties.is_empty() {
             return Ok(Vec::new());
@@ -86,7 +88,8 @@ impl Collection {
 /// Numbers the gaps among one key's events, so that arrays over time are as small as the key's history.
 struct Clock {
     origin: u32,
-    /// Left empty where the key has most of the events anyway.
+    /// The sorted positions of the key's events. It is empty if they are already dense, and then a gap's number is just
+    /// its position minus `origin`.
     positions: Vec<u32>,
     end: u32,
 }
@@ -121,7 +124,8 @@ pub(super) fn decide(hinted: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
     decide_named(hinted, ops, |_, value| value).or_else(|| matching::guess(hinted, ops))
 }
 
-/// `name` tells the elements apart, given an operation and its value. The result is `None` if two have one name.
+/// `name` identifies the element that an operation inserts or removes: by its value, or by the insertion that
+/// `matching` guessed. The result is `None` if this method does not apply, as when two insertions have the same name.
 fn decide_named<N: Hash + Eq>(
     hinted: &HintedHistory,
     ops: &[OpId],
@@ -173,7 +177,7 @@ fn decide_named<N: Hash + Eq>(
     pending::decide(shape, all, &pending)
 }
 
-/// Decides a collection in which each element has its removal, or stays.
+/// Decides a collection once it is settled which removal, if any, takes each element.
 fn solve(shape: Shape, all: &Collection) -> Decision {
     let schedule = match shape {
         Shape::Queue => queue::schedule(all),
