@@ -51,8 +51,8 @@ fn a_bad_file_is_named_by_line_and_cause() {
 fn all_of_edn_can_stand_around_the_fields() {
     let text = r#"; a comment
 ( #jepsen.history.Op{:index 0 :type :invoke, :process 0
-    :f :write #_ :ignored :value (1N 0x10 6/4 1.50M ##Inf \a :k #{2 1})}
-  {:type :ok :process 0 :f :write :value [1 16 3/2 1.5 ##Inf "a" "k" #{1 2}]
+    :f :write #_ :ignored :value (1N 0x10 0xFFN 6/4 1.50M ##Inf \a :k #{2 1})}
+  {:type :ok :process 0 :f :write :value [1 16 255 3/2 1.5 ##Inf "a" "k" #{1 2}]
    :exception {:via [{:type java.io.IOException :message "a \"}\" b" :at [a.b$c invoke "x.clj" 1]}] :o #object[a.B 0x1f "x"] :c \} :r #"[)"}}
   {:type :info :process 7 :f :read}
   {"type" :invoke :process 0 :f :read} )"#;

@@ -21,7 +21,7 @@ use crate::kernel::verdict::Verdict;
 /// The most bundles of further findings that one verdict gets. A script can give a history any number of signatures.
 const MOST_FURTHER_BUNDLES: usize = 24;
 
-/// How the message of a violation begins if its rest was not decided, so that other bugs may be hidden there.
+/// What the message of a violation says if its rest was not decided, so that other bugs may be hidden there.
 pub(super) const UNDECIDED_REST: &str = "the rest of the history was not decided";
 
 /// Turns one history's verdicts into its rows and bundles.
@@ -171,7 +171,7 @@ impl Finisher<'_> {
             if let Some(errno) = error.raw_os_error() {
                 return Err(CannotWrite(errno));
             }
-            row.message = Some(format!("the verdict stands, but its bundle could not be written: {error}"));
+            add_message(row, format!("the verdict stands, but its bundle could not be written: {error}"));
             return Ok(None);
         }
         *sibling = Some(self.dir.join(&path));
@@ -192,6 +192,13 @@ fn note_rest(row: &mut VerdictRow, rest: &Rest, findings: &[AnomalyRow], first_n
     row.set_aside = Some(rest.set_aside);
     row.rest = Some(if rest.undecided.is_some() { Verdict::Unknown } else { Verdict::Consistent });
     if let Some(undecided) = &rest.undecided {
-        row.message = Some(format!("{UNDECIDED_REST}: {}", advice::message(undecided)));
+        add_message(row, format!("{UNDECIDED_REST}: {}", advice::message(undecided)));
     }
+}
+
+fn add_message(row: &mut VerdictRow, message: String) {
+    row.message = Some(match row.message.take() {
+        Some(earlier) if earlier != message => format!("{earlier}; {message}"),
+        _ => message,
+    });
 }

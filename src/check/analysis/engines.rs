@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::check::engine::schedule::Selection;
-use crate::check::engine::{custom_rule, etcd, object, transaction};
+use crate::check::engine::{custom_rule, etcd, transaction};
 use crate::check::model::HintedHistory;
 use crate::check::outcome::{Conclusion, LevelResult, Outcome};
 use crate::check::workload::{Registry, Sourced, Workload, object_outcome, unknown_step};
@@ -192,10 +192,10 @@ pub fn selected_outcome(
     workload: &Workload,
     history: &History,
     level: Level,
-    selection: crate::check::engine::schedule::Selection,
+    selection: Selection,
     budget: &Budget,
 ) -> Option<Outcome> {
-    Some(object::check_with(&workload.apply(history)?.ok()?, level, selection, budget))
+    Some(crate::check::engine::object::check_with(&workload.apply(history)?.ok()?, level, selection, budget))
 }
 
 fn decide_transactions(history: &History, levels: &[Level], budget: &Budget) -> Decided {

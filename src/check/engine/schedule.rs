@@ -61,6 +61,7 @@ pub struct Decided<A> {
 
 /// The strategies that may run.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "internals"), expect(dead_code, reason = "only tests and benchmarks leave strategies out"))]
 pub enum Selection {
     All,
     /// For testing one strategy by itself.

@@ -36,7 +36,7 @@ pub struct Arrow {
 pub struct Reduction {
     /// Self-describing. Its operations keep their positions and lines, so `call` finds each in the original.
     pub counterexample: History,
-    /// What [`crate::kernel::verify::derive`] takes to make the counterexample again.
+    /// What [`crate::kernel::verify::derive_within`] takes to make the counterexample again.
     pub derivation: Derivation,
     /// The anomaly, in the counterexample's terms. Its proof, which the proof checker has accepted, is about
     /// the counterexample; there is none if it would be too large.

@@ -26,12 +26,13 @@ pub(crate) fn model<'a>(history: &History, family: Family, catalogue: &'a Catalo
     if fits { Ok(entry) } else { Err(Rejected::Invalid(format!("the proof is not of a kind that {name} has"))) }
 }
 
-/// The verdict that `proof` establishes at `level` for a history whose header names its model.
+/// As [`check_within`], with no limits.
+#[cfg(feature = "internals")]
 pub fn check(history: &History, level: Level, proof: &Proof, catalogue: &Catalogue) -> Result<Verdict, Rejected> {
     check_within(history, level, proof, catalogue, &Budget::default())
 }
 
-/// As [`check`], in the time and memory of `budget`.
+/// The verdict that `proof` establishes at `level` for a history whose header names its model.
 pub(crate) fn check_within(
     history: &History,
     level: Level,
@@ -56,9 +57,8 @@ pub(crate) fn check_within(
     }
 }
 
-/// The counterexample that `derivation` makes of `history`, with `level` in its header, if every step is allowed.
-///
-/// A violation in the result is then a violation in `history`.
+/// As [`derive_within`], with no limits.
+#[cfg(feature = "internals")]
 pub fn derive(
     history: &History,
     level: Level,
@@ -68,7 +68,9 @@ pub fn derive(
     derive_within(history, level, derivation, catalogue, &Budget::default())
 }
 
-/// As [`derive()`], in the time and memory of `budget`.
+/// The counterexample that `derivation` makes of `history`, with `level` in its header, if every step is allowed.
+///
+/// A violation in the result is then a violation in `history`.
 pub(crate) fn derive_within(
     history: &History,
     level: Level,

@@ -66,6 +66,8 @@ fn canonical(token: &str) -> Option<String> {
     }
     let body = token.strip_prefix(['-', '+']).unwrap_or(token);
     let magnitude = if let Some(hex) = body.strip_prefix("0x").or(body.strip_prefix("0X")) {
+        // `from_str_radix` alone would take a second sign, as in `0x+5`.
+        let hex = Some(hex.strip_suffix('N').unwrap_or(hex)).filter(|hex| !hex.starts_with('+'))?;
         u128::from_str_radix(hex, 16).ok()?.to_string()
     } else if let Some((numerator, denominator)) = body.split_once('/') {
         ratio(digits(numerator)?, digits(denominator)?)?
