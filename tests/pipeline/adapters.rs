@@ -1,5 +1,7 @@
 //! Adapters, in every command that reads a history.
 
+use histsweep::internals::batch::tables::VerdictRow;
+
 use crate::sandbox::{RUN, Sandbox, gzip};
 
 /// Makes a row of a record that has the fields of [`record`].
@@ -175,4 +177,33 @@ fn an_adapter_works_with_archives_seeds_and_a_scripted_model() {
     sandbox.sweep("--adapter rows.star --model model.star");
     assert_eq!(sandbox.verdicts(), ["a.tar/raw.jsonl#1 consistent", "a.tar/raw.jsonl#2 violation"]);
     sandbox.run(&format!("verify out/{}", sandbox.row("#2").evidence.unwrap())).exits(0);
+}
+
+#[test]
+fn commits_are_ordered_by_their_folders_start_times_whatever_their_files_are_called() {
+    let sandbox = sandbox();
+    for (commit, day, seen) in [("fed1111", 1, 2), ("abc2222", 2, 1)] {
+        let run = format!("{commit}/soak/2027010{day}T030000.000Z");
+        sandbox.write(format!("logs/{run}/soak.log"), log(seen));
+        let table = format!("client,call,return,f,value\n0,1,2,write,1\n0,3,4,write,2\n0,5,6,read,{seen}\n");
+        sandbox.write(format!("tables/{run}/ops.csv"), table);
+    }
+    for input in ["logs --adapter rows.star", "tables"] {
+        let out = format!("out-{}", input.len());
+        sandbox.run(&format!("sweep {input} --out {out} --label ^(?<version>[^/]+)/(?<test>[^/]+)/")).exits(0);
+        let rows: Vec<VerdictRow> = sandbox.table(&out);
+        let start = |commit| rows.iter().find(|row| row.version.as_deref() == Some(commit)).unwrap().started_at;
+        assert!(start("fed1111").unwrap() < start("abc2222").unwrap(), "{input}");
+    }
+}
+
+#[test]
+fn a_state_that_json_cannot_express_is_not_shown_as_its_list_of_operations() {
+    let sandbox = sandbox();
+    let pair = "initial = (0, 0)\n\ndef step(pair, op):\n    if op.f == \"push\":\n        return [(pair[1], op.input)]\n    \
+                return [pair] if op.pending or op.output == list(pair) else []\n";
+    sandbox.write("pair.star", pair);
+    let pushes: String = (1..50).map(|n| format!("0,{},{},push,k,{n},\n", 2 * n, 2 * n + 1)).collect();
+    sandbox.write("a.csv", format!("client,call,return,f,key,input,output\n{pushes}0,200,201,get,k,,\"[47,48]\"\n"));
+    sandbox.run("check a.csv --model pair.star").exits(1).says(", from the state that earlier operations left");
 }

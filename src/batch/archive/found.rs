@@ -185,6 +185,11 @@ impl Found {
         }
     }
 
+    /// When its run started. Any history in a folder that is named after a start time has one, whatever its own name.
+    pub fn start_time(&self) -> Option<Timestamp> {
+        self.started_at.or_else(|| layout::start_time(Path::new(&self.path).parent()?.file_name()?.to_str()?))
+    }
+
     /// The same, as a further history file of the run of `original`.
     pub(super) fn beside_original(self, original: &Found) -> Found {
         Found { original: Some(Box::new(original.clone())), ..self.into_candidate() }

@@ -41,13 +41,14 @@ pub struct Resolved {
 
 impl Resolved {
     /// Adds what the run's own files say. Labels that are already set take precedence.
-    pub fn with_run(mut self, run: Run) -> Resolved {
+    pub fn with_run(mut self, mut run: Run) -> Resolved {
         self.settings.options.run = run.statement;
         for (name, value) in run.labels {
             if let Err(place) = self.context.labels.binary_search_by(|(known, _)| known.cmp(&name)) {
                 self.context.labels.insert(place, (name, value));
             }
         }
+        run.setup.started_at = run.setup.started_at.or(self.context.started_at);
         self.context.started_at = run.setup.started_at;
         self.settings.origin = Origin::new(&self.context.labels, run.setup);
         self.lost = run.lost;
@@ -174,7 +175,7 @@ impl Pipeline {
         labels.reverse();
         labels.sort_by(|a, b| a.0.cmp(&b.0));
         labels.dedup_by(|a, b| a.0 == b.0);
-        let context = Context { labels, started_at: found.started_at, expected, basis: None };
+        let context = Context { labels, started_at: found.start_time(), expected, basis: None };
         settings.hosts = if self.host_names { Hosts::Named } else { Hosts::Numbered };
         Resolved { settings: settings.with(&self.flags), context, rules, lost: Vec::new() }
     }

@@ -6,6 +6,7 @@ use super::Case;
 use super::account::Account;
 use super::run::{Run, Whereabouts};
 use crate::check::faults::Faults;
+use crate::check::model::resumed;
 use crate::check::outcome::Conclusion;
 use crate::check::reduce::Reduction;
 use crate::check::words::counted;
@@ -178,6 +179,9 @@ impl<'a> Violation<'a> {
         match part.header.initial {
             Some(start) if part.values.as_text(start) == Some(INCOMPLETE) => {
                 format!("{caption}, whatever the other operations did")
+            }
+            Some(start) if resumed::lists_operations(start, &part.values) => {
+                format!("{caption}, from the state that earlier operations left")
             }
             Some(start) if !start.is_nil() && part.steps.is_empty() => {
                 let shown = part.values.brief(start);

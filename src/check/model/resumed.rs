@@ -40,6 +40,12 @@ pub(crate) fn initial_after(history: &History, from: Option<Value>, updates: &[U
     Some(format!("{{\"{AFTER}\":[{}]{from}}}", operations.join(",")))
 }
 
+/// Whether an initial value, or that of one of its keys, lists operations in place of a state.
+pub(crate) fn lists_operations(initial: Value, values: &Values) -> bool {
+    let has_list = |value| values.field(value, AFTER).is_some();
+    has_list(initial) || values.as_map(initial).unwrap_or_default().iter().any(|&[_, of_key]| has_list(of_key))
+}
+
 /// The state that `given` stands for. `plain` is the model's own reading of an initial value.
 pub(crate) fn initial_state<S: Specification>(
     model: &S,

@@ -79,6 +79,8 @@ pub(super) struct Search<'a> {
     pub struck: HashSet<[Value; 2]>,
     /// The culprits for which an element has been set aside.
     pub blamed_once: HashSet<OpId>,
+    /// Each key whose windows have all passed, from its first operation to its last, with the size of those windows.
+    pub cleared: HashSet<(Value, usize)>,
     signatures: HashSet<String>,
     pub further: Vec<Further>,
     pub news: News,
@@ -104,6 +106,7 @@ impl<'a> Search<'a> {
             excuses_until: HashMap::default(),
             struck: HashSet::default(),
             blamed_once: HashSet::default(),
+            cleared: HashSet::default(),
             signatures: HashSet::default(),
             further: Vec::new(),
             news: News::default(),

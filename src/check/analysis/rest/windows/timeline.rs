@@ -87,6 +87,10 @@ impl TimedOut {
 }
 
 pub(super) fn clear(search: &mut Search, objects: &Objects, key: Value, size: usize) {
+    // The same windows would pass again, since setting more aside only relaxes them.
+    if search.cleared.contains(&(key, size)) {
+        return;
+    }
     let ops = objects.on_key(key);
     let mut timeline = Timeline {
         objects,
@@ -110,6 +114,7 @@ pub(super) fn clear(search: &mut Search, objects: &Objects, key: Value, size: us
         } else if timeline.begin_after_an_excuse(search, &window) {
             size.saturating_sub(timeline.current.len())
         } else if timeline.entered == ops.len() {
+            search.cleared.insert((key, size));
             return;
         } else if timeline.begin_near_the_end(search, &window, size) {
             size - size / OVERLAP
