@@ -10,8 +10,9 @@ use std::alloc::System;
 use std::sync::LazyLock;
 
 use histsweep::Registry;
-use histsweep::internals::check::format::Format;
 use histsweep::internals::check::format::jepsen_binary::{SavedTest, holds_events};
+use histsweep::internals::check::format::table::Columns;
+use histsweep::internals::check::format::{Format, detect};
 
 /// An input is a few kilobytes, so needing more than this is a fault, and aborts.
 #[global_allocator]
@@ -22,7 +23,7 @@ static FORMAT: LazyLock<Format> =
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::default);
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    histsweep::internals::check::format::detect("", bytes);
+    detect("", bytes, &Columns::default());
     if *FORMAT == Format::JepsenBinary {
         let bytes = reseal::resealed(bytes);
         SavedTest::read(&bytes.as_slice(), true);

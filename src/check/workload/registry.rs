@@ -115,7 +115,7 @@ impl Registry {
     /// The answer for a history that is of no known workload.
     pub(crate) fn nothing_fits(why: &str) -> Undecided {
         Undecided::new(Reason::UnsupportedWorkload, format!("no model fits: {why}"))
-            .or(Remedy::change(Setting::Model).when("if one does"))
+            .or(Remedy::change(Setting::Model).when("if one does, or write your own as a Starlark script"))
     }
 
     /// The workload `name`, if it exists and has each of `levels`.
