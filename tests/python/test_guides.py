@@ -38,7 +38,7 @@ def follow(guide, folder, **variables):
 def test_a_store_is_swept_and_its_proofs_verify(tmp_path):
     (tmp_path / "datasets").symlink_to(ROOT / "datasets")
     claims, said = follow("store.md", tmp_path)
-    assert claims == 2
+    assert claims == 3
     assert "G2-item" in said
 
 

@@ -72,8 +72,8 @@ def test_times_that_pandas_made_floats_are_refused(run, tmp_path):
 def test_other_columns_are_another_question(run, tmp_path):
     history = tmp_path / "history.csv"
     history.write_text("client,f,value,sent,received,logged\n0,write,1,1,2,9\n1,read,,3,4,9\n")
-    for end, verdict in [("received", "violation"), ("logged", "consistent")]:
-        run("sweep", history, "--columns", f"call=sent,return={end}", "--out", tmp_path / "out")
+    for end, other, verdict in [("received", "logged", "violation"), ("logged", "received", "consistent")]:
+        run("sweep", history, "--columns", f"call=sent,return={end},ignore={other}", "--out", tmp_path / "out")
         assert duckdb.sql(f"SELECT verdict FROM '{tmp_path}/out/verdicts.parquet'").fetchall() == [(verdict,)]
 
 
@@ -133,7 +133,7 @@ def test_a_recorded_etcd_report_is_one_history_wherever_it_lies(run, tmp_path):
     report = Path(subprocess.check_output([*recorder, "--out", archive, "--operations", "450"], text=True).strip())
     row = json.loads(run("check", report, "--json"))
     assert (row["format"], row["model"], row["verified"]) == ("etcd", "etcd", True)
-    assert "PrevKV" in row["message"]
+    assert (row["verdict"], row["message"]) == ("consistent", None)
     run("check", report / "client-0/operations.json", code=4)
 
     for kind in ["gztar", "zip"]:
@@ -143,8 +143,9 @@ def test_a_recorded_etcd_report_is_one_history_wherever_it_lies(run, tmp_path):
     assert found == [("consistent", row["sha256"])] * 3
 
     watch = min(report.glob("*/watch.json"))
-    recorded = json.loads(watch.read_text())
-    recorded["Responses"].reverse()
-    watch.write_text(json.dumps(recorded))
+    watches = watch.read_text()
+    first, end = json.JSONDecoder().raw_decode(watches)
+    first["Responses"].reverse()
+    watch.write_text(json.dumps(first) + watches[end:])
     assert "watch-" in run("check", report, "--bundle", tmp_path / "bundle", code=1)
     run("verify", tmp_path / "bundle")

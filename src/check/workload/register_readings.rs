@@ -6,7 +6,7 @@ use super::{Alternative, Assumption, Inquiry};
 use crate::check::format::tuples;
 use crate::kernel::history::{Header, History, Op, Status, Step, StepKind};
 use crate::kernel::model::reads_register;
-use crate::kernel::value::{Syntax, Value};
+use crate::kernel::value::{Syntax, Value, View};
 use crate::kernel::verdict::{Reason, Remedy, Setting, Undecided};
 
 /// For one register, or one for each key.
@@ -88,8 +88,13 @@ fn keys_named_on_completion(inquiry: &Inquiry) -> Option<Alternative> {
 fn another_start(inquiry: &Inquiry) -> Option<Alternative> {
     let (history, start) = (inquiry.history, likely_start(inquiry)?);
     // Where nothing is written, any one value that is read would do for a start. Only a placeholder is a sign of one.
-    let is_ordinary = start.as_small().is_some_and(|number| number > 0);
-    let is_indicated = !is_ordinary || !Traffic::of(history).written.is_empty();
+    let is_placeholder = match history.values.view(start) {
+        View::Int(number) => number <= 0,
+        View::List(items) | View::Set(items) => items.is_empty(),
+        View::Map(pairs) => pairs.is_empty(),
+        View::Nil | View::Bool(_) | View::Number(_) | View::Text(_) => true,
+    };
+    let is_indicated = is_placeholder || !Traffic::of(history).written.is_empty();
     Some(Alternative { is_indicated, ..starting_from(history.clone(), start, start) })
 }
 
