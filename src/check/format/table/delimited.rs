@@ -196,7 +196,7 @@ fn is_blank(cell: &Span, text: &[u8]) -> bool {
 fn fit_to_header(text: &[u8], cells: &mut Vec<Span>, columns: usize, width: usize) -> Result<(), String> {
     if cells.len() < width || !cells.iter().skip(columns).all(|cell| is_blank(cell, text)) {
         let hint = if cells.len() < width { "was it cut off?" } else { "quote a cell that holds the separator" };
-        return Err(format!("the row has {} cells and the header has {width}; {hint}", cells.len()));
+        return Err(format!("the header has {width} cells and the row has {}; {hint}", cells.len()));
     }
     if cells.len() < columns {
         cells.resize(columns, Span::EMPTY);
