@@ -45,6 +45,7 @@ fn a_register_may_have_started_at_a_value_that_nobody_writes() {
         "read nil; read nil -> 7; write 3",
         "read nil -> 7; read nil -> 8; write 3",
         "read nil -> 3",
+        "put 0; delete nil; get nil; get nil -> 0",
         "read nil -> {1 {2 3}}",
         "read nil -> 7; write 3; read nil -> 7",
     ] {

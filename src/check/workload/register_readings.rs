@@ -136,7 +136,9 @@ fn likely_start(inquiry: &Inquiry) -> Option<Value> {
         return None;
     }
     let reads_nil = |op: &Op| op.is_ok() && accesses(history, op).any(|it| it.is_read && it.value == Value::NIL);
-    let writes_nil = |op: &Op| accesses(history, op).any(|it| !it.is_read && it.value == Value::NIL);
+    // A removal does not count as a write of nil. If a removed key reads as nil, so does one that was never put.
+    let is_removal = |op: &Op| matches!(history.values.as_text(op.f), Some("delete" | "remove"));
+    let writes_nil = |op: &Op| accesses(history, op).any(|it| !it.is_read && it.value == Value::NIL) && !is_removal(op);
     if history.ops.iter().any(reads_nil) && !history.ops.iter().any(writes_nil) {
         return None;
     }
