@@ -29,6 +29,8 @@ pub(crate) struct HintedHistory<'a> {
     classes: Vec<Class>,
     /// The effect of each class. An extra last entry serves the operations with no class, so a lookup needs no branch.
     moves: Vec<Move>,
+    /// The role of each class. Only collections need it.
+    roles: OnceLock<Vec<Role>>,
     typed: Box<dyn Untyped + 'a>,
     by_key: OnceLock<HashMap<Value, Vec<OpId>>>,
 }
@@ -37,7 +39,7 @@ pub(crate) struct HintedHistory<'a> {
 trait Untyped: Sync {
     fn parsed(&self) -> &dyn ParsedHistory;
     fn machine(&self, key: Value) -> Box<dyn Machine + '_>;
-    fn role(&self, class: Class) -> Role;
+    fn roles(&self) -> Vec<Role>;
     fn overrules(&self, winner: Class, loser: Class) -> bool;
     fn end(&self, class: Class) -> Option<End>;
     /// The specification and one of its operations.
@@ -78,6 +80,7 @@ impl<'a> HintedHistory<'a> {
             has_impossible: classes.contains(&IMPOSSIBLE),
             classes,
             moves,
+            roles: OnceLock::new(),
             typed: Box::new(Typed { operations, named, counts }),
             by_key: OnceLock::new(),
         })
@@ -108,7 +111,8 @@ impl<'a> HintedHistory<'a> {
 
     #[inline]
     pub fn role(&self, op: OpId) -> Role {
-        self.class(op).map_or(Role::Other, |class| self.typed.role(class))
+        let roles = self.roles.get_or_init(|| self.typed.roles());
+        self.class(op).map_or(Role::Other, |class| roles[class as usize])
     }
 
     /// The one element of a collection that an operation concerns.
@@ -237,8 +241,8 @@ impl<M: Hints> Untyped for Typed<'_, M> {
         Box::new(Numbering::new(self, self.operations.start(key)))
     }
 
-    fn role(&self, class: Class) -> Role {
-        self.model().role(self.operations.op(class))
+    fn roles(&self) -> Vec<Role> {
+        self.operations.ops().iter().map(|op| self.model().role(op)).collect()
     }
 
     fn overrules(&self, winner: Class, loser: Class) -> bool {

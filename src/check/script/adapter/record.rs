@@ -28,9 +28,15 @@ pub(super) struct RecordReader<'v> {
 /// What is kept from one record to the next.
 struct HeapState<'v> {
     /// Names of fields that are on the heap and hashed already. Nearly every record has the same ones.
-    names: [Option<Hashed<Starlark<'v>>>; NAME_SLOTS],
+    names: [Option<Name<'v>>; NAME_SLOTS],
     /// The items so far of each list that has begun and not ended.
     items: Vec<Starlark<'v>>,
+}
+
+#[derive(Clone, Copy)]
+struct Name<'v> {
+    text: &'v str,
+    key: Hashed<Starlark<'v>>,
 }
 
 impl Default for RecordReader<'_> {
@@ -119,16 +125,20 @@ impl<'v> HeapState<'v> {
     }
 
     fn name(&mut self, name: &[u8], evaluator: &Evaluator<'v, '_, '_>) -> Result<Hashed<Starlark<'v>>, Stop> {
-        let mixed = name.iter().fold(name.len(), |mixed, &byte| mixed.wrapping_mul(31).wrapping_add(byte.into()));
-        let slot = &mut self.names[mixed % NAME_SLOTS];
-        match *slot {
-            Some(known) if known.key().unpack_str().is_some_and(|text| text.as_bytes() == name) => Ok(known),
-            _ => Ok(*slot.insert(evaluator.heap().alloc_str(utf8(name)?).get_hashed_value())),
+        let [first, last] = [name.first(), name.last()].map(|byte| usize::from(byte.copied().unwrap_or(0)));
+        let slot = &mut self.names[(first + 5 * last + 11 * name.len()) % NAME_SLOTS];
+        if let Some(known) = *slot
+            && known.text.as_bytes() == name
+        {
+            return Ok(known.key);
         }
+        let string = evaluator.heap().alloc_str(utf8(name)?);
+        Ok(slot.insert(Name { text: string.as_str(), key: string.get_hashed_value() }).key)
     }
 }
 
 /// Steps over a string with no escapes or a keyword, if one comes next, and returns its text.
+#[inline(always)]
 fn plain_text<'a, const JSON: bool>(scanner: &mut Scanner<'a, JSON>) -> Result<Option<&'a [u8]>, Stop> {
     let start = scanner.at;
     match scanner.peek() {

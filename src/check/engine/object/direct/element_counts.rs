@@ -4,7 +4,7 @@
 //! - A container is not empty while it must hold something. If three elements entered that no removal returned, and
 //!   only two removals have timed out, then a later removal cannot find nothing.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use crate::check::engine::object::elements::initial;
 use crate::check::engine::object::{Decision, Object};
@@ -20,23 +20,22 @@ pub(in crate::check::engine::object) fn refute(Object { hinted, ops, .. }: Objec
 
 /// Blames a removal of a value that leaves more often than it ever enters. That refutes every level.
 pub(in crate::check::engine::object) fn taken_too_often(hinted: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
-    // For each key, how many of each element there are to take.
-    let mut stocks = HashMap::<Value, HashMap<Value, u32>>::default();
+    // By key and element: how many there are to take.
+    let (mut stocks, mut keys) = (HashMap::<[Value; 2], u32>::with_capacity(ops.len() / 2), HashSet::default());
     for &op in ops {
         let key = hinted.history.op(op).key;
-        if !stocks.contains_key(&key) {
-            let stock = stocks.entry(key).or_default();
-            for element in if hinted.starts_empty { Vec::new() } else { initial(hinted, key)? } {
-                *stock.entry(element).or_default() += 1;
+        if !hinted.starts_empty && keys.insert(key) {
+            for element in initial(hinted, key)? {
+                *stocks.entry([key, element]).or_default() += 1;
             }
         }
         if let Role::Put(element, _) = hinted.role(op) {
-            *stocks.entry(key).or_default().entry(element).or_default() += 1;
+            *stocks.entry([key, element]).or_default() += 1;
         }
     }
     for &op in ops {
         if let Role::Take(element, _) = hinted.role(op) {
-            match stocks.entry(hinted.history.op(op).key).or_default().get_mut(&element) {
+            match stocks.get_mut(&[hinted.history.op(op).key, element]) {
                 None | Some(0) => return Some(Decision::refuted(op, [])),
                 Some(left) => *left -= 1,
             }

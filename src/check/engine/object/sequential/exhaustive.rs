@@ -20,7 +20,9 @@ const WORDS_PER_STATE: u64 = 16;
 struct Frame {
     length: usize,
     next: NextOperations,
-    /// The best is last.
+    /// How many of `next.heads`, from the first, have not had their updates listed. The best head is last.
+    unlisted: usize,
+    /// The updates of the head that is being tried.
     untried: Vec<Step>,
 }
 
@@ -31,11 +33,17 @@ impl Frame {
         // in order of their calls, and then the pending ones.
         let most_overdue = next.most_overdue.op;
         next.heads.sort_unstable_by_key(|head| Reverse((head.op != most_overdue, head.is_pending(), head.op)));
-        let mut untried = Vec::new();
-        for head in &next.heads {
-            prefix.list_updates(head, &mut untried);
+        Frame { length: prefix.len(), unlisted: next.heads.len(), next, untried: Vec::new() }
+    }
+
+    /// The next update to try after `prefix`, which must be this frame's. The first usually leads on, so the model is
+    /// asked about a head only when its turn comes.
+    fn next_update(&mut self, prefix: &mut Prefix) -> Option<Step> {
+        while self.untried.is_empty() && self.unlisted > 0 {
+            self.unlisted -= 1;
+            prefix.list_updates(&self.next.heads[self.unlisted], &mut self.untried);
         }
-        Frame { length: prefix.len(), next, untried }
+        self.untried.pop()
     }
 
     fn bytes(&self) -> usize {
@@ -82,7 +90,7 @@ pub(super) fn search(mut prefix: Prefix, budget: &Budget) -> Result<Decision, Ex
             let Some(frame) = path.last_mut() else { return Ok(Decision::refuted(longest.1, [])) };
             prefix.truncate(frame.length);
             meter.spend(1 + prefix.take_work())?;
-            let Some(step) = frame.untried.pop() else {
+            let Some(step) = frame.next_update(&mut prefix) else {
                 meter.spend(prefix.configuration().len() as u64 / WORDS_PER_STATE)?;
                 dead_ends.insert(&prefix);
                 path.pop();

@@ -349,17 +349,18 @@ impl<'a> Solver<'a> {
         let (mut best, mut least) = (None, u32::MAX);
         let (mut barred, mut least_barred) = (None, u32::MAX);
         let now = self.shape.layout.transaction(self.order().nodes()[self.cursor as usize]).unwrap_or(0);
-        for &write in &candidates {
+        // The latest is usually the cheapest, so starting there spares most of the lookups below.
+        for &write in candidates.iter().rev() {
             let writer = self.tables.writes[write as usize].at.op;
             let cost = match self.is_asleep.get(writer as usize) {
                 Some(true) => WAKING_COST + now.abs_diff(writer) / CALLS_PER_PLACE,
                 _ => cost(self, write),
             };
-            if cost >= least {
+            if cost > least {
                 continue;
             } else if self.value(Premise::Source(choice, write)) != Some(false) {
                 (best, least) = (Some(write), cost);
-            } else if cost < least_barred && self.may_reopen(Premise::Source(choice, write)) {
+            } else if cost <= least_barred && self.may_reopen(Premise::Source(choice, write)) {
                 (barred, least_barred) = (Some(write), cost);
             }
         }
