@@ -22,8 +22,8 @@ use mimalloc::MiMalloc;
 
 /// glibc's default `mmap` threshold. A block this large gets its own mapping, which can grow without being copied.
 const LARGE_BLOCK: usize = 128 << 10;
-/// Half a huge page, so a block wastes at most as much as it uses.
-const HUGE_BLOCK: usize = 1 << 20;
+/// One huge page. Smaller blocks would waste more than they gain.
+const HUGE_BLOCK: usize = 2 << 20;
 /// Every mapping has this alignment.
 const SMALLEST_PAGE: usize = 4 << 10;
 

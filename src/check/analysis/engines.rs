@@ -175,8 +175,11 @@ impl ObjectLadder<'_> {
         self.at(level).is_some_and(LevelResult::holds)
     }
 
-    /// Whether a level that `level` implies is broken.
+    /// Whether `level` is known to be broken, or a level that it implies is.
     fn is_ruled_out(&self, level: Level) -> bool {
+        if level == Level::Linearizable && self.results.iter().any(|result| result.outcome.refutes_linearizability) {
+            return true;
+        }
         let implied: &[Level] = match level {
             Level::Linearizable => &[Level::Sequential, Level::Causal, Level::Bounded, Level::Eventual],
             Level::Sequential => &[Level::Causal],

@@ -4,6 +4,7 @@ pub(crate) mod defaults;
 mod detect;
 pub mod etcd;
 mod historycheck;
+mod intervals;
 pub mod jepsen_binary;
 mod jepsen_text;
 pub mod json_log;

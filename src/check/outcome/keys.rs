@@ -62,6 +62,6 @@ impl Outcome {
             Some(undecided) => Conclusion::Unknown(undecided),
             None => Conclusion::Consistent(witness),
         };
-        Outcome { conclusion, keys, graph: None, decided_by: None }
+        Outcome { keys, ..conclusion.into() }
     }
 }

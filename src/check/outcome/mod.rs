@@ -150,6 +150,8 @@ pub struct Outcome {
     pub graph: Option<GraphStats>,
     /// The name of the strategy that reached the conclusion.
     pub decided_by: Option<&'static str>,
+    /// Whether the check of a weaker level found on its way that the history is not linearizable.
+    pub refutes_linearizability: bool,
 }
 
 impl Outcome {
@@ -164,7 +166,7 @@ impl Outcome {
 
 impl From<Conclusion> for Outcome {
     fn from(conclusion: Conclusion) -> Outcome {
-        Outcome { conclusion, keys: Vec::new(), graph: None, decided_by: None }
+        Outcome { conclusion, keys: Vec::new(), graph: None, decided_by: None, refutes_linearizability: false }
     }
 }
 

@@ -3,7 +3,6 @@
 mod conventions;
 mod gaps;
 mod groups;
-mod intervals;
 mod level;
 mod partition;
 mod step;

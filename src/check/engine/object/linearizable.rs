@@ -78,15 +78,10 @@ impl Problem<'_> {
     }
 }
 
-fn table<'a>(shares: Shares) -> [Strategy<'a, Problem<'a>, Decision>; 18] {
+fn table<'a>(shares: Shares) -> [Strategy<'a, Problem<'a>, Decision>; 17] {
     let depth_first = || Run::Resuming {
         share: shares.plain,
         start: |it: Problem<'a>| plain::start(it.object, FirstTry::EarliestReturn, it.furthest),
-    };
-    let counter_bounds = || {
-        Run::Once(|it: Problem<'a>, _| {
-            Ok(counter::refute(it.object).map(|claim| Decision::refuted(claim.culprit(), [])))
-        })
     };
     let counter_sums =
         || Run::Resuming { share: MAIN_SHARE, start: |it: Problem<'a>| spaces::counter::start(it.object) };
@@ -143,7 +138,11 @@ fn table<'a>(shares: Shares) -> [Strategy<'a, Problem<'a>, Decision>; 18] {
                 Ok(copy_counts::first_imbalance(object.hinted, object.ops).map(Decision::shown_by))
             }),
         },
-        Strategy { name: "counter-bounds", applies: |it| it.is_counter() && it.has_pending(), run: counter_bounds() },
+        Strategy {
+            name: "counter-bounds",
+            applies: Problem::is_counter,
+            run: Run::Once(|it, _| Ok(counter::refute(it.object).map(|claim| Decision::refuted(claim.culprit(), [])))),
+        },
         Strategy { name: "counter-sums", applies: |it| it.is_counter() && it.has_pending(), run: counter_sums() },
         Strategy { name: "depth-first", applies: Problem::plain_goes_first, run: depth_first() },
         Strategy {
@@ -160,7 +159,6 @@ fn table<'a>(shares: Shares) -> [Strategy<'a, Problem<'a>, Decision>; 18] {
             run: Run::Resuming { share: shares.frontier, start: |it| frontier::start(it.object) },
         },
         // Most counters and locks are easy, and the frontier search gets through them sooner than these can be set up.
-        Strategy { name: "counter-bounds", applies: |it| it.is_counter() && !it.has_pending(), run: counter_bounds() },
         Strategy { name: "counter-sums", applies: |it| it.is_counter() && !it.has_pending(), run: counter_sums() },
         Strategy { name: "holder-counts", applies: |_| true, run: Run::Once(|it, _| Ok(holders::refute(it.object))) },
         Strategy { name: "depth-first", applies: |it| !it.plain_goes_first(), run: depth_first() },

@@ -90,6 +90,7 @@ struct Refutation {
 ///
 /// `may_be_linearizable` is false when that has been tried already.
 pub(crate) fn check(hinted: &HintedHistory, level: Level, may_be_linearizable: bool, budget: &Budget) -> Outcome {
+    let mut refutes_linearizability = false;
     // A linearization is a witness for the weaker levels too, and usually far easier to find.
     if level != Level::Linearizable && may_be_linearizable {
         let side = budget.side(schedule::first_turn(LINEARIZATION_SHARE, hinted.history.ops.len()));
@@ -98,8 +99,9 @@ pub(crate) fn check(hinted: &HintedHistory, level: Level, may_be_linearizable: b
         if strongest.conclusion.verdict() == Verdict::Consistent {
             return strongest;
         }
+        refutes_linearizability = strongest.conclusion.verdict() == Verdict::Violation;
     }
-    check_with(hinted, level, Selection::default(), budget)
+    Outcome { refutes_linearizability, ..check_with(hinted, level, Selection::default(), budget) }
 }
 
 /// Decides `level` with only the selected strategies of its own table.

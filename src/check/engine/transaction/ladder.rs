@@ -260,6 +260,7 @@ impl<'a, 'b> Ladder<'a, 'b> {
             keys: keys.collect(),
             graph: Some(GraphStats { edges: dependencies.count(), ..stats }),
             decided_by: if *decided == isolation { *by } else { Some(STRONGER_LEVEL) },
+            refutes_linearizability: false,
         }
     }
 }

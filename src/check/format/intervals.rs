@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{History, Op};
+use crate::kernel::history::{History, Op};
 
 impl History {
     /// Gives each operation the positions of its `(start, end)` in `intervals`, and sorts them by call.
