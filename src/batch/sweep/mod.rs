@@ -23,6 +23,7 @@ mod store;
 mod supervisor;
 mod tally;
 mod tickets;
+mod untaken;
 pub mod worker;
 
 use std::io;
