@@ -286,6 +286,15 @@ fn a_ticket_does_not_cover_a_later_bug_on_the_same_key() {
 }
 
 #[test]
+fn a_ticket_covers_a_run_that_its_own_checker_failed_too() {
+    let sandbox = Sandbox::new();
+    sandbox.write("gate.toml", pipeline(KNOWN_STALE_READ));
+    sandbox.write(format!("store/t/{RUN}/history.edn"), stale());
+    sandbox.write(format!("store/t/{RUN}/results.edn"), "{:valid? false}");
+    sandbox.run("sweep --pipeline gate.toml").exits(0).says("with nothing else found: 1");
+}
+
+#[test]
 fn a_covered_violation_is_unknown_if_the_rest_of_its_history_is() {
     let sandbox = Sandbox::new();
     sandbox.write("gate.toml", pipeline(KNOWN_STALE_READ));

@@ -92,8 +92,10 @@ impl Analysis {
             (None, None) => decide_in_rounds(&mut search, findings),
         };
         let undecided = match passing {
-            // A rest that passes is held to the same conditions as any history that does.
+            // A rest that passes is held to the same conditions as any history that does. But if the run's own checker
+            // failed the run, the findings account for that, so it casts no doubt on the model.
             Ok(rest) => {
+                let question = &Question { run_failed: false, ..question.clone() };
                 answer::doubt_about(Conclusion::Consistent(None), rest, question, level, self.summary, registry, budget)
             }
             Err(undecided) => Some(undecided),
