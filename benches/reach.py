@@ -74,7 +74,10 @@ def reach(bench: Bench) -> None:
     table("Reach: 10 clients, a late fault or none", "Model", "Level", "Consistent", "Violation")
     listing = subprocess.run([bench.binary, "models", "--json"], capture_output=True, text=True, check=True)
     for model in map(json.loads, listing.stdout.splitlines()):
-        for level in [level for level in model["levels"] if "serializable" not in model["levels"]]:
+        is_generated = any(model["faults"].values())
+        if "serializable" in model["levels"] or not is_generated:
+            continue
+        for level in model["levels"]:
             options = f"--model {model['name']} --level {level} --clients 10"
             faults = model["faults"][level]
             row(

@@ -21,7 +21,7 @@ use crate::kernel::verdict::Verdict;
   histsweep selfcheck
   histsweep selfcheck --model queue --seeds 1000 --pending 0.1")]
 pub(super) struct Args {
-    /// The model [default: every built-in one]
+    /// The model [default: every one that `gen` can simulate]
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// The level [default: each of the model's]
@@ -71,9 +71,10 @@ pub(super) fn run(args: Args, _: &Registry) -> Result<Exit, Failure> {
     let (registry, base) = (Registry::default(), args.shape.settings());
     advice::validate(&registry, args.model.as_deref(), args.level.as_slice()).map_err(Failure::Usage)?;
     let (mut total, mut wrong, mut unknown) = (0, 0, 0);
-    for workload in
-        registry.workloads().filter(|workload| args.model.as_ref().is_none_or(|model| model == workload.name()))
-    {
+    for workload in registry.workloads() {
+        if !args.model.as_ref().map_or(workload.generator.is_some(), |model| model == workload.name()) {
+            continue;
+        }
         for &level in workload.levels().iter().filter(|&&level| args.level.is_none_or(|wanted| wanted == level)) {
             for fault in [None].into_iter().chain(workload.faults(level).into_iter().map(Some)) {
                 let settings = |nth: u32| Settings {

@@ -16,7 +16,10 @@ pub fn generate(settings: &Settings) -> Result<History, String> {
     let registry = Registry::default();
     let workload = registry.supporting(&settings.model, settings.level.as_slice()).map_err(|why| why.to_string())?;
     let generator = workload.generator.as_ref().ok_or_else(|| {
-        format!("there is no generator for {}; `histsweep gen` simulates only built-in models", settings.model)
+        format!(
+            "there is no generator for {}; for inserts, deletes and scans, use rw-register with rows",
+            settings.model
+        )
     })?;
     generate::run(generator, &workload.specification, settings.level.unwrap_or(workload.usual_level()), settings)
 }

@@ -49,11 +49,12 @@ pub(crate) fn lost_write() -> Fault {
     })
 }
 
-/// A read of a number that no simulation writes.
+/// A read of a number that no simulation writes. It follows an update, or the object might have started at that number.
 pub(crate) fn garbage_read() -> Fault {
     Fault::new("garbage-read", EVERY_READ, |run, client| {
         let (object, draw) = run.object(0);
-        if let Some([_, read]) = object.landmark(draw) {
+        if let Some([update, read]) = object.landmark(draw) {
+            run.perform(client, 0, update);
             run.record(client, 0, read, Value::small(-1));
         }
     })
