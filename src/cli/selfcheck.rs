@@ -72,7 +72,11 @@ pub(super) fn run(args: Args, _: &Registry) -> Result<Exit, Failure> {
     advice::validate(&registry, args.model.as_deref(), args.level.as_slice()).map_err(Failure::Usage)?;
     let (mut total, mut wrong, mut unknown) = (0, 0, 0);
     for workload in registry.workloads() {
-        if !args.model.as_ref().map_or(workload.generator.is_some(), |model| model == workload.name()) {
+        let is_wanted = match &args.model {
+            Some(model) => model == workload.name(),
+            None => workload.generator.is_some(),
+        };
+        if !is_wanted {
             continue;
         }
         for &level in workload.levels().iter().filter(|&&level| args.level.is_none_or(|wanted| wanted == level)) {

@@ -130,7 +130,11 @@ fn damaged_tables_are_noticed() {
     expect(names, &["write,1,\"slow", "write,2,", "read,1,"], "line 2: a cell opens with a quote that is never closed");
     expect(names, &["write,1,\"slow", "write,2,\"fast", "read,1,"], "line 2: a cell opens with a quote that is closed");
     expect(names, &["write,1,\"slow", "write,2,5\"", "read,1,"], "line 2: a cell opens with a quote that runs over");
-    expect(names, &["write,1,\"slow,\r\nvery\"", "write,2,", "read"], "line 5: the header has 5 cells");
+    expect(
+        names,
+        &["write,1,\"slow,\r\nvery\"", "write,2,", "read"],
+        "line 5: the header has 5 cells and the row has 3",
+    );
     assert!(outcome("call,return,status,f,value\n1,,ok,read,1\n").contains("the status is ok, and there is no return"));
     assert!(read(b"\xff\xfec\0a\0").unwrap_err().to_string().contains("UTF-16"));
 }

@@ -188,10 +188,9 @@ fn commits_are_ordered_by_their_folders_start_times_whatever_their_files_are_cal
         let table = format!("client,call,return,f,value\n0,1,2,write,1\n0,3,4,write,2\n0,5,6,read,{seen}\n");
         sandbox.write(format!("tables/{run}/ops.csv"), table);
     }
-    for input in ["logs --adapter rows.star", "tables"] {
-        let out = format!("out-{}", input.len());
+    for (input, out) in [("logs --adapter rows.star", "of-logs"), ("tables", "of-tables")] {
         sandbox.run(&format!("sweep {input} --out {out} --label ^(?<version>[^/]+)/(?<test>[^/]+)/")).exits(0);
-        let rows: Vec<VerdictRow> = sandbox.table(&out);
+        let rows: Vec<VerdictRow> = sandbox.table(out);
         let start = |commit| rows.iter().find(|row| row.version.as_deref() == Some(commit)).unwrap().started_at;
         assert!(start("fed1111").unwrap() < start("abc2222").unwrap(), "{input}");
     }

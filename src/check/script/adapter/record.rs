@@ -126,7 +126,9 @@ impl<'v> HeapState<'v> {
 
     fn name(&mut self, name: &[u8], evaluator: &Evaluator<'v, '_, '_>) -> Result<Hashed<Starlark<'v>>, Stop> {
         let [first, last] = [name.first(), name.last()].map(|byte| usize::from(byte.copied().unwrap_or(0)));
-        let slot = &mut self.names[(first + 5 * last + 11 * name.len()) % NAME_SLOTS];
+        // A cheap hash is enough, since a collision only makes the name be allocated again. The factors are arbitrary.
+        let hash = first + 5 * last + 11 * name.len();
+        let slot = &mut self.names[hash % NAME_SLOTS];
         if let Some(known) = *slot
             && known.text.as_bytes() == name
         {

@@ -4,9 +4,9 @@
 //! - A container is not empty while it must hold something. If three elements entered that no removal returned, and
 //!   only two removals have timed out, then a later removal cannot find nothing.
 
-use foldhash::{HashMap, HashMapExt, HashSet};
+use foldhash::HashMap;
 
-use crate::check::engine::object::elements::initial;
+use crate::check::engine::object::elements::{count_entries, initial};
 use crate::check::engine::object::{Decision, Object};
 use crate::check::model::{HintedHistory, Role};
 use crate::kernel::history::OpId;
@@ -20,22 +20,11 @@ pub(in crate::check::engine::object) fn refute(Object { hinted, ops, .. }: Objec
 
 /// Blames a removal of a value that leaves more often than it ever enters. That refutes every level.
 pub(in crate::check::engine::object) fn taken_too_often(hinted: &HintedHistory, ops: &[OpId]) -> Option<Decision> {
-    // By key and element: how many there are to take.
-    let (mut stocks, mut keys) = (HashMap::<[Value; 2], u32>::with_capacity(ops.len() / 2), HashSet::default());
-    for &op in ops {
-        let key = hinted.history.op(op).key;
-        if !hinted.starts_empty && keys.insert(key) {
-            for element in initial(hinted, key)? {
-                *stocks.entry([key, element]).or_default() += 1;
-            }
-        }
-        if let Role::Put(element, _) = hinted.role(op) {
-            *stocks.entry([key, element]).or_default() += 1;
-        }
-    }
+    let initial_of = |key| if hinted.starts_empty { Some(Vec::new()) } else { initial(hinted, key) };
+    let mut stocks = count_entries(hinted, ops, initial_of)?;
     for &op in ops {
         if let Role::Take(element, _) = hinted.role(op) {
-            match stocks.get_mut(&[hinted.history.op(op).key, element]) {
+            match stocks.get_mut(&(hinted.history.op(op).key, element)) {
                 None | Some(0) => return Some(Decision::refuted(op, [])),
                 Some(left) => *left -= 1,
             }

@@ -25,7 +25,7 @@ mod replay;
 mod spans;
 mod theory;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use smallvec::smallvec;
 
 use super::{Decision, elements};
@@ -85,18 +85,7 @@ pub(super) fn decide(
 
 /// The elements that enter more than once. `None` unless the objects are containers whose initial elements are known.
 fn repeated_elements(hinted: &HintedHistory, ops: &[OpId]) -> Option<HashSet<Name>> {
-    let (mut keys, mut entries) = (HashSet::default(), HashMap::<Name, u32>::default());
-    for &op in ops {
-        let key = hinted.history.op(op).key;
-        if keys.insert(key) {
-            for value in elements::initial(hinted, key)? {
-                *entries.entry((key, value)).or_default() += 1;
-            }
-        }
-        if let Role::Put(value, _) = hinted.role(op) {
-            *entries.entry((key, value)).or_default() += 1;
-        }
-    }
+    let entries = elements::count_entries(hinted, ops, |key| elements::initial(hinted, key))?;
     Some(entries.into_iter().filter(|&(_, count)| count > 1).map(|(name, _)| name).collect())
 }
 
